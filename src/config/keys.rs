@@ -1,0 +1,196 @@
+//! Every setting: its name, its meaning and how its value is read.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::{Entry, Mode, Profile, RuleText, SandboxChoice, Settings};
+use crate::text;
+
+pub struct Key {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub meaning: &'static str,
+    set: Setter,
+}
+
+type Setter = fn(&mut Settings, &Entry) -> Result<()>;
+
+const fn key(name: &'static str, default: &'static str, meaning: &'static str, set: Setter) -> Key {
+    Key { name, default, meaning, set }
+}
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("model", "found", "`PROVIDER/NAME`",
+        |s, e| e.text().map(|v| s.model = Some(v))),
+    key("models", "`[]`", "Other models that `/model` offers",
+        |s, e| e.list().map(|v| s.models = v)),
+    key("base_url", "the provider's", "The address of `model`'s provider",
+        |s, e| e.text().and_then(http_url).map(|v| s.base_url = Some(v))),
+    key("api_key_command", "", "A shell command that prints the key for `model`'s provider",
+        |s, e| e.text().map(|v| s.api_key_command = Some(v))),
+    key("discovery", "ports 11434, 8080 and 1234 of 127.0.0.1", "Where to look for a local model when none is set",
+        |s, e| e.list()?.into_iter().map(http_url).collect::<Result<_>>().map(|v| s.discovery = v)),
+    key("mode", "`ask`", "`plan`, `ask`, `edit`, `auto` or `yolo`",
+        |s, e| Mode::parse(&e.text()?).map(|v| s.mode = v)),
+    key("profile", "`full`", "`small` is a short prompt with few tools; `chat` has no tools",
+        |s, e| choice(&e.text()?, PROFILES).map(|v| s.profile = v)),
+    key("tools", "all", "The only tools that the model gets",
+        |s, e| e.list().map(|v| s.tools = Some(v))),
+    key("instructions", "", "Text added to the system prompt",
+        |s, e| e.text().map(|v| s.instructions.push(v))),
+    key("reasoning", "the model's", "Reasoning effort, such as `low`, `medium` or `high`",
+        |s, e| e.text().map(|v| s.reasoning = Some(v.to_lowercase()))),
+    key("temperature", "the model's", "Sampling temperature",
+        |s, e| e.number().map(|v| s.temperature = Some(v))),
+    key("context_tokens", "by provider", "The size of the model's context",
+        |s, e| e.at_least(1024).map(|v| s.context_tokens = Some(v))),
+    key("max_output_tokens", "by provider", "The longest reply",
+        |s, e| e.at_least(1).map(|v| s.max_output_tokens = Some(v))),
+    key("max_steps", "200", "Model requests in one turn",
+        |s, e| e.at_least(1).map(|v| s.max_steps = v)),
+    key("retries", "5", "Retries of one failed model request",
+        |s, e| e.at_least(0).map(|v| s.retries = v)),
+    key("idle_timeout", "300; 900 for a local server", "Seconds of silence from the model before a retry",
+        |s, e| e.seconds().map(|v| s.idle_timeout = Some(v))),
+    key("editor_timeout", "30", "Seconds to wait for the editor to answer a request",
+        |s, e| e.seconds().map(|v| s.editor_timeout = v)),
+    key("check_command", "", "A shell command whose new output after an edit goes to the model, where the editor forwards no diagnostics",
+        |s, e| e.text().map(|v| s.check_command = Some(v))),
+    key("budget.tokens", "", "Stops a turn that has used this many tokens",
+        |s, e| e.at_least(1).map(|v| s.budget_tokens = Some(v))),
+    key("budget.usd", "", "Stops a turn that has cost this much; needs a known price",
+        |s, e| e.number().map(|v| s.budget_usd = Some(v))),
+    key("price.input", "", "Dollars for a million input tokens of `model`",
+        |s, e| e.number().map(|v| s.price.input = Some(v))),
+    key("price.output", "", "The same for output tokens",
+        |s, e| e.number().map(|v| s.price.output = Some(v))),
+    key("price.cache_read", "`price.input`", "The same for tokens read from the cache",
+        |s, e| e.number().map(|v| s.price.cache_read = Some(v))),
+    key("price.cache_write", "`price.input`", "The same for tokens written to the cache",
+        |s, e| e.number().map(|v| s.price.cache_write = Some(v))),
+    key("permissions.allow", "`[]`", "Rules for what runs unasked; the layers add up",
+        |s, e| e.rules().map(|v| s.permissions.allow.extend(v))),
+    key("permissions.ask", "`[]`", "Rules for what always asks",
+        |s, e| e.rules().map(|v| s.permissions.ask.extend(v))),
+    key("permissions.deny", "`[]`", "Rules for what never runs",
+        |s, e| e.rules().map(|v| s.permissions.deny.extend(v))),
+    key("permissions.destructive", "`false`", "Lets destructive commands be judged like others instead of denied",
+        |s, e| e.flag().map(|v| s.permissions.destructive = v)),
+    key("permissions.overwrite", "`true`", "`false` forbids Write and `>` on a file that exists",
+        |s, e| e.flag().map(|v| s.permissions.forbid_overwrite = !v)),
+    key("sandbox.kind", "`auto`", "`auto`, `bwrap`, `landlock` or `off`",
+        |s, e| choice(&e.text()?, SANDBOXES).map(|v| s.sandbox.kind = v)),
+    key("sandbox.network", "`false`", "Lets sandboxed commands use the network",
+        |s, e| e.flag().map(|v| s.sandbox.network = v)),
+    key("sandbox.writable", "`[]`", "More folders that sandboxed commands may write",
+        |s, e| e.list().map(|v| s.sandbox.writable.extend(v))),
+    key("fetch.max_chars", "20000", "Characters in one page of a WebFetch result",
+        |s, e| e.at_least(100).map(|v| s.fetch_max_chars = v as usize)),
+    key("fetch.timeout", "30", "Seconds for one WebFetch",
+        |s, e| e.seconds().map(|v| s.fetch_timeout = v)),
+];
+
+const PROFILES: &[(&str, Profile)] = &[("full", Profile::Full), ("small", Profile::Small), ("chat", Profile::Chat)];
+const SANDBOXES: &[(&str, SandboxChoice)] = &[
+    ("auto", SandboxChoice::Auto),
+    ("bwrap", SandboxChoice::Bwrap),
+    ("landlock", SandboxChoice::Landlock),
+    ("off", SandboxChoice::Off),
+];
+
+/// `baseUrl`, `BASE_URL` and `base-url` are all `base_url`. `NAME` in a key stands for any one name.
+fn find(path: &[String]) -> Option<&'static Key> {
+    let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+    KEYS.iter().find(|key| {
+        let parts = || key.name.split('.');
+        parts().count() == path.len() && parts().zip(path).all(|(a, b)| a == "NAME" || plain(a) == plain(b))
+    })
+}
+
+pub fn is_known(path: &[String]) -> bool {
+    find(path).is_some()
+}
+
+pub fn set(settings: &mut Settings, entry: &Entry) -> Result<()> {
+    let name = entry.path.join(".");
+    let Some(key) = find(&entry.path) else {
+        let misplaced = KEYS.iter().find(|key| key.name.rsplit('.').next() == entry.path.last().map(String::as_str));
+        let hint = match misplaced {
+            Some(key) => format!(" Did you mean `{}`?", key.name),
+            None => text::suggestion(&name, KEYS.iter().map(|key| key.name)),
+        };
+        bail!("unknown setting `{name}`.{hint}");
+    };
+    (key.set)(settings, entry).with_context(|| format!("`{name}`"))
+}
+
+/// Whether an untrusted project may make this change.
+pub fn only_tightens(entry: &Entry, before: &Settings, after: &Settings) -> bool {
+    match find(&entry.path).map(|key| key.name) {
+        Some("permissions.ask" | "permissions.deny" | "instructions") => true,
+        Some("permissions.destructive") => !after.permissions.destructive,
+        Some("permissions.overwrite") => after.permissions.forbid_overwrite,
+        Some("sandbox.network") => !after.sandbox.network,
+        Some("mode") => after.mode <= before.mode,
+        Some("max_steps") => after.max_steps <= before.max_steps,
+        _ => false,
+    }
+}
+
+pub fn choice<T: Copy>(word: &str, options: &[(&str, T)]) -> Result<T> {
+    let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
+    found.map(|(_, value)| *value).with_context(|| {
+        let names: Vec<&str> = options.iter().map(|(name, _)| *name).collect();
+        format!("`{word}` is not one of {}.{}", names.join(", "), text::suggestion(word, names.iter().copied()))
+    })
+}
+
+fn http_url(text: String) -> Result<String> {
+    let is_http = url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    ensure!(is_http, "`{text}` is not an address that starts with http:// or https://");
+    Ok(text.trim().trim_end_matches('/').to_owned())
+}
+
+impl Entry {
+    fn expected(&self, what: &str) -> String {
+        format!("expected {what}, found {}", self.value)
+    }
+
+    fn text(&self) -> Result<String> {
+        self.value.as_str().map(str::to_owned).with_context(|| self.expected("a string"))
+    }
+
+    fn flag(&self) -> Result<bool> {
+        self.value.as_bool().with_context(|| self.expected("true or false"))
+    }
+
+    fn number(&self) -> Result<f64> {
+        self.value.as_f64().filter(|number| *number >= 0.0).with_context(|| self.expected("a number of 0 or more"))
+    }
+
+    fn at_least(&self, least: u64) -> Result<u64> {
+        let number = self.value.as_u64().filter(|number| *number >= least);
+        number.with_context(|| self.expected(&format!("a whole number of {least} or more")))
+    }
+
+    fn seconds(&self) -> Result<Duration> {
+        let seconds = self.value.as_f64().filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
+        seconds.map(Duration::from_secs_f64).with_context(|| self.expected("a number of seconds above 0"))
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        let items = match &self.value {
+            Value::Array(items) => items.as_slice(),
+            single => std::slice::from_ref(single),
+        };
+        let texts = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
+        texts.with_context(|| self.expected("a list of strings"))
+    }
+
+    fn rules(&self) -> Result<Vec<RuleText>> {
+        Ok(self.list()?.into_iter().map(|text| RuleText { text, origin: self.origin.clone() }).collect())
+    }
+}

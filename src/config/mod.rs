@@ -1,0 +1,217 @@
+//! Layered settings and project trust.
+
+pub mod dirs;
+pub mod grants;
+mod keys;
+pub mod secrets;
+mod source;
+pub mod trust;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use keys::KEYS;
+pub use source::{Entry, read_text};
+
+/// Ordered from the strictest to the loosest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Plan,
+    #[default]
+    Ask,
+    Edit,
+    Auto,
+    Yolo,
+}
+
+impl Mode {
+    pub const ALL: [Mode; 5] = [Mode::Plan, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Yolo];
+
+    pub fn parse(name: &str) -> Result<Self> {
+        keys::choice(name, &Self::ALL.map(|mode| (mode.name(), mode)))
+    }
+
+    pub fn name(self) -> &'static str {
+        ["plan", "ask", "edit", "auto", "yolo"][self as usize]
+    }
+
+    pub fn summary(self) -> &'static str {
+        match self {
+            Mode::Plan => "read only",
+            Mode::Ask => "edits and commands ask",
+            Mode::Edit => "edits land at once; commands ask",
+            Mode::Auto => "edits land at once; commands run in the sandbox",
+            Mode::Yolo => "nothing asks; deny rules still hold",
+        }
+    }
+}
+
+/// How much the model is given to read before the first word of the user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    #[default]
+    Full,
+    Small,
+    Chat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SandboxChoice {
+    #[default]
+    Auto,
+    Bwrap,
+    Landlock,
+    Off,
+}
+
+/// A rule as written, with where it was written, for error messages and the audit log.
+#[derive(Clone, Debug)]
+pub struct RuleText {
+    pub text: String,
+    pub origin: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Permissions {
+    pub allow: Vec<RuleText>,
+    pub ask: Vec<RuleText>,
+    pub deny: Vec<RuleText>,
+    pub destructive: bool,
+    pub forbid_overwrite: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SandboxSettings {
+    pub kind: SandboxChoice,
+    pub network: bool,
+    pub writable: Vec<String>,
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Price {
+    pub input: Option<f64>,
+    pub output: Option<f64>,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+/// `KEYS` documents each field.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub model: Option<String>,
+    pub models: Vec<String>,
+    pub base_url: Option<String>,
+    pub api_key_command: Option<String>,
+    pub discovery: Vec<String>,
+    pub mode: Mode,
+    pub profile: Profile,
+    pub tools: Option<Vec<String>>,
+    pub instructions: Vec<String>,
+    pub reasoning: Option<String>,
+    pub temperature: Option<f64>,
+    pub context_tokens: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+    pub max_steps: u64,
+    pub retries: u64,
+    pub idle_timeout: Option<Duration>,
+    pub editor_timeout: Duration,
+    pub check_command: Option<String>,
+    pub budget_tokens: Option<u64>,
+    pub budget_usd: Option<f64>,
+    pub price: Price,
+    pub permissions: Permissions,
+    pub sandbox: SandboxSettings,
+    pub fetch_max_chars: usize,
+    pub fetch_timeout: Duration,
+    /// What an untrusted project asked for and did not get.
+    pub untrusted_keys: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let ports = [11434, 8080, 1234];
+        Self {
+            model: None,
+            models: Vec::new(),
+            base_url: None,
+            api_key_command: None,
+            discovery: ports.map(|port| format!("http://127.0.0.1:{port}")).into(),
+            mode: Mode::default(),
+            profile: Profile::default(),
+            tools: None,
+            instructions: Vec::new(),
+            reasoning: None,
+            temperature: None,
+            context_tokens: None,
+            max_output_tokens: None,
+            max_steps: 200,
+            retries: 5,
+            idle_timeout: None,
+            editor_timeout: Duration::from_secs(30),
+            check_command: None,
+            budget_tokens: None,
+            budget_usd: None,
+            price: Price::default(),
+            permissions: Permissions::default(),
+            sandbox: SandboxSettings::default(),
+            fetch_max_chars: 20_000,
+            fetch_timeout: Duration::from_secs(30),
+            untrusted_keys: Vec::new(),
+        }
+    }
+}
+
+/// The layers that a front end adds to the files and the environment.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub editor: Value,
+    pub flags: Vec<Entry>,
+}
+
+pub fn project_file(root: &Path) -> PathBuf {
+    root.join(".bufmate/config.toml")
+}
+
+impl Settings {
+    /// Any mistake in any layer is an error: a broken file must not fall back to looser permissions.
+    pub fn load(root: &Path, overrides: &Overrides) -> Result<Self> {
+        let mut settings = Self::default();
+        settings.apply(&source::file(&dirs::user_file())?)?;
+
+        let project = trust::ProjectFiles::read(root)?;
+        let entries = project.entries()?;
+        if entries.is_empty() || project.is_trusted()? {
+            settings.apply(&entries)?;
+        } else {
+            settings.apply_only_stricter(&entries)?;
+        }
+
+        settings.apply(&source::json(&overrides.editor, "the editor's settings")?)?;
+        settings.apply(&source::environment())?;
+        settings.apply(&overrides.flags)?;
+        Ok(settings)
+    }
+
+    fn apply(&mut self, entries: &[Entry]) -> Result<()> {
+        entries.iter().try_for_each(|entry| keys::set(self, entry).with_context(|| entry.origin.clone()))
+    }
+
+    fn apply_only_stricter(&mut self, entries: &[Entry]) -> Result<()> {
+        for entry in entries {
+            let mut changed = self.clone();
+            changed.apply(std::slice::from_ref(entry))?;
+            if keys::only_tightens(entry, self, &changed) {
+                *self = changed;
+            } else {
+                self.untrusted_keys.push(entry.path.join("."));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! A repository's own settings count in full only while the user trusts their exact content.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, dirs, project_file, source};
+use crate::text;
+
+const STORE: &str = "trust.json";
+
+#[derive(Default, Serialize, Deserialize)]
+struct Store {
+    projects: BTreeMap<PathBuf, String>,
+}
+
+/// One reading of a project's settings, so that what is trusted is what was shown and used.
+pub struct ProjectFiles {
+    root: PathBuf,
+    pub files: Vec<(PathBuf, String)>,
+}
+
+impl ProjectFiles {
+    pub fn read(root: &Path) -> Result<Self> {
+        let mut files = Vec::new();
+        let path = project_file(root);
+        if let Some(text) = source::read_text(&path)? {
+            files.push((path, text));
+        }
+        Ok(Self { root: root.to_owned(), files })
+    }
+
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for (path, text) in &self.files {
+            entries.extend(source::toml(text, path)?);
+        }
+        Ok(entries)
+    }
+
+    pub fn is_trusted(&self) -> Result<bool> {
+        Ok(dirs::load_state::<Store>(STORE)?.projects.get(&self.root) == Some(&self.digest()))
+    }
+
+    pub fn trust(&self) -> Result<()> {
+        dirs::update_state(STORE, |store: &mut Store| drop(store.projects.insert(self.root.clone(), self.digest())))
+    }
+
+    fn digest(&self) -> String {
+        let parts: Vec<String> = self.files.iter().map(|(path, text)| format!("{}\0{text}", path.display())).collect();
+        text::digest(parts.join("\0").as_bytes())
+    }
+}
+
+/// Whether the project was trusted.
+pub fn revoke(root: &Path) -> Result<bool> {
+    dirs::update_state(STORE, |store: &mut Store| store.projects.remove(root).is_some())
+}

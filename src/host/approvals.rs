@@ -1,0 +1,139 @@
+//! The one queue of things that wait for the user.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::{Approval, ApprovalKind, Decision, Event, Resolution};
+use crate::text::diff;
+use crate::text::edits::Replacement;
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub decision: Decision,
+    pub reason: Option<String>,
+    /// The hunks of an edit that the user left out, by index.
+    pub rejected_hunks: Vec<usize>,
+}
+
+impl Answer {
+    pub fn is_yes(&self) -> bool {
+        self.decision != Decision::Deny
+    }
+
+    pub fn no(reason: Option<String>) -> Self {
+        Self { decision: Decision::Deny, reason, rejected_hunks: Vec::new() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Pending {
+    pub id: String,
+    pub chat_id: String,
+    pub request: Arc<Approval>,
+    /// An edit's hunks against `request.old_text`.
+    pub hunks: Arc<[Replacement]>,
+    /// Whether to keep each hunk that the user has ruled on so far.
+    pub kept: BTreeMap<usize, bool>,
+}
+
+#[derive(Default)]
+pub struct Approvals {
+    queue: Mutex<Vec<(Pending, oneshot::Sender<Answer>)>>,
+    last_id: AtomicU64,
+}
+
+impl Approvals {
+    /// Waits for the user. Dropping the future withdraws the entry.
+    pub async fn ask(&self, chat_id: &str, request: Approval, emit: &(dyn Fn(Event) + Sync)) -> Answer {
+        struct Entry<'a> {
+            approvals: &'a Approvals,
+            id: String,
+            resolution: Resolution,
+            emit: &'a (dyn Fn(Event) + Sync),
+        }
+        impl Drop for Entry<'_> {
+            fn drop(&mut self) {
+                self.approvals.queue.lock().retain(|(pending, _)| pending.id != self.id);
+                (self.emit)(Event::ApprovalResolved { approval_id: self.id.clone(), resolution: self.resolution });
+            }
+        }
+
+        let id = format!("a{}", self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
+        let hunks = match (&request.old_text, &request.new_text) {
+            (Some(old), Some(new)) => diff::lines(old, new),
+            _ => Vec::new(),
+        };
+        let pending = Pending {
+            id: id.clone(),
+            chat_id: chat_id.to_owned(),
+            request: Arc::new(request.clone()),
+            hunks: hunks.into(),
+            kept: BTreeMap::new(),
+        };
+        let (sender, receiver) = oneshot::channel();
+        self.queue.lock().push((pending, sender));
+        let mut entry = Entry { approvals: self, id: id.clone(), resolution: Resolution::Withdrawn, emit };
+        emit(Event::ApprovalRequested { approval_id: id, request: Box::new(request) });
+
+        let answer = receiver.await.unwrap_or_else(|_| Answer::no(None));
+        entry.resolution = if answer.is_yes() { Resolution::Approved } else { Resolution::Rejected };
+        answer
+    }
+
+    pub fn pending(&self) -> Vec<Pending> {
+        self.queue.lock().iter().map(|(pending, _)| pending.clone()).collect()
+    }
+
+    /// With no `id`, answers the one pending entry.
+    pub fn answer(&self, id: Option<&str>, decision: Decision, reason: Option<String>) -> Result<()> {
+        let mut queue = self.queue.lock();
+        let at = match (id, queue.len()) {
+            (Some(id), _) => position(&queue, id)?,
+            (None, 1) => 0,
+            (None, 0) => bail!("nothing is waiting for approval"),
+            (None, _) => {
+                let ids: Vec<&str> = queue.iter().map(|(pending, _)| pending.id.as_str()).collect();
+                bail!("several approvals are waiting; name one of {}", ids.join(", "))
+            }
+        };
+        // A key that saves and approves delivers the approval first; the save itself ends the wait.
+        if queue[at].0.request.kind == ApprovalKind::Wait && decision != Decision::Deny {
+            return Ok(());
+        }
+        let (pending, sender) = queue.remove(at);
+        let offered = pending.request.choices.iter().any(|choice| choice.decision == decision);
+        let answer = Answer {
+            decision: if offered || decision == Decision::Deny { decision } else { Decision::Once },
+            reason: reason.filter(|reason| !reason.trim().is_empty()),
+            rejected_hunks: pending.kept.iter().filter(|(_, keep)| !**keep).map(|(hunk, _)| *hunk).collect(),
+        };
+        let _ = sender.send(answer);
+        Ok(())
+    }
+
+    /// Rules on one hunk of a pending edit. The last ruling answers the entry.
+    pub fn decide_hunk(&self, id: &str, hunk: usize, keep: bool) -> Result<()> {
+        let decision = {
+            let mut queue = self.queue.lock();
+            let at = position(&queue, id)?;
+            let pending = &mut queue[at].0;
+            pending.hunks.get(hunk).with_context(|| format!("approval {id} has no hunk {hunk}"))?;
+            pending.kept.insert(hunk, keep);
+            if pending.kept.len() < pending.hunks.len() {
+                return Ok(());
+            }
+            if pending.kept.values().any(|keep| *keep) { Decision::Once } else { Decision::Deny }
+        };
+        self.answer(Some(id), decision, None)
+    }
+}
+
+fn position(queue: &[(Pending, oneshot::Sender<Answer>)], id: &str) -> Result<usize> {
+    let found = queue.iter().position(|(pending, _)| pending.id == id);
+    found.with_context(|| format!("approval {id} is not waiting: it was answered or withdrawn"))
+}

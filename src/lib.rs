@@ -1,0 +1,24 @@
+//! bufmate's internals. The supported interface is the command line, the settings and LSP;
+//! this library exists for the binary and its tests.
+//!
+//! A module imports only modules that are listed above it.
+
+pub mod text;
+
+pub mod config;
+
+pub mod host;
+
+pub mod workspace;
+
+pub mod process;
+
+pub mod http;
+
+pub mod model;
+
+pub mod policy;
+
+pub mod session;
+
+pub mod tools;

@@ -1,0 +1,83 @@
+//! Finds a model when none is configured.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{Model, PROVIDERS};
+use crate::config::Settings;
+use crate::http;
+
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+pub const HOW_TO_GET_ONE: &str = "\
+no model found. Do one of these:
+  - Set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY.
+  - Start Ollama (`ollama pull qwen3-coder:30b`), llama.cpp or LM Studio on its usual port.
+  - Set `model` and `base_url` in ~/.config/bufmate/config.toml.";
+
+/// A model's id, and its address if it is local.
+pub async fn find(settings: &Settings) -> Result<(String, Option<String>)> {
+    let hosted = PROVIDERS.iter().find_map(|provider| {
+        provider.key_in_environment()?;
+        Some((format!("{}/{}", provider.name, provider.default_model?), None))
+    });
+    if let Some(hosted) = hosted {
+        return Ok(hosted);
+    }
+    let (id, url) = local_models(settings).await.into_iter().next().context(HOW_TO_GET_ONE)?;
+    Ok((id, Some(url)))
+}
+
+/// The id and address of every model that a local server offers.
+pub async fn local_models(settings: &Settings) -> Vec<(String, String)> {
+    let addresses: Vec<String> = match &settings.base_url {
+        Some(url) if settings.model.is_none() => vec![url.clone()],
+        _ => ollama_host().into_iter().chain(settings.discovery.iter().cloned()).collect(),
+    };
+    futures::future::join_all(addresses.iter().map(|address| models_at(address))).await.concat()
+}
+
+pub fn ollama_host() -> Option<String> {
+    let host = std::env::var("OLLAMA_HOST").ok().filter(|host| !host.is_empty())?.replace("0.0.0.0", "127.0.0.1");
+    Some(match (host.contains("://"), host.contains(':')) {
+        (true, _) => host,
+        (false, true) => format!("http://{host}"),
+        (false, false) => format!("http://{host}:11434"),
+    })
+}
+
+async fn models_at(address: &str) -> Vec<(String, String)> {
+    let root = address.trim_end_matches("/v1");
+    let Ok(client) = http::client_for(root).build() else { return Vec::new() };
+    let named = |models: &Value, field: &str, provider: &str, url: &str| {
+        let names = models.as_array().into_iter().flatten().filter_map(|model| model[field].as_str());
+        names
+            .filter(|name| !name.contains("embed"))
+            .map(|name| (format!("{provider}/{name}"), url.to_owned()))
+            .collect()
+    };
+    let (tags, models) =
+        tokio::join!(ask(client.get(format!("{root}/api/tags"))), ask(client.get(format!("{root}/v1/models"))));
+    // llama.cpp imitates Ollama's list, with empty digests.
+    if tags["models"][0]["name"].is_string() && tags["models"][0]["digest"] != "" {
+        named(&tags["models"], "name", "ollama", root)
+    } else {
+        named(&models["data"], "id", "compatible", &format!("{root}/v1"))
+    }
+}
+
+pub async fn trained_context(model: &Model) -> Option<u64> {
+    let shown = ask(model.http.post(format!("{}/api/show", model.base_url)).json(&json!({"model": model.name}))).await;
+    shown["model_info"].as_object()?.iter().find(|(key, _)| key.ends_with(".context_length"))?.1.as_u64()
+}
+
+/// `Null` for anything but JSON in time.
+async fn ask(request: reqwest::RequestBuilder) -> Value {
+    let answer = async {
+        let response = request.timeout(PATIENCE).send().await.ok()?;
+        serde_json::from_slice(&http::body(response, 4 << 20).await.ok()?.0).ok()
+    };
+    answer.await.unwrap_or_default()
+}

@@ -1,0 +1,156 @@
+//! A reply, put together from the pieces of a stream.
+
+use serde_json::{Value, json};
+
+use super::{Assistant, Opaque, ToolCall};
+use crate::host::Usage;
+use crate::text::display::clip;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delta {
+    Text(String),
+    Reasoning(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stop {
+    #[default]
+    Done,
+    /// Cut off at the output limit or the end of the context.
+    Length,
+    Refused,
+    /// The server wants to be asked to go on.
+    Paused,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub message: Assistant,
+    pub reasoning: String,
+    pub stop: Stop,
+    pub usage: Usage,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    text: String,
+    pub reasoning: String,
+    /// What has yet to be shown.
+    pub deltas: Vec<Delta>,
+    pub calls: Vec<DraftCall>,
+    pub opaque: Option<Value>,
+    pub usage: Usage,
+    /// Set once the server has said why it stopped.
+    pub stop: Option<Stop>,
+    /// The terminal event has come.
+    pub ended: bool,
+}
+
+#[derive(Default)]
+pub struct DraftCall {
+    pub id: String,
+    pub index: Option<u64>,
+    pub name: String,
+    pub arguments: String,
+}
+
+impl Draft {
+    pub fn text(&mut self, text: &Value) {
+        if let Some(text) = text.as_str().filter(|text| !text.is_empty()) {
+            self.text.push_str(text);
+            self.deltas.push(Delta::Text(text.to_owned()));
+        }
+    }
+
+    pub fn has_text(&self) -> bool {
+        !self.text.is_empty()
+    }
+
+    pub fn reasoning(&mut self, text: &Value) {
+        if let Some(text) = text.as_str().filter(|text| !text.is_empty()) {
+            self.reasoning.push_str(text);
+            self.deltas.push(Delta::Reasoning(text.to_owned()));
+        }
+    }
+
+    /// The position of the call that a fragment belongs to. A new id starts a call; otherwise the
+    /// index decides; otherwise it is the last call. Servers omit and repeat both.
+    pub fn call(&mut self, id: Option<&str>, index: Option<u64>, name: Option<&str>) -> usize {
+        let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
+        let known = match index {
+            _ if !id.is_empty() => {
+                self.calls.iter().rposition(|call| call.id == id && (index.is_none() || call.index == index))
+            }
+            Some(_) => self.calls.iter().rposition(|call| call.index == index),
+            None => self.calls.len().checked_sub(1),
+        };
+        // Whole calls that come one after another with nothing to tell them apart.
+        let is_whole =
+            |call: &DraftCall| !call.name.is_empty() && serde_json::from_str::<Value>(&call.arguments).is_ok();
+        let known = known.filter(|at| name.is_empty() || !id.is_empty() || !is_whole(&self.calls[*at]));
+        let known = known.or_else(|| self.calls.len().checked_sub(1).filter(|_| id.is_empty() && name.is_empty()));
+        let at = known.unwrap_or_else(|| {
+            self.calls.push(DraftCall { id: id.to_owned(), index, ..DraftCall::default() });
+            self.calls.len() - 1
+        });
+        if !name.is_empty() {
+            name.clone_into(&mut self.calls[at].name);
+        }
+        at
+    }
+
+    /// Adds a fragment of JSON text, or a whole object.
+    pub fn arguments(&mut self, at: usize, arguments: &Value) {
+        match arguments {
+            Value::Null => {}
+            Value::String(fragment) => self.calls[at].arguments.push_str(fragment),
+            whole => self.calls[at].arguments = whole.to_string(),
+        }
+    }
+
+    pub fn finish(self, model_id: &str) -> Reply {
+        let stop = self.stop.unwrap_or_default();
+        let mut calls: Vec<ToolCall> = Vec::new();
+        for call in self.calls {
+            let usable = !call.id.is_empty() && calls.iter().all(|other| other.id != call.id);
+            let (input, malformed) = match parse_arguments(&call.arguments, stop) {
+                Ok(input) => (input, None),
+                Err(reason) => (json!({}), Some(reason)),
+            };
+            let id = if usable { call.id } else { ToolCall::new_id() };
+            let name = if call.name.is_empty() { "unnamed".to_owned() } else { call.name };
+            calls.push(ToolCall { id, name, input, malformed });
+        }
+        let opaque = self.opaque.map(|data| Opaque { model: model_id.to_owned(), data });
+        Reply {
+            message: Assistant { text: self.text, calls, opaque },
+            reasoning: self.reasoning,
+            stop,
+            usage: self.usage,
+        }
+    }
+}
+
+impl ToolCall {
+    pub fn new_id() -> String {
+        format!("call_{:012x}", fastrand::u64(..1 << 48))
+    }
+}
+
+fn parse_arguments(text: &str, stop: Stop) -> Result<Value, String> {
+    let parsed = match serde_json::from_str(text) {
+        // Some models encode the object twice.
+        Ok(Value::String(inner)) => serde_json::from_str(&inner),
+        parsed => parsed,
+    };
+    match parsed {
+        Ok(object @ Value::Object(_)) => Ok(object),
+        Err(_) if stop == Stop::Length => {
+            Err("the reply was cut off at the output limit; send a smaller call".to_owned())
+        }
+        Ok(Value::Null) => Ok(json!({})),
+        Err(_) if text.trim().is_empty() => Ok(json!({})),
+        Ok(_) => Err(format!("the arguments are not a JSON object: {}", clip(text, 200))),
+        Err(error) => Err(format!("the arguments are not valid JSON ({error}): {}", clip(text, 200))),
+    }
+}

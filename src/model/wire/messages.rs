@@ -1,0 +1,140 @@
+//! Anthropic Messages.
+
+use serde_json::{Value, json};
+
+use super::{append, count, items, plain};
+use crate::model::reply::Draft;
+use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop};
+
+const DEFAULT_MAX_TOKENS: u64 = 32_000;
+
+pub fn body(model: &Model, request: &Request) -> Value {
+    let is_assistant = |message: &Message| matches!(message, Message::Assistant(_));
+    let messages = request.messages.chunk_by(|a, b| is_assistant(a) == is_assistant(b)).map(|group| {
+        let blocks = group.iter().flat_map(|message| match message {
+            Message::User(content) => blocks(content),
+            Message::Assistant(message) => assistant(model, message),
+            Message::Tool(result) => {
+                let content = match &result.content {
+                    Content { text, images } if images.is_empty() => text.as_str().into(),
+                    content => Value::from(blocks(content)),
+                };
+                let id = plain(&result.call_id);
+                vec![json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error})]
+            }
+        });
+        json!({"role": if is_assistant(&group[0]) { "assistant" } else { "user" }, "content": blocks.collect::<Value>()})
+    });
+    let tools = request.prefix.tools.iter();
+    json!({
+        "model": model.name,
+        "stream": true,
+        "max_tokens": model.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS.min(model.context_tokens / 4)),
+        "temperature": model.temperature,
+        "thinking": model.reasoning.as_ref().map(|_| json!({"type": "adaptive", "display": "summarized"})),
+        "output_config": model.reasoning.as_ref().map(|effort| json!({"effort": effort})),
+        "cache_control": {"type": "ephemeral"},
+        "tools": tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema})).collect::<Value>(),
+        "system": request.prefix.system,
+        "messages": messages.collect::<Value>(),
+    })
+}
+
+fn text_block(text: &str) -> Option<Value> {
+    (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
+}
+
+fn blocks(content: &Content) -> Vec<Value> {
+    let images = content.images.iter().map(|image| {
+        json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}})
+    });
+    text_block(&content.text).into_iter().chain(images).collect()
+}
+
+fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
+    let mut calls = (message.calls.iter())
+        .map(|call| json!({"type": "tool_use", "id": plain(&call.id), "name": plain(&call.name), "input": call.input}));
+    match message.opaque_for(&model.id) {
+        // Signed thinking goes back in its original place among the other blocks.
+        Some(original) => (items(original).iter())
+            .filter_map(|block| match block["type"].as_str() {
+                Some("tool_use") => calls.next(),
+                Some("text") => text_block(block["text"].as_str()?),
+                _ => Some(block.clone()),
+            })
+            .collect(),
+        None => text_block(&message.text).into_iter().chain(calls).collect(),
+    }
+}
+
+/// `blocks` holds each content block with its `index`, because some servers interleave them.
+pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Result<(), Failure> {
+    let (index, delta) = (&event["index"], &event["delta"]);
+    match event["type"].as_str().unwrap_or_default() {
+        "message_start" => add_usage(draft, &event["message"]["usage"]),
+        "content_block_start" => {
+            let block = &event["content_block"];
+            draft.text(&block["text"]);
+            draft.reasoning(&block["thinking"]);
+            if block["type"] == "tool_use" {
+                draft.call(block["id"].as_str(), index.as_u64(), block["name"].as_str());
+            }
+            blocks.push(json!({"index": index, "block": block}));
+        }
+        "content_block_delta" => {
+            draft.text(&delta["text"]);
+            draft.reasoning(&delta["thinking"]);
+            if let Some(at) = draft.calls.iter().rposition(|call| call.index == index.as_u64()) {
+                draft.arguments(at, &delta["partial_json"]);
+            }
+            if let Some(entry) = blocks.iter_mut().rfind(|entry| entry["index"] == *index) {
+                for field in ["text", "thinking", "signature"] {
+                    append(&mut entry["block"], field, &delta[field]);
+                }
+            }
+        }
+        "message_delta" => {
+            add_usage(draft, &event["usage"]);
+            draft.stop = Some(match delta["stop_reason"].as_str() {
+                Some("max_tokens" | "model_context_window_exceeded") => Stop::Length,
+                Some("refusal") => Stop::Refused,
+                Some("pause_turn") => Stop::Paused,
+                _ => Stop::Done,
+            });
+        }
+        "message_stop" => {
+            draft.ended = true;
+            // A server that streams no deltas puts the whole input in the opening block.
+            for call in draft.calls.iter_mut().filter(|call| call.arguments.is_empty()) {
+                let input = blocks
+                    .iter()
+                    .find(|entry| entry["index"].as_u64() == call.index)
+                    .map(|entry| &entry["block"]["input"]);
+                if let Some(input) = input.filter(|input| input.as_object().is_some_and(|fields| !fields.is_empty())) {
+                    call.arguments = input.to_string();
+                }
+            }
+            if blocks
+                .iter()
+                .any(|entry| matches!(entry["block"]["type"].as_str(), Some("thinking" | "redacted_thinking")))
+            {
+                draft.opaque = Some(blocks.iter_mut().map(|entry| entry["block"].take()).collect());
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Counts are cumulative, and each event may leave some out.
+fn add_usage(draft: &mut Draft, reported: &Value) {
+    let usage = &mut draft.usage;
+    let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
+    usage.cached_tokens = usage.cached_tokens.max(count(&reported["cache_read_input_tokens"]));
+    usage.cache_write_tokens = usage.cache_write_tokens.max(count(&reported["cache_creation_input_tokens"]));
+    usage.input_tokens = fresh
+        .max(count(&reported["input_tokens"]))
+        .saturating_add(usage.cached_tokens)
+        .saturating_add(usage.cache_write_tokens);
+    usage.output_tokens = usage.output_tokens.max(count(&reported["output_tokens"]));
+}

@@ -1,0 +1,196 @@
+//! One file for each wire format, and the framing that they share.
+
+mod chat;
+mod messages;
+mod ollama;
+mod responses;
+
+use serde_json::Value;
+use tokio_util::bytes::BytesMut;
+use tokio_util::codec::{Decoder as _, LinesCodec};
+
+use super::reply::Draft;
+use super::{Delta, Failure, Model, Reply, Request};
+use crate::text::display::clip;
+
+const MAX_LINE_BYTES: usize = 16 << 20;
+const MAX_STREAM_BYTES: usize = 128 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// OpenAI's Chat Completions, which most other servers speak too.
+    Chat,
+    /// Anthropic's.
+    Messages,
+    /// OpenAI's.
+    Responses,
+    Ollama,
+}
+
+impl Format {
+    pub(super) fn path(self) -> &'static str {
+        match self {
+            Format::Chat => "chat/completions",
+            Format::Messages => "messages",
+            Format::Responses => "responses",
+            Format::Ollama => "api/chat",
+        }
+    }
+
+    /// People give these addresses with and without `/v1`.
+    pub(super) fn normal_base(self, url: &str) -> String {
+        let has_path = url::Url::parse(url).is_ok_and(|url| url.path() != "/");
+        match self {
+            Format::Ollama => url.trim_end_matches('/').trim_end_matches("/v1").to_owned(),
+            Format::Messages if !url.ends_with("/v1") => format!("{url}/v1"),
+            _ if !has_path => format!("{url}/v1"),
+            _ => url.to_owned(),
+        }
+    }
+
+    pub(super) fn body(self, model: &Model, request: &Request) -> Value {
+        let mut body = match self {
+            Format::Chat => chat::body(model, request),
+            Format::Messages => messages::body(model, request),
+            Format::Responses => responses::body(model, request),
+            Format::Ollama => ollama::body(model, request),
+        };
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+        }
+        body
+    }
+}
+
+/// Turns the bytes of a response into a reply, however they are split.
+pub struct Decoder {
+    format: Format,
+    lines: LinesCodec,
+    unread: BytesMut,
+    received: usize,
+    /// The `data:` lines of an event that is not complete yet.
+    data: String,
+    /// The start of whatever was not an event, to show when no event comes at all.
+    stray: String,
+    draft: Draft,
+    /// What a format keeps between events.
+    memory: Vec<Value>,
+}
+
+impl Decoder {
+    pub fn new(format: Format) -> Self {
+        Self {
+            format,
+            lines: LinesCodec::new_with_max_length(MAX_LINE_BYTES),
+            unread: BytesMut::new(),
+            received: 0,
+            data: String::new(),
+            stray: String::new(),
+            draft: Draft::default(),
+            memory: Vec::new(),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.draft.ended
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], show: &mut dyn FnMut(Delta)) -> Result<(), Failure> {
+        self.received += bytes.len();
+        if self.received > MAX_STREAM_BYTES {
+            return Err(Failure::fatal("the model's reply is larger than 128 MiB"));
+        }
+        self.unread.extend_from_slice(bytes);
+        let unreadable = |error| Failure::fatal(format!("the model's stream cannot be read: {error}"));
+        while !self.draft.ended
+            && let Some(line) = self.lines.decode(&mut self.unread).map_err(unreadable)?
+        {
+            self.line(&line)?;
+            self.draft.deltas.drain(..).for_each(&mut *show);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, model_id: &str, show: &mut dyn FnMut(Delta)) -> Result<Reply, Failure> {
+        // The last line may lack its newline. If it was cut, it is the missing end that matters.
+        if let Ok(Some(line)) = self.lines.decode_eof(&mut self.unread)
+            && !self.draft.ended
+        {
+            self.line(&line)?;
+            self.draft.deltas.drain(..).for_each(show);
+        }
+        // Some Chat Completions servers never send `[DONE]`.
+        if !self.draft.ended && (self.format != Format::Chat || self.draft.stop.is_none()) {
+            return Err(match serde_json::from_str::<Value>(&self.stray) {
+                Ok(body) if !body["error"].is_null() => Failure::from_event(&body),
+                _ if !self.stray.is_empty() && !self.draft.has_text() => Failure::fatal(format!(
+                    "the answer is not a model's stream; check `base_url`: {}",
+                    clip(&self.stray, 200)
+                )),
+                _ => Failure::passing("the model's stream ended before the reply did"),
+            });
+        }
+        Ok(self.draft.finish(model_id))
+    }
+
+    fn line(&mut self, line: &str) -> Result<(), Failure> {
+        let line = line.trim_start_matches('\u{feff}');
+        let data = match line.split_once(':') {
+            _ if line.is_empty() && self.data.is_empty() => return Ok(()),
+            _ if line.is_empty() => {
+                return Err(Failure::passing(format!(
+                    "the model sent an event that is not JSON: {}",
+                    clip(&self.data, 200)
+                )));
+            }
+            _ if self.format == Format::Ollama => line,
+            Some(("data", data)) => data.trim(),
+            Some(("error", data)) => {
+                return Err(Failure::from_event(&serde_json::from_str(data).unwrap_or(data.into())));
+            }
+            Some(("" | "event" | "id" | "retry", _)) => return Ok(()),
+            _ => {
+                self.stray.push_str(&clip(line, 4096usize.saturating_sub(self.stray.len())).trim_end_matches('…'));
+                return Ok(());
+            }
+        };
+        if data == "[DONE]" {
+            self.draft.ended |= self.format == Format::Chat;
+            return Ok(());
+        }
+        self.data.push_str(data);
+        let Ok(event) = serde_json::from_str::<Value>(&self.data) else { return Ok(()) };
+        self.data.clear();
+        if !event["error"].is_null() || event["type"] == "error" {
+            return Err(Failure::from_event(&event));
+        }
+        match self.format {
+            Format::Chat => chat::event(&event, &mut self.draft),
+            Format::Messages => messages::event(&event, &mut self.draft, &mut self.memory),
+            Format::Responses => responses::event(&event, &mut self.draft, &mut self.memory),
+            Format::Ollama => ollama::event(&event, &mut self.draft),
+        }
+    }
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+/// Adds `text` to a string field of an object.
+fn append(object: &mut Value, field: &str, text: &Value) {
+    let (Some(object), Some(text)) = (object.as_object_mut(), text.as_str()) else { return };
+    match object.get_mut(field) {
+        Some(Value::String(so_far)) => so_far.push_str(text),
+        _ => drop(object.insert(field.to_owned(), text.into())),
+    }
+}
+
+/// Ids and names from one vendor must pass the next one's checks.
+fn plain(name: &str) -> String {
+    name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}

@@ -1,0 +1,73 @@
+//! Ollama's own API: the only one where the context can be sized, so that the prompt is not cut.
+
+use serde_json::{Value, json};
+
+use super::{append, chat, count, items};
+use crate::model::reply::Draft;
+use crate::model::{Content, Failure, Message, Model, Request, Stop};
+
+pub fn body(model: &Model, request: &Request) -> Value {
+    let with_content = |mut message: Value, content: &Content| {
+        message["content"] = content.text.as_str().into();
+        if !content.images.is_empty() {
+            message["images"] = content.images.iter().map(|image| image.data.as_str()).collect();
+        }
+        message
+    };
+    let messages = request.messages.iter().map(|message| match message {
+        Message::User(content) => with_content(json!({"role": "user"}), content),
+        Message::Tool(result) => with_content(
+            json!({"role": "tool", "tool_name": result.tool, "tool_call_id": result.call_id}),
+            &result.content,
+        ),
+        Message::Assistant(message) => {
+            let mut rendered = json!({"role": "assistant", "content": message.text});
+            if let Some(opaque) = message.opaque_for(&model.id) {
+                rendered["thinking"] = opaque["thinking"].clone();
+            }
+            if !message.calls.is_empty() {
+                let calls = message.calls.iter();
+                rendered["tool_calls"] = calls
+                    .map(|call| json!({"id": call.id, "function": {"name": call.name, "arguments": call.input}}))
+                    .collect();
+            }
+            rendered
+        }
+    });
+    let mut options = json!({"num_ctx": model.context_tokens});
+    if let Some(tokens) = model.max_output_tokens {
+        options["num_predict"] = tokens.into();
+    }
+    if let Some(temperature) = model.temperature {
+        options["temperature"] = temperature.into();
+    }
+    let system = json!({"role": "system", "content": request.prefix.system});
+    json!({
+        "model": model.name,
+        "stream": true,
+        "options": options,
+        "think": model.reasoning.as_deref().map(|effort| if effort == "none" { json!(false) } else { json!(effort) }),
+        "tools": request.prefix.tools.iter().map(chat::tool).collect::<Value>(),
+        "messages": std::iter::once(system).chain(messages).collect::<Value>(),
+    })
+}
+
+pub fn event(event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+    let message = &event["message"];
+    draft.reasoning(&message["thinking"]);
+    draft.text(&message["content"]);
+    if message["thinking"].is_string() {
+        append(draft.opaque.get_or_insert_with(|| json!({})), "thinking", &message["thinking"]);
+    }
+    for call in items(&message["tool_calls"]) {
+        let at = draft.call(call["id"].as_str(), None, call["function"]["name"].as_str());
+        draft.arguments(at, &call["function"]["arguments"]);
+    }
+    if event["done"] == true {
+        draft.ended = true;
+        draft.stop = Some(if event["done_reason"] == "length" { Stop::Length } else { Stop::Done });
+        draft.usage.input_tokens = count(&event["prompt_eval_count"]);
+        draft.usage.output_tokens = count(&event["eval_count"]);
+    }
+    Ok(())
+}

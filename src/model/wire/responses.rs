@@ -1,0 +1,112 @@
+//! OpenAI Responses, with nothing stored on the server.
+
+use serde_json::{Value, json};
+
+use super::{count, items, plain};
+use crate::model::reply::Draft;
+use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop};
+
+pub fn body(model: &Model, request: &Request) -> Value {
+    let input = request.messages.iter().flat_map(|message| match message {
+        Message::User(user) => vec![json!({"role": "user", "content": content(user)})],
+        Message::Assistant(message) => assistant(model, message),
+        Message::Tool(result) => {
+            vec![json!({"type": "function_call_output", "call_id": plain(&result.call_id), "output": content(&result.content)})]
+        }
+    });
+    let tools = request.prefix.tools.iter().map(|tool| {
+        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
+    });
+    // Models that do not reason refuse both fields.
+    let reasons = model.reasoning.is_some() || !model.name.starts_with("gpt-4") && !model.name.starts_with("gpt-3");
+    json!({
+        "model": model.name,
+        "stream": true,
+        "store": false,
+        "prompt_cache_key": request.cache_key,
+        "max_output_tokens": model.max_output_tokens,
+        "temperature": model.temperature,
+        "reasoning": model.reasoning.as_ref().map(|effort| json!({"effort": effort, "summary": "auto"})),
+        "include": reasons.then_some(["reasoning.encrypted_content"]),
+        "tools": tools.collect::<Value>(),
+        "instructions": request.prefix.system,
+        "input": input.collect::<Value>(),
+    })
+}
+
+fn content(content: &Content) -> Value {
+    if content.images.is_empty() {
+        return content.text.as_str().into();
+    }
+    let images = content.images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url()}));
+    [json!({"type": "input_text", "text": content.text})].into_iter().chain(images).collect()
+}
+
+fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
+    let mut calls = message.calls.iter().map(|call| {
+        let item = json!({"type": "function_call", "call_id": plain(&call.id), "name": plain(&call.name), "arguments": call.input.to_string()});
+        (call, item)
+    });
+    let mut rendered: Vec<Value> = match message.opaque_for(&model.id) {
+        Some(original) => (items(original).iter())
+            .filter_map(|item| {
+                if item["type"] != "function_call" {
+                    return Some(item.clone());
+                }
+                let (call, rebuilt) = calls.next()?;
+                Some(if call.malformed.is_none() && item["call_id"] == rebuilt["call_id"] {
+                    item.clone()
+                } else {
+                    rebuilt
+                })
+            })
+            .collect(),
+        None if message.text.is_empty() => Vec::new(),
+        None => vec![json!({"role": "assistant", "content": message.text})],
+    };
+    rendered.extend(calls.map(|(_, item)| item));
+    rendered
+}
+
+pub fn event(event: &Value, draft: &mut Draft, done: &mut Vec<Value>) -> Result<(), Failure> {
+    let (item, response) = (&event["item"], &event["response"]);
+    let start_call = |draft: &mut Draft| draft.call(item["call_id"].as_str(), None, item["name"].as_str());
+    match event["type"].as_str().unwrap_or_default().trim_start_matches("response.") {
+        "output_text.delta" | "refusal.delta" => draft.text(&event["delta"]),
+        "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(&event["delta"]),
+        "reasoning_summary_part.added" if !draft.reasoning.is_empty() => draft.reasoning(&"\n\n".into()),
+        "output_item.added" if item["type"] == "function_call" => {
+            // Not valid JSON, so a call that never gets its `done` cannot run.
+            let at = start_call(draft);
+            draft.calls[at].arguments = "{".to_owned();
+        }
+        "output_item.done" => {
+            if item["type"] == "function_call" {
+                let at = start_call(draft);
+                draft.calls[at].arguments.clear();
+                draft.arguments(at, &item["arguments"]);
+            } else if item["type"] == "message" && !draft.has_text() {
+                items(&item["content"]).iter().for_each(|part| draft.text(&part["text"]));
+            }
+            done.push(item.clone());
+        }
+        "failed" => return Err(Failure::from_event(response)),
+        kind @ ("completed" | "incomplete") => {
+            draft.ended = true;
+            draft.stop = Some(match response["incomplete_details"]["reason"].as_str() {
+                Some("content_filter") => Stop::Refused,
+                _ if kind == "incomplete" => Stop::Length,
+                _ => Stop::Done,
+            });
+            let usage = &response["usage"];
+            draft.usage.input_tokens = count(&usage["input_tokens"]);
+            draft.usage.output_tokens = count(&usage["output_tokens"]);
+            draft.usage.cached_tokens = count(&usage["input_tokens_details"]["cached_tokens"]);
+            if done.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()) {
+                draft.opaque = Some(std::mem::take(done).into());
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}

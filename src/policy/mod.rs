@@ -1,0 +1,262 @@
+//! Decides whether something runs, asks or is refused. No I/O: it sees the disk only through `Files`.
+
+pub mod address;
+mod paths;
+mod rule;
+mod shell;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::config::{Mode, Permissions, RuleText};
+use crate::host::Risk;
+pub use rule::Rule;
+
+pub trait Files: Send + Sync {
+    fn real(&self, path: &Path) -> PathBuf;
+    fn exists(&self, path: &Path) -> bool;
+    /// The names in a folder; `None` if there are too many.
+    fn list(&self, folder: &Path) -> Option<Vec<String>>;
+    /// Whether any file below `folder` passes `test`; also true if there are too many to tell.
+    fn any_below(&self, folder: &Path, skip_ignored: bool, test: &dyn Fn(&Path) -> bool) -> bool;
+}
+
+/// A path as it was named, and where that really is.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub named: PathBuf,
+    pub real: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Changes nothing and reveals nothing outside the chat.
+    Free,
+    Read(Target),
+    Write {
+        target: Target,
+        overwrites: bool,
+    },
+    Shell(String),
+    /// The same command again, outside the sandbox.
+    Unconfined(String),
+    Fetch {
+        url: String,
+        host: String,
+    },
+    /// A connection to a loopback or private address; `host` includes the port.
+    Private {
+        url: String,
+        host: String,
+        class: address::Class,
+    },
+    /// Saving a buffer that holds the user's own typing.
+    Save(Target),
+    Other(Use),
+}
+
+/// What a tool does that none of the kinds above describes.
+#[derive(Clone, Debug)]
+pub struct Use {
+    pub detail: String,
+    /// What a rule's parentheses are matched against.
+    pub subject: String,
+    pub risk: Risk,
+    pub reason: String,
+    pub changes_things: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Allow { by: String },
+    Ask(Question),
+    Deny { by: String, reason: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Question {
+    pub risk: Risk,
+    pub reason: String,
+    /// The narrowest useful rules that would allow it; none if it must be asked each time.
+    pub grants: Vec<String>,
+    /// Asked even in `yolo` mode, and after "approve everything".
+    pub insistent: bool,
+}
+
+impl Verdict {
+    fn allow(by: impl Into<String>) -> Self {
+        Verdict::Allow { by: by.into() }
+    }
+
+    fn ask(risk: Risk, reason: impl Into<String>, grants: Vec<String>) -> Self {
+        Verdict::Ask(Question { risk, reason: reason.into(), grants, insistent: false })
+    }
+
+    fn deny(by: &str, reason: impl Into<String>) -> Self {
+        Verdict::Deny { by: by.to_owned(), reason: reason.into() }
+    }
+
+    pub fn is_allow(&self) -> bool {
+        matches!(self, Verdict::Allow { .. })
+    }
+}
+
+/// The places that rules and boundaries refer to. All are real paths.
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// Commands start in the first.
+    pub roots: Vec<PathBuf>,
+    pub home: PathBuf,
+    /// bufmate's own settings and state.
+    pub own: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    pub mode: Mode,
+    /// The user approved everything in this chat.
+    pub approve_all: bool,
+    /// Why commands cannot be confined; `None` if they can.
+    pub no_sandbox: Option<String>,
+    pub places: Places,
+    allow: Vec<Rule>,
+    ask: Vec<Rule>,
+    deny: Vec<Rule>,
+    allow_destructive: bool,
+    forbid_overwrite: bool,
+    files: &'static dyn Files,
+}
+
+impl Policy {
+    /// `tools` are the names that a rule may use.
+    pub fn new(
+        permissions: &Permissions,
+        mode: Mode,
+        places: Places,
+        tools: &[&str],
+        files: &'static dyn Files,
+    ) -> Result<Self> {
+        let parse = |rules: &[RuleText], restricts: bool| -> Result<Vec<Rule>> {
+            let parse = |rule: &RuleText| {
+                Rule::parse(rule, restricts, &places, files)
+                    .and_then(|parsed| parsed.ensure_tool_exists(tools).map(|()| parsed))
+                    .with_context(|| format!("{}: the rule `{}`", rule.origin, rule.text))
+            };
+            rules.iter().map(parse).collect()
+        };
+        Ok(Self {
+            mode,
+            approve_all: false,
+            no_sandbox: None,
+            allow: parse(&permissions.allow, false)?,
+            ask: parse(&permissions.ask, true)?,
+            deny: parse(&permissions.deny, true)?,
+            places,
+            allow_destructive: permissions.destructive,
+            forbid_overwrite: permissions.forbid_overwrite,
+            files,
+        })
+    }
+
+    pub fn grant(&mut self, rule: &RuleText) -> Result<()> {
+        self.allow.push(Rule::parse(rule, false, &self.places, self.files)?);
+        Ok(())
+    }
+
+    pub fn judge(&self, tool: &str, action: &Action) -> Verdict {
+        match self.judge_as_if_asking(tool, action) {
+            Verdict::Ask(question) if !question.insistent && self.mode == Mode::Yolo => self.by_mode(),
+            Verdict::Ask(question) if !question.insistent && self.approve_all => {
+                Verdict::allow("user: everything in this chat")
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Whether a search or a mention may show this file without asking.
+    pub fn may_show(&self, path: &Path, content: bool) -> bool {
+        let target = Target { named: path.to_owned(), real: path.to_owned() };
+        let matches = |rule: &Rule| rule.covers_path("Read", &target);
+        if self.deny.iter().any(matches) {
+            return false;
+        }
+        let guarded =
+            content && (self.is_secret(path) || self.ask.iter().any(|rule| rule.has_argument() && matches(rule)));
+        !guarded || self.judge("Read", &Action::Read(target)).is_allow()
+    }
+
+    fn judge_as_if_asking(&self, tool: &str, action: &Action) -> Verdict {
+        match action {
+            Action::Free => {
+                self.by_rules(|rule| rule.covers_use(tool, "")).unwrap_or_else(|| Verdict::allow("harmless"))
+            }
+            Action::Read(target) => self.judge_read(tool, target),
+            Action::Write { target, overwrites } => self.judge_write(tool, target, *overwrites),
+            Action::Shell(command) => shell::judge(self, command),
+            Action::Unconfined(command) => {
+                self.by_rules(|rule| rule.covers_use("Unsandboxed", command)).unwrap_or_else(|| {
+                    let grant = format!("Unsandboxed({})", rule::literal(command));
+                    Verdict::ask(
+                        Risk::High,
+                        "the sandbox seems to have blocked it; this runs it again without one",
+                        vec![grant],
+                    )
+                })
+            }
+            Action::Fetch { host, .. } => {
+                (self.by_rules(|rule| rule.covers_host(tool, host, false))).unwrap_or_else(|| {
+                    Verdict::ask(Risk::Low, format!("sends a request to {host}"), vec![format!("WebFetch({host})")])
+                })
+            }
+            Action::Private { host, class, .. } => {
+                self.by_rules(|rule| rule.covers_host(tool, host, true)).unwrap_or_else(|| {
+                    Verdict::ask(
+                        Risk::High,
+                        format!("{host} is a {} address", class.name()),
+                        vec![format!("WebFetch({host})")],
+                    )
+                })
+            }
+            Action::Save(target) => self.by_rules(|rule| rule.covers_path("Save", target)).unwrap_or_else(|| {
+                let reason =
+                    "the command needs the agent's edits on disk, and the buffer also holds your own typing".to_owned();
+                Verdict::Ask(Question { risk: Risk::Low, reason, grants: vec!["Save".to_owned()], insistent: true })
+            }),
+            Action::Other(using) => match self.by_rules(|rule| rule.covers_use(tool, &using.subject)) {
+                Some(denial @ Verdict::Deny { .. }) => denial,
+                _ if using.changes_things && self.mode == Mode::Plan => self.refused_in_plan(),
+                Some(verdict) => verdict,
+                None if using.subject.is_empty() => Verdict::ask(using.risk, &using.reason, vec![tool.to_owned()]),
+                None => {
+                    Verdict::ask(using.risk, &using.reason, vec![format!("{tool}({})", rule::literal(&using.subject))])
+                }
+            },
+        }
+    }
+
+    /// Deny beats ask, and ask beats allow.
+    fn by_rules(&self, covers: impl Fn(&Rule) -> bool) -> Option<Verdict> {
+        self.by_restrictions(&covers).or_else(|| self.by_allowance(&covers))
+    }
+
+    fn by_restrictions(&self, covers: impl Fn(&Rule) -> bool) -> Option<Verdict> {
+        if let Some(rule) = self.deny.iter().find(|rule| covers(rule)) {
+            return Some(Verdict::deny(&rule.describe(), format!("the rule {} denies it", rule.text)));
+        }
+        let rule = self.ask.iter().find(|rule| covers(rule))?;
+        Some(Verdict::ask(Risk::Medium, format!("the rule {} asks", rule.text), Vec::new()))
+    }
+
+    fn by_allowance(&self, covers: impl Fn(&Rule) -> bool) -> Option<Verdict> {
+        self.allow.iter().find(|rule| covers(rule)).map(|rule| Verdict::allow(rule.describe()))
+    }
+
+    fn by_mode(&self) -> Verdict {
+        Verdict::allow(format!("mode {}", self.mode.name()))
+    }
+
+    fn refused_in_plan(&self) -> Verdict {
+        Verdict::deny("mode plan", "plan mode is read-only")
+    }
+}

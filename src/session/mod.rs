@@ -1,0 +1,187 @@
+//! What a tool may use: the state of its chat, and the gates that stand between it and the user's files.
+
+mod call;
+mod changes;
+pub mod checks;
+mod commands;
+mod files;
+mod permission;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::{Mutex, RwLock};
+
+pub use call::{Call, Output, Ruling};
+pub use files::DiskFiles;
+
+use crate::config::{Mode, RuleText, Settings, dirs, grants};
+use crate::host::approvals::{Answer, Approvals};
+use crate::host::{Approval, Event, Level};
+use crate::policy::{Places, Policy};
+use crate::process::git::Snapshot;
+use crate::process::sandbox::Sandbox;
+use crate::workspace::journal::{Entry, Journal};
+use crate::workspace::{Workspace, paths};
+
+/// A chat's transcript and its user.
+pub trait Recorder: Send + Sync {
+    fn emit(&self, event: Event);
+    /// `in_buffer` changes are lost if the editor dies before a save.
+    fn record_change(&self, entry: &Entry, in_buffer: bool);
+    /// Something that a revert of the turn cannot restore.
+    fn record_gap(&self, turn_id: &str, what: &str);
+    fn can_answer(&self) -> bool;
+}
+
+/// What the user chose in this chat, on top of the settings.
+#[derive(Clone, Default)]
+pub struct Choices {
+    pub mode: Option<Mode>,
+    pub grants: Vec<String>,
+    pub approve_all: bool,
+}
+
+/// The settings and the policy in force. Replaced whole, so that a call sees one consistent set.
+pub struct Rules {
+    pub settings: Arc<Settings>,
+    pub policy: Policy,
+    /// Commands are confined to this; only `auto` mode has one.
+    pub sandbox: Option<Sandbox>,
+    tools: Arc<[String]>,
+}
+
+/// Shared by a chat and its sub-agents.
+pub struct Session {
+    pub chat_id: String,
+    pub journal: Mutex<Journal>,
+    /// Hunks that the user rejected or undid, as path, old text and new text.
+    pub refused: Mutex<HashSet<(PathBuf, String, String)>>,
+    workspace: Arc<Workspace>,
+    approvals: Arc<Approvals>,
+    recorder: Arc<dyn Recorder>,
+    choices: Mutex<Choices>,
+    rules: RwLock<Arc<Rules>>,
+    /// Questions come one at a time, because the answer to one may settle the next.
+    asking: tokio::sync::Mutex<()>,
+    /// The repository after the last command, whose file contents the next snapshot reuses.
+    snapshot: Mutex<Option<Snapshot>>,
+    /// The check command's output for the files as they are.
+    last_check: Mutex<Option<String>>,
+}
+
+impl Session {
+    /// `tools` are the names that rules may use.
+    pub fn new(
+        chat_id: String,
+        workspace: Arc<Workspace>,
+        approvals: Arc<Approvals>,
+        recorder: Arc<dyn Recorder>,
+        settings: Arc<Settings>,
+        tools: Arc<[String]>,
+    ) -> Result<Self> {
+        let rules = Rules::new(settings, tools, &workspace, &Choices::default())?;
+        Ok(Self {
+            chat_id,
+            journal: Mutex::default(),
+            refused: Mutex::default(),
+            workspace,
+            approvals,
+            recorder,
+            choices: Mutex::default(),
+            rules: RwLock::new(Arc::new(rules)),
+            asking: tokio::sync::Mutex::new(()),
+            snapshot: Mutex::default(),
+            last_check: Mutex::default(),
+        })
+    }
+
+    pub fn workspace(&self) -> Arc<Workspace> {
+        self.workspace.clone()
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().clone()
+    }
+
+    pub fn choices(&self) -> Choices {
+        self.choices.lock().clone()
+    }
+
+    /// Takes up settings and grants as they are now, at the start of a turn.
+    pub fn configure(&self, settings: Arc<Settings>, tools: Arc<[String]>) -> Result<()> {
+        self.workspace.set_editor_timeout(settings.editor_timeout);
+        self.last_check.lock().take();
+        *self.rules.write() = Arc::new(Rules::new(settings, tools, &self.workspace(), &self.choices.lock())?);
+        Ok(())
+    }
+
+    pub fn choose(&self, change: impl FnOnce(&mut Choices)) -> Result<()> {
+        change(&mut self.choices.lock());
+        let rules = self.rules();
+        self.configure(rules.settings.clone(), rules.tools.clone())
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.recorder.emit(event);
+    }
+
+    pub fn notice(&self, level: Level, text: impl Into<String>) {
+        self.emit(Event::Notice { level, text: text.into() });
+    }
+
+    pub fn can_answer(&self) -> bool {
+        self.recorder.can_answer()
+    }
+
+    /// With nobody to ask, the answer is no.
+    pub async fn ask(&self, request: Approval) -> Answer {
+        if !self.can_answer() {
+            return Answer::no(None);
+        }
+        self.approvals.ask(&self.chat_id, request, &|event| self.emit(event)).await
+    }
+
+    fn record_gap(&self, turn_id: &str, what: String) {
+        if self.journal.lock().add_gap(turn_id, &what) {
+            self.recorder.record_gap(turn_id, &what);
+        }
+    }
+
+    pub fn record_change(&self, entry: &Entry, in_buffer: bool) {
+        self.journal.lock().record(entry);
+        self.recorder.record_change(entry, in_buffer);
+    }
+}
+
+impl Rules {
+    pub fn new(
+        settings: Arc<Settings>,
+        tools: Arc<[String]>,
+        workspace: &Workspace,
+        choices: &Choices,
+    ) -> Result<Self> {
+        let own = [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
+        let places = Places { roots: workspace.roots(), home: paths::real(&dirs::home()), own };
+        let mode = choices.mode.unwrap_or(settings.mode);
+        let names: Vec<&str> = tools.iter().map(String::as_str).collect();
+        let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
+        policy.approve_all = choices.approve_all;
+        for (rules, origin) in [
+            (&grants::list(&workspace.root())?, "a grant for this project"),
+            (&choices.grants, "a grant for this chat"),
+        ] {
+            for text in rules {
+                policy.grant(&RuleText { text: text.clone(), origin: origin.to_owned() })?;
+            }
+        }
+        let sandbox = (mode == Mode::Auto).then(|| Sandbox::new(&settings.sandbox, workspace.roots())).transpose();
+        let sandbox = sandbox.unwrap_or_else(|why| {
+            policy.no_sandbox = Some(why.to_string());
+            None
+        });
+        Ok(Self { settings, policy, sandbox, tools })
+    }
+}

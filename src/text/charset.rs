@@ -1,0 +1,138 @@
+//! Files as people save them. An edit rewrites only the bytes that it names.
+
+use anyhow::{Result, bail, ensure};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::edits::{self, Replacement};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charset {
+    encoding: &'static Encoding,
+    bom_length: usize,
+}
+
+impl Charset {
+    /// `None` for bytes that are not text.
+    pub fn detect(bytes: &[u8]) -> Option<Self> {
+        if let Some((encoding, bom_length)) = Encoding::for_bom(bytes) {
+            return Some(Self { encoding, bom_length });
+        }
+        let start = &bytes[..bytes.len().min(8192)];
+        let encoding = if start.contains(&0) {
+            unmarked_utf16(start)?
+        } else if is_mostly_utf8(bytes) {
+            UTF_8
+        } else {
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            let first = Encoding::ascii_valid_up_to(bytes).saturating_sub(64);
+            let end = bytes.len().min(first + (256 << 10));
+            detector.feed(&bytes[first..end], end == bytes.len());
+            detector.guess(None, Utf8Detection::Deny)
+        };
+        Some(Self { encoding, bom_length: 0 })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.encoding.name()
+    }
+
+    pub fn is_utf8(self) -> bool {
+        self.encoding == UTF_8
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> String {
+        self.encoding.decode_without_bom_handling(&bytes[self.bom_length..]).0.into_owned()
+    }
+
+    /// Applies edits of the decoded `text` to the `bytes` that it came from.
+    pub fn splice(self, bytes: &[u8], text: &str, changes: &[Replacement]) -> Result<Vec<u8>> {
+        let (bom, body) = bytes.split_at(self.bom_length);
+        let expected = edits::apply(text, changes);
+        if self.is_utf8() && body == text.as_bytes() {
+            return Ok([bom, expected.as_bytes()].concat());
+        }
+        let offsets = self.byte_offsets(body, changes.iter().flat_map(|edit| [edit.range.start, edit.range.end]));
+        let mut result = bom.to_vec();
+        let mut copied = 0;
+        for (edit, range) in changes.iter().zip(offsets.chunks(2)) {
+            result.extend(&body[copied..range[0]]);
+            result.extend(self.encode(&edit.text)?);
+            copied = range[1];
+        }
+        result.extend(&body[copied..]);
+        ensure!(self.decode(&result) == expected, "the edit touches bytes that are not valid {}", self.name());
+        Ok(result)
+    }
+
+    pub fn encode(self, text: &str) -> Result<Vec<u8>> {
+        if self.encoding == UTF_16LE {
+            return Ok(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
+        }
+        if self.encoding == UTF_16BE {
+            return Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
+        }
+        // Some encoders substitute a look-alike without saying so; only a round trip shows that.
+        let exactly = |text: &str| {
+            let bytes = self.encoding.encode(text).0;
+            (self.encoding.decode_without_bom_handling(&bytes).0 == text).then(|| bytes.into_owned())
+        };
+        match exactly(text) {
+            Some(bytes) => Ok(bytes),
+            None => {
+                let misfit = text.chars().find(|c| exactly(&c.to_string()).is_none()).unwrap_or('?');
+                bail!("the file is in {}, which cannot hold `{misfit}` (U+{:04X})", self.name(), u32::from(misfit))
+            }
+        }
+    }
+
+    /// Decodes a byte at a time, because re-encoding need not give the original bytes.
+    fn byte_offsets(self, body: &[u8], ascending: impl Iterator<Item = usize>) -> Vec<usize> {
+        let mut decoder = self.encoding.new_decoder_without_bom_handling();
+        let (mut read, mut decoded) = (0, 0);
+        ascending
+            .map(|wanted| {
+                while decoded < wanted && read < body.len() {
+                    decoded += decoder.decode_to_utf8(&body[read..=read], &mut [0; 32], false).2;
+                    read += 1;
+                }
+                // An invalid sequence is reported together with the ASCII byte that ends it.
+                read - usize::from(decoded > wanted)
+            })
+            .collect()
+    }
+}
+
+/// Text in whatever encoding it has; `None` for binary data.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    Charset::detect(bytes).map(|charset| charset.decode(bytes))
+}
+
+/// One damaged character does not make a UTF-8 file Latin-1.
+fn is_mostly_utf8(bytes: &[u8]) -> bool {
+    if str::from_utf8(bytes).is_ok() {
+        return true;
+    }
+    let (mut valid, mut invalid) = (0, 0);
+    for chunk in bytes.utf8_chunks() {
+        valid += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
+        invalid += usize::from(!chunk.invalid().is_empty());
+    }
+    valid >= 4 * invalid
+}
+
+/// UTF-16 without a BOM shows as printable ASCII with a zero in every other byte.
+fn unmarked_utf16(start: &[u8]) -> Option<&'static Encoding> {
+    let fits = |unit: fn([u8; 2]) -> u16| {
+        let units = || start.as_chunks().0.iter().map(|&pair| unit(pair));
+        let is_control = |unit: u16| unit < 32 && ![9, 10, 13].contains(&unit);
+        !units().any(is_control) && units().filter(|&unit| unit < 127).count() * 4 > start.len()
+    };
+    if !start.len().is_multiple_of(2) {
+        None
+    } else if fits(u16::from_le_bytes) {
+        Some(UTF_16LE)
+    } else {
+        fits(u16::from_be_bytes).then_some(UTF_16BE)
+    }
+}

@@ -1,0 +1,130 @@
+//! Edits as values: ordered, disjoint replacements of byte ranges.
+
+use std::ops::Range;
+
+use super::diff;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replacement {
+    pub range: Range<usize>,
+    pub text: String,
+}
+
+impl Replacement {
+    pub fn growth(&self) -> isize {
+        self.text.len() as isize - self.range.len() as isize
+    }
+}
+
+pub fn apply(base: &str, edits: &[Replacement]) -> String {
+    let mut result = String::with_capacity(base.len());
+    let mut copied = 0;
+    for edit in edits {
+        result.push_str(&base[copied..edit.range.start]);
+        result.push_str(&edit.text);
+        copied = edit.range.end;
+    }
+    result + &base[copied..]
+}
+
+/// The edits that take `apply(base, edits)` back to `base`.
+pub fn invert(base: &str, edits: &[Replacement]) -> Vec<Replacement> {
+    let mut shift = 0;
+    edits
+        .iter()
+        .map(|edit| {
+            let start = edit.range.start.saturating_add_signed(shift);
+            shift += edit.growth();
+            Replacement { range: start..start + edit.text.len(), text: base[edit.range.clone()].to_owned() }
+        })
+        .collect()
+}
+
+/// Whether two ranges of one text compete. An insertion at the edge of a range does not.
+pub fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+/// Where `range` is once `others` have been applied, unless they touch it.
+pub fn carry(range: &Range<usize>, others: &[Replacement]) -> Option<Range<usize>> {
+    let mut shift = 0;
+    for other in others.iter().take_while(|other| other.range.start <= range.end) {
+        // Two insertions at one place have no right order.
+        if overlap(range, &other.range) || *range == other.range {
+            return None;
+        }
+        if other.range.end <= range.start {
+            shift += other.growth();
+        }
+    }
+    Some(range.start.saturating_add_signed(shift)..range.end.saturating_add_signed(shift))
+}
+
+/// Moves whole-line `edits` of `base` onto `current`. `None` if someone changed the same lines.
+pub fn rebase(edits: &[Replacement], base: &str, current: &str) -> Option<Vec<Replacement>> {
+    let others = diff::lines(base, current);
+    edits
+        .iter()
+        .map(|edit| Some(Replacement { range: carry(&edit.range, &others)?, text: edit.text.clone() }))
+        .collect()
+}
+
+/// How many whole-line `edits` of `base` show in `now`, which may also hold other people's
+/// changes, and what `now` would be without them.
+pub fn present(base: &str, edits: &[Replacement], now: &str) -> (usize, String) {
+    let (since_base, since_edited) = (diff::lines(base, now), diff::lines(&apply(base, edits), now));
+    let undo: Vec<Replacement> = (edits.iter().zip(invert(base, edits)))
+        .filter(|(edit, _)| carry(&edit.range, &since_base).is_none())
+        .filter_map(|(_, undo)| Some(Replacement { range: carry(&undo.range, &since_edited)?, ..undo }))
+        .collect();
+    (undo.len(), apply(now, &undo))
+}
+
+/// Shrinks each edit to the characters that differ, so that cursors and marks stay where they are.
+pub fn tighten(base: &str, edits: &[Replacement]) -> Vec<Replacement> {
+    edits
+        .iter()
+        .map(|edit| tighten_one(base, edit))
+        .filter(|edit| !edit.range.is_empty() || !edit.text.is_empty())
+        .collect()
+}
+
+fn tighten_one(base: &str, edit: &Replacement) -> Replacement {
+    let (old, new) = (&base[edit.range.clone()], edit.text.as_str());
+    let (head, tail) = shared_ends(old, new);
+    Replacement { range: edit.range.start + head..edit.range.end - tail, text: new[head..new.len() - tail].to_owned() }
+}
+
+/// The lengths of the common prefix and suffix, which never split a character or a CRLF.
+/// The suffix is taken first, so that a shared final newline stays out of the edit.
+fn shared_ends(old: &str, new: &str) -> (usize, usize) {
+    let can_cut = |text: &str, at: usize| {
+        text.is_char_boundary(at) && !(text[..at].ends_with('\r') && text[at..].starts_with('\n'))
+    };
+    let mut tail = old.bytes().rev().zip(new.bytes().rev()).take_while(|(a, b)| a == b).count();
+    while !can_cut(old, old.len() - tail) || !can_cut(new, new.len() - tail) {
+        tail -= 1;
+    }
+    let (old, new) = (&old[..old.len() - tail], &new[..new.len() - tail]);
+    let mut head = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+    while !can_cut(old, head) || !can_cut(new, head) {
+        head -= 1;
+    }
+    (head, tail)
+}
+
+/// Turns lines added after the final newline into the same change made before it.
+/// Neovim adds a blank line when an edit starts after its last line.
+pub fn keep_before_final_newline(base: &str, edits: &mut [Replacement]) {
+    let [earlier @ .., last] = edits else { return };
+    let ending = if base.ends_with("\r\n") { "\r\n" } else { "\n" };
+    if last.range.start != base.len() || !base.ends_with(ending) {
+        return;
+    }
+    let at = base.len() - ending.len();
+    if let Some(lines) = last.text.strip_suffix(ending)
+        && earlier.last().is_none_or(|edit| edit.range.end < at)
+    {
+        *last = Replacement { range: at..at, text: format!("{ending}{lines}") };
+    }
+}

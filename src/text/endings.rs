@@ -1,0 +1,53 @@
+//! Models write `\n`; files keep the line endings that they have.
+
+use std::borrow::Cow;
+
+use super::diff;
+use super::edits::Replacement;
+
+pub fn to_lf(text: &str) -> Cow<'_, str> {
+    if text.contains("\r\n") { Cow::Owned(text.replace("\r\n", "\n")) } else { Cow::Borrowed(text) }
+}
+
+/// Whether two texts differ at most in what editors change when they load or save a file.
+pub fn same_content(a: &str, b: &str) -> bool {
+    let body = |text: &'_ str| text.strip_suffix('\n').map_or(text.len(), str::len);
+    a == b || {
+        let (a, b) = (to_lf(a), to_lf(b));
+        a[..body(&a)] == b[..body(&b)]
+    }
+}
+
+/// The whole-line edits that make `original` read as `target`, in `original`'s own line endings.
+pub fn edits_towards(original: &str, target: &str) -> Vec<Replacement> {
+    let flat = to_lf(original);
+    let edits = diff::lines(&flat, &to_lf(target));
+    if flat.len() == original.len() {
+        return edits;
+    }
+    // Where each CRLF is in `flat`.
+    let crlf: Vec<usize> = original.match_indices("\r\n").enumerate().map(|(n, (at, _))| at - n).collect();
+    let restore = |at: usize| at + crlf.partition_point(|&newline| newline < at);
+    edits
+        .into_iter()
+        .map(|edit| {
+            let range = restore(edit.range.start)..restore(edit.range.end);
+            let mut endings = original[range.clone()].split_inclusive('\n').filter_map(ending_of);
+            let next_line = original[range.start..].split_inclusive('\n').next();
+            let mut ending = ending_of(&original[..range.start]).or(next_line.and_then(ending_of)).unwrap_or("\n");
+            let mut text = String::with_capacity(edit.text.len());
+            for line in edit.text.split_inclusive('\n') {
+                ending = endings.next().unwrap_or(ending);
+                match line.strip_suffix('\n') {
+                    Some(content) => text.extend([content, ending]),
+                    None => text.push_str(line),
+                }
+            }
+            Replacement { range, text }
+        })
+        .collect()
+}
+
+fn ending_of(line: &str) -> Option<&'static str> {
+    ["\r\n", "\n"].into_iter().find(|ending| line.ends_with(ending))
+}

@@ -1,0 +1,31 @@
+//! Positions, encodings, matching and diffs. No I/O.
+
+pub mod charset;
+pub mod diff;
+pub mod display;
+pub mod edits;
+pub mod endings;
+pub mod matching;
+pub mod position;
+pub mod tracked;
+
+/// A short, stable name for some content, safe against deliberate collisions.
+pub fn digest(bytes: &[u8]) -> String {
+    <sha2::Sha256 as sha2::Digest>::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The candidate that `word` was most likely meant to be.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(score, _)| *score > 0.78)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// ` Did you mean …?` for an error message, or nothing.
+pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    closest(word, candidates).map_or_else(String::new, |name| format!(" Did you mean `{name}`?"))
+}

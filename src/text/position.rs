@@ -1,0 +1,55 @@
+//! The one place where lines and columns become offsets.
+
+use ropey::Rope;
+
+/// What a column counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unit {
+    Utf8,
+    #[default]
+    Utf16,
+    Utf32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+
+/// The char index of `position`. Past the end of a line or of the text means that end.
+pub fn to_char(text: &Rope, position: Position, unit: Unit) -> usize {
+    if position.line >= text.len_lines() {
+        return text.len_chars();
+    }
+    let line = text.line(position.line);
+    let mut length = line.len_chars();
+    for ending in ['\n', '\r'] {
+        if length > 0 && line.char(length - 1) == ending {
+            length -= 1;
+        }
+    }
+    let column = match unit {
+        Unit::Utf8 => line.byte_to_char(position.column.min(line.len_bytes())),
+        Unit::Utf16 => line.utf16_cu_to_char(position.column.min(line.len_utf16_cu())),
+        Unit::Utf32 => position.column,
+    };
+    text.line_to_char(position.line) + column.min(length)
+}
+
+pub fn from_byte(text: &Rope, byte: usize, unit: Unit) -> Position {
+    let char = text.byte_to_char(byte);
+    let line = text.char_to_line(char);
+    let before = text.slice(text.line_to_char(line)..char);
+    let column = match unit {
+        Unit::Utf8 => before.len_bytes(),
+        Unit::Utf16 => before.len_utf16_cu(),
+        Unit::Utf32 => before.len_chars(),
+    };
+    Position { line, column }
+}
+
+/// The zero-based line that holds `byte`.
+pub fn line_of(text: &str, byte: usize) -> usize {
+    text.as_bytes()[..byte].iter().filter(|&&b| b == b'\n').count()
+}

@@ -1,0 +1,140 @@
+//! Follows the agent's hunks in one file through everyone's later changes.
+
+use std::ops::Range;
+
+use super::diff;
+use super::edits::{self, Replacement};
+use super::endings::{same_content, to_lf};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hunk {
+    /// Stable for the life of the hunk.
+    pub id: usize,
+    pub range: Range<usize>,
+    /// What stood here before the agent came.
+    pub old: String,
+    /// Someone else has changed text inside it, so taking it out would take their work too.
+    pub mixed: bool,
+}
+
+/// Hunks are kept against the text as the agent last left it, and located afresh on demand.
+/// That way undo, redo, reloads and restarts need no handling of their own.
+#[derive(Clone, Debug, Default)]
+pub struct Tracked {
+    anchor: String,
+    hunks: Vec<Hunk>,
+    next_id: usize,
+}
+
+impl Tracked {
+    /// Notes that the agent turned `before` into `after`.
+    pub fn record(&mut self, before: &str, after: &str) {
+        let hunks = self.locate(before);
+        let changes = diff::lines(before, after);
+        self.hunks = (groups(&hunks, &changes).into_iter())
+            .map(|group| {
+                let id = group.hunks.first().map_or_else(
+                    || {
+                        self.next_id += 1;
+                        self.next_id
+                    },
+                    |hunk| hunk.id,
+                );
+                group.merge(id, before)
+            })
+            .filter(|hunk| after[hunk.range.clone()] != hunk.old)
+            .collect();
+        after.clone_into(&mut self.anchor);
+    }
+
+    /// The hunks that still stand in `current`.
+    pub fn locate(&self, current: &str) -> Vec<Hunk> {
+        if self.hunks.is_empty() {
+            return Vec::new();
+        }
+        let changes = changes_by_line(&self.anchor, current);
+        (groups(&self.hunks, &changes).into_iter())
+            .filter_map(|group| {
+                let hunk = group.merge(group.hunks.first()?.id, &self.anchor);
+                let now = &current[hunk.range.clone()];
+                let undone = now.is_empty() == hunk.old.is_empty() && same_content(now, &hunk.old);
+                let retouched = !same_content(now, &self.anchor[group.range.clone()]);
+                (!undone).then_some(Hunk { mixed: hunk.mixed || retouched, ..hunk })
+            })
+            .collect()
+    }
+
+    /// Each hunk as the agent made it: id, old text and new text.
+    pub fn made(&self) -> impl Iterator<Item = (usize, &str, &str)> {
+        self.hunks.iter().map(|hunk| (hunk.id, hunk.old.as_str(), &self.anchor[hunk.range.clone()]))
+    }
+}
+
+/// A line diff whose hunks are split wherever a line of one side can be paired with a line of the
+/// other, so that typing next to an agent's hunk, or undoing its neighbour, stays outside it.
+fn changes_by_line(old: &str, new: &str) -> Vec<Replacement> {
+    let mut changes = Vec::new();
+    for change in diff::lines(old, new) {
+        let old_lines: Vec<&str> = old[change.range.clone()].split_inclusive('\n').collect();
+        let new_lines: Vec<&str> = change.text.split_inclusive('\n').collect();
+        let alike = |(a, b): (&&str, &&str)| strsim::sorensen_dice(&to_lf(a), &to_lf(b)) > 0.5;
+        if old_lines.len() != new_lines.len() || !old_lines.iter().zip(&new_lines).all(alike) {
+            changes.push(change);
+            continue;
+        }
+        let mut at = change.range.start;
+        for (old_line, new_line) in old_lines.iter().zip(new_lines) {
+            changes.push(Replacement { range: at..at + old_line.len(), text: new_line.to_owned() });
+            at += old_line.len();
+        }
+    }
+    changes
+}
+
+/// Hunks and changes of one text that overlap each other.
+struct Group<'a> {
+    range: Range<usize>,
+    /// Where that range is after all the changes.
+    moved: Range<usize>,
+    hunks: Vec<&'a Hunk>,
+}
+
+impl Group<'_> {
+    fn merge(&self, id: usize, text: &str) -> Hunk {
+        let start = self.range.start;
+        let undo: Vec<Replacement> = (self.hunks.iter())
+            .map(|hunk| Replacement { range: hunk.range.start - start..hunk.range.end - start, text: hunk.old.clone() })
+            .collect();
+        Hunk {
+            id,
+            range: self.moved.clone(),
+            old: edits::apply(&text[self.range.clone()], &undo),
+            mixed: self.hunks.iter().any(|hunk| hunk.mixed),
+        }
+    }
+}
+
+fn groups<'a>(hunks: &'a [Hunk], changes: &[Replacement]) -> Vec<Group<'a>> {
+    let mut items: Vec<(&Range<usize>, Option<&Hunk>, isize)> =
+        hunks.iter().map(|hunk| (&hunk.range, Some(hunk), 0)).collect();
+    items.extend(changes.iter().map(|change| (&change.range, None, change.growth())));
+    items.sort_by_key(|(range, ..)| (range.start, range.end));
+
+    let mut groups: Vec<Group> = Vec::new();
+    let mut shift = 0;
+    for (range, hunk, growth) in items {
+        // Text put back where the agent deleted some belongs to that deletion.
+        let joins = |group: &Group| edits::overlap(&group.range, range) || group.range == *range;
+        if !groups.last().is_some_and(joins) {
+            let start = range.start.saturating_add_signed(shift);
+            groups.push(Group { range: range.clone(), moved: start..start, hunks: Vec::new() });
+        }
+        shift += growth;
+        if let Some(group) = groups.last_mut() {
+            group.range.end = group.range.end.max(range.end);
+            group.moved.end = group.range.end.saturating_add_signed(shift);
+            group.hunks.extend(hunk);
+        }
+    }
+    groups
+}

@@ -1,0 +1,68 @@
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool, judged_path};
+use crate::policy::Action;
+use crate::process::Exit;
+use crate::session::{Call, Output, checks};
+use crate::text::display::counted;
+
+pub struct Diagnostics;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    file_path: Option<String>,
+}
+
+#[async_trait]
+impl Tool for Diagnostics {
+    type Input = Input;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "Diagnostics".into(),
+            description: "List errors and warnings for one file, or the project.".into(),
+            boundary: "Asks the editor's other language servers. Where the editor forwards none, or for the whole project, runs `check_command` behind the save gate.",
+            failure: "With no answer in time, or no source, it says that the state is unknown.",
+            audit: "the file",
+            read_only: false,
+        }
+    }
+
+    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+        let target = call.existing(input.file_path.as_deref().filter(|name| !name.is_empty()).unwrap_or(".")).await?;
+        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Read(target) })
+    }
+
+    async fn run(&self, _: Input, action: &Action, call: &Call) -> Result<Output> {
+        let file = Some(judged_path(action)?).filter(|path| !path.is_dir());
+        let (forwarded, rules) = (call.workspace.abilities().forwards_diagnostics, call.session.rules());
+        if rules.settings.check_command.is_some() && (!forwarded || file.is_none()) {
+            call.pass_save_gate().await?;
+            let check = checks::run_check(call).await?;
+            let verdict = if check.exit == Exit::Code(0) { "passes" } else { "fails" };
+            return Ok(Output::new(
+                format!("The check command {verdict} ({}).\n{}", check.exit, check.output),
+                verdict,
+            ));
+        }
+        if !forwarded {
+            bail!(
+                "Unknown: this editor forwards no diagnostics, and no `check_command` is set. Run the project's own checks with Bash."
+            );
+        }
+        let mut found = checks::forwarded(call, file, checks::PATIENCE).await?;
+        found.items.retain(|item| file.is_none_or(|file| item.path == file));
+        found.items.sort_by_key(|item| item.severity != "error");
+        let text = match (found.items.is_empty(), found.fresh && file.is_some()) {
+            (false, _) => checks::list(call, found.items.iter().collect()),
+            (true, true) => "No diagnostics.".to_owned(),
+            (true, false) => {
+                "Unknown: none are reported, but no language server has confirmed that it checked this.".to_owned()
+            }
+        };
+        Ok(Output::new(text, counted(found.items.len(), "diagnostic")))
+    }
+}

@@ -1,0 +1,130 @@
+pub mod image;
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool, judged_path};
+use crate::policy::Action;
+use crate::session::{Call, Output};
+use crate::text::display::counted;
+use crate::workspace::disk;
+
+const MAX_LINES: usize = 2000;
+const MAX_LINE_CHARS: usize = 2000;
+const MAX_BYTES: usize = 48_000;
+
+pub struct Read;
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct Input {
+    file_path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Number of lines
+    limit: Option<usize>,
+    /// First column, for very long lines
+    column: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for Read {
+    type Input = Input;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "Read".into(),
+            description: "Read a file as numbered lines, with the editor's unsaved changes. Also shows images.".into(),
+            boundary: "Runs inside the workspace; other paths and secrets ask. Files up to 64 MiB; 2,000 lines or 48 kB a call; 2,000 characters a line.",
+            failure: "A missing file names the likely one. Folders, pipes, devices and binary files are refused.",
+            audit: "the file, and its size",
+            read_only: true,
+        }
+    }
+
+    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+        let target = call.existing(&input.file_path).await?;
+        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Read(target) })
+    }
+
+    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+        read(judged_path(action)?, &input, call).await
+    }
+}
+
+/// The start of a file, as Read shows it. The caller has judged the path.
+pub async fn read_file(path: &Path, call: &Call) -> Result<Output> {
+    read(path, &Input::default(), call).await
+}
+
+async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
+    let name = call.workspace.display(path);
+    let missing = || format!("{name} does not exist");
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let mut output = if image::EXTENSIONS.contains(&extension.as_str()) {
+        let bytes = disk::read(path)?.with_context(missing)?;
+        let size = bytes.len();
+        let picture = tokio::task::spawn_blocking(move || image::prepare(&bytes))
+            .await?
+            .with_context(|| format!("{name} is not a usable image"))?;
+        let output = Output::new(format!("{name}: {}", picture.description), picture.description);
+        Output { bytes: Some(size), ..output.with_images(vec![picture.image]) }
+    } else {
+        call.try_reload(path).await;
+        let text = call.workspace.read(path)?.with_context(missing)?;
+        let (output, lines) = page(&text, input)?;
+        call.seen.lock().read(path, text, lines, call.workspace.buffers.get(path).is_some());
+        output
+    };
+    if call.is_outdated(path) {
+        output.note("[This is the editor's buffer. The file on disk has changed since it was loaded.]".to_owned());
+    } else if call.workspace.unseen_edits().iter().any(|unseen| unseen == path) {
+        output.note(
+            "[This is the file on disk. The editor has unsaved changes to it that bufmate cannot see.]".to_owned(),
+        );
+    }
+    Ok(Output { path: Some(path.to_owned()), ..output })
+}
+
+/// Also returns the zero-based lines that were shown whole.
+fn page(text: &str, input: &Input) -> Result<(Output, std::ops::Range<usize>)> {
+    let total = text.lines().count();
+    let first = input.offset.unwrap_or(1).saturating_sub(1);
+    if total == 0 {
+        return Ok((Output::new("[The file is empty.]", "empty"), 0..0));
+    }
+    if first >= total {
+        bail!("offset {} is past the end: the file has {}", first + 1, counted(total, "line"));
+    }
+    let skipped_chars = input.column.unwrap_or(1).saturating_sub(1);
+    let limit = input.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+    let width = if limit == 1 { 8 * MAX_LINE_CHARS } else { MAX_LINE_CHARS };
+    let (mut shown, mut end, mut first_cut) = (String::new(), first, (skipped_chars > 0).then_some(first));
+    for line in text.lines().skip(first).take(limit) {
+        if shown.len() > MAX_BYTES {
+            break;
+        }
+        let after = |text: &'_ str, chars: usize| text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at);
+        let rest = &line[after(line, skipped_chars)..];
+        let part = &rest[..after(rest, width)];
+        end += 1;
+        let _ = write!(shown, "{end}\t{part}");
+        if part.len() < rest.len() {
+            first_cut.get_or_insert(end - 1);
+            let (length, next) = (line.chars().count(), skipped_chars + width + 1);
+            let _ = write!(
+                shown,
+                " [line cut: it has {length} characters; go on with offset={end}, limit=1, column={next}]"
+            );
+        }
+        shown.push('\n');
+    }
+    let mut output = Output { bytes: Some(text.len()), ..Output::new(shown, counted(end - first, "line")) };
+    output
+        .note((end < total).then(|| format!("[Lines {}-{end} of {total}. Go on with offset={}.]", first + 1, end + 1)));
+    Ok((output, first..first_cut.unwrap_or(end)))
+}

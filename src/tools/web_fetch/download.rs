@@ -1,0 +1,141 @@
+//! Follows redirects by hand, so that every hop and every address is judged before it is reached.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::Response;
+use tokio::time::Instant;
+use url::{Host, Url};
+
+use crate::http;
+use crate::policy::Action;
+use crate::policy::address::{Class, classify};
+use crate::session::Call;
+
+const MAX_BYTES: usize = 2_000_000;
+const MAX_REDIRECTS: usize = 10;
+
+pub struct Download {
+    pub url: Url,
+    pub content_type: String,
+    pub bytes: Vec<u8>,
+    pub is_cut: bool,
+}
+
+pub fn parse(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).with_context(|| format!("`{text}` is not a full http or https address"))?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "only http and https can be fetched, not {}:", url.scheme());
+    Ok(url)
+}
+
+fn host_name(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_end_matches('.')
+}
+
+fn private(url: &Url, class: Class) -> Action {
+    let host = format!("{}:{}", host_name(url), url.port_or_known_default().unwrap_or(0));
+    Action::Private { url: url.to_string(), host, class }
+}
+
+/// What can be judged before the name is looked up, which would itself reveal it.
+pub fn action_for(url: &Url) -> Action {
+    let literal = match url.host() {
+        Some(Host::Ipv4(address)) => Some(IpAddr::V4(address)),
+        Some(Host::Ipv6(address)) => Some(IpAddr::V6(address)),
+        _ => (host_name(url) == "localhost").then_some(Ipv4Addr::LOCALHOST.into()),
+    };
+    match literal.map(classify) {
+        Some(class) if class != Class::Public => private(url, class),
+        _ => {
+            let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+            Action::Fetch { url: url.to_string(), host: format!("{}{port}", host_name(url)) }
+        }
+    }
+}
+
+/// The time that the network may take. Waiting for the user does not count.
+struct Allowance {
+    whole: Duration,
+    used: Duration,
+}
+
+impl Allowance {
+    async fn spend<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+        let start = Instant::now();
+        let result = tokio::time::timeout(self.whole.saturating_sub(self.used), work).await;
+        self.used += start.elapsed();
+        result.map_err(|_| anyhow!("the fetch timed out after {} s", self.whole.as_secs_f64()))
+    }
+}
+
+/// `permitted` is what the dispatcher has judged already.
+pub async fn get(mut url: Url, permitted: &Action, call: &Call) -> Result<Download> {
+    let mut time = Allowance { whole: call.session.rules().settings.fetch_timeout, used: Duration::ZERO };
+    let mut origin = (!matches!(permitted, Action::Free)).then(|| url.origin());
+    let mut client = None;
+    for _ in 0..=MAX_REDIRECTS {
+        if origin.replace(url.origin()) != Some(url.origin()) {
+            call.permit(&action_for(&url)).await.with_context(|| format!("it redirects to {url}"))?;
+            client = None;
+        }
+        let client = match &mut client {
+            Some(client) => client,
+            empty => {
+                let addresses = time.spend(look_up(&url)).await?;
+                empty.insert(pinned_client(&url, addresses, call).await?)
+            }
+        };
+        let request = client.get(url.clone()).header("accept", "text/markdown, text/html;q=0.9, */*;q=0.8");
+        let response = time
+            .spend(request.send())
+            .await?
+            .map_err(|error| anyhow!("cannot reach {}: {}", host_name(&url), http::cause(&error)))?;
+        if let Some(location) = header(&response, "location").filter(|_| response.status().is_redirection()) {
+            url = parse(url.join(&location).context("it redirects to an invalid address")?.as_str())?;
+            continue;
+        }
+        match response.status().as_u16() {
+            200..300 => {}
+            status @ (401 | 403) => {
+                bail!("{url} refused access ({status}). It may need a login, or block automated clients.")
+            }
+            status @ (404 | 410) => bail!("{url} was not found ({status}). Check the address."),
+            429 => bail!("{url} is limiting requests (429). Try again later."),
+            _ => bail!("{url} answered {}.", response.status()),
+        }
+        let content_type = header(&response, "content-type").unwrap_or_default().to_lowercase();
+        let (bytes, is_cut) = time.spend(http::body(response, MAX_BYTES)).await?.context("the download broke off")?;
+        return Ok(Download { url, content_type, bytes, is_cut });
+    }
+    bail!("it redirects more than {MAX_REDIRECTS} times")
+}
+
+fn header(response: &Response, name: &str) -> Option<String> {
+    response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+}
+
+/// Empty if the name does not resolve here, as behind some proxies.
+pub async fn look_up(url: &Url) -> Vec<SocketAddr> {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    tokio::net::lookup_host((host, url.port_or_known_default().unwrap_or(0)))
+        .await
+        .map(Iterator::collect)
+        .unwrap_or_default()
+}
+
+/// Asks if a name that looked public leads somewhere private. Returns whether it does.
+pub async fn permit_addresses(url: &Url, addresses: &[SocketAddr], call: &Call) -> Result<bool> {
+    let class = addresses.iter().map(|address| classify(address.ip())).find(|class| *class != Class::Public);
+    if let (Some(class), Action::Fetch { .. }) = (class, action_for(url)) {
+        call.permit(&private(url, class)).await?;
+    }
+    Ok(class.is_some())
+}
+
+/// A client that connects only to the addresses that were judged, whatever the name resolves to later.
+async fn pinned_client(url: &Url, addresses: Vec<SocketAddr>, call: &Call) -> Result<reqwest::Client> {
+    let is_private = permit_addresses(url, &addresses, call).await?;
+    let builder = http::client_for(url.as_str()).resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+    Ok(if is_private { builder.no_proxy() } else { builder }.build()?)
+}

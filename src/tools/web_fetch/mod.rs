@@ -1,0 +1,77 @@
+pub mod download;
+mod page;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool};
+use crate::policy::Action;
+use crate::session::{Call, Output};
+
+#[derive(Default)]
+pub struct WebFetch {
+    /// The last address and its text, so that the pages of one document fit together.
+    last: Mutex<Option<(String, Arc<str>)>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    url: String,
+    /// Characters to skip
+    offset: Option<usize>,
+}
+
+impl WebFetch {
+    fn remembered(&self, input: &Input) -> Option<Arc<str>> {
+        let last = self.last.lock();
+        last.as_ref().filter(|(url, _)| *url == input.url && input.offset > Some(0)).map(|(_, text)| text.clone())
+    }
+}
+
+#[async_trait]
+impl Tool for WebFetch {
+    type Input = Input;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "WebFetch".into(),
+            description: "Fetch an http or https page as Markdown.".into(),
+            boundary: "Asks for each host, also after a redirect. Loopback and private addresses need their own approval. Downloads at most 2 MB, within `fetch.timeout`; returns `fetch.max_chars` at a time.",
+            failure: "Says plainly when a page is forbidden, missing, too slow or not text.",
+            audit: "the address",
+            read_only: true,
+        }
+    }
+
+    async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
+        let url = download::parse(&input.url)?;
+        let action = if self.remembered(input).is_some() { Action::Free } else { download::action_for(&url) };
+        Ok(Intent { target: url.into(), action })
+    }
+
+    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+        let text = match self.remembered(&input) {
+            Some(text) => text,
+            None => {
+                let download = download::get(download::parse(&input.url)?, action, call).await?;
+                let text: Arc<str> = tokio::task::spawn_blocking(move || page::text(&download)).await??.into();
+                *self.last.lock() = Some((input.url, text.clone()));
+                text
+            }
+        };
+        let (start, total) = (input.offset.unwrap_or(0), text.chars().count());
+        ensure!(start == 0 || start < total, "offset {start} is past the end: the page has {total} characters");
+        let end = total.min(start + call.session.rules().settings.fetch_max_chars);
+        let mut output = Output::new(
+            text.chars().skip(start).take(end - start).collect::<String>(),
+            format!("{} characters", end - start),
+        );
+        output.note((end < total).then(|| format!("[Characters {start}-{end} of {total}. Go on with offset={end}.]")));
+        Ok(output)
+    }
+}

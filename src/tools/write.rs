@@ -1,0 +1,55 @@
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool, judged_path};
+use crate::policy::Action;
+use crate::session::{Call, Output};
+use crate::workspace::Change;
+
+pub struct Write;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    file_path: String,
+    content: String,
+}
+
+#[async_trait]
+impl Tool for Write {
+    type Input = Input;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "Write".into(),
+            description: "Create a file, or replace one that you have read in full.".into(),
+            boundary: "As Edit. Makes parent folders, changes only the lines that differ, and keeps the file's encoding, line endings, mode and links.",
+            failure: "Refuses to replace text that the model has not read, or that has changed since. A failed disk write leaves the file as it was.",
+            audit: "the file, and its new size",
+            read_only: false,
+        }
+    }
+
+    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+        anyhow::ensure!(!input.file_path.ends_with('/'), "{} names a folder", input.file_path);
+        let target = call.target(&input.file_path)?;
+        let overwrites = call.workspace.exists(&target.real);
+        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Write { target, overwrites } })
+    }
+
+    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+        let path = judged_path(action)?;
+        let name = call.workspace.display(path);
+        let base = call.text_for_edit(path).await?;
+        if let Some(current) = &base {
+            let replaceable = call.seen.lock().ensure_replaceable(path, current, &input.content);
+            replaceable.with_context(|| format!("Not written: {name}"))?;
+        }
+        let change = Change::towards(path.to_owned(), base, &input.content);
+        if change.base.is_some() && change.hunks.is_empty() {
+            return Ok(Output::new(format!("{name} already has this content."), "unchanged"));
+        }
+        call.land(change, action).await
+    }
+}

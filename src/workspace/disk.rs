@@ -1,0 +1,122 @@
+//! Reading and writing files without hanging, tearing or losing anything.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::text::charset::Charset;
+
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// Changes whenever the file does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let file = path.metadata().ok()?;
+    let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+    Some(Stamp { inode: file.ino(), size: file.len(), modified, changed })
+}
+
+/// `None` if nothing is there.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    let failure = || format!("cannot read {}", path.display());
+    let metadata = match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        metadata => metadata.with_context(failure)?,
+    };
+    ensure!(!metadata.is_dir(), "{} is a folder; use Glob to list it", path.display());
+    ensure!(metadata.is_file(), "{} is a pipe, socket or device, not a regular file", path.display());
+    if metadata.len() > MAX_FILE_BYTES {
+        bail!(
+            "{} has {} MiB, over the limit of 64 MiB; use Grep, or Bash with sed",
+            path.display(),
+            metadata.len() >> 20
+        );
+    }
+    // Not blocking, in case a pipe has just taken the file's place.
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).with_context(failure)?;
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).with_context(failure)?;
+    Ok(Some(bytes))
+}
+
+pub struct TextFile {
+    pub bytes: Vec<u8>,
+    pub charset: Charset,
+    pub text: String,
+}
+
+pub fn read_text(path: &Path) -> Result<Option<TextFile>> {
+    let Some(bytes) = read(path)? else { return Ok(None) };
+    let charset = Charset::detect(&bytes).with_context(|| format!("{} is a binary file", path.display()))?;
+    Ok(Some(TextFile { text: charset.decode(&bytes), charset, bytes }))
+}
+
+pub fn create_parent(path: &Path) -> Result<()> {
+    let folder = path.parent().context("the path has no folder")?;
+    fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))
+}
+
+/// Root may write any file, so the mode is judged here and not left to the kernel.
+pub fn ensure_writable(path: &Path) -> Result<()> {
+    let read_only = path.metadata().is_ok_and(|file| file.permissions().readonly());
+    ensure!(!read_only, "{} is read-only", path.display());
+    Ok(())
+}
+
+/// Replaces the file at the real `path`, keeping its mode, owner and links. On failure it is as it was.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    create_parent(path)?;
+    ensure_writable(path)?;
+    let written = match path.metadata() {
+        // A rename would cut the other names loose.
+        Ok(old) if old.nlink() > 1 => write_in_place(path, bytes),
+        Ok(old) => match write_by_rename(path, bytes, Some(&old)) {
+            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {
+                write_in_place(path, bytes)
+            }
+            written => written,
+        },
+        Err(_) => write_by_rename(path, bytes, None),
+    };
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_by_rename(path: &Path, bytes: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    let mut file = tempfile::Builder::new().prefix(".bufmate-").permissions(mode).tempfile_in(folder)?;
+    file.as_file_mut().write_all(bytes)?;
+    match old {
+        Some(old) => {
+            fchown(file.as_file(), Some(old.uid()), Some(old.gid()))?;
+            file.as_file().set_permissions(old.permissions())?;
+            file.persist(path)?
+        }
+        None => file.persist_noclobber(path)?,
+    };
+    Ok(())
+}
+
+/// Grows the file before overwriting any of it, so that a full disk fails with the old bytes intact.
+fn write_in_place(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use std::os::unix::fs::FileExt;
+    let file: File = OpenOptions::new().write(true).open(path)?;
+    let old_length = file.metadata()?.len();
+    let (head, growth) = bytes.split_at(bytes.len().min(old_length as usize));
+    if let Err(error) = file.write_all_at(growth, old_length) {
+        file.set_len(old_length)?;
+        return Err(error);
+    }
+    file.write_all_at(head, 0)?;
+    file.set_len(bytes.len() as u64)
+}

@@ -1,0 +1,329 @@
+//! Lands one change on one file, and finds out what really happened.
+//! No editor can be taken at its word, so the mirror decides.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::time::timeout;
+
+use super::buffers::{Trail, matches_disk};
+use super::{Workspace, disk};
+use crate::host::{BufferEdit, EditReply, Editor};
+use crate::text::edits::{self, Replacement};
+use crate::text::endings::{self, same_content};
+use crate::text::{diff, display};
+
+/// How long after its reply an editor may take to report the change. Neovim takes 150 ms.
+const REPORT_DELAY: Duration = Duration::from_millis(1500);
+/// How long a buffer must stay quiet before a partial result counts as final.
+const QUIET: Duration = Duration::from_millis(300);
+/// How often an edit is recomputed because the user was typing elsewhere in the file.
+const ATTEMPTS: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub path: PathBuf,
+    /// The text that the hunks refer to; `None` creates the file.
+    pub base: Option<String>,
+    /// Whole lines, ordered and disjoint.
+    pub hunks: Vec<Replacement>,
+}
+
+impl Change {
+    /// The change that makes the file read as `target`, keeping its line endings.
+    pub fn towards(path: PathBuf, base: Option<String>, target: &str) -> Self {
+        let hunks = match &base {
+            Some(base) if !base.is_empty() => endings::edits_towards(base, target),
+            _ => diff::lines("", target),
+        };
+        Self { path, base, hunks }
+    }
+
+    pub fn before(&self) -> &str {
+        self.base.as_deref().unwrap_or_default()
+    }
+
+    pub fn after(&self) -> String {
+        edits::apply(self.before(), &self.hunks)
+    }
+}
+
+#[derive(Debug)]
+pub enum Landed {
+    /// The difference between the two texts is the agent's alone.
+    Applied {
+        before: String,
+        after: String,
+    },
+    Partly {
+        before: String,
+        after: String,
+    },
+    /// The user said no in the editor's prompt.
+    Declined,
+    Refused(String),
+    /// Someone changed the same lines first. Nothing was changed.
+    Conflict,
+    Unverified(String),
+}
+
+/// An edit went to a buffer that the editor does not report to us.
+#[derive(Clone)]
+pub struct Unseen {
+    expected: String,
+    disk: Option<disk::Stamp>,
+    /// The version that an editor which counts edits from 0 has reached.
+    version: i32,
+}
+
+impl Workspace {
+    /// The text to compute an edit against: the editor's own, wherever it will report it.
+    pub async fn text_for_edit(&self, real: &Path) -> Result<Option<String>> {
+        disk::ensure_writable(real)?;
+        let Some(editor) = self.editor() else { return self.read(real) };
+        if self.buffers.get(real).is_none() {
+            ensure!(!self.unseen_edits().contains(&real.to_owned()), self.unseen_message(real));
+            let Some(file) = disk::read_text(real)? else { return Ok(None) };
+            self.open(editor, real).await?;
+            // Columns in a text that we decoded ourselves may not be the editor's.
+            if self.buffers.get(real).is_none() && !file.charset.is_utf8() {
+                bail!("{} is in {} and not open; ask the user to open it", self.display(real), file.charset.name());
+            }
+        }
+        self.read(real)
+    }
+
+    /// Files whose last edit went to an unreported buffer that has not been saved since.
+    pub fn unseen_edits(&self) -> Vec<PathBuf> {
+        let mut unseen = self.unseen.lock();
+        unseen.retain(|path, edit| {
+            // An editor that opened the file for the edit may report it only afterwards.
+            let reported = self.buffers.get(path).is_some();
+            if reported {
+                self.buffers.mark_agent_edit(path, &edit.expected, &edit.expected);
+            }
+            !reported
+        });
+        let unsaved =
+            |path: &Path, edit: &Unseen| disk::stamp(path) == edit.disk && !matches_disk(path, &edit.expected);
+        unseen.iter().filter(|(path, edit)| unsaved(path, edit)).map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The user says that these buffers hold nothing worth waiting for.
+    pub fn forget_unseen_edits(&self) {
+        self.unseen.lock().clear();
+    }
+
+    fn unseen_message(&self, real: &Path) -> String {
+        format!(
+            "{} may have unsaved changes that bufmate cannot see, because the editor does not attach it to this file \
+             type. Ask the user to save the file and close its buffer",
+            self.display(real)
+        )
+    }
+
+    /// With `confirm`, the editor asks the user first.
+    pub async fn land(&self, change: &Change, label: &str, confirm: bool) -> Result<Landed> {
+        let turn = self.landing_turns.lock().entry(change.path.clone()).or_default().clone();
+        let _turn = turn.lock().await;
+        let Some(editor) = self.editor() else { return land_on_disk(change) };
+        let path = &change.path;
+        if change.base.is_none() {
+            if self.read(path)?.is_some_and(|text| !same_content(&text, "")) {
+                return Ok(Landed::Conflict);
+            }
+            disk::create_parent(path)?;
+            if !self.exists(path) {
+                self.in_time(editor.create(path)).await?;
+            }
+        } else if !self.exists(path) {
+            return Ok(Landed::Refused("the file has been deleted".to_owned()));
+        }
+        if self.buffers.get(path).is_none() {
+            self.open(editor, path).await?;
+        }
+        for _ in 0..ATTEMPTS {
+            if let Some(landed) = self.attempt(editor, change, label, confirm).await? {
+                return Ok(landed);
+            }
+        }
+        Ok(Landed::Refused("the buffer kept changing while the edit was on its way".to_owned()))
+    }
+
+    /// Succeeds also when the editor opens the file and does not report it.
+    async fn open(&self, editor: &dyn Editor, real: &Path) -> Result<()> {
+        if editor.abilities().opens {
+            self.in_time(editor.open(real)).await.with_context(|| format!("cannot open {}", self.display(real)))?;
+            let _ = timeout(QUIET, self.buffers.until(|| self.buffers.get(real).is_some())).await;
+        }
+        Ok(())
+    }
+
+    /// `None` when nothing landed only because the buffer had moved on.
+    async fn attempt(
+        &self,
+        editor: &dyn Editor,
+        change: &Change,
+        label: &str,
+        confirm: bool,
+    ) -> Result<Option<Landed>> {
+        let path = &change.path;
+        let trail = self.buffers.trail(path);
+        let buffer = self.buffers.get(path);
+        let before = match &buffer {
+            Some(buffer) => buffer.text.to_string(),
+            None => disk::read_text(path)?.map(|file| file.text).unwrap_or_default(),
+        };
+        let Some(hunks) = fit(change, &before) else { return Ok(Some(Landed::Conflict)) };
+        let after = edits::apply(&before, &hunks);
+        let mut small = edits::tighten(&before, &hunks);
+        edits::keep_before_final_newline(&before, &mut small);
+        if small.is_empty() {
+            return Ok(Some(Landed::Applied { before, after }));
+        }
+
+        // Helix takes a version only while the buffer is at it, which proves that an unreported one is untouched.
+        let truthful = editor.abilities().answers_truthfully;
+        let counted =
+            self.unseen.lock().get(path).filter(|edit| edit.expected == before).map_or(0, |edit| edit.version);
+        let version = buffer.as_ref().map(|buffer| buffer.version).or(truthful.then_some(counted));
+        let shown = confirm.then(|| display::escape(&diff::unified(&before, &after)).into_owned());
+        let edit = BufferEdit { path, base: &before, version, edits: &small, label, confirmation: shown.as_deref() };
+
+        let mut sent = Sent { workspace: self, path, before: &before, after: &after, counted, may_land: true };
+        let reply = if confirm { editor.apply(edit).await } else { self.in_time(editor.apply(edit)).await };
+        let reply = match reply {
+            Ok(reply) => reply,
+            Err(_) if find(&trail, &after).is_some() => EditReply::Applied,
+            Err(error) => return Ok(Some(Landed::Unverified(format!("{error:#}; the edit may still land")))),
+        };
+
+        let moved_on = || self.buffers.get(path).is_some_and(|now| now.text != before.as_str());
+        if let EditReply::Refused(reason) = reply {
+            sent.may_land = false;
+            if !confirm {
+                let reported = || moved_on() || self.buffers.get(path).map(|now| now.version) != version;
+                if buffer.is_some() && timeout(QUIET, self.buffers.until(reported)).await.is_ok() {
+                    return Ok(None);
+                }
+                if buffer.is_none() && self.unseen.lock().remove(path).is_some() {
+                    return Ok(None);
+                }
+            }
+            return Ok(Some(match reason {
+                _ if buffer.is_none() => Landed::Refused(self.unseen_message(path)),
+                Some(reason) => Landed::Refused(reason),
+                None if confirm => Landed::Declined,
+                None => Landed::Refused("it gave no reason".to_owned()),
+            }));
+        }
+
+        let landed = self.observe(&trail, &before, &hunks, &after).await;
+        let Some(now) = self.buffers.get(path).filter(|_| landed.is_none()) else {
+            let Some(landed) = landed else {
+                return Ok(Some(Landed::Unverified("the editor does not report this buffer to bufmate".to_owned())));
+            };
+            sent.may_land = false;
+            if let Landed::Applied { before, after } | Landed::Partly { before, after } = &landed {
+                self.buffers.mark_agent_edit(path, before, after);
+            }
+            return Ok(Some(landed));
+        };
+        let untouched = edits::rebase(&hunks, &before, &now.text.to_string()).is_some();
+        sent.may_land = !untouched;
+        Ok(match (untouched, confirm) {
+            (false, _) => Some(Landed::Unverified("the same lines changed in another way meanwhile".to_owned())),
+            // Asking again could override a no, which looks the same as a stale version.
+            (true, true) => Some(Landed::Declined),
+            (true, false) if Some(now.version) != version => None,
+            (true, false) => {
+                sent.may_land = true;
+                Some(Landed::Unverified("the editor said yes, and the buffer does not show it".to_owned()))
+            }
+        })
+    }
+
+    /// Watches the mirror for the edit. `None` if no part of it shows.
+    async fn observe(&self, trail: &Trail<'_>, before: &str, hunks: &[Replacement], after: &str) -> Option<Landed> {
+        let mut changes = self.buffers.subscribe();
+        let deadline = tokio::time::Instant::now() + REPORT_DELAY;
+        loop {
+            if let Some(after) = find(trail, after) {
+                return Some(Landed::Applied { before: before.to_owned(), after });
+            }
+            let texts = trail.texts();
+            let reported = texts.last().is_some_and(|text| *text != before);
+            let wait = if reported { deadline.min(tokio::time::Instant::now() + QUIET) } else { deadline };
+            if tokio::time::timeout_at(wait, changes.changed()).await.is_err() {
+                let found = texts.iter().map(ToString::to_string).map(|now| {
+                    let (count, without) = edits::present(before, hunks, &now);
+                    (count, without, now)
+                });
+                let (count, before, after) = found.rev().max_by_key(|(count, ..)| *count)?;
+                return match count {
+                    0 => None,
+                    all if all == hunks.len() => Some(Landed::Applied { before, after }),
+                    _ => Some(Landed::Partly { before, after }),
+                };
+            }
+        }
+    }
+}
+
+/// An edit on its way. If its fate stays unknown, also because the turn was cancelled,
+/// the save gate must treat the buffer as changed.
+struct Sent<'a> {
+    workspace: &'a Workspace,
+    path: &'a Path,
+    before: &'a str,
+    after: &'a str,
+    counted: i32,
+    may_land: bool,
+}
+
+impl Drop for Sent<'_> {
+    fn drop(&mut self) {
+        if !self.may_land {
+            return;
+        }
+        if self.workspace.buffers.get(self.path).is_some() {
+            self.workspace.buffers.mark_agent_edit(self.path, self.before, self.after);
+        } else {
+            let unseen =
+                Unseen { expected: self.after.to_owned(), disk: disk::stamp(self.path), version: self.counted + 1 };
+            self.workspace.unseen.lock().insert(self.path.to_owned(), unseen);
+        }
+    }
+}
+
+/// The change's hunks against the text that the file has now.
+fn fit(change: &Change, now: &str) -> Option<Vec<Replacement>> {
+    match &change.base {
+        Some(base) if base == now => Some(change.hunks.clone()),
+        Some(base) if !same_content(base, now) => edits::rebase(&change.hunks, base, now),
+        // Neovim shows an empty file as one blank line.
+        _ => same_content(change.before(), now)
+            .then(|| Change::towards(PathBuf::new(), Some(now.into()), &change.after()).hunks),
+    }
+}
+
+/// The reported text that equals `expected`. Neovim cannot add or drop a final newline.
+fn find(trail: &Trail, expected: &str) -> Option<String> {
+    trail.texts().iter().map(ToString::to_string).find(|text| same_content(text, expected))
+}
+
+fn land_on_disk(change: &Change) -> Result<Landed> {
+    let (before, after, bytes) = match (disk::read_text(&change.path)?, &change.base) {
+        (None, Some(_)) => return Ok(Landed::Refused("the file has been deleted".to_owned())),
+        (None, None) => (String::new(), change.after(), change.after().into_bytes()),
+        (Some(file), _) => {
+            let Some(hunks) = fit(change, &file.text) else { return Ok(Landed::Conflict) };
+            let bytes = file.charset.splice(&file.bytes, &file.text, &edits::tighten(&file.text, &hunks))?;
+            let after = edits::apply(&file.text, &hunks);
+            (file.text, after, bytes)
+        }
+    };
+    disk::write(&change.path, &bytes)?;
+    Ok(Landed::Applied { before, after })
+}

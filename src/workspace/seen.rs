@@ -1,0 +1,123 @@
+//! What the model knows of each file, so that it hears of changes and never overwrites unseen text.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Revision, Workspace};
+use crate::text::{diff, display, edits, endings};
+
+/// A longer diff is no help; the model is told to read the file again.
+const MAX_DIFF_BYTES: usize = 3000;
+
+struct Known {
+    text: String,
+    /// As of the last look for news; `None` forces the next one.
+    revision: Option<Revision>,
+    was_open: bool,
+    /// How many lines from the top the model has been shown in full.
+    lines_read: usize,
+    /// Lines that others added since, which the model has met only in a diff.
+    added_by_others: HashSet<String>,
+}
+
+impl Known {
+    fn is_whole(&self) -> bool {
+        self.lines_read >= self.text.lines().count()
+    }
+}
+
+#[derive(Default)]
+pub struct Seen {
+    files: BTreeMap<PathBuf, Known>,
+}
+
+impl Seen {
+    /// The model was shown the zero-based `lines` of `text`.
+    pub fn read(&mut self, path: &Path, text: String, lines: Range<usize>, was_open: bool) {
+        let earlier = self.files.get(path).filter(|known| known.text == text && known.added_by_others.is_empty());
+        let so_far = earlier.map_or(0, |known| known.lines_read);
+        let lines_read = if lines.start <= so_far { so_far.max(lines.end) } else { so_far };
+        self.files.insert(
+            path.to_owned(),
+            Known { text, revision: None, was_open, lines_read, added_by_others: HashSet::new() },
+        );
+    }
+
+    /// The model's own change landed. What others changed before it is still news.
+    pub fn wrote(&mut self, path: &Path, before: &str, after: &str, was_open: bool) {
+        let known = self.files.entry(path.to_owned()).or_insert_with(|| Known {
+            text: before.to_owned(),
+            revision: None,
+            was_open,
+            lines_read: usize::from(before.trim().is_empty()) * usize::MAX,
+            added_by_others: HashSet::new(),
+        });
+        let whole = known.is_whole();
+        match edits::rebase(&diff::lines(before, after), before, &known.text) {
+            Some(hunks) => {
+                known.text = edits::apply(&known.text, &hunks);
+                known.lines_read = if whole { usize::MAX } else { 0 };
+            }
+            None => (known.text, known.lines_read) = (after.to_owned(), 0),
+        }
+        let remaining: HashSet<&str> = known.text.lines().collect();
+        known.added_by_others.retain(|line| remaining.contains(line.as_str()));
+        (known.revision, known.was_open) = (None, was_open);
+    }
+
+    /// Whether the model may replace all of `current` with `content`.
+    pub fn ensure_replaceable(&self, path: &Path, current: &str, content: &str) -> Result<()> {
+        if current.trim().is_empty() {
+            return Ok(());
+        }
+        let Some(known) = self.files.get(path) else {
+            bail!("the file exists and you have not read it; Read it first")
+        };
+        let kept: HashSet<&str> = content.lines().collect();
+        let drops_theirs = known.added_by_others.iter().any(|line| !kept.contains(line.as_str()));
+        if !endings::same_content(&known.text, current) || drops_theirs {
+            bail!("the file has changed since you read it; Read it again, or use Edit");
+        }
+        ensure!(known.is_whole(), "you have not read the whole file; Read the rest, or use Edit");
+        Ok(())
+    }
+
+    /// Describes what changed since the model last heard, and counts it as heard.
+    /// `may_show` says whether a file's content may still reach the model.
+    pub fn news(&mut self, workspace: &Workspace, may_show: impl Fn(&Path) -> bool) -> Vec<(PathBuf, String)> {
+        let mut news = Vec::new();
+        self.files.retain(|path, known| {
+            let revision = workspace.revision(path);
+            if known.revision.as_ref() == Some(&revision) {
+                return true;
+            }
+            let is_open = matches!(revision, Revision::Buffer(_));
+            let closed = known.was_open && !is_open;
+            (known.revision, known.was_open) = (Some(revision), is_open);
+            let name = workspace.display(path);
+            let Ok(Some(now)) = workspace.read(path) else {
+                news.push((path.clone(), format!("{name} has been deleted or cannot be read.")));
+                return false;
+            };
+            if endings::same_content(&known.text, &now) {
+                return true;
+            }
+            let cause = if closed { "was closed, and any unsaved edits to it were discarded" } else { "changed" };
+            let shown = diff::unified(&known.text, &now);
+            if shown.len() > MAX_DIFF_BYTES || !may_show(path) {
+                news.push((path.clone(), format!("{name} {cause}. Read it again before you rely on it.")));
+                return false;
+            }
+            news.push((path.clone(), format!("{name} {cause}:\n{}", display::fenced("diff", &shown))));
+            let added = diff::lines(&known.text, &now);
+            known.added_by_others.extend(added.iter().flat_map(|hunk| hunk.text.lines()).map(str::to_owned));
+            known.lines_read = if known.is_whole() { usize::MAX } else { 0 };
+            known.text = now;
+            true
+        });
+        news
+    }
+}
