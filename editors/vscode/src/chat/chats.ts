@@ -1,0 +1,163 @@
+import * as vscode from "vscode";
+import { messageOf, withoutLinks } from "../commands";
+import type { Approval, ChatEvent, Context, Status } from "../protocol";
+import type { Connection } from "../server/connection";
+
+const LAST_CHAT = "lastChat";
+const MAX_LIVE_OUTPUT = 20_000;
+
+/** The chat on show, kept so that the view can be drawn again at any time, and what all chats are doing. */
+export class Chats {
+  /** Another chat is on show. */
+  readonly switches = new vscode.EventEmitter<void>();
+  /** An event of the chat on show. */
+  readonly additions = new vscode.EventEmitter<ChatEvent>();
+  readonly stateChanges = new vscode.EventEmitter<void>();
+
+  readonly pendingApprovals = new Map<string, Approval & { chatId: string }>();
+  chatId: string | undefined;
+  events: ChatEvent[] = [];
+  status: Status | undefined;
+
+  private statusProblem: string | undefined;
+  private readonly workingChats = new Set<string>();
+  private sending: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly server: Connection,
+    private readonly storage: vscode.Memento,
+  ) {
+    server.chatEvents.event((event) => this.receive(event));
+    server.stateChanges.event(() => void this.followServer());
+  }
+
+  get isWorking(): boolean {
+    return this.chatId !== undefined && this.workingChats.has(this.chatId);
+  }
+
+  get isAnyWorking(): boolean {
+    return this.workingChats.size > 0;
+  }
+
+  get problem(): string | undefined {
+    return this.server.problem ?? this.statusProblem;
+  }
+
+  requireChat(): string {
+    if (!this.chatId) throw new Error("This chat has no messages yet.");
+    return this.chatId;
+  }
+
+  /** One at a time, so that a second message joins the chat that the first one starts. */
+  send(text: string, context?: Context): Promise<void> {
+    const sent = this.sending.then(async () => {
+      const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context });
+      if (!this.chatId) this.select(chatId);
+    });
+    this.sending = sent.catch(() => undefined);
+    return sent;
+  }
+
+  /** Stops the chat on show, or if that is idle, the ones that work out of sight. */
+  async stop(): Promise<void> {
+    const chatIds = this.isWorking ? [this.requireChat()] : [...this.workingChats];
+    await Promise.all(chatIds.map((chatId) => this.server.request("chat/cancel", { chatId })));
+  }
+
+  async revert(turnId?: string): Promise<void> {
+    const { message } = await this.server.request("turn/revert", { chatId: this.requireChat(), turnId });
+    if (message) void vscode.window.showInformationMessage(withoutLinks(message));
+  }
+
+  startNew(): Promise<void> {
+    return this.show(undefined, []);
+  }
+
+  async resume(chatId: string): Promise<void> {
+    const chat = await this.server.request("chat/resume", { chatId });
+    await this.show(chat.chatId, chat.events);
+  }
+
+  async refreshStatus(): Promise<void> {
+    try {
+      this.status = await this.server.request("chat/status", { chatId: this.chatId });
+      this.statusProblem = undefined;
+    } catch (error) {
+      this.statusProblem = this.server.isRunning ? messageOf(error) : undefined;
+    }
+    this.stateChanges.fire();
+  }
+
+  private select(chatId: string | undefined): void {
+    this.chatId = chatId;
+    void this.storage.update(LAST_CHAT, chatId);
+  }
+
+  private show(chatId: string | undefined, events: ChatEvent[]): Promise<void> {
+    this.select(chatId);
+    this.events = events;
+    this.switches.fire();
+    return this.refreshStatus();
+  }
+
+  private async followServer(): Promise<void> {
+    this.workingChats.clear();
+    this.pendingApprovals.clear();
+    this.switches.fire();
+    this.stateChanges.fire();
+    if (!this.server.isRunning) return;
+    const lastChat = this.storage.get<string>(LAST_CHAT);
+    if (!lastChat) return this.refreshStatus();
+    await this.resume(lastChat).catch(async (error: unknown) => {
+      this.server.log.warn(`Cannot resume the last chat: ${messageOf(error)}`);
+      if (this.server.isRunning) await this.startNew();
+    });
+  }
+
+  private receive(event: ChatEvent & { chatId: string }): void {
+    const onShow = event.chatId === this.chatId;
+    if (onShow) {
+      // The whole texts of an edit are for the diff editor alone.
+      const light = event.type === "approvalRequested" ? { ...event, oldText: undefined, newText: undefined } : event;
+      this.remember(light);
+      this.additions.fire(light);
+    }
+    switch (event.type) {
+      case "turnStarted":
+        this.workingChats.add(event.chatId);
+        break;
+      case "turnEnded":
+        this.workingChats.delete(event.chatId);
+        break;
+      case "approvalRequested":
+        this.pendingApprovals.set(event.approvalId, event);
+        break;
+      case "approvalResolved":
+        this.pendingApprovals.delete(event.approvalId);
+        break;
+      case "status":
+        if (!onShow) return;
+        this.status = event;
+        this.statusProblem = undefined;
+        break;
+      case "chatSwitched":
+        if (onShow) this.resume(event.to).catch((error: unknown) => this.server.log.error(messageOf(error)));
+        return;
+      default:
+        return;
+    }
+    this.stateChanges.fire();
+  }
+
+  /** Joins the pieces of a stream, so that a long chat stays a short list. */
+  private remember(event: ChatEvent): void {
+    const last = this.events.at(-1);
+    if ((event.type === "text" || event.type === "reasoning") && last?.type === event.type) {
+      last.text += event.text;
+    } else if (event.type === "toolOutput" && last?.type === event.type && last.callId === event.callId) {
+      last.text = (last.text + event.text).slice(-MAX_LIVE_OUTPUT);
+    } else {
+      this.events.push({ ...event });
+    }
+  }
+}

@@ -1,0 +1,76 @@
+import * as vscode from "vscode";
+import type { ChatSummary } from "../protocol";
+import type { Connection } from "../server/connection";
+import type { Chats } from "./chats";
+
+const BUTTONS = [
+  { action: "rename", tooltip: "Rename", iconPath: new vscode.ThemeIcon("edit") },
+  { action: "export", tooltip: "Export as Markdown", iconPath: new vscode.ThemeIcon("export") },
+  { action: "delete", tooltip: "Delete", iconPath: new vscode.ThemeIcon("trash") },
+] as const;
+
+interface Choice {
+  chat: ChatSummary;
+  action: "resume" | (typeof BUTTONS)[number]["action"];
+}
+
+/** The project's stored chats. */
+export class History {
+  constructor(
+    private readonly server: Connection,
+    private readonly chats: Chats,
+  ) {}
+
+  /** Whether the user resumed a chat. */
+  async browse(): Promise<boolean> {
+    const choice = await this.pick((await this.server.request("chat/list", {})).chats);
+    if (choice?.action === "resume") await this.chats.resume(choice.chat.chatId);
+    else if (choice) await this[choice.action](choice.chat);
+    return choice?.action === "resume";
+  }
+
+  async current(): Promise<ChatSummary> {
+    const chatId = this.chats.requireChat();
+    const { chats } = await this.server.request("chat/list", {});
+    return chats.find((chat) => chat.chatId === chatId) ?? { chatId, title: "", updated: "" };
+  }
+
+  async rename({ chatId, title }: ChatSummary): Promise<void> {
+    const chosen = await vscode.window.showInputBox({ placeHolder: "The chat's new title", value: title });
+    if (chosen?.trim()) await this.server.request("chat/rename", { chatId, title: chosen.trim() });
+  }
+
+  async export({ chatId }: ChatSummary): Promise<void> {
+    const { markdown } = await this.server.request("chat/export", { chatId });
+    await vscode.window.showTextDocument(
+      await vscode.workspace.openTextDocument({ language: "markdown", content: markdown }),
+    );
+  }
+
+  async delete({ chatId, title }: ChatSummary): Promise<void> {
+    const options = { modal: true, detail: title };
+    if (!(await vscode.window.showWarningMessage("Delete this chat for good?", options, "Delete"))) return;
+    await this.server.request("chat/delete", { chatId });
+    if (chatId === this.chats.chatId) await this.chats.startNew();
+  }
+
+  private pick(chats: ChatSummary[]): Promise<Choice | undefined> {
+    const picker = vscode.window.createQuickPick<vscode.QuickPickItem & { chat: ChatSummary }>();
+    picker.placeholder = chats.length > 0 ? "Resume a chat" : "This project has no chats yet";
+    picker.items = chats.map((chat) => {
+      const updated = new Date(chat.updated).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+      const description = chat.chatId === this.chats.chatId ? `${updated} · current` : updated;
+      return { chat, label: chat.title || "Untitled", description, buttons: BUTTONS };
+    });
+    return new Promise<Choice | undefined>((resolve) => {
+      picker.onDidAccept(() =>
+        resolve(picker.selectedItems[0] && { chat: picker.selectedItems[0].chat, action: "resume" }),
+      );
+      picker.onDidTriggerItemButton(({ item, button }) => {
+        resolve({ chat: item.chat, action: (button as (typeof BUTTONS)[number]).action });
+      });
+      picker.onDidHide(() => resolve(undefined));
+      picker.show();
+    }).finally(() => picker.dispose());
+  }
+}

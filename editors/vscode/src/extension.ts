@@ -1,0 +1,67 @@
+import * as vscode from "vscode";
+import { Chats } from "./chat/chats";
+import { registerChatCommands } from "./chat/commands";
+import { showStatusBar } from "./chat/statusBar";
+import { ChatView } from "./chat/view";
+import { registerCommands, withoutLinks } from "./commands";
+import { Diagnostics } from "./editor/diagnostics";
+import { registerReviewCommands } from "./review/commands";
+import { Hunks } from "./review/hunks";
+import { showMarks } from "./review/marks";
+import { Proposals } from "./review/proposals";
+import { Connection } from "./server/connection";
+import { removeKey, setKey } from "./server/keys";
+import { needsRestart } from "./server/settings";
+
+let connection: Connection | undefined;
+
+export function activate(extension: vscode.ExtensionContext): void {
+  const diagnostics = new Diagnostics();
+  const server = (connection = new Connection(extension, diagnostics));
+  const chats = new Chats(server, extension.workspaceState);
+  const hunks = new Hunks(server);
+  const proposals = new Proposals(server, chats);
+  const view = new ChatView(extension.extensionUri, server, chats, hunks, proposals);
+
+  const openSettings = () => vscode.commands.executeCommand("workbench.action.openSettings", "@ext:bufmate.bufmate");
+
+  async function start(): Promise<void> {
+    await server.restart();
+    if (!server.problem) return;
+    const chosen = vscode.window.showErrorMessage(withoutLinks(server.problem), "Open Settings");
+    void chosen.then((choice) => choice && openSettings());
+  }
+
+  async function restartUnlessWorking(): Promise<void> {
+    const question = "bufmate must restart to use this change, which stops the running turn.";
+    if (!chats.isAnyWorking || (await vscode.window.showInformationMessage(question, "Restart"))) await start();
+  }
+
+  extension.subscriptions.push(
+    diagnostics,
+    proposals,
+    view,
+    showStatusBar(chats),
+    showMarks(hunks),
+    registerChatCommands(server, chats, view),
+    registerReviewCommands(server, hunks, proposals),
+    registerCommands({
+      "key.set": () => setKey(extension.secrets),
+      "key.remove": () => removeKey(extension.secrets),
+      "server.restart": start,
+      "server.log": () => server.log.show(),
+      "server.settings": openSettings,
+    }),
+    extension.secrets.onDidChange(restartUnlessWorking),
+    vscode.workspace.onDidChangeConfiguration(async (change) => {
+      if (!change.affectsConfiguration("bufmate")) return;
+      await server.sendSettings();
+      await (needsRestart(change) ? restartUnlessWorking() : chats.refreshStatus());
+    }),
+  );
+  void start();
+}
+
+export async function deactivate(): Promise<void> {
+  await connection?.stop();
+}

@@ -1,0 +1,91 @@
+import * as path from "node:path";
+import * as vscode from "vscode";
+import { registerCommands } from "../commands";
+import { currentEditor } from "../editor/context";
+import type { Hunk } from "../protocol";
+import type { Connection } from "../server/connection";
+import { Comparisons } from "./comparisons";
+import { byPlace, rangeOf, type Hunks } from "./hunks";
+import type { Proposals } from "./proposals";
+
+export function registerReviewCommands(server: Connection, hunks: Hunks, proposals: Proposals): vscode.Disposable {
+  const comparisons = new Comparisons("bufmate-change");
+
+  /** A code lens names its hunk; a key means the one at the cursor. */
+  function target(id: string | undefined): Hunk {
+    const editor = currentEditor();
+    const atCursor = (hunk: Hunk) =>
+      hunk.uri === editor?.document.uri.toString() && rangeOf(hunk, editor.document).contains(editor.selection.active);
+    const hunk = hunks.all.find(id === undefined ? atCursor : (one) => one.id === id);
+    if (!hunk) throw new Error(id === undefined ? "There is no change at the cursor." : "That change is gone.");
+    return hunk;
+  }
+
+  function decideFile(decision: "keep" | "reject", uri = currentEditor()?.document.uri): Promise<null> {
+    if (!uri) throw new Error("No file is open.");
+    return server.request("review/decide", { decision, uri: uri.toString() });
+  }
+
+  async function goTo(hunk: Hunk | undefined): Promise<void> {
+    if (!hunk) throw new Error("There are no changes to review.");
+    // A file that is only proposed has no buffer to go to.
+    const document = await vscode.workspace
+      .openTextDocument(vscode.Uri.parse(hunk.uri))
+      .then(undefined, () => undefined);
+    if (!document && hunk.approvalId) return proposals.reveal(hunk.approvalId);
+    if (!document) throw new Error("That file cannot be opened.");
+    const { start } = rangeOf(hunk, document);
+    const viewColumn = currentEditor()?.viewColumn;
+    await vscode.window.showTextDocument(document, { viewColumn, selection: new vscode.Range(start, start) });
+  }
+
+  function step(direction: 1 | -1): Promise<void> {
+    const editor = currentEditor();
+    const cursor = { uri: editor?.document.uri.toString() ?? "", startLine: editor?.selection.active.line ?? 0 };
+    // A hunk can start past the last line, where no cursor can stand.
+    const lastLine = (hunk: Hunk) => (hunk.uri === cursor.uri && editor ? editor.document.lineCount - 1 : Infinity);
+    const place = (hunk: Hunk) => ({ uri: hunk.uri, startLine: Math.min(hunk.startLine, lastLine(hunk)) });
+    const ordered = direction === 1 ? hunks.all : hunks.all.toReversed();
+    return goTo(ordered.find((hunk) => byPlace(place(hunk), cursor) * direction > 0) ?? ordered[0]);
+  }
+
+  async function list(): Promise<void> {
+    const items = hunks.all.map((hunk) => ({
+      hunk,
+      label: `${vscode.workspace.asRelativePath(vscode.Uri.parse(hunk.uri))}:${hunk.startLine + 1}`,
+      description: `+${countLines(hunk.newText)} −${countLines(hunk.oldText)}${hunk.state === "proposed" ? " · proposed" : ""}`,
+      detail: (hunk.newText.trim() || hunk.oldText.trim()).split("\n", 1)[0],
+    }));
+    const picked = await vscode.window.showQuickPick(items, { placeHolder: "Go to a change", matchOnDetail: true });
+    if (picked) await goTo(picked.hunk);
+  }
+
+  async function compare(hunk: Hunk): Promise<void> {
+    const uri = vscode.Uri.parse(hunk.uri);
+    const { before, after } = comparisons.add(uri, hunk.oldText, hunk.newText);
+    const title = `${path.basename(uri.fsPath)}:${hunk.startLine + 1} (old ↔ new)`;
+    const options = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
+    await vscode.commands.executeCommand("vscode.diff", before, after, title, options);
+  }
+
+  return vscode.Disposable.from(
+    comparisons,
+    vscode.workspace.onDidCloseTextDocument(({ uri }) => comparisons.remove({ before: uri, after: uri })),
+    registerCommands({
+      "review.list": list,
+      "review.next": () => step(1),
+      "review.previous": () => step(-1),
+      "review.compare": (id?: string) => compare(target(id)),
+      "review.keep": (id?: string) => server.request("review/decide", { decision: "keep", hunkId: target(id).id }),
+      "review.reject": (id?: string) => server.request("review/decide", { decision: "reject", hunkId: target(id).id }),
+      "review.keepFile": (uri?: vscode.Uri) => decideFile("keep", uri),
+      "review.rejectFile": (uri?: vscode.Uri) => decideFile("reject", uri),
+      "review.keepAll": () => server.request("review/decide", { decision: "keep" }),
+      "review.rejectAll": () => server.request("review/decide", { decision: "reject" }),
+    }),
+  );
+}
+
+function countLines(text: string): number {
+  return text === "" ? 0 : text.replace(/\n$/, "").split("\n").length;
+}

@@ -1,0 +1,127 @@
+import * as vscode from "vscode";
+import {
+  DidChangeConfigurationNotification,
+  LanguageClient,
+  RevealOutputChannelOn,
+  State,
+  type LanguageClientOptions,
+  type StaticFeature,
+} from "vscode-languageclient/node";
+import { messageOf } from "../commands";
+import { applyTruthfully } from "../editor/applyEdit";
+import type { Diagnostics } from "../editor/diagnostics";
+import { openDocument, reloadDocument, saveDocument } from "../editor/documents";
+import type { ChatEvent, Hunk, Requests } from "../protocol";
+import { keyEnvironment } from "./keys";
+import { locateServer } from "./locate";
+import { confirmsInDiffEditor, serverPath, serverSettings } from "./settings";
+
+/** The server process, across its restarts. */
+export class Connection {
+  readonly log = vscode.window.createOutputChannel("bufmate", { log: true });
+  readonly chatEvents = new vscode.EventEmitter<ChatEvent & { chatId: string }>();
+  readonly hunkChanges = new vscode.EventEmitter<Hunk[]>();
+  /** Fires when the server starts, stops or fails to start. */
+  readonly stateChanges = new vscode.EventEmitter<void>();
+  /** Why there is no server. */
+  problem: string | undefined;
+
+  private client: LanguageClient | undefined;
+  private starting = Promise.resolve();
+
+  constructor(
+    private readonly extension: vscode.ExtensionContext,
+    private readonly diagnostics: Diagnostics,
+  ) {}
+
+  get isRunning(): boolean {
+    return this.client?.state === State.Running;
+  }
+
+  restart(): Promise<void> {
+    this.starting = this.starting.then(async () => {
+      await this.stop();
+      try {
+        await this.start();
+      } catch (error) {
+        this.problem = messageOf(error);
+        this.log.error(this.problem);
+        this.stateChanges.fire();
+      }
+    });
+    return this.starting;
+  }
+
+  async stop(): Promise<void> {
+    const client = this.client;
+    this.client = undefined;
+    await client?.dispose().catch((error: unknown) => this.log.warn(messageOf(error)));
+  }
+
+  async request<M extends keyof Requests>(method: M, params: Requests[M][0]): Promise<Requests[M][1]> {
+    await this.starting;
+    if (!this.client || !this.isRunning) throw new Error(this.problem ?? "The server is not running.");
+    return this.client.sendRequest(`bufmate/${method}`, params);
+  }
+
+  async sendSettings(): Promise<void> {
+    await this.starting;
+    if (!this.isRunning) return;
+    const settings = { bufmate: serverSettings() };
+    await this.client?.sendNotification(DidChangeConfigurationNotification.type, { settings });
+  }
+
+  private async start(): Promise<void> {
+    const command = await locateServer(serverPath(), this.extension.extensionPath);
+    const env = { ...process.env, ...(await keyEnvironment(this.extension.secrets)) };
+    const client = new LanguageClient("bufmate", { command, args: ["lsp"], options: { env } }, this.clientOptions());
+    client.registerFeature(declaredCapabilities());
+
+    type Target = { uri: string };
+    client.onRequest("bufmate/editor/open", ({ uri }: Target) => openDocument(vscode.Uri.parse(uri)));
+    client.onRequest("bufmate/editor/save", ({ uri }: Target) => saveDocument(vscode.Uri.parse(uri)));
+    client.onRequest("bufmate/editor/reload", ({ uri }: Target) => reloadDocument(vscode.Uri.parse(uri)));
+    client.onRequest("bufmate/editor/diagnostics", ({ uri, waitMs }: Partial<Target> & { waitMs: number }) =>
+      this.diagnostics.forward(uri ? vscode.Uri.parse(uri) : undefined, waitMs),
+    );
+    client.onNotification("bufmate/chat/event", (event: ChatEvent & { chatId: string }) => this.chatEvents.fire(event));
+    client.onNotification("bufmate/review/changed", ({ hunks }: { hunks: Hunk[] }) => this.hunkChanges.fire(hunks));
+    client.onDidChangeState(({ newState }) => {
+      const crashed = newState === State.Stopped && this.client === client;
+      this.problem = crashed ? "The server stopped. Its log may say why." : undefined;
+      if (newState !== State.Starting) this.stateChanges.fire();
+    });
+
+    this.client = client;
+    await client.start();
+  }
+
+  private clientOptions(): LanguageClientOptions {
+    return {
+      documentSelector: [{ scheme: "file" }],
+      initializationOptions: serverSettings,
+      outputChannel: this.log,
+      revealOutputChannelOn: RevealOutputChannelOn.Never,
+      middleware: {
+        workspace: { handleApplyEdit: applyTruthfully },
+        handleDiagnostics: (uri, diagnostics, next) => {
+          this.diagnostics.noteOwnReport(uri);
+          next(uri, diagnostics);
+        },
+      },
+    };
+  }
+}
+
+function declaredCapabilities(): StaticFeature {
+  return {
+    fillClientCapabilities(capabilities) {
+      const review = confirmsInDiffEditor() ? { review: true } : {};
+      const bufmate = { chat: true, open: true, save: true, reload: true, diagnostics: true, ...review };
+      capabilities.experimental = { bufmate };
+    },
+    initialize: () => undefined,
+    getState: () => ({ kind: "static" }),
+    clear: () => undefined,
+  };
+}
