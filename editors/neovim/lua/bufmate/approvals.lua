@@ -1,0 +1,156 @@
+-- What waits for the user. Only the first entry is on show, and it can be answered only once it has been in view.
+
+local notify = require('bufmate.notify')
+local server = require('bufmate.server')
+local state = require('bufmate.state')
+
+local M = {}
+
+--- An entry must be in view on two looks this far apart, so that a repeated key cannot answer the next one.
+local LOOK_MS = 200
+local looking = false
+
+---@param approval bufmate.Approval
+---@return boolean
+local function is_in_view(approval)
+  -- A command that is half typed was meant for what was there before.
+  if vim.fn.mode():match('^[cr]') or vim.fn.getcmdwintype() ~= '' then
+    return false
+  end
+  local id = approval.approvalId
+  return require('bufmate.transcript').shows(id) or require('bufmate.diff').shows(id)
+end
+
+---@param glimpsed string? the entry that was in view at the last look
+local function look(glimpsed)
+  local first = state.approvals[1]
+  local in_view = first and is_in_view(first) and first.approvalId or nil
+  if in_view and in_view == glimpsed then
+    state.seen = in_view
+    state.changed()
+  end
+  looking = first ~= nil and state.seen ~= first.approvalId
+  if looking then
+    vim.defer_fn(function()
+      look(in_view)
+    end, LOOK_MS)
+  end
+end
+
+local function queue_changed()
+  state.changed()
+  if not looking then
+    look(nil)
+  end
+end
+
+---@param approval bufmate.Approval
+function M.requested(approval)
+  table.insert(state.approvals, approval)
+  queue_changed()
+  if not require('bufmate.transcript').window() then
+    notify.warn((':Bufmate shows what is waiting for you: %s'):format(approval.title))
+  end
+end
+
+---@param id string
+---@param resolution string
+function M.resolved(id, resolution)
+  state.approvals = vim.tbl_filter(function(approval)
+    return approval.approvalId ~= id
+  end, state.approvals)
+  state.seen = state.seen ~= id and state.seen or nil
+  require('bufmate.diff').on_resolved(id, resolution)
+  queue_changed()
+end
+
+function M.withdraw_all()
+  for _, approval in ipairs(state.approvals) do
+    M.resolved(approval.approvalId, 'withdrawn')
+  end
+end
+
+--- The entry that an answer would go to. If the user has not seen it, shows it instead.
+---@return bufmate.Approval?
+local function answerable()
+  local first = state.approvals[1]
+  if not first then
+    return notify.info('nothing is waiting for an answer')
+  elseif first.approvalId ~= state.seen then
+    require('bufmate.panel').show()
+    return notify.warn('not answered: look at this request first, then answer again')
+  end
+  return first
+end
+
+---@param approval bufmate.Approval
+---@param decision bufmate.Decision
+---@param reason string?
+function M.send(approval, decision, reason)
+  reason = reason ~= '' and reason or nil
+  server.request('approval/answer', { approvalId = approval.approvalId, decision = decision, reason = reason })
+  require('bufmate.transcript').follow()
+end
+
+--- The ways to say yes to the entry on show.
+---@return string[]
+function M.decisions()
+  local first, decisions = state.approvals[1], {}
+  for _, choice in ipairs(first and first.choices or {}) do
+    if choice.decision ~= 'deny' then
+      table.insert(decisions, choice.decision)
+    end
+  end
+  return decisions
+end
+
+---@param decision string
+function M.approve(decision)
+  local approval = answerable()
+  if not approval then
+    return
+  elseif approval.kind == 'question' then
+    notify.warn('this is a question: use :Bufmate answer {text}')
+  elseif approval.kind == 'wait' then
+    notify.warn('this cannot be approved: ' .. approval.detail)
+  elseif not vim.list_contains(M.decisions(), decision) then
+    notify.warn(('"%s" is not offered here; choose from: %s'):format(decision, table.concat(M.decisions(), ', ')))
+  else
+    M.send(approval, decision)
+  end
+end
+
+---@param reason string
+function M.reject(reason)
+  local approval = answerable()
+  if approval then
+    M.send(approval, 'deny', reason)
+  end
+end
+
+--- Lets the user write the answer or the reason. It goes to `approval` even if another is on show by then.
+---@param approval bufmate.Approval
+---@param decision bufmate.Decision
+function M.send_with_input(approval, decision)
+  vim.ui.input({ prompt = decision == 'deny' and 'Reason (optional): ' or 'Answer: ' }, function(text)
+    if text and (text ~= '' or decision == 'deny') then
+      M.send(approval, decision, text)
+    end
+  end)
+end
+
+---@param text string
+function M.answer(text)
+  local approval = answerable()
+  if not approval then
+    return
+  elseif approval.kind ~= 'question' then
+    notify.warn('this is not a question: use :Bufmate approve or :Bufmate reject')
+  elseif text == '' then
+    M.send_with_input(approval, 'once')
+  else
+    M.send(approval, 'once', text)
+  end
+end
+
+return M

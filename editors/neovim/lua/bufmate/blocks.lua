@@ -1,0 +1,102 @@
+-- How messages and tool calls look.
+
+local Canvas = require('bufmate.canvas')
+local markdown = require('bufmate.markdown')
+local state = require('bufmate.state')
+
+local M = {}
+
+local FOLDED_LINES = { output = 6, diff = 16, reasoning = 3 }
+local DIFF_GROUPS = { ['+'] = 'BufmateAdded', ['-'] = 'BufmateRemoved', ['@'] = 'BufmateMuted' }
+
+---@param line string
+---@return string?
+function M.diff_group(line)
+  return DIFF_GROUPS[line:sub(1, 1)]
+end
+
+--- Roughly what a terminal would leave of a command's colours and progress bars.
+---@param text string
+---@return string[]
+local function output_lines(text)
+  return vim.tbl_map(function(line)
+    return (line:gsub('\27%[[%d;?]*%a', ''):gsub('\r+$', ''):gsub('.*\r', ''))
+  end, Canvas.split(text))
+end
+
+---@param block bufmate.Block
+---@return fun()
+local function toggler(block)
+  return function()
+    block.expanded, block.drawn = not block.expanded, nil
+    state.changed()
+  end
+end
+
+--- A diff keeps its start when folded, and anything else its end.
+---@param canvas bufmate.Canvas
+---@param block bufmate.Block
+---@param lines string[]
+---@param kind 'output'|'diff'|'reasoning'
+local function foldable(canvas, block, lines, kind)
+  local toggle, limit = toggler(block), FOLDED_LINES[kind]
+  local hidden = (block.expanded or #lines <= limit + 1) and 0 or #lines - limit
+  local function ellipsis()
+    if hidden > 0 then
+      canvas:line({ { ('  … %d more lines (Enter shows them)'):format(hidden), 'BufmateMuted' } }, toggle)
+    end
+  end
+  if kind == 'diff' then
+    for index = 1, #lines - hidden do
+      canvas:line({ { '  ' .. lines[index], M.diff_group(lines[index]) } }, toggle)
+    end
+    ellipsis()
+  else
+    ellipsis()
+    for index = hidden + 1, #lines do
+      canvas:line({ { '  ' .. lines[index], 'BufmateMuted' } }, toggle)
+    end
+  end
+end
+
+---@param block bufmate.Block
+---@param canvas bufmate.Canvas
+local function tool(block, canvas)
+  local icon = block.ok == nil and { '● ', 'BufmateWarning' }
+    or block.ok and { '✓ ', 'BufmateOk' }
+    or { '✗ ', 'BufmateError' }
+  local summary = block.summary and block.summary ~= '' and ' · ' .. block.summary or ''
+  canvas:line({ icon, { block.title, 'BufmateTool' }, { summary, 'BufmateMuted' } }, toggler(block))
+  if block.diff then
+    foldable(canvas, block, Canvas.split(block.diff), 'diff')
+  end
+  local is_worth_showing = not block.diff and (not block.ok or block.tool == 'Bash')
+  if block.expanded or is_worth_showing and vim.trim(block.text) ~= block.summary then
+    foldable(canvas, block, output_lines(block.text), 'output')
+  end
+end
+
+---@param block bufmate.Block
+---@return bufmate.Canvas
+function M.draw(block)
+  if block.kind == 'text' then
+    return markdown.draw(block.text)
+  elseif block.kind == 'notice' or block.kind == 'warning' then
+    return markdown.draw(block.text, block.kind == 'warning' and 'BufmateWarning' or 'BufmateMuted')
+  end
+  local canvas = Canvas.new()
+  if block.kind == 'tool' then
+    tool(block, canvas)
+  elseif block.kind == 'reasoning' then
+    canvas:line({ { '◦ Reasoning', 'BufmateMuted' } }, toggler(block))
+    foldable(canvas, block, Canvas.split(vim.trim(block.text)), 'reasoning')
+  else
+    for _, line in ipairs(Canvas.split(block.text)) do
+      canvas:line({ { '  ' .. line, 'BufmateUser' } })
+    end
+    canvas:bar(0, 'BufmateChoice')
+  end
+  return canvas
+end
+
+return M

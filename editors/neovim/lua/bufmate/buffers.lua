@@ -1,0 +1,141 @@
+-- Opens, saves and reloads files for the server, without prompts or messages.
+
+local M = {}
+
+--- Runs `action` with more items in a global option.
+---@param option string
+---@param addition string
+---@param action fun()
+local function with_more(option, addition, action)
+  local before = vim.go[option]
+  vim.opt_global[option]:append(addition)
+  local ok, failure = pcall(action)
+  vim.go[option] = before
+  if not ok then
+    error(failure, 0)
+  end
+end
+
+---@param buffer integer
+---@param command string
+local function run_in(buffer, command)
+  -- `A` keeps another Neovim's swap file from raising a prompt.
+  with_more('shortmess', 'A', function()
+    vim.api.nvim_buf_call(buffer, function()
+      vim.cmd('silent keepalt keepjumps ' .. command)
+    end)
+  end)
+end
+
+---@param action fun(buffer: integer, context: lsp.HandlerContext)
+---@return fun(params: { uri: string }, context: lsp.HandlerContext): any, lsp.ResponseError?
+local function request(action)
+  return function(params, context)
+    local ok, failure = pcall(action, vim.uri_to_bufnr(params.uri), context)
+    if ok then
+      return vim.NIL
+    end
+    return nil, vim.lsp.rpc_response_error(vim.lsp.protocol.ErrorCodes.RequestFailed, M.reason(failure))
+  end
+end
+
+--- An error without the Lua position and traceback around it.
+---@param failure any
+---@return string
+function M.reason(failure)
+  local text = tostring(failure)
+  return text:match('E%d+: [^\n]*') or text:match('[^\n]*')
+end
+
+--- The version that language servers were last told.
+---@param buffer integer
+---@return integer
+function M.version(buffer)
+  return vim.lsp.util.buf_versions[buffer]
+end
+
+--- Neovim reopens a reloaded file under a version that it has used before, which would let a stale edit through.
+---@param client vim.lsp.Client
+function M.version_reloads(client)
+  local group = vim.api.nvim_create_augroup('bufmate.versions', {})
+  local reported = {} ---@type table<integer, true>
+  vim.api.nvim_create_autocmd('LspAttach', {
+    group = group,
+    callback = function(event)
+      reported[event.buf] = reported[event.buf] or event.data.client_id == client.id or nil
+    end,
+  })
+  vim.api.nvim_create_autocmd('BufReadPre', {
+    group = group,
+    callback = function(event)
+      if reported[event.buf] then
+        vim.lsp.util.buf_versions[event.buf] = vim.api.nvim_buf_get_changedtick(event.buf) + 1
+      end
+    end,
+  })
+end
+
+---@param buffer integer
+---@param client_id integer
+function M.load(buffer, client_id)
+  if not vim.api.nvim_buf_is_loaded(buffer) then
+    with_more('shortmess', 'A', function()
+      vim.cmd(('silent call bufload(%d)'):format(buffer))
+    end)
+  end
+  if not vim.lsp.buf_attach_client(buffer, client_id) then
+    error('Neovim could not load the file', 0)
+  end
+end
+
+M.open = request(function(buffer, context)
+  M.load(buffer, context.client_id)
+end)
+
+M.save = request(function(buffer)
+  if not vim.api.nvim_buf_is_loaded(buffer) then
+    error('the file is not open', 0)
+  end
+  local path = vim.api.nvim_buf_get_name(buffer)
+  if vim.bo[buffer].readonly or vim.uv.fs_stat(path) and vim.fn.filewritable(path) == 0 then
+    error('the file is read-only', 0)
+  end
+  -- Formatters run on BufWritePre. The server has compared the disk's text, so `!` only skips a prompt about its time.
+  with_more('eventignore', 'BufWritePre', function()
+    run_in(buffer, 'lockmarks write! ++p')
+  end)
+end)
+
+M.reload = request(function(buffer, context)
+  if not vim.api.nvim_buf_is_loaded(buffer) then
+    return
+  elseif vim.bo[buffer].modified then
+    error('the buffer has unsaved changes', 0)
+  elseif not vim.uv.fs_stat(vim.api.nvim_buf_get_name(buffer)) then
+    error('the file no longer exists', 0)
+  end
+
+  local views = {}
+  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+    views[window] = vim.api.nvim_win_call(window, vim.fn.winsaveview)
+  end
+  local tick = vim.api.nvim_buf_get_changedtick(buffer)
+  -- :checktime keeps other servers attached, unlike :edit, but it prompts about a file that has just appeared.
+  if not vim.b[buffer].bufmate_unwritten then
+    local autoread = vim.api.nvim_get_option_value('autoread', { buf = buffer })
+    vim.bo[buffer].autoread = true
+    pcall(run_in, buffer, 'checktime ' .. buffer)
+    run_in(buffer, autoread == nil and 'set autoread<' or autoread and 'setlocal autoread' or 'setlocal noautoread')
+  end
+  if vim.api.nvim_buf_get_changedtick(buffer) == tick then
+    run_in(buffer, 'edit')
+  end
+  for window, view in pairs(views) do
+    vim.api.nvim_win_call(window, function()
+      vim.fn.winrestview(view)
+    end)
+  end
+  M.load(buffer, context.client_id)
+end)
+
+return M

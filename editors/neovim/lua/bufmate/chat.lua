@@ -1,0 +1,268 @@
+-- The current chat: sends its messages and turns its events into blocks.
+
+local approvals = require('bufmate.approvals')
+local notify = require('bufmate.notify')
+local server = require('bufmate.server')
+local state = require('bufmate.state')
+
+local M = {}
+
+--- Enough for the end of a command's live output; the finished call brings its own.
+local LIVE_OUTPUT_BYTES = 16384
+local STREAMED = { text = true, reasoning = true, retry = true, discard = true }
+
+---@type table<string, bufmate.Block>
+local running_calls = {}
+--- Where a `discard` cuts: a count of blocks, and the length of the last one's text.
+local kept = { blocks = 0, bytes = 0 }
+--- Messages that wait for the first one to give the chat its id.
+---@type fun()[]?
+local queued
+
+---@param block bufmate.Block
+local function add(block)
+  table.insert(state.blocks, block)
+  return block
+end
+
+---@param event bufmate.Event
+local function stream(event)
+  local last = state.blocks[#state.blocks]
+  if last and last.kind == event.type then
+    last.text, last.drawn = last.text .. event.text, nil
+  elseif event.text ~= '' then
+    add({ kind = event.type, text = event.text })
+  end
+end
+
+local function count_down()
+  state.changed()
+  if state.retry and state.retry.due > vim.uv.now() then
+    vim.defer_fn(count_down, 250)
+  end
+end
+
+local function end_turn()
+  for _, call in pairs(running_calls) do
+    call.ok, call.summary, call.drawn = false, 'interrupted', nil
+  end
+  running_calls, state.running, state.retry = {}, false, nil
+end
+
+---@type table<string, fun(event: bufmate.Event)>
+local drawers = { text = stream, reasoning = stream }
+
+function drawers.turnStarted()
+  state.running = true
+end
+
+function drawers.userMessage(event)
+  add({ kind = 'user', text = event.text })
+end
+
+function drawers.retry(event)
+  state.retry = { due = vim.uv.now() + event.delayMs, attempt = event.attempt, reason = event.reason }
+  count_down()
+end
+
+function drawers.discard()
+  for index = #state.blocks, kept.blocks + 1, -1 do
+    state.blocks[index] = nil
+  end
+  local last = state.blocks[kept.blocks]
+  if last then
+    last.text, last.drawn = last.text:sub(1, kept.bytes), nil
+  end
+end
+
+function drawers.toolStarted(event)
+  running_calls[event.callId] = add({ kind = 'tool', tool = event.tool, title = event.title, text = '' })
+end
+
+function drawers.toolOutput(event)
+  local call = running_calls[event.callId]
+  if call then
+    call.text, call.drawn = (call.text .. event.text):sub(-LIVE_OUTPUT_BYTES), nil
+  end
+end
+
+function drawers.toolFinished(event)
+  local call = running_calls[event.callId] or add({ kind = 'tool', tool = event.tool, title = event.tool, text = '' })
+  running_calls[event.callId] = nil
+  call.ok, call.summary, call.text = event.ok, event.summary, event.output
+  call.diff, call.path, call.drawn = event.diff, event.path, nil
+end
+
+function drawers.status(event)
+  state.summary = event.summary
+end
+
+function drawers.notice(event)
+  add({ kind = event.level == 'warning' and 'warning' or 'notice', text = event.text })
+end
+
+function drawers.turnEnded(event)
+  end_turn()
+  if event.outcome == 'cancelled' then
+    add({ kind = 'notice', text = event.message or 'Stopped.' })
+  elseif event.outcome ~= 'finished' then
+    add({ kind = 'warning', text = event.message or ('The turn ended: %s.'):format(event.outcome) })
+  end
+end
+
+---@param event bufmate.Event
+local function draw(event)
+  if event.type ~= 'status' then
+    state.retry = nil
+  end
+  if drawers[event.type] then
+    drawers[event.type](event)
+  end
+  if not STREAMED[event.type] then
+    local last = state.blocks[#state.blocks]
+    kept = { blocks = #state.blocks, bytes = last and #last.text or 0 }
+  end
+  state.changed()
+end
+
+---@param text string
+---@param level? 'info'|'warning'
+function M.note(text, level)
+  draw({ type = 'notice', level = level, text = text })
+end
+
+function M.refresh_status()
+  local chat_id = state.chat_id
+  server.request('chat/status', { chatId = chat_id }, function(status)
+    if state.chat_id == chat_id then
+      state.summary = status.summary
+      state.changed()
+    end
+  end, function(message)
+    M.note(message, 'warning')
+  end)
+end
+
+---@param chat_id string?
+local function switch_to(chat_id)
+  end_turn()
+  state.chat_id, state.blocks, kept = chat_id, {}, { blocks = 0, bytes = 0 }
+  state.changed()
+end
+
+--- Shows no chat. The next message starts one.
+function M.leave()
+  switch_to(nil)
+  M.refresh_status()
+end
+
+---@param chat_id string
+function M.resume(chat_id)
+  server.request('chat/resume', { chatId = chat_id }, function(chat)
+    switch_to(chat.chatId)
+    for _, event in ipairs(chat.events) do
+      draw(event)
+    end
+    M.refresh_status()
+  end)
+end
+
+---@param event bufmate.Event
+function M.on_event(event)
+  local is_hidden = not require('bufmate.transcript').window()
+  if event.type == 'approvalRequested' then
+    approvals.requested(event --[[@as bufmate.Approval]])
+  elseif event.type == 'approvalResolved' then
+    approvals.resolved(event.approvalId, event.resolution)
+  end
+  -- A turn that a code action or an LSP command started has a chat that we did not ask for.
+  if not state.chat_id and not queued and event.type == 'turnStarted' then
+    state.chat_id = event.chatId
+  end
+  if event.chatId ~= state.chat_id then
+    return
+  elseif event.type == 'chatSwitched' then
+    return M.resume(event.to)
+  end
+
+  local was_last = state.blocks[#state.blocks]
+  draw(event)
+  if is_hidden and event.type == 'notice' then
+    (event.level == 'warning' and notify.warn or notify.info)(event.text)
+  elseif is_hidden and event.type == 'turnEnded' and event.outcome ~= 'finished' then
+    notify.warn(event.message or event.outcome)
+  elseif is_hidden and event.type == 'turnEnded' and was_last and was_last.kind == 'text' then
+    notify.info('finished; :Bufmate shows the answer')
+  end
+end
+
+---@param text string
+---@param context? bufmate.Context
+---@param on_failure? fun()
+function M.send(text, context, on_failure)
+  if queued then
+    return table.insert(queued, function()
+      M.send(text, context, on_failure)
+    end)
+  end
+  local starts_chat = not state.chat_id
+  queued = starts_chat and {} or nil
+  local function send_queued()
+    local waiting = starts_chat and queued or {}
+    queued = nil
+    for _, send in ipairs(waiting) do
+      send()
+    end
+  end
+  local function fail(message)
+    M.note(message, 'warning')
+    if on_failure then
+      on_failure()
+    end
+    send_queued()
+  end
+
+  local params = { chatId = state.chat_id, text = text, context = context and next(context) and context or nil }
+  local sent = server.request('chat/send', params, function(started)
+    state.chat_id = state.chat_id or started.chatId
+    send_queued()
+  end, fail)
+  if not sent then
+    fail('The server is not running. See `:checkhealth bufmate`.')
+  end
+end
+
+--- The current chat's id. Without one, tells the user.
+---@return string?
+function M.required_id()
+  return state.chat_id or notify.warn('no chat is open; :Bufmate chats lists them')
+end
+
+function M.stop()
+  local waiting = state.approvals[1]
+  local chat_id = not state.running and waiting and waiting.chatId or state.chat_id
+  if not chat_id then
+    return notify.info('nothing is running')
+  end
+  server.request('chat/cancel', { chatId = chat_id })
+end
+
+function M.revert()
+  local chat_id = M.required_id()
+  if chat_id then
+    server.request('turn/revert', { chatId = chat_id }, function(result)
+      notify.info(result.message or result.outcome)
+    end)
+  end
+end
+
+---@param cause string
+function M.on_server_exit(cause)
+  queued = nil
+  if state.running then
+    end_turn()
+    M.note(('The server ended during the turn (%s). Your next message restarts it.'):format(cause), 'warning')
+  end
+end
+
+return M

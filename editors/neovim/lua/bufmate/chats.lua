@@ -1,0 +1,121 @@
+-- The project's stored chats.
+
+local Canvas = require('bufmate.canvas')
+local chat = require('bufmate.chat')
+local context = require('bufmate.context')
+local notify = require('bufmate.notify')
+local panel = require('bufmate.panel')
+local server = require('bufmate.server')
+local state = require('bufmate.state')
+
+local M = {}
+
+---@return bufmate.ChatSummary[]?
+local function stored()
+  local result = server.fetch('chat/list', {})
+  return result and result.chats
+end
+
+---@return string[]
+function M.ids()
+  return vim.tbl_map(function(summary)
+    return summary.chatId
+  end, stored() or {})
+end
+
+--- Acts on the chat with this id, or on one that the user picks.
+---@param id string
+---@param title string
+---@param action fun(summary: bufmate.ChatSummary)
+local function choose(id, title, action)
+  local chats = stored()
+  if not chats then
+    return
+  elseif id ~= '' then
+    for _, summary in ipairs(chats) do
+      if summary.chatId == id then
+        return action(summary)
+      end
+    end
+    return notify.warn('this project has no chat ' .. id)
+  elseif #chats == 0 then
+    return notify.info('this project has no chats yet')
+  end
+  vim.ui.select(chats, {
+    prompt = title,
+    format_item = function(summary)
+      local current = summary.chatId == state.chat_id and ' (current)' or ''
+      return ('%s  %s%s'):format(summary.updated:sub(1, 16):gsub('T', ' '), summary.title, current)
+    end,
+  }, function(summary)
+    if summary then
+      action(summary)
+    end
+  end)
+end
+
+---@param id string
+function M.resume(id)
+  choose(id, 'Resume a chat:', function(summary)
+    panel.show()
+    chat.resume(summary.chatId)
+  end)
+end
+
+---@param title string
+function M.rename(title)
+  local id = chat.required_id()
+  ---@param text string?
+  local function rename(text)
+    if text and text ~= '' then
+      server.request('chat/rename', { chatId = id, title = text }, function()
+        notify.info('renamed to ' .. text)
+      end)
+    end
+  end
+  if id and title == '' then
+    vim.ui.input({ prompt = 'Title: ' }, rename)
+  elseif id then
+    rename(title)
+  end
+end
+
+--- Writes to a new file, or without one opens a new buffer.
+---@param file string
+function M.export(file)
+  local id = chat.required_id()
+  local exported = id and server.fetch('chat/export', { chatId = id })
+  if not exported then
+    return
+  end
+  local lines, path = Canvas.split(exported.markdown), vim.fs.normalize(file)
+  if file == '' then
+    context.enter_editing_window()
+    vim.cmd.new()
+    vim.api.nvim_buf_set_lines(0, 0, -1, true, lines)
+    vim.bo.filetype = 'markdown'
+  elseif vim.uv.fs_stat(path) then
+    notify.warn(file .. ' exists already')
+  elseif pcall(vim.fn.writefile, lines, path) then
+    notify.info('exported to ' .. file)
+  else
+    notify.warn('cannot write ' .. file)
+  end
+end
+
+---@param id string
+function M.delete(id)
+  choose(id, 'Delete a chat:', function(summary)
+    if vim.fn.confirm(('Delete "%s" for good?'):format(summary.title), '&Yes\n&No', 2) ~= 1 then
+      return
+    end
+    server.request('chat/delete', { chatId = summary.chatId }, function()
+      if state.chat_id == summary.chatId then
+        chat.leave()
+      end
+      notify.info('deleted ' .. summary.title)
+    end)
+  end)
+end
+
+return M

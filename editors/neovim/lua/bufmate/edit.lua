@@ -1,0 +1,192 @@
+-- workspace/applyEdit. Neovim's own handler reports skipped edits as applied, ignores version 0, adds a blank
+-- line at the end of a file, merges undo steps and empties existing files.
+
+local buffers = require('bufmate.buffers')
+
+local M = {}
+
+--- Zero-based rows and byte columns. A row equal to the line count is the place after the final newline.
+---@class bufmate.Replacement
+---@field from [integer, integer]
+---@field to [integer, integer]
+---@field text string
+---@field order integer
+
+---@param a [integer, integer]
+---@param b [integer, integer]
+---@return integer
+local function compare(a, b)
+  return a[1] ~= b[1] and a[1] - b[1] or a[2] - b[2]
+end
+
+---@param buffer integer
+---@param row integer
+---@return string?
+local function line_at(buffer, row)
+  return vim.api.nvim_buf_get_lines(buffer, row, row + 1, false)[1]
+end
+
+--- Checks every edit before any is made. Edits that touch become one, so only the last can reach the end.
+---@param buffer integer
+---@param edits lsp.TextEdit[]
+---@param encoding 'utf-8'|'utf-16'|'utf-32'
+---@return bufmate.Replacement[]
+local function plan(buffer, edits, encoding)
+  ---@param position lsp.Position
+  local function locate(position)
+    local line = line_at(buffer, position.line)
+    if not line then
+      return { vim.api.nvim_buf_line_count(buffer), 0 }
+    end
+    return { position.line, vim.str_byteindex(line, encoding, position.character, false) }
+  end
+
+  local sorted = {} ---@type bufmate.Replacement[]
+  for order, edit in ipairs(edits) do
+    local text = edit.newText:gsub(vim.bo[buffer].fileformat == 'mac' and '\r\n?' or '\r\n', '\n')
+    sorted[order] = { from = locate(edit.range.start), to = locate(edit.range['end']), text = text, order = order }
+  end
+  table.sort(sorted, function(a, b)
+    local difference = compare(a.from, b.from)
+    return difference < 0 or difference == 0 and a.order < b.order
+  end)
+
+  local merged = {} ---@type bufmate.Replacement[]
+  for _, replacement in ipairs(sorted) do
+    local previous = merged[#merged]
+    local gap = previous and compare(replacement.from, previous.to) or 1
+    if gap < 0 or compare(replacement.from, replacement.to) > 0 then
+      error('the edits overlap, or a range runs backwards', 0)
+    elseif gap == 0 then
+      previous.to, previous.text = replacement.to, previous.text .. replacement.text
+    else
+      table.insert(merged, replacement)
+    end
+  end
+  return merged
+end
+
+---@param buffer integer
+---@param replacement bufmate.Replacement
+---@param is_last boolean
+local function replace(buffer, replacement, is_last)
+  local from, to, options = replacement.from, replacement.to, vim.bo[buffer]
+  local lines = vim.split(replacement.text, '\n', { plain = true })
+  local count = vim.api.nvim_buf_line_count(buffer)
+  local last_character = { count - 1, #line_at(buffer, count - 1) }
+
+  -- A buffer holds no final newline; writing adds it.
+  local past_end = to[1] == count
+  local gains_newline = is_last and not options.eol and options.fixeol and compare(to, last_character) == 0
+  if (past_end or gains_newline) and lines[#lines] == '' and (#lines > 1 or past_end and from[2] == 0) then
+    table.remove(lines)
+  end
+
+  if from[1] == count or #lines == 0 then
+    vim.api.nvim_buf_set_lines(buffer, from[1], count, true, lines)
+  else
+    to = past_end and last_character or to
+    vim.api.nvim_buf_set_text(buffer, from[1], from[2], to[1], to[2], lines)
+  end
+end
+
+--- Setting 'undolevels' ends the undo step, also in insert mode.
+---@param buffer integer
+local function end_undo_step(buffer)
+  vim.api.nvim_buf_call(buffer, function()
+    vim.cmd('let &l:undolevels = &l:undolevels')
+  end)
+end
+
+---@param uri string
+---@param version integer?
+---@param edits lsp.TextEdit[]
+---@param client vim.lsp.Client
+local function edit_text(uri, version, edits, client)
+  local buffer = vim.uri_to_bufnr(uri)
+  buffers.load(buffer, client.id)
+  if version and version ~= buffers.version(buffer) then
+    error('the buffer has changed since this edit was computed', 0)
+  elseif vim.bo[buffer].readonly or not vim.bo[buffer].modifiable then
+    error('the buffer is read-only', 0)
+  end
+
+  local replacements = plan(buffer, edits, client.offset_encoding)
+  local before = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
+  end_undo_step(buffer)
+  for index = #replacements, 1, -1 do
+    replace(buffer, replacements[index], index == #replacements)
+  end
+  end_undo_step(buffer)
+  if vim.deep_equal(before, vim.api.nvim_buf_get_lines(buffer, 0, -1, true)) then
+    error('the edit changes nothing', 0)
+  end
+  vim.bo[buffer].buflisted = true
+end
+
+--- Leaves an existing file alone, whatever the options say.
+---@param change lsp.CreateFile
+local function create(change)
+  local path = vim.uri_to_fname(change.uri)
+  -- Neovim prompts when a file appears beneath a loaded buffer. Saving creates that one.
+  if vim.uv.fs_stat(path) or vim.fn.bufloaded(path) == 1 then
+    if not (change.options and change.options.ignoreIfExists) then
+      error('the file exists already', 0)
+    end
+    return
+  end
+  vim.fn.mkdir(vim.fs.dirname(path), 'p')
+  local file, failure = vim.uv.fs_open(path, 'wx', tonumber('666', 8))
+  if not file then
+    error(failure, 0)
+  end
+  vim.uv.fs_close(file)
+end
+
+---@param change lsp.DeleteFile
+local function delete(change)
+  local path = vim.uri_to_fname(change.uri)
+  local removed, failure, code = vim.uv.fs_unlink(path)
+  if not removed and code ~= 'ENOENT' then
+    error(failure, 0)
+  end
+  local buffer = vim.uri_to_bufnr(change.uri)
+  -- Deleting a buffer closes its windows, which would move the user.
+  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+    vim.api.nvim_win_call(window, function()
+      vim.cmd('silent keepalt hide enew')
+    end)
+  end
+  vim.api.nvim_buf_delete(buffer, { force = true })
+end
+
+---@param params lsp.ApplyWorkspaceEditParams
+---@param context lsp.HandlerContext
+---@return lsp.ApplyWorkspaceEditResult
+function M.apply(params, context)
+  local ok, failure = pcall(function()
+    local client = assert(vim.lsp.get_client_by_id(context.client_id))
+    for _, annotation in pairs(params.edit.changeAnnotations or {}) do
+      if annotation.needsConfirmation then
+        error('edits are confirmed through the approval queue', 0)
+      end
+    end
+    for _, change in ipairs(params.edit.documentChanges or {}) do
+      if change.kind == 'create' then
+        create(change --[[@as lsp.CreateFile]])
+      elseif change.kind == 'delete' then
+        delete(change --[[@as lsp.DeleteFile]])
+      elseif change.kind then
+        error(('%s is not supported'):format(change.kind), 0)
+      else
+        edit_text(change.textDocument.uri, change.textDocument.version --[[@as integer?]], change.edits, client)
+      end
+    end
+    for uri, edits in pairs(not params.edit.documentChanges and params.edit.changes or {}) do
+      edit_text(uri, nil, edits, client)
+    end
+  end)
+  return { applied = ok, failureReason = not ok and buffers.reason(failure) or nil }
+end
+
+return M

@@ -1,0 +1,137 @@
+-- Finds or starts the one server, and sends it requests.
+
+local notify = require('bufmate.notify')
+
+local M = {}
+
+local NAME = 'bufmate'
+local PATIENCE_MS = 10000
+
+--- JSON's null arrives as vim.NIL, which is truthy.
+---@param value any
+---@return any
+function M.without_nulls(value)
+  if type(value) == 'table' then
+    for key, inner in pairs(value) do
+      value[key] = M.without_nulls(inner)
+    end
+  elseif value == vim.NIL then
+    return nil
+  end
+  return value
+end
+
+---@param buffer integer
+---@return boolean
+function M.is_file(buffer)
+  if not vim.api.nvim_buf_is_loaded(buffer) or vim.bo[buffer].buftype ~= '' then
+    return false
+  end
+  local name = vim.api.nvim_buf_get_name(buffer)
+  return name ~= '' and not name:match('^%a[%w+.-]*://') and vim.fn.isdirectory(name) == 0
+end
+
+--- The project around the working directory, or else around the file.
+---@param buffer integer
+---@return string
+function M.root(buffer)
+  local markers, directory = { { '.bufmate', '.git' } }, vim.fn.getcwd()
+  return vim.fs.root(directory, markers) or M.is_file(buffer) and vim.fs.root(buffer, markers) or directory
+end
+
+--- The server, also while it is starting.
+---@return vim.lsp.Client?
+function M.running()
+  for _, client in ipairs(vim.lsp.get_clients({ name = NAME, _uninitialized = true })) do
+    if not client:is_stopped() then
+      return client
+    end
+  end
+end
+
+---@return vim.lsp.Client? client
+---@return string? failure
+local function start()
+  local config = vim.deepcopy(vim.lsp.config[NAME])
+  if type(config.cmd) == 'table' and vim.fn.executable(config.cmd[1]) == 0 then
+    return nil, config.cmd[1] .. ' is not on PATH; see :checkhealth bufmate'
+  end
+  if type(config.root_dir) ~= 'string' then
+    config.root_dir = M.root(vim.api.nvim_get_current_buf())
+  end
+  local id = vim.lsp.start(config, { attach = false, reuse_client = config.reuse_client, silent = true })
+  return id and vim.lsp.get_client_by_id(id), 'the server did not start; see :checkhealth bufmate'
+end
+
+---@param buffer integer
+function M.attach_if_wanted(buffer)
+  if M.is_file(buffer) then
+    local client = M.running() or vim.lsp.is_enabled(NAME) and start()
+    if client then
+      vim.lsp.buf_attach_client(buffer, client.id)
+    end
+  end
+end
+
+--- Starts the server if need be, and waits until it takes requests.
+---@return vim.lsp.Client?
+local function ready()
+  local client, failure = M.running(), nil
+  if not client then
+    client, failure = start()
+  end
+  if not client then
+    return notify.warn(assert(failure))
+  end
+  vim.wait(PATIENCE_MS, function()
+    return client.initialized or client:is_stopped()
+  end, 5)
+  if not client.initialized then
+    return notify.warn('the server did not start; see :checkhealth bufmate')
+  end
+  return client
+end
+
+---@param params table
+---@return table
+local function as_object(params)
+  return next(params) and params or vim.empty_dict()
+end
+
+--- Failures are shown to the user, unless `on_failure` takes them.
+---@param method string without `bufmate/`
+---@param params table
+---@param on_result? fun(result: any)
+---@param on_failure? fun(message: string)
+---@return boolean sent
+function M.request(method, params, on_result, on_failure)
+  local client = ready()
+  ---@diagnostic disable-next-line: param-type-mismatch
+  return client ~= nil
+    and client:request('bufmate/' .. method, as_object(params), function(failure, result)
+      if failure then
+        (on_failure or notify.warn)(failure.message)
+      elseif on_result then
+        on_result(M.without_nulls(result))
+      end
+    end)
+end
+
+--- Waits for the result. A picker that opened later would take keys meant for something else.
+---@param method string without `bufmate/`
+---@param params table
+---@return any result nil after a failure, which is shown
+function M.fetch(method, params)
+  local client = ready()
+  if not client then
+    return nil
+  end
+  ---@diagnostic disable-next-line: param-type-mismatch
+  local reply, failure = client:request_sync('bufmate/' .. method, as_object(params), PATIENCE_MS)
+  if not reply or reply.err then
+    return notify.warn(reply and reply.err.message or ('the server did not answer: %s'):format(failure))
+  end
+  return M.without_nulls(reply.result)
+end
+
+return M

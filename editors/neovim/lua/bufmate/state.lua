@@ -1,0 +1,42 @@
+-- What the server has told us, for the views to draw.
+
+---@class bufmate.Block
+---@field kind 'user'|'text'|'reasoning'|'tool'|'notice'|'warning'
+---@field text string for a tool, its output
+---@field tool? string
+---@field title? string
+---@field summary? string
+---@field diff? string
+---@field path? string
+---@field ok? boolean nil while the tool runs
+---@field expanded? boolean
+---@field drawn? bufmate.Canvas cleared when the block changes
+
+---@class bufmate.State
+---@field chat_id? string
+---@field blocks bufmate.Block[]
+---@field running boolean
+---@field summary? string the model, mode and tokens
+---@field retry? { due: integer, attempt: integer, reason: string }
+---@field approvals bufmate.Approval[] of all chats; the first is on show
+---@field seen? string the approval that the user has had in view, and so may answer
+---@field hunks bufmate.Hunk[]
+local M = { blocks = {}, running = false, approvals = {}, hunks = {} }
+
+local FRAME_MS = 30
+local announcing = false
+
+--- Tells the views, at most once a frame.
+function M.changed()
+  if announcing then
+    return
+  end
+  announcing = true
+  vim.defer_fn(function()
+    announcing = false
+    vim.api.nvim_exec_autocmds('User', { pattern = 'BufmateChanged', modeline = false })
+    vim.cmd.redrawstatus({ bang = true })
+  end, FRAME_MS)
+end
+
+return M

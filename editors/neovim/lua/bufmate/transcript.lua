@@ -1,0 +1,166 @@
+-- The read-only buffer that shows the chat.
+
+local blocks = require('bufmate.blocks')
+local footer = require('bufmate.footer')
+local state = require('bufmate.state')
+
+local M = {}
+
+local namespace = vim.api.nvim_create_namespace('bufmate.transcript')
+
+---@type integer?
+local buffer
+--- What the buffer holds, from the top. `row` is zero-based.
+---@type { canvas: bufmate.Canvas, row: integer, block?: bufmate.Block }[]
+local placed = {}
+---@type string?
+local drawn_approval
+
+local function exists()
+  return buffer ~= nil and vim.api.nvim_buf_is_loaded(buffer)
+end
+
+--- Its window in the current tab page.
+---@return integer?
+function M.window()
+  local window = exists() and vim.fn.bufwinid(buffer --[[@as integer]]) or -1
+  return window ~= -1 and window or nil
+end
+
+---@param window integer
+local function scroll_to_end(window)
+  vim.api.nvim_win_set_cursor(window, { vim.api.nvim_buf_line_count(vim.api.nvim_win_get_buf(window)), 0 })
+  vim.api.nvim_win_call(window, function()
+    -- :normal would end the user's insert-mode completion, so let Neovim scroll up from the top instead.
+    vim.fn.winrestview({ topline = 1, skipcol = 0 })
+    vim.fn.winline()
+  end)
+end
+
+---@param window integer
+---@return boolean
+local function is_following(window)
+  local last = vim.fn.line('$', window)
+  return vim.fn.line('.', window) == last
+    or window ~= vim.api.nvim_get_current_win() and vim.fn.line('w$', window) == last
+end
+
+--- Replaces only the lines that differ, so that a reader's cursor and view stay.
+---@param target integer
+---@param row integer
+---@param lines string[]
+local function set_lines_from(target, row, lines)
+  local old, same = vim.api.nvim_buf_get_lines(target, row, -1, false), 0
+  while same < #lines and old[same + 1] == lines[same + 1] do
+    same = same + 1
+  end
+  if same < #lines or #old > #lines then
+    vim.bo[target].modifiable = true
+    vim.api.nvim_buf_set_lines(target, row + same, -1, false, vim.list_slice(lines, same + 1))
+    vim.bo[target].modifiable = false
+  end
+end
+
+local function draw()
+  local windows = exists() and vim.fn.win_findbuf(buffer --[[@as integer]]) or {}
+  if not buffer or #windows == 0 then
+    return
+  end
+  local following = vim.tbl_filter(is_following, windows)
+
+  local first = 1
+  while state.blocks[first] and placed[first] and placed[first].canvas == state.blocks[first].drawn do
+    first = first + 1
+  end
+  local previous = placed[first - 1]
+  local start, lines = previous and previous.row + #previous.canvas.lines or 0, {}
+  placed = vim.list_slice(placed, 1, first - 1)
+  for index = first, #state.blocks + 1 do
+    local block, above = state.blocks[index], state.blocks[index - 1]
+    local canvas = block and (block.drawn or blocks.draw(block))
+      or footer.draw(vim.api.nvim_win_get_width(M.window() or windows[1]))
+    local is_listed = block and above and block.kind == 'tool' and above.kind == 'tool' and #above.drawn.lines == 1
+    if above and not is_listed and #canvas.lines > 0 then
+      table.insert(lines, '')
+    end
+    placed[index] = { canvas = canvas, row = start + #lines, block = block }
+    vim.list_extend(lines, canvas.lines)
+    if block then
+      block.drawn = canvas
+    end
+  end
+  -- A following cursor rests on this line, where Enter does nothing.
+  table.insert(lines, '')
+
+  vim.api.nvim_buf_clear_namespace(buffer, namespace, start, -1)
+  set_lines_from(buffer, start, lines)
+  for index = first, #placed do
+    local row = placed[index].row
+    for _, mark in ipairs(placed[index].canvas.marks) do
+      local end_row = row + (mark.options.end_row or mark.row)
+      local options = vim.tbl_extend('force', mark.options, { end_row = end_row, strict = false })
+      vim.api.nvim_buf_set_extmark(buffer, namespace, row + mark.row, mark.column, options)
+    end
+  end
+  drawn_approval = state.approvals[1] and state.approvals[1].approvalId
+  vim.iter(following):each(scroll_to_end)
+end
+
+--- Draws now, and goes to the end so that the view follows the stream again.
+function M.follow()
+  local window = M.window()
+  if window then
+    draw()
+    scroll_to_end(window)
+  end
+end
+
+--- Whether the choices for this approval are on the screen.
+---@param approval_id string
+---@return boolean
+function M.shows(approval_id)
+  local window = M.window()
+  return window ~= nil and drawn_approval == approval_id and vim.fn.line('w$', window) >= vim.fn.line('$', window) - 1
+end
+
+--- The part under the cursor, and the cursor's line within it.
+local function under_cursor()
+  local line = vim.fn.line('.')
+  for _, part in ipairs(placed) do
+    if line > part.row and line <= part.row + #part.canvas.lines then
+      return part, line - part.row
+    end
+  end
+end
+
+function M.activate()
+  local part, line = under_cursor()
+  local action = part and part.canvas.actions[line]
+  if action then
+    action()
+  end
+end
+
+--- The file of the tool call under the cursor, or else the file name there.
+---@return string
+function M.path_under_cursor()
+  local part = under_cursor()
+  return part and part.block and part.block.path or (vim.fn.expand('<cfile>'):gsub('^@', ''))
+end
+
+---@param prepare fun(buffer: integer) runs for a new buffer
+---@return integer
+function M.buffer(prepare)
+  if not exists() then
+    buffer, placed = require('bufmate.scratch').named('bufmate://chat', buffer), {}
+    vim.bo[buffer].undolevels = -1
+    vim.bo[buffer].modifiable = false
+    local group = vim.api.nvim_create_augroup('bufmate.transcript', {})
+    vim.api.nvim_create_autocmd('User', { group = group, pattern = 'BufmateChanged', callback = draw })
+    vim.api.nvim_create_autocmd('WinResized', { group = group, callback = draw })
+    prepare(buffer)
+  end
+  return buffer --[[@as integer]]
+end
+
+return M

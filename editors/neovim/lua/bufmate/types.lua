@@ -1,0 +1,48 @@
+---@meta
+-- The shapes of docs/protocol.md.
+
+---@alias bufmate.Decision 'once'|'chat'|'always'|'all'|'deny'
+
+---@class bufmate.Context
+---@field uri? string
+---@field selection? lsp.Range
+---@field diagnostics? lsp.Diagnostic[]
+
+---@class bufmate.Event
+---@field type string
+---@field chatId? string
+---@field [string] any
+
+---@class bufmate.Approval
+---@field approvalId string
+---@field chatId string
+---@field kind 'edit'|'command'|'wait'|'question'|'other'
+---@field title string
+---@field detail string
+---@field risk 'low'|'medium'|'high'
+---@field reason string
+---@field choices { decision: bufmate.Decision, label: string }[]
+---@field options? string[]
+---@field path? string
+---@field oldText? string
+---@field newText? string
+
+---@class bufmate.Hunk
+---@field id string
+---@field uri string
+---@field state 'proposed'|'landed'
+---@field startLine integer
+---@field lineCount integer
+---@field oldText string
+---@field newText string
+---@field mixed boolean
+---@field approvalId? string
+
+---@class bufmate.ChatSummary
+---@field chatId string
+---@field title string
+---@field updated string
+
+---@class bufmate.Completions
+---@field replace string
+---@field items { label: string, detail?: string }[]

@@ -1,0 +1,50 @@
+if vim.g.loaded_bufmate then
+  return
+end
+vim.g.loaded_bufmate = true
+
+vim.api.nvim_create_user_command('Bufmate', function(invocation)
+  require('bufmate.command').run(invocation)
+end, {
+  desc = 'Work with the bufmate coding agent',
+  nargs = '*',
+  range = true,
+  complete = function(_, line, column)
+    return require('bufmate.command').complete(line:sub(1, column))
+  end,
+})
+
+for name, arguments in pairs({
+  ['ask'] = 'ask',
+  ['toggle'] = 'toggle',
+  ['new'] = 'new',
+  ['stop'] = 'stop',
+  ['approve'] = 'approve',
+  ['reject'] = 'reject',
+  ['diff'] = 'diff',
+  ['chats'] = 'chats',
+  ['revert'] = 'revert',
+  ['review'] = 'review list',
+  ['next-hunk'] = 'review next',
+  ['previous-hunk'] = 'review previous',
+  ['old-text'] = 'review old',
+  ['keep-hunk'] = 'review keep',
+  ['reject-hunk'] = 'review reject',
+}) do
+  local command = 'Bufmate ' .. arguments
+  vim.api.nvim_set_keymap('n', '<Plug>(bufmate-' .. name .. ')', '<Cmd>' .. command .. '<CR>', { desc = command })
+end
+vim.api.nvim_set_keymap('x', '<Plug>(bufmate-ask)', ':Bufmate ask<CR>', { noremap = true, silent = true })
+
+-- vim.lsp.enable() attaches on FileType, which misses files that have none, and buffers that get a name later.
+vim.api.nvim_create_autocmd({ 'BufNewFile', 'BufReadPost', 'BufWritePost', 'BufFilePost' }, {
+  group = vim.api.nvim_create_augroup('bufmate.attach', {}),
+  callback = function(event)
+    vim.b[event.buf].bufmate_unwritten = event.event == 'BufNewFile' or nil
+    if package.loaded['vim.lsp'] then
+      vim.schedule(function()
+        require('bufmate.server').attach_if_wanted(event.buf)
+      end)
+    end
+  end,
+})
