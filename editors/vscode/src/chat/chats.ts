@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { messageOf, withoutLinks } from "../commands";
+import { messageOf } from "../commands";
 import type { Approval, ChatEvent, Context, Status } from "../protocol";
 import type { Connection } from "../server/connection";
 
@@ -64,9 +64,9 @@ export class Chats {
     await Promise.all(chatIds.map((chatId) => this.server.request("chat/cancel", { chatId })));
   }
 
+  /** A revert is a turn of the chat, so its events tell how it went. */
   async revert(turnId?: string): Promise<void> {
-    const { message } = await this.server.request("turn/revert", { chatId: this.requireChat(), turnId });
-    if (message) void vscode.window.showInformationMessage(withoutLinks(message));
+    await this.server.request("turn/revert", { chatId: this.requireChat(), turnId });
   }
 
   startNew(): Promise<void> {

@@ -1,7 +1,7 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import type { Context } from "../protocol";
-import { othersDiagnostics, toProtocol, toProtocolRange } from "./diagnostics";
+import { toProtocol, toProtocolRange } from "./diagnostics";
 
 const MAX_DIAGNOSTICS = 20;
 
@@ -15,7 +15,8 @@ export function currentContext(): Context | undefined {
   const editor = currentEditor();
   if (!editor) return undefined;
   const { document, selection } = editor;
-  const problems = othersDiagnostics(document.uri)
+  const problems = vscode.languages
+    .getDiagnostics(document.uri)
     .filter(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning)
     .filter(({ range }) => selection.isEmpty || selection.intersection(range));
   return {

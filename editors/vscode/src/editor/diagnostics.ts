@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import type { Diagnostic, DiagnosticSeverity, Range } from "vscode-languageclient";
 import type { ForwardedDiagnostics } from "../protocol";
-import { ensureTab } from "./documents";
+import { ensureTab, hasTab } from "./documents";
 import { firesWithin } from "./wait";
 
 /** Servers report in rounds, such as syntax and then types. */
@@ -10,10 +10,8 @@ const SETTLE_MS = 300;
 /** Follows what the other language servers report, and whether that came after a document's last change. */
 export class Diagnostics implements vscode.Disposable {
   private readonly reports = new vscode.EventEmitter<string>();
-  private readonly lastReport = new Map<string, string>();
   private readonly reportedSinceChange = new Set<string>();
   private readonly changedSinceReport = new Set<string>();
-  private readonly ownReports = new Set<string>();
   private readonly checkedLanguages = new Set<string>();
   private readonly listeners = vscode.Disposable.from(
     vscode.languages.onDidChangeDiagnostics(({ uris }) => uris.forEach((uri) => this.noteReport(uri))),
@@ -25,17 +23,11 @@ export class Diagnostics implements vscode.Disposable {
     vscode.workspace.onDidCloseTextDocument(({ uri }) => {
       this.reportedSinceChange.delete(uri.toString());
       this.changedSinceReport.delete(uri.toString());
-      this.lastReport.delete(uri.toString());
     }),
   );
 
   dispose(): void {
     this.listeners.dispose();
-  }
-
-  /** VS Code does not say who reported, so bufmate's own reports must be told apart. */
-  noteOwnReport(uri: vscode.Uri): void {
-    this.ownReports.add(uri.toString());
   }
 
   async forward(uri: vscode.Uri | undefined, waitMs: number): Promise<ForwardedDiagnostics> {
@@ -65,14 +57,15 @@ export class Diagnostics implements vscode.Disposable {
 
   private noteReport(uri: vscode.Uri): void {
     const key = uri.toString();
-    const mayBeOwn = this.ownReports.delete(key);
     const document = vscode.workspace.textDocuments.find((open) => open.uri.toString() === key);
     if (!document || uri.scheme !== "file") return;
-    const report = JSON.stringify(othersDiagnostics(uri).map(toProtocol));
-    const previous = this.lastReport.get(key);
-    this.lastReport.set(key, report);
-    if (mayBeOwn && report === (previous ?? report)) return;
-    if (report !== "[]") this.checkedLanguages.add(document.languageId);
+    if (vscode.languages.getDiagnostics(uri).length > 0) this.checkedLanguages.add(document.languageId);
+    else if (!hasTab(uri)) {
+      // Closing a tab clears its diagnostics, which says nothing about the text.
+      this.reportedSinceChange.delete(key);
+      this.changedSinceReport.delete(key);
+      return;
+    }
     this.reportedSinceChange.add(key);
     this.changedSinceReport.delete(key);
     this.reports.fire(key);
@@ -88,10 +81,6 @@ export class Diagnostics implements vscode.Disposable {
   }
 }
 
-export function othersDiagnostics(uri: vscode.Uri): vscode.Diagnostic[] {
-  return vscode.languages.getDiagnostics(uri).filter(({ source }) => source !== "bufmate");
-}
-
 export function toProtocolRange({ start, end }: vscode.Range): Range {
   return { start: { line: start.line, character: start.character }, end: { line: end.line, character: end.character } };
 }
@@ -101,5 +90,5 @@ export function toProtocol({ range, severity, message, source }: vscode.Diagnost
 }
 
 function located(uri: vscode.Uri): ForwardedDiagnostics["diagnostics"] {
-  return othersDiagnostics(uri).map((diagnostic) => ({ ...toProtocol(diagnostic), uri: uri.toString() }));
+  return vscode.languages.getDiagnostics(uri).map((diagnostic) => ({ ...toProtocol(diagnostic), uri: uri.toString() }));
 }

@@ -16,11 +16,13 @@ export async function openDocument(uri: vscode.Uri): Promise<null> {
   return null;
 }
 
+export function hasTab(uri: vscode.Uri): boolean {
+  return allTabs().some(({ input }) => input instanceof vscode.TabInputText && input.uri.toString() === uri.toString());
+}
+
 /** Puts the tab behind the one that is showing. */
 export async function ensureTab(uri: vscode.Uri): Promise<void> {
-  const isIt = ({ input }: vscode.Tab) =>
-    input instanceof vscode.TabInputText && input.uri.toString() === uri.toString();
-  if (allTabs().some(isIt)) return;
+  if (hasTab(uri)) return;
   const options = { background: true, preserveFocus: true, preview: false };
   await vscode.commands.executeCommand("vscode.openWith", uri, "default", options);
 }

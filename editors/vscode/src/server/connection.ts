@@ -73,6 +73,7 @@ export class Connection {
 
   private async start(): Promise<void> {
     const command = await locateServer(serverPath(), this.extension.extensionPath);
+    this.log.info(`Starting ${command}`);
     const env = { ...process.env, ...(await keyEnvironment(this.extension.secrets)) };
     const client = new LanguageClient("bufmate", { command, args: ["lsp"], options: { env } }, this.clientOptions());
     client.registerFeature(declaredCapabilities());
@@ -104,10 +105,9 @@ export class Connection {
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       middleware: {
         workspace: { handleApplyEdit: applyTruthfully },
-        handleDiagnostics: (uri, diagnostics, next) => {
-          this.diagnostics.noteOwnReport(uri);
-          next(uri, diagnostics);
-        },
+        // The server's diagnostics only repeat the review marks. VS Code does not say who reported, so
+        // they would also pass for another server's verdict on an edit.
+        handleDiagnostics: () => undefined,
       },
     };
   }
@@ -119,6 +119,8 @@ function declaredCapabilities(): StaticFeature {
       const review = confirmsInDiffEditor() ? { review: true } : {};
       const bufmate = { chat: true, open: true, save: true, reload: true, diagnostics: true, ...review };
       capabilities.experimental = { bufmate };
+      // The status bar item already shows that a turn is running.
+      capabilities.window = { ...capabilities.window, workDoneProgress: false };
     },
     initialize: () => undefined,
     getState: () => ({ kind: "static" }),
