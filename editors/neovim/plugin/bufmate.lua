@@ -43,7 +43,7 @@ vim.api.nvim_create_autocmd({ 'BufNewFile', 'BufReadPost', 'BufWritePost', 'BufF
     vim.b[event.buf].bufmate_unwritten = event.event == 'BufNewFile' or nil
     if package.loaded['vim.lsp'] then
       vim.schedule(function()
-        require('bufmate.server').attach_if_wanted(event.buf)
+        require('bufmate.server').attach(event.buf, event.event ~= 'BufWritePost')
       end)
     end
   end,

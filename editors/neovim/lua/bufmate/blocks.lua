@@ -65,14 +65,20 @@ local function tool(block, canvas)
   local icon = block.ok == nil and { '● ', 'BufmateWarning' }
     or block.ok and { '✓ ', 'BufmateOk' }
     or { '✗ ', 'BufmateError' }
+  local title = block.title ~= '' and ' ' .. block.title or ''
   local summary = block.summary and block.summary ~= '' and ' · ' .. block.summary or ''
-  canvas:line({ icon, { block.title, 'BufmateTool' }, { summary, 'BufmateMuted' } }, toggler(block))
+  canvas:line({ icon, { block.tool, 'BufmateTool' }, { title }, { summary, 'BufmateMuted' } }, toggler(block))
   if block.diff then
     foldable(canvas, block, Canvas.split(block.diff), 'diff')
   end
   local is_worth_showing = not block.diff and (not block.ok or block.tool == 'Bash')
-  if block.expanded or is_worth_showing and vim.trim(block.text) ~= block.summary then
-    foldable(canvas, block, output_lines(block.text), 'output')
+  if block.expanded or is_worth_showing then
+    local lines = output_lines(block.text)
+    -- The summary is on the first line already.
+    if block.summary and (lines[#lines] == block.summary or lines[#lines] == ('[%s]'):format(block.summary)) then
+      table.remove(lines)
+    end
+    foldable(canvas, block, lines, 'output')
   end
 end
 

@@ -4,11 +4,17 @@ require('bufmate.highlights')
 
 ---@alias bufmate.Piece [string, string?] text and its highlight group
 
+---@class bufmate.Mark
+---@field row integer zero-based
+---@field column integer
+---@field rows? integer how many rows further down it ends
+---@field options vim.api.keyset.set_extmark
+
 ---@class bufmate.Canvas
 ---@field lines string[]
----@field marks { row: integer, column: integer, options: vim.api.keyset.set_extmark }[] zero-based
+---@field marks bufmate.Mark[]
 ---@field actions table<integer, fun()> what Enter does, by one-based line
-local Canvas = {}
+local Canvas = { PRIORITY = 100 }
 Canvas.__index = Canvas
 
 ---@return bufmate.Canvas
@@ -30,7 +36,7 @@ function Canvas:line(pieces, action)
   for _, piece in ipairs(pieces) do
     local text = piece[1]:gsub('\n', ' ')
     if piece[2] then
-      local options = { end_col = #line + #text, hl_group = piece[2] }
+      local options = { end_col = #line + #text, hl_group = piece[2], priority = Canvas.PRIORITY }
       table.insert(self.marks, { row = row, column = #line, options = options })
     end
     line = line .. text

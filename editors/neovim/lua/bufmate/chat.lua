@@ -87,7 +87,7 @@ function drawers.toolOutput(event)
 end
 
 function drawers.toolFinished(event)
-  local call = running_calls[event.callId] or add({ kind = 'tool', tool = event.tool, title = event.tool, text = '' })
+  local call = running_calls[event.callId] or add({ kind = 'tool', tool = event.tool, title = '', text = '' })
   running_calls[event.callId] = nil
   call.ok, call.summary, call.text = event.ok, event.summary, event.output
   call.diff, call.path, call.drawn = event.diff, event.path, nil
@@ -128,7 +128,10 @@ end
 ---@param text string
 ---@param level? 'info'|'warning'
 function M.note(text, level)
-  draw({ type = 'notice', level = level, text = text })
+  local last = state.blocks[#state.blocks]
+  if not last or last.text ~= text then
+    draw({ type = 'notice', level = level, text = text })
+  end
 end
 
 function M.refresh_status()
@@ -223,13 +226,19 @@ function M.send(text, context, on_failure)
   end
 
   local params = { chatId = state.chat_id, text = text, context = context and next(context) and context or nil }
-  local sent = server.request('chat/send', params, function(started)
+  server.request('chat/send', params, function(started)
     state.chat_id = state.chat_id or started.chatId
     send_queued()
   end, fail)
-  if not sent then
-    fail('The server is not running. See `:checkhealth bufmate`.')
+end
+
+--- Leaving a chat in mid-turn would hide an agent that still edits. If so, tells the user.
+---@return boolean
+function M.may_leave()
+  if state.running then
+    notify.warn('a turn is running; wait for it, or use :Bufmate stop')
   end
+  return not state.running
 end
 
 --- The current chat's id. Without one, tells the user.
@@ -250,9 +259,8 @@ end
 function M.revert()
   local chat_id = M.required_id()
   if chat_id then
-    server.request('turn/revert', { chatId = chat_id }, function(result)
-      notify.info(result.message or result.outcome)
-    end)
+    -- The outcome also comes as events.
+    server.request('turn/revert', { chatId = chat_id })
   end
 end
 

@@ -56,6 +56,9 @@ end
 
 ---@param id string
 function M.resume(id)
+  if not chat.may_leave() then
+    return
+  end
   choose(id, 'Resume a chat:', function(summary)
     panel.show()
     chat.resume(summary.chatId)

@@ -123,8 +123,10 @@ local ROOT = {
     toggle = plain(panel.toggle),
     new = {
       run = function(text, selection)
-        chat.leave()
-        bufmate.ask(text, selection)
+        if chat.may_leave() then
+          chat.leave()
+          bufmate.ask(text, selection)
+        end
       end,
       complete = complete_message,
     },

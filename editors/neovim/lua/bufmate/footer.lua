@@ -47,10 +47,44 @@ local function choices(approval)
   return list
 end
 
+--- The command appears once it would be accepted.
+---@param canvas bufmate.Canvas
+---@param choice bufmate.Choice
+---@param is_seen boolean
+---@param width integer
+local function draw_choice(canvas, choice, is_seen, width)
+  local action, group = is_seen and choice.pick or nil, is_seen and 'BufmateChoice' or 'BufmateMuted'
+  local label, command = '  ▸ ' .. choice.label, is_seen and choice.command or ''
+  local room = width - vim.fn.strdisplaywidth(label) - #choice.command - 1
+  if choice.command == '' then
+    canvas:line({ { label, group } }, action)
+  elseif room >= 2 then
+    canvas:line({ { label, group }, { (' '):rep(room) .. command, 'BufmateMuted' } }, action)
+  elseif command:match('approve %a+') then
+    -- Only the label tells how much this grants.
+    canvas:line({ { label, group } }, action)
+    canvas:line({ { '    ' .. command, 'BufmateMuted' } }, action)
+  else
+    canvas:line({ { is_seen and '  ▸ ' .. command or label, group } }, action)
+  end
+end
+
+---@param canvas bufmate.Canvas
+---@param width integer
+---@return integer
+local function screen_rows(canvas, width)
+  local rows = 0
+  for _, line in ipairs(canvas.lines) do
+    rows = rows + math.max(math.ceil(vim.fn.strdisplaywidth(line) / width), 1)
+  end
+  return rows
+end
+
 ---@param canvas bufmate.Canvas
 ---@param approval bufmate.Approval
 ---@param width integer
-local function draw_approval(canvas, approval, width)
+---@param height integer
+local function draw_approval(canvas, approval, width, height)
   local origin = approval.chatId ~= state.chat_id and ' (in another chat)' or ''
   canvas:line({ { '  ' .. approval.title, 'BufmateUser' }, { origin, 'BufmateMuted' } })
   canvas:line({ { '  ' } })
@@ -65,32 +99,29 @@ local function draw_approval(canvas, approval, width)
     canvas:line({ { '  ' .. approval.reason } })
   end
 
-  local is_seen = state.seen == approval.approvalId
+  if approval.has_rejected_hunks then
+    canvas:line({ { '  Hunks that you have rejected stay out.', 'BufmateWarning' } })
+  end
+
   for _, choice in ipairs(choices(approval)) do
-    local label = '  ▸ ' .. choice.label
-    local room = width - vim.fn.strdisplaywidth(label) - #choice.command - 1
-    local command = is_seen and choice.command or ''
-    local action = is_seen and choice.pick or nil
-    local pieces = { { label, is_seen and 'BufmateChoice' or 'BufmateMuted' } }
-    if room < 2 and choice.command ~= '' then
-      canvas:line(pieces, action)
-      pieces, room = {}, math.max(width - #choice.command - 1, 2)
-    end
-    table.insert(pieces, { choice.command ~= '' and (' '):rep(room) .. command or '', 'BufmateMuted' })
-    canvas:line(pieces, action)
+    draw_choice(canvas, choice, state.seen == approval.approvalId, width)
   end
   if #state.approvals > 1 then
     canvas:line({ { ('  %d more waiting'):format(#state.approvals - 1), 'BufmateMuted' } })
+  end
+  if screen_rows(canvas, width) >= height then
+    canvas:line({ { '  ↑ Scroll up for all of: ', 'BufmateWarning' }, { approval.title, 'BufmateUser' } })
   end
   canvas:bar(0, approval.risk == 'high' and 'BufmateError' or 'BufmateWarning')
 end
 
 ---@param width integer
+---@param height integer
 ---@return bufmate.Canvas
-function M.draw(width)
+function M.draw(width, height)
   local canvas, retry = Canvas.new(), state.retry
   if state.approvals[1] then
-    draw_approval(canvas, state.approvals[1], width)
+    draw_approval(canvas, state.approvals[1], width, height)
   elseif retry then
     local seconds = math.ceil((retry.due - vim.uv.now()) / 1000)
     local when = seconds > 0 and ('in %d s'):format(seconds) or 'now'

@@ -4,15 +4,11 @@ local M = {}
 
 ---@param client vim.lsp.Client
 function M.started(client)
-  -- Attaching would take over `K` and 'omnifunc' in every buffer, for features that the plugin has in other forms.
-  client.server_capabilities.hoverProvider = nil
-  client.server_capabilities.completionProvider = nil
-
   require('bufmate.diagnostics').watch()
   require('bufmate.buffers').version_reloads(client)
   local server = require('bufmate.server')
   for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
-    server.attach_if_wanted(buffer)
+    server.attach(buffer)
   end
   -- The first request also subscribes to notifications.
   server.request('review/list', {}, function(result)

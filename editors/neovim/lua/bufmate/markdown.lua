@@ -4,8 +4,8 @@ local Canvas = require('bufmate.canvas')
 
 local M = {}
 
---- Parsing runs again for each piece of a stream.
-local MAX_HIGHLIGHTED_BYTES = 32768
+--- A section is parsed again for each piece of a stream.
+local MAX_HIGHLIGHTED_BYTES = 16384
 local CONCEALED = { emphasis_delimiter = true, code_span_delimiter = true }
 local NOT_HIGHLIGHTS = { spell = true, nospell = true, conceal = true }
 
@@ -26,35 +26,73 @@ local function highlight(canvas, source)
       if end_row >= #canvas.lines then
         end_row, end_column = #canvas.lines - 1, #canvas.lines[#canvas.lines]
       end
-      local options = { end_row = end_row, end_col = end_column } ---@type vim.api.keyset.set_extmark
+      local options = { end_col = end_column } ---@type vim.api.keyset.set_extmark
       if CONCEALED[node:type()] then
         options.conceal = ''
       elseif not NOT_HIGHLIGHTS[name] and not vim.startswith(name, '_') then
         options.hl_group = ('@%s.%s'):format(name, language)
-        options.priority = language == 'markdown' and 100 or 101
+        options.priority = language == 'markdown' and Canvas.PRIORITY + 1 or Canvas.PRIORITY + 2
       end
       if options.conceal or options.hl_group then
-        table.insert(canvas.marks, { row = row, column = column, options = options })
+        table.insert(canvas.marks, { row = row, column = column, rows = end_row - row, options = options })
       end
     end
   end)
 end
 
+--- Cuts where no Markdown construct goes on: at an unindented line after a blank one, outside fences.
+---@param lines string[]
+---@return string[][]
+local function sections(lines)
+  local found, fence = {}, nil
+  for index, line in ipairs(lines) do
+    if index == 1 or not fence and lines[index - 1] == '' and line:match('^%S') then
+      table.insert(found, {})
+    end
+    table.insert(found[#found], line)
+    local marker = line:match('^%s*(```+)[^`]*$') or line:match('^%s*(~~~+)')
+    if not fence then
+      fence = marker
+    elseif marker and vim.startswith(marker, fence) and vim.trim(line) == marker then
+      fence = nil
+    end
+  end
+  return found
+end
+
+--- The sections of the last message drawn, by their text. A stream changes only the final one.
+---@type table<string, bufmate.Canvas>
+local recent = {}
+
 ---@param text string
 ---@param group? string for the text that Markdown gives no style
 ---@return bufmate.Canvas
 function M.draw(text, group)
-  local canvas = Canvas.new()
-  for _, line in ipairs(Canvas.split((text:gsub('^\n+', ''):gsub('\n+$', '')))) do
-    canvas:line({ { line, group } })
+  local canvas, drawn = Canvas.new(), {}
+  for _, lines in ipairs(sections(Canvas.split((text:gsub('^\n+', ''):gsub('\n+$', ''))))) do
+    local source = table.concat(lines, '\n') .. '\n'
+    local section = recent[source]
+    if not section then
+      section = Canvas.new()
+      section.lines = lines
+      if #source <= MAX_HIGHLIGHTED_BYTES then
+        -- Some builds of Neovim lack the parser; the text is then plain.
+        pcall(highlight, section, source)
+      end
+    end
+    drawn[source] = section
+    local top = #canvas.lines
+    for _, line in ipairs(lines) do
+      canvas:line({ { line, group } })
+    end
+    for _, mark in ipairs(section.marks) do
+      table.insert(
+        canvas.marks,
+        { row = top + mark.row, column = mark.column, rows = mark.rows, options = mark.options }
+      )
+    end
   end
-  for _, mark in ipairs(canvas.marks) do
-    mark.options.priority = 99
-  end
-  if #canvas.lines > 0 and #text <= MAX_HIGHLIGHTED_BYTES then
-    -- Some builds of Neovim lack the parser; the text is then plain.
-    pcall(highlight, canvas, table.concat(canvas.lines, '\n') .. '\n')
-  end
+  recent = drawn
   return canvas
 end
 

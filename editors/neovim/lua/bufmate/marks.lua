@@ -35,7 +35,7 @@ local function draw_hunk(hunk, buffer)
     end, Canvas.split(hunk.newText))
     -- Lines above the first one stay off the screen, so an insertion hangs from the line before it if it can.
     local anchor = hunk.lineCount > 0 and last or math.min(hunk.startLine - 1, last)
-    local options = { virt_lines = new_lines, virt_lines_above = anchor < 0 }
+    local options = { virt_lines = new_lines, virt_lines_above = anchor < 0, virt_lines_overflow = 'scroll' }
     vim.api.nvim_buf_set_extmark(buffer, namespace, math.max(anchor, 0), 0, options)
   elseif hunk.lineCount == 0 then
     sign.sign_text, sign.sign_hl_group = hunk.startLine > last and '▁' or '▔', 'BufmateRemoved'

@@ -10,7 +10,6 @@ local transcript = require('bufmate.transcript')
 
 local M = {}
 
-local PROMPT_HEIGHT = 4
 local WINDOW_OPTIONS = {
   breakindent = true,
   breakindentopt = '',
@@ -28,7 +27,7 @@ local WINDOW_OPTIONS = {
   scrolloff = 0,
   signcolumn = 'no',
   spell = false,
-  statuscolumn = '',
+  statuscolumn = '%#Normal# ',
   winfixbuf = true,
   winfixwidth = true,
   wrap = true,
@@ -148,7 +147,7 @@ function M.show()
   local input = prompt.buffer(prepare_prompt)
   if not transcript.window() or vim.fn.bufwinid(input) == -1 then
     M.close()
-    local width = vim.g.bufmate_width or math.min(math.floor(vim.o.columns * 0.45), 80)
+    local width = vim.g.bufmate_width or math.min(math.floor(vim.o.columns / 2), 80)
     local above = split(transcript.buffer(prepare_transcript), { split = 'right', win = -1, width = width }, {
       concealcursor = '',
       conceallevel = 2,
@@ -156,7 +155,7 @@ function M.show()
       statusline = " %<%{v:lua.require'bufmate.panel'.summary()}",
       winbar = '',
     })
-    local below = split(input, { split = 'below', win = above, height = PROMPT_HEIGHT }, {
+    local below = split(input, { split = 'below', win = above, height = vim.o.lines < 30 and 2 or 4 }, {
       statusline = ' Enter sends · Ctrl-J adds a line%<',
       winbar = '',
       winfixheight = true,

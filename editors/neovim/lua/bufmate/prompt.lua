@@ -78,6 +78,9 @@ local function submit()
     if vim.api.nvim_buf_is_loaded(target) and is_empty(target) then
       vim.api.nvim_buf_set_lines(target, 0, -1, true, lines)
       M.attach(about)
+      for _, window in ipairs(vim.fn.win_findbuf(target)) do
+        vim.api.nvim_win_set_cursor(window, { #lines, #lines[#lines] })
+      end
     end
   end)
 end

@@ -117,13 +117,13 @@ end
 ---@param decision 'keep'|'reject'
 ---@param scope string
 function M.decide(decision, scope)
-  local params = { decision = decision }
+  local params, owner = { decision = decision }, nil
   if scope == 'hunk' then
     local hunk = hunk_at_cursor()
     if not hunk then
       return
     end
-    params.hunkId = hunk.id
+    params.hunkId, owner = hunk.id, hunk.approvalId
   elseif scope == 'file' then
     if not server.is_file(vim.api.nvim_get_current_buf()) then
       return notify.warn('this buffer is not a file')
@@ -141,7 +141,12 @@ function M.decide(decision, scope)
       return notify.warn('not kept: look at the waiting edit first, then keep again')
     end
   end
-  server.request('review/decide', params)
+  server.request('review/decide', params, function()
+    for _, approval in ipairs(state.approvals) do
+      approval.has_rejected_hunks = approval.has_rejected_hunks or decision == 'reject' and approval.approvalId == owner
+    end
+    state.changed()
+  end)
 end
 
 return M

@@ -6,6 +6,7 @@ local M = {}
 
 local NAME = 'bufmate'
 local PATIENCE_MS = 10000
+local NOT_STARTED = 'the server did not start; see :checkhealth bufmate'
 
 --- JSON's null arrives as vim.NIL, which is truthy.
 ---@param value any
@@ -60,13 +61,14 @@ local function start()
     config.root_dir = M.root(vim.api.nvim_get_current_buf())
   end
   local id = vim.lsp.start(config, { attach = false, reuse_client = config.reuse_client, silent = true })
-  return id and vim.lsp.get_client_by_id(id), 'the server did not start; see :checkhealth bufmate'
+  return id and vim.lsp.get_client_by_id(id), NOT_STARTED
 end
 
 ---@param buffer integer
-function M.attach_if_wanted(buffer)
+---@param may_start? boolean start the server for it, if the user has enabled it
+function M.attach(buffer, may_start)
   if M.is_file(buffer) then
-    local client = M.running() or vim.lsp.is_enabled(NAME) and start()
+    local client = M.running() or may_start and vim.lsp.is_enabled(NAME) and start()
     if client then
       vim.lsp.buf_attach_client(buffer, client.id)
     end
@@ -74,20 +76,21 @@ function M.attach_if_wanted(buffer)
 end
 
 --- Starts the server if need be, and waits until it takes requests.
+---@param on_failure fun(message: string)
 ---@return vim.lsp.Client?
-local function ready()
+local function ready(on_failure)
   local client, failure = M.running(), nil
   if not client then
     client, failure = start()
   end
   if not client then
-    return notify.warn(assert(failure))
+    return on_failure(assert(failure))
   end
   vim.wait(PATIENCE_MS, function()
     return client.initialized or client:is_stopped()
   end, 5)
   if not client.initialized then
-    return notify.warn('the server did not start; see :checkhealth bufmate')
+    return on_failure(NOT_STARTED)
   end
   return client
 end
@@ -103,18 +106,20 @@ end
 ---@param params table
 ---@param on_result? fun(result: any)
 ---@param on_failure? fun(message: string)
----@return boolean sent
 function M.request(method, params, on_result, on_failure)
-  local client = ready()
+  local fail = on_failure or notify.warn
+  local function on_reply(failure, result)
+    if failure then
+      fail(failure.message)
+    elseif on_result then
+      on_result(M.without_nulls(result))
+    end
+  end
+  local client = ready(fail)
   ---@diagnostic disable-next-line: param-type-mismatch
-  return client ~= nil
-    and client:request('bufmate/' .. method, as_object(params), function(failure, result)
-      if failure then
-        (on_failure or notify.warn)(failure.message)
-      elseif on_result then
-        on_result(M.without_nulls(result))
-      end
-    end)
+  if client and not client:request('bufmate/' .. method, as_object(params), on_reply) then
+    fail('the server has ended')
+  end
 end
 
 --- Waits for the result. A picker that opened later would take keys meant for something else.
@@ -122,7 +127,7 @@ end
 ---@param params table
 ---@return any result nil after a failure, which is shown
 function M.fetch(method, params)
-  local client = ready()
+  local client = ready(notify.warn)
   if not client then
     return nil
   end

@@ -66,6 +66,7 @@ local function draw()
   if not buffer or #windows == 0 then
     return
   end
+  local layout = vim.fn.getwininfo(M.window() or windows[1])[1]
   local following = vim.tbl_filter(is_following, windows)
 
   local first = 1
@@ -78,7 +79,7 @@ local function draw()
   for index = first, #state.blocks + 1 do
     local block, above = state.blocks[index], state.blocks[index - 1]
     local canvas = block and (block.drawn or blocks.draw(block))
-      or footer.draw(vim.api.nvim_win_get_width(M.window() or windows[1]))
+      or footer.draw(math.max(layout.width - layout.textoff, 1), layout.height)
     local is_listed = block and above and block.kind == 'tool' and above.kind == 'tool' and #above.drawn.lines == 1
     if above and not is_listed and #canvas.lines > 0 then
       table.insert(lines, '')
@@ -97,8 +98,8 @@ local function draw()
   for index = first, #placed do
     local row = placed[index].row
     for _, mark in ipairs(placed[index].canvas.marks) do
-      local end_row = row + (mark.options.end_row or mark.row)
-      local options = vim.tbl_extend('force', mark.options, { end_row = end_row, strict = false })
+      local options = mark.options
+      options.end_row, options.strict = row + mark.row + (mark.rows or 0), false
       vim.api.nvim_buf_set_extmark(buffer, namespace, row + mark.row, mark.column, options)
     end
   end

@@ -26,6 +26,7 @@
 ---@field path? string
 ---@field oldText? string
 ---@field newText? string
+---@field has_rejected_hunks? boolean set by the plugin
 
 ---@class bufmate.Hunk
 ---@field id string
