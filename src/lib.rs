@@ -22,3 +22,9 @@ pub mod policy;
 pub mod session;
 
 pub mod tools;
+
+pub mod agent;
+
+pub mod lsp;
+
+pub mod cli;

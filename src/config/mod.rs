@@ -1,6 +1,7 @@
 //! Layered settings and project trust.
 
 pub mod dirs;
+mod document;
 pub mod grants;
 mod keys;
 pub mod secrets;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use document::Document;
 pub use keys::KEYS;
 pub use source::{Entry, read_text};
 

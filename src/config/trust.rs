@@ -40,6 +40,12 @@ impl ProjectFiles {
         Ok(entries)
     }
 
+    /// For the user to read before they trust it.
+    pub fn show(&self) -> String {
+        let files = self.files.iter().map(|(path, text)| format!("# {}\n{}", path.display(), text.trim_end()));
+        text::display::escape(&files.collect::<Vec<_>>().join("\n\n")).into_owned()
+    }
+
     pub fn is_trusted(&self) -> Result<bool> {
         Ok(dirs::load_state::<Store>(STORE)?.projects.get(&self.root) == Some(&self.digest()))
     }

@@ -41,10 +41,16 @@ pub struct Pending {
     pub kept: BTreeMap<usize, bool>,
 }
 
-#[derive(Default)]
 pub struct Approvals {
     queue: Mutex<Vec<(Pending, oneshot::Sender<Answer>)>>,
     last_id: AtomicU64,
+}
+
+impl Default for Approvals {
+    /// Ids start anywhere, so that one left on screen by an earlier server answers nothing here.
+    fn default() -> Self {
+        Self { queue: Mutex::default(), last_id: fastrand::u64(100..9000).into() }
+    }
 }
 
 impl Approvals {

@@ -172,10 +172,9 @@ pub struct Approval {
 
 impl Approval {
     /// A question that is answered for this time only.
-    pub fn yes_or_no(tool: &str, title: String, detail: String, reason: &str) -> Self {
+    pub fn yes_or_no(title: String, detail: String, reason: &str) -> Self {
         let choices = [(Decision::Once, "Approve"), (Decision::Deny, "Reject")];
         Self {
-            tool: tool.to_owned(),
             title,
             detail,
             risk: Risk::Medium,

@@ -74,6 +74,7 @@ pub trait Editor: Send + Sync {
     /// Loads a file into a buffer, without showing it.
     async fn open(&self, path: &Path) -> Result<()>;
     async fn create(&self, path: &Path) -> Result<()>;
+    async fn delete(&self, path: &Path) -> Result<()>;
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply>;
     async fn save(&self, path: &Path) -> Result<()>;
     async fn reload(&self, path: &Path) -> Result<()>;

@@ -27,6 +27,8 @@ pub struct Call {
     /// The name of the sub-agent that calls, if one does.
     pub asker: Option<String>,
     pub cancel: CancellationToken,
+    /// How many bytes of output the model's context has room for.
+    pub output_room: usize,
     pub ruling: Mutex<Option<Ruling>>,
 }
 
@@ -74,8 +76,27 @@ impl Output {
 }
 
 impl Call {
+    pub const MAX_OUTPUT_BYTES: usize = 64_000;
+
+    pub fn new(session: &Arc<Session>, tool: &str, turn_id: &str, cancel: &CancellationToken) -> Self {
+        Self {
+            id: String::new(),
+            tool: tool.to_owned(),
+            turn_id: turn_id.to_owned(),
+            session: session.clone(),
+            workspace: session.workspace(),
+            seen: Arc::default(),
+            asker: None,
+            cancel: cancel.clone(),
+            output_room: Self::MAX_OUTPUT_BYTES,
+            ruling: Mutex::default(),
+        }
+    }
+
     pub fn live_output(&self, text: String) {
-        self.session.emit(Event::ToolOutput { call_id: self.id.clone(), text });
+        if self.asker.is_none() {
+            self.session.emit(Event::ToolOutput { call_id: self.id.clone(), text });
+        }
     }
 
     pub fn target(&self, name: &str) -> Result<Target> {

@@ -128,8 +128,10 @@ impl Call {
             ..Approval::default()
         };
         let answer = self.ask_permission(request, question).await;
-        let answer =
-            answer.inspect_err(|_| self.refuse(change, if self.session.can_answer() { &hunks } else { &[] }))?;
+        if answer.is_err() && self.session.can_answer() && !self.cancel.is_cancelled() {
+            self.refuse(change, &hunks);
+        }
+        let answer = answer?;
         let (rejected, kept): (Vec<_>, Vec<_>) =
             hunks.into_iter().enumerate().partition(|(at, _)| answer.rejected_hunks.contains(at));
         let rejected: Vec<_> = rejected.into_iter().map(|(_, hunk)| hunk).collect();

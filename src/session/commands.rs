@@ -54,6 +54,7 @@ impl Call {
                 .wait_for_user(format!("Save {names} to run the command"), detail, &files[0], || waiting().is_empty())
                 .await
             {
+                anyhow::ensure!(!self.cancel.is_cancelled(), "Cancelled by the user; the command did not run.");
                 workspace.forget_unseen_edits();
                 bail!("The command did not run: the user did not save {names}, so it would have seen older text.");
             }

@@ -144,6 +144,17 @@ impl Session {
         self.approvals.ask(&self.chat_id, request, &|event| self.emit(event)).await
     }
 
+    /// Counts the agent's hunks that are gone from `current` as refused. Returns whether any is newly so.
+    pub fn notice_undone(&self, path: &std::path::Path, current: &str) -> bool {
+        let journal = self.journal.lock();
+        let Some(file) = journal.files().iter().rfind(|file| file.path == path) else { return false };
+        let standing: HashSet<usize> = file.tracked.locate(current).iter().map(|hunk| hunk.id).collect();
+        let mut refused = self.refused.lock();
+        let undone = file.tracked.made().filter(|(id, ..)| !standing.contains(id));
+        undone.filter(|(_, old, new)| refused.insert((path.to_owned(), (*old).to_owned(), (*new).to_owned()))).count()
+            > 0
+    }
+
     fn record_gap(&self, turn_id: &str, what: String) {
         if self.journal.lock().add_gap(turn_id, &what) {
             self.recorder.record_gap(turn_id, &what);

@@ -68,6 +68,10 @@ impl Call {
 
         let earlier = self.ruling.lock().replace(Ruling { allowed: false, by: "no answer".to_owned() });
         let answer = self.ask(request).await;
+        anyhow::ensure!(
+            !self.cancel.is_cancelled(),
+            "Cancelled by the user before it was approved, so nothing was done."
+        );
         *self.ruling.lock() = earlier;
         let scope = match answer.decision {
             Decision::Deny => {
@@ -94,7 +98,11 @@ impl Call {
             request.title = format!("{asker}: {}", request.title);
         }
         request.title = one_line(&request.title, 200);
-        self.session.ask(request).await
+        tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Answer::no(None),
+            answer = self.session.ask(request) => answer,
+        }
     }
 
     fn remember(&self, decision: Decision, rules: &[String]) -> Result<()> {

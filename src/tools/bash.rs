@@ -76,8 +76,9 @@ async fn attempt(command: &str, seconds: f64, sandbox: Option<Sandbox>, call: &C
 
     let launch = Launch { sandbox, ..Launch::shell(command, &call.workspace.root()) };
     let finished = tokio::select! {
-        finished = launch.run(Duration::from_secs_f64(seconds), |text| call.live_output(text)) => Some(finished?),
+        biased;
         () = call.cancel.cancelled() => None,
+        finished = launch.run(Duration::from_secs_f64(seconds), |text| call.live_output(text)) => Some(finished?),
     };
     // Also after a cancel: what a stopped command changed is part of the turn.
     if watched {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::text::tracked::{Hunk, Tracked};
 
 /// How many turns can be reverted. Each holds one copy of every file that it changed.
-const TURNS_KEPT: usize = 50;
+pub const TURNS_KEPT: usize = 50;
 
 /// One landed change. `None` is an absent file.
 pub struct Entry<'a> {
@@ -82,6 +82,16 @@ impl Journal {
         self.files.last().map(|file| file.turn_id.as_str())
     }
 
+    pub fn latest_gap(&self) -> Option<&str> {
+        self.gaps.last().map(|(turn_id, _)| turn_id.as_str())
+    }
+
+    /// The files of the latest turn that have hunks which the user has not seen.
+    pub fn awaiting_review(&self) -> Vec<FileChanges> {
+        let of_latest = self.files.iter().filter(|file| Some(file.turn_id.as_str()) == self.latest_turn());
+        of_latest.filter(|file| file.tracked.made().any(|(id, ..)| !file.kept.contains(&id))).cloned().collect()
+    }
+
     pub fn of_turn(&self, turn_id: &str) -> Vec<FileChanges> {
         self.files.iter().filter(|file| file.turn_id == turn_id).cloned().collect()
     }
@@ -111,5 +121,6 @@ impl Journal {
 
     pub fn forget(&mut self, turn_id: &str) {
         self.files.retain(|file| file.turn_id != turn_id);
+        self.gaps.retain(|(turn, _)| turn != turn_id);
     }
 }

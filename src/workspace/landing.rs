@@ -68,6 +68,18 @@ pub enum Landed {
     Unverified(String),
 }
 
+impl Landed {
+    pub fn describe(&self) -> String {
+        match self {
+            Landed::Applied { .. } => "it landed".to_owned(),
+            Landed::Partly { .. } => "only part of it landed".to_owned(),
+            Landed::Declined => "it was declined".to_owned(),
+            Landed::Conflict => "the same lines were changed meanwhile".to_owned(),
+            Landed::Refused(reason) | Landed::Unverified(reason) => reason.clone(),
+        }
+    }
+}
+
 /// An edit went to a buffer that the editor does not report to us.
 #[derive(Clone)]
 pub struct Unseen {
@@ -149,6 +161,16 @@ impl Workspace {
             }
         }
         Ok(Landed::Refused("the buffer kept changing while the edit was on its way".to_owned()))
+    }
+
+    pub async fn remove(&self, real: &Path) -> Result<()> {
+        match self.editor() {
+            Some(editor) if self.buffers.get(real).is_some() => self.in_time(editor.delete(real)).await?,
+            _ if real.exists() => std::fs::remove_file(real)?,
+            _ => {}
+        }
+        ensure!(!real.exists(), "the editor left the file in place");
+        Ok(())
     }
 
     /// Succeeds also when the editor opens the file and does not report it.

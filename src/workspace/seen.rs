@@ -68,6 +68,15 @@ impl Seen {
         (known.revision, known.was_open) = (None, was_open);
     }
 
+    /// The model's history no longer holds what it read.
+    pub fn forget_content(&mut self) {
+        self.files.values_mut().for_each(|known| known.lines_read = 0);
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys()
+    }
+
     /// Whether the model may replace all of `current` with `content`.
     pub fn ensure_replaceable(&self, path: &Path, current: &str, content: &str) -> Result<()> {
         if current.trim().is_empty() {

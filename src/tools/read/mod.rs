@@ -76,7 +76,7 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
     } else {
         call.try_reload(path).await;
         let text = call.workspace.read(path)?.with_context(missing)?;
-        let (output, lines) = page(&text, input)?;
+        let (output, lines) = page(&text, input, MAX_BYTES.min(call.output_room * 3 / 4))?;
         call.seen.lock().read(path, text, lines, call.workspace.buffers.get(path).is_some());
         output
     };
@@ -91,7 +91,7 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
 }
 
 /// Also returns the zero-based lines that were shown whole.
-fn page(text: &str, input: &Input) -> Result<(Output, std::ops::Range<usize>)> {
+fn page(text: &str, input: &Input, room: usize) -> Result<(Output, std::ops::Range<usize>)> {
     let total = text.lines().count();
     let first = input.offset.unwrap_or(1).saturating_sub(1);
     if total == 0 {
@@ -102,10 +102,10 @@ fn page(text: &str, input: &Input) -> Result<(Output, std::ops::Range<usize>)> {
     }
     let skipped_chars = input.column.unwrap_or(1).saturating_sub(1);
     let limit = input.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
-    let width = if limit == 1 { 8 * MAX_LINE_CHARS } else { MAX_LINE_CHARS };
+    let width = (room / 4).min(if limit == 1 { usize::MAX } else { MAX_LINE_CHARS });
     let (mut shown, mut end, mut first_cut) = (String::new(), first, (skipped_chars > 0).then_some(first));
     for line in text.lines().skip(first).take(limit) {
-        if shown.len() > MAX_BYTES {
+        if end > first && shown.len() + line.len().min(4 * width) > room {
             break;
         }
         let after = |text: &'_ str, chars: usize| text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at);

@@ -113,7 +113,7 @@ impl<'a> FileSearch<'a> {
     }
 
     fn hits(&self, limit: usize) -> Hits {
-        Hits { count: 0, lines: Vec::new(), keep_lines: self.query.lines, limit, regex: None }
+        Hits { count: 0, lines: Vec::new(), keep_lines: self.query.lines, limit, regex: None, may_be_utf16: false }
     }
 
     fn text(&mut self, text: &[u8]) -> io::Result<Hits> {
@@ -127,7 +127,7 @@ impl<'a> FileSearch<'a> {
         if self.query.pattern.is_ascii() && !self.query.pattern.contains("\\p") {
             let mut hits = Hits { keep_lines: true, ..self.hits(0) };
             self.scout.search_path(&self.regex, path, &mut hits)?;
-            if hits.count == 0 {
+            if hits.count == 0 && !hits.may_be_utf16 {
                 return Ok(hits);
             }
         }
@@ -152,6 +152,7 @@ struct Hits {
     limit: usize,
     /// To show the part of a long line that matched.
     regex: Option<RegexMatcher>,
+    may_be_utf16: bool,
 }
 
 impl Hits {
@@ -180,6 +181,11 @@ impl Sink for Hits {
         self.count += 1;
         self.push(found.line_number(), found.bytes(), true);
         Ok(!self.keep_lines || self.count <= self.limit)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, offset: u64) -> io::Result<bool> {
+        self.may_be_utf16 = offset <= 1;
+        Ok(false)
     }
 
     fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {

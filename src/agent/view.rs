@@ -1,0 +1,173 @@
+//! A chat's events as Markdown, for the chat file and for export.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+
+use super::transcript::Stored;
+use crate::host::{Event, Level, Outcome};
+use crate::text::display::{escape, fenced};
+
+const OUTPUT_LINES: usize = 12;
+const LIVE_BYTES: usize = 4000;
+
+#[derive(Default)]
+pub struct View {
+    /// Oldest first.
+    turns: VecDeque<Vec<Block>>,
+    /// How many of the last blocks a `discard` takes back.
+    streaming: usize,
+    pub status: String,
+    pub running: bool,
+}
+
+enum Block {
+    User(String),
+    Text(String),
+    Reasoning(String),
+    Tool { id: String, heading: String, result: Option<String>, output: String, diff: Option<String> },
+    Note(String),
+}
+
+impl View {
+    pub fn apply(&mut self, event: &Event) {
+        if matches!(event, Event::TurnStarted { .. }) || self.turns.is_empty() {
+            self.turns.push_back(Vec::new());
+        }
+        let Some(blocks) = self.turns.back_mut() else { return };
+        let count = blocks.len();
+        match (event, blocks[count - self.streaming.min(count)..].last_mut()) {
+            (Event::Text { text }, Some(Block::Text(so_far)))
+            | (Event::Reasoning { text }, Some(Block::Reasoning(so_far))) => so_far.push_str(text),
+            (Event::Text { text }, _) => blocks.push(Block::Text(text.clone())),
+            (Event::Reasoning { text }, _) => blocks.push(Block::Reasoning(text.clone())),
+            (Event::Discard, _) => blocks.truncate(count.saturating_sub(self.streaming)),
+            (Event::Retry { .. }, _) => {}
+            _ => {
+                self.streaming = 0;
+                return self.apply_other(event);
+            }
+        }
+        self.streaming = (self.streaming + blocks.len()).saturating_sub(count);
+    }
+
+    fn apply_other(&mut self, event: &Event) {
+        let Some(blocks) = self.turns.back_mut() else { return };
+        match event {
+            Event::TurnStarted { .. } => self.running = true,
+            Event::UserMessage { text } => blocks.push(Block::User(text.clone())),
+            Event::ToolStarted { call_id, tool, title } => {
+                let heading =
+                    if title.is_empty() { format!("**{tool}**") } else { format!("**{tool}** {}", code(title)) };
+                blocks.push(Block::Tool {
+                    id: call_id.clone(),
+                    heading,
+                    result: None,
+                    output: String::new(),
+                    diff: None,
+                });
+            }
+            Event::ToolOutput { call_id, text } => {
+                if let Some(Block::Tool { output, .. }) = tool_block(blocks, call_id) {
+                    output.push_str(text);
+                    output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_BYTES)));
+                }
+            }
+            Event::ToolFinished { call_id, tool, ok, summary, output: told, diff: change, .. } => {
+                if let Some(Block::Tool { result, output, diff, .. }) = tool_block(blocks, call_id) {
+                    *result = Some(format!("{} {summary}", if *ok { "✓" } else { "✗" }));
+                    *output = shown_output(tool, *ok, summary, told).to_owned();
+                    diff.clone_from(change);
+                }
+            }
+            Event::Status(status) => self.status.clone_from(&status.summary),
+            Event::Notice { level: Level::Warning, text } => blocks.push(Block::Note(format!("**Warning:** {text}"))),
+            Event::Notice { text, .. } => blocks.push(Block::Note(text.clone())),
+            Event::TurnEnded { outcome, message, .. } => {
+                self.running = false;
+                blocks.extend(
+                    ending(*outcome, message.as_deref()).map(|(word, rest)| Block::Note(format!("**{word}**{rest}"))),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Bounds the memory of a long chat. Returns whether anything was dropped.
+    pub fn keep_last(&mut self, turns: usize, blocks: usize) -> bool {
+        let mut dropped = self.turns.drain(..self.turns.len().saturating_sub(turns)).count();
+        if let Some(turn) = self.turns.back_mut().filter(|turn| turn.len() > blocks) {
+            dropped += turn.drain(1..=turn.len() - blocks).count();
+        }
+        dropped > 0
+    }
+
+    /// Each turn as Markdown, oldest first.
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = String> {
+        self.turns.iter().filter(|blocks| !blocks.is_empty()).map(|blocks| {
+            let parts: Vec<String> = blocks.iter().map(Block::markdown).filter(|part| !part.is_empty()).collect();
+            escape(&parts.join("\n\n").replace("\r\n", "\n")).into_owned() + "\n"
+        })
+    }
+}
+
+fn tool_block<'a>(blocks: &'a mut [Block], call_id: &str) -> Option<&'a mut Block> {
+    blocks.iter_mut().rfind(|block| matches!(block, Block::Tool { id, .. } if id == call_id))
+}
+
+/// The part of a result that a person wants to see: failures, and what commands printed.
+pub fn shown_output<'a>(tool: &str, ok: bool, summary: &str, output: &'a str) -> &'a str {
+    match tool {
+        "Bash" => output.trim_end().strip_suffix(&format!("[{summary}]")).unwrap_or(output).trim_end(),
+        _ if !ok || tool.starts_with("Task") && tool != "TaskGet" => output.trim_end(),
+        _ => "",
+    }
+}
+
+/// A word for how a turn ended, and the rest of the sentence. Nothing for one that finished.
+pub fn ending(outcome: Outcome, message: Option<&str>) -> Option<(&'static str, String)> {
+    let word = match outcome {
+        Outcome::Finished => return None,
+        Outcome::Cancelled | Outcome::Limit => "Stopped",
+        Outcome::Failed => "Failed",
+    };
+    Some((word, message.map_or_else(|| ".".to_owned(), |message| format!(": {message}"))))
+}
+
+fn code(text: &str) -> String {
+    if text.contains('`') { format!("`` {text} ``") } else { format!("`{text}`") }
+}
+
+impl Block {
+    fn markdown(&self) -> String {
+        match self {
+            Block::User(text) => match text.trim().split_once('\n') {
+                Some((first, rest)) => format!("## You: {first}\n\n{}", rest.trim_matches('\n')),
+                None => format!("## You: {}", text.trim()),
+            },
+            Block::Text(text) | Block::Note(text) => text.trim().to_owned(),
+            Block::Reasoning(text) => {
+                text.trim().lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n")
+            }
+            Block::Tool { heading, result, output, diff, .. } => {
+                let mut text = format!("{heading} {}", result.as_deref().unwrap_or("…"));
+                let lines: Vec<&str> = output.lines().collect();
+                if !lines.is_empty() {
+                    let cut = if lines.len() > OUTPUT_LINES { "…\n" } else { "" };
+                    let tail = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n");
+                    let _ = write!(text, "\n{}", fenced("text", &format!("{cut}{tail}")).trim_end());
+                }
+                if let Some(diff) = diff.as_ref().filter(|diff| !diff.is_empty()) {
+                    let _ = write!(text, "\n{}", fenced("diff", diff).trim_end());
+                }
+                text
+            }
+        }
+    }
+}
+
+pub fn export(stored: Stored) -> String {
+    let title = format!("# {}\n", stored.title().unwrap_or("Chat"));
+    let mut view = View::default();
+    stored.into_events().iter().for_each(|event| view.apply(event));
+    [title].into_iter().chain(view.turns()).collect::<Vec<_>>().join("\n")
+}

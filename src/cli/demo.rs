@@ -1,0 +1,142 @@
+//! `bufmate demo`: the agent fixes a failing test in a scratch project.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+
+use super::run::{Answerer, Run};
+use super::say;
+use super::terminal::{self, Style};
+use crate::config::{Entry, Overrides, Settings};
+use crate::model::{HOW_TO_GET_ONE, Model};
+use crate::process::{Exit, Launch};
+use crate::workspace::paths;
+
+const PROMPT: &str = "`sh test.sh` fails. Find the bug, fix it, and run the test again.";
+const FILES: &[(&str, &str)] = &[
+    ("price.sh", "# Prints a price in cents, less a discount in percent.\ndiscounted() {\n    echo $(($1 - $2))\n}\n"),
+    (
+        "test.sh",
+        ". ./price.sh\ngot=$(discounted 2000 25)\nif [ \"$got\" != 1500 ]; then\n    echo \"FAIL: 25% off 2000 should be 1500, got $got\"\n    exit 1\nfi\necho PASS\n",
+    ),
+];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Replay the recording even if a model is available
+    #[arg(long)]
+    replay: bool,
+    /// Approve each step without asking
+    #[arg(long)]
+    yes: bool,
+}
+
+/// A model's side of the task, and a sign in the last tool result that it is still on track.
+fn recording() -> Vec<(&'static str, &'static str, Option<(&'static str, Value)>)> {
+    let edit =
+        json!({"file_path": "price.sh", "old_string": "$(($1 - $2))", "new_string": "$(($1 * (100 - $2) / 100))"});
+    vec![
+        ("", "I will see what is here.", Some(("Glob", json!({"pattern": "*.sh"})))),
+        ("price.sh", "First, the failure.", Some(("Bash", json!({"command": "sh test.sh"})))),
+        ("got 1975", "The test calls `discounted`.", Some(("Read", json!({"file_path": "price.sh"})))),
+        ("$1 - $2", "It subtracts the percentage as if it were cents.", Some(("Edit", edit))),
+        ("Applied", "Now the test again.", Some(("Bash", json!({"command": "sh test.sh"})))),
+        ("PASS", "Fixed: price.sh:3 now takes off a percentage, and the test passes.", None),
+    ]
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8> {
+    let scratch =
+        tempfile::Builder::new().prefix("bufmate-demo-").tempdir().context("cannot make a scratch project")?;
+    let root = paths::real(scratch.path());
+    for (name, text) in FILES {
+        std::fs::write(root.join(name), text)?;
+    }
+    say(format!("A scratch project with a failing test is in {}.", root.display()));
+
+    let mut flags = vec![Entry::new("mode", "ask", "the demo"), Entry::new("max_steps", 20, "the demo")];
+    let found = if arguments.replay { None } else { find_model(&root).await? };
+    match &found {
+        Some(model) => say(format!("The model is {}.", model.id)),
+        None => {
+            if !arguments.replay {
+                say(format!("\nbufmate: {HOW_TO_GET_ONE}\n"));
+            }
+            say(
+                "No model is in use: this replays a recording of a scripted model's side.\nEvery tool call, approval and edit is real.",
+            );
+            let listener = TcpListener::bind("127.0.0.1:0").await?;
+            let url = format!("http://{}/v1", listener.local_addr()?);
+            flags.extend(
+                [("model", "compatible/replay"), ("base_url", &url), ("profile", "full")]
+                    .map(|(key, value)| Entry::new(key, value, "the demo")),
+            );
+            tokio::spawn(replay(listener));
+        }
+    }
+    let answerer = match terminal::keyboard(false) {
+        Some(keyboard) if !arguments.yes => Answerer::Keyboard(keyboard),
+        _ if arguments.yes || found.is_none() => Answerer::Yes,
+        // Nobody is there to vouch for whatever a real model comes up with.
+        _ => {
+            say("There is no terminal to ask on, so only edits to price.sh and the test command are allowed.");
+            flags.push(Entry::new("permissions.allow", vec!["Write(./price.sh)", "Bash(sh test.sh)"], "the demo"));
+            Answerer::Nobody
+        }
+    };
+    say(format!("\n> {PROMPT}\n"));
+    let code = Run { root: root.clone(), flags, style: Style::Live, answerer, resume: None, prompt: PROMPT.to_owned() }
+        .perform()
+        .await?;
+    if code != 0 {
+        return Ok(code);
+    }
+
+    let test = Launch::new(["sh", "test.sh"], &root).run(Duration::from_secs(10), drop).await?;
+    let passes = test.exit == Exit::Code(0);
+    say(if passes {
+        "\nChecked: the test passes. Next: bufmate setup helix|neovim|vscode"
+    } else {
+        "\nChecked: the test still fails."
+    });
+    Ok(u8::from(!passes))
+}
+
+/// A model that is configured and broken is an error; only having none leads to the replay.
+async fn find_model(root: &Path) -> Result<Option<Model>> {
+    let settings = Settings::load(root, &Overrides::default())?;
+    let selected = Model::select(&settings, None).await;
+    if settings.model.is_some() { selected.map(Some) } else { Ok(selected.ok()) }
+}
+
+/// Plays the recording as a Chat Completions server, so that the real client runs too.
+async fn replay(listener: TcpListener) -> Result<()> {
+    for (expected, text, call) in recording() {
+        let mut connection = tokio::io::BufReader::new(listener.accept().await?.0);
+        // An HTTP request is framed like an LSP message.
+        let request = crate::lsp::frames::read(&mut connection).await?.and_then(Result::ok).unwrap_or_default();
+        let result = request["messages"]
+            .as_array()
+            .and_then(|messages| messages.last()?["content"].as_str())
+            .unwrap_or_default();
+        let delta = match call {
+            _ if !result.contains(expected) => {
+                json!({"content": "That went differently from the recording, so the replay ends here."})
+            }
+            Some((name, input)) => {
+                json!({"content": text, "tool_calls": [{"function": {"name": name, "arguments": input.to_string()}}]})
+            }
+            None => json!({"content": text}),
+        };
+        let event = json!({"choices": [{"delta": delta, "finish_reason": "stop"}]});
+        let response = format!(
+            "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\ndata: {event}\n\ndata: [DONE]\n\n"
+        );
+        connection.write_all(response.as_bytes()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! The commands that show and tidy what bufmate has stored.
+
+use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ZonedDateTime};
+use serde_json::{Value, json};
+
+use super::terminal::{Style, Terminal};
+use super::{current_folder, say};
+use crate::agent::{audit, transcript, view};
+use crate::config::{self, Overrides, Settings, trust};
+use crate::host::User;
+use crate::text::display::{counted, one_line};
+use crate::tools::Registry;
+
+#[derive(clap::Args)]
+pub struct Chats {
+    #[command(subcommand)]
+    action: Option<ChatAction>,
+    /// Every project's chats
+    #[arg(long, global = true)]
+    all: bool,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// An id may be `last`. To go on with a chat, use `bufmate run --resume`.
+#[derive(clap::Subcommand)]
+enum ChatAction {
+    /// List this project's chats, newest first
+    List,
+    /// Show a chat step by step; nothing runs
+    Replay { id: String },
+    /// Print a chat as Markdown
+    Export { id: String },
+    /// Give a chat a title
+    Rename { id: String, title: String },
+    /// Delete a chat and the file versions kept for it
+    Delete { id: String },
+}
+
+#[derive(clap::Args)]
+pub struct Audit {
+    /// Only this chat; may be `last`
+    #[arg(long, value_name = "ID")]
+    chat: Option<String>,
+    /// Only this tool
+    #[arg(long)]
+    tool: Option<String>,
+    /// Only targets that hold this text
+    #[arg(long, value_name = "TEXT")]
+    target: Option<String>,
+    /// Only calls with this decision
+    #[arg(long)]
+    decision: Option<audit::Decision>,
+    /// Only calls that ended this way
+    #[arg(long)]
+    outcome: Option<audit::Outcome>,
+    /// A date, a time or a span such as 2h
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+    /// Only the last N
+    #[arg(long, value_name = "N")]
+    last: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Grants {
+    /// A rule as listed, or `all`
+    #[arg(long, value_name = "RULE")]
+    revoke: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn local(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+pub fn tools(json: bool) -> Result<()> {
+    let registry = Registry::new(&Settings::load(&current_folder()?, &Overrides::default())?, &[])?;
+    if !json {
+        say(registry.manual().trim_end());
+        return Ok(());
+    }
+    let tools = registry.tools().iter().map(|tool| {
+        let spec = tool.spec();
+        json!({"name": spec.name, "description": spec.description, "boundary": spec.boundary, "failure": spec.failure,
+            "audit": spec.audit, "readOnly": spec.read_only, "schema": tool.schema()})
+    });
+    say(tools.collect::<Value>());
+    Ok(())
+}
+
+pub fn chats(arguments: Chats) -> Result<()> {
+    let root = current_folder()?;
+    let resolve = |name: &str| transcript::resolve(name, &root);
+    let load = |id: &str| {
+        transcript::load(id).inspect(|stored| stored.warning.iter().for_each(|warning| eprintln!("Warning: {warning}")))
+    };
+    match arguments.action.unwrap_or(ChatAction::List) {
+        ChatAction::List => match transcript::list((!arguments.all).then_some(&root)) {
+            chats if arguments.json => say(serde_json::to_string(&chats)?),
+            chats if chats.is_empty() => say("No chats here. `--all` lists every project's."),
+            chats => {
+                chats.iter().for_each(|chat| say(format!("{}  {}  {}", chat.chat_id, local(chat.updated), chat.title)))
+            }
+        },
+        ChatAction::Replay { id } => {
+            let (id, terminal) =
+                (resolve(&id)?, Terminal::new(if arguments.json { Style::Json } else { Style::Replay }, None));
+            load(&id)?.into_events().iter().for_each(|event| terminal.show(&id, event));
+        }
+        ChatAction::Export { id } => say(view::export(load(&resolve(&id)?)?).trim_end()),
+        ChatAction::Rename { id, title } => transcript::rename(&resolve(&id)?, &title)?,
+        ChatAction::Delete { id } => transcript::delete(&resolve(&id)?)?,
+    }
+    Ok(())
+}
+
+pub fn audit(filter: &Audit) -> Result<()> {
+    let since = filter.since.as_deref().map(moment).transpose()?;
+    let chat = match filter.chat.as_deref() {
+        Some("last") => Some(transcript::resolve("last", &current_folder()?)?),
+        id => id.map(str::to_owned),
+    };
+    let wanted = |entry: &audit::Entry| {
+        chat.as_ref().is_none_or(|chat| *chat == entry.chat)
+            && filter.tool.as_ref().is_none_or(|tool| tool.eq_ignore_ascii_case(&entry.tool))
+            && filter.target.as_ref().is_none_or(|text| entry.target.contains(text))
+            && filter.decision.is_none_or(|decision| decision == entry.decision)
+            && filter.outcome.is_none_or(|outcome| outcome == entry.outcome)
+            && since.is_none_or(|since| entry.time >= since)
+    };
+    let entries: Vec<audit::Entry> = audit::entries().filter(wanted).collect();
+    let entries = &entries[entries.len().saturating_sub(filter.last.unwrap_or(usize::MAX))..];
+    if filter.json {
+        say(serde_json::to_string(entries)?);
+        return Ok(());
+    }
+    for entry in entries {
+        let verdict =
+            format!("{:<5} {:<9}", format!("{:?}", entry.decision), format!("{:?}", entry.outcome)).to_lowercase();
+        say(format!(
+            "{}  {verdict} {} {}  ({}; {} ms)",
+            local(entry.time),
+            entry.tool,
+            one_line(&entry.target, 200),
+            one_line(&entry.decided_by, 200),
+            entry.duration_ms
+        ));
+    }
+    Ok(())
+}
+
+fn moment(text: &str) -> Result<Timestamp> {
+    let ago = || Some(ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?).ok()?.timestamp());
+    let on_the_clock =
+        || Some(text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
+    text.parse()
+        .ok()
+        .or_else(ago)
+        .or_else(on_the_clock)
+        .with_context(|| format!("--since: `{text}` is not a date such as 2026-01-31 or a span such as 2h"))
+}
+
+pub fn grants(arguments: Grants) -> Result<()> {
+    let root = current_folder()?;
+    if let Some(rule) = arguments.revoke {
+        let count = config::grants::revoke(&root, Some(rule.as_str()).filter(|rule| *rule != "all"))?;
+        ensure!(count > 0, "this project has no such grant; `bufmate grants` lists them");
+        say(format!("Revoked {}.", counted(count, "grant")));
+        return Ok(());
+    }
+    match config::grants::list(&root)? {
+        rules if arguments.json => say(json!(rules)),
+        rules if rules.is_empty() => say("Nothing is granted in this project."),
+        rules => rules.iter().for_each(|rule| say(crate::text::display::escape(rule))),
+    }
+    Ok(())
+}
+
+pub fn trust(revoke: bool) -> Result<()> {
+    let root = current_folder()?;
+    if revoke {
+        say(if trust::revoke(&root)? { "This project is no longer trusted." } else { "This project was not trusted." });
+        return Ok(());
+    }
+    let project = trust::ProjectFiles::read(&root)?;
+    if project.files.is_empty() {
+        say("This project has no settings of its own, so there is nothing to trust.");
+        return Ok(());
+    }
+    Settings::load(&root, &Overrides::default())?;
+    project.trust()?;
+    say(format!("{}\n\nTrusted, until this changes. `bufmate trust --revoke` takes it back.", project.show()));
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! The command line.
+
+mod demo;
+mod lists;
+mod run;
+mod terminal;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::workspace::paths;
+
+const BAD_USAGE: u8 = 2;
+
+/// A coding agent that is a language server.
+#[derive(Parser)]
+#[command(name = "bufmate", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve an editor over stdio
+    Lsp {
+        /// Accepted because clients pass it
+        #[arg(long)]
+        stdio: bool,
+    },
+    /// Run one turn in the current folder, with no editor
+    Run(run::Arguments),
+    /// Watch the agent fix a failing test in a scratch project
+    Demo(demo::Arguments),
+    /// Describe the tools
+    Tools {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List, replay, export, rename and delete chats
+    Chats(lists::Chats),
+    /// Show what tools were called, and who allowed it
+    Audit(lists::Audit),
+    /// List or revoke what is always allowed in this project
+    Grants(lists::Grants),
+    /// Trust this project's settings, until they change
+    Trust {
+        /// Stop trusting them
+        #[arg(long)]
+        revoke: bool,
+    },
+}
+
+/// Returns the exit code.
+pub async fn main(arguments: Arguments) -> u8 {
+    let succeeded = |()| 0;
+    let result = match arguments.command {
+        Command::Lsp { .. } => {
+            Ok(crate::lsp::serve(tokio::io::stdin(), tokio::io::stdout(), Vec::new(), interruption()).await)
+        }
+        Command::Run(arguments) => run::main(arguments).await,
+        Command::Demo(arguments) => demo::main(arguments).await,
+        Command::Tools { json } => lists::tools(json).map(succeeded),
+        Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
+        Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),
+        Command::Grants(arguments) => lists::grants(arguments).map(succeeded),
+        Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
+    };
+    crate::process::end_all();
+    result.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "bufmate: {error:#}");
+        BAD_USAGE
+    })
+}
+
+/// Listens from the moment that it is called, and not only once it is polled.
+fn interruption() -> impl Future<Output = ()> {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
+    std::future::poll_fn(move |context| match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+        true => std::task::Poll::Ready(()),
+        false => std::task::Poll::Pending,
+    })
+}
+
+fn current_folder() -> Result<PathBuf> {
+    Ok(paths::real(&std::env::current_dir().context("cannot find the current folder")?))
+}
+
+/// Unlike `println!`, does not panic when the reader has gone, as with `| head`.
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}

@@ -1,0 +1,148 @@
+//! `bufmate run`: one turn of the same core, with no editor.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+
+use super::terminal::{self, Style, Terminal};
+use crate::agent::{Agent, transcript};
+use crate::config::{Entry, Overrides};
+use crate::host::{Decision, Outcome};
+use crate::model::Model;
+use crate::workspace::Workspace;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What to do; `-` reads it from stdin
+    prompt: String,
+    /// PROVIDER/NAME
+    #[arg(long)]
+    model: Option<String>,
+    /// plan, ask, edit, auto or yolo
+    #[arg(long)]
+    mode: Option<String>,
+    /// Let a rule run unasked; repeatable
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    /// Refuse what a rule matches; repeatable
+    #[arg(long, value_name = "RULE")]
+    deny: Vec<String>,
+    /// Offer only these tools
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    tools: Option<Vec<String>>,
+    /// full, small or chat
+    #[arg(long)]
+    profile: Option<String>,
+    /// Go on with an earlier chat
+    #[arg(long, value_name = "ID|last")]
+    resume: Option<String>,
+    /// Stop after this many model requests
+    #[arg(long, value_name = "N")]
+    max_steps: Option<u64>,
+    /// Print one event a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub enum Answerer {
+    Keyboard(std::fs::File),
+    /// Approves each question once.
+    Yes,
+    Nobody,
+}
+
+pub struct Run {
+    pub root: PathBuf,
+    pub flags: Vec<Entry>,
+    pub style: Style,
+    pub answerer: Answerer,
+    pub resume: Option<String>,
+    pub prompt: String,
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8> {
+    let Arguments { mut prompt, model, mode, allow, deny, tools, profile, resume, max_steps, json } = arguments;
+    let piped = prompt == "-";
+    if piped {
+        let mut bytes = Vec::new();
+        std::io::stdin().take(8 << 20).read_to_end(&mut bytes).context("cannot read the prompt")?;
+        prompt = crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
+    }
+    let mut flags =
+        vec![Entry::new("permissions.allow", allow, "--allow"), Entry::new("permissions.deny", deny, "--deny")];
+    flags.extend(model.map(|model| Entry::new("model", model, "--model")));
+    flags.extend(mode.map(|mode| Entry::new("mode", mode, "--mode")));
+    flags.extend(tools.map(|tools| Entry::new("tools", tools, "--tools")));
+    flags.extend(profile.map(|profile| Entry::new("profile", profile, "--profile")));
+    flags.extend(max_steps.map(|steps| Entry::new("max_steps", steps, "--max-steps")));
+    let answerer = terminal::keyboard(piped).map_or(Answerer::Nobody, Answerer::Keyboard);
+    Run {
+        root: super::current_folder()?,
+        flags,
+        style: if json { Style::Json } else { Style::Live },
+        answerer,
+        resume,
+        prompt,
+    }
+    .perform()
+    .await
+}
+
+impl Run {
+    /// Returns the exit code. An error is one of usage or configuration.
+    pub async fn perform(self) -> Result<u8> {
+        let (questions, mut asked) = mpsc::unbounded_channel();
+        let terminal =
+            Terminal::new(self.style, Some(questions).filter(|_| !matches!(self.answerer, Answerer::Nobody)));
+        let overrides_model = self.flags.iter().any(|flag| flag.path == ["model"]);
+        let workspace = Arc::new(Workspace::new(self.root.clone(), None));
+        let agent = Agent::new(
+            workspace,
+            Arc::new(terminal),
+            Overrides { flags: self.flags, ..Overrides::default() },
+            Vec::new(),
+        );
+        let chat = match &self.resume {
+            Some(name) => agent.chat(&transcript::resolve(name, &self.root)?)?,
+            None => agent.new_chat()?,
+        };
+        if overrides_model {
+            chat.choose_model(None);
+        }
+        if !self.prompt.starts_with('/') {
+            chat.prepare(Model::select(&chat.session.rules().settings, chat.chosen_model().as_deref()).await?);
+        }
+
+        let approvals = agent.approvals.clone();
+        if !matches!(self.answerer, Answerer::Nobody) {
+            std::thread::spawn(move || {
+                while let Some((id, request)) = asked.blocking_recv() {
+                    let (decision, reason) = match &self.answerer {
+                        Answerer::Keyboard(keyboard) => terminal::read_answer(keyboard, &request),
+                        _ => {
+                            super::say("  Approved for the tour.");
+                            (Decision::Once, None)
+                        }
+                    };
+                    let _ = approvals.answer(Some(&id), decision, reason);
+                }
+            });
+        }
+        let interruption = super::interruption();
+        chat.send(self.prompt.as_str().into())?;
+        let outcome = tokio::select! {
+            (outcome, _) = chat.until_idle() => outcome,
+            () = interruption => Outcome::Cancelled,
+        };
+        agent.shut_down().await;
+        Ok(match outcome {
+            Outcome::Finished => 0,
+            Outcome::Failed => 1,
+            Outcome::Limit => 3,
+            Outcome::Cancelled => 130,
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! A chat in a terminal: the model's words on stdout, and progress and questions on stderr.
+
+use std::collections::HashMap;
+use std::io::{BufRead, IsTerminal, Write};
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::agent::view;
+use crate::host::{Approval, ApprovalKind, Decision, Event, Level, User};
+use crate::text::display::escape;
+
+const DIM: &str = "2";
+const BOLD: &str = "1";
+const RED: &str = "31";
+const GREEN: &str = "32";
+const YELLOW: &str = "33";
+const CYAN: &str = "36";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Live,
+    /// One event a line, on stdout.
+    Json,
+    /// A stored chat: everything on stdout, the user's side too.
+    Replay,
+}
+
+pub struct Terminal {
+    style: Style,
+    /// Where questions go; `None` if nobody can answer.
+    questions: Option<mpsc::UnboundedSender<(String, Approval)>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    mid_line: Option<Stream>,
+    titles: HashMap<String, String>,
+    /// The call whose heading is the last one printed, and whether its output or diff has been shown.
+    current: Option<(String, bool)>,
+    status: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stream {
+    Answer,
+    Progress,
+}
+
+impl Terminal {
+    pub fn new(style: Style, questions: Option<mpsc::UnboundedSender<(String, Approval)>>) -> Self {
+        Self { style, questions, state: Mutex::default() }
+    }
+
+    fn write(&self, state: &mut State, stream: Stream, colour: &str, text: &str) {
+        if state.mid_line.is_some_and(|other| other != stream) {
+            self.end_line(state);
+        }
+        let to_stdout = stream == Stream::Answer || self.style == Style::Replay;
+        let is_terminal = if to_stdout { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
+        // The model's words and a command's output must not drive the terminal.
+        let text = text.replace("\r\n", "\n");
+        let plain = escape(&text);
+        let coloured = is_terminal && !colour.is_empty() && std::env::var_os("NO_COLOR").is_none();
+        let shown = if coloured { format!("\x1b[{colour}m{plain}\x1b[0m") } else { plain.into_owned() };
+        let mut out: Box<dyn Write> = if to_stdout { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
+        let _ = out.write_all(shown.as_bytes()).and_then(|()| out.flush());
+        if !text.is_empty() {
+            state.mid_line = (!text.ends_with('\n')).then_some(stream);
+        }
+    }
+
+    fn end_line(&self, state: &mut State) {
+        if let Some(stream) = state.mid_line.take() {
+            self.write(state, stream, "", "\n");
+        }
+    }
+
+    fn line(&self, state: &mut State, colour: &str, text: &str) {
+        self.end_line(state);
+        self.write(state, Stream::Progress, colour, &format!("{text}\n"));
+    }
+
+    fn indented(&self, state: &mut State, text: &str, is_diff: bool) {
+        for line in text.lines() {
+            let colour = match line.bytes().next() {
+                Some(b'+') if is_diff => GREEN,
+                Some(b'-') if is_diff => RED,
+                _ => DIM,
+            };
+            self.line(state, colour, &format!("  {line}"));
+        }
+    }
+
+    /// Calls run side by side, so a heading is repeated when another has come between.
+    fn heading(&self, state: &mut State, call_id: &str) {
+        if state.current.as_ref().is_none_or(|(current, _)| current != call_id) {
+            let title = state.titles.get(call_id).cloned().unwrap_or_default();
+            self.line(state, CYAN, &format!("● {title}"));
+            state.current = Some((call_id.to_owned(), false));
+        }
+    }
+
+    fn question(&self, state: &mut State, request: &Approval) {
+        self.line(state, BOLD, &format!("? {}", request.title));
+        if request.kind == ApprovalKind::Edit {
+            self.indented(state, &request.detail, true);
+            state.current.iter_mut().for_each(|(_, shown)| *shown = true);
+        } else if !request.title.ends_with(&request.detail) {
+            request.detail.lines().for_each(|line| self.line(state, "", &format!("  {line}")));
+        }
+        for (at, option) in request.options.iter().enumerate() {
+            self.line(state, "", &format!("  {}. {option}", at + 1));
+        }
+        if !request.reason.is_empty() {
+            self.line(state, YELLOW, &format!("  Risk {}: {}", request.risk.name(), request.reason));
+        }
+    }
+
+    fn print(&self, state: &mut State, event: &Event) {
+        match event {
+            Event::UserMessage { text } if self.style == Style::Replay => {
+                self.line(state, BOLD, &format!("\n> {text}"))
+            }
+            Event::Text { text } => self.write(state, Stream::Answer, "", text),
+            Event::Reasoning { text } => self.write(state, Stream::Progress, DIM, text),
+            Event::Discard => self.line(state, DIM, "(The retry went another way; the reply starts again.)"),
+            Event::Retry { attempt, delay_ms, reason } => {
+                // The reply goes on where it broke off.
+                let mid_line = state.mid_line.take();
+                self.line(
+                    state,
+                    YELLOW,
+                    &format!("Retrying in {:.1} s (attempt {attempt}): {reason}", *delay_ms as f64 / 1000.0),
+                );
+                state.mid_line = mid_line;
+            }
+            Event::ToolStarted { call_id, tool, title } => {
+                state.titles.insert(call_id.clone(), format!("{tool} {title}"));
+                if state.titles.len() == 1 {
+                    self.heading(state, call_id);
+                }
+            }
+            Event::ToolOutput { call_id, text } => {
+                self.heading(state, call_id);
+                state.current = Some((call_id.clone(), true));
+                for piece in text.split_inclusive('\n') {
+                    let indent = if state.mid_line.is_some() { "" } else { "  " };
+                    self.write(state, Stream::Progress, DIM, &format!("{indent}{piece}"));
+                }
+            }
+            Event::ToolFinished { call_id, tool, ok, summary, output, diff, .. } => {
+                self.heading(state, call_id);
+                let shown = state.current.take().is_some_and(|(_, shown)| shown);
+                if !shown || tool != "Bash" {
+                    self.indented(state, view::shown_output(tool, *ok, summary, output), false);
+                }
+                self.indented(state, diff.as_deref().filter(|_| !shown).unwrap_or_default(), true);
+                self.line(
+                    state,
+                    if *ok { GREEN } else { RED },
+                    &format!("  {} {summary}", if *ok { "✓" } else { "✗" }),
+                );
+                state.titles.remove(call_id);
+            }
+            Event::ApprovalRequested { request, .. } => self.question(state, request),
+            Event::ApprovalResolved { resolution, .. } if self.style == Style::Replay => {
+                self.line(state, DIM, &format!("  {resolution:?}"))
+            }
+            Event::Status(status) if status.usage.total() > 0 => state.status.clone_from(&status.summary),
+            Event::Notice { level: Level::Warning, text } => self.line(state, YELLOW, &format!("Warning: {text}")),
+            Event::Notice { text, .. } => self.line(state, "", text),
+            Event::TurnEnded { outcome, message, .. } => {
+                self.end_line(state);
+                view::ending(*outcome, message.as_deref())
+                    .into_iter()
+                    .for_each(|(word, rest)| self.line(state, RED, &format!("{word}{rest}")));
+                let status = std::mem::take(&mut state.status);
+                status.lines().for_each(|line| self.line(state, DIM, line));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl User for Terminal {
+    fn show(&self, chat_id: &str, event: &Event) {
+        let state = &mut self.state.lock();
+        if self.style != Style::Json {
+            self.print(state, event);
+        } else if let Ok(mut line) = serde_json::to_value(event) {
+            line["chatId"] = chat_id.into();
+            super::say(line);
+        }
+        if let (Event::ApprovalRequested { approval_id, request }, Some(questions)) = (event, &self.questions) {
+            if self.style == Style::Json {
+                self.question(state, request);
+            }
+            let _ = questions.send((approval_id.clone(), (**request).clone()));
+        }
+    }
+
+    fn can_answer(&self) -> bool {
+        self.questions.is_some()
+    }
+}
+
+/// The terminal to read answers from. Stdin may be busy with the prompt.
+pub fn keyboard(prompt_is_piped: bool) -> Option<std::fs::File> {
+    use std::os::fd::AsFd;
+    match std::io::stdin().is_terminal() {
+        true => std::io::stdin().as_fd().try_clone_to_owned().ok().map(Into::into),
+        false if prompt_is_piped && std::io::stderr().is_terminal() => std::fs::File::open("/dev/tty").ok(),
+        false => None,
+    }
+}
+
+/// Blocks until the user has answered. An empty line and the end of input mean no.
+pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, Option<String>) {
+    use std::os::fd::AsRawFd;
+    // SAFETY: the descriptor is open. What was typed before the question appeared is no answer to it.
+    unsafe { libc::tcflush(keyboard.as_raw_fd(), libc::TCIFLUSH) };
+    let key = |decision: Decision| ["y", "c", "a", "e", "n"][decision as usize];
+    let is_question = request.kind == ApprovalKind::Question;
+    let menu: String = request
+        .choices
+        .iter()
+        .filter(|_| !is_question)
+        .map(|choice| match choice.decision {
+            Decision::Deny => format!("  [n] {} (a reason may follow the n)\n", choice.label),
+            decision => format!("  [{}] {}\n", key(decision), choice.label),
+        })
+        .collect();
+    loop {
+        let _ = write!(std::io::stderr(), "{menu}  > ");
+        let mut line = String::new();
+        let _ = std::io::BufReader::new(keyboard).read_line(&mut line);
+        let (word, reason) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        let word = word.to_lowercase();
+        let chosen = request.choices.iter().map(|choice| choice.decision).find(|decision| word == key(*decision));
+        return match (word.as_str(), chosen) {
+            ("", _) => (Decision::Deny, None),
+            _ if is_question => {
+                let option =
+                    line.trim().parse::<usize>().ok().and_then(|number| request.options.get(number.checked_sub(1)?));
+                (Decision::Once, Some(option.map_or(line.trim(), String::as_str).to_owned()))
+            }
+            ("no", _) | (_, Some(Decision::Deny)) => (Decision::Deny, Some(reason.to_owned())),
+            ("yes", _) if reason.is_empty() => (Decision::Once, None),
+            (_, Some(decision)) if reason.is_empty() => (decision, None),
+            _ => continue,
+        };
+    }
+}

@@ -1,0 +1,64 @@
+//! The chat file's two parts: the user's prompt above a divider, and ours below it.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
+const DIVIDER_START: &str = "<!-- bufmate:";
+pub const DIVIDER: &str = "<!-- bufmate: write above this line; Send is a code action -->";
+
+/// The user's part and ours. If the divider has been deleted, everything is the user's until sorted out.
+pub fn split(text: &str) -> (&str, &str) {
+    let at = text.match_indices(DIVIDER_START).map(|(at, _)| at).next();
+    text.split_at(at.unwrap_or(text.len()))
+}
+
+/// Tells our lines from the user's, wherever they stand, so that redrawing loses no typing.
+#[derive(Default)]
+pub struct Drawn {
+    lines: HashSet<u64>,
+    hasher: RandomState,
+}
+
+impl Drawn {
+    pub fn remember(&mut self, ours: &str) {
+        self.lines.extend(ours.lines().map(|line| self.hasher.hash_one(line)));
+    }
+
+    fn is_ours(&self, line: &str) -> bool {
+        line.trim().is_empty() || self.lines.contains(&self.hasher.hash_one(line.trim_end_matches(['\r', '\n'])))
+    }
+
+    /// What the user has written: above the divider, and anything that they added below it.
+    pub fn prompt(&self, text: &str) -> String {
+        let (mut above, mut below) = split(text);
+        if below.is_empty() {
+            let own = above
+                .split_inclusive('\n')
+                .take_while(|line| line.trim().is_empty() || !self.is_ours(line))
+                .map(str::len)
+                .sum();
+            (above, below) = text.split_at(own);
+        }
+        let strays: String = below
+            .lines()
+            .filter(|line| !self.is_ours(line))
+            .map(|line| line.replace(DIVIDER, "").replace(DIVIDER_START, "") + "\n")
+            .collect();
+        let newline = if above.is_empty() || above.ends_with('\n') { "" } else { "\n" };
+        format!("{above}{newline}{strays}")
+    }
+
+    /// The whole file, with `body` below the divider and `sent` taken out of the prompt.
+    pub fn redraw(&mut self, text: &str, sent: Option<&str>, body: &str) -> String {
+        let mut prompt = self.prompt(text);
+        if let Some(rest) = sent.and_then(|sent| prompt.trim_start().strip_prefix(sent)) {
+            prompt = rest.trim_start().to_owned();
+        }
+        if prompt.is_empty() {
+            prompt.push_str("\n\n");
+        }
+        let ours = format!("{DIVIDER}\n\n{}\n", body.trim_end());
+        self.remember(&ours);
+        prompt + &ours
+    }
+}

@@ -1,0 +1,346 @@
+//! The chat as a Markdown buffer, for editors without our glue. Their view does not follow a
+//! stream, so the prompt is at the top and the newest turn right under it.
+
+pub mod layout;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use parking_lot::Mutex;
+use ropey::Rope;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use super::server::Server;
+use crate::agent::view::View;
+use crate::agent::{Chat, Context, Prompt};
+use crate::config::dirs;
+use crate::host::approvals::Pending;
+use crate::host::{ApprovalKind, BufferEdit, Editor, Event};
+use crate::text::display::{counted, fenced};
+use crate::text::{edits, endings};
+use crate::workspace::paths;
+use layout::Drawn;
+
+const FOLDER: &str = ".bufmate/chat";
+/// Helix spends much CPU on a long buffer that changes often.
+const PAUSE: Duration = Duration::from_millis(125);
+const TURNS_SHOWN: usize = 20;
+const BLOCKS_SHOWN: usize = 60;
+const LINES_SHOWN: usize = 400;
+/// After this many redraws in a row that the editor did not take, wait for the next event.
+const ATTEMPTS: usize = 40;
+
+#[derive(Default)]
+pub struct ChatFile {
+    state: Mutex<State>,
+    stale: Notify,
+    edited: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The chat that commands go to.
+    chat_id: Option<String>,
+    switch_to: Option<String>,
+    view: View,
+    shortened: bool,
+    retry: Option<(Instant, String)>,
+    hunks: usize,
+    /// The file, and the lock that keeps a second editor on this project from sharing it.
+    claim: Option<(PathBuf, File)>,
+    buffer: Option<Buffer>,
+    drawn: Drawn,
+    context: Option<Context>,
+    /// Text to take out of the prompt, because it has been used.
+    sent: Option<String>,
+}
+
+struct Buffer {
+    named: PathBuf,
+    text: Rope,
+    version: i32,
+}
+
+impl ChatFile {
+    /// Whether the document is a chat file, which the agent then does not see as a buffer.
+    pub fn opened(&self, named: &Path, text: &str, version: i32) -> bool {
+        if !named.parent().is_some_and(|folder| folder.ends_with(FOLDER))
+            || named.extension().is_none_or(|extension| extension != "md")
+        {
+            return false;
+        }
+        let mut state = self.state.lock();
+        state.drawn.remember(layout::split(text).1);
+        state.buffer = Some(Buffer { named: named.to_owned(), text: Rope::from_str(text), version });
+        self.refresh();
+        true
+    }
+
+    pub fn changed(&self, named: &Path, version: i32, edit: impl FnOnce(&mut Rope)) -> bool {
+        let mut state = self.state.lock();
+        let Some(buffer) = state.buffer.as_mut().filter(|buffer| buffer.named == named) else { return false };
+        edit(&mut buffer.text);
+        buffer.version = version;
+        self.edited.send_replace(());
+        true
+    }
+
+    pub fn closed(&self, named: &Path) {
+        self.state.lock().buffer.take_if(|buffer| buffer.named == named);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state.lock().buffer.is_some()
+    }
+
+    pub fn is_at(&self, named: &Path) -> bool {
+        self.text_at(named).is_some()
+    }
+
+    pub fn text_at(&self, named: &Path) -> Option<Rope> {
+        self.state.lock().buffer.as_ref().filter(|buffer| buffer.named == named).map(|buffer| buffer.text.clone())
+    }
+
+    pub fn chat_id(&self) -> Option<String> {
+        let state = self.state.lock();
+        state.switch_to.clone().or(state.chat_id.clone())
+    }
+
+    pub fn refresh(&self) {
+        self.stale.notify_one();
+    }
+
+    pub fn set_hunk_count(&self, count: usize) {
+        self.state.lock().hunks = count;
+        self.refresh();
+    }
+
+    /// For the next message.
+    pub fn attach(&self, context: Option<Context>) {
+        self.state.lock().context = context;
+        self.refresh();
+    }
+
+    pub fn prompt(&self) -> Option<Prompt> {
+        let state = self.state.lock();
+        let written = state.drawn.prompt(&state.buffer.as_ref()?.text.to_string());
+        let text = written.trim().strip_prefix(state.sent.as_deref().unwrap_or_default()).unwrap_or(&written).trim();
+        (!text.is_empty()).then(|| Prompt { text: text.to_owned(), context: state.context.clone() })
+    }
+
+    /// Takes `text` out of the prompt, if that is what it holds.
+    pub fn consume(&self, text: &str) {
+        if self.prompt().is_some_and(|prompt| prompt.text == text) {
+            let mut state = self.state.lock();
+            let whole =
+                state.buffer.as_ref().map(|buffer| state.drawn.prompt(&buffer.text.to_string()).trim().to_owned());
+            (state.sent, state.context) = (whole, None);
+            self.refresh();
+        }
+    }
+
+    pub fn show(&self, chat_id: &str, event: &Event) {
+        let mut state = self.state.lock();
+        if state.chat_id.as_deref() == Some(chat_id) {
+            state.view.apply(event);
+            state.shortened |= state.view.keep_last(TURNS_SHOWN, BLOCKS_SHOWN);
+            state.retry = None;
+            match event {
+                Event::ChatSwitched { to } => state.switch_to = Some(to.clone()),
+                Event::Retry { attempt, delay_ms, reason } => {
+                    state.retry = Some((
+                        Instant::now() + Duration::from_millis(*delay_ms),
+                        format!("(attempt {attempt}): {reason}"),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        if state.buffer.is_some() || state.switch_to.is_some() {
+            self.refresh();
+        }
+    }
+}
+
+impl Server {
+    /// Makes `chat` the one that commands go to and that the chat file shows.
+    pub fn follow(&self, chat: &Chat) -> Result<()> {
+        if self.chat_file.state.lock().chat_id.as_deref() == Some(chat.id()) {
+            self.chat_file.state.lock().switch_to = None;
+            return Ok(());
+        }
+        chat.with_events(|events| {
+            let mut state = self.chat_file.state.lock();
+            (state.chat_id, state.switch_to, state.view) = (Some(chat.id().to_owned()), None, View::default());
+            events.iter().for_each(|event| state.view.apply(event));
+            state.shortened = state.view.keep_last(TURNS_SHOWN, BLOCKS_SHOWN);
+            self.chat_file.refresh();
+        })
+    }
+
+    pub fn open_chat_file(&self) -> Result<()> {
+        let mut state = self.chat_file.state.lock();
+        let path = match (&state.buffer, &state.claim) {
+            (Some(buffer), _) => paths::real(&buffer.named),
+            (None, Some((path, _))) if path.exists() => path.clone(),
+            _ => {
+                state.claim = None;
+                state
+                    .claim
+                    .insert(claim(&self.agent.workspace.root()).context("cannot create the chat file")?)
+                    .0
+                    .clone()
+            }
+        };
+        self.editor.show_document(&path, 0, false)
+    }
+
+    pub async fn keep_chat_file_current(self: Arc<Self>) {
+        let file = &self.chat_file;
+        loop {
+            let counting_down = file.state.lock().retry.as_ref().is_some_and(|(at, _)| *at > Instant::now());
+            tokio::select! {
+                () = file.stale.notified() => {}
+                () = tokio::time::sleep(Duration::from_secs(1)), if counting_down => {}
+            }
+            let switch_to = file.state.lock().switch_to.clone();
+            if let Some(chat) = switch_to.and_then(|id| self.agent.open_chat(&id))
+                && self.follow(&chat).is_ok()
+            {
+                chat.offer_unsaved_edits();
+            }
+            for _ in 0..ATTEMPTS {
+                if !self.redraw_chat_file().await {
+                    break;
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+    }
+
+    /// Whether an edit was sent, which may or may not have landed.
+    async fn redraw_chat_file(&self) -> bool {
+        if !self.chat_file.is_open() {
+            return false;
+        }
+        let chat = self.chat_file.chat_id().and_then(|id| self.agent.open_chat(&id));
+        let status = chat
+            .map_or_else(|| self.agent.status(), |chat| Ok(chat.status()))
+            .map_or_else(|error| format!("{error:#}"), |status| status.summary);
+        let pending = self.agent.approvals.pending();
+        let mut edited = self.chat_file.edited.subscribe();
+        let (named, base, version, target) = {
+            let state = &mut *self.chat_file.state.lock();
+            let body = self.body(state, &status, &pending);
+            let Some(buffer) = &state.buffer else { return false };
+            let base = buffer.text.to_string();
+            state.sent.take_if(|sent| !state.drawn.prompt(&base).trim_start().starts_with(sent.as_str()));
+            let target = state.drawn.redraw(&base, state.sent.as_deref(), &body);
+            (buffer.named.clone(), base, buffer.version, target)
+        };
+        if endings::same_content(&base, &target) {
+            return false;
+        }
+        let mut changes = edits::tighten(&base, &endings::edits_towards(&base, &target));
+        edits::keep_before_final_newline(&base, &mut changes);
+        let path = paths::real(&named);
+        let edit = BufferEdit {
+            path: &path,
+            base: &base,
+            version: Some(version),
+            edits: &changes,
+            label: "bufmate: chat",
+            confirmation: None,
+        };
+        let _ = self.editor.apply(edit).await;
+        let _ = tokio::time::timeout(Duration::from_millis(500), edited.changed()).await;
+        // The user may write the same words again before the next redraw.
+        let state = &mut *self.chat_file.state.lock();
+        let written =
+            state.buffer.as_ref().map(|buffer| state.drawn.prompt(&buffer.text.to_string())).unwrap_or_default();
+        state.sent.take_if(|sent| !written.trim_start().starts_with(sent.as_str()));
+        true
+    }
+
+    fn body(&self, state: &State, status: &str, pending: &[Pending]) -> String {
+        let mut parts = vec![format!("*{status}{}*\n", if state.view.running { " · working…" } else { "" })];
+        if let Some(context) = &state.context {
+            let lines = context
+                .lines
+                .map(|(first, last)| if first == last { format!(":{first}") } else { format!(":{first}-{last}") });
+            parts.push(format!(
+                "Your next message is about `{}{}`.\n",
+                self.agent.workspace.display(&context.path),
+                lines.unwrap_or_default()
+            ));
+        }
+        if let Some((at, what)) = &state.retry {
+            parts.push(format!(
+                "**Retrying in {} s** {what}\n",
+                at.saturating_duration_since(Instant::now()).as_secs_f32().ceil()
+            ));
+        }
+        parts.extend(pending.iter().map(waiting));
+        if state.hunks > 0 {
+            parts.push(format!("{} to review: keep or reject with code actions.\n", counted(state.hunks, "change")));
+        }
+        let (mut lines, mut shortened) = (0, state.shortened);
+        for turn in state.view.turns().rev() {
+            shortened |= lines > LINES_SHOWN;
+            if lines <= LINES_SHOWN {
+                lines += turn.lines().count();
+                parts.push(turn);
+            }
+        }
+        if lines == 0 {
+            parts.push("Ask anything. `@path` attaches a file, and `/help` lists the commands.\n".to_owned());
+        }
+        parts.extend(
+            shortened.then(|| "*Older parts are left out here; `/export` writes the whole chat.*\n".to_owned()),
+        );
+        parts.join("\n")
+    }
+}
+
+fn waiting(pending: &Pending) -> String {
+    let request = &pending.request;
+    let options: String = request.options.iter().map(|option| format!("- {option}\n")).collect();
+    let explained = match request.kind {
+        ApprovalKind::Wait => format!("{}\n", request.detail),
+        ApprovalKind::Question => {
+            format!("{}\n{options}\nPick an answer from the code actions, or write one above first.\n", request.detail)
+        }
+        _ => format!(
+            "{}Risk {}: {}.\nApprove or reject with a code action. To give a reason, write it above first.\n",
+            fenced(request.language(), &request.detail),
+            request.risk.name(),
+            request.reason
+        ),
+    };
+    format!("# Waiting for you: {} ({})\n\n{explained}", request.title, pending.id)
+}
+
+/// The folder ignores itself, so that git never shows it.
+fn claim(root: &Path) -> Result<(PathBuf, File)> {
+    let folder = root.join(FOLDER);
+    ensure!(paths::real(&folder) == folder, "{} is a link", folder.display());
+    std::fs::create_dir_all(root.join(".bufmate"))?;
+    dirs::write_private(&folder.join(".gitignore"), b"*\n")?;
+    for number in 1..100 {
+        let path = folder.join(if number == 1 { "chat.md".to_owned() } else { format!("chat-{number}.md") });
+        let lock = dirs::open_private_log(
+            &dirs::state().join("locks").join(crate::text::digest(path.as_os_str().as_encoded_bytes())),
+        )?;
+        if !path.is_symlink() && lock.try_lock().is_ok() {
+            if !path.exists() {
+                dirs::write_private(&path, Drawn::default().redraw("", None, "").as_bytes())?;
+            }
+            return Ok((path, lock));
+        }
+    }
+    anyhow::bail!("too many editors are open on this project")
+}

@@ -1,0 +1,116 @@
+//! `workspace/executeCommand`: everything that a client without our glue can do. Each answers at once.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use serde::Deserialize;
+use serde_json::Value;
+use tower_lsp::lsp_types::Url;
+
+use super::documents::path_of;
+use super::server::Server;
+use crate::agent::{Chat, Context, Prompt};
+use crate::host::Decision;
+use crate::workspace::paths;
+
+pub const COMMANDS: &[&str] = &[
+    "bufmate.ask",
+    "bufmate.openChat",
+    "bufmate.send",
+    "bufmate.stop",
+    "bufmate.approve",
+    "bufmate.reject",
+    "bufmate.revertTurn",
+    "bufmate.keepChange",
+    "bufmate.rejectChange",
+    "bufmate.nextChange",
+    "bufmate.previousChange",
+];
+
+impl Server {
+    pub fn execute(self: &Arc<Self>, command: &str, arguments: &[Value]) -> Result<Value> {
+        let text = |at: usize| arguments.get(at).and_then(Value::as_str).filter(|text| !text.trim().is_empty());
+        match command.trim_start_matches("bufmate.") {
+            "ask" => {
+                let text = text(0).context("bufmate.ask takes one string: the prompt")?;
+                let sent = self.send(
+                    &self.current_chat()?,
+                    Prompt { text: text.to_owned(), context: self.context_in(&arguments[1..])? },
+                )?;
+                if !self.presenter.is_subscribed() && !self.editor.glue.chat && !self.chat_file.is_open() {
+                    self.open_chat_file()?;
+                }
+                return Ok(sent);
+            }
+            "openChat" => {
+                self.chat_file.attach(self.context_in(arguments)?);
+                self.open_chat_file()?;
+            }
+            "send" => {
+                let prompt = self.chat_file.prompt().context("write a message at the top of the chat first")?;
+                let written = prompt.text.clone();
+                let sent = self.send(&self.current_chat()?, prompt)?;
+                self.chat_file.consume(&written);
+                return Ok(sent);
+            }
+            "stop" => self.agent.open_chats().iter().for_each(|chat| chat.cancel()),
+            verb @ ("approve" | "reject") => {
+                let named = text(1)
+                    .and_then(|word| Decision::deserialize(Value::from(word)).ok())
+                    .filter(|_| verb == "approve");
+                let decision = if verb == "reject" { Decision::Deny } else { named.unwrap_or(Decision::Once) };
+                self.agent.approvals.answer(text(0), decision, text(1).map(str::to_owned))?;
+                text(1).into_iter().for_each(|reason| self.chat_file.consume(reason));
+            }
+            "revertTurn" => return self.send(&self.current_chat()?, "/undo".into()),
+            "keepChange" => self.decide(text(0), true)?,
+            "rejectChange" => self.decide(text(0), false)?,
+            direction @ ("nextChange" | "previousChange") => {
+                let from = text(0).map(|name| {
+                    (self.file_named(name), arguments.get(1).and_then(Value::as_u64).unwrap_or(0) as usize)
+                });
+                self.go_to_hunk(from, direction == "nextChange")?;
+            }
+            _ => bail!("unknown command {command}"),
+        }
+        Ok(Value::Null)
+    }
+
+    fn current_chat(&self) -> Result<Arc<Chat>> {
+        self.chat_file.chat_id().and_then(|id| self.agent.open_chat(&id)).map_or_else(|| self.agent.new_chat(), Ok)
+    }
+
+    fn file_named(&self, name: &str) -> PathBuf {
+        Url::parse(name)
+            .ok()
+            .and_then(|uri| path_of(&uri))
+            .map_or_else(|| self.agent.workspace.resolve(name), |named| paths::real(&named))
+    }
+
+    /// A `context` object, or a file's name and line from 1, which is all that a key binding can supply.
+    fn context_in(&self, arguments: &[Value]) -> Result<Option<Context>> {
+        let Some(name) = arguments.first().and_then(Value::as_str) else {
+            return self.context(arguments.first().unwrap_or(&Value::Null));
+        };
+        let (path, line) = (self.file_named(name), arguments.get(1).and_then(Value::as_u64).map(|line| line as usize));
+        let is_open = self.agent.workspace.buffers.get(&path).is_some();
+        Ok(is_open.then(|| Context { path, lines: line.map(|line| (line, line)), ..Context::default() }))
+    }
+
+    fn go_to_hunk(&self, from: Option<(PathBuf, usize)>, forward: bool) -> Result<()> {
+        let mut places: Vec<(PathBuf, usize)> =
+            self.agent.hunks().into_iter().map(|hunk| (hunk.path, hunk.start_line)).collect();
+        places.sort();
+        if !forward {
+            places.reverse();
+        }
+        let from = from.or(self.visited_hunk.lock().clone());
+        let beyond = places
+            .iter()
+            .find(|place| from.as_ref().is_none_or(|from| if forward { *place > from } else { *place < from }));
+        let (path, line) = beyond.or(places.first()).context("no changes wait for review")?;
+        *self.visited_hunk.lock() = Some((path.clone(), *line));
+        self.editor.show_document(path, *line, true)
+    }
+}

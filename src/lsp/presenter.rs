@@ -1,0 +1,131 @@
+//! The core's `User`: sends each event wherever this client can show it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Notify, watch};
+use tower_lsp::lsp_types::MessageType;
+
+use super::chat_file::ChatFile;
+use super::editor::LspEditor;
+use super::outbox::Outbox;
+use crate::agent::view;
+use crate::host::{Event, Level, Outcome, User};
+use crate::text::display::one_line;
+
+/// A message that wraps makes Neovim wait for a key.
+const TOAST_BYTES: usize = 66;
+
+pub struct Presenter {
+    /// Signalled when approvals or hunks may have changed.
+    pub marks_changed: Notify,
+    outbox: Outbox,
+    editor: Arc<LspEditor>,
+    chat_file: Arc<ChatFile>,
+    subscribed: AtomicBool,
+    /// What each running turn is doing, by chat. `None` if the client shows no progress.
+    progress: Option<Mutex<HashMap<String, watch::Sender<String>>>>,
+}
+
+impl Presenter {
+    pub fn new(outbox: Outbox, editor: Arc<LspEditor>, chat_file: Arc<ChatFile>, shows_progress: bool) -> Self {
+        let progress = shows_progress.then(Mutex::default);
+        Self { marks_changed: Notify::new(), outbox, editor, chat_file, subscribed: AtomicBool::new(false), progress }
+    }
+
+    pub fn subscribe(&self) {
+        self.subscribed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_subscribed(&self) -> bool {
+        self.subscribed.load(Ordering::Relaxed)
+    }
+
+    pub fn toast(&self, kind: MessageType, text: &str) {
+        if !self.editor.glue.chat {
+            let limit = if kind == MessageType::ERROR { 3 * TOAST_BYTES } else { TOAST_BYTES };
+            self.outbox.notify(
+                "window/showMessage",
+                json!({"type": kind, "message": format!("bufmate: {}", one_line(text, limit))}),
+            );
+        }
+    }
+
+    fn toast_event(&self, event: &Event) {
+        match event {
+            Event::ApprovalRequested { request, .. } => {
+                self.toast(MessageType::INFO, &format!("waiting for you: {}", request.title))
+            }
+            Event::Notice { level: Level::Warning, text } => self.toast(MessageType::WARNING, text),
+            Event::TurnEnded { outcome, message, .. } => match view::ending(*outcome, message.as_deref()) {
+                Some((word, rest)) if *outcome == Outcome::Failed => {
+                    self.toast(MessageType::ERROR, &format!("{word}{rest}"))
+                }
+                Some((word, rest)) => self.toast(MessageType::INFO, &format!("{word}{rest}")),
+                None => self.toast(MessageType::INFO, "done"),
+            },
+            _ => {}
+        }
+    }
+
+    fn report_progress(&self, chat_id: &str, event: &Event) {
+        let Some(mut turns) = self.progress.as_ref().map(Mutex::lock) else { return };
+        let doing = match event {
+            Event::TurnStarted { turn_id } => {
+                let (sender, receiver) = watch::channel("thinking".to_owned());
+                turns.insert(chat_id.to_owned(), sender);
+                tokio::spawn(show_progress(
+                    self.editor.clone(),
+                    self.outbox.clone(),
+                    format!("bufmate/{chat_id}/{turn_id}"),
+                    receiver,
+                ));
+                return;
+            }
+            Event::TurnEnded { .. } => return drop(turns.remove(chat_id)),
+            Event::ToolStarted { tool, title, .. } => one_line(&format!("{tool} {title}"), TOAST_BYTES),
+            Event::ApprovalRequested { .. } => "waiting for you".to_owned(),
+            Event::ApprovalResolved { .. } => "working".to_owned(),
+            Event::Retry { attempt, .. } => format!("retry {attempt}"),
+            Event::ToolFinished { .. } => "thinking".to_owned(),
+            _ => return,
+        };
+        turns.get(chat_id).iter().for_each(|sender| _ = sender.send_replace(doing.clone()));
+    }
+}
+
+/// Ends when the sender is dropped.
+async fn show_progress(editor: Arc<LspEditor>, outbox: Outbox, token: String, mut doing: watch::Receiver<String>) {
+    if editor.request("window/workDoneProgress/create", json!({"token": token})).await.is_err() {
+        return;
+    }
+    let report = |value| outbox.notify("$/progress", json!({"token": token, "value": value}));
+    report(json!({"kind": "begin", "title": "bufmate", "message": *doing.borrow_and_update()}));
+    while doing.changed().await.is_ok() {
+        report(json!({"kind": "report", "message": *doing.borrow_and_update()}));
+    }
+    report(json!({"kind": "end"}));
+}
+
+impl User for Presenter {
+    fn show(&self, chat_id: &str, event: &Event) {
+        if !self.is_subscribed() {
+            self.toast_event(event);
+        } else if let Ok(mut params) = serde_json::to_value(event) {
+            params["chatId"] = chat_id.into();
+            self.outbox.notify("bufmate/chat/event", params);
+        }
+        self.report_progress(chat_id, event);
+        self.chat_file.show(chat_id, event);
+        if !matches!(event, Event::Text { .. } | Event::Reasoning { .. } | Event::ToolOutput { .. }) {
+            self.marks_changed.notify_one();
+        }
+    }
+
+    fn can_answer(&self) -> bool {
+        true
+    }
+}
