@@ -115,16 +115,20 @@ def test_saved_bytes_are_exact_and_unformatted(home, model, start):
         "wide.txt": ("😀 é x\n".encode(), "x", "😀y", "😀 é 😀y\n".encode()),
         "append.txt": (b"a\n", "a\n", "a\n\nb\n", b"a\n\nb\n"),
         "shorten.txt": (b"a\nb\nc\n", "b\nc\n", "", b"a\n"),
+        "blank.txt": (b"\na\n", "a\n", "", b"\n"),
         "open-ended.txt": (b"a\nb", "b", "b\nc\n", b"a\nb\nc\n"),
         "bom.txt": (b"\xef\xbb\xbfa\n", "a", "b", b"\xef\xbb\xbfb\n"),
     }
     formatter = "vim.api.nvim_create_autocmd('BufWritePre', { command = 'call append(0, \"formatted\")' })"
     nvim = start(mode="yolo", config=formatter)
     nvim.command("Bufmate ask Edit")
+    request = model.next()
     for name, (before, old, new, _) in cases.items():
         (home.project / name).write_bytes(before)
-        model.next().call("Edit", file_path=name, old_string=old, new_string=new)
-    model.next().call("Bash", command="touch saved")
+        request.call("Edit", file_path=name, old_string=old, new_string=new)
+        request = model.next()
+        assert request.result.startswith(f"Applied to {name}")
+    request.call("Bash", command="touch saved")
     nvim.finish(model.next())
     assert {name: (home.project / name).read_bytes() for name in cases} == {name: c[3] for name, c in cases.items()}
 

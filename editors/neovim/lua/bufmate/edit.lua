@@ -82,12 +82,15 @@ local function replace(buffer, replacement, is_last)
     table.remove(lines)
   end
 
-  if from[1] == count or #lines == 0 then
-    vim.api.nvim_buf_set_lines(buffer, from[1], count, true, lines)
-  else
-    to = past_end and last_character or to
-    vim.api.nvim_buf_set_text(buffer, from[1], from[2], to[1], to[2], lines)
+  if from[1] == count then
+    vim.api.nvim_buf_set_lines(buffer, count, count, true, lines)
+    return
+  elseif #lines == 0 and from[1] > 0 then
+    -- Neovim misreports the deletion of whole lines when it leaves only a blank one.
+    from = { from[1] - 1, #line_at(buffer, from[1] - 1) }
   end
+  to = past_end and last_character or to
+  vim.api.nvim_buf_set_text(buffer, from[1], from[2], to[1], to[2], lines)
 end
 
 --- Setting 'undolevels' ends the undo step, also in insert mode.
