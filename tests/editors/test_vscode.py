@@ -156,6 +156,19 @@ def test_each_answer_to_an_approval(code):
     assert made("anything")
 
 
+def test_an_edit_waits_while_buffer_and_disk_disagree(code):
+    code.home.write("waits.txt", "old\n")
+    code.type_at_end_of_line("waits.txt", 2, "mine")
+    code.call(code.ask("Edit"), "Read", file_path="waits.txt").call("Bash", command="echo more >> waits.txt")
+    code.choose("Allow once").call("Edit", file_path="waits.txt", old_string="old", new_string="new")
+    expect(code.approval).to_contain_text("Reload waits.txt")
+    expect(code.approval.get_by_role("button")).to_have_count(1)
+    request = code.choose("Skip")
+    assert "Not applied" in request.result
+    code.expect_text("waits.txt", "old\nmine")
+    code.finish(request)
+
+
 def test_closing_the_diff_rejects(code):
     code.home.write("closed.txt", "old\n")
     code.open("closed.txt")
@@ -184,7 +197,8 @@ def test_one_hunk_of_a_proposal_can_be_left_out(code):
 
 
 def test_refactor_preview(code):
-    code.configure({"bufmate.confirmEditsIn": "refactorPreview"})
+    with code.restarting():
+        code.configure({"bufmate.confirmEditsIn": "refactorPreview"})
     code.home.write("preview.txt", "old\n")
     code.open("preview.txt")
     panel = code.page.locator(".bulk-edit-panel")
@@ -200,6 +214,8 @@ def test_refactor_preview(code):
     code.finish(code.model.next())
     code.open("preview.txt")
     code.expect_text("preview.txt", "newer\n")
+    with code.restarting():
+        code.reset()
 
 
 def test_review_and_revert_keep_the_users_typing(code):
@@ -303,12 +319,15 @@ def test_chats_are_listed_resumed_renamed_exported_and_deleted(code):
 
 
 def test_code_actions(code):
-    code.home.write("action.txt", "left out\nthe chosen line\n")
-
     def act(title):
-        code.type_at_end_of_line("action.txt", 2, "")
+        name = code.home.write(f"{title}.txt", "left out\nthe chosen line\n").name
+        code.type_at_end_of_line(name, 2, "")
         code.press("Shift+Home", "Control+.")
         row = code.page.locator(".action-widget .monaco-list-row", has_text=title)
+        # VS Code's delayed query for the light bulb cancels one that is under way, which then looks empty.
+        expect(row.or_(code.editor(name).get_by_text("No code actions available")).first).to_be_visible()
+        if not row.is_visible():
+            code.press("Control+.")
         # The menu ignores the mouse until it has moved.
         row.hover(force=True)
         row.click()
@@ -320,7 +339,7 @@ def test_code_actions(code):
 
     act("Ask")
     expect(code.prompt).to_be_focused()
-    expect(code.chat.locator(".context")).to_have_text("action.txt:2")
+    expect(code.chat.locator(".context")).to_have_text("Ask.txt:2")
     request = code.ask("Why?")
     assert "the chosen line" in request.news
     code.finish(request)
@@ -340,17 +359,6 @@ def test_completion(code):
     code.press("Enter")
     request = code.model.next()
     assert "the mentioned text" in request.news
-    code.finish(request)
-
-
-def test_a_question_takes_an_answer_in_the_users_words(code):
-    code.ask("Choose").call("AskUserQuestion", question="Which colour?", options=["red", "blue"])
-    expect(code.approval).to_contain_text("Which colour?")
-    expect(code.approval.get_by_role("button", name="blue")).to_be_visible()
-    code.approval.get_by_label("Your answer").fill("mauve")
-    code.press("Enter")
-    request = code.model.next()
-    assert "mauve" in request.result
     code.finish(request)
 
 

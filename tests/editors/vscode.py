@@ -118,8 +118,9 @@ class VSCode:
             dirty = self.page.locator(".tab.dirty").count()
             self.command("View: Revert and Close Editor" if dirty else "View: Close All Editors")
             expect(self.page.locator(".tab")).not_to_have_count(tabs)
-        self.configure({})
+        # In this order, because a restart resumes the chat on show and offers its discarded edits again.
         self.new_chat()
+        self.configure({})
 
     def configure(self, settings):
         """The window's title shows when VS Code has read the file."""

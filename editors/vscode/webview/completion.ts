@@ -23,14 +23,11 @@ export class CompletionList {
     // Suggestions for older text must not take a key that was meant for the prompt.
     if (this.offer?.text !== this.textBeforeCursor()) return false;
     const { items, replace } = this.offer;
-    const isTypedOut = items[this.selected]?.label.trim() === replace.trim() || replace === "";
+    const isTypedOut = items[this.selected]?.label.trim() === replace.trim() || (replace === "" && this.selected === 0);
     if (event.key === "ArrowDown" || event.key === "ArrowUp") {
       this.selected = (this.selected + (event.key === "ArrowDown" ? 1 : items.length - 1)) % items.length;
       this.draw();
-    } else if (
-      (event.key === "Tab" && !event.shiftKey) ||
-      (isPlainEnter(event) && (!isTypedOut || this.selected > 0))
-    ) {
+    } else if ((event.key === "Tab" && !event.shiftKey) || (isPlainEnter(event) && !isTypedOut)) {
       this.accept(this.selected);
     } else if (event.key === "Escape") {
       this.close();
@@ -56,7 +53,8 @@ export class CompletionList {
     const completions = /^\/|@/.test(text) ? (await call("complete", text))?.result : undefined;
     if (request !== this.lastRequest) return;
     this.offer = completions?.items.length ? { ...completions, text } : undefined;
-    this.selected = 0;
+    // `/mode` must not turn into `/model` on Enter.
+    this.selected = Math.max(this.offer?.items.findIndex(({ label }) => label === completions?.replace) ?? 0, 0);
     this.draw();
   }
 
@@ -72,7 +70,7 @@ export class CompletionList {
 
   private draw(): void {
     const rows = (this.offer?.items ?? []).map(({ label, detail }, index) => {
-      const row = element("li", "", label, " ", element("span", "hint", detail ?? ""));
+      const row = element("li", "", element("b", "", label), " ", element("span", "hint", detail ?? ""));
       Object.assign(row, { id: `completion-${index}`, role: "option", ariaSelected: String(index === this.selected) });
       row.addEventListener("mousedown", (event) => {
         event.preventDefault();

@@ -25,7 +25,7 @@ export class Composer {
     this.prompt.addEventListener("input", () => this.saveDraft());
     this.prompt.addEventListener("keydown", (event) => this.handleKey(event));
     const send = button("Send", "primary", () => this.send());
-    const bar = element("div", "bar", this.mode, this.model, this.stop, send);
+    const bar = element("div", "bar", this.mode, "·", this.model, this.stop, send);
     this.root.append(this.completions.root, this.prompt, this.context, bar, this.usage);
   }
 

@@ -45,7 +45,10 @@ export function renderMarkdown(target: HTMLElement, text: string): void {
 export function fileLink(file: string, ...label: (Node | string)[]): HTMLElement {
   const link = element("a", "file", ...label);
   Object.assign(link, { role: "link", tabIndex: 0, title: file });
-  link.addEventListener("click", () => void call("openFile", file));
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    void call("openFile", file);
+  });
   link.addEventListener("keydown", (event) => {
     if (event.key === "Enter") link.click();
   });

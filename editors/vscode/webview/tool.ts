@@ -8,12 +8,14 @@ const MAX_LIVE_OUTPUT = 20_000;
 /** One tool call: a line that opens to its output or diff. */
 export class ToolCall {
   readonly root = element("details", "tool running");
+  private readonly subject = element("span");
   private readonly summary = element("span", "result");
   private readonly output = element("pre", "output");
 
   constructor(tool: string, title: string) {
-    const subject = title.startsWith(`${tool} `) || title === tool ? title.slice(tool.length) : ` ${title}`;
-    this.root.append(element("summary", "", element("b", "", tool), subject, " ", this.summary), this.output);
+    this.subject.textContent = title;
+    const line = element("summary", "", element("b", "", tool), " ", this.subject, " ", this.summary);
+    this.root.append(line, this.output);
   }
 
   addOutput(text: string): void {
@@ -34,7 +36,7 @@ export class ToolCall {
       );
       this.root.open = true;
     }
-    if (path) this.root.append(fileLink(path, "Open file"));
+    if (path) this.subject.replaceChildren(fileLink(path, this.subject.textContent));
   }
 
   interrupt(): void {

@@ -27,6 +27,7 @@ export class Chats {
     private readonly server: Connection,
     private readonly storage: vscode.Memento,
   ) {
+    this.chatId = storage.get(LAST_CHAT);
     server.chatEvents.event((event) => this.receive(event));
     server.stateChanges.event(() => void this.followServer());
   }
@@ -54,7 +55,11 @@ export class Chats {
       const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context });
       if (!this.chatId) this.select(chatId);
     });
-    this.sending = sent.catch(() => undefined);
+    this.sending = sent.catch((error: unknown) => {
+      // A notification shows only the start of a long explanation.
+      if (this.server.isRunning) this.statusProblem = messageOf(error);
+      this.stateChanges.fire();
+    });
     return sent;
   }
 
@@ -74,8 +79,10 @@ export class Chats {
   }
 
   async resume(chatId: string): Promise<void> {
+    const before = this.chatId;
     const chat = await this.server.request("chat/resume", { chatId });
-    await this.show(chat.chatId, chat.events);
+    // The user may have gone to another chat meanwhile.
+    if (this.chatId === before) await this.show(chat.chatId, chat.events);
   }
 
   async refreshStatus(): Promise<void> {
@@ -106,9 +113,8 @@ export class Chats {
     this.switches.fire();
     this.stateChanges.fire();
     if (!this.server.isRunning) return;
-    const lastChat = this.storage.get<string>(LAST_CHAT);
-    if (!lastChat) return this.refreshStatus();
-    await this.resume(lastChat).catch(async (error: unknown) => {
+    if (!this.chatId) return this.refreshStatus();
+    await this.resume(this.chatId).catch(async (error: unknown) => {
       this.server.log.warn(`Cannot resume the last chat: ${messageOf(error)}`);
       if (this.server.isRunning) await this.startNew();
     });

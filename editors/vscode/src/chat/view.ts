@@ -123,7 +123,8 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
   private postState(): void {
     if (!this.view) return;
     const { isWorking, status, problem, pendingApprovals } = this.chats;
-    const landed = this.hunks.all.filter((hunk) => hunk.state === "landed");
+    // The banner's "Keep all" would also approve an edit that is only proposed.
+    const landed = this.hunks.all.every((hunk) => hunk.state === "landed") ? this.hunks.all : [];
     const changes = { hunks: landed.length, files: new Set(landed.map((hunk) => hunk.uri)).size };
     const state = { working: isWorking, status, problem, changes, context: describeContext(this.nextContext()) };
     const waiting = pendingApprovals.size;
