@@ -72,13 +72,10 @@ impl History {
     /// The size of the next request. Some servers count nothing, or only what they had not cached.
     pub fn tokens(&self) -> u64 {
         let estimate = self.estimated + self.prefix.as_ref().map_or(0, Prefix::estimated_tokens);
-        match self.measured {
-            Some((tokens, covered)) => {
-                let since = self.messages.iter().skip(covered).map(Message::estimated_tokens).sum();
-                tokens.saturating_add(since).max(estimate * 3 / 4)
-            }
-            None => estimate,
-        }
+        let counted = self.measured.map(|(tokens, covered)| {
+            tokens.saturating_add(self.messages.iter().skip(covered).map(Message::estimated_tokens).sum())
+        });
+        counted.filter(|counted| *counted > estimate / 2).unwrap_or(estimate)
     }
 
     fn insert(&mut self, at: usize, message: Message) {

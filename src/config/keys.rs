@@ -191,6 +191,7 @@ impl Entry {
     }
 
     fn rules(&self) -> Result<Vec<RuleText>> {
-        Ok(self.list()?.into_iter().map(|text| RuleText { text, origin: self.origin.clone() }).collect())
+        let origin = |at: usize| self.item_origins.get(at).unwrap_or(&self.origin).clone();
+        Ok(self.list()?.into_iter().enumerate().map(|(at, text)| RuleText { text, origin: origin(at) }).collect())
     }
 }

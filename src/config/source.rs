@@ -17,11 +17,18 @@ pub struct Entry {
     pub value: Value,
     /// `file:line`, a variable or a flag.
     pub origin: String,
+    /// The same for each item of a list, where it is known.
+    pub item_origins: Vec<String>,
 }
 
 impl Entry {
     pub fn new(key: &str, value: impl Into<Value>, origin: &str) -> Self {
-        Self { path: key.split('.').map(str::to_owned).collect(), value: value.into(), origin: origin.to_owned() }
+        Self {
+            path: key.split('.').map(str::to_owned).collect(),
+            value: value.into(),
+            origin: origin.to_owned(),
+            item_origins: Vec::new(),
+        }
     }
 }
 
@@ -56,8 +63,10 @@ pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
             match item.as_table_like() {
                 Some(inner) => tables.push((path, inner)),
                 None => {
+                    let item_origins =
+                        item.as_array().into_iter().flatten().map(|value| origin(value.span())).collect();
                     let origin = origin(table.key(key).and_then(|key| key.span()));
-                    entries.push(Entry { path, value: item_to_json(item), origin });
+                    entries.push(Entry { path, value: item_to_json(item), origin, item_origins });
                 }
             }
         }
@@ -93,7 +102,7 @@ pub fn json(settings: &Value, origin: &str) -> Result<Vec<Entry>> {
             }
             // Lua sends an empty table as an empty list.
             Value::Array(items) if items.is_empty() && !super::keys::is_known(&path) => {}
-            _ => entries.push(Entry { path, value: value.clone(), origin: origin.to_owned() }),
+            _ => entries.push(Entry { path, ..Entry::new("", value.clone(), origin) }),
         }
     }
     let mut entries = Vec::new();

@@ -69,7 +69,8 @@ impl Server {
                 .for_each(|uri| marks.entry(uri).or_default().push(diagnostic.clone()));
         };
         let own_view = self.editor.glue.chat;
-        for hunk in hunks {
+        // Our glue draws its own signs, and diagnostics would be counted among the user's problems.
+        for hunk in hunks.iter().filter(|_| !self.editor.glue.review) {
             let change = escape(&diff::hunk(&hunk.old_text, &hunk.new_text)).trim_end().to_owned();
             let (severity, message) = match &hunk.source {
                 Source::Proposed { approval_id, .. } if own_view => {

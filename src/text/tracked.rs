@@ -44,6 +44,14 @@ impl Tracked {
             })
             .filter(|hunk| after[hunk.range.clone()] != hunk.old)
             .collect();
+        self.hunks.dedup_by(|next, hunk| {
+            let touches = hunk.range.end == next.range.start && hunk.mixed == next.mixed;
+            if touches {
+                hunk.range.end = next.range.end;
+                hunk.old += &next.old;
+            }
+            touches
+        });
         after.clone_into(&mut self.anchor);
     }
 

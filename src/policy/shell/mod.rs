@@ -201,7 +201,11 @@ impl<'a> Findings<'a> {
             let entered = self.targets(programs::operands(command.arguments()).first().copied().unwrap_or(&home));
             match entered {
                 Some(entered) if self.folders.len() < MAX_FOLDERS => {
-                    self.folders.extend(entered.into_iter().map(|target| target.real))
+                    entered
+                        .iter()
+                        .filter(|_| command.arguments().is_empty())
+                        .for_each(|home| self.add_read(home, false));
+                    self.folders.extend(entered.into_iter().map(|target| target.real));
                 }
                 _ => self.unproven(Risk::Medium, "it is unclear which folder it runs in".to_owned(), Vec::new()),
             }

@@ -61,7 +61,7 @@ pub fn read_only(command: &Command) -> Option<Reads> {
         return always.filter(|reads| *reads == Reads::Nothing && program != "wait" && !texts.iter().any(names_secret));
     }
     let (harmless, reads) = match program {
-        "cd" => (matches!(texts[..], [folder] if !folder.starts_with('-')), Reads::Names),
+        "cd" => (texts.len() <= 1 && !texts.iter().any(|folder| folder.starts_with('-')), Reads::Names),
         "wait" => (texts.is_empty(), Reads::Nothing),
         "wc" | "du" | "md5sum" | "sha1sum" | "sha256sum" | "cksum" => {
             (lacks(if program.ends_with("sum") { "c" } else { "" }, &["files0-from", "check"]), always?)

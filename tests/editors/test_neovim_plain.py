@@ -1,0 +1,80 @@
+import pytest
+from harness import wait_for
+from plain_neovim import PlainNeovim
+
+
+@pytest.fixture
+def nvim(home):
+    home.write("lib.sh", "answer() { echo 41; }\n")
+    home.write("test.sh", '. ./lib.sh\n[ "$(answer)" = 42 ] && echo PASS\n')
+    editor = PlainNeovim(home, "lib.sh")
+    yield editor
+    editor.close()
+
+
+def test_an_edit_lands_on_unsaved_text_and_one_undo_takes_it_back(nvim, home, model):
+    nvim.type("o# unsaved 中文")
+    nvim.press("Escape")
+    nvim.see("# unsaved")
+    nvim.command("bufmate.ask", "Fix the answer.")
+    model.next().call("Read", file_path="lib.sh")
+    request = model.next()
+    assert "2\t# unsaved 中文" in request.result
+
+    request.call("Write", file_path="lib.sh", content="answer() { echo 42; }\n# unsaved 中文\n# added\n")
+    nvim.see("+answer() { echo 42; }")
+    nvim.confirm("y")
+    request = model.next()
+    assert request.result.startswith("Applied")
+    assert nvim.text("lib.sh") == "answer() { echo 42; }\n# unsaved 中文\n# added"
+    assert home.read("lib.sh") == "answer() { echo 41; }\n"
+    request.say("Fixed it.")
+    nvim.see("Fixed it.")
+
+    nvim.type("u")
+    wait_for(lambda: nvim.text("lib.sh") == "answer() { echo 41; }\n# unsaved 中文", nvim.screen)
+
+
+def test_a_declined_edit_reaches_the_model_as_declined(nvim, model):
+    nvim.command("bufmate.ask", "Fix the answer.")
+    model.next().call("Edit", file_path="lib.sh", old_string="41", new_string="42")
+    nvim.confirm("n")
+    assert "declined" in model.next().result
+    assert nvim.text("lib.sh") == "answer() { echo 41; }"
+
+
+def test_the_test_runs_on_the_new_code(nvim, home, model):
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.command("bufmate.ask", "Make the test pass.")
+    model.next().call("Glob", pattern="*.sh")
+    model.next().call("Read", file_path="test.sh")
+    model.next().call("Edit", file_path="lib.sh", old_string="41", new_string="42")
+    model.next().call("Edit", file_path="test.sh", old_string="PASS", new_string="PASSED")
+    request = model.next()
+    assert request.result.startswith("Applied"), "a closed file"
+    request.call("Write", file_path="docs/new.sh", content="one\ntwo\n")
+    request = model.next()
+    assert request.result.startswith("Applied"), "a new file"
+
+    request.call("Bash", command="sh test.sh")
+    nvim.see("Run sh test.sh")
+    nvim.command("bufmate.approve")
+    nvim.see("Save docs/new.sh, lib.sh, test.sh")
+    nvim.type(":silent wall\n")
+    assert "PASSED\n[exit code 0]" in model.next().result
+    assert home.read("docs/new.sh") == "one\ntwo\n"
+
+
+def test_the_mirror_follows_a_file_with_no_final_newline(nvim, home, model):
+    home.write("bare.sh", "a\nb")
+    nvim.type(":edit bare.sh\nGoc")
+    nvim.press("Escape")
+    nvim.type("od")
+    nvim.press("Escape")
+    nvim.type("ddA!")
+    nvim.press("Escape")
+    wait_for(lambda: nvim.text("bare.sh") == "a\nb\nc!", nvim.screen)
+    nvim.command("bufmate.ask", "Read it.")
+    model.next().call("Read", file_path="bare.sh")
+    assert model.next().result == "1\ta\n2\tb\n3\tc!\n"
