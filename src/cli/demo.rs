@@ -35,8 +35,10 @@ pub struct Arguments {
     yes: bool,
 }
 
-/// A model's side of the task, and a sign in the last tool result that it is still on track.
-fn recording() -> Vec<(&'static str, &'static str, Option<(&'static str, Value)>)> {
+/// A sign in the last tool result that the task is on track, what the model says, and what it calls.
+type Step = (&'static str, &'static str, Option<(&'static str, Value)>);
+
+fn recording() -> Vec<Step> {
     let edit =
         json!({"file_path": "price.sh", "old_string": "$(($1 - $2))", "new_string": "$(($1 * (100 - $2) / 100))"});
     vec![

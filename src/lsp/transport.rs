@@ -48,7 +48,10 @@ pub async fn serve(
     let (mut service, socket) = methods::register(LspService::build(backend)).finish();
     let (requests, mut replies) = socket.split();
     let to_client = outbox.clone();
-    let forwarder = tokio::spawn(requests.for_each(move |request| std::future::ready(to_client.send(json!(request)))));
+    let forwarder = tokio::spawn(requests.for_each(move |request| {
+        to_client.send(json!(request));
+        std::future::ready(())
+    }));
 
     let mut input = BufReader::with_capacity(64 << 10, input);
     let reading = async {

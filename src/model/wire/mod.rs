@@ -150,7 +150,7 @@ impl Decoder {
             }
             Some(("" | "event" | "id" | "retry", _)) => return Ok(()),
             _ => {
-                self.stray.push_str(&clip(line, 4096usize.saturating_sub(self.stray.len())).trim_end_matches('…'));
+                self.stray.push_str(clip(line, 4096usize.saturating_sub(self.stray.len())).trim_end_matches('…'));
                 return Ok(());
             }
         };
