@@ -23,12 +23,13 @@ const SHOWN_DIFF_BYTES: usize = 16_000;
 
 impl Turn<'_> {
     pub(super) fn is_read_only(&self, request: &ToolCall) -> bool {
-        self.registry.find(&request.name).is_ok_and(|tool| tool.spec().read_only)
+        self.registry.find(&self.registry.unwrapped(request).name).is_ok_and(|tool| tool.spec().read_only)
     }
 
     /// `deliver` stores the result, before the user hears of it.
     pub(super) async fn dispatch(&self, request: &ToolCall, deliver: &(dyn Fn(ToolResult) + Sync)) {
         let start = Instant::now();
+        let (sent_as, request) = (request.name.clone(), &self.registry.unwrapped(request));
         let tool = self.registry.find(&request.name);
         let name = tool.as_ref().map_or_else(|_| one_line(&request.name, 80), |tool| tool.spec().name.into_owned());
         let call = Call { id: request.id.clone(), ..self.call(&name) };
@@ -113,7 +114,7 @@ impl Turn<'_> {
         };
         deliver(ToolResult {
             call_id: call.id.clone(),
-            tool: request.name.clone(),
+            tool: sent_as,
             content: output.content,
             is_error: output.failed,
         });

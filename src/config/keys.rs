@@ -37,7 +37,7 @@ pub const KEYS: &[Key] = &[
         |s, e| Mode::parse(&e.text()?).map(|v| s.mode = v)),
     key("profile", "`full`", "`small` is a short prompt with few tools; `chat` has no tools",
         |s, e| choice(&e.text()?, PROFILES).map(|v| s.profile = v)),
-    key("tools", "all", "The only tools that the model gets",
+    key("tools", "all", "The only tools that the model gets, each with its schema",
         |s, e| e.list().map(|v| s.tools = Some(v))),
     key("instructions", "", "Text added to the system prompt",
         |s, e| e.text().map(|v| s.instructions.push(v))),

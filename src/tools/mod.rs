@@ -8,6 +8,7 @@ mod grep;
 mod read;
 mod registry;
 mod schema;
+mod tool_search;
 mod web_fetch;
 mod write;
 

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{AnyTool, bash, diagnostics, edit, glob, grep, read, schema, web_fetch, write};
+use super::tool_search::{self, CallTool, ToolSearch};
+use super::{AnyTool, Spec, bash, diagnostics, edit, glob, grep, read, schema, web_fetch, write};
 use crate::config::{Profile, Settings};
-use crate::model::ToolDefinition;
+use crate::model::{ToolCall, ToolDefinition};
 use crate::text;
 
+/// Sent in full. The model gets only the names of the others, and their schemas from ToolSearch.
+const CORE: &[&str] = &["Read", "Edit", "Write", "Glob", "Grep", "Bash", "WebFetch"];
 const SMALL_PROFILE: &[&str] = &["Read", "Edit", "Write", "Bash"];
 
 /// What other agents call the same tools, without case or underscores.
@@ -40,13 +43,17 @@ pub struct Registry {
     enabled: Vec<Arc<dyn AnyTool>>,
     /// Disabled ones too, since a rule may name them.
     names: Arc<[String]>,
+    /// The settings list the tools, so each is sent in full.
+    is_chosen: bool,
 }
 
 impl Registry {
     /// `extra` are tools that a front end adds.
     pub fn new(settings: &Settings, extra: &[Arc<dyn AnyTool>]) -> Result<Self> {
-        let all: Vec<Arc<dyn AnyTool>> = built_in().into_iter().chain(extra.iter().cloned()).collect();
-        let everything = Self { names: all.iter().map(|tool| tool.spec().name.into_owned()).collect(), enabled: all };
+        let mut all: Vec<Arc<dyn AnyTool>> = built_in().into_iter().chain(extra.iter().cloned()).collect();
+        all.extend(finders(&all));
+        let names = all.iter().map(|tool| tool.spec().name.into_owned()).collect();
+        let everything = Self { names, enabled: all, is_chosen: false };
         let chosen: Vec<&str> = match (&settings.tools, settings.profile) {
             (Some(names), _) => names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect(),
             (None, Profile::Small) => SMALL_PROFILE.to_vec(),
@@ -60,11 +67,34 @@ impl Registry {
                 enabled.push(tool);
             }
         }
-        Ok(Self { enabled, ..everything })
+        Ok(Self { enabled, is_chosen: true, ..everything }.only(|_| true))
+    }
+
+    /// The tools that change nothing.
+    pub fn read_only(&self) -> Self {
+        self.only(|spec| spec.read_only)
+    }
+
+    /// The tools that pass `keep`. ToolSearch stays if it was there, and finds no others.
+    pub fn only(&self, keep: impl Fn(&Spec) -> bool) -> Self {
+        let (old_finders, mut enabled): (Vec<_>, Vec<_>) =
+            self.enabled.iter().cloned().partition(|tool| is_finder(&tool.spec().name));
+        enabled.retain(|tool| keep(&tool.spec()));
+        if !old_finders.is_empty() {
+            enabled.extend(finders(&enabled));
+        }
+        Self { enabled, ..self.clone() }
+    }
+
+    /// The call that `request` stands for: itself, or the one that it wraps in CallTool.
+    pub fn unwrapped(&self, request: &ToolCall) -> ToolCall {
+        let inner = |outer: &ToolCall| {
+            (plain(&outer.name) == plain(tool_search::CALL)).then(|| CallTool::inner(outer)).flatten()
+        };
+        std::iter::successors(inner(request), inner).last().unwrap_or_else(|| request.clone())
     }
 
     pub fn find(&self, name: &str) -> Result<Arc<dyn AnyTool>> {
-        let plain = |name: &str| name.trim_start_matches("functions.").replace(['_', '-', ' '], "").to_lowercase();
         let wanted = plain(name);
         let usual = SPELLINGS.iter().find(|(_, theirs)| theirs.contains(&wanted.as_str())).map(|(ours, _)| *ours);
         let named = |test: &dyn Fn(&str) -> bool| self.enabled.iter().find(|tool| test(&tool.spec().name));
@@ -90,17 +120,18 @@ impl Registry {
         self.names.clone()
     }
 
-    /// What the model is sent.
+    /// What the model is sent. It depends on the settings alone.
     pub fn definitions(&self) -> Vec<ToolDefinition> {
-        let define = |tool: &Arc<dyn AnyTool>| {
-            let spec = tool.spec();
-            ToolDefinition {
-                name: spec.name.into_owned(),
-                description: spec.description.into_owned(),
-                schema: tool.schema(),
-            }
-        };
-        self.enabled.iter().map(define).collect()
+        let is_sent = |name: &str| self.is_chosen || CORE.contains(&name) || is_finder(name);
+        let (sent, deferred): (Vec<_>, Vec<_>) = self.enabled.iter().partition(|tool| is_sent(&tool.spec().name));
+        let deferred: Vec<String> = deferred.iter().map(|tool| tool.spec().name.into_owned()).collect();
+        let mut definitions: Vec<ToolDefinition> = sent.into_iter().map(define).collect();
+        if let Some(search) = definitions.iter_mut().find(|tool| tool.name == tool_search::SEARCH)
+            && !deferred.is_empty()
+        {
+            search.description += &format!(" They are: {}.", deferred.join(", "));
+        }
+        definitions
     }
 
     /// The page `docs/tools.md`.
@@ -122,4 +153,22 @@ impl Registry {
         }
         page
     }
+}
+
+fn finders(tools: &[Arc<dyn AnyTool>]) -> [Arc<dyn AnyTool>; 2] {
+    [Arc::new(ToolSearch { tools: tools.to_vec() }), Arc::new(CallTool)]
+}
+
+fn is_finder(name: &str) -> bool {
+    [tool_search::SEARCH, tool_search::CALL].contains(&name)
+}
+
+pub(super) fn define(tool: &Arc<dyn AnyTool>) -> ToolDefinition {
+    let spec = tool.spec();
+    ToolDefinition { name: spec.name.into_owned(), description: spec.description.into_owned(), schema: tool.schema() }
+}
+
+/// A name without what models get wrong in it.
+pub(super) fn plain(name: &str) -> String {
+    name.trim_start_matches("functions.").replace(['_', '-', ' '], "").to_lowercase()
 }

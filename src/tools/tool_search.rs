@@ -1,0 +1,179 @@
+//! Finds the tools whose schemas are left out of the request, and calls them.
+//!
+//! Schemas arrive as results and calls go through `CallTool`, so the request prefix never changes.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::registry::{define, plain};
+use super::{AnyTool, Intent, Spec, Tool};
+use crate::model::{ToolCall, ToolDefinition};
+use crate::policy::{Action, Verdict};
+use crate::session::{Call, Output};
+use crate::text::display::{clip, counted, one_line};
+
+pub const SEARCH: &str = "ToolSearch";
+pub const CALL: &str = "CallTool";
+
+const BEST_MATCHES: usize = 5;
+const MORE_NAMES: usize = 40;
+const MAX_WORDS: usize = 32;
+const MAX_DESCRIPTION_BYTES: usize = 4000;
+
+pub struct ToolSearch {
+    pub tools: Vec<Arc<dyn AnyTool>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Query {
+    /// Tool names, or keywords
+    query: String,
+}
+
+#[async_trait]
+impl Tool for ToolSearch {
+    type Input = Query;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: SEARCH.into(),
+            description: "Get the schemas of more tools, to use with CallTool.".into(),
+            boundary: "Gives the tools named, or the 5 best matches and the names of 40 more. Leaves out denied tools.",
+            failure: "Says that nothing matches.",
+            audit: "the query",
+            read_only: true,
+        }
+    }
+
+    async fn intent(&self, input: &Query, _: &Call) -> Result<Intent> {
+        ensure!(!words(&input.query).is_empty(), "the query is empty; give tool names or keywords");
+        Ok(Intent { target: input.query.clone(), action: Action::Free })
+    }
+
+    async fn run(&self, input: Query, _: &Action, call: &Call) -> Result<Output> {
+        let words = words(&input.query);
+        let mut known: Vec<ToolDefinition> = self.tools.iter().map(define).collect();
+        known.retain(|tool| !is_denied(&tool.name, call));
+        Ok(present(&known, &words, call.output_room))
+    }
+}
+
+pub fn is_denied(tool: &str, call: &Call) -> bool {
+    matches!(call.session.rules().policy.judge(tool, &Action::Free), Verdict::Deny { .. })
+}
+
+fn words(query: &str) -> Vec<String> {
+    let query = query.trim().trim_start_matches("select:").to_lowercase();
+    let words = query.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    words.filter(|word| !plain(word).is_empty()).take(MAX_WORDS).map(str::to_owned).collect()
+}
+
+/// The tools, if every word is the name of one.
+fn named<'a>(known: &'a [ToolDefinition], words: &[String]) -> Option<Vec<&'a ToolDefinition>> {
+    let find = |word: &String| {
+        let exact = known.iter().find(|tool| tool.name.eq_ignore_ascii_case(word));
+        exact.or_else(|| known.iter().find(|tool| plain(&tool.name) == plain(word)))
+    };
+    words.iter().map(find).collect()
+}
+
+/// A word counts for more in a name than in a description, and for more the fewer tools have it.
+fn ranked<'a>(known: &'a [ToolDefinition], words: &[String]) -> Vec<&'a ToolDefinition> {
+    let texts: Vec<_> = known.iter().map(|tool| (plain(&tool.name), tool.description.to_lowercase())).collect();
+    let mut scores = vec![0.0; known.len()];
+    for word in words {
+        let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
+        let (whole, part) = (plain(word), plain(stem));
+        let weigh = |(name, description): &(String, String)| match name {
+            _ if *name == whole => 10.0,
+            _ if name.ends_with(&whole) => 4.0,
+            _ if name.contains(&part) => 3.0,
+            _ => f64::from(description.contains(stem)),
+        };
+        let weights: Vec<f64> = texts.iter().map(weigh).collect();
+        let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1);
+        let rarity = (1.0 + known.len() as f64 / holders as f64).ln();
+        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += weight * rarity);
+    }
+    let mut found: Vec<_> = known.iter().zip(scores).filter(|(_, score)| *score > 0.0).collect();
+    found.sort_by(|a, b| b.1.total_cmp(&a.1));
+    found.into_iter().map(|(tool, _)| tool).collect()
+}
+
+fn present(known: &[ToolDefinition], words: &[String], room: usize) -> Output {
+    let (found, most) =
+        named(known, words).map_or_else(|| (ranked(known, words), BEST_MATCHES), |all| (all, MAX_WORDS));
+    let mut output = Output::new("", counted(found.len(), "tool"));
+    let mut shown = 0;
+    for tool in found.iter().take(most) {
+        let description = clip(&tool.description, MAX_DESCRIPTION_BYTES);
+        let line = json!({"name": tool.name, "description": description, "input": tool.schema}).to_string();
+        // Half a schema is of no use.
+        if shown > 0 && output.content.text.len() + line.len() > room / 2 {
+            break;
+        }
+        output.note(line);
+        shown += 1;
+    }
+    let rest: Vec<&str> = found[shown..].iter().take(MORE_NAMES).map(|tool| tool.name.as_str()).collect();
+    output.note((!rest.is_empty()).then(|| format!("[{} more, such as: {}]", found.len() - shown, rest.join(", "))));
+    output.note(found.is_empty().then(|| format!("No tool matches, out of {}. Try other words.", known.len())));
+    output
+}
+
+/// Providers let a model call only the tools that the request declares, so this one stands for the rest.
+pub struct CallTool;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Wrapped {
+    name: String,
+    input: Option<Map<String, Value>>,
+}
+
+impl CallTool {
+    /// The call inside `request`, if it is well formed.
+    pub fn inner(request: &ToolCall) -> Option<ToolCall> {
+        let mut fields = request.input.as_object()?.clone();
+        let name = fields.shift_remove("name")?.as_str()?.to_owned();
+        let input = match ["input", "arguments"].iter().find_map(|key| fields.get(*key)) {
+            Some(Value::String(text)) => serde_json::from_str(text).ok()?,
+            Some(Value::Null) => json!({}),
+            Some(input) => input.clone(),
+            // Small models put the arguments beside the name.
+            None => Value::Object(fields),
+        };
+        input.is_object().then(|| ToolCall { name, input, ..request.clone() })
+    }
+}
+
+#[async_trait]
+impl Tool for CallTool {
+    type Input = Wrapped;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: CALL.into(),
+            description: "Call a tool that ToolSearch found.".into(),
+            boundary: "That of the tool called. Rules, hooks and events see only that tool.",
+            failure: "As the tool called.",
+            audit: "as the tool called",
+            read_only: true,
+        }
+    }
+
+    /// Reached only by a call that `inner` could not read.
+    async fn intent(&self, wrapped: &Wrapped, _: &Call) -> Result<Intent> {
+        let name = one_line(&wrapped.name, 80);
+        let input = Value::Object(wrapped.input.clone().unwrap_or_default());
+        bail!("Bad arguments. Write it as {}", json!({"name": name, "input": input}))
+    }
+
+    async fn run(&self, _: Wrapped, _: &Action, _: &Call) -> Result<Output> {
+        bail!("{CALL} does not run by itself")
+    }
+}
