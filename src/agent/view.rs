@@ -103,11 +103,27 @@ impl View {
 
     /// Each turn as Markdown, oldest first.
     pub fn turns(&self) -> impl DoubleEndedIterator<Item = String> {
-        self.turns.iter().filter(|blocks| !blocks.is_empty()).map(|blocks| {
-            let parts: Vec<String> = blocks.iter().map(Block::markdown).filter(|part| !part.is_empty()).collect();
-            escape(&parts.join("\n\n").replace("\r\n", "\n")).into_owned() + "\n"
+        self.turns.iter().filter(|blocks| !blocks.is_empty()).map(|blocks| markdown(blocks))
+    }
+
+    /// For a view that cannot follow a stream: turns, and the steps of each, with the newest on top.
+    /// What is happening now, and in the end the answer, stands right under the question.
+    pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
+        self.turns.iter().rev().filter(|blocks| !blocks.is_empty()).map(|blocks| {
+            let (question, rest) = blocks.split_at(usize::from(matches!(blocks[0], Block::User(_))));
+            let mut steps: Vec<String> = rest.chunk_by(Block::leads_to).rev().map(markdown).collect();
+            steps.retain(|step| !step.trim().is_empty());
+            if steps.len() > 1 {
+                steps.insert(1, "*Before that, newest first:*\n".to_owned());
+            }
+            question.chunks(1).map(markdown).chain(steps).collect::<Vec<_>>().join("\n")
         })
     }
+}
+
+fn markdown(blocks: &[Block]) -> String {
+    let parts: Vec<String> = blocks.iter().map(Block::markdown).filter(|part| !part.is_empty()).collect();
+    escape(&parts.join("\n\n").replace("\r\n", "\n")).into_owned() + "\n"
 }
 
 fn tool_block<'a>(blocks: &'a mut [Block], call_id: &str) -> Option<&'a mut Block> {
@@ -138,6 +154,11 @@ fn code(text: &str) -> String {
 }
 
 impl Block {
+    /// Whether both are one step: words, and the call that they announce.
+    fn leads_to(&self, next: &Block) -> bool {
+        matches!((self, next), (Block::Text(_), Block::Tool { .. }))
+    }
+
     fn markdown(&self) -> String {
         match self {
             Block::User(text) => match text.trim().split_once('\n') {

@@ -101,16 +101,22 @@ impl Server {
             for answer in request.options.iter().chain(written.iter().filter(|_| is_question)) {
                 menu.add(&format!("Answer “{}”", one_line(answer, 60)), "approve", json!([id, answer]));
             }
-            for choice in &request.choices {
-                match choice.decision {
-                    Decision::Once if is_question => {}
-                    Decision::Once => menu.add(&format!("Approve: {title}"), "approve", json!([id])),
-                    Decision::Deny => menu.add(&format!("Reject: {title}"), "reject", json!([id])),
-                    decision => menu.add(&one_line(&choice.label, 90), "approve", json!([id, decision])),
-                }
+            let offers = |decision| request.choices.iter().any(|choice| choice.decision == decision);
+            if offers(Decision::Once) && !is_question {
+                menu.add(&format!("Approve: {title}"), "approve", json!([id]));
+            }
+            match request.kind {
+                ApprovalKind::Wait => menu.add(&format!("Skip: {title}"), "reject", json!([id])),
+                _ => menu.add(&format!("Reject: {title}"), "reject", json!([id])),
             }
             if let Some(reason) = written.as_ref().filter(|_| !is_question) {
                 menu.add(&format!("Reject, saying “{}”", one_line(reason, 40)), "reject", json!([id, reason]));
+            }
+            // The wider grants come last, so that the way to Reject does not lead over them.
+            for choice in
+                request.choices.iter().filter(|choice| !matches!(choice.decision, Decision::Once | Decision::Deny))
+            {
+                menu.add(&one_line(&choice.label, 90), "approve", json!([id, choice.decision]));
             }
         }
     }
@@ -133,7 +139,7 @@ impl Server {
         };
         let mut from = json!([]);
         if let Some((path, uri, range)) = place {
-            from = json!([uri, range.start.line]);
+            from = json!([uri, range.start.line.saturating_add(1)]);
             let here = hunks.iter().find(|hunk| covers(hunk, path, range.start.line));
             if let Some(hunk) = here {
                 pair("this change", json!([hunk.id]));

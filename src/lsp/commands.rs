@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
-use tower_lsp::lsp_types::Url;
+use tower_lsp::lsp_types::{MessageType, Url};
 
 use super::documents::path_of;
 use super::server::Server;
@@ -44,8 +44,11 @@ impl Server {
                 return Ok(sent);
             }
             "openChat" => {
-                self.chat_file.attach(self.context_in(arguments)?);
-                self.open_chat_file()?;
+                if self.chat_file.invite(self.context_in(arguments)?) {
+                    self.open_chat_file()?;
+                } else {
+                    self.presenter.toast(MessageType::INFO, "the chat is open; write there, or repeat this to show it");
+                }
             }
             "send" => {
                 let prompt = self.chat_file.prompt().context("write a message at the top of the chat first")?;
@@ -67,9 +70,9 @@ impl Server {
             "keepChange" => self.decide(text(0), true)?,
             "rejectChange" => self.decide(text(0), false)?,
             direction @ ("nextChange" | "previousChange") => {
-                let from = text(0).map(|name| {
-                    (self.file_named(name), arguments.get(1).and_then(Value::as_u64).unwrap_or(0) as usize)
-                });
+                let from =
+                    text(0).map(|name| (self.file_named(name), line_in(arguments, 1).map_or(0, |line| line - 1)));
+                let from = from.filter(|(path, _)| self.agent.workspace.buffers.get(path).is_some());
                 self.go_to_hunk(from, direction == "nextChange")?;
             }
             _ => bail!("unknown command {command}"),
@@ -88,14 +91,19 @@ impl Server {
             .map_or_else(|| self.agent.workspace.resolve(name), |named| paths::real(&named))
     }
 
-    /// A `context` object, or a file's name and line from 1, which is all that a key binding can supply.
+    /// A `context` object, or a file's name, a line and maybe a last line, which is all that a key binding can supply.
     fn context_in(&self, arguments: &[Value]) -> Result<Option<Context>> {
         let Some(name) = arguments.first().and_then(Value::as_str) else {
             return self.context(arguments.first().unwrap_or(&Value::Null));
         };
-        let (path, line) = (self.file_named(name), arguments.get(1).and_then(Value::as_u64).map(|line| line as usize));
-        let is_open = self.agent.workspace.buffers.get(&path).is_some();
-        Ok(is_open.then(|| Context { path, lines: line.map(|line| (line, line)), ..Context::default() }))
+        let path = self.file_named(name);
+        let Some(buffer) = self.agent.workspace.buffers.get(&path) else { return Ok(None) };
+        let lines = line_in(arguments, 1).map(|first| (first, line_in(arguments, 2).unwrap_or(first).max(first)));
+        // One line is where the cursor happens to be; several were selected on purpose.
+        let selected = lines
+            .filter(|(first, last)| first < last)
+            .map(|(first, last)| buffer.text.lines().take(last).skip(first - 1).map(String::from).collect());
+        Ok(Some(Context { path, lines, selected: selected.unwrap_or_default(), ..Context::default() }))
     }
 
     fn go_to_hunk(&self, from: Option<(PathBuf, usize)>, forward: bool) -> Result<()> {
@@ -113,4 +121,9 @@ impl Server {
         *self.visited_hunk.lock() = Some((path.clone(), *line));
         self.editor.show_document(path, *line, true)
     }
+}
+
+/// Commands count lines from 1, as editors show them.
+fn line_in(arguments: &[Value], at: usize) -> Option<usize> {
+    Some(usize::try_from(arguments.get(at)?.as_u64()?).ok()?.max(1))
 }

@@ -1,6 +1,7 @@
 //! The chat as a Markdown buffer, for editors without our glue. Their view does not follow a
 //! stream, so the prompt is at the top and the newest turn right under it.
 
+mod body;
 pub mod layout;
 
 use std::fs::File;
@@ -18,9 +19,7 @@ use super::server::Server;
 use crate::agent::view::View;
 use crate::agent::{Chat, Context, Prompt};
 use crate::config::dirs;
-use crate::host::approvals::Pending;
-use crate::host::{ApprovalKind, BufferEdit, Editor, Event};
-use crate::text::display::{counted, fenced};
+use crate::host::{BufferEdit, Editor, Event};
 use crate::text::{edits, endings};
 use crate::workspace::paths;
 use layout::Drawn;
@@ -30,7 +29,6 @@ const FOLDER: &str = ".bufmate/chat";
 const PAUSE: Duration = Duration::from_millis(125);
 const TURNS_SHOWN: usize = 20;
 const BLOCKS_SHOWN: usize = 60;
-const LINES_SHOWN: usize = 400;
 /// After this many redraws in a row that the editor did not take, wait for the next event.
 const ATTEMPTS: usize = 40;
 
@@ -57,6 +55,8 @@ struct State {
     context: Option<Context>,
     /// Text to take out of the prompt, because it has been used.
     sent: Option<String>,
+    /// The user has been told that the chat is open already.
+    reminded: bool,
 }
 
 struct Buffer {
@@ -119,10 +119,15 @@ impl ChatFile {
         self.refresh();
     }
 
-    /// For the next message.
-    pub fn attach(&self, context: Option<Context>) {
-        self.state.lock().context = context;
+    /// Keeps `context` for the next message, and returns whether to show the chat. Helix makes another
+    /// split each time and never says what is visible, so an open chat is shown only when asked for twice.
+    pub fn invite(&self, context: Option<Context>) -> bool {
+        let mut state = self.state.lock();
+        let place = |context: &Option<Context>| context.as_ref().map(|context| (context.path.clone(), context.lines));
+        let insists = state.reminded && place(&state.context) == place(&context);
+        (state.reminded, state.context) = (state.buffer.is_some() && !insists, context);
         self.refresh();
+        !state.reminded
     }
 
     pub fn prompt(&self) -> Option<Prompt> {
@@ -138,7 +143,7 @@ impl ChatFile {
             let mut state = self.state.lock();
             let whole =
                 state.buffer.as_ref().map(|buffer| state.drawn.prompt(&buffer.text.to_string()).trim().to_owned());
-            (state.sent, state.context) = (whole, None);
+            (state.sent, state.context, state.reminded) = (whole, None, false);
             self.refresh();
         }
     }
@@ -265,63 +270,6 @@ impl Server {
         state.sent.take_if(|sent| !written.trim_start().starts_with(sent.as_str()));
         true
     }
-
-    fn body(&self, state: &State, status: &str, pending: &[Pending]) -> String {
-        let mut parts = vec![format!("*{status}{}*\n", if state.view.running { " · working…" } else { "" })];
-        if let Some(context) = &state.context {
-            let lines = context
-                .lines
-                .map(|(first, last)| if first == last { format!(":{first}") } else { format!(":{first}-{last}") });
-            parts.push(format!(
-                "Your next message is about `{}{}`.\n",
-                self.agent.workspace.display(&context.path),
-                lines.unwrap_or_default()
-            ));
-        }
-        if let Some((at, what)) = &state.retry {
-            parts.push(format!(
-                "**Retrying in {} s** {what}\n",
-                at.saturating_duration_since(Instant::now()).as_secs_f32().ceil()
-            ));
-        }
-        parts.extend(pending.iter().map(waiting));
-        if state.hunks > 0 {
-            parts.push(format!("{} to review: keep or reject with code actions.\n", counted(state.hunks, "change")));
-        }
-        let (mut lines, mut shortened) = (0, state.shortened);
-        for turn in state.view.turns().rev() {
-            shortened |= lines > LINES_SHOWN;
-            if lines <= LINES_SHOWN {
-                lines += turn.lines().count();
-                parts.push(turn);
-            }
-        }
-        if lines == 0 {
-            parts.push("Ask anything. `@path` attaches a file, and `/help` lists the commands.\n".to_owned());
-        }
-        parts.extend(
-            shortened.then(|| "*Older parts are left out here; `/export` writes the whole chat.*\n".to_owned()),
-        );
-        parts.join("\n")
-    }
-}
-
-fn waiting(pending: &Pending) -> String {
-    let request = &pending.request;
-    let options: String = request.options.iter().map(|option| format!("- {option}\n")).collect();
-    let explained = match request.kind {
-        ApprovalKind::Wait => format!("{}\n", request.detail),
-        ApprovalKind::Question => {
-            format!("{}\n{options}\nPick an answer from the code actions, or write one above first.\n", request.detail)
-        }
-        _ => format!(
-            "{}Risk {}: {}.\nApprove or reject with a code action. To give a reason, write it above first.\n",
-            fenced(request.language(), &request.detail),
-            request.risk.name(),
-            request.reason
-        ),
-    };
-    format!("# Waiting for you: {} ({})\n\n{explained}", request.title, pending.id)
 }
 
 /// The folder ignores itself, so that git never shows it.
