@@ -1,8 +1,10 @@
 //! The command line.
 
 mod demo;
+mod doctor;
 mod lists;
 mod run;
+mod setup;
 mod terminal;
 
 use std::io::Write;
@@ -36,6 +38,10 @@ enum Command {
     Run(run::Arguments),
     /// Watch the agent fix a failing test in a scratch project
     Demo(demo::Arguments),
+    /// Configure an editor
+    Setup(setup::Arguments),
+    /// Check the model, the editors and the sandbox
+    Doctor,
     /// Describe the tools
     Tools {
         /// Print JSON
@@ -65,6 +71,8 @@ pub async fn main(arguments: Arguments) -> u8 {
         }
         Command::Run(arguments) => run::main(arguments).await,
         Command::Demo(arguments) => demo::main(arguments).await,
+        Command::Setup(arguments) => setup::main(arguments).await,
+        Command::Doctor => doctor::main().await,
         Command::Tools { json } => lists::tools(json).map(succeeded),
         Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
         Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),

@@ -1,0 +1,210 @@
+//! `bufmate doctor`: checks what bufmate depends on, and says how to mend each failure.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::say;
+use super::setup::{Health, helix, neovim, vscode};
+use crate::config::{Mode, Overrides, Profile, Settings, dirs, secrets};
+use crate::model::{Message, Model, Prefix, Reply, Request, Stop, ToolDefinition};
+use crate::process::find_program;
+use crate::process::sandbox::{Kind, Sandbox};
+use crate::session::{Choices, Rules};
+use crate::text::display::{escape, one_line};
+use crate::tools::Registry;
+use crate::workspace::{Workspace, paths};
+
+const SOMETHING_FAILED: u8 = 1;
+/// Long enough for a local server to load a model.
+const MODEL_PATIENCE: Duration = Duration::from_secs(180);
+const PROBE_TOOL: &str = "ReportStatus";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Fine,
+    Note,
+    Failed,
+}
+
+#[derive(Default)]
+struct Report {
+    failures: usize,
+}
+
+impl Report {
+    fn add(&mut self, verdict: Verdict, subject: &str, finding: impl AsRef<str>) {
+        self.failures += usize::from(verdict == Verdict::Failed);
+        let mark = match verdict {
+            Verdict::Fine => "ok",
+            Verdict::Note => "note",
+            Verdict::Failed => "FAIL",
+        };
+        let finding = escape(&secrets::mask_keys(finding.as_ref())).replace('\n', &format!("\n{:15}", ""));
+        say(format!("{mark:5}{subject:10}{finding}"));
+    }
+}
+
+pub async fn main() -> Result<u8> {
+    let (root, mut report) = (super::current_folder()?, Report::default());
+    if let Some(settings) = check_settings(&root, &mut report) {
+        check_model(&settings, &mut report).await;
+        check_sandbox(&settings, &root, &mut report);
+    }
+    check_path(&mut report);
+    check_editors(&mut report).await;
+    Ok(if report.failures == 0 { 0 } else { SOMETHING_FAILED })
+}
+
+fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
+    let loaded = Settings::load(root, &Overrides::default()).and_then(|settings| {
+        let tools = Registry::new(&settings, &[])?;
+        let workspace = Workspace::new(root.to_owned(), None);
+        Rules::new(Arc::new(settings.clone()), tools.names(), &workspace, &Choices::default())?;
+        Ok(settings)
+    });
+    match &loaded {
+        Err(error) => {
+            report.add(
+                Verdict::Failed,
+                "settings",
+                format!("{error:#}\nThe model and sandbox are not checked until that is mended."),
+            );
+        }
+        Ok(settings) if !settings.untrusted_keys.is_empty() => {
+            let keys = settings.untrusted_keys.join(", ");
+            let finding = format!(
+                "this project is not trusted, so these are ignored: {keys}\nRead .bufmate/config.toml, then run `bufmate trust`."
+            );
+            report.add(Verdict::Note, "settings", finding);
+        }
+        Ok(settings) => {
+            report.add(Verdict::Fine, "settings", format!("mode {}: {}", settings.mode.name(), settings.mode.summary()))
+        }
+    }
+    loaded.ok()
+}
+
+async fn check_model(settings: &Settings, report: &mut Report) {
+    let settings = Settings { retries: 0, ..settings.clone() };
+    let model = match Model::select(&settings, None).await {
+        Ok(model) => model,
+        Err(error) => return report.add(Verdict::Failed, "model", format!("{error:#}")),
+    };
+    let name = format!("{} at {}", model.id, secrets::mask_credentials(&model.base_url));
+    let uses_tools = settings.profile != Profile::Chat;
+    match probe(&model, uses_tools).await {
+        Ok(reply) => {
+            report.add(Verdict::Fine, "model", format!("{name} answers"));
+            let (verdict, finding) = if uses_tools {
+                judge_tool_call(&reply)
+            } else {
+                (Verdict::Note, "off, because `profile` is `chat`".to_owned())
+            };
+            report.add(verdict, "tools", finding);
+        }
+        Err(failure) => {
+            let key = model.provider.key_variables.first().unwrap_or(&"BUFMATE_API_KEY");
+            let file = dirs::user_file();
+            let mend = format!(
+                "Check that the server runs, the key in {key}, and `model` and `base_url` in {}.",
+                file.display()
+            );
+            report.add(Verdict::Failed, "model", format!("{name}: {failure}\n{mend}"));
+        }
+    }
+}
+
+async fn probe(model: &Model, with_tool: bool) -> Result<Reply, String> {
+    let tool = ToolDefinition {
+        name: PROBE_TOOL.to_owned(),
+        description: "Reports a status word.".to_owned(),
+        schema: json!({"type": "object", "properties": {"status": {"type": "string"}}, "required": ["status"]}),
+    };
+    let prefix = Prefix {
+        system: "You are testing a connection.".to_owned(),
+        tools: with_tool.then_some(tool).into_iter().collect(),
+    };
+    let task = if with_tool {
+        format!("Call the {PROBE_TOOL} tool with the status \"ready\".")
+    } else {
+        "Say \"ready\".".to_owned()
+    };
+    let request = Request { cache_key: "doctor", prefix: &prefix, messages: &[Message::User(task.into())] };
+    match tokio::time::timeout(MODEL_PATIENCE, model.complete(&request, &mut drop)).await {
+        Ok(reply) => reply.map_err(|failure| failure.message),
+        Err(_) => Err(format!("no answer in {} s", MODEL_PATIENCE.as_secs())),
+    }
+}
+
+fn judge_tool_call(reply: &Reply) -> (Verdict, String) {
+    const MEND: &str = "Choose a model that can call tools, or set `profile = \"chat\"` to do without them.\n\
+        llama.cpp drops tools silently if the chat template has none: start it with --jinja,\n\
+        and if need be with a --chat-template-file that has them.";
+    let finding = match reply.message.calls.iter().find(|call| call.name.eq_ignore_ascii_case(PROBE_TOOL)) {
+        Some(call) if call.input["status"].is_string() => {
+            return (Verdict::Fine, "the model can call a tool".to_owned());
+        }
+        _ if reply.stop == Stop::Length => {
+            "the reply was cut off before a tool call\nRaise `max_output_tokens`.".to_owned()
+        }
+        Some(_) => format!("the model called the tool with unusable arguments\n{MEND}"),
+        None => format!("the model was asked to call a tool, and said “{}”\n{MEND}", one_line(&reply.message.text, 60)),
+    };
+    (Verdict::Failed, finding)
+}
+
+fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
+    match Sandbox::new(&settings.sandbox, vec![root.to_owned()]) {
+        Ok(sandbox) if sandbox.kind == Kind::Bwrap => report.add(Verdict::Fine, "sandbox", "bwrap"),
+        Ok(_) => report.add(Verdict::Fine, "sandbox", "Landlock; with bubblewrap, git's hooks would be read-only too"),
+        Err(error) => {
+            let verdict = if settings.mode == Mode::Auto { Verdict::Failed } else { Verdict::Note };
+            let mend = "Without one, `auto` mode asks before each command. On Linux, install bubblewrap\n\
+                        and leave `sandbox.kind` at `auto`.";
+            report.add(verdict, "sandbox", format!("none: {error:#}\n{mend}"));
+        }
+    }
+}
+
+fn check_path(report: &mut Report) {
+    let running = paths::real(&std::env::current_exe().unwrap_or_default());
+    let mend = format!("Put {} first on PATH.", running.parent().unwrap_or(&running).display());
+    match find_program("bufmate") {
+        Some(found) if paths::real(&found) == running => report.add(Verdict::Fine, "PATH", found.to_string_lossy()),
+        Some(found) => {
+            report.add(Verdict::Note, "PATH", format!("editors start another bufmate: {}\n{mend}", found.display()))
+        }
+        None => report.add(Verdict::Failed, "PATH", format!("editors cannot find bufmate\n{mend}")),
+    }
+}
+
+/// An editor that is installed and not set up is a failure only if no other one is.
+async fn check_editors(report: &mut Report) {
+    let (helix, neovim, vscode) = tokio::join!(
+        async { Some(helix::health(&helix::find()?).await) },
+        async { Some(neovim::health(&neovim::find()?).await) },
+        async { Some(vscode::health(&vscode::find()?).await) },
+    );
+    let editors = [("helix", helix), ("neovim", neovim), ("vscode", vscode)];
+    let one_works = editors.iter().any(|(_, health)| matches!(health, Some(Ok(Health::Ready(_) | Health::Behind(_)))));
+    for (name, health) in editors {
+        let mend = format!("Run `bufmate setup {name}`.");
+        match health {
+            None => report.add(Verdict::Note, name, "not installed, or not on PATH"),
+            Some(Ok(Health::Ready(finding))) => report.add(Verdict::Fine, name, finding),
+            Some(Ok(Health::Behind(finding))) => report.add(Verdict::Note, name, format!("{finding}\n{mend}")),
+            Some(Ok(Health::NotSetUp)) => {
+                report.add(
+                    if one_works { Verdict::Note } else { Verdict::Failed },
+                    name,
+                    format!("not set up\n{mend}"),
+                );
+            }
+            Some(Err(error)) => report.add(Verdict::Failed, name, format!("{error:#}")),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! `bufmate setup`: configures an editor, and takes that back.
+
+mod files;
+pub mod helix;
+pub mod neovim;
+mod toml_text;
+pub mod vscode;
+
+use std::ffi::OsStr;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::say;
+use crate::process::{Launch, find_program};
+
+const DECLINED: u8 = 1;
+const EDITOR_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    editor: Editor,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the files as they would become, and change nothing
+    #[arg(long)]
+    print: bool,
+    /// Take out what setup added
+    #[arg(long)]
+    undo: bool,
+    /// Helix: add no key bindings
+    #[arg(long)]
+    no_keys: bool,
+    /// Helix: also turn on auto-save, so that commands need not wait for you to save
+    #[arg(long)]
+    auto_save: bool,
+    /// VS Code: the packaged extension
+    #[arg(long, value_name = "FILE")]
+    vsix: Option<PathBuf>,
+    /// Helix and VS Code: the editor's program, if it is not the one on PATH
+    #[arg(long, value_name = "FILE")]
+    program: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Editor {
+    #[value(alias = "hx")]
+    Helix,
+    #[value(alias = "nvim")]
+    Neovim,
+    #[value(alias = "code")]
+    Vscode,
+}
+
+/// What `doctor` finds of an installed editor.
+pub enum Health {
+    Ready(String),
+    /// It works, and running `setup` again would do good.
+    Behind(String),
+    NotSetUp,
+}
+
+enum Outcome {
+    /// With what to tell the user.
+    Done(String),
+    Printed,
+    Unchanged,
+    Declined,
+}
+
+pub async fn main(arguments: Arguments) -> Result<u8> {
+    let outcome = match arguments.editor {
+        Editor::Helix => helix::run(&arguments).await?,
+        Editor::Neovim => neovim::run(&arguments)?,
+        Editor::Vscode => vscode::run(&arguments).await?,
+    };
+    match outcome {
+        Outcome::Printed => {}
+        Outcome::Unchanged if arguments.undo => say("Nothing to undo."),
+        Outcome::Unchanged => say("Already set up; nothing changed."),
+        Outcome::Declined => {
+            say("Nothing changed.");
+            return Ok(DECLINED);
+        }
+        Outcome::Done(_) if arguments.undo => say("Undone. Restart the editor."),
+        Outcome::Done(advice) => {
+            say(format!("\n{advice}\n`bufmate doctor` checks the model and the editor."));
+            if find_program("bufmate").is_none() {
+                say("bufmate is not on PATH. Put it there, so that the editor can find it.");
+            }
+        }
+    }
+    Ok(0)
+}
+
+impl Arguments {
+    fn confirm(&self, question: &str) -> Result<bool> {
+        if self.yes {
+            return Ok(true);
+        }
+        ensure!(std::io::stdin().is_terminal(), "nothing changed: there is no terminal to ask on, so pass --yes");
+        ask(question, false)
+    }
+
+    /// Asks about an extra, if there is someone to ask.
+    fn offer(&self, question: &str, usual: bool) -> Result<bool> {
+        if self.yes || self.print || !std::io::stdin().is_terminal() { Ok(usual) } else { ask(question, usual) }
+    }
+
+    fn program(&self, find: fn() -> Option<PathBuf>) -> Option<PathBuf> {
+        let given = self.program.clone();
+        given
+            .map(|given| given.to_str().filter(|name| !name.contains('/')).and_then(find_program).unwrap_or(given))
+            .or_else(find)
+    }
+}
+
+fn ask(question: &str, usual: bool) -> Result<bool> {
+    let mut out = std::io::stdout();
+    write!(out, "{question} {} ", if usual { "[Y/n]" } else { "[y/N]" })?;
+    out.flush()?;
+    let mut answer = String::new();
+    let answered = std::io::stdin().read_line(&mut answer)? > 0;
+    let answer = answer.trim().to_lowercase();
+    Ok(answered && if answer.is_empty() { usual } else { answer == "y" || answer == "yes" })
+}
+
+async fn output_of(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
+    let argv = [program.as_os_str()].into_iter().chain(arguments.iter().map(AsRef::as_ref));
+    let output = Launch::new(argv, &super::current_folder()?).stdout(EDITOR_PATIENCE).await;
+    Ok(String::from_utf8_lossy(&output.with_context(|| format!("{} failed", program.display()))?).into_owned())
+}
+
+/// The first two numbers in what `--version` prints.
+async fn version_of(program: &Path) -> Result<Option<(u32, u32)>> {
+    let printed = output_of(program, &["--version"]).await?;
+    let mut numbers = printed.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    Ok(numbers.next().zip(numbers.next()))
+}

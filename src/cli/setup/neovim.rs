@@ -1,0 +1,113 @@
+//! Neovim: the plugin is compiled in, and installed as a package that Neovim loads by itself.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::files::{self, Owned};
+use super::{Arguments, Health, Outcome, output_of, version_of};
+use crate::config::dirs;
+use crate::process::find_program;
+
+const OLDEST: (u32, u32) = (0, 12);
+
+macro_rules! plugin_files {
+    ($($name:literal,)*) => {
+        &[$(($name, include_str!(concat!("../../../editors/neovim/", $name))),)*]
+    };
+}
+
+const PLUGIN: &[(&str, &str)] = plugin_files![
+    "doc/bufmate.txt",
+    "doc/tags",
+    "lsp/bufmate.lua",
+    "lua/bufmate/approvals.lua",
+    "lua/bufmate/blocks.lua",
+    "lua/bufmate/buffers.lua",
+    "lua/bufmate/canvas.lua",
+    "lua/bufmate/chat.lua",
+    "lua/bufmate/chats.lua",
+    "lua/bufmate/command.lua",
+    "lua/bufmate/context.lua",
+    "lua/bufmate/diagnostics.lua",
+    "lua/bufmate/diff.lua",
+    "lua/bufmate/edit.lua",
+    "lua/bufmate/footer.lua",
+    "lua/bufmate/health.lua",
+    "lua/bufmate/highlights.lua",
+    "lua/bufmate/init.lua",
+    "lua/bufmate/lifecycle.lua",
+    "lua/bufmate/markdown.lua",
+    "lua/bufmate/marks.lua",
+    "lua/bufmate/notify.lua",
+    "lua/bufmate/panel.lua",
+    "lua/bufmate/prompt.lua",
+    "lua/bufmate/review.lua",
+    "lua/bufmate/scratch.lua",
+    "lua/bufmate/server.lua",
+    "lua/bufmate/state.lua",
+    "lua/bufmate/transcript.lua",
+    "lua/bufmate/types.lua",
+    "plugin/bufmate.lua",
+];
+
+const ENABLE: (&str, &str) = (
+    "plugin/bufmate-enable.lua",
+    "-- Written by `bufmate setup neovim`; `--undo` removes it.\nvim.lsp.enable('bufmate')\n",
+);
+
+fn package() -> PathBuf {
+    let application = std::env::var("NVIM_APPNAME").ok().filter(|name| !name.is_empty());
+    dirs::data_home().join(application.as_deref().unwrap_or("nvim")).join("site/pack/bufmate")
+}
+
+fn folder() -> PathBuf {
+    package().join("start/bufmate")
+}
+
+pub fn find() -> Option<PathBuf> {
+    find_program("nvim")
+}
+
+fn all_files() -> Vec<(&'static str, &'static str)> {
+    [PLUGIN, &[ENABLE]].concat()
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
+    let earlier: Owned = files::load_record("neovim", &folder())?;
+    let mut owned = earlier.clone();
+    let changes = owned.replace_with(&folder(), &if arguments.undo { Vec::new() } else { all_files() })?;
+    let advice = "Restart Neovim, open a file and run :Bufmate. `:help bufmate` has the rest.".to_owned();
+    let outcome = files::carry_out(changes, arguments, advice, || files::store_record("neovim", &folder(), owned))?;
+    earlier.tidy(&folder());
+    [package().join("start"), package()].iter().for_each(|emptied| _ = std::fs::remove_dir(emptied));
+    Ok(outcome)
+}
+
+/// Asks Neovim itself, because a plugin manager may provide the plugin, or may keep packages from loading.
+pub async fn health(program: &Path) -> Result<Health> {
+    ensure!(
+        version_of(program).await?.is_none_or(|version| version >= OLDEST),
+        "bufmate needs Neovim 0.12 or later; upgrade it"
+    );
+    let probe =
+        "lua io.stdout:write('enabled=' .. tostring(vim.lsp.is_enabled('bufmate') and vim.lsp.config.bufmate ~= nil))";
+    let printed = output_of(program, &["--headless", "-i", "NONE", "-c", probe, "-c", "qall!"]).await?;
+    let is_installed = folder().join(ENABLE.0).exists();
+    if !printed.contains("enabled=true") {
+        ensure!(
+            !is_installed,
+            "the plugin is installed and does not load. If your plugin manager resets 'packpath', as lazy.nvim does, \
+             give it {} as a local plugin",
+            folder().display()
+        );
+        return Ok(Health::NotSetUp);
+    }
+    let is_current = |(name, content): &(&str, &str)| {
+        std::fs::read(folder().join(name)).is_ok_and(|held| held == content.as_bytes())
+    };
+    Ok(match is_installed && !PLUGIN.iter().all(is_current) {
+        true => Health::Behind("the plugin is not this bufmate's".to_owned()),
+        false => Health::Ready("the plugin is enabled".to_owned()),
+    })
+}
