@@ -11,7 +11,7 @@ use tower_lsp::lsp_types::{MessageType, Url};
 use super::documents::path_of;
 use super::server::Server;
 use crate::agent::{Chat, Context, Prompt};
-use crate::host::Decision;
+use crate::host::{ApprovalKind, Decision};
 use crate::workspace::paths;
 
 pub const COMMANDS: &[&str] = &[
@@ -58,14 +58,8 @@ impl Server {
                 return Ok(sent);
             }
             "stop" => self.agent.open_chats().iter().for_each(|chat| chat.cancel()),
-            verb @ ("approve" | "reject") => {
-                let named = text(1)
-                    .and_then(|word| Decision::deserialize(Value::from(word)).ok())
-                    .filter(|_| verb == "approve");
-                let decision = if verb == "reject" { Decision::Deny } else { named.unwrap_or(Decision::Once) };
-                self.agent.approvals.answer(text(0), decision, text(1).map(str::to_owned))?;
-                text(1).into_iter().for_each(|reason| self.chat_file.consume(reason));
-            }
+            "approve" => self.approve(text(0), text(1))?,
+            "reject" => self.answer_approval(text(0), Decision::Deny, text(1))?,
             "revertTurn" => return self.send(&self.current_chat()?, "/undo".into()),
             "keepChange" => self.decide(text(0), true)?,
             "rejectChange" => self.decide(text(0), false)?,
@@ -78,6 +72,26 @@ impl Server {
             _ => bail!("unknown command {command}"),
         }
         Ok(Value::Null)
+    }
+
+    /// `word` is a decision, or the answer to a question.
+    fn approve(&self, id: Option<&str>, word: Option<&str>) -> Result<()> {
+        let meant = self.agent.approvals.pending().into_iter().find(|pending| id.is_none_or(|id| id == pending.id));
+        if meant.is_some_and(|pending| pending.request.kind == ApprovalKind::Question) {
+            let answer = word.context("a question is waiting; pick an answer from the code actions")?;
+            return self.answer_approval(id, Decision::Once, Some(answer));
+        }
+        let named = word.map(|word| {
+            Decision::deserialize(Value::from(word))
+                .with_context(|| format!("`{word}` is not once, chat, always or all"))
+        });
+        self.answer_approval(id, named.transpose()?.unwrap_or(Decision::Once), None)
+    }
+
+    fn answer_approval(&self, id: Option<&str>, decision: Decision, reason: Option<&str>) -> Result<()> {
+        self.agent.approvals.answer(id, decision, reason.map(str::to_owned))?;
+        reason.into_iter().for_each(|reason| self.chat_file.consume(reason));
+        Ok(())
     }
 
     fn current_chat(&self) -> Result<Arc<Chat>> {

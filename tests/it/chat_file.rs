@@ -104,3 +104,14 @@ fn an_open_chat_is_shown_again_only_when_asked_for_twice() {
     editor.execute("bufmate.openChat", json!(["a.txt", 1]));
     editor.until(|editor| (editor.received("window/showDocument").len() == 2).then_some(()));
 }
+
+#[test]
+fn lines_trimmed_on_save_do_not_become_the_prompt() {
+    let project = Project::new(&[("a.txt", "one\n")]);
+    let mut editor = open_chat(&project);
+    editor.execute("bufmate.ask", json!(["go"]));
+    editor.model().say("Hard break  \nhere.");
+    shown(&mut editor, "here.");
+    editor.types(CHAT, "break  ", "break");
+    editor.error("workspace/executeCommand", json!({"command": "bufmate.send"})).has("write a message");
+}

@@ -21,11 +21,12 @@ pub struct Drawn {
 
 impl Drawn {
     pub fn remember(&mut self, ours: &str) {
-        self.lines.extend(ours.lines().map(|line| self.hasher.hash_one(line)));
+        self.lines.extend(ours.lines().map(|line| self.hasher.hash_one(line.trim_end())));
     }
 
+    /// An editor may trim the ends of lines when it saves.
     fn is_ours(&self, line: &str) -> bool {
-        line.trim().is_empty() || self.lines.contains(&self.hasher.hash_one(line.trim_end_matches(['\r', '\n'])))
+        line.trim().is_empty() || self.lines.contains(&self.hasher.hash_one(line.trim_end()))
     }
 
     /// What the user has written: above the divider, and anything that they added below it.
