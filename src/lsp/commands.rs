@@ -64,9 +64,8 @@ impl Server {
             "keepChange" => self.decide(text(0), true)?,
             "rejectChange" => self.decide(text(0), false)?,
             direction @ ("nextChange" | "previousChange") => {
-                let from =
-                    text(0).map(|name| (self.file_named(name), line_in(arguments, 1).map_or(0, |line| line - 1)));
-                let from = from.filter(|(path, _)| self.agent.workspace.buffers.get(path).is_some());
+                let line = line_in(arguments, 1).map_or(0, |line| line - 1);
+                let from = text(0).and_then(|name| self.open_file_named(name)).map(|path| (path, line));
                 self.go_to_hunk(from, direction == "nextChange")?;
             }
             _ => bail!("unknown command {command}"),
@@ -98,11 +97,19 @@ impl Server {
         self.chat_file.chat_id().and_then(|id| self.agent.open_chat(&id)).map_or_else(|| self.agent.new_chat(), Ok)
     }
 
-    fn file_named(&self, name: &str) -> PathBuf {
-        Url::parse(name)
-            .ok()
-            .and_then(|uri| path_of(&uri))
-            .map_or_else(|| self.agent.workspace.resolve(name), |named| paths::real(&named))
+    /// The open file that a URI or a name means. Helix's names are relative to its own current folder,
+    /// which need not be a workspace folder, and which it does not tell us.
+    fn open_file_named(&self, name: &str) -> Option<PathBuf> {
+        let workspace = &self.agent.workspace;
+        let open = workspace.buffers.paths();
+        let by_uri = Url::parse(name).ok().and_then(|uri| path_of(&uri));
+        let from_shell = std::env::var_os("PWD").map(|folder| PathBuf::from(folder).join(name));
+        let mut guesses =
+            by_uri.into_iter().chain(from_shell).map(|named| paths::real(&named)).chain([workspace.resolve(name)]);
+        guesses.find(|path| open.contains(path)).or_else(|| {
+            let mut alike = open.iter().filter(|path| path.ends_with(name));
+            alike.next().filter(|_| alike.next().is_none()).cloned()
+        })
     }
 
     /// A `context` object, or a file's name, a line and maybe a last line, which is all that a key binding can supply.
@@ -110,7 +117,7 @@ impl Server {
         let Some(name) = arguments.first().and_then(Value::as_str) else {
             return self.context(arguments.first().unwrap_or(&Value::Null));
         };
-        let path = self.file_named(name);
+        let Some(path) = self.open_file_named(name) else { return Ok(None) };
         let Some(buffer) = self.agent.workspace.buffers.get(&path) else { return Ok(None) };
         let lines = line_in(arguments, 1).map(|first| (first, line_in(arguments, 2).unwrap_or(first).max(first)));
         // One line is where the cursor happens to be; several were selected on purpose.

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 from harness import wait_for
 from helix import DIVIDER, start_helix  # noqa: F401
@@ -56,11 +57,12 @@ def test_the_story(home, model, start):
     finished = "MINE = 1\n" + CALC.replace("a - b", "a + b").replace("double", "twice").replace("a * 2", "2 * a")
     helix.saved("calc.py", finished)
 
-    request.call("Bash", command="echo $((6 * 7)) started; touch hung; sleep 600")
+    request.call("Bash", command="echo $$ > pid; echo $((6 * 7)) started; exec sleep 600")
     helix.answer("Run echo")
     helix.see("42 started")
     helix.key("x")
     helix.see("**Stopped**")
+    wait_for(lambda: not Path("/proc", home.read("pid").strip()).exists(), "the command to end")
 
     helix.focus("code")
     helix.normal("u")
@@ -299,4 +301,20 @@ def test_with_auto_save_the_check_command_reports_an_edit_and_commands_do_not_wa
     # The edit's own result has the output only if the save came within its patience.
     assert "a.txt:1:broken" in told or "needs the file saved" in told
     assert "a.txt:1:broken" in request.result
+    helix.finish(request)
+
+
+def test_the_ask_key_names_an_odd_file_in_a_nested_package(home, model, start):
+    name = "web/my [id] é's.tsx"
+    home.write(name, "a\nb\n")
+    home.write("web/package.json", "{}")
+    helix = start(name)
+    helix.normal("j")
+    helix.key("i")
+    helix.see('bufmate.ask ""')
+    helix.type('is it \\"100%%\\" right?\r')
+    request = model.next()
+    message = request.body["messages"][-1]["content"]
+    assert 'is it "100%" right?' in message
+    assert re.search(r"line 2 of (web/)?my \[id\] é's.tsx", message)
     helix.finish(request)
