@@ -19,6 +19,8 @@ pub mod model;
 
 pub mod policy;
 
+pub mod tasks;
+
 pub mod session;
 
 pub mod tools;

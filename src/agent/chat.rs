@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::crew::{Crew, Roster};
 use super::dispatch::panic_message;
 use super::history::History;
 use super::log::Log;
@@ -28,6 +29,7 @@ pub struct Chat {
     pub session: Arc<Session>,
     pub(super) conversation: Conversation,
     agent: Weak<Agent>,
+    roster: Roster,
     state: Mutex<State>,
     /// The last turn that ended, and how; `None` while one runs.
     idle: watch::Sender<Option<Ending>>,
@@ -82,6 +84,20 @@ impl Chat {
         let journal = restore::journal(&records, &log.path);
         let chat = Self::new(agent, log, History::restore(&records), state)?;
         *chat.session.journal.lock() = journal;
+        if let Some(Record::State { state }) =
+            records.into_iter().rfind(|record| matches!(record, Record::State { .. }))
+        {
+            chat.session.tasks.restore(state.tasks);
+            match state.worktree {
+                Some(worktree) if !worktree.folder.is_dir() => chat
+                    .conversation
+                    .notes
+                    .lock()
+                    .push("The worktree is gone; you are in the project again.".to_owned()),
+                worktree => chat.session.choose(|choices| choices.worktree = worktree)?,
+            }
+            chat.session.save_state();
+        }
         warning.into_iter().for_each(|warning| chat.session.notice(Level::Warning, warning));
         chat.report_status(|_| {});
         Ok(chat)
@@ -102,6 +118,7 @@ impl Chat {
             session: Arc::new(session),
             conversation: Conversation::new(log, history),
             agent: Arc::downgrade(agent),
+            roster: Roster::default(),
             state: Mutex::new(state),
             idle: watch::Sender::new(Some(Ending::FINISHED)),
         }))
@@ -121,7 +138,7 @@ impl Chat {
         ensure!(prompt.text.len() <= MAX_PROMPT_BYTES, "the message is larger than 4 MiB");
         let written = Event::UserMessage { text: prompt.text.clone() };
         let title = one_line(&prompt.text, 60);
-        let job = match slash::parse(&prompt.text, &self.session.workspace().root())? {
+        let job = match slash::parse(&prompt.text, &self.session.project().root())? {
             Parsed::Command(command) => Job::Slash(command),
             Parsed::Text(text) => {
                 prompt.text = text;
@@ -141,6 +158,7 @@ impl Chat {
         self.session.emit(written);
         if matches!(job, Job::Converse) {
             self.conversation.inbox.lock().push(prompt);
+            self.session.tasks.wake();
         }
         let (chat, id) = (self.clone(), turn_id.clone());
         match (running, job) {
@@ -197,6 +215,7 @@ impl Chat {
             self.session.emit(Event::TurnEnded { turn_id, outcome: ending.outcome, message: ending.message.clone() });
             self.conversation.log.sync();
             self.idle.send_replace(Some(ending));
+            self.agent.upgrade().inspect(|agent| agent.turn_ended.notify_one());
             return;
         }
     }
@@ -264,17 +283,33 @@ impl Chat {
             *used
         });
         let (conversation, session) = (&self.conversation, &self.session);
-        Ok(work(Turn {
+        let crew = Arc::new(Crew {
+            turn_id: id.to_owned(),
+            session: session.clone(),
+            model: Arc::new(model),
+            registry,
+            meter,
+            cancel: cancel.child_token(),
+            roster: self.roster.clone(),
+            transcript: conversation.log.path.clone(),
+        });
+        let dismissal = crew.cancel.clone().drop_guard();
+        let Crew { model, registry, meter, .. } = &*crew;
+        let ending = work(Turn {
             id,
             conversation,
             session,
-            model: &model,
-            registry: &registry,
+            model,
+            registry,
             cancel,
-            meter: &meter,
+            meter,
             asker: None,
+            crew: Some(crew.clone()),
         })
-        .await)
+        .await;
+        drop(dismissal);
+        session.tasks.until(|| !session.tasks.has_running(crate::tasks::Kind::Agent)).await;
+        Ok(ending)
     }
 
     /// Emits the status if `change`, or a change of mode, has made it differ.
@@ -334,6 +369,7 @@ impl Chat {
     }
 
     pub(super) fn close(&self) -> bool {
+        self.session.tasks.stop_all();
         self.conversation.log.close()
     }
 

@@ -37,6 +37,18 @@ impl Turn<'_> {
             section("The user's latest message", latest, room / 4);
         }
         section("Summary", &summary, room / 4);
+        let open: Vec<String> = self
+            .session
+            .tasks
+            .list()
+            .iter()
+            .filter(|task| task.is_open() && self.asker.is_none())
+            .map(|task| task.line())
+            .collect();
+        section("Open tasks", &open.join("\n"), room / 8);
+        let worktree =
+            self.session.worktree().map(|worktree| format!("You are in the worktree {}.", worktree.folder.display()));
+        section("Workspace", &worktree.unwrap_or_default(), room / 8);
         section("Files touched", &self.touched_files(), room / 12);
         section(
             "The last steps",

@@ -125,6 +125,10 @@ impl Recorder for Log {
         self.write(Record::Gap { turn_id: turn_id.to_owned(), what: what.to_owned() });
     }
 
+    fn record_state(&self, state: crate::session::Lasting) {
+        self.write(Record::State { state });
+    }
+
     fn can_answer(&self) -> bool {
         self.user.can_answer()
     }

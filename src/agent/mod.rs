@@ -5,6 +5,7 @@ pub mod audit;
 mod chat;
 mod compaction;
 mod completion;
+mod crew;
 mod dispatch;
 mod history;
 mod log;
@@ -12,6 +13,7 @@ mod prompt;
 mod restore;
 mod revert;
 pub mod review;
+pub mod scheduler;
 mod slash;
 pub mod transcript;
 mod turn;
@@ -45,6 +47,8 @@ pub struct Agent {
     user: Arc<dyn User>,
     extra_tools: Vec<Arc<dyn AnyTool>>,
     chats: Mutex<HashMap<String, Arc<Chat>>>,
+    /// A turn may have made a schedule.
+    turn_ended: tokio::sync::Notify,
 }
 
 impl Agent {
@@ -61,6 +65,7 @@ impl Agent {
             user,
             extra_tools,
             chats: Mutex::default(),
+            turn_ended: Default::default(),
         })
     }
 
@@ -73,7 +78,8 @@ impl Agent {
 
     /// What a new chat would start with.
     pub fn status(&self) -> Result<Status> {
-        let (settings, _) = self.settings()?;
+        let (settings, registry) = self.settings()?;
+        crate::session::Rules::new(settings.clone(), registry.names(), &self.workspace, &Default::default())?;
         Ok(Status { model: settings.model.clone(), mode: settings.mode, ..Status::default() }.summarized())
     }
 

@@ -72,6 +72,19 @@ pub fn prefix(turn: &Turn, tools: Vec<ToolDefinition>) -> Prefix {
             )
         }
     };
+    if turn.asker.is_some() {
+        system += "\nYou are a sub-agent. Your last message is your report to the agent that sent you.";
+    }
+    if turn.registry.find("Skill").is_ok() {
+        let skills = config::skills::find(&call.workspace.root());
+        let describe = |skill: &config::skills::Skill| {
+            skill.document.as_ref().map_or_else(|_| "(malformed)".to_owned(), config::Document::description)
+        };
+        if !skills.is_empty() {
+            system += "\n\nSkills; load one with the Skill tool, {name}, when it fits the task:";
+            skills.iter().for_each(|(name, skill)| _ = write!(system, "\n- {name}: {}", describe(skill)));
+        }
+    }
     let files = [dirs::config()].into_iter().chain(roots).filter_map(|folder| instructions_in(&folder, &call));
     for instructions in settings.instructions.iter().cloned().chain(files) {
         let _ = write!(system, "\n\n{instructions}");
@@ -159,9 +172,13 @@ fn news(turn: &Turn) -> Vec<String> {
             notes.push("That takes back an edit of yours. Do not redo it unless the user asks.".to_owned());
         }
     }
+    if turn.asker.is_none() {
+        notes.extend(turn.session.tasks.take_endings());
+    }
     let planning = rules.policy.mode == Mode::Plan;
     match (std::mem::replace(&mut *turn.conversation.planning.lock(), planning), planning) {
-        (false, true) => notes.push("Plan mode is on: nothing can be changed. Read, and propose a plan.".to_owned()),
+        (false, true) => notes
+            .push("Plan mode is on: nothing can be changed. Read, and propose a plan with ExitPlanMode.".to_owned()),
         (true, false) => notes.push("Plan mode is off.".to_owned()),
         _ => {}
     }

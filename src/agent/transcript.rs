@@ -64,6 +64,9 @@ pub enum Record {
     Reverted {
         turn_id: String,
     },
+    State {
+        state: crate::session::Lasting,
+    },
     /// Earlier edits that died in unsaved buffers have been offered again.
     Offered,
 }

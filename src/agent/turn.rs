@@ -88,6 +88,7 @@ pub struct Turn<'a> {
     pub meter: &'a Meter,
     /// The name of the sub-agent, if this is one's turn.
     pub asker: Option<&'a str>,
+    pub crew: Option<Arc<super::crew::Crew>>,
 }
 
 impl Turn<'_> {
@@ -99,6 +100,7 @@ impl Turn<'_> {
         Call {
             seen: self.conversation.seen.clone(),
             asker: self.asker.map(str::to_owned),
+            delegate: self.crew.clone().map(|crew| crew as _),
             // About a third of the context.
             output_room: Call::MAX_OUTPUT_BYTES.min(self.model.context_tokens as usize),
             ..Call::new(self.session, tool, self.id, self.cancel)
@@ -140,7 +142,7 @@ impl Turn<'_> {
                 Stop::Length => return Ending::limit("the reply was cut off at the model's output limit".to_owned()),
                 Stop::Refused => return Ending::failed("the model's provider refused to answer"),
                 Stop::Done if is_empty && step == 0 => return Ending::failed("the model sent an empty reply"),
-                Stop::Done if self.conversation.inbox.lock().is_empty() => return Ending::FINISHED,
+                Stop::Done if !self.has_more_to_say().await => return Ending::FINISHED,
                 Stop::Done | Stop::Paused => {}
             }
             let repeated = self.run_calls(&calls, history, &mut failures).await;
@@ -152,6 +154,14 @@ impl Turn<'_> {
             }
         }
         Ending::limit(format!("the turn reached its limit of {max_steps} steps (`max_steps`); send a message to go on"))
+    }
+
+    /// Whether something has come up for the model, after waiting for the sub-agents that are still at work.
+    async fn has_more_to_say(&self) -> bool {
+        let (tasks, is_main) = (&self.session.tasks, self.asker.is_none());
+        let has_news = || !self.conversation.inbox.lock().is_empty() || is_main && tasks.has_endings();
+        let settled = tasks.until(|| has_news() || !is_main || !tasks.has_running(crate::tasks::Kind::Agent));
+        self.cancel.run_until_cancelled(settled).await.is_none() || has_news()
     }
 
     /// The prefix stays as it was first sent, for caches and signed reasoning, unless the tools have changed.

@@ -134,7 +134,7 @@ fn tool_block<'a>(blocks: &'a mut [Block], call_id: &str) -> Option<&'a mut Bloc
 pub fn shown_output<'a>(tool: &str, ok: bool, summary: &str, output: &'a str) -> &'a str {
     match tool {
         "Bash" => output.trim_end().strip_suffix(&format!("[{summary}]")).unwrap_or(output).trim_end(),
-        _ if !ok || tool.starts_with("Task") && tool != "TaskGet" => output.trim_end(),
+        _ if !ok => output.trim_end(),
         _ => "",
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cron;
 mod demo;
 mod doctor;
 mod lists;
@@ -54,6 +55,9 @@ enum Command {
     Audit(lists::Audit),
     /// List or revoke what is always allowed in this project
     Grants(lists::Grants),
+    /// Run, list and delete schedules
+    #[command(subcommand)]
+    Cron(cron::Action),
     /// Trust this project's settings, until they change
     Trust {
         /// Stop trusting them
@@ -77,6 +81,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
         Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),
         Command::Grants(arguments) => lists::grants(arguments).map(succeeded),
+        Command::Cron(action) => cron::main(action).await,
         Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
     };
     crate::process::end_all();

@@ -5,6 +5,7 @@ mod document;
 pub mod grants;
 mod keys;
 pub mod secrets;
+pub mod skills;
 mod source;
 pub mod trust;
 

@@ -73,6 +73,8 @@ pub trait Editor: Send + Sync {
     fn abilities(&self) -> Abilities;
     /// Loads a file into a buffer, without showing it.
     async fn open(&self, path: &Path) -> Result<()>;
+    /// Loads it, and shows it if that can be done without taking the focus.
+    async fn show(&self, path: &Path) -> Result<()>;
     async fn create(&self, path: &Path) -> Result<()>;
     async fn delete(&self, path: &Path) -> Result<()>;
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply>;

@@ -112,6 +112,11 @@ impl Server {
             if let Some(reason) = written.as_ref().filter(|_| !is_question) {
                 menu.add(&format!("Reject, saying “{}”", one_line(reason, 40)), "reject", json!([id, reason]));
             }
+            if let Some(plan) =
+                request.path.as_ref().filter(|_| request.tool == "ExitPlanMode" && request.kind == ApprovalKind::Other)
+            {
+                menu.add("Edit the plan", "openFile", json!([plan]));
+            }
             // The wider grants come last, so that the way to Reject does not lead over them.
             for choice in
                 request.choices.iter().filter(|choice| !matches!(choice.decision, Decision::Once | Decision::Deny))

@@ -17,6 +17,7 @@ use crate::workspace::paths;
 pub const COMMANDS: &[&str] = &[
     "bufmate.ask",
     "bufmate.openChat",
+    "bufmate.openFile",
     "bufmate.send",
     "bufmate.stop",
     "bufmate.approve",
@@ -50,6 +51,11 @@ impl Server {
                     self.presenter.toast(MessageType::INFO, "the chat is open; write there, or repeat this to show it");
                 }
             }
+            "openFile" => self.editor.show_document(
+                &self.file_named(text(0).context("bufmate.openFile takes a file")?),
+                0,
+                true,
+            )?,
             "send" => {
                 let prompt = self.chat_file.prompt().context("write a message at the top of the chat first")?;
                 let written = prompt.text.clone();

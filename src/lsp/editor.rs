@@ -35,6 +35,7 @@ pub struct LspEditor {
     pub glue: Glue,
     abilities: Abilities,
     applies_edits: bool,
+    shows_quietly: bool,
 }
 
 impl LspEditor {
@@ -58,7 +59,12 @@ impl LspEditor {
             reloads: glue.reload,
             forwards_diagnostics: glue.diagnostics,
         };
+        let shows_quietly = capabilities
+            .window
+            .as_ref()
+            .is_some_and(|window| window.show_document.as_ref().is_some_and(|show| show.support));
         Self {
+            shows_quietly,
             client,
             documents,
             glue,
@@ -122,6 +128,16 @@ impl Editor for LspEditor {
         }
         let nothing = json!({"textDocument": {"uri": self.documents.uri(path)?, "version": null}, "edits": []});
         self.apply_edit("bufmate: open", json!({"documentChanges": [nothing]})).await.map(drop)
+    }
+
+    async fn show(&self, path: &Path) -> Result<()> {
+        // Helix, which would move the focus, does not declare that it shows documents.
+        if !self.shows_quietly {
+            return self.open(path).await;
+        }
+        self.request("window/showDocument", json!({"uri": self.documents.uri(path)?, "takeFocus": false}))
+            .await
+            .map(drop)
     }
 
     async fn create(&self, path: &Path) -> Result<()> {

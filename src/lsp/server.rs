@@ -90,6 +90,15 @@ impl Server {
         });
         tokio::spawn(server.stopped.clone().run_until_cancelled_owned(marks::keep_current(server.clone())));
         tokio::spawn(server.stopped.clone().run_until_cancelled_owned(server.clone().keep_chat_file_current()));
+        let scheduling = server.clone();
+        tokio::spawn(server.stopped.clone().run_until_cancelled_owned(async move {
+            let report = |finished: bool, line: String| {
+                let kind = if finished { MessageType::INFO } else { MessageType::WARNING };
+                let message = format!("bufmate: {}", crate::text::display::one_line(&line, 150));
+                scheduling.outbox.notify("window/showMessage", json!({"type": kind, "message": message}));
+            };
+            scheduling.agent.serve_schedules(report).await;
+        }));
         server
     }
 

@@ -107,6 +107,8 @@ impl Verdict {
 pub struct Places {
     /// Commands start in the first.
     pub roots: Vec<PathBuf>,
+    /// The project's folders while the agent is in a worktree. Ask and deny rules hold there too.
+    pub left_roots: Vec<PathBuf>,
     pub home: PathBuf,
     /// bufmate's own settings and state.
     pub own: Vec<PathBuf>,
@@ -187,6 +189,12 @@ impl Policy {
     }
 
     fn judge_as_if_asking(&self, tool: &str, action: &Action) -> Verdict {
+        // A tool that is denied by name stays so, whatever kind of thing it does.
+        if let Some(denial @ Verdict::Deny { .. }) =
+            self.by_restrictions(|rule| !rule.has_argument() && rule.names(tool))
+        {
+            return denial;
+        }
         match action {
             Action::Free => {
                 self.by_rules(|rule| rule.covers_use(tool, "")).unwrap_or_else(|| Verdict::allow("harmless"))

@@ -148,7 +148,10 @@ fn path_patterns(pattern: &str, restricts: bool, places: &Places, files: &dyn Fi
     let (starts, pattern) = match pattern.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
         Some(rest) => (vec![places.home.clone()], rest),
         None if pattern.starts_with('/') => (vec![PathBuf::from("/")], pattern.as_str()),
-        None => (places.roots.clone(), pattern.as_str()),
+        None => (
+            places.roots.iter().chain(places.left_roots.iter().filter(|_| restricts)).cloned().collect(),
+            pattern.as_str(),
+        ),
     };
     let parts: Vec<&str> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     let (fixed, varying) =

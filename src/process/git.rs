@@ -85,7 +85,7 @@ impl Snapshot {
             let stamp = disk::stamp(&path);
             let content = match earlier.and_then(|earlier| earlier.dirty.get(&path)) {
                 Some((known, content)) if *known == stamp => content.clone(),
-                _ => on_disk(&path, room),
+                _ => on_disk_within(&path, room),
             };
             if let Content::Bytes(bytes) = &content {
                 room = room.saturating_sub(bytes.len() as u64);
@@ -115,41 +115,41 @@ impl Snapshot {
                 Some((stamp, _)) if *stamp == disk::stamp(&path) => continue,
                 _ if changes.len() >= MAX_CHANGES => Content::NotKept,
                 Some((_, content)) => content.clone(),
-                None => self.committed(&path).await,
+                None => match (&self.head, path.strip_prefix(&self.top)) {
+                    (Some(head), Ok(relative)) => committed(&self.top, self.sandbox.as_ref(), head, relative).await,
+                    _ => Content::Absent,
+                },
             };
-            let after = if before == Content::NotKept { Content::NotKept } else { on_disk(&path, MAX_FILE_BYTES) };
+            let after = if before == Content::NotKept { Content::NotKept } else { on_disk(&path) };
             if before != after || before == Content::NotKept {
                 changes.push(FileChange { path, before, after });
             }
         }
         Ok(changes)
     }
+}
 
-    async fn committed(&self, path: &Path) -> Content {
-        let (Some(head), Ok(relative)) = (&self.head, path.strip_prefix(&self.top)) else { return Content::Absent };
-        let mut object = std::ffi::OsString::from(format!("{head}:"));
-        object.push(relative);
-        let arguments = [OsStr::new("cat-file"), OsStr::new("--filters"), &object];
-        match run(&self.top, self.sandbox.as_ref(), &arguments).await {
-            Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => Content::Bytes(bytes.into()),
-            Ok(_) => Content::NotKept,
-            // Only a file known to be new may be removed by a revert.
-            Err(_) => {
-                let listing = [
-                    OsStr::new("--literal-pathspecs"),
-                    OsStr::new("ls-tree"),
-                    head.as_ref(),
-                    "--".as_ref(),
-                    relative.as_ref(),
-                ];
-                let listed = run(&self.top, self.sandbox.as_ref(), &listing).await;
-                if listed.is_ok_and(|listed| listed.is_empty()) { Content::Absent } else { Content::NotKept }
-            }
+/// A file as a checkout of `commit` would have it.
+pub async fn committed(top: &Path, sandbox: Option<&Sandbox>, commit: &str, relative: &Path) -> Content {
+    let mut object = std::ffi::OsString::from(format!("{commit}:"));
+    object.push(relative);
+    match run(top, sandbox, &[OsStr::new("cat-file"), OsStr::new("--filters"), &object]).await {
+        Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => Content::Bytes(bytes.into()),
+        Ok(_) => Content::NotKept,
+        // Only a file known to be new may be removed by a revert.
+        Err(_) => {
+            let listing = ["--literal-pathspecs", "ls-tree", commit, "--"].map(OsStr::new);
+            let listed = run(top, sandbox, &[&listing[..], &[relative.as_os_str()]].concat()).await;
+            if listed.is_ok_and(|listed| listed.is_empty()) { Content::Absent } else { Content::NotKept }
         }
     }
 }
 
-fn on_disk(path: &Path, room: u64) -> Content {
+pub fn on_disk(path: &Path) -> Content {
+    on_disk_within(path, MAX_FILE_BYTES)
+}
+
+fn on_disk_within(path: &Path, room: u64) -> Content {
     match path.symlink_metadata() {
         Err(_) => Content::Absent,
         Ok(file) if file.is_file() && file.len() <= room.min(MAX_FILE_BYTES) => {

@@ -4,6 +4,7 @@ pub mod git;
 mod output;
 pub mod sandbox;
 mod tree;
+pub mod worktree;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -48,6 +49,8 @@ pub struct Launch {
     pub sandbox: Option<Sandbox>,
     /// Written to stdin, which is otherwise closed.
     pub input: Option<Vec<u8>>,
+    /// How much of a burst of output is passed on live.
+    pub live_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +91,14 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 impl Launch {
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>, folder: &Path) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, folder: folder.to_owned(), environment: Vec::new(), sandbox: None, input: None }
+        Self {
+            argv,
+            folder: folder.to_owned(),
+            environment: Vec::new(),
+            sandbox: None,
+            input: None,
+            live_bytes: LIVE_BYTES,
+        }
     }
 
     pub fn shell(command: &str, folder: &Path) -> Self {
@@ -122,11 +132,11 @@ impl Launch {
     /// Runs it to its end. Dropping the future kills everything that it started.
     pub async fn run(self, timeout: Duration, mut live: impl FnMut(String)) -> Result<Finished> {
         let (reader, writer) = std::io::pipe()?;
-        let errors = writer.try_clone()?;
+        let (errors, live_bytes) = (writer.try_clone()?, self.live_bytes);
         let (mut child, tree) = self.spawn(|command| _ = command.stdout(writer).stderr(errors))?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
 
-        let (mut whole, mut recent) = (Capture::new(Capture::USUAL_BYTES), Capture::new(LIVE_BYTES));
+        let (mut whole, mut recent) = (Capture::new(Capture::USUAL_BYTES), Capture::new(live_bytes));
         let mut chunk = vec![0; 16 << 10];
         let (mut deadline, mut next_live) = (Instant::now() + timeout, Instant::now());
         let (mut exit, mut open) = (None, true);

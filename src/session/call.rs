@@ -26,10 +26,29 @@ pub struct Call {
     pub seen: Arc<Mutex<Seen>>,
     /// The name of the sub-agent that calls, if one does.
     pub asker: Option<String>,
+    /// `None` for a sub-agent, which may start no others.
+    pub delegate: Option<Arc<dyn Delegate>>,
     pub cancel: CancellationToken,
     /// How many bytes of output the model's context has room for.
     pub output_room: usize,
     pub ruling: Mutex<Option<Ruling>>,
+}
+
+/// Runs sub-agents.
+#[async_trait::async_trait]
+pub trait Delegate: Send + Sync {
+    async fn send(self: Arc<Self>, call: &Call, brief: Brief) -> Result<Output>;
+}
+
+pub struct Brief {
+    pub to: Recipient,
+    pub text: String,
+    pub background: bool,
+}
+
+pub enum Recipient {
+    New { name: Option<String>, explorer: bool },
+    Known(String),
 }
 
 /// Whether a call was allowed, and by whom or what.
@@ -87,6 +106,7 @@ impl Call {
             workspace: session.workspace(),
             seen: Arc::default(),
             asker: None,
+            delegate: None,
             cancel: cancel.clone(),
             output_room: Self::MAX_OUTPUT_BYTES,
             ruling: Mutex::default(),

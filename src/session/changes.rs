@@ -33,10 +33,13 @@ impl Call {
             turn = Some(self.session.asking.lock().await);
         }
         let question = self.question_about(&change, action)?;
-        let (mut label, mut in_editor, mut left_out) = (format!("bufmate: {title}"), false, String::new());
+        let in_buffer = self.workspace.editor_for(&change.path).is_some();
+        let editor_asks = in_buffer && self.workspace.abilities().confirms_edits && self.session.can_answer();
+        let (mut label, mut in_editor, mut left_out) =
+            (format!("{}: {title}", self.asker.as_deref().unwrap_or("bufmate")), false, String::new());
         match &question {
             // Some editors create a file without asking, so that goes through the queue.
-            Some(question) if self.workspace.abilities().confirms_edits && change.base.is_some() => {
+            Some(question) if editor_asks && change.base.is_some() => {
                 in_editor = true;
                 label += &format!(" ({} risk: {})", question.risk.name(), question.reason);
                 self.rule(false, "no answer".to_owned());
@@ -71,7 +74,6 @@ impl Call {
             }
         };
 
-        let in_buffer = self.workspace.editor().is_some();
         let entry = Entry {
             turn_id: &self.turn_id,
             path: &change.path,

@@ -27,7 +27,7 @@ pub enum Baseline {
 
 impl Baseline {
     pub async fn before_edit(call: &Call, path: &Path) -> Self {
-        let baseline = if call.workspace.abilities().forwards_diagnostics {
+        let baseline = if call.workspace.abilities().forwards_diagnostics && call.workspace.editor_for(path).is_some() {
             forwarded(call, Some(path), Duration::ZERO).await.map(Baseline::Editor)
         } else if call.session.rules().settings.check_command.is_none() {
             Ok(Baseline::NoSource)

@@ -1,5 +1,6 @@
 //! What a tool may use: the state of its chat, and the gates that stand between it and the user's files.
 
+mod background;
 mod call;
 mod changes;
 pub mod checks;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use parking_lot::{Mutex, RwLock};
 
-pub use call::{Call, Output, Ruling};
+pub use call::{Brief, Call, Delegate, Output, Recipient, Ruling};
 pub use files::DiskFiles;
 
 use crate::config::{Mode, RuleText, Settings, dirs, grants};
@@ -23,6 +24,8 @@ use crate::host::{Approval, Event, Level};
 use crate::policy::{Places, Policy};
 use crate::process::git::Snapshot;
 use crate::process::sandbox::Sandbox;
+use crate::process::worktree::Worktree;
+use crate::tasks::{Task, Tasks};
 use crate::workspace::journal::{Entry, Journal};
 use crate::workspace::{Workspace, paths};
 
@@ -33,7 +36,16 @@ pub trait Recorder: Send + Sync {
     fn record_change(&self, entry: &Entry, in_buffer: bool);
     /// Something that a revert of the turn cannot restore.
     fn record_gap(&self, turn_id: &str, what: &str);
+    fn record_state(&self, state: Lasting);
     fn can_answer(&self) -> bool;
+}
+
+/// What a resumed chat takes up again. Transcripts hold these.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Lasting {
+    pub tasks: Vec<Task>,
+    pub worktree: Option<Worktree>,
 }
 
 /// What the user chose in this chat, on top of the settings.
@@ -42,6 +54,9 @@ pub struct Choices {
     pub mode: Option<Mode>,
     pub grants: Vec<String>,
     pub approve_all: bool,
+    /// The mode that leaving plan mode goes back to.
+    pub before_plan: Option<Mode>,
+    pub worktree: Option<Worktree>,
 }
 
 /// The settings and the policy in force. Replaced whole, so that a call sees one consistent set.
@@ -50,6 +65,8 @@ pub struct Rules {
     pub policy: Policy,
     /// Commands are confined to this; only `auto` mode has one.
     pub sandbox: Option<Sandbox>,
+    /// The project, or the worktree that the agent is in.
+    workspace: Arc<Workspace>,
     tools: Arc<[String]>,
 }
 
@@ -59,7 +76,8 @@ pub struct Session {
     pub journal: Mutex<Journal>,
     /// Hunks that the user rejected or undid, as path, old text and new text.
     pub refused: Mutex<HashSet<(PathBuf, String, String)>>,
-    workspace: Arc<Workspace>,
+    pub tasks: Tasks,
+    project: Arc<Workspace>,
     approvals: Arc<Approvals>,
     recorder: Arc<dyn Recorder>,
     choices: Mutex<Choices>,
@@ -87,7 +105,8 @@ impl Session {
             chat_id,
             journal: Mutex::default(),
             refused: Mutex::default(),
-            workspace,
+            tasks: Tasks::default(),
+            project: workspace,
             approvals,
             recorder,
             choices: Mutex::default(),
@@ -99,7 +118,27 @@ impl Session {
     }
 
     pub fn workspace(&self) -> Arc<Workspace> {
-        self.workspace.clone()
+        self.rules.read().workspace.clone()
+    }
+
+    /// The user's own checkout, wherever the agent is.
+    pub fn project(&self) -> &Workspace {
+        &self.project
+    }
+
+    pub fn worktree(&self) -> Option<Worktree> {
+        self.choices.lock().worktree.clone()
+    }
+
+    /// `None` goes back to the project.
+    pub fn move_to(&self, worktree: Option<Worktree>) -> Result<()> {
+        self.choose(|choices| choices.worktree = worktree)?;
+        self.save_state();
+        Ok(())
+    }
+
+    pub fn save_state(&self) {
+        self.recorder.record_state(Lasting { tasks: self.tasks.list(), worktree: self.worktree() });
     }
 
     pub fn rules(&self) -> Arc<Rules> {
@@ -112,9 +151,11 @@ impl Session {
 
     /// Takes up settings and grants as they are now, at the start of a turn.
     pub fn configure(&self, settings: Arc<Settings>, tools: Arc<[String]>) -> Result<()> {
-        self.workspace.set_editor_timeout(settings.editor_timeout);
+        self.project.set_editor_timeout(settings.editor_timeout);
         self.last_check.lock().take();
-        *self.rules.write() = Arc::new(Rules::new(settings, tools, &self.workspace(), &self.choices.lock())?);
+        let choices = self.choices.lock();
+        let rules = Rules::new(settings, tools, &self.project, &choices)?;
+        *self.rules.write() = Arc::new(rules);
         Ok(())
     }
 
@@ -171,19 +212,22 @@ impl Rules {
     pub fn new(
         settings: Arc<Settings>,
         tools: Arc<[String]>,
-        workspace: &Workspace,
+        project: &Arc<Workspace>,
         choices: &Choices,
     ) -> Result<Self> {
+        let (workspace, left_roots) = match &choices.worktree {
+            Some(worktree) => (Arc::new(project.agents_copy(worktree.counterpart(&project.root()))), project.roots()),
+            None => (project.clone(), Vec::new()),
+        };
         let own = [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
-        let places = Places { roots: workspace.roots(), home: paths::real(&dirs::home()), own };
+        let places = Places { roots: workspace.roots(), left_roots, home: paths::real(&dirs::home()), own };
         let mode = choices.mode.unwrap_or(settings.mode);
         let names: Vec<&str> = tools.iter().map(String::as_str).collect();
         let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
         policy.approve_all = choices.approve_all;
-        for (rules, origin) in [
-            (&grants::list(&workspace.root())?, "a grant for this project"),
-            (&choices.grants, "a grant for this chat"),
-        ] {
+        for (rules, origin) in
+            [(&grants::list(&project.root())?, "a grant for this project"), (&choices.grants, "a grant for this chat")]
+        {
             for text in rules {
                 policy.grant(&RuleText { text: text.clone(), origin: origin.to_owned() })?;
             }
@@ -193,6 +237,10 @@ impl Rules {
             policy.no_sandbox = Some(why.to_string());
             None
         });
-        Ok(Self { settings, policy, sandbox, tools })
+        let sandbox = match &choices.worktree {
+            Some(worktree) => sandbox.map(|sandbox| sandbox.sharing_git_of(&worktree.repository)),
+            None => sandbox,
+        };
+        Ok(Self { settings, policy, sandbox, workspace, tools })
     }
 }

@@ -90,6 +90,17 @@ impl Call {
         Ok(answer)
     }
 
+    /// Asks a question that no rule can answer, and goes on only at a yes.
+    pub async fn decide(&self, request: Approval) -> Result<()> {
+        let answer = self.ask(request).await;
+        self.rule(answer.is_yes(), if self.session.can_answer() { "user" } else { "nobody to ask" }.to_owned());
+        anyhow::ensure!(
+            self.session.can_answer(),
+            "Refused: this needs the user's approval, and there is nobody to ask."
+        );
+        if answer.is_yes() { Ok(()) } else { Err(declined(&answer)) }
+    }
+
     /// Puts a request in the queue, under the name of whoever asks.
     pub async fn ask(&self, mut request: Approval) -> Answer {
         request.tool.clone_from(&self.tool);
@@ -109,7 +120,9 @@ impl Call {
         match decision {
             Decision::Chat => self.session.choose(|choices| choices.grants.extend(rules.to_vec())),
             Decision::All => self.session.choose(|choices| choices.approve_all = true),
-            Decision::Always => grants::add(&self.workspace.root(), rules).and_then(|()| self.session.choose(|_| {})),
+            Decision::Always => {
+                grants::add(&self.session.project().root(), rules).and_then(|()| self.session.choose(|_| {}))
+            }
             Decision::Once | Decision::Deny => Ok(()),
         }
     }

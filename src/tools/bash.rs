@@ -23,6 +23,7 @@ pub struct Input {
     command: String,
     /// Seconds, default 120
     timeout: Option<f64>,
+    run_in_background: Option<bool>,
 }
 
 #[async_trait]
@@ -43,16 +44,15 @@ impl Tool for Bash {
     }
 
     async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
-        ensure!(
-            !input.command.trim().is_empty() && !input.command.contains('\0'),
-            "the command is empty or holds a NUL"
-        );
-        ensure!(input.command.len() <= MAX_COMMAND_BYTES, "the command is longer than 120 KiB; write it to a script");
-        Ok(Intent { target: input.command.clone(), action: Action::Shell(input.command.clone()) })
+        intent(&input.command)
     }
 
     async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        let seconds = input.timeout.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
+        let seconds = input.timeout.filter(|seconds| *seconds > 0.0).map(|seconds| seconds.min(MAX_SECONDS));
+        if input.run_in_background == Some(true) {
+            return call.start_in_background(&input.command, seconds.map(Duration::from_secs_f64)).await;
+        }
+        let seconds = seconds.unwrap_or(USUAL_SECONDS);
         let rules = call.session.rules();
         let mut output = attempt(&input.command, seconds, rules.sandbox.clone(), call).await?;
         if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
@@ -67,6 +67,12 @@ impl Tool for Bash {
         }
         Ok(output)
     }
+}
+
+pub(super) fn intent(command: &str) -> Result<Intent> {
+    ensure!(!command.trim().is_empty() && !command.contains('\0'), "the command is empty or holds a NUL");
+    ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is longer than 120 KiB; write it to a script");
+    Ok(Intent { target: command.to_owned(), action: Action::Shell(command.to_owned()) })
 }
 
 async fn attempt(command: &str, seconds: f64, sandbox: Option<Sandbox>, call: &Call) -> Result<Output> {

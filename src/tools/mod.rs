@@ -1,15 +1,22 @@
 //! The `Tool` trait, the registry, and one file for each tool.
 
+mod agent;
+mod ask_user;
 mod bash;
+mod cron;
 mod diagnostics;
 mod edit;
 mod glob;
 mod grep;
+mod plan;
 mod read;
 mod registry;
 mod schema;
+mod skill;
+mod task;
 mod tool_search;
 mod web_fetch;
+mod worktree;
 mod write;
 
 use std::borrow::Cow;
@@ -46,6 +53,16 @@ pub struct Intent {
     pub target: String,
     pub action: Action,
 }
+
+impl Intent {
+    /// For a call that changes nothing outside the chat, or asks by itself.
+    pub fn free(target: impl ToString) -> Self {
+        Self { target: target.to_string(), action: Action::Free }
+    }
+}
+
+#[derive(serde::Deserialize, JsonSchema)]
+pub struct NoInput {}
 
 #[async_trait]
 pub trait Tool: Send + Sync + 'static {

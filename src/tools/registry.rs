@@ -35,6 +35,22 @@ fn built_in() -> Vec<Arc<dyn AnyTool>> {
         Arc::new(bash::Bash),
         Arc::new(web_fetch::WebFetch::default()),
         Arc::new(diagnostics::Diagnostics),
+        Arc::new(super::agent::Agent),
+        Arc::new(super::agent::SendMessage),
+        Arc::new(super::task::TaskCreate),
+        Arc::new(super::task::TaskGet),
+        Arc::new(super::task::TaskList),
+        Arc::new(super::task::TaskUpdate),
+        Arc::new(super::task::TaskStop),
+        Arc::new(super::plan::EnterPlanMode),
+        Arc::new(super::plan::ExitPlanMode),
+        Arc::new(super::worktree::EnterWorktree),
+        Arc::new(super::worktree::ExitWorktree),
+        Arc::new(super::skill::Skill),
+        Arc::new(super::ask_user::AskUserQuestion),
+        Arc::new(super::cron::CronCreate),
+        Arc::new(super::cron::CronList),
+        Arc::new(super::cron::CronDelete),
     ]
 }
 

@@ -21,6 +21,11 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("context", &["c"]),
     ("offset", &["startline"]),
     ("url", &["uri", "link"]),
+    ("id", &["taskid"]),
+    ("subject", &["title"]),
+    ("name", &["skill"]),
+    ("kind", &["subagenttype"]),
+    ("options", &["choices"]),
 ];
 
 pub fn of<T: JsonSchema>() -> Value {

@@ -119,6 +119,10 @@ impl Journal {
         self.gaps.iter().filter(|(turn, _)| turn == turn_id).map(|(_, what)| what.clone()).collect()
     }
 
+    pub fn forget_below(&mut self, folder: &Path) {
+        self.files.retain(|file| !file.path.starts_with(folder));
+    }
+
     pub fn forget(&mut self, turn_id: &str) {
         self.files.retain(|file| file.turn_id != turn_id);
         self.gaps.retain(|(turn, _)| turn != turn_id);

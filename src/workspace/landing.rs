@@ -93,7 +93,7 @@ impl Workspace {
     /// The text to compute an edit against: the editor's own, wherever it will report it.
     pub async fn text_for_edit(&self, real: &Path) -> Result<Option<String>> {
         disk::ensure_writable(real)?;
-        let Some(editor) = self.editor() else { return self.read(real) };
+        let Some(editor) = self.editor_for(real) else { return self.read(real) };
         if self.buffers.get(real).is_none() {
             ensure!(!self.unseen_edits().contains(&real.to_owned()), self.unseen_message(real));
             let Some(file) = disk::read_text(real)? else { return Ok(None) };
@@ -139,7 +139,7 @@ impl Workspace {
     pub async fn land(&self, change: &Change, label: &str, confirm: bool) -> Result<Landed> {
         let turn = self.landing_turns.lock().entry(change.path.clone()).or_default().clone();
         let _turn = turn.lock().await;
-        let Some(editor) = self.editor() else { return land_on_disk(change) };
+        let Some(editor) = self.editor_for(&change.path) else { return land_on_disk(change) };
         let path = &change.path;
         if change.base.is_none() {
             if self.read(path)?.is_some_and(|text| !same_content(&text, "")) {

@@ -22,12 +22,16 @@ use buffers::Buffers;
 pub use landing::{Change, Landed};
 use paths::Root;
 
+pub const SCRATCH_FOLDER: &str = ".bufmate/chat";
+
 pub struct Workspace {
-    pub buffers: Buffers,
+    pub buffers: Arc<Buffers>,
     /// Never empty. The first is where commands run and relative paths start.
     roots: RwLock<Vec<Root>>,
     editor: Option<Arc<dyn Editor>>,
-    editor_timeout: Mutex<Duration>,
+    editor_timeout: Arc<Mutex<Duration>>,
+    /// The agent's own copy of the project, whose files go through the editor only while the user has them open.
+    is_agents_copy: bool,
     unseen: Mutex<HashMap<PathBuf, landing::Unseen>>,
     /// Edits to one file land one at a time, whichever chat makes them.
     landing_turns: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
@@ -53,13 +57,29 @@ impl PartialEq for Revision {
 impl Workspace {
     pub fn new(root: PathBuf, editor: Option<Arc<dyn Editor>>) -> Self {
         Self {
-            buffers: Buffers::default(),
+            buffers: Arc::default(),
+            is_agents_copy: false,
             roots: RwLock::new(vec![Root::new(root)]),
             editor,
-            editor_timeout: Mutex::new(Duration::from_secs(30)),
+            editor_timeout: Arc::new(Mutex::new(Duration::from_secs(30))),
             unseen: Mutex::default(),
             landing_turns: Mutex::default(),
         }
+    }
+
+    /// The same editor, on a worktree.
+    pub fn agents_copy(&self, root: PathBuf) -> Self {
+        let (buffers, editor_timeout) = (self.buffers.clone(), self.editor_timeout.clone());
+        Self { buffers, editor_timeout, is_agents_copy: true, ..Self::new(root, self.editor.clone()) }
+    }
+
+    /// A folder in the project for files that the user opens. It ignores itself, so git never shows it.
+    pub fn scratch_folder(&self) -> Result<PathBuf> {
+        let folder = self.root().join(SCRATCH_FOLDER);
+        anyhow::ensure!(paths::real(&folder) == folder, "{} is a link", folder.display());
+        std::fs::create_dir_all(self.root().join(".bufmate"))?;
+        dirs::write_private(&folder.join(".gitignore"), b"*\n")?;
+        Ok(folder)
     }
 
     pub fn root(&self) -> PathBuf {
@@ -128,6 +148,12 @@ impl Workspace {
 
     pub fn editor(&self) -> Option<&dyn Editor> {
         self.editor.as_deref()
+    }
+
+    /// `None` if changes to the file go to the disk.
+    pub fn editor_for(&self, real: &Path) -> Option<&dyn Editor> {
+        self.editor()
+            .filter(|_| !self.is_agents_copy || !real.starts_with(self.root()) || self.buffers.get(real).is_some())
     }
 
     pub fn abilities(&self) -> Abilities {

@@ -105,3 +105,14 @@ fn without_a_sandbox_auto_asks_and_says_why() {
     project.run_in("auto").tool("Bash", command("touch x")).has("there is no sandbox, because `sandbox.kind` is `off`");
     assert!(!project.has("x"));
 }
+
+#[test]
+fn the_sandbox_moves_into_a_worktree() {
+    for project in ["bwrap", "landlock"].iter().filter_map(|kind| confined(kind, "")) {
+        let mut run = project.run(&["--mode", "auto", "--allow", "EnterWorktree", "go"]);
+        run.tool("EnterWorktree", json!({"name": "w"}));
+        run.tool("Bash", command("touch made && git add made && git commit -qm made")).has("exit code 0");
+        run.tool("Bash", command(&format!("touch {}/left", project.root.display()))).has("ran in the sandbox");
+        assert!(!project.has("left") && !project.has("made"));
+    }
+}

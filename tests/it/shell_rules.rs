@@ -33,7 +33,12 @@ fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Polic
         deny: rules(deny),
         ..Permissions::default()
     };
-    let places = Places { roots: vec![project.root.clone()], home: project.home.clone(), own: vec![project.state()] };
+    let places = Places {
+        roots: vec![project.root.clone()],
+        left_roots: Vec::new(),
+        home: project.home.clone(),
+        own: vec![project.state()],
+    };
     Policy::new(&permissions, mode, places, &["Bash", "Read", "Write", "Edit"], &DiskFiles).unwrap()
 }
 

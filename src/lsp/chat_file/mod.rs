@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
 use ropey::Rope;
 use tokio::sync::{Notify, watch};
@@ -21,10 +21,9 @@ use crate::agent::{Chat, Context, Prompt};
 use crate::config::dirs;
 use crate::host::{BufferEdit, Editor, Event};
 use crate::text::{edits, endings};
-use crate::workspace::paths;
+use crate::workspace::{SCRATCH_FOLDER, Workspace, paths};
 use layout::Drawn;
 
-const FOLDER: &str = ".bufmate/chat";
 /// Helix spends much CPU on a long buffer that changes often.
 const PAUSE: Duration = Duration::from_millis(125);
 const TURNS_SHOWN: usize = 20;
@@ -68,7 +67,7 @@ struct Buffer {
 impl ChatFile {
     /// Whether the document is a chat file, which the agent then does not see as a buffer.
     pub fn opened(&self, named: &Path, text: &str, version: i32) -> bool {
-        if !named.parent().is_some_and(|folder| folder.ends_with(FOLDER))
+        if !named.parent().is_some_and(|folder| folder.ends_with(SCRATCH_FOLDER))
             || named.extension().is_none_or(|extension| extension != "md")
         {
             return false;
@@ -194,11 +193,7 @@ impl Server {
             (None, Some((path, _))) if path.exists() => path.clone(),
             _ => {
                 state.claim = None;
-                state
-                    .claim
-                    .insert(claim(&self.agent.workspace.root()).context("cannot create the chat file")?)
-                    .0
-                    .clone()
+                state.claim.insert(claim(&self.agent.workspace).context("cannot create the chat file")?).0.clone()
             }
         };
         self.editor.show_document(&path, 0, false)
@@ -272,12 +267,8 @@ impl Server {
     }
 }
 
-/// The folder ignores itself, so that git never shows it.
-fn claim(root: &Path) -> Result<(PathBuf, File)> {
-    let folder = root.join(FOLDER);
-    ensure!(paths::real(&folder) == folder, "{} is a link", folder.display());
-    std::fs::create_dir_all(root.join(".bufmate"))?;
-    dirs::write_private(&folder.join(".gitignore"), b"*\n")?;
+fn claim(workspace: &Workspace) -> Result<(PathBuf, File)> {
+    let folder = workspace.scratch_folder()?;
     for number in 1..100 {
         let path = folder.join(if number == 1 { "chat.md".to_owned() } else { format!("chat-{number}.md") });
         let lock = dirs::open_private_log(

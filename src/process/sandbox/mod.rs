@@ -44,6 +44,13 @@ impl Sandbox {
         Ok(Self { kind, roots, writable, hidden, network: settings.network })
     }
 
+    /// A worktree commits into the `.git` folder of the checkout that it belongs to.
+    pub fn sharing_git_of(mut self, repository: &Path) -> Self {
+        self.writable.push(repository.join(".git"));
+        self.roots.push(repository.to_owned());
+        self
+    }
+
     pub(super) fn command(&self, argv: &[OsString], folder: &Path) -> Result<Command> {
         let temporary = temporary_folder()?;
         let mut confined = self.clone();

@@ -1,0 +1,49 @@
+//! Finds `SKILL.md` folders.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Document, dirs};
+
+const PLACES: &[&str] = &[".claude/skills", ".agents/skills"];
+const MAX_SKILLS: usize = 200;
+
+pub struct Skill {
+    /// A real path.
+    pub folder: PathBuf,
+    pub document: Result<Document>,
+}
+
+/// By lower-case name. The user's own win over the project's, whose links may not leave it.
+pub fn find(root: &Path) -> BTreeMap<String, Skill> {
+    let in_project = PLACES.iter().chain(&[".bufmate/skills"]).map(|place| (root.join(place), root));
+    let anywhere = Path::new("/");
+    let of_user = PLACES
+        .iter()
+        .map(|place| dirs::home().join(place))
+        .chain([dirs::config().join("skills")])
+        .map(|place| (place, anywhere));
+    let mut skills = BTreeMap::new();
+    for (place, bounds) in in_project.chain(of_user) {
+        for entry in std::fs::read_dir(place).into_iter().flatten().flatten().take(MAX_SKILLS) {
+            let mut files = std::fs::read_dir(entry.path()).into_iter().flatten().flatten();
+            let file = files
+                .find(|file| file.file_name().eq_ignore_ascii_case("SKILL.md"))
+                .and_then(|file| file.path().canonicalize().ok());
+            let (Some(file), Ok(folder)) = (file, entry.path().canonicalize()) else { continue };
+            if file.starts_with(bounds) && folder.starts_with(bounds) {
+                let document = Document::read(&file);
+                let declared = document
+                    .as_ref()
+                    .ok()
+                    .and_then(|document| document.fields.get("name"))
+                    .filter(|name| !name.is_empty());
+                let name = declared.map_or_else(|| entry.file_name().to_string_lossy().into_owned(), String::clone);
+                skills.insert(name.to_lowercase(), Skill { folder, document });
+            }
+        }
+    }
+    skills
+}

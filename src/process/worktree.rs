@@ -1,0 +1,79 @@
+//! A git worktree and branch for the agent to work in, away from the user's checkout.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::git;
+use super::sandbox::Sandbox;
+use crate::config::dirs;
+use crate::workspace::paths;
+
+/// Transcripts hold these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Worktree {
+    /// The top of the user's checkout.
+    pub repository: PathBuf,
+    pub folder: PathBuf,
+    pub branch: String,
+}
+
+impl Worktree {
+    pub fn named(name: &str, project: &Path) -> Result<Self> {
+        let is_plain = name.starts_with(|c: char| c.is_alphanumeric())
+            && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        ensure!(is_plain && name.len() <= 64, "a worktree's name has up to 64 letters, digits, `-` and `_`");
+        let repository = git::top_folder(project).context("the project is not in a git repository")?.to_owned();
+        let key = crate::text::digest(repository.as_os_str().as_bytes());
+        let folder = paths::real(&dirs::state().join("worktrees").join(&key[..8]).join(name));
+        Ok(Self { repository, folder, branch: format!("bufmate/{name}") })
+    }
+
+    /// The counterpart of a folder of the user's checkout.
+    pub fn counterpart(&self, folder: &Path) -> PathBuf {
+        self.folder.join(folder.strip_prefix(&self.repository).unwrap_or(Path::new(""))).components().collect()
+    }
+
+    /// One that is there already is used as it is.
+    pub async fn create(&self) -> Result<()> {
+        if self.folder.join(".git").exists() {
+            return Ok(());
+        }
+        dirs::create_private(self.folder.parent().unwrap_or(&self.folder))?;
+        let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "-b", &self.branch].map(OsStr::new);
+        let arguments = [&add[..], &[self.folder.as_os_str(), "HEAD".as_ref()]].concat();
+        git::run(&self.repository, None, &arguments).await.map(drop).context("git cannot add the worktree")
+    }
+
+    /// The commit where it branched off, and each file that differs from that, committed or not.
+    pub async fn changes(&self, sandbox: Option<&Sandbox>) -> Result<(String, Vec<PathBuf>)> {
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim().to_owned();
+        let theirs = text(git::run(&self.repository, sandbox, &["rev-parse", "HEAD"]).await?);
+        let base = text(git::run(&self.folder, sandbox, &["merge-base", "HEAD", &theirs]).await?);
+        let mut names = git::run(&self.folder, sandbox, &["diff", "--name-only", "--no-renames", "-z", &base]).await?;
+        names.extend(git::run(&self.folder, sandbox, &["ls-files", "--others", "--exclude-standard", "-z"]).await?);
+        Ok((
+            base,
+            names
+                .split(|byte| *byte == 0)
+                .filter(|name| !name.is_empty())
+                .map(|name| PathBuf::from(OsStr::from_bytes(name)))
+                .collect(),
+        ))
+    }
+
+    /// Whether it has commits that the user's branch lacks.
+    pub async fn is_ahead(&self) -> bool {
+        git::run(&self.repository, None, &["merge-base", "--is-ancestor", &self.branch, "HEAD"]).await.is_err()
+    }
+
+    pub async fn remove(&self) -> Result<()> {
+        let arguments = ["worktree".as_ref(), "remove".as_ref(), "--force".as_ref(), self.folder.as_os_str()];
+        git::run(&self.repository, None, &arguments).await?;
+        git::run(&self.repository, None, &["branch", "-D", &self.branch]).await.map(drop)
+    }
+}

@@ -1,0 +1,96 @@
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool};
+use crate::policy::Action;
+use crate::session::{Brief, Call, Output, Recipient};
+
+pub struct Agent;
+pub struct SendMessage;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct AgentInput {
+    /// The whole task; the agent sees nothing else
+    prompt: String,
+    name: Option<String>,
+    /// An explorer can only read
+    kind: Option<Kind>,
+    run_in_background: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    General,
+    #[serde(alias = "explore")]
+    Explorer,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct MessageInput {
+    /// The agent's name
+    to: String,
+    message: String,
+    run_in_background: Option<bool>,
+}
+
+async fn delegate(call: &Call, to: Recipient, text: String, background: Option<bool>) -> Result<Output> {
+    ensure!(!text.trim().is_empty(), "the message is empty");
+    let delegate = call.delegate.clone().context("a sub-agent cannot start or message another")?;
+    delegate.send(call, Brief { to, text, background: background.unwrap_or(false) }).await
+}
+
+#[async_trait]
+impl Tool for Agent {
+    type Input = AgentInput;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "Agent".into(),
+            description:
+                "Hand a task to a sub-agent with its own context, and get its report. Several calls run in parallel."
+                    .into(),
+            boundary: "Its calls are judged like the chat's own, and ask under its name. The turn's cancel and budget cover it, and the turn waits for it. Sub-agents start no others; at most 8 run at once, and 64 in a chat.",
+            failure: "A sub-agent that fails or reaches a limit is reported as such, with its last words.",
+            audit: "its name and task; each of its calls has its own entry",
+            read_only: true,
+        }
+    }
+
+    async fn intent(&self, input: &AgentInput, _: &Call) -> Result<Intent> {
+        Ok(Intent::free(input.name.iter().chain([&input.prompt]).cloned().collect::<Vec<_>>().join(": ")))
+    }
+
+    async fn run(&self, input: AgentInput, _: &Action, call: &Call) -> Result<Output> {
+        let new = Recipient::New { name: input.name, explorer: input.kind == Some(Kind::Explorer) };
+        delegate(call, new, input.prompt, input.run_in_background).await
+    }
+}
+
+#[async_trait]
+impl Tool for SendMessage {
+    type Input = MessageInput;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "SendMessage".into(),
+            description:
+                "Send a follow-up to a sub-agent. A running one gets it at its next step; a finished one goes on."
+                    .into(),
+            boundary: "As Agent. Sub-agents are not kept when bufmate ends.",
+            failure: "An unknown name lists the known ones.",
+            audit: "the name and the message",
+            read_only: true,
+        }
+    }
+
+    async fn intent(&self, input: &MessageInput, _: &Call) -> Result<Intent> {
+        Ok(Intent::free(format!("{}: {}", input.to, input.message)))
+    }
+
+    async fn run(&self, input: MessageInput, _: &Action, call: &Call) -> Result<Output> {
+        delegate(call, Recipient::Known(input.to), input.message, input.run_in_background).await
+    }
+}

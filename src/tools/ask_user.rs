@@ -1,0 +1,63 @@
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool};
+use crate::host::{Approval, ApprovalKind, Choice, Decision};
+use crate::policy::Action;
+use crate::session::{Call, Output};
+use crate::text::display::one_line;
+
+const MAX_OPTIONS: usize = 9;
+
+pub struct AskUserQuestion;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    question: String,
+    /// Suggested answers; the user may write another
+    options: Option<Vec<String>>,
+}
+
+#[async_trait]
+impl Tool for AskUserQuestion {
+    type Input = Input;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "AskUserQuestion".into(),
+            description: "Ask the user something that only they can decide, and wait for the answer.".into(),
+            boundary: "At most 9 options.",
+            failure: "With nobody to ask, or no answer, the model is told so.",
+            audit: "the question",
+            read_only: false,
+        }
+    }
+
+    async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
+        ensure!(!input.question.trim().is_empty(), "the question is empty");
+        ensure!(input.options.iter().flatten().count() <= MAX_OPTIONS, "give at most {MAX_OPTIONS} options");
+        Ok(Intent::free(&input.question))
+    }
+
+    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
+        ensure!(call.session.can_answer(), "There is nobody to ask. Decide yourself, and say what you assumed.");
+        let request = Approval {
+            kind: ApprovalKind::Question,
+            title: input.question.clone(),
+            detail: input.question,
+            options: input.options.iter().flatten().map(|option| one_line(option, 300)).collect(),
+            choices: [(Decision::Once, "Answer"), (Decision::Deny, "Skip")]
+                .map(|(decision, label)| Choice { decision, label: label.to_owned() })
+                .into(),
+            ..Approval::default()
+        };
+        let answer = call.ask(request).await;
+        ensure!(!call.cancel.is_cancelled(), "Cancelled by the user before they answered.");
+        Ok(match answer.reason {
+            Some(text) => Output::new(format!("The user answered: {text}"), one_line(&text, 60)),
+            None => Output::new("The user gave no answer.", "no answer"),
+        })
+    }
+}
