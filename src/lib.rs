@@ -15,6 +15,8 @@ pub mod process;
 
 pub mod http;
 
+pub mod mcp;
+
 pub mod model;
 
 pub mod policy;

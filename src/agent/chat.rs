@@ -237,7 +237,9 @@ impl Chat {
             }
         }
         match job {
-            Job::Converse => self.with_turn(turn_id, cancel, async |turn| turn.run().await).await,
+            Job::Converse => {
+                self.with_turn(turn_id, cancel, async |turn| turn.run_end_hooks(turn.run().await).await).await
+            }
             _ => Ok(Ending::FINISHED),
         }
     }

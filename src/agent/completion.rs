@@ -58,6 +58,7 @@ impl Agent {
                                 .iter()
                                 .map(|(name, path)| (format!("/{name}"), describe(path))),
                         )
+                        .chain(self.mcp_commands(word).await)
                         .collect(),
                 )
             }
@@ -79,6 +80,7 @@ impl Agent {
                     turns.into_iter().rev().map(|(id, text)| (id, crate::text::display::one_line(&text, 60))).collect(),
                 )
             }
+            Some((name, _)) if name.starts_with(crate::mcp::PREFIX) => (word, self.mcp_arguments(name, word).await),
             Some(_) => return Ok(Completions::default()),
         };
         let matching = options.into_iter().filter(|(label, _)| label.to_lowercase().contains(&typed.to_lowercase()));

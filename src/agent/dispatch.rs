@@ -8,6 +8,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::audit;
+use super::hooks::Hooks;
 use super::turn::Turn;
 use crate::host::{Event, Level};
 use crate::model::{ToolCall, ToolResult};
@@ -135,13 +136,15 @@ async fn execute(
         bail!("The call did not run: {reason}");
     }
     let intent = tool.intent(&request.input, call).await?;
+    let hooks = Hooks::new(call, tool.understood(&request.input), &intent.target);
     started(intent.target);
+    hooks.before(&intent.action).await?;
     match &intent.action {
         // The question comes with the diff, in `Call::land`.
         Action::Write { .. } => drop(call.question_for(&intent.action)?),
         action => call.permit(action).await?,
     }
-    tool.run(&request.input, &intent.action, call).await
+    hooks.after(tool.run(&request.input, &intent.action, call).await).await
 }
 
 pub fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {

@@ -8,7 +8,9 @@ mod completion;
 mod crew;
 mod dispatch;
 mod history;
+mod hooks;
 mod log;
+mod mcp_prompts;
 mod prompt;
 mod restore;
 mod revert;
@@ -46,6 +48,7 @@ pub struct Agent {
     pub overrides: Mutex<Overrides>,
     user: Arc<dyn User>,
     extra_tools: Vec<Arc<dyn AnyTool>>,
+    mcp: crate::mcp::Servers,
     chats: Mutex<HashMap<String, Arc<Chat>>>,
     /// A turn may have made a schedule.
     turn_ended: tokio::sync::Notify,
@@ -64,6 +67,7 @@ impl Agent {
             overrides: Mutex::new(overrides),
             user,
             extra_tools,
+            mcp: Default::default(),
             chats: Mutex::default(),
             turn_ended: Default::default(),
         })
@@ -72,7 +76,8 @@ impl Agent {
     /// Read afresh each time, so that a change needs no restart and nothing needs watching.
     pub fn settings(&self) -> Result<(Arc<Settings>, Registry)> {
         let settings = Settings::load(&self.workspace.root(), &self.overrides.lock())?;
-        let registry = Registry::new(&settings, &self.extra_tools)?;
+        let registry =
+            Registry::new(&settings, &self.extra_tools, self.mcp.configured(&settings, &self.workspace.root()))?;
         Ok((Arc::new(settings), registry))
     }
 
@@ -127,6 +132,7 @@ impl Agent {
         chats.iter().for_each(|chat| chat.cancel());
         let _ = tokio::time::timeout(LAST_WORDS, futures::future::join_all(chats.iter().map(|chat| chat.until_idle())))
             .await;
+        self.mcp.close().await;
         crate::process::end_all();
     }
 }

@@ -21,6 +21,7 @@ use crate::text::{self};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Help,
+    McpPrompt,
     New,
     Stop,
     Model,
@@ -82,6 +83,10 @@ pub fn parse(message: &str, root: &Path) -> Result<Parsed> {
         ensure!(!argument.is_empty() || wanted.is_empty() || wanted.starts_with('['), "write it as /{name} {wanted}");
         return Ok(Parsed::Command(Command { kind: *kind, argument }));
     }
+    if name.starts_with(crate::mcp::PREFIX) {
+        let argument = format!("{} {argument}", &word[1..]);
+        return Ok(Parsed::Command(Command { kind: Kind::McpPrompt, argument }));
+    }
     let custom = custom_commands(root);
     if let Some(path) = custom.get(&name) {
         let body = config::Document::read(path)?.body;
@@ -109,7 +114,7 @@ pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
 
 impl Command {
     pub fn needs_idle_chat(&self) -> bool {
-        matches!(self.kind, Kind::Undo | Kind::Rewind | Kind::Compact | Kind::New | Kind::Resume)
+        matches!(self.kind, Kind::McpPrompt | Kind::Undo | Kind::Rewind | Kind::Compact | Kind::New | Kind::Resume)
     }
 
     /// Answers with a notice. An ending is returned only if it is not the usual one.
@@ -124,7 +129,17 @@ impl Command {
                 let built_in = BUILT_IN
                     .iter()
                     .map(|(_, name, argument, does)| format!("`{}`: {does}", format!("/{name} {argument}").trim()));
-                bullets(built_in.chain(custom), "")
+                let servers = agent.mcp_commands("").await.into_iter().map(|(stem, does)| format!("`{stem}…`: {does}"));
+                bullets(built_in.chain(custom).chain(servers), "")
+            }
+            (Kind::McpPrompt, _) => {
+                let text =
+                    cancel.run_until_cancelled(agent.expand_mcp_prompt(argument)).await.context("cancelled")??;
+                if !chat.conversation.log.has_title() {
+                    chat.rename(&one_line(&text, 60))?;
+                }
+                chat.conversation.inbox.lock().push(text.as_str().into());
+                return Ok(None);
             }
             (Kind::New, _) => return agent.new_chat().map(switch_to).map(|()| None),
             (Kind::Resume, _) => {

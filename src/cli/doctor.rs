@@ -61,7 +61,7 @@ pub async fn main() -> Result<u8> {
 
 fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
     let loaded = Settings::load(root, &Overrides::default()).and_then(|settings| {
-        let tools = Registry::new(&settings, &[])?;
+        let tools = Registry::new(&settings, &[], crate::mcp::Servers::default().configured(&settings, root))?;
         let workspace = Arc::new(Workspace::new(root.to_owned(), None));
         Rules::new(Arc::new(settings.clone()), tools.names(), &workspace, &Choices::default())?;
         Ok(settings)

@@ -82,8 +82,14 @@ fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-pub fn tools(json: bool) -> Result<()> {
-    let registry = Registry::new(&Settings::load(&current_folder()?, &Overrides::default())?, &[])?;
+pub async fn tools(json: bool) -> Result<()> {
+    let (root, servers) = (current_folder()?, crate::mcp::Servers::default());
+    let settings = Settings::load(&root, &Overrides::default())?;
+    let mut registry = Registry::new(&settings, &[], servers.configured(&settings, &root))?;
+    for problem in registry.add_mcp_tools().await {
+        eprintln!("Warning: {}", crate::text::display::escape(&problem));
+    }
+    servers.close().await;
     if !json {
         say(registry.manual().trim_end());
         return Ok(());

@@ -77,7 +77,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Demo(arguments) => demo::main(arguments).await,
         Command::Setup(arguments) => setup::main(arguments).await,
         Command::Doctor => doctor::main().await,
-        Command::Tools { json } => lists::tools(json).map(succeeded),
+        Command::Tools { json } => lists::tools(json).await.map(succeeded),
         Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
         Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),
         Command::Grants(arguments) => lists::grants(arguments).map(succeeded),

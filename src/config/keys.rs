@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Entry, Mode, Profile, RuleText, SandboxChoice, Settings};
+use super::extensions::table;
+use super::{Entry, Mode, Moment, Profile, RuleText, SandboxChoice, Settings};
 use crate::text;
 
 pub struct Key {
@@ -87,6 +88,38 @@ pub const KEYS: &[Key] = &[
         |s, e| e.flag().map(|v| s.sandbox.network = v)),
     key("sandbox.writable", "`[]`", "More folders that sandboxed commands may write",
         |s, e| e.list().map(|v| s.sandbox.writable.extend(v))),
+    key("mcp.NAME.command", "", "The program of an MCP server on stdio",
+        |s, e| e.text().map(|v| table(&mut s.mcp, e).command = Some(v))),
+    key("mcp.NAME.args", "`[]`", "Its arguments",
+        |s, e| e.list().map(|v| table(&mut s.mcp, e).args = v)),
+    key("mcp.NAME.env", "", "A table of more variables for it",
+        |s, e| e.text_table().map(|v| table(&mut s.mcp, e).env.extend(v))),
+    key("mcp.NAME.cwd", "the workspace", "The folder that it starts in",
+        |s, e| e.text().map(|v| table(&mut s.mcp, e).cwd = Some(v))),
+    key("mcp.NAME.url", "", "The address of an MCP server on streamable HTTP",
+        |s, e| e.text().map(|v| table(&mut s.mcp, e).url = Some(v))),
+    key("mcp.NAME.headers", "", "A table of headers for its requests",
+        |s, e| e.text_table().map(|v| table(&mut s.mcp, e).headers.extend(v))),
+    key("mcp.NAME.timeout", "120", "Seconds for the server's start, and for each request",
+        |s, e| e.seconds().map(|v| table(&mut s.mcp, e).timeout = Some(v))),
+    key("mcp.NAME.enabled", "`true`", "`false` leaves the server out",
+        |s, e| e.flag().map(|v| table(&mut s.mcp, e).disabled = !v)),
+    key("custom_tools.NAME.description", "", "What a tool of your own does, for the model",
+        |s, e| e.text().map(|v| table(&mut s.custom_tools, e).description = v)),
+    key("custom_tools.NAME.schema", "no input", "The JSON Schema of its input, as a table or as JSON text",
+        |s, e| e.input_schema().map(|v| table(&mut s.custom_tools, e).schema = Some(v))),
+    key("custom_tools.NAME.command", "", "A shell command, which gets the input as JSON on stdin",
+        |s, e| e.text().map(|v| table(&mut s.custom_tools, e).command = v)),
+    key("custom_tools.NAME.timeout", "120", "Seconds for one call",
+        |s, e| e.seconds().map(|v| table(&mut s.custom_tools, e).timeout = Some(v))),
+    key("hooks.NAME.when", "", "`before_tool`, `after_tool` or `turn_end`",
+        |s, e| choice(&e.text()?, &Moment::ALL.map(|m| (m.name(), m))).map(|v| table(&mut s.hooks, e).when = Some(v))),
+    key("hooks.NAME.command", "", "A shell command, which gets the event as JSON on stdin",
+        |s, e| e.text().map(|v| table(&mut s.hooks, e).command = v)),
+    key("hooks.NAME.tools", "all", "The tools that it runs for; `*` matches any text",
+        |s, e| e.list().map(|v| table(&mut s.hooks, e).tools = v)),
+    key("hooks.NAME.timeout", "60", "Seconds for one run",
+        |s, e| e.seconds().map(|v| table(&mut s.hooks, e).timeout = Some(v))),
     key("fetch.max_chars", "20000", "Characters in one page of a WebFetch result",
         |s, e| e.at_least(100).map(|v| s.fetch_max_chars = v as usize)),
     key("fetch.timeout", "30", "Seconds for one WebFetch",
@@ -118,9 +151,11 @@ pub fn set(settings: &mut Settings, entry: &Entry) -> Result<()> {
     let name = entry.path.join(".");
     let Some(key) = find(&entry.path) else {
         let misplaced = KEYS.iter().find(|key| key.name.rsplit('.').next() == entry.path.last().map(String::as_str));
+        let names: Vec<String> =
+            KEYS.iter().map(|key| key.name.replace("NAME", entry.path.get(1).map_or("NAME", String::as_str))).collect();
         let hint = match misplaced {
             Some(key) => format!(" Did you mean `{}`?", key.name),
-            None => text::suggestion(&name, KEYS.iter().map(|key| key.name)),
+            None => text::suggestion(&name, names.iter().map(String::as_str)),
         };
         bail!("unknown setting `{name}`.{hint}");
     };

@@ -2,8 +2,10 @@
 
 pub mod dirs;
 mod document;
+mod extensions;
 pub mod grants;
 mod keys;
+mod mcp_json;
 pub mod secrets;
 pub mod skills;
 mod source;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use document::Document;
+pub use extensions::{CustomTool, Hook, McpServer, Moment, Named};
 pub use keys::KEYS;
 pub use source::{Entry, read_text};
 
@@ -130,6 +133,9 @@ pub struct Settings {
     pub price: Price,
     pub permissions: Permissions,
     pub sandbox: SandboxSettings,
+    pub mcp: Vec<Named<McpServer>>,
+    pub custom_tools: Vec<Named<CustomTool>>,
+    pub hooks: Vec<Named<Hook>>,
     pub fetch_max_chars: usize,
     pub fetch_timeout: Duration,
     /// What an untrusted project asked for and did not get.
@@ -163,6 +169,9 @@ impl Default for Settings {
             price: Price::default(),
             permissions: Permissions::default(),
             sandbox: SandboxSettings::default(),
+            mcp: Vec::new(),
+            custom_tools: Vec::new(),
+            hooks: Vec::new(),
             fetch_max_chars: 20_000,
             fetch_timeout: Duration::from_secs(30),
             untrusted_keys: Vec::new(),
@@ -189,19 +198,27 @@ impl Settings {
 
         let project = trust::ProjectFiles::read(root)?;
         let entries = project.entries()?;
-        if entries.is_empty() || project.is_trusted()? {
+        if project.files.is_empty() || project.is_trusted()? {
+            settings.apply(&project.mcp_entries()?)?;
             settings.apply(&entries)?;
         } else {
+            // Nothing in `.mcp.json` tightens anything, so a mistake in an untrusted one need not stop the work.
+            match project.mcp_entries() {
+                Ok(servers) => settings.untrusted_keys.extend(servers.first().map(|_| ".mcp.json".to_owned())),
+                Err(mistake) => settings.untrusted_keys.push(format!("{mistake:#}")),
+            }
             settings.apply_only_stricter(&entries)?;
         }
 
         settings.apply(&source::json(&overrides.editor, "the editor's settings")?)?;
         settings.apply(&source::environment())?;
         settings.apply(&overrides.flags)?;
+        settings.check_extensions()?;
         Ok(settings)
     }
 
     fn apply(&mut self, entries: &[Entry]) -> Result<()> {
+        self.forget_servers_redefined_by(entries);
         entries.iter().try_for_each(|entry| keys::set(self, entry).with_context(|| entry.origin.clone()))
     }
 

@@ -60,7 +60,7 @@ pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
     while let Some((prefix, table)) = tables.pop() {
         for (key, item) in table.iter() {
             let path = [&prefix[..], &[key.to_owned()]].concat();
-            match item.as_table_like() {
+            match item.as_table_like().filter(|_| !super::keys::is_known(&path)) {
                 Some(inner) => tables.push((path, inner)),
                 None => {
                     let item_origins =
@@ -95,7 +95,7 @@ pub fn json(settings: &Value, origin: &str) -> Result<Vec<Entry>> {
     fn flatten(path: Vec<String>, value: &Value, origin: &str, entries: &mut Vec<Entry>) {
         match value {
             Value::Null => {}
-            Value::Object(fields) => {
+            Value::Object(fields) if !super::keys::is_known(&path) => {
                 for (key, value) in fields {
                     flatten([&path[..], std::slice::from_ref(key)].concat(), value, origin, entries);
                 }

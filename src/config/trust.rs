@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, dirs, project_file, source};
+use super::{Entry, Settings, dirs, mcp_json, project_file, source};
 use crate::text;
 
 const STORE: &str = "trust.json";
@@ -25,19 +25,21 @@ pub struct ProjectFiles {
 impl ProjectFiles {
     pub fn read(root: &Path) -> Result<Self> {
         let mut files = Vec::new();
-        let path = project_file(root);
-        if let Some(text) = source::read_text(&path)? {
-            files.push((path, text));
+        for path in [project_file(root)].into_iter().chain(mcp_json::find(root)) {
+            files.extend(source::read_text(&path)?.map(|text| (path, text)));
         }
         Ok(Self { root: root.to_owned(), files })
     }
 
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for (path, text) in &self.files {
-            entries.extend(source::toml(text, path)?);
-        }
-        Ok(entries)
+        let file = self.files.iter().find(|(path, _)| *path == project_file(&self.root));
+        file.map_or(Ok(Vec::new()), |(path, text)| source::toml(text, path))
+    }
+
+    /// Those of `.mcp.json`.
+    pub fn mcp_entries(&self) -> Result<Vec<Entry>> {
+        let file = self.files.iter().find(|(path, _)| *path != project_file(&self.root));
+        file.map_or(Ok(Vec::new()), |(path, text)| mcp_json::entries(text, path))
     }
 
     /// For the user to read before they trust it.
@@ -51,6 +53,7 @@ impl ProjectFiles {
     }
 
     pub fn trust(&self) -> Result<()> {
+        Settings::default().apply(&self.mcp_entries()?)?;
         dirs::update_state(STORE, |store: &mut Store| drop(store.projects.insert(self.root.clone(), self.digest())))
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use crate::config::{Mode, Permissions, RuleText};
 use crate::host::Risk;
-pub use rule::Rule;
+pub use rule::{Rule, names_tool};
 
 pub trait Files: Send + Sync {
     fn real(&self, path: &Path) -> PathBuf;
@@ -53,6 +53,8 @@ pub enum Action {
     },
     /// Saving a buffer that holds the user's own typing.
     Save(Target),
+    /// A command from the settings, which runs in the sandbox if there is one.
+    Program(Use),
     Other(Use),
 }
 
@@ -231,7 +233,12 @@ impl Policy {
                     "the command needs the agent's edits on disk, and the buffer also holds your own typing".to_owned();
                 Verdict::Ask(Question { risk: Risk::Low, reason, grants: vec!["Save".to_owned()], insistent: true })
             }),
-            Action::Other(using) => match self.by_rules(|rule| rule.covers_use(tool, &using.subject)) {
+            Action::Program(using) if self.mode == Mode::Auto && self.no_sandbox.is_none() => {
+                self.by_rules(|rule| rule.covers_use(tool, &using.subject)).unwrap_or_else(|| self.by_mode())
+            }
+            Action::Program(using) | Action::Other(using) => match self
+                .by_rules(|rule| rule.covers_use(tool, &using.subject))
+            {
                 Some(denial @ Verdict::Deny { .. }) => denial,
                 _ if using.changes_things && self.mode == Mode::Plan => self.refused_in_plan(),
                 Some(verdict) => verdict,

@@ -90,11 +90,7 @@ impl Rule {
     }
 
     pub(super) fn names(&self, tool: &str) -> bool {
-        let tool = tool.to_lowercase();
-        // `mcp__server` stands for all of that server's tools.
-        let whole_server =
-            self.tool.starts_with("mcp__") && tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"));
-        whole_server || wildcard(&self.tool, &tool)
+        names_tool(&self.tool, tool)
     }
 
     pub(super) fn covers_use(&self, tool: &str, subject: &str) -> bool {
@@ -183,6 +179,13 @@ fn host_pattern(pattern: &str) -> Result<String> {
     }
     let host = host.trim_end_matches('.');
     Ok(url::Host::parse(host).map_or_else(|_| host.to_owned(), |parsed| parsed.to_string()))
+}
+
+/// `*` matches any text, and `mcp__server` stands for all of that server's tools.
+pub fn names_tool(pattern: &str, tool: &str) -> bool {
+    let (pattern, tool) = (pattern.to_lowercase(), tool.to_lowercase());
+    let is_server = pattern.strip_prefix("mcp__").is_some_and(|server| !server.contains("__"));
+    is_server && tool.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__")) || wildcard(&pattern, &tool)
 }
 
 /// A pattern that matches only `text`.

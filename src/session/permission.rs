@@ -147,7 +147,7 @@ impl Call {
             Action::Shell(line) => command("Run", line),
             Action::Unconfined(line) => command("Run outside the sandbox:", line),
             Action::Fetch { url, host } | Action::Private { url, host, .. } => other(format!("Fetch from {host}"), url),
-            Action::Other(using) => {
+            Action::Program(using) | Action::Other(using) => {
                 other(format!("Use {} {}", self.tool, using.subject).trim().to_owned(), &using.detail)
             }
         }

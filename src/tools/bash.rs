@@ -52,20 +52,7 @@ impl Tool for Bash {
         if input.run_in_background == Some(true) {
             return call.start_in_background(&input.command, seconds.map(Duration::from_secs_f64)).await;
         }
-        let seconds = seconds.unwrap_or(USUAL_SECONDS);
-        let rules = call.session.rules();
-        let mut output = attempt(&input.command, seconds, rules.sandbox.clone(), call).await?;
-        if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
-            match call.permit(&Action::Unconfined(input.command.clone())).await {
-                Ok(()) => {
-                    output = attempt(&input.command, seconds, None, call).await?;
-                    output.note("[The sandbox blocked it, so it ran again outside, with approval.]".to_owned());
-                }
-                Err(refusal) => output
-                    .note(format!("[It ran in the sandbox, which may have blocked it. Running it outside: {refusal}]")),
-            }
-        }
-        Ok(output)
+        run_command(&input.command, None, seconds, call).await
     }
 }
 
@@ -75,12 +62,41 @@ pub(super) fn intent(command: &str) -> Result<Intent> {
     Ok(Intent { target: command.to_owned(), action: Action::Shell(command.to_owned()) })
 }
 
-async fn attempt(command: &str, seconds: f64, sandbox: Option<Sandbox>, call: &Call) -> Result<Output> {
+/// Behind the save gate, and in the sandbox if there is one.
+pub(super) async fn run_command(
+    command: &str,
+    stdin: Option<&str>,
+    timeout: Option<f64>,
+    call: &Call,
+) -> Result<Output> {
+    let seconds = timeout.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
+    let rules = call.session.rules();
+    let mut output = attempt(command, stdin, seconds, rules.sandbox.clone(), call).await?;
+    if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
+        match call.permit(&Action::Unconfined(command.to_owned())).await {
+            Ok(()) => {
+                output = attempt(command, stdin, seconds, None, call).await?;
+                output.note("[The sandbox blocked it, so it ran again outside, with approval.]".to_owned());
+            }
+            Err(refusal) => output
+                .note(format!("[It ran in the sandbox, which may have blocked it. Running it outside: {refusal}]")),
+        }
+    }
+    Ok(output)
+}
+
+async fn attempt(
+    command: &str,
+    stdin: Option<&str>,
+    seconds: f64,
+    sandbox: Option<Sandbox>,
+    call: &Call,
+) -> Result<Output> {
     let unsaved = call.pass_save_gate().await?;
     let watched = !call.session.rules().policy.is_read_only(command);
     let before = if watched { call.snapshot().await } else { None };
 
-    let launch = Launch { sandbox, ..Launch::shell(command, &call.workspace.root()) };
+    let launch = Launch { sandbox, input: stdin.map(Vec::from), ..Launch::shell(command, &call.workspace.root()) };
     let finished = tokio::select! {
         biased;
         () = call.cancel.cancelled() => None,

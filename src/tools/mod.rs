@@ -4,10 +4,12 @@ mod agent;
 mod ask_user;
 mod bash;
 mod cron;
+mod custom;
 mod diagnostics;
 mod edit;
 mod glob;
 mod grep;
+mod mcp;
 mod plan;
 mod read;
 mod registry;
@@ -83,6 +85,10 @@ pub trait Tool: Send + Sync + 'static {
 pub trait AnyTool: Send + Sync {
     fn spec(&self) -> Spec;
     fn schema(&self) -> Value;
+    /// The input as the tool reads it, whatever the model called the arguments.
+    fn understood(&self, input: &Value) -> Value {
+        input.clone()
+    }
     async fn intent(&self, input: &Value, call: &Call) -> Result<Intent>;
     async fn run(&self, input: &Value, action: &Action, call: &Call) -> Result<Output>;
 }
@@ -95,6 +101,10 @@ impl<T: Tool> AnyTool for T {
 
     fn schema(&self) -> Value {
         schema::of::<T::Input>()
+    }
+
+    fn understood(&self, input: &Value) -> Value {
+        schema::tidy(input, &self.schema()).unwrap_or_else(|_| input.clone())
     }
 
     async fn intent(&self, input: &Value, call: &Call) -> Result<Intent> {

@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use super::custom::Custom;
+use super::mcp::{McpTools, resources};
 use super::tool_search::{self, CallTool, ToolSearch};
 use super::{AnyTool, Spec, bash, diagnostics, edit, glob, grep, read, schema, web_fetch, write};
 use crate::config::{Profile, Settings};
 use crate::model::{ToolCall, ToolDefinition};
-use crate::text;
+use crate::{mcp, policy, text};
 
 /// Sent in full. The model gets only the names of the others, and their schemas from ToolSearch.
 const CORE: &[&str] = &["Read", "Edit", "Write", "Glob", "Grep", "Bash", "WebFetch"];
+/// No custom tool may have these names, beside those of the tools in `built_in`.
+const RESERVED: &[&str] = &[tool_search::SEARCH, tool_search::CALL, "Save", "Unsandboxed"];
 const SMALL_PROFILE: &[&str] = &["Read", "Edit", "Write", "Bash"];
 
 /// What other agents call the same tools, without case or underscores.
@@ -61,21 +65,36 @@ pub struct Registry {
     names: Arc<[String]>,
     /// The settings list the tools, so each is sent in full.
     is_chosen: bool,
+    mcp: McpTools,
 }
 
 impl Registry {
     /// `extra` are tools that a front end adds.
-    pub fn new(settings: &Settings, extra: &[Arc<dyn AnyTool>]) -> Result<Self> {
+    pub fn new(settings: &Settings, extra: &[Arc<dyn AnyTool>], servers: Vec<Arc<mcp::Server>>) -> Result<Self> {
         let mut all: Vec<Arc<dyn AnyTool>> = built_in().into_iter().chain(extra.iter().cloned()).collect();
-        all.extend(finders(&all));
-        let names = all.iter().map(|tool| tool.spec().name.into_owned()).collect();
-        let everything = Self { names, enabled: all, is_chosen: false };
+        all.push(Arc::new(resources::ListMcpResources(servers.clone())));
+        all.push(Arc::new(resources::ReadMcpResource(servers.clone())));
+        for tool in &settings.custom_tools {
+            let names = all.iter().map(|known| known.spec().name).chain(RESERVED.iter().map(|name| (*name).into()));
+            let is_taken = names.into_iter().any(|name| plain(&name) == plain(&tool.name));
+            ensure!(!is_taken, "{}: the name `{}` is taken; give the tool another", tool.origin, tool.name);
+            all.push(Arc::new(Custom(tool.clone())));
+        }
+        let mcp = McpTools::new(servers);
+        all.extend(finders(&all, &mcp));
+        let names: Arc<[String]> = all.iter().map(|tool| tool.spec().name.into_owned()).collect();
+        check_hooks(settings, &names)?;
+        let everything = Self { names, enabled: all, is_chosen: false, mcp };
         let chosen: Vec<&str> = match (&settings.tools, settings.profile) {
             (Some(names), _) => names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect(),
             (None, Profile::Small) => SMALL_PROFILE.to_vec(),
             (None, Profile::Chat) => Vec::new(),
             (None, Profile::Full) => return Ok(everything),
         };
+        let (of_servers, mut chosen): (Vec<&str>, Vec<&str>) =
+            chosen.into_iter().partition(|name| name.starts_with(mcp::PREFIX));
+        chosen.extend(of_servers.first().map(|_| tool_search::SEARCH));
+        let mcp = everything.mcp.chosen(&of_servers).context("`tools`")?;
         let mut enabled: Vec<Arc<dyn AnyTool>> = Vec::new();
         for name in chosen {
             let tool = everything.find(name).context("`tools`")?;
@@ -83,7 +102,7 @@ impl Registry {
                 enabled.push(tool);
             }
         }
-        Ok(Self { enabled, is_chosen: true, ..everything }.only(|_| true))
+        Ok(Self { enabled, is_chosen: true, mcp, ..everything }.only(|_| true))
     }
 
     /// The tools that change nothing.
@@ -96,10 +115,18 @@ impl Registry {
         let (old_finders, mut enabled): (Vec<_>, Vec<_>) =
             self.enabled.iter().cloned().partition(|tool| is_finder(&tool.spec().name));
         enabled.retain(|tool| keep(&tool.spec()));
+        let mcp = self.mcp.only(keep);
         if !old_finders.is_empty() {
-            enabled.extend(finders(&enabled));
+            enabled.extend(finders(&enabled, &mcp));
         }
-        Self { enabled, ..self.clone() }
+        Self { enabled, mcp, ..self.clone() }
+    }
+
+    /// For a listing: starts the MCP servers and adds their tools. Returns a line for each that did not answer.
+    pub async fn add_mcp_tools(&mut self) -> Vec<String> {
+        let (tools, problems) = self.mcp.list().await;
+        self.enabled.extend(tools);
+        problems
     }
 
     /// The call that `request` stands for: itself, or the one that it wraps in CallTool.
@@ -117,7 +144,7 @@ impl Registry {
         let found = named(&|known| known == name)
             .or_else(|| named(&|known| plain(known) == wanted))
             .or_else(|| named(&|known| Some(known) == usual));
-        found.cloned().with_context(|| {
+        found.cloned().or_else(|| self.mcp.find(name.trim_start_matches("functions."))).with_context(|| {
             let names: Vec<String> = self.enabled.iter().map(|tool| tool.spec().name.into_owned()).collect();
             let hint = text::suggestion(name, names.iter().map(String::as_str));
             format!(
@@ -140,7 +167,8 @@ impl Registry {
     pub fn definitions(&self) -> Vec<ToolDefinition> {
         let is_sent = |name: &str| self.is_chosen || CORE.contains(&name) || is_finder(name);
         let (sent, deferred): (Vec<_>, Vec<_>) = self.enabled.iter().partition(|tool| is_sent(&tool.spec().name));
-        let deferred: Vec<String> = deferred.iter().map(|tool| tool.spec().name.into_owned()).collect();
+        let servers = self.mcp.servers.iter().map(|server| format!("{}*", server.prefix));
+        let deferred: Vec<String> = deferred.iter().map(|tool| tool.spec().name.into_owned()).chain(servers).collect();
         let mut definitions: Vec<ToolDefinition> = sent.into_iter().map(define).collect();
         if let Some(search) = definitions.iter_mut().find(|tool| tool.name == tool_search::SEARCH)
             && !deferred.is_empty()
@@ -171,8 +199,24 @@ impl Registry {
     }
 }
 
-fn finders(tools: &[Arc<dyn AnyTool>]) -> [Arc<dyn AnyTool>; 2] {
-    [Arc::new(ToolSearch { tools: tools.to_vec() }), Arc::new(CallTool)]
+/// A misspelt name would turn a guard off without a word.
+fn check_hooks(settings: &Settings, names: &[String]) -> Result<()> {
+    for hook in &settings.hooks {
+        for pattern in hook.value.tools.iter().filter(|pattern| !pattern.starts_with(mcp::PREFIX)) {
+            ensure!(
+                names.iter().any(|name| policy::names_tool(pattern, name)),
+                "{}: `{pattern}` in the hook `{}` names no tool.{}",
+                hook.origin,
+                hook.name,
+                text::suggestion(pattern, names.iter().map(String::as_str))
+            );
+        }
+    }
+    Ok(())
+}
+
+fn finders(tools: &[Arc<dyn AnyTool>], mcp: &McpTools) -> [Arc<dyn AnyTool>; 2] {
+    [Arc::new(ToolSearch { tools: tools.to_vec(), mcp: mcp.clone() }), Arc::new(CallTool)]
 }
 
 fn is_finder(name: &str) -> bool {

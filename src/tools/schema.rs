@@ -60,6 +60,36 @@ fn trim(schema: &mut Value) {
 
 pub fn parse<T: DeserializeOwned + JsonSchema>(input: &Value) -> Result<T> {
     let schema = of::<T>();
+    T::deserialize(tidy(input, &schema)?)
+        .map_err(|error| anyhow!("Bad arguments: {error}. Expected {}", signature(&schema)))
+}
+
+/// Checks the top level of an input against a schema that a user wrote.
+pub fn check(input: &Value, schema: &Value) -> Result<()> {
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    if let Some(name) = required.find(|name| input.get(name).is_none()) {
+        bail!("Bad arguments: `{name}` is missing. Expected {}", signature(schema));
+    }
+    for (name, value) in input.as_object().into_iter().flatten() {
+        let property = &schema["properties"][name];
+        let fits = match property["type"].as_str() {
+            Some("string") => value.is_string(),
+            Some("integer") => value.is_i64() || value.is_u64(),
+            Some("number") => value.is_number(),
+            Some("boolean") => value.is_boolean(),
+            Some("array") => value.is_array(),
+            Some("object") => value.is_object(),
+            _ => !property.is_null() || schema["additionalProperties"] != false,
+        };
+        if !fits || property["enum"].as_array().is_some_and(|options| !options.contains(value)) {
+            bail!("Bad arguments: `{name}` does not fit. Expected {}", signature(schema));
+        }
+    }
+    Ok(())
+}
+
+/// The input with the schema's own names and types.
+pub fn tidy(input: &Value, schema: &Value) -> Result<Value> {
     let no_properties = Map::new();
     let properties = schema["properties"].as_object().unwrap_or(&no_properties);
     let mut tidy = Map::new();
@@ -70,11 +100,10 @@ pub fn parse<T: DeserializeOwned + JsonSchema>(input: &Value) -> Result<T> {
         let kind = properties[&name]["type"].as_str().unwrap_or_default();
         match coerce(value, kind) {
             Some(value) => tidy.insert(name, value),
-            None => bail!("Bad arguments: `{name}` must be of type {kind}. Expected {}", signature(&schema)),
+            None => bail!("Bad arguments: `{name}` must be of type {kind}. Expected {}", signature(schema)),
         };
     }
-    T::deserialize(Value::Object(tidy))
-        .map_err(|error| anyhow!("Bad arguments: {error}. Expected {}", signature(&schema)))
+    Ok(Value::Object(tidy))
 }
 
 fn property_for(key: &str, properties: &Map<String, Value>) -> Option<String> {

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::mcp::McpTools;
 use super::registry::{define, plain};
 use super::{AnyTool, Intent, Spec, Tool};
 use crate::model::{ToolCall, ToolDefinition};
@@ -27,6 +28,7 @@ const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 pub struct ToolSearch {
     pub tools: Vec<Arc<dyn AnyTool>>,
+    pub mcp: McpTools,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,8 +45,8 @@ impl Tool for ToolSearch {
         Spec {
             name: SEARCH.into(),
             description: "Get the schemas of more tools, to use with CallTool.".into(),
-            boundary: "Gives the tools named, or the 5 best matches and the names of 40 more. Leaves out denied tools.",
-            failure: "Says that nothing matches.",
+            boundary: "Gives the tools named, or the 5 best matches and the names of 40 more. Leaves out denied tools. Starts MCP servers, and waits 10 s for each.",
+            failure: "Says that nothing matches, and names each server that did not answer.",
             audit: "the query",
             read_only: true,
         }
@@ -58,8 +60,20 @@ impl Tool for ToolSearch {
     async fn run(&self, input: Query, _: &Action, call: &Call) -> Result<Output> {
         let words = words(&input.query);
         let mut known: Vec<ToolDefinition> = self.tools.iter().map(define).collect();
+        // A search by names waits only for the servers that it names.
+        let unknown: Vec<_> = words.iter().filter(|word| named(&known, std::slice::from_ref(word)).is_none()).collect();
+        let may_have = |prefix: &str, word: &str| {
+            !word.starts_with(crate::mcp::PREFIX) || word.starts_with(prefix) || prefix.starts_with(word)
+        };
+        let servers = self.mcp.only(|server| {
+            !is_denied(&server.name, call) && unknown.iter().any(|word| may_have(&server.name.to_lowercase(), word))
+        });
+        let (listed, problems) = servers.list().await;
+        known.extend(listed.iter().map(define));
         known.retain(|tool| !is_denied(&tool.name, call));
-        Ok(present(&known, &words, call.output_room))
+        let mut output = present(&known, &words, call.output_room);
+        problems.iter().for_each(|problem| output.note(format!("[{problem}]")));
+        Ok(output)
     }
 }
 

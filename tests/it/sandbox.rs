@@ -44,6 +44,14 @@ fn holds(kind: &str) {
 }
 
 #[test]
+fn a_custom_tool_runs_unasked_and_confined() {
+    let tool = "[custom_tools.Touch]\ndescription = 'Touch'\ncommand = 'touch in ../outside/x'";
+    let Some(project) = confined("auto", tool) else { return };
+    project.run_in("auto").tool("Touch", json!({})).has("ran in the sandbox");
+    assert!(project.has("in") && !project.has("../outside/x"));
+}
+
+#[test]
 fn bwrap_holds() {
     holds("bwrap");
 }

@@ -1,0 +1,147 @@
+//! The programs that settings add: MCP servers, custom tools and hooks.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Map, Value, json};
+
+use super::{Entry, Settings};
+
+/// One `[KIND.NAME]` table.
+#[derive(Clone, Debug)]
+pub struct Named<T> {
+    pub name: String,
+    /// Where its first key was written.
+    pub origin: String,
+    pub value: T,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub timeout: Option<Duration>,
+    pub disabled: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CustomTool {
+    pub description: String,
+    pub schema: Option<Value>,
+    pub command: String,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    BeforeTool,
+    AfterTool,
+    TurnEnd,
+}
+
+impl Moment {
+    pub const ALL: [Moment; 3] = [Moment::BeforeTool, Moment::AfterTool, Moment::TurnEnd];
+
+    pub fn name(self) -> &'static str {
+        ["before_tool", "after_tool", "turn_end"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Hook {
+    pub when: Option<Moment>,
+    pub command: String,
+    /// Patterns of tool names; none stands for every tool.
+    pub tools: Vec<String>,
+    pub timeout: Option<Duration>,
+}
+
+/// The table that `entry` belongs to, which is added if it is new.
+pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry) -> &'a mut T {
+    let name = &entry.path[1];
+    let at = tables.iter().position(|table| table.name == *name).unwrap_or_else(|| {
+        tables.push(Named { name: name.clone(), origin: entry.origin.clone(), value: T::default() });
+        tables.len() - 1
+    });
+    &mut tables[at].value
+}
+
+impl Entry {
+    pub(super) fn text_table(&self) -> Result<BTreeMap<String, String>> {
+        let text = |(name, value): (&String, &Value)| match value {
+            Value::String(text) => Ok((name.clone(), text.clone())),
+            Value::Number(_) | Value::Bool(_) => Ok((name.clone(), value.to_string())),
+            _ => bail!("expected a string for `{name}`"),
+        };
+        self.fields()?.iter().map(text).collect()
+    }
+
+    /// A table, or the same as JSON text.
+    pub(super) fn input_schema(&self) -> Result<Value> {
+        let mut schema = match &self.value {
+            Value::String(text) => serde_json::from_str(text).context("expected a JSON Schema")?,
+            _ => self.fields()?,
+        };
+        ensure!(schema.entry("type").or_insert("object".into()) == "object", "its `type` must be `object`");
+        ensure!(schema.entry("properties").or_insert(json!({})).is_object(), "its `properties` must be a table");
+        Ok(Value::Object(schema))
+    }
+
+    fn fields(&self) -> Result<Map<String, Value>> {
+        match &self.value {
+            Value::Object(fields) => Ok(fields.clone()),
+            // Lua sends an empty table as an empty list.
+            Value::Array(items) if items.is_empty() => Ok(Map::new()),
+            _ => bail!("expected a table of names and values"),
+        }
+    }
+}
+
+impl Settings {
+    /// A layer that says where a server is starts it afresh, so that it inherits no other server's secrets.
+    pub(super) fn forget_servers_redefined_by(&mut self, entries: &[Entry]) {
+        for entry in entries {
+            if let [kind, name, key] = &entry.path[..]
+                && kind.eq_ignore_ascii_case("mcp")
+                && ["command", "url"].iter().any(|place| key.eq_ignore_ascii_case(place))
+                && let Some(server) = self.mcp.iter_mut().find(|server| server.name == *name)
+            {
+                server.origin.clone_from(&entry.origin);
+                server.value = McpServer { disabled: server.value.disabled, ..McpServer::default() };
+            }
+        }
+    }
+
+    /// What no single key can tell.
+    pub(super) fn check_extensions(&self) -> Result<()> {
+        for Named { name, origin, value } in self.mcp.iter().filter(|server| !server.value.disabled) {
+            ensure!(
+                value.command.is_some() != value.url.is_some(),
+                "{origin}: the MCP server `{name}` needs either a `command` or a `url`"
+            );
+        }
+        for Named { name, origin, value } in &self.custom_tools {
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+            ensure!(
+                is_plain && (1..=64).contains(&name.len()) && !name.to_lowercase().starts_with("mcp__"),
+                "{origin}: name the tool `{name}` with up to 64 letters, digits, `_` and `-`, and no `mcp__` in front"
+            );
+            ensure!(
+                !value.command.trim().is_empty() && !value.description.trim().is_empty(),
+                "{origin}: the tool `{name}` needs a `description` and a `command`"
+            );
+        }
+        for Named { name, origin, value } in &self.hooks {
+            ensure!(
+                value.when.is_some() && !value.command.trim().is_empty(),
+                "{origin}: the hook `{name}` needs a `command`, and `when`: before_tool, after_tool or turn_end"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! A tool that the settings define. Its input goes to the command's stdin, and never into the command.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{AnyTool, Intent, Spec, bash, schema};
+use crate::config::{CustomTool, Named};
+use crate::host::Risk;
+use crate::policy::{Action, Use};
+use crate::session::{Call, Output};
+
+pub struct Custom(pub Named<CustomTool>);
+
+#[async_trait]
+impl AnyTool for Custom {
+    fn spec(&self) -> Spec {
+        Spec {
+            name: self.0.name.clone().into(),
+            description: self.0.value.description.clone().into(),
+            boundary: "Runs its command from the settings as Bash would. Asks unless allowed by a rule, or confined to the sandbox of `auto` mode.",
+            failure: "Reports the exit code. A timeout or cancel kills every process that it started.",
+            audit: "the input",
+            read_only: false,
+        }
+    }
+
+    fn schema(&self) -> Value {
+        self.0.value.schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}))
+    }
+
+    async fn intent(&self, input: &Value, _: &Call) -> Result<Intent> {
+        schema::check(input, &self.schema())?;
+        let action = Action::Program(Use {
+            detail: format!("{}\n\nwith the input {input:#}", self.0.value.command),
+            subject: String::new(),
+            risk: Risk::Medium,
+            reason: format!("runs a command from {}", self.0.origin),
+            changes_things: true,
+        });
+        Ok(Intent { target: input.to_string(), action })
+    }
+
+    async fn run(&self, input: &Value, _: &Action, call: &Call) -> Result<Output> {
+        let seconds = self.0.value.timeout.map(|timeout| timeout.as_secs_f64());
+        bash::run_command(&self.0.value.command, Some(&format!("{input}\n")), seconds, call).await
+    }
+}

@@ -1,0 +1,187 @@
+//! The tools of MCP servers. None is in the request prefix, so no request waits for a server.
+
+pub mod resources;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::read::image;
+use super::{AnyTool, Intent, Spec};
+use crate::host::Risk;
+use crate::mcp::{self, Part, Reply, Server};
+use crate::policy::{self, Action, Use};
+use crate::session::{Call, Output};
+use crate::text::{self, display::counted};
+
+/// How long a list waits for one server before it goes on with the others.
+const LIST_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_IMAGES: usize = 8;
+
+/// The servers whose tools a chat has.
+#[derive(Clone, Default)]
+pub struct McpTools {
+    pub servers: Vec<Arc<Server>>,
+    /// The patterns in the `tools` setting, if there is one.
+    chosen: Option<Vec<String>>,
+}
+
+impl McpTools {
+    pub fn new(servers: Vec<Arc<Server>>) -> Self {
+        Self { servers, chosen: None }
+    }
+
+    pub fn chosen(&self, patterns: &[&str]) -> Result<Self> {
+        let reaches = |pattern: &str, server: &Server| {
+            pattern.starts_with(&server.prefix) || policy::names_tool(pattern, &server.prefix)
+        };
+        if let Some(stray) = patterns.iter().find(|pattern| !self.servers.iter().any(|server| reaches(pattern, server)))
+        {
+            anyhow::bail!("`{stray}` names no configured MCP server");
+        }
+        let servers = self.servers.iter().filter(|server| patterns.iter().any(|pattern| reaches(pattern, server)));
+        let chosen = Some(patterns.iter().map(|pattern| (*pattern).to_owned()).collect());
+        Ok(Self { servers: servers.cloned().collect(), chosen })
+    }
+
+    /// The servers whose tools pass `keep`, which is shown each server's prefix as the name.
+    pub fn only(&self, keep: impl Fn(&Spec) -> bool) -> Self {
+        let servers = self.servers.iter().filter(|server| keep(&spec(&server.prefix, "")));
+        Self { servers: servers.cloned().collect(), chosen: self.chosen.clone() }
+    }
+
+    /// Whether the server really has it shows only when it is called.
+    pub fn find(&self, name: &str) -> Option<Arc<dyn AnyTool>> {
+        let server = self.servers.iter().find(|server| name.starts_with(&server.prefix))?.clone();
+        let name = text::display::one_line(name, 80);
+        self.is_chosen(&name).then(|| Arc::new(McpTool { server, name, listed: None }) as _)
+    }
+
+    /// Starts the servers. Also returns a line for each that did not answer.
+    pub async fn list(&self) -> (Vec<Arc<dyn AnyTool>>, Vec<String>) {
+        let lists = self.servers.iter().map(|server| in_time(server, server.tools()));
+        let (mut tools, mut problems) = (Vec::<Arc<dyn AnyTool>>::new(), Vec::new());
+        for (server, list) in self.servers.iter().zip(futures::future::join_all(lists).await) {
+            for tool in list.map_err(|error| problems.push(format!("{error:#}"))).iter().flat_map(|list| list.iter()) {
+                let name = server.full_name(&tool.name);
+                if self.is_chosen(&name) {
+                    tools.push(Arc::new(McpTool { server: server.clone(), name, listed: Some(tool.clone()) }));
+                }
+            }
+        }
+        (tools, problems)
+    }
+
+    fn is_chosen(&self, name: &str) -> bool {
+        self.chosen.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| policy::names_tool(pattern, name)))
+    }
+}
+
+async fn in_time<T>(server: &Server, list: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| anyhow!("The MCP server `{}` has not answered yet; try again later.", server.name);
+    tokio::time::timeout(LIST_PATIENCE, list).await.map_err(late)?
+}
+
+fn spec(name: &str, description: &str) -> Spec {
+    Spec {
+        name: name.to_owned().into(),
+        description: description.to_owned().into(),
+        boundary: "Whatever its MCP server can do, outside the sandbox. Asks unless allowed by a rule.",
+        failure: "Gives the server's error. A server that has died starts again at the next call.",
+        audit: "the input",
+        // A server's own hint is only a claim.
+        read_only: false,
+    }
+}
+
+struct McpTool {
+    server: Arc<Server>,
+    name: String,
+    listed: Option<mcp::Tool>,
+}
+
+impl McpTool {
+    /// What the server calls it.
+    async fn own_name(&self) -> Result<String> {
+        let find = |tools: &[mcp::Tool]| {
+            tools.iter().map(|tool| &tool.name).find(|name| self.server.full_name(name) == self.name).cloned()
+        };
+        if let Some(name) = find(&self.server.tools().await?) {
+            return Ok(name);
+        }
+        self.server.forget_tools();
+        let tools = self.server.tools().await?;
+        find(&tools).with_context(|| {
+            let names: Vec<String> = tools.iter().map(|tool| self.server.full_name(&tool.name)).collect();
+            let hint = text::suggestion(&self.name, names.iter().map(String::as_str));
+            format!("There is no tool `{}`.{hint} ToolSearch finds the server's tools.", self.name)
+        })
+    }
+}
+
+#[async_trait]
+impl AnyTool for McpTool {
+    fn spec(&self) -> Spec {
+        spec(&self.name, self.listed.as_ref().map_or("", |tool| &tool.description))
+    }
+
+    fn schema(&self) -> Value {
+        let mut schema = self.listed.as_ref().map(|tool| tool.schema.clone()).unwrap_or_default();
+        schema.as_object_mut().map(|fields| fields.shift_remove("$schema"));
+        schema
+    }
+
+    async fn intent(&self, input: &Value, call: &Call) -> Result<Intent> {
+        let action = Action::Other(Use {
+            detail: format!("{input:#}"),
+            subject: String::new(),
+            risk: Risk::Medium,
+            reason: format!("the MCP server `{}` runs it, outside any sandbox", self.server.name),
+            changes_things: true,
+        });
+        // Nobody is asked about a tool that does not exist, and no server starts for one that is denied.
+        if !matches!(call.session.rules().policy.judge(&self.name, &action), policy::Verdict::Deny { .. }) {
+            until_cancelled(call, self.own_name()).await?;
+        }
+        Ok(Intent { target: input.to_string(), action })
+    }
+
+    async fn run(&self, input: &Value, _: &Action, call: &Call) -> Result<Output> {
+        let reply = until_cancelled(call, async { self.server.call(&self.own_name().await?, input).await }).await?;
+        let mut output = present(reply).await?;
+        output.note(call.reload_changed_buffers().await);
+        Ok(output)
+    }
+}
+
+async fn until_cancelled<T>(call: &Call, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let finished = call.cancel.run_until_cancelled(work).await;
+    finished.context("Cancelled by the user. Check what the server had done before you rely on it.")?
+}
+
+async fn present(reply: Reply) -> Result<Output> {
+    let decoding = tokio::task::spawn_blocking(move || {
+        let mut output = Output { failed: reply.failed, ..Output::default() };
+        for part in reply.parts {
+            let line = match part {
+                Part::Text(text) => text,
+                Part::Image(_) if output.content.images.len() == MAX_IMAGES => "[Left out: one more image.]".to_owned(),
+                Part::Image(bytes) => match image::prepare(&bytes) {
+                    Ok(picture) => {
+                        output.content.images.push(picture.image);
+                        format!("[{}]", picture.description)
+                    }
+                    Err(error) => format!("[Left out: an image that cannot be read: {error:#}]"),
+                },
+            };
+            output.note(line);
+        }
+        output.summary =
+            if reply.failed { "failed".to_owned() } else { counted(output.content.text.lines().count(), "line") };
+        output
+    });
+    Ok(decoding.await?)
+}
