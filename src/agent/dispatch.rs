@@ -136,9 +136,9 @@ async fn execute(
         bail!("The call did not run: {reason}");
     }
     let intent = tool.intent(&request.input, call).await?;
-    let hooks = Hooks::new(call, tool.understood(&request.input), &intent.target);
+    let hooks = Hooks::new(call, tool.understood(&request.input), &intent.target, &intent.action);
     started(intent.target);
-    hooks.before(&intent.action).await?;
+    hooks.before().await?;
     match &intent.action {
         // The question comes with the diff, in `Call::land`.
         Action::Write { .. } => drop(call.question_for(&intent.action)?),

@@ -20,19 +20,20 @@ const MAX_SAID_BYTES: usize = 8000;
 /// The hooks of one tool call.
 pub struct Hooks<'a> {
     call: &'a Call,
+    action: &'a Action,
     facts: Value,
 }
 
 impl<'a> Hooks<'a> {
-    pub fn new(call: &'a Call, input: Value, target: &str) -> Self {
-        Self { call, facts: json!({"tool": call.tool, "input": input, "target": target}) }
+    pub fn new(call: &'a Call, input: Value, target: &str, action: &'a Action) -> Self {
+        Self { call, action, facts: json!({"tool": call.tool, "input": input, "target": target}) }
     }
 
     /// A hook that cannot say yes says no. None can allow what would otherwise ask.
-    pub async fn before(&self, action: &Action) -> Result<()> {
-        for hook in due(Moment::BeforeTool, self.call) {
+    pub async fn before(&self) -> Result<()> {
+        for hook in self.due(Moment::BeforeTool) {
             // A denied call needs no hook.
-            self.call.question_for(action)?;
+            self.call.question_for(self.action)?;
             if let Err(error) = run(&hook, &self.facts, self.call).await {
                 let by = format!("hook {} from {}", hook.name, hook.origin);
                 *self.call.ruling.lock() = Some(Ruling { allowed: false, by });
@@ -44,7 +45,7 @@ impl<'a> Hooks<'a> {
 
     /// What the hooks print is added to the result.
     pub async fn after(mut self, mut outcome: Result<Output>) -> Result<Output> {
-        let hooks = due(Moment::AfterTool, self.call);
+        let hooks = self.due(Moment::AfterTool);
         let was_refused = self.call.ruling.lock().as_ref().is_some_and(|ruling| !ruling.allowed);
         if hooks.is_empty() || self.call.cancel.is_cancelled() || outcome.is_err() && was_refused {
             return outcome;
@@ -69,6 +70,19 @@ impl<'a> Hooks<'a> {
             }
         }
         outcome
+    }
+
+    fn due(&self, moment: Moment) -> Vec<Named<Hook>> {
+        // As in rules, so that a guard on Bash or Write is not passed by another tool that does the same.
+        let kind = match self.action {
+            Action::Shell(_) => "Bash",
+            Action::Write { .. } => "Write",
+            _ => &self.call.tool,
+        };
+        let covers = |pattern: &String| [kind, &self.call.tool].iter().any(|name| policy::names_tool(pattern, name));
+        let mut hooks = due(moment, self.call);
+        hooks.retain(|hook| hook.value.tools.is_empty() || hook.value.tools.iter().any(covers));
+        hooks
     }
 }
 
@@ -96,13 +110,8 @@ impl Turn<'_> {
 }
 
 fn due(moment: Moment, call: &Call) -> Vec<Named<Hook>> {
-    let covers = |hook: &Hook| {
-        moment == Moment::TurnEnd
-            || hook.tools.is_empty()
-            || hook.tools.iter().any(|pattern| policy::names_tool(pattern, &call.tool))
-    };
     let hooks = &call.session.rules().settings.hooks;
-    hooks.iter().filter(|hook| hook.value.when == Some(moment) && covers(&hook.value)).cloned().collect()
+    hooks.iter().filter(|hook| hook.value.when == Some(moment)).cloned().collect()
 }
 
 /// What it printed, if it succeeded.

@@ -105,11 +105,6 @@ impl Registry {
         Ok(Self { enabled, is_chosen: true, mcp, ..everything }.only(|_| true))
     }
 
-    /// The tools that change nothing.
-    pub fn read_only(&self) -> Self {
-        self.only(|spec| spec.read_only)
-    }
-
     /// The tools that pass `keep`. ToolSearch stays if it was there, and finds no others.
     pub fn only(&self, keep: impl Fn(&Spec) -> bool) -> Self {
         let (old_finders, mut enabled): (Vec<_>, Vec<_>) =

@@ -37,6 +37,8 @@ fn a_hook_that_refuses_fails_or_hangs_blocks_the_call() {
         let mut run = project.run_in("yolo");
         run.tool("Bash", command("touch made")).has("Blocked by the hook `guard`").has(told);
         run.tool("Write", write("made", &"large ".repeat(50_000))).has(told);
+        run.tool("TaskCreate", command("touch made")).has(told);
+        run.tool("Edit", edit("a.txt", "alpha", "beta")).has(told);
         run.tool("Read", file("a.txt")).has("alpha");
         assert!(!project.has("made"));
         let entry = &project.json(&["audit"])[0];

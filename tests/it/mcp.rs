@@ -89,6 +89,26 @@ fn a_read_only_hint_does_not_skip_asking_and_rules_hold() {
 }
 
 #[test]
+fn an_explorer_gets_a_servers_resources_and_none_of_its_tools() {
+    let (_mock, project) = with_mock(Vec::new(), "", "");
+    let mut run = project.run_in("yolo");
+    run.request().call("Agent", json!({"prompt": "Look around.", "kind": "explorer"}));
+    run.peek().body["tools"].to_string().has("ReadMcpResource").lacks("mcp__mock");
+    search(&mut run, "echo").lacks("mcp__mock");
+    run.tool("CallTool", json!({"name": "mcp__mock__echo"})).has("There is no tool");
+    run.tool("ListMcpResources", json!({})).has("note://one");
+}
+
+#[test]
+fn a_server_that_never_answers_does_not_hold_up_a_search() {
+    let (_mock, project) = with_mock(Vec::new(), "", "[mcp.mute]\ncommand = 'sleep'\nargs = ['300']\ntimeout = 300");
+    let mut run = project.run_in("yolo");
+    search(&mut run, "mcp__mock__echo").has("A usual one").lacks("mute");
+    search(&mut run, "echo").has("A usual one").has("`mute` has not answered yet");
+    run.done();
+}
+
+#[test]
 fn errors_images_and_resources_reach_the_model() {
     let (_mock, project) = with_mock(Vec::new(), "echo a banner that is not JSON", "");
     let mut run = project.run_in("yolo");

@@ -44,6 +44,41 @@ fn rules_events_and_the_audit_log_see_the_tool_inside_a_wrapped_call() {
 }
 
 #[test]
+fn a_wrapped_call_works_on_the_other_wire_formats() {
+    let input = json!({"name": "TaskCreate", "input": {"subject": "Paint"}});
+    let messages = [
+        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "id": "c", "name": "CallTool", "input": {}}}),
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "input_json_delta", "partial_json": input.to_string()}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
+        json!({"type": "message_stop"}),
+    ];
+    let responses = [
+        json!({"type": "response.output_item.done", "item": {"type": "function_call", "call_id": "c", "name": "CallTool", "arguments": input.to_string()}}),
+        json!({"type": "response.completed", "response": {}}),
+    ];
+    let stream = |events: &[Value]| events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>();
+    let ollama =
+        json!({"message": {"tool_calls": [{"function": {"name": "CallTool", "arguments": input}}]}, "done": true});
+    for (model, reply) in
+        [("anthropic/m", stream(&messages)), ("openai/m", stream(&responses)), ("ollama/m", format!("{ollama}\n"))]
+    {
+        let project = Project::new(&[]).with_env("BUFMATE_MODEL", model).with_env("BUFMATE_API_KEY", "the-key");
+        let mut run = project.run(&["go"]);
+        if model == "ollama/m" {
+            run.try_request().unwrap().respond(200, &[], "{}");
+        }
+        let mut first = run.request();
+        let tools = first.body["tools"].clone();
+        assert!(first.tool_names().contains(&"CallTool") && !first.tool_names().contains(&"TaskCreate"));
+        first.send(reply);
+        drop(first);
+        assert_eq!(run.request().body["tools"], tools);
+        let entry = &project.json(&["audit"])[0];
+        assert_eq!([&entry["tool"], &entry["outcome"]], ["TaskCreate", "ok"], "{model}");
+    }
+}
+
+#[test]
 fn chosen_tools_are_sent_in_full_and_no_others_can_be_reached() {
     let project = Project::new(&[("a.txt", "alpha\n")]);
     let mut run = project.run(&["--tools", "Diagnostics,ToolSearch", "go"]);
