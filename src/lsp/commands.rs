@@ -51,11 +51,11 @@ impl Server {
                     self.presenter.toast(MessageType::INFO, "the chat is open; write there, or repeat this to show it");
                 }
             }
-            "openFile" => self.editor.show_document(
-                &self.file_named(text(0).context("bufmate.openFile takes a file")?),
-                0,
-                true,
-            )?,
+            "openFile" => {
+                let name = text(0).context("bufmate.openFile takes a file")?;
+                let by_uri = Url::parse(name).ok().and_then(|uri| path_of(&uri)).map(|path| paths::real(&path));
+                self.editor.show_document(&by_uri.unwrap_or_else(|| self.agent.workspace.resolve(name)), 0, true)?
+            }
             "send" => {
                 let prompt = self.chat_file.prompt().context("write a message at the top of the chat first")?;
                 let written = prompt.text.clone();
