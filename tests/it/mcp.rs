@@ -33,7 +33,7 @@ fn five_hundred_tools_cost_nothing_until_one_is_found() {
 
     let found = search(&mut run, "weather report");
     found.lines().next().unwrap().has("mcp__mock__lookup").has(r#""text":{"type":"string"}"#);
-    assert!(found.has("495 more").len() < 3000);
+    assert!(found.has(" more, such as: mcp__mock__report_").len() < 3000);
     assert_eq!(search(&mut run, "mcp__mock__report_7, mcp__mock__report_498").lines().count(), 2);
     run.tool("CallTool", json!({"name": "mcp__mock__lookup", "input": {"text": "北京"}})).has("lookup got").has("北京");
 
