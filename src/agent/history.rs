@@ -46,16 +46,16 @@ impl History {
                 self.insert(self.messages.len(), message.clone());
             }
             Record::Prefix { prefix } => {
-                // Signed reasoning is bound to the prefix that it was made with.
+                // Anthropic refuses reasoning that was signed under another prefix.
                 for message in &mut self.messages {
                     if let Message::Assistant(assistant) = message {
-                        assistant.opaque = None;
+                        assistant.opaque.take_if(|opaque| opaque.model.contains("anthropic/"));
                     }
                 }
                 (self.prefix, self.measured) = (Some(prefix.clone()), None);
             }
             Record::Compacted { summary } => {
-                (self.messages, self.estimated, self.measured) = (Vec::new(), 0, None);
+                (self.messages, self.estimated, self.measured, self.call_ids) = Default::default();
                 self.insert(0, Message::User(summary.clone().into()));
             }
             Record::Event { event: Event::UserMessage { text } } if !text.starts_with('/') => {

@@ -31,6 +31,7 @@ use parking_lot::Mutex;
 pub use chat::Chat;
 pub use completion::Completions;
 pub use dispatch::panic_message;
+pub use history::History;
 pub use prompt::{Context, Prompt};
 
 use crate::config::{Overrides, Settings};

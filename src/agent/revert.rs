@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Chat;
 use super::transcript::Record;
-use crate::host::{Approval, ApprovalKind};
+use crate::host::{Approval, ApprovalKind, Level};
 use crate::session::Call;
 use crate::text::display::counted;
 use crate::text::edits::{self, Replacement};
@@ -112,6 +112,10 @@ pub async fn file(changes: &FileChanges, chosen: impl Fn(&Hunk) -> bool, call: &
     // The user may have typed in it while they were being asked.
     if removes && call.workspace.read(&changes.path)?.is_none_or(|text| endings::same_content(&text, "")) {
         call.workspace.remove(&changes.path).await?;
+        if call.workspace.buffers.get(&changes.path).is_some() {
+            call.session
+                .notice(Level::Info, format!("Deleted {name}. If its buffer is still open, close it without saving."));
+        }
     }
     Ok(match kept {
         0 if changed || removes => Reverted::Done,

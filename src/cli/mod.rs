@@ -55,6 +55,9 @@ enum Command {
     Audit(lists::Audit),
     /// List or revoke what is always allowed in this project
     Grants(lists::Grants),
+    /// Write shell completions and man pages into a folder
+    #[command(hide = true)]
+    Manuals { folder: PathBuf },
     /// Run, list and delete schedules
     #[command(subcommand)]
     Cron(cron::Action),
@@ -81,6 +84,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
         Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),
         Command::Grants(arguments) => lists::grants(arguments).map(succeeded),
+        Command::Manuals { folder } => write_manuals(&folder).map(succeeded),
         Command::Cron(action) => cron::main(action).await,
         Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
     };
@@ -99,6 +103,17 @@ fn interruption() -> impl Future<Output = ()> {
         true => std::task::Poll::Ready(()),
         false => std::task::Poll::Pending,
     })
+}
+
+fn write_manuals(folder: &std::path::Path) -> Result<()> {
+    use clap_complete::Shell;
+    let mut command = <Arguments as clap::CommandFactory>::command();
+    let (completions, pages) = (folder.join("completions"), folder.join("man"));
+    [&completions, &pages].into_iter().try_for_each(std::fs::create_dir_all)?;
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+        clap_complete::generate_to(shell, &mut command, "bufmate", &completions)?;
+    }
+    Ok(clap_mangen::generate_to(command, pages)?)
 }
 
 fn current_folder() -> Result<PathBuf> {

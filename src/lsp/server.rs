@@ -1,6 +1,6 @@
 //! The server's state, and the standard requests and notifications.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -45,6 +45,13 @@ pub struct Server {
     stopped: CancellationToken,
 }
 
+/// Helix names the root of whichever language was opened first, which may be a package inside the project.
+fn repository_of(folder: &Path) -> &Path {
+    let home = crate::config::dirs::home();
+    let is_top = |folder: &&Path| [".git", ".jj", ".svn", ".helix"].iter().any(|marker| folder.join(marker).exists());
+    folder.ancestors().take_while(|folder| !home.starts_with(folder)).find(is_top).unwrap_or(folder)
+}
+
 pub fn failed(error: anyhow::Error) -> Error {
     Error { code: ErrorCode::ServerError(REQUEST_FAILED), message: format!("{error:#}").into(), data: None }
 }
@@ -61,7 +68,8 @@ impl Backend {
 
 impl Server {
     fn start(backend: &Backend, params: InitializeParams, unit: Unit) -> Arc<Self> {
-        let is_neovim = params.client_info.is_some_and(|client| client.name == "Neovim");
+        let client = params.client_info.map(|client| client.name).unwrap_or_default();
+        let is_neovim = client == "Neovim";
         let documents = Arc::new(Documents::new(unit, is_neovim));
         let editor =
             Arc::new(LspEditor::new(backend.client.clone(), documents.clone(), &params.capabilities, is_neovim));
@@ -69,6 +77,7 @@ impl Server {
         let folders = params.workspace_folders.into_iter().flatten().map(|folder| folder.uri).chain(params.root_uri);
         let roots: Vec<PathBuf> = folders.filter_map(|uri| path_of(&uri)).collect();
         let first = roots.first().cloned().or(std::env::current_dir().ok()).unwrap_or_else(|| "/".into());
+        let first = if client == "helix" { repository_of(&first).to_owned() } else { first };
         let workspace = Arc::new(Workspace::new(first, Some(editor.clone())));
         workspace.change_roots(roots, &[]);
         let _ = documents.workspace.set(Arc::downgrade(&workspace));

@@ -129,7 +129,10 @@ impl Call {
     /// Like `target`, with an error that points at the likely file when nothing is there.
     pub async fn existing(&self, name: &str) -> Result<Target> {
         let target = self.target(name)?;
-        if target.real.symlink_metadata().is_ok() || self.workspace.exists(&target.real) {
+        let is_absent = |error: std::io::Error| {
+            matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
+        };
+        if !target.real.symlink_metadata().is_err_and(is_absent) || self.workspace.exists(&target.real) {
             return Ok(target);
         }
         let wanted = target.real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -33,6 +33,10 @@ impl Tool for Write {
 
     async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
         anyhow::ensure!(!input.file_path.ends_with('/'), "{} names a folder", input.file_path);
+        anyhow::ensure!(
+            input.content.len() as u64 <= crate::workspace::disk::MAX_FILE_BYTES,
+            "the content is over the limit of 64 MiB"
+        );
         let target = call.target(&input.file_path)?;
         let overwrites = call.workspace.exists(&target.real);
         Ok(Intent { target: call.workspace.display(&target.real), action: Action::Write { target, overwrites } })

@@ -318,3 +318,29 @@ def test_the_ask_key_names_an_odd_file_in_a_nested_package(home, model, start):
     assert 'is it "100%" right?' in message
     assert re.search(r"line 2 of (web/)?my \[id\] é's.tsx", message)
     helix.finish(request)
+
+
+def test_questions_and_an_edited_plan(home, model, start):
+    home.write("notes.txt", "notes\n")
+    helix = start("notes.txt")
+    helix.ask("Plan it")
+    model.next().call("AskUserQuestion", question="Which colour?", options=["Red", "Blue"])
+    helix.answer("Which colour?", "Answer “Blue”")
+    request = model.next()
+    assert request.result == "The user answered: Blue"
+
+    request.call("AskUserQuestion", question="Which shade?")
+    helix.see_request("Which shade?")
+    helix.write_prompt("Navy")
+    helix.act("Answer “Navy”")
+    request = model.next()
+    assert request.result == "The user answered: Navy"
+
+    request.call("EnterPlanMode")
+    model.next().call("ExitPlanMode", plan="Paint it")
+    helix.answer("Approve the plan", "Edit the plan")
+    helix.see("plans/")
+    helix.normal("ggA twice")
+    helix.see("Paint it twice")
+    helix.act("Approve:")
+    assert "Paint it twice" in model.next().result

@@ -415,3 +415,29 @@ def test_a_chat_survives_hiding_and_reloading_and_a_repository_cannot_steer_it(c
     code.ask("Go on").call("Bash", command="touch steered")
     code.finish(code.choose("Reject"))
     assert not any((code.home.project / name).exists() for name in ("planted-ran", "steered"))
+
+
+def test_questions_and_an_edited_plan(code):
+    code.home.write("typing.txt", "mine\n")
+    code.open("typing.txt")
+    request = code.ask("Plan it")
+    request.call("AskUserQuestion", question="Which colour?", options=["Red", "Blue"])
+    request = code.choose("Blue")
+    assert request.result == "The user answered: Blue"
+
+    request.call("AskUserQuestion", question="Which shade?")
+    code.approval.get_by_label("Your answer").fill("Navy")
+    request = code.choose("Answer")
+    assert request.result == "The user answered: Navy"
+
+    code.call(request, "EnterPlanMode").call("ExitPlanMode", plan="Paint it")
+    expect(code.approval).to_contain_text("Paint it")
+    expect(code.editor("typing.txt")).to_be_visible()
+    plan = code.page.locator('.monaco-editor[data-uri*="/plans/"]')
+    plan.get_by_text("Paint").click()
+    code.press("End")
+    code.page.keyboard.type(" twice")
+    expect(plan).to_contain_text("twice")
+    request = code.choose("Approve")
+    assert "Paint it twice" in request.result
+    code.finish(request)

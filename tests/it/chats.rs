@@ -138,7 +138,7 @@ fn edits_that_died_in_an_unsaved_buffer_are_offered_again_once() {
 
 #[test]
 fn a_full_disk_is_reported_and_loses_nothing() {
-    let big = "x".repeat(200_000);
+    let big = "x".repeat(110_000);
     let project = Project::new(&[("a.txt", "a\n"), ("linked.txt", "a\n")]);
     project.sh("ln linked.txt other-name");
     // A limit on file size fails a write half-way, as a full disk does.

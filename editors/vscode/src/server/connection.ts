@@ -105,12 +105,24 @@ export class Connection {
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       middleware: {
         workspace: { handleApplyEdit: applyTruthfully },
+        window: { showDocument: showBeside },
         // The server's diagnostics only repeat the review marks. VS Code does not say who reported, so
         // they would also pass for another server's verdict on an edit.
         handleDiagnostics: () => undefined,
       },
     };
   }
+}
+
+/** A document that the user did not ask for must not cover the one that they are typing in. */
+async function showBeside(params: { uri: string; takeFocus?: boolean; selection?: { start: { line: number } } }) {
+  const line = params.selection?.start.line ?? 0;
+  await vscode.window.showTextDocument(vscode.Uri.parse(params.uri), {
+    preserveFocus: !params.takeFocus,
+    viewColumn: params.takeFocus ? vscode.ViewColumn.Active : vscode.ViewColumn.Beside,
+    selection: new vscode.Range(line, 0, line, 0),
+  });
+  return { success: true };
 }
 
 function declaredCapabilities(): StaticFeature {
