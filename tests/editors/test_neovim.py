@@ -205,8 +205,6 @@ def test_a_wait_ends_when_the_user_has_done_it(home, model, start):
 
 
 def test_a_question_takes_a_written_answer_or_an_option(home, model, start):
-    if "AskUserQuestion" not in [tool["name"] for tool in json.loads(home.run("bufmate", "tools", "--json"))]:
-        pytest.skip("the server has no AskUserQuestion tool")
     nvim = start()
     nvim.command("Bufmate ask Paint it")
     model.next().call("AskUserQuestion", question="Which colour?", options=["deep red", "green"])
