@@ -58,8 +58,9 @@ fn long_and_odd_names_stay_distinct_and_stable() {
     let names = list();
     assert_eq!((names.len(), &names), (own.len(), &list()));
     let mut run = project.run_in("yolo");
+    let portable = regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap();
     for (name, own) in names.iter().zip(&own) {
-        assert!(regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap().is_match(name), "{name}");
+        assert!(portable.is_match(name), "{name}");
         run.tool(name, json!({})).has(&format!("{own} got"));
     }
 }
