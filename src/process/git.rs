@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -35,6 +35,7 @@ pub struct FileChange {
 
 /// A commit, and every file that differs from it.
 pub struct Snapshot {
+    pub started: Instant,
     top: PathBuf,
     sandbox: Option<Sandbox>,
     head: Option<String>,
@@ -65,8 +66,9 @@ impl Snapshot {
             "--no-renames",
             "--ignore-submodules",
         ];
+        let started = Instant::now();
         let status = run(top, sandbox.as_ref(), &arguments).await?;
-        let mut snapshot = Self { top: top.to_owned(), sandbox, head: None, dirty: BTreeMap::new() };
+        let mut snapshot = Self { started, top: top.to_owned(), sandbox, head: None, dirty: BTreeMap::new() };
         let mut room = MAX_KEPT_BYTES;
         for record in status.split(|byte| *byte == 0) {
             let fields_before_path = match record.first() {

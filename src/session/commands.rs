@@ -170,7 +170,16 @@ impl Call {
         let recorded = async {
             let before = before.context("this is not a git repository")??;
             let after = Snapshot::take(before.top(), self.session.rules().sandbox.clone(), Some(&before)).await?;
-            let changes = before.changes_until(&after).await?;
+            let mut changes = before.changes_until(&after).await?;
+            // The user's typing must never pass for the command's work, or a revert would take it out.
+            let is_users =
+                |change: &mut git::FileChange| self.workspace.buffers.was_saved_since(&change.path, before.started);
+            let saved: Vec<PathBuf> = changes.extract_if(.., is_users).map(|change| change.path).collect();
+            if !saved.is_empty() {
+                let what =
+                    format!("anything that a command did to {}, which you saved while it ran", self.names(&saved));
+                self.session.record_gap(&self.turn_id, what);
+            }
             *self.session.snapshot.lock() = Some(after);
             anyhow::Ok(changes)
         };

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use ropey::Rope;
@@ -60,6 +61,7 @@ struct State {
     open: HashMap<PathBuf, Buffer>,
     /// Every text that a file has had while an edit to it is being verified.
     trails: HashMap<PathBuf, Vec<Rope>>,
+    last_saves: HashMap<PathBuf, Instant>,
 }
 
 #[derive(Default)]
@@ -94,7 +96,12 @@ impl Buffers {
         true
     }
 
+    pub fn was_saved_since(&self, real: &Path, time: Instant) -> bool {
+        self.state.lock().last_saves.get(real).is_some_and(|saved| *saved >= time)
+    }
+
     pub fn saved(&self, named: &Path) {
+        self.state.lock().last_saves.insert(paths::real(named), Instant::now());
         if let Some(buffer) = self.state.lock().open.get_mut(named) {
             // Saving is not instant: the buffer may have moved on since the text that was written.
             if matches_disk(&buffer.real, &buffer.text.to_string()) {

@@ -280,8 +280,7 @@ fn what_the_first_format_stored_still_opens() {
     project.bufmate(&["chats", "replay", "last"]).stdout.has("+cost=2").has("Approved");
 
     let (body, finished) = one_turn(&project, &["--resume", "last", "And now?"], "Fine.");
-    // Reasoning is bound to its prefix, and the tools have changed since.
-    body.has("Raise the cost").has("cost=1").lacks("kept reasoning");
+    body.has("Raise the cost").has("cost=1").has("kept reasoning");
     finished.stderr.lacks("damaged");
     project.run(&["--resume", "last", "/undo"]).wait().success();
     assert_eq!(project.read("price.sh"), "cost=1\n");

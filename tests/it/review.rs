@@ -214,3 +214,21 @@ fn without_an_editors_diagnostics_the_check_command_speaks() {
     editor.tool("Edit", edit("a.txt", "1", "BAD")).has("unknown").has("needs the file saved");
     Project::new(&[]).run_in("edit").tool("Diagnostics", json!({})).has("Unknown");
 }
+
+#[test]
+fn what_the_user_saves_while_a_command_runs_is_not_reverted() {
+    let project = Project::new(&[("mine.txt", "a\n"), ("its.txt", "a\n")]).committed();
+    project.sh("mkfifo ../gate");
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    editor.open("mine.txt");
+    editor.ask("go");
+    editor.model().call("Bash", command("echo b > its.txt; echo started; cat ../gate"));
+    editor.event("toolOutput");
+    editor.types("mine.txt", "a", "typed");
+    editor.save("mine.txt");
+    hunks(&mut editor);
+    project.write("../gate", "");
+    editor.done();
+    editor.slash("/undo").has("Reverted its.txt").has("mine.txt, which you saved");
+    assert_eq!([editor.text("mine.txt"), editor.text("its.txt")], ["typed\n", "a\n"]);
+}
