@@ -67,6 +67,9 @@ enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// The child process in which Read parses a PDF
+    #[command(hide = true)]
+    PdfText { first: usize, last: usize },
 }
 
 /// Returns the exit code.
@@ -87,6 +90,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Manuals { folder } => write_manuals(&folder).map(succeeded),
         Command::Cron(action) => cron::main(action).await,
         Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
+        Command::PdfText { first, last } => crate::tools::extract_pdf_text(first, last).map(succeeded),
     };
     crate::process::end_all();
     result.unwrap_or_else(|error| {

@@ -120,9 +120,15 @@ pub const KEYS: &[Key] = &[
         |s, e| e.list().map(|v| table(&mut s.hooks, e).tools = v)),
     key("hooks.NAME.timeout", "60", "Seconds for one run",
         |s, e| e.seconds().map(|v| table(&mut s.hooks, e).timeout = Some(v))),
+    key("search.service", "`tavily`", "`tavily`, which also works without a key, `brave` or `searxng`",
+        |s, e| choice(&e.text()?, super::SearchService::CHOICES).map(|v| s.search.service = v)),
+    key("search.url", "the service's", "The address of `search.service`; SearXNG needs one",
+        |s, e| e.text().and_then(http_url).map(|v| s.search.url = Some(v))),
+    key("search.api_key", "", "The service's key, unless `TAVILY_API_KEY` or `BRAVE_API_KEY` holds it",
+        |s, e| e.text().inspect(|v| super::secrets::remember(v.trim())).map(|v| s.search.api_key = Some(v))),
     key("fetch.max_chars", "20000", "Characters in one page of a WebFetch result",
         |s, e| e.at_least(100).map(|v| s.fetch_max_chars = v as usize)),
-    key("fetch.timeout", "30", "Seconds for one WebFetch",
+    key("fetch.timeout", "30", "Seconds for one WebFetch or WebSearch",
         |s, e| e.seconds().map(|v| s.fetch_timeout = v)),
 ];
 

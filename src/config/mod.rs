@@ -6,6 +6,7 @@ mod extensions;
 pub mod grants;
 mod keys;
 mod mcp_json;
+mod search;
 pub mod secrets;
 pub mod skills;
 mod source;
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub use document::Document;
 pub use extensions::{CustomTool, Hook, McpServer, Moment, Named};
 pub use keys::KEYS;
+pub use search::{SearchService, SearchSettings};
 pub use source::{Entry, read_text};
 
 /// Ordered from the strictest to the loosest.
@@ -136,6 +138,7 @@ pub struct Settings {
     pub mcp: Vec<Named<McpServer>>,
     pub custom_tools: Vec<Named<CustomTool>>,
     pub hooks: Vec<Named<Hook>>,
+    pub search: SearchSettings,
     pub fetch_max_chars: usize,
     pub fetch_timeout: Duration,
     /// What an untrusted project asked for and did not get.
@@ -172,6 +175,7 @@ impl Default for Settings {
             mcp: Vec::new(),
             custom_tools: Vec::new(),
             hooks: Vec::new(),
+            search: SearchSettings::default(),
             fetch_max_chars: 20_000,
             fetch_timeout: Duration::from_secs(30),
             untrusted_keys: Vec::new(),

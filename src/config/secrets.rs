@@ -16,6 +16,8 @@ pub const KEY_VARIABLES: &[&str] = &[
     "DEEPSEEK_API_KEY",
     "OPENROUTER_API_KEY",
     "OLLAMA_API_KEY",
+    "BRAVE_API_KEY",
+    "TAVILY_API_KEY",
 ];
 
 const MASK: &str = "[redacted]";

@@ -13,6 +13,7 @@ use tower_lsp::{Client, lsp_types as lsp};
 use tower_service::Service;
 
 use super::documents::{self, Documents};
+use super::notebooks::Notebooks;
 use crate::host::{Abilities, BufferEdit, Diagnostics, EditReply, Editor};
 use crate::text::display::head_and_tail;
 use crate::workspace::paths;
@@ -32,6 +33,7 @@ pub struct Glue {
 pub struct LspEditor {
     client: Client,
     pub documents: Arc<Documents>,
+    pub notebooks: Notebooks,
     pub glue: Glue,
     abilities: Abilities,
     applies_edits: bool,
@@ -67,6 +69,7 @@ impl LspEditor {
             shows_quietly,
             client,
             documents,
+            notebooks: Notebooks::default(),
             glue,
             abilities,
             applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
@@ -85,7 +88,27 @@ impl LspEditor {
         if !self.applies_edits {
             return Ok(EditReply::Refused(Some("this editor does not support workspace/applyEdit".to_owned())));
         }
-        let reply = self.request("workspace/applyEdit", json!({"label": label, "edit": edit})).await?;
+        self.request_edit("workspace/applyEdit", json!({"label": label, "edit": edit})).await
+    }
+
+    /// `None` unless the file is open as a notebook.
+    async fn apply_to_cells(&self, edit: &BufferEdit<'_>) -> Result<Option<EditReply>> {
+        let uri = self.documents.uri(edit.path)?;
+        let edits = match documents::path_of(&uri).and_then(|named| self.notebooks.translate(&named, edit)) {
+            None => return Ok(None),
+            Some(Ok(edits)) => edits,
+            Some(Err(error)) => {
+                let reason = format!("it is open as cells, and {error:#}. Use NotebookEdit");
+                return Ok(Some(EditReply::Refused(Some(reason))));
+            }
+        };
+        let (version, label, confirm) = (edit.version, edit.label, edit.confirmation.is_some());
+        let params = json!({"uri": uri, "version": version, "edits": edits, "label": label, "confirm": confirm});
+        self.request_edit("bufmate/editor/editCells", params).await.map(Some)
+    }
+
+    async fn request_edit(&self, method: &'static str, params: Value) -> Result<EditReply> {
+        let reply = self.request(method, params).await?;
         Ok(match reply["applied"] == true {
             true => EditReply::Applied,
             false => EditReply::Refused(reply["failureReason"].as_str().map(str::to_owned)),
@@ -152,6 +175,9 @@ impl Editor for LspEditor {
     }
 
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply> {
+        if let Some(reply) = self.apply_to_cells(&edit).await? {
+            return Ok(reply);
+        }
         let mut edits = json!(self.documents.text_edits(edit.base, edit.edits));
         let mut whole = json!({});
         if let Some(shown) = edit.confirmation {

@@ -33,6 +33,12 @@ pub const METHODS: &[&str] = &[
 ];
 
 pub fn register(builder: LspServiceBuilder<Backend>) -> LspServiceBuilder<Backend> {
+    let builder = builder.custom_method("bufmate/notebook/changed", |backend: &Backend, report| {
+        if let Ok(server) = backend.server() {
+            server.editor.notebooks.report(report, &server.agent.workspace.buffers);
+        }
+        std::future::ready(())
+    });
     METHODS.iter().fold(builder, |builder, method| {
         builder.custom_method(method, move |backend: &Backend, params: Value| {
             let server = backend.server().cloned();

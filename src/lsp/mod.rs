@@ -8,6 +8,7 @@ mod editor;
 pub mod frames;
 mod marks;
 mod methods;
+mod notebooks;
 mod outbox;
 mod presenter;
 mod server;

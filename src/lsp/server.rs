@@ -178,7 +178,8 @@ impl LanguageServer for Backend {
         let TextDocumentItem { uri, text, version, .. } = params.text_document;
         let Some((server, named)) = self.document(&uri) else { return };
         server.editor.documents.opened(&named, uri);
-        if !server.chat_file.opened(&named, &text, version) {
+        let is_hidden = server.editor.notebooks.hides(&named, |hidden| *hidden = Some((text.as_str().into(), version)));
+        if !is_hidden && !server.chat_file.opened(&named, &text, version) {
             server.whereabouts.lock().get_or_insert_with(|| (crate::workspace::paths::real(&named), 0));
             server.agent.workspace.buffers.open(named, &text, version);
         }
@@ -190,7 +191,14 @@ impl LanguageServer for Backend {
         // One at a time, so that an edit of ours shows alone even when it comes batched with typing.
         for change in params.content_changes.chunks(1) {
             let mut apply = |text: &mut ropey::Rope| past_the_end |= server.editor.documents.apply(text, change);
-            if !server.chat_file.changed(&named, version, &mut apply)
+            let is_hidden = server.editor.notebooks.hides(&named, |hidden| {
+                if let Some((text, known)) = hidden {
+                    apply(text);
+                    *known = version;
+                }
+            });
+            if !is_hidden
+                && !server.chat_file.changed(&named, version, &mut apply)
                 && !server.agent.workspace.buffers.change(&named, version, apply)
             {
                 return server.log(format!("didChange for {}, which is not open", named.display()));
@@ -205,13 +213,18 @@ impl LanguageServer for Backend {
     }
 
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
-        if let Some((server, named)) = self.document(&params.text_document.uri) {
+        if let Some((server, named)) = self.document(&params.text_document.uri)
+            && !server.editor.notebooks.hides(&named, |_| {})
+        {
             server.agent.workspace.buffers.saved(&named);
         }
     }
 
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
         let Some((server, named)) = self.document(&params.text_document.uri) else { return };
+        if server.editor.notebooks.hides(&named, |hidden| *hidden = None) {
+            return;
+        }
         server.chat_file.closed(&named);
         server.agent.workspace.buffers.close(&named);
         server.editor.documents.closed(&named);

@@ -6,6 +6,7 @@ pub mod display;
 pub mod edits;
 pub mod endings;
 pub mod matching;
+pub mod notebook;
 pub mod position;
 pub mod tracked;
 

@@ -10,6 +10,7 @@ mod edit;
 mod glob;
 mod grep;
 mod mcp;
+mod notebook_edit;
 mod plan;
 mod read;
 mod registry;
@@ -18,6 +19,7 @@ mod skill;
 mod task;
 mod tool_search;
 mod web_fetch;
+mod web_search;
 mod worktree;
 mod write;
 
@@ -29,6 +31,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use read::pdf::extract::main as extract_pdf_text;
 pub use read::read_file;
 pub use registry::Registry;
 

@@ -38,6 +38,8 @@ fn built_in() -> Vec<Arc<dyn AnyTool>> {
         Arc::new(grep::Grep),
         Arc::new(bash::Bash),
         Arc::new(web_fetch::WebFetch::default()),
+        Arc::new(super::web_search::WebSearch),
+        Arc::new(super::notebook_edit::NotebookEdit),
         Arc::new(diagnostics::Diagnostics),
         Arc::new(super::agent::Agent),
         Arc::new(super::agent::SendMessage),

@@ -82,7 +82,7 @@ def _code_server(home):
 class VSCode:
     def __init__(self, page, home, model):
         self.page, self.home, self.model = page, home, model
-        self.chat = page.frame_locator("iframe.webview.ready").frame_locator("#active-frame")
+        self.chat = page.frame_locator("iframe.webview.ready[src*=bufmate]").frame_locator("#active-frame")
         self.prompt = self.chat.get_by_label("Message", exact=True)
         self.transcript = self.chat.get_by_role("log")
         self.approval = self.chat.locator(".approval")
@@ -161,6 +161,11 @@ class VSCode:
         self._quick_open(str(self.home.project / name))
         self.pick(name)
         self.expect_focus_in(name)
+
+    def open_notebook(self, name):
+        self._quick_open(str(self.home.project / name))
+        self.pick(name)
+        expect(self.page.locator(".notebook-editor .view-line").first).to_be_visible()
 
     def editor(self, name):
         return self.page.locator(f'.monaco-editor[data-uri^="vscode-remote"][data-uri$="/{name}"]')

@@ -39,6 +39,7 @@ export function activate(extension: vscode.ExtensionContext): void {
 
   extension.subscriptions.push(
     diagnostics,
+    server.notebooks,
     proposals,
     view,
     showStatusBar(chats),

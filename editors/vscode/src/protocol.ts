@@ -115,3 +115,44 @@ export interface ForwardedDiagnostics {
   fresh: boolean;
   diagnostics: (Diagnostic & { uri: string })[];
 }
+
+export interface LiveCell {
+  id?: string;
+  kind: "code" | "markdown" | "raw";
+  source: string;
+}
+
+export interface NotebookReport {
+  uri: string;
+  version: number;
+  cells?: LiveCell[];
+  saved?: boolean;
+}
+
+export interface CellEdits {
+  uri: string;
+  version: number;
+  label: string;
+  confirm: boolean;
+  edits: ({ index: number; source: string } | { index: number; remove: number; cells: StoredCell[] })[];
+}
+
+/** A cell as nbformat stores it. */
+export interface StoredCell {
+  cell_type: LiveCell["kind"];
+  source: string | string[];
+  execution_count?: number | null;
+  outputs?: StoredOutput[];
+}
+
+export interface StoredOutput {
+  output_type: string;
+  name?: string;
+  text?: string | string[];
+  ename?: string;
+  evalue?: string;
+  traceback?: string[];
+  data?: Record<string, unknown>;
+  metadata?: unknown;
+  execution_count?: number | null;
+}

@@ -1,4 +1,6 @@
 pub mod image;
+mod notebook;
+pub mod pdf;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -29,6 +31,8 @@ pub struct Input {
     limit: Option<usize>,
     /// First column, for very long lines
     column: Option<usize>,
+    /// Of a PDF, like "1-5"
+    pages: Option<String>,
 }
 
 #[async_trait]
@@ -38,9 +42,9 @@ impl Tool for Read {
     fn spec(&self) -> Spec {
         Spec {
             name: "Read".into(),
-            description: "Read a file as numbered lines, with the editor's unsaved changes. Also shows images.".into(),
-            boundary: "Runs inside the workspace; other paths and secrets ask. Files up to 64 MiB; 2,000 lines or 48 kB a call; 2,000 characters a line.",
-            failure: "A missing file names the likely one. Folders, pipes, devices and binary files are refused.",
+            description: "Read a file as numbered lines, with the editor's unsaved changes. Also shows images, PDFs and notebook cells.".into(),
+            boundary: "Runs inside the workspace; other paths and secrets ask. Files up to 64 MiB; 2,000 lines or 48 kB a call; 2,000 characters a line. PNG, JPEG, GIF and WebP up to 32 MiB, scaled to 1,568 pixels a side. PDFs up to 64 MiB, 20 pages a call, parsed in a child process with 30 s and 1 GiB. In a notebook, `offset` and `limit` count cells; 4 images a call, and 3 kB of output a cell unless `limit` is 1.",
+            failure: "A missing file names the likely one. Folders, pipes, devices and binary files are refused. So are corrupt images, PDFs and notebooks, and scanned or password-protected PDFs, each with its cause.",
             audit: "the file, and its size",
             read_only: true,
         }
@@ -65,6 +69,7 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
     let name = call.workspace.display(path);
     let missing = || format!("{name} does not exist");
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let room = MAX_BYTES.min(call.output_room * 3 / 4);
     let mut output = if image::EXTENSIONS.contains(&extension.as_str()) {
         let bytes = disk::read(path)?.with_context(missing)?;
         let size = bytes.len();
@@ -73,10 +78,14 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
             .with_context(|| format!("{name} is not a usable image"))?;
         let output = Output::new(format!("{name}: {}", picture.description), picture.description);
         Output { bytes: Some(size), ..output.with_images(vec![picture.image]) }
+    } else if extension == "pdf" {
+        pdf::read(path, input.pages.as_deref(), room).await.with_context(|| format!("Cannot read {name}"))?
+    } else if extension == "ipynb" {
+        read_notebook(path, input, room, call).await.with_context(|| format!("Cannot read {name}"))?
     } else {
         call.try_reload(path).await;
         let text = call.workspace.read(path)?.with_context(missing)?;
-        let (output, lines) = page(&text, input, MAX_BYTES.min(call.output_room * 3 / 4))?;
+        let (output, lines) = page(&text, input, room)?;
         call.seen.lock().read(path, text, lines, call.workspace.buffers.get(path).is_some());
         output
     };
@@ -88,6 +97,16 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
         );
     }
     Ok(Output { path: Some(path.to_owned()), ..output })
+}
+
+async fn read_notebook(path: &Path, input: &Input, room: usize, call: &Call) -> Result<Output> {
+    call.try_reload(path).await;
+    let (text, offset, limit) = (call.workspace.read(path)?.context("it does not exist")?, input.offset, input.limit);
+    let (page, text) = tokio::task::spawn_blocking(move || (notebook::page(&text, offset, limit, room), text)).await?;
+    let ((mut output, is_whole), is_open) = (page?, call.workspace.buffers.get(path).is_some());
+    output.note(is_open.then(|| "[Outputs are as last saved.]".to_owned()));
+    call.seen.lock().read(path, text, 0..if is_whole { usize::MAX } else { 0 }, is_open);
+    Ok(output)
 }
 
 /// Also returns the zero-based lines that were shown whole.

@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import type { Diagnostic, DiagnosticSeverity, Range } from "vscode-languageclient";
 import type { ForwardedDiagnostics } from "../protocol";
 import { ensureTab, hasTab } from "./documents";
+import { findNotebook } from "./notebooks";
 import { firesWithin } from "./wait";
 
 /** Servers report in rounds, such as syntax and then types. */
@@ -37,6 +38,8 @@ export class Diagnostics implements vscode.Disposable {
       const files = vscode.languages.getDiagnostics().filter(([file]) => file.scheme === "file");
       return { fresh: isFresh(), diagnostics: files.flatMap(([file]) => located(file)) };
     }
+    // Going on would open its JSON in a tab of its own.
+    if (findNotebook(uri)) return { fresh: false, diagnostics: [] };
     const isFresh = () => this.reportedSinceChange.has(uri.toString());
     const document = await vscode.workspace.openTextDocument(uri);
     if (waitMs > 0 && this.isChecked(document.languageId)) {

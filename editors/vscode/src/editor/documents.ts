@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { findNotebook, type Notebooks } from "./notebooks";
 import { firesWithin } from "./wait";
 
 const RELOAD_PATIENCE_MS = 5000;
@@ -11,8 +12,8 @@ export function allTabs(): vscode.Tab[] {
   return vscode.window.tabGroups.all.flatMap((group) => group.tabs);
 }
 
-export async function openDocument(uri: vscode.Uri): Promise<null> {
-  await vscode.workspace.openTextDocument(uri);
+export async function openDocument(uri: vscode.Uri, notebooks: Notebooks): Promise<null> {
+  if (!(await notebooks.open(uri))) await vscode.workspace.openTextDocument(uri);
   return null;
 }
 
@@ -28,7 +29,7 @@ export async function ensureTab(uri: vscode.Uri): Promise<void> {
 }
 
 export async function saveDocument(uri: vscode.Uri): Promise<null> {
-  const document = findDocument(uri);
+  const document = [findNotebook(uri), findDocument(uri)].find((open) => open?.isDirty);
   // `save` also answers false when auto-save got there first.
   const isDirty = () => document?.isDirty === true;
   if (isDirty() && !(await document?.save()) && isDirty()) throw new Error("VS Code did not save it");
@@ -36,7 +37,14 @@ export async function saveDocument(uri: vscode.Uri): Promise<null> {
 }
 
 /** No API reloads a document that is not the active one, but VS Code's file watcher does it shortly. */
-export async function reloadDocument(uri: vscode.Uri): Promise<null> {
+export async function reloadDocument(uri: vscode.Uri, notebooks: Notebooks): Promise<null> {
+  const notebook = findNotebook(uri);
+  if (notebook) {
+    if (notebook.isDirty) throw new Error("it has unsaved changes");
+    // A file that changed outside its cells may cause no event.
+    notebooks.report(notebook, true);
+    return null;
+  }
   const document = findDocument(uri);
   if (!document) return null;
   if (document.isDirty) throw new Error("it has unsaved changes");

@@ -11,7 +11,8 @@ import { messageOf } from "../commands";
 import { applyTruthfully } from "../editor/applyEdit";
 import type { Diagnostics } from "../editor/diagnostics";
 import { openDocument, reloadDocument, saveDocument } from "../editor/documents";
-import type { ChatEvent, Hunk, Requests } from "../protocol";
+import { Notebooks } from "../editor/notebooks";
+import type { CellEdits, ChatEvent, Hunk, Requests } from "../protocol";
 import { keyEnvironment } from "./keys";
 import { locateServer } from "./locate";
 import { confirmsInDiffEditor, serverPath, serverSettings } from "./settings";
@@ -25,6 +26,12 @@ export class Connection {
   readonly stateChanges = new vscode.EventEmitter<void>();
   /** Why there is no server. */
   problem: string | undefined;
+
+  readonly notebooks = new Notebooks((report) => {
+    if (!this.isRunning) return;
+    const sent = this.client?.sendNotification("bufmate/notebook/changed", report);
+    sent?.catch((error: unknown) => this.log.warn(messageOf(error)));
+  });
 
   private client: LanguageClient | undefined;
   private starting = Promise.resolve();
@@ -79,9 +86,12 @@ export class Connection {
     client.registerFeature(declaredCapabilities());
 
     type Target = { uri: string };
-    client.onRequest("bufmate/editor/open", ({ uri }: Target) => openDocument(vscode.Uri.parse(uri)));
+    client.onRequest("bufmate/editor/open", ({ uri }: Target) => openDocument(vscode.Uri.parse(uri), this.notebooks));
     client.onRequest("bufmate/editor/save", ({ uri }: Target) => saveDocument(vscode.Uri.parse(uri)));
-    client.onRequest("bufmate/editor/reload", ({ uri }: Target) => reloadDocument(vscode.Uri.parse(uri)));
+    client.onRequest("bufmate/editor/reload", ({ uri }: Target) =>
+      reloadDocument(vscode.Uri.parse(uri), this.notebooks),
+    );
+    client.onRequest("bufmate/editor/editCells", (edits: CellEdits) => this.notebooks.edit(edits));
     client.onRequest("bufmate/editor/diagnostics", ({ uri, waitMs }: Partial<Target> & { waitMs: number }) =>
       this.diagnostics.forward(uri ? vscode.Uri.parse(uri) : undefined, waitMs),
     );
@@ -90,6 +100,7 @@ export class Connection {
     client.onDidChangeState(({ newState }) => {
       const crashed = newState === State.Stopped && this.client === client;
       this.problem = crashed ? "The server stopped. Its log may say why." : undefined;
+      if (newState === State.Running) this.notebooks.reportAll();
       if (newState !== State.Starting) this.stateChanges.fire();
     });
 
