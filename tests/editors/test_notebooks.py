@@ -169,3 +169,31 @@ def test_a_proposal_waits_and_lands_beside_later_typing(code):
     request = code.call(request, "Read", file_path=name)
     assert "# later" in request.result and "height / 1" in request.result
     code.finish(request)
+
+
+def test_the_refactor_preview_asks_before_cells_change(code):
+    name = "previewed.ipynb"
+    code.home.write(name, TIDES)
+    code.open_notebook(name)
+    # The new server must also hear of a notebook that was open before it.
+    with code.restarting():
+        code.configure({"bufmate.confirmEditsIn": "refactorPreview"})
+    code.new_chat()
+    code.switch_mode("ask")
+    panel, request = code.page.locator(".bulk-edit-panel"), code.ask("Go")
+    for mode in ("replace", "insert"):
+        request.call("NotebookEdit", file_path=name, cell_id="measure", new_source="unwanted()", edit_mode=mode)
+        panel.get_by_role("button", name="Discard").click()
+        request = code.model.next()
+        assert "declined" in request.result
+    request = code.call(request, "Read", file_path=name)
+    assert "unwanted" not in request.result
+    request.call("NotebookEdit", file_path=name, cell_id="measure", new_source="wanted()")
+    panel.locator("input[type=checkbox]").first.check()
+    panel.get_by_role("button", name="Apply").click()
+    request = code.model.next()
+    assert "Applied" in request.result
+    expect(shown(code, "wanted()")).to_be_visible()
+    code.finish(request)
+    with code.restarting():
+        code.reset()
