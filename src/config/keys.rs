@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::databases::Address;
 use super::extensions::table;
 use super::{Entry, Mode, Moment, Profile, RuleText, SandboxChoice, Settings};
 use crate::text;
@@ -72,6 +73,16 @@ pub const KEYS: &[Key] = &[
         |s, e| e.number().map(|v| s.price.cache_read = Some(v))),
     key("price.cache_write", "`price.input`", "The same for tokens written to the cache",
         |s, e| e.number().map(|v| s.price.cache_write = Some(v))),
+    key("computer.enabled", "`false`", "Turns the Computer tool on; only your own settings file can",
+        |s, e| e.flag().map(|v| s.computer.enabled = v)),
+    key("computer.display", "`$DISPLAY`", "The X11 display that Computer uses; read only from your own settings file",
+        |s, e| e.text().map(|v| s.computer.display = Some(v))),
+    key("databases.NAME.url", "", "The connection string of a PostgreSQL database, for DatabaseSchema",
+        |s, e| s.databases.add(e, Address::Url)),
+    key("databases.NAME.url_variable", "", "The environment variable that holds it instead",
+        |s, e| s.databases.add(e, Address::Variable)),
+    key("database_timeout", "10", "Seconds before DatabaseSchema answers that a database is busy",
+        |s, e| e.seconds().map(|v| s.databases.timeout = v)),
     key("permissions.allow", "`[]`", "Rules for what runs unasked; the layers add up",
         |s, e| e.rules().map(|v| s.permissions.allow.extend(v))),
     key("permissions.ask", "`[]`", "Rules for what always asks",
@@ -172,6 +183,7 @@ pub fn set(settings: &mut Settings, entry: &Entry) -> Result<()> {
 pub fn only_tightens(entry: &Entry, before: &Settings, after: &Settings) -> bool {
     match find(&entry.path).map(|key| key.name) {
         Some("permissions.ask" | "permissions.deny" | "instructions") => true,
+        Some("computer.enabled") => !after.computer.enabled,
         Some("permissions.destructive") => !after.permissions.destructive,
         Some("permissions.overwrite") => after.permissions.forbid_overwrite,
         Some("sandbox.network") => !after.sandbox.network,

@@ -1,5 +1,6 @@
 //! Layered settings and project trust.
 
+pub mod databases;
 pub mod dirs;
 mod document;
 mod extensions;
@@ -100,6 +101,12 @@ pub struct SandboxSettings {
     pub writable: Vec<String>,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct ComputerSettings {
+    pub enabled: bool,
+    pub display: Option<String>,
+}
+
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Price {
@@ -133,6 +140,8 @@ pub struct Settings {
     pub budget_tokens: Option<u64>,
     pub budget_usd: Option<f64>,
     pub price: Price,
+    pub computer: ComputerSettings,
+    pub databases: databases::Databases,
     pub permissions: Permissions,
     pub sandbox: SandboxSettings,
     pub mcp: Vec<Named<McpServer>>,
@@ -170,6 +179,8 @@ impl Default for Settings {
             budget_tokens: None,
             budget_usd: None,
             price: Price::default(),
+            computer: ComputerSettings::default(),
+            databases: databases::Databases::default(),
             permissions: Permissions::default(),
             sandbox: SandboxSettings::default(),
             mcp: Vec::new(),
@@ -199,6 +210,7 @@ impl Settings {
     pub fn load(root: &Path, overrides: &Overrides) -> Result<Self> {
         let mut settings = Self::default();
         settings.apply(&source::file(&dirs::user_file())?)?;
+        let own_computer = settings.computer.clone();
 
         let project = trust::ProjectFiles::read(root)?;
         let entries = project.entries()?;
@@ -218,6 +230,9 @@ impl Settings {
         settings.apply(&source::environment())?;
         settings.apply(&overrides.flags)?;
         settings.check_extensions()?;
+        // Later layers may only turn it off. A project can also write the editor's settings.
+        settings.computer =
+            ComputerSettings { enabled: own_computer.enabled && settings.computer.enabled, ..own_computer };
         Ok(settings)
     }
 

@@ -1,6 +1,7 @@
 //! Decides whether something runs, asks or is refused. No I/O: it sees the disk only through `Files`.
 
 pub mod address;
+mod desktop;
 mod paths;
 mod rule;
 mod shell;
@@ -41,6 +42,8 @@ pub enum Action {
     Shell(String),
     /// The same command again, outside the sandbox.
     Unconfined(String),
+    /// Seeing the user's screen, or using their mouse and keyboard.
+    Desktop(Use),
     Fetch {
         url: String,
         host: String,
@@ -121,6 +124,8 @@ pub struct Policy {
     pub mode: Mode,
     /// The user approved everything in this chat.
     pub approve_all: bool,
+    /// The rules that the user granted for this chat alone.
+    pub chat_grants: Vec<String>,
     /// Why commands cannot be confined; `None` if they can.
     pub no_sandbox: Option<String>,
     pub places: Places,
@@ -152,6 +157,7 @@ impl Policy {
         Ok(Self {
             mode,
             approve_all: false,
+            chat_grants: Vec::new(),
             no_sandbox: None,
             allow: parse(&permissions.allow, false)?,
             ask: parse(&permissions.ask, true)?,
@@ -203,6 +209,7 @@ impl Policy {
             }
             Action::Read(target) => self.judge_read(tool, target),
             Action::Write { target, overwrites } => self.judge_write(tool, target, *overwrites),
+            Action::Desktop(using) => self.judge_desktop(tool, using),
             Action::Shell(command) => shell::judge(self, command),
             Action::Unconfined(command) => {
                 self.by_rules(|rule| rule.covers_use("Unsandboxed", command)).unwrap_or_else(|| {

@@ -225,6 +225,7 @@ impl Rules {
         let names: Vec<&str> = tools.iter().map(String::as_str).collect();
         let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
         policy.approve_all = choices.approve_all;
+        policy.chat_grants.clone_from(&choices.grants);
         for (rules, origin) in
             [(&grants::list(&project.root())?, "a grant for this project"), (&choices.grants, "a grant for this chat")]
         {

@@ -54,7 +54,7 @@ impl Call {
         let choices = [
             (Decision::Once, true, "Allow once".to_owned()),
             (Decision::Chat, !rules.is_empty(), format!("Allow {rules} in this chat")),
-            (Decision::Always, !rules.is_empty(), format!("Always allow {rules} in this project")),
+            (Decision::Always, question.offers_lasting_grant(), format!("Always allow {rules} in this project")),
             (Decision::All, !question.insistent, "Allow everything in this chat".to_owned()),
             (Decision::Deny, true, "Reject".to_owned()),
         ];
@@ -144,6 +144,7 @@ impl Call {
             Action::Read(target) => about_file("Read", &target.real),
             Action::Write { target, .. } => about_file("Write", &target.real),
             Action::Save(target) => about_file("Save", &target.real),
+            Action::Desktop(using) => other(format!("Use your desktop: {}", using.subject), &using.detail),
             Action::Shell(line) => command("Run", line),
             Action::Unconfined(line) => command("Run outside the sandbox:", line),
             Action::Fetch { url, host } | Action::Private { url, host, .. } => other(format!("Fetch from {host}"), url),

@@ -3,8 +3,10 @@
 mod agent;
 mod ask_user;
 mod bash;
+mod computer;
 mod cron;
 mod custom;
+mod database;
 mod diagnostics;
 mod edit;
 mod glob;

@@ -54,6 +54,8 @@ fn built_in() -> Vec<Arc<dyn AnyTool>> {
         Arc::new(super::worktree::ExitWorktree),
         Arc::new(super::skill::Skill),
         Arc::new(super::ask_user::AskUserQuestion),
+        Arc::new(super::computer::Computer),
+        Arc::new(super::database::DatabaseSchema),
         Arc::new(super::cron::CronCreate),
         Arc::new(super::cron::CronList),
         Arc::new(super::cron::CronDelete),
