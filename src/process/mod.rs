@@ -3,6 +3,7 @@
 pub mod git;
 mod output;
 pub mod sandbox;
+mod scratch;
 mod tree;
 pub mod worktree;
 
@@ -20,6 +21,7 @@ use tokio::time::{Instant, sleep_until};
 
 pub use output::{Capture, readable};
 use sandbox::Sandbox;
+pub use scratch::Scratch;
 pub use tree::{Tree, end_all};
 
 use crate::config::secrets;

@@ -68,6 +68,7 @@ pub fn end_all() {
     leaders.extend(std::mem::take(&mut *RUNNING.lock()));
     end(&leaders, &OUR_MARK);
     super::sandbox::remove_temporary_folder();
+    super::scratch::remove_all();
 }
 
 fn end(leaders: &[i32], mark: &str) {

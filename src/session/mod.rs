@@ -8,6 +8,7 @@ mod commands;
 mod files;
 mod permission;
 
+use std::any::Any;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -88,6 +89,7 @@ pub struct Session {
     snapshot: Mutex<Option<Snapshot>>,
     /// The check command's output for the files as they are.
     last_check: Mutex<Option<String>>,
+    kept: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Session {
@@ -114,6 +116,7 @@ impl Session {
             asking: tokio::sync::Mutex::new(()),
             snapshot: Mutex::default(),
             last_check: Mutex::default(),
+            kept: Mutex::default(),
         })
     }
 
@@ -175,6 +178,21 @@ impl Session {
 
     pub fn can_answer(&self) -> bool {
         self.recorder.can_answer()
+    }
+
+    /// Whether a permission is waiting for the user's answer.
+    pub fn is_asking(&self) -> bool {
+        self.asking.try_lock().is_err()
+    }
+
+    /// The chat's one `T`, made on first use. Tools are rebuilt for each turn, so what must last lives here.
+    pub fn kept<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut kept = self.kept.lock();
+        kept.iter().find_map(|value| value.clone().downcast().ok()).unwrap_or_else(|| {
+            let value = Arc::new(T::default());
+            kept.push(value.clone());
+            value
+        })
     }
 
     /// With nobody to ask, the answer is no.
