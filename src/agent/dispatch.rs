@@ -54,14 +54,7 @@ impl Turn<'_> {
                 Err(anyhow!("Cancelled by the user while it ran. Check what it did before you rely on it."))
             }
         };
-        started(
-            request
-                .input
-                .as_object()
-                .and_then(|input| input.values().find_map(|value| value.as_str()))
-                .unwrap_or_default()
-                .to_owned(),
-        );
+        started(likely_target(&request.input).unwrap_or_default().to_owned());
 
         let ruling = call.ruling.lock().clone();
         let refused = ruling.as_ref().is_some_and(|ruling| !ruling.allowed);
@@ -145,6 +138,12 @@ async fn execute(
         action => call.permit(action).await?,
     }
     hooks.after(tool.run(&request.input, &intent.action, call).await).await
+}
+
+/// For a call that failed before it named its target. Text to be typed may be a password.
+fn likely_target(input: &serde_json::Value) -> Option<&str> {
+    let fields = input.as_object()?.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("text"));
+    input["action"].as_str().or_else(|| fields.filter_map(|(_, value)| value.as_str()).next())
 }
 
 pub fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
