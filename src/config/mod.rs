@@ -107,6 +107,13 @@ pub struct ComputerSettings {
     pub display: Option<String>,
 }
 
+#[derive(Clone, Debug)]
+pub struct BrowserSettings {
+    pub program: Option<String>,
+    pub visible: bool,
+    pub timeout: Duration,
+}
+
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Price {
@@ -144,6 +151,7 @@ pub struct Settings {
     pub databases: databases::Databases,
     pub permissions: Permissions,
     pub sandbox: SandboxSettings,
+    pub browser: BrowserSettings,
     pub mcp: Vec<Named<McpServer>>,
     pub custom_tools: Vec<Named<CustomTool>>,
     pub hooks: Vec<Named<Hook>>,
@@ -187,6 +195,7 @@ impl Default for Settings {
             custom_tools: Vec::new(),
             hooks: Vec::new(),
             search: SearchSettings::default(),
+            browser: BrowserSettings { program: None, visible: false, timeout: Duration::from_secs(30) },
             fetch_max_chars: 20_000,
             fetch_timeout: Duration::from_secs(30),
             untrusted_keys: Vec::new(),

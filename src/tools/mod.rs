@@ -3,6 +3,7 @@
 mod agent;
 mod ask_user;
 mod bash;
+mod browser;
 mod computer;
 mod cron;
 mod custom;

@@ -41,6 +41,7 @@ fn built_in() -> Vec<Arc<dyn AnyTool>> {
         Arc::new(super::web_search::WebSearch),
         Arc::new(super::notebook_edit::NotebookEdit),
         Arc::new(diagnostics::Diagnostics),
+        Arc::new(super::browser::Browser),
         Arc::new(super::agent::Agent),
         Arc::new(super::agent::SendMessage),
         Arc::new(super::task::TaskCreate),

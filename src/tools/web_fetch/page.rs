@@ -80,7 +80,10 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
     );
     let needs_scripts = has_scripts && body.trim().chars().count() < 40;
     parts.push(body);
-    parts.extend(needs_scripts.then(|| "[The page shows little or nothing without JavaScript.]".to_owned()));
+    parts
+        .extend(needs_scripts.then(|| {
+            "[The page shows little or nothing without JavaScript. The Browser tool can show it.]".to_owned()
+        }));
     Ok(parts.join("\n\n"))
 }
 

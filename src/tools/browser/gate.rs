@@ -1,0 +1,227 @@
+//! Judges every request of every page before it is sent.
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::reports::Reports;
+use super::{NAME, TICK};
+use crate::host::Risk;
+use crate::policy::{Action, Use};
+use crate::session::{Call, Ruling, Session};
+use crate::tools::web_fetch::download::{action_for, look_up, permit_addresses};
+
+/// A connection may arrive a moment before the event that has it judged.
+const ROUTE_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A page that the dispatcher has permitted, but for the addresses behind its name.
+    Opened,
+    /// A page or a frame.
+    Page,
+    /// What a page loads: a script, an image, data.
+    Resource,
+}
+
+pub struct Gate {
+    pub reports: Reports,
+    session: Weak<Session>,
+    /// The user may be using the window, so questions can come between calls too.
+    is_visible: bool,
+    closed: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Origins and files whose pages may be shown until the browser closes.
+    approved: HashSet<String>,
+    /// Refused during this call, so not asked about again.
+    refused: HashSet<String>,
+    routes: HashMap<String, Vec<SocketAddr>>,
+    /// Requests to one place are judged in turn, so that one answer serves them all.
+    queues: HashMap<String, Arc<tokio::sync::Mutex<()>>>,
+    caller: Option<Caller>,
+    /// For the audit log: a refusal, or else the user's last answer.
+    ruling: Option<Ruling>,
+}
+
+struct Caller {
+    asker: Option<String>,
+    turn_id: String,
+    cancel: CancellationToken,
+}
+
+/// While it lives, questions are asked on behalf of a call.
+pub struct Attendance<'a> {
+    gate: Arc<Gate>,
+    call: &'a Call,
+}
+
+impl Drop for Attendance<'_> {
+    fn drop(&mut self) {
+        let mut state = self.gate.state.lock();
+        state.caller.take().inspect(|caller| caller.cancel.cancel());
+        if let Some(ruling) = state.ruling.take() {
+            *self.call.ruling.lock() = Some(ruling);
+        }
+    }
+}
+
+impl Gate {
+    pub fn new(session: &Arc<Session>, is_visible: bool) -> Self {
+        let (reports, closed, state) = Default::default();
+        Self { reports, session: Arc::downgrade(session), is_visible, closed, state }
+    }
+
+    pub fn attend<'a>(self: &Arc<Self>, call: &'a Call) -> Attendance<'a> {
+        let mut state = self.state.lock();
+        state.refused.clear();
+        state.ruling = None;
+        state.caller = Some(Caller {
+            asker: call.asker.clone(),
+            turn_id: call.turn_id.clone(),
+            cancel: call.cancel.child_token(),
+        });
+        Attendance { gate: self.clone(), call }
+    }
+
+    /// Withdraws the questions that are still open.
+    pub fn close(&self) {
+        self.closed.cancel();
+    }
+
+    /// Whether what happens in the browser now is the user's own doing.
+    pub fn is_users_turn(&self) -> bool {
+        self.is_visible && self.state.lock().caller.is_none()
+    }
+
+    pub fn is_asking(&self) -> bool {
+        self.session.upgrade().is_some_and(|session| session.is_asking())
+    }
+
+    /// The judged addresses of `host:port`, if the browser may connect there.
+    pub async fn route(&self, endpoint: &str) -> Option<Vec<SocketAddr>> {
+        let start = Instant::now();
+        loop {
+            let route = self.state.lock().routes.get(endpoint).cloned();
+            if route.is_some() || start.elapsed() > ROUTE_WAIT && !self.is_asking() {
+                return route;
+            }
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    pub async fn judge(&self, url: &Url, purpose: Purpose) -> Result<()> {
+        let place = match url.scheme() {
+            "http" | "https" => url.origin().ascii_serialization(),
+            "file" => url.path().to_owned(),
+            "about" | "blob" | "data" | "chrome-error" => return Ok(()),
+            other => bail!("Browser shows only http, https and file pages, not {other}:"),
+        };
+        let queue = self.state.lock().queues.entry(place.clone()).or_default().clone();
+        let _turn = queue.lock().await;
+        ensure!(!self.state.lock().refused.contains(&place), "it was not allowed");
+
+        let call = self.stand_in()?;
+        let is_approved = self.state.lock().approved.contains(&place);
+        let verdict = match url.scheme() {
+            "file" => judge_file(url, purpose, is_approved, &call).await,
+            _ => self.judge_site(url, purpose, is_approved, &call).await,
+        };
+        let (mut state, ruling) = (self.state.lock(), call.ruling.lock().take());
+        let was_asked = ruling.as_ref().is_some_and(|ruling| ruling.by.starts_with("user"));
+        if (was_asked || verdict.is_err()) && state.ruling.as_ref().is_none_or(|earlier| earlier.allowed) {
+            state.ruling = ruling;
+        }
+        match verdict {
+            Ok(()) if purpose != Purpose::Resource || was_asked => _ = state.approved.insert(place),
+            Ok(()) => {}
+            Err(_) if call.cancel.is_cancelled() => bail!("it needs the user's approval; `open` it to ask"),
+            Err(_) if state.caller.is_some() => _ = state.refused.insert(place),
+            Err(_) => {}
+        }
+        verdict
+    }
+
+    async fn judge_site(&self, url: &Url, purpose: Purpose, is_approved: bool, call: &Call) -> Result<()> {
+        let (action, endpoint) = (action_for(url), endpoint(url));
+        // A deny rule also holds against what was approved before it was added.
+        let question = call.question_for(&action).inspect_err(|_| _ = self.state.lock().routes.remove(&endpoint))?;
+        // Pages draw on many public hosts. Those pass unless a rule asks, in which case no grant is offered.
+        let is_public_resource = purpose == Purpose::Resource
+            && matches!(action, Action::Fetch { .. })
+            && question.is_some_and(|question| !question.grants.is_empty());
+        if !is_approved && !is_public_resource && purpose != Purpose::Opened {
+            call.permit(&action).await?;
+        }
+        if self.state.lock().routes.get(&endpoint).is_none_or(Vec::is_empty) {
+            let addresses = look_up(url).await;
+            permit_addresses(url, &addresses, call).await?;
+            self.state.lock().routes.insert(endpoint, addresses);
+        }
+        Ok(())
+    }
+
+    /// Requests come at any time and outlive calls, so each is judged through a `Call` of its own.
+    fn stand_in(&self) -> Result<Call> {
+        let session = self.session.upgrade().context("the chat has ended")?;
+        if let Some(caller) = &self.state.lock().caller {
+            return Ok(Call {
+                asker: caller.asker.clone(),
+                ..Call::new(&session, NAME, &caller.turn_id, &caller.cancel)
+            });
+        }
+        let cancel = self.closed.child_token();
+        if !self.is_visible {
+            // An idle page must not raise questions.
+            cancel.cancel();
+        }
+        Ok(Call::new(&session, NAME, "", &cancel))
+    }
+}
+
+async fn judge_file(url: &Url, purpose: Purpose, is_approved: bool, call: &Call) -> Result<()> {
+    let read = Action::Read(call.target(&file_path(url)?.to_string_lossy())?);
+    if call.question_for(&read)?.is_some() && !is_approved {
+        call.permit(&read).await?;
+    }
+    if purpose == Purpose::Page && !is_approved {
+        call.permit(&action_for_page(url)?).await?;
+    }
+    Ok(())
+}
+
+pub fn action_for_page(url: &Url) -> Result<Action> {
+    match url.scheme() {
+        "http" | "https" => Ok(action_for(url)),
+        "file" => Ok(Action::Other(Use {
+            detail: url.to_string(),
+            subject: format!("file:{}", file_path(url)?.display()),
+            risk: Risk::Medium,
+            reason: "shows a local file and runs its scripts, which can reach public hosts".to_owned(),
+            changes_things: false,
+        })),
+        other => bail!("only http, https and file pages can be opened, not {other}:"),
+    }
+}
+
+fn file_path(url: &Url) -> Result<PathBuf> {
+    let path = url.to_file_path().ok().with_context(|| format!("{url} is not a file on this machine"))?;
+    // An encoded slash would carry `..` past a rule.
+    ensure!(path.iter().all(|part| part != ".."), "{url} holds `..`; give the plain path");
+    Ok(path)
+}
+
+pub fn endpoint(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0))
+}

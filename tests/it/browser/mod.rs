@@ -1,0 +1,70 @@
+//! Real Chromium on loopback pages. Where it is missing, a test says so and passes, except in CI.
+
+mod failures;
+mod pages;
+mod permissions;
+
+use crate::support::*;
+
+/// The browser's temporary folders go to `outside`.
+fn project(settings: &str) -> Option<Project> {
+    if ["chromium", "google-chrome"].iter().all(|name| bufmate::process::find_program(name).is_none()) {
+        assert!(std::env::var_os("CI").is_none(), "Chromium is not installed");
+        eprintln!("not tested, because Chromium is not installed");
+        return None;
+    }
+    let project = Project::new(&[]).with_settings(settings);
+    let temporary = project.outside.display().to_string();
+    Some(project.with_env("TMPDIR", temporary))
+}
+
+/// Serves HTML by path. `/to/ADDRESS` redirects, and `/file` is a download.
+fn site(pages: &[(&str, &str)]) -> String {
+    let pages: Vec<(String, String)> = pages.iter().map(|(path, html)| (path.to_string(), html.to_string())).collect();
+    Server::serve(move |request| {
+        let path = request.path.clone();
+        match (pages.iter().find(|(known, _)| *known == path), path.strip_prefix("/to/")) {
+            (Some((_, html)), _) => request.respond(200, &["Content-Type: text/html; charset=utf-8"], html),
+            (_, Some(address)) => request.respond(302, &[&format!("Location: {address}")], ""),
+            _ if path == "/file" => request.respond(200, &["Content-Disposition: attachment; filename=a.csv"], "1,2"),
+            _ => request.respond(404, &["Content-Type: text/html"], "Nothing here"),
+        }
+    })
+}
+
+fn host(url: &str) -> &str {
+    url.trim_start_matches("http://")
+}
+
+fn act(action: &str) -> Value {
+    json!({"action": action})
+}
+
+fn open(url: &str) -> Value {
+    json!({"action": "open", "url": url})
+}
+
+fn wait_for(text: &str) -> Value {
+    json!({"action": "wait", "text": text})
+}
+
+/// An action on the first element whose line in `snapshot` holds `label`.
+#[track_caller]
+fn on(action: &str, snapshot: &str, label: &str) -> Value {
+    let line = snapshot.lines().find(|line| line.trim_start().starts_with("[e") && line.contains(label));
+    let line = line.unwrap_or_else(|| panic!("no {label:?} in:\n{snapshot}"));
+    json!({"action": action, "ref": line.split(['[', ']']).nth(1)})
+}
+
+fn with(mut input: Value, name: &str, value: impl Into<Value>) -> Value {
+    input[name] = value.into();
+    input
+}
+
+/// The ids of the processes that use a profile of this project, and pass `keep` by their command line.
+fn processes(project: &Project, keep: impl Fn(&str) -> bool) -> Vec<String> {
+    let profile = format!("--user-data-dir={}", project.root.parent().unwrap().display());
+    let all = project.sh("ps -eww -o pid=,args=");
+    let ours = all.lines().filter(|line| line.contains(&profile) && keep(line));
+    ours.map(|line| line.split_whitespace().next().unwrap().to_owned()).collect()
+}
