@@ -331,10 +331,10 @@ def test_questions_and_an_edited_plan(home, model, start):
 
     request.call("AskUserQuestion", question="Which shade?")
     helix.see_request("Which shade?")
-    helix.write_prompt("Navy")
-    helix.act("Answer “Navy”")
+    helix.write_prompt("Dark navy")
+    helix.act("Answer “Dark navy”")
     request = model.next()
-    assert request.result == "The user answered: Navy"
+    assert request.result == "The user answered: Dark navy"
 
     request.call("EnterPlanMode")
     model.next().call("ExitPlanMode", plan="Paint it")
