@@ -205,11 +205,11 @@ impl Workspace {
             return Ok(Some(Landed::Applied { before, after }));
         }
 
-        // Helix takes a version only while the buffer is at it, which proves that an unreported one is untouched.
+        // A version also guards an unreported buffer, which the user may open and type in before the edit arrives.
         let truthful = editor.abilities().answers_truthfully;
         let counted =
             self.unseen.lock().get(path).filter(|edit| edit.expected == before).map_or(0, |edit| edit.version);
-        let version = buffer.as_ref().map(|buffer| buffer.version).or(truthful.then_some(counted));
+        let version = Some(buffer.as_ref().map_or(if truthful { counted } else { 0 }, |buffer| buffer.version));
         let shown = confirm.then(|| display::escape(&diff::unified(&before, &after)).into_owned());
         let edit = BufferEdit { path, base: &before, version, edits: &small, label, confirmation: shown.as_deref() };
 

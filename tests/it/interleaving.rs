@@ -31,7 +31,14 @@ impl World<'_> {
 
     fn check(&mut self) {
         let text = self.text();
-        self.typed.iter().for_each(|token| _ = text.has(token));
+        let lost: Vec<&String> = self.typed.iter().filter(|token| !text.contains(*token)).collect();
+        assert!(
+            lost.is_empty(),
+            "{:?} lost {lost:?} in {text:?}; it went through {:?} by {}",
+            self.editor.kind,
+            self.texts,
+            json!(self.editor.received("workspace/applyEdit").last())
+        );
         self.texts.push(text);
     }
 
@@ -41,7 +48,8 @@ impl World<'_> {
         self.typed.retain(|token| text.contains(token));
     }
 
-    fn user_acts(&mut self) {
+    /// Closing restarts a buffer's versions, so no server can guard an edit that is already on its way against it.
+    fn user_acts(&mut self, may_close: bool) {
         self.editor.open(FILE);
         match self.random.u8(..10) {
             0 => self.editor.save(FILE),
@@ -49,7 +57,7 @@ impl World<'_> {
                 self.editor.undo(FILE);
                 self.accept_losses();
             }
-            2 => {
+            2 if may_close => {
                 if self.random.bool() {
                     self.editor.save(FILE);
                 }
@@ -85,7 +93,7 @@ impl World<'_> {
                     .or_else(|| done(editor).map(Next::Done))
             });
             if !matches!(next, Next::Done(_)) && self.random.u8(..3) == 0 {
-                self.user_acts();
+                self.user_acts(matches!(next, Next::Question(_)) && self.editor.held.is_empty());
             }
             match next {
                 Next::Edit(request) => {
@@ -146,12 +154,12 @@ fn no_typing_is_lost_and_no_edit_is_falsely_reported() {
             world.editor.ask("go");
             let mut request = world.editor.model();
             for _ in 0..2 {
-                (0..world.random.u8(..3)).for_each(|_| world.user_acts());
+                (0..world.random.u8(..3)).for_each(|_| world.user_acts(true));
                 request = world.agent_acts(request);
             }
             request.say("Done.");
             world.editor.event("turnEnded");
-            (0..world.random.u8(..3)).for_each(|_| world.user_acts());
+            (0..world.random.u8(..3)).for_each(|_| world.user_acts(true));
             if world.random.bool() {
                 world.editor.ask("/undo");
                 // Approving an overlap would be the user taking their own text out.
