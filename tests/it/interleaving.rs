@@ -62,6 +62,8 @@ impl World<'_> {
                     self.editor.save(FILE);
                 }
                 self.editor.close(FILE);
+                // The model's next call comes another way, and must not overtake the news of it.
+                self.editor.request("bufmate/review/list", json!({}));
                 self.accept_losses();
             }
             _ => {
