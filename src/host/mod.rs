@@ -12,6 +12,7 @@ use async_trait::async_trait;
 pub use event::*;
 
 use crate::text::edits::Replacement;
+use crate::text::position::Unit;
 
 /// Whoever follows the chats.
 pub trait User: Send + Sync {
@@ -32,6 +33,7 @@ pub struct Abilities {
     pub saves: bool,
     pub reloads: bool,
     pub forwards_diagnostics: bool,
+    pub columns: Unit,
 }
 
 pub struct BufferEdit<'a> {

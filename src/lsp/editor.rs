@@ -60,6 +60,7 @@ impl LspEditor {
             saves: glue.save,
             reloads: glue.reload,
             forwards_diagnostics: glue.diagnostics,
+            columns: documents.unit,
         };
         let shows_quietly = capabilities
             .window

@@ -60,7 +60,7 @@ struct State {
     /// By the path that the editor uses. Two of them can be links to one file.
     open: HashMap<PathBuf, Buffer>,
     /// Every text that a file has had while an edit to it is being verified.
-    trails: HashMap<PathBuf, Vec<Rope>>,
+    trails: HashMap<PathBuf, Vec<Step>>,
     last_saves: HashMap<PathBuf, Instant>,
 }
 
@@ -76,7 +76,7 @@ impl Buffers {
         let stamp = disk::stamp(&real);
         let saved = matches_disk(&real, text).then(|| rope.clone());
         let mut state = self.state.lock();
-        state.note(&real, &rope);
+        state.note(&real, Step { text: rope.clone(), is_load: true });
         state.open.insert(named, Buffer { real, text: rope, version, stamp, saved, newer: None, agent: None });
         drop(state);
         self.changed.send_replace(());
@@ -90,7 +90,7 @@ impl Buffers {
         buffer.version = version;
         buffer.notice_reload();
         let (real, text) = (buffer.real.clone(), buffer.text.clone());
-        state.note(&real, &text);
+        state.note(&real, Step { text, is_load: false });
         drop(state);
         self.changed.send_replace(());
         true
@@ -207,9 +207,9 @@ impl State {
         showing.max_by_key(|(named, buffer)| (unsaved(buffer), *named == real))
     }
 
-    fn note(&mut self, real: &Path, text: &Rope) {
+    fn note(&mut self, real: &Path, step: Step) {
         if let Some(trail) = self.trails.get_mut(real) {
-            trail.push(text.clone());
+            trail.push(step);
         }
     }
 }
@@ -238,13 +238,20 @@ impl Buffer {
     }
 }
 
+#[derive(Clone)]
+pub(super) struct Step {
+    pub text: Rope,
+    /// The editor opened the buffer with this text.
+    pub is_load: bool,
+}
+
 pub(super) struct Trail<'a> {
     buffers: &'a Buffers,
     real: &'a Path,
 }
 
 impl Trail<'_> {
-    pub fn texts(&self) -> Vec<Rope> {
+    pub fn steps(&self) -> Vec<Step> {
         self.buffers.state.lock().trails.get(self.real).cloned().unwrap_or_default()
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::time::timeout;
 
 use super::buffers::{Trail, matches_disk};
+use super::misplaced::Misplaced;
 use super::{Workspace, disk};
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::text::edits::{self, Replacement};
@@ -78,6 +79,13 @@ impl Landed {
             Landed::Refused(reason) | Landed::Unverified(reason) => reason.clone(),
         }
     }
+}
+
+enum Attempt {
+    Done(Landed),
+    /// Nothing landed, only because the buffer had moved on.
+    Stale,
+    Misplaced(Misplaced),
 }
 
 /// An edit went to a buffer that the editor does not report to us.
@@ -152,15 +160,38 @@ impl Workspace {
         } else if !self.exists(path) {
             return Ok(Landed::Refused("the file has been deleted".to_owned()));
         }
-        if self.buffers.get(path).is_none() {
-            self.open(editor, path).await?;
-        }
         for _ in 0..ATTEMPTS {
-            if let Some(landed) = self.attempt(editor, change, label, confirm).await? {
-                return Ok(landed);
+            self.open(editor, path).await?;
+            match self.attempt(editor, path, |now| fit(change, now), label, confirm).await? {
+                Attempt::Done(landed) => return Ok(landed),
+                Attempt::Stale => {}
+                Attempt::Misplaced(misplaced) => {
+                    if !self.take_back(editor, path, misplaced).await? {
+                        let reason = "the buffer was loaded again meanwhile, so it landed in the wrong place and \
+                                      could not be taken back. Tell the user to undo it";
+                        return Ok(Landed::Unverified(reason.to_owned()));
+                    }
+                }
             }
         }
         Ok(Landed::Refused("the buffer kept changing while the edit was on its way".to_owned()))
+    }
+
+    /// `false` if the misplaced edit is still in the buffer.
+    async fn take_back(&self, editor: &dyn Editor, path: &Path, misplaced: Misplaced) -> Result<bool> {
+        // A repair can be misplaced in its turn.
+        let mut pending = vec![misplaced];
+        for _ in 0..ATTEMPTS {
+            let Some(latest) = pending.last() else { break };
+            self.open(editor, path).await?;
+            let label = "bufmate: take back a misplaced edit";
+            match self.attempt(editor, path, |now| Some(latest.repair(now)), label, false).await? {
+                Attempt::Done(Landed::Applied { .. }) => drop(pending.pop()),
+                Attempt::Done(_) | Attempt::Stale => {}
+                Attempt::Misplaced(misplaced) => pending.push(misplaced),
+            }
+        }
+        Ok(pending.is_empty())
     }
 
     pub async fn remove(&self, real: &Path) -> Result<()> {
@@ -175,34 +206,34 @@ impl Workspace {
 
     /// Succeeds also when the editor opens the file and does not report it.
     async fn open(&self, editor: &dyn Editor, real: &Path) -> Result<()> {
-        if editor.abilities().opens {
+        if editor.abilities().opens && self.buffers.get(real).is_none() {
             self.in_time(editor.open(real)).await.with_context(|| format!("cannot open {}", self.display(real)))?;
             let _ = timeout(QUIET, self.buffers.until(|| self.buffers.get(real).is_some())).await;
         }
         Ok(())
     }
 
-    /// `None` when nothing landed only because the buffer had moved on.
+    /// `hunks_for` gives the hunks for a text, or `None` if they conflict with it.
     async fn attempt(
         &self,
         editor: &dyn Editor,
-        change: &Change,
+        path: &Path,
+        hunks_for: impl Fn(&str) -> Option<Vec<Replacement>>,
         label: &str,
         confirm: bool,
-    ) -> Result<Option<Landed>> {
-        let path = &change.path;
+    ) -> Result<Attempt> {
         let trail = self.buffers.trail(path);
         let buffer = self.buffers.get(path);
         let before = match &buffer {
             Some(buffer) => buffer.text.to_string(),
             None => disk::read_text(path)?.map(|file| file.text).unwrap_or_default(),
         };
-        let Some(hunks) = fit(change, &before) else { return Ok(Some(Landed::Conflict)) };
+        let Some(hunks) = hunks_for(&before) else { return Ok(Attempt::Done(Landed::Conflict)) };
         let after = edits::apply(&before, &hunks);
         let mut small = edits::tighten(&before, &hunks);
         edits::keep_before_final_newline(&before, &mut small);
         if small.is_empty() {
-            return Ok(Some(Landed::Applied { before, after }));
+            return Ok(Attempt::Done(Landed::Applied { before, after }));
         }
 
         // A version also guards an unreported buffer, which the user may open and type in before the edit arrives.
@@ -218,7 +249,7 @@ impl Workspace {
         let reply = match reply {
             Ok(reply) => reply,
             Err(_) if find(&trail, &after).is_some() => EditReply::Applied,
-            Err(error) => return Ok(Some(Landed::Unverified(format!("{error:#}; the edit may still land")))),
+            Err(error) => return Ok(Attempt::Done(Landed::Unverified(format!("{error:#}; the edit may still land")))),
         };
 
         let moved_on = || self.buffers.get(path).is_some_and(|now| now.text != before.as_str());
@@ -227,13 +258,13 @@ impl Workspace {
             if !confirm {
                 let reported = || moved_on() || self.buffers.get(path).map(|now| now.version) != version;
                 if buffer.is_some() && timeout(QUIET, self.buffers.until(reported)).await.is_ok() {
-                    return Ok(None);
+                    return Ok(Attempt::Stale);
                 }
                 if buffer.is_none() && self.unseen.lock().remove(path).is_some() {
-                    return Ok(None);
+                    return Ok(Attempt::Stale);
                 }
             }
-            return Ok(Some(match reason {
+            return Ok(Attempt::Done(match reason {
                 _ if buffer.is_none() => Landed::Refused(self.unseen_message(path)),
                 Some(reason) => Landed::Refused(reason),
                 None if confirm => Landed::Declined,
@@ -241,27 +272,40 @@ impl Workspace {
             }));
         }
 
-        let landed = self.observe(&trail, &before, &hunks, &after).await;
+        let mut landed = self.observe(&trail, &before, &hunks, &after).await;
+        if let Some(found) = Misplaced::find(&trail.steps(), &before, &small, editor.abilities().columns) {
+            let meant = hunks_for(&found.before).map(|hunks| edits::apply(&found.before, &hunks));
+            if !meant.is_some_and(|meant| same_content(&meant, &found.after)) {
+                sent.may_land = false;
+                self.buffers.mark_agent_edit(path, &found.before, &found.after);
+                return Ok(Attempt::Misplaced(found));
+            }
+            landed = Some(Landed::Applied { before: found.before, after: found.after });
+        }
         let Some(now) = self.buffers.get(path).filter(|_| landed.is_none()) else {
             let Some(landed) = landed else {
-                return Ok(Some(Landed::Unverified("the editor does not report this buffer to bufmate".to_owned())));
+                return Ok(Attempt::Done(Landed::Unverified(
+                    "the editor does not report this buffer to bufmate".to_owned(),
+                )));
             };
             sent.may_land = false;
             if let Landed::Applied { before, after } | Landed::Partly { before, after } = &landed {
                 self.buffers.mark_agent_edit(path, before, after);
             }
-            return Ok(Some(landed));
+            return Ok(Attempt::Done(landed));
         };
         let untouched = edits::rebase(&hunks, &before, &now.text.to_string()).is_some();
         sent.may_land = !untouched;
         Ok(match (untouched, confirm) {
-            (false, _) => Some(Landed::Unverified("the same lines changed in another way meanwhile".to_owned())),
+            (false, _) => {
+                Attempt::Done(Landed::Unverified("the same lines changed in another way meanwhile".to_owned()))
+            }
             // Asking again could override a no, which looks the same as a stale version.
-            (true, true) => Some(Landed::Declined),
-            (true, false) if Some(now.version) != version => None,
+            (true, true) => Attempt::Done(Landed::Declined),
+            (true, false) if Some(now.version) != version => Attempt::Stale,
             (true, false) => {
                 sent.may_land = true;
-                Some(Landed::Unverified("the editor said yes, and the buffer does not show it".to_owned()))
+                Attempt::Done(Landed::Unverified("the editor said yes, and the buffer does not show it".to_owned()))
             }
         })
     }
@@ -274,11 +318,11 @@ impl Workspace {
             if let Some(after) = find(trail, after) {
                 return Some(Landed::Applied { before: before.to_owned(), after });
             }
-            let texts = trail.texts();
-            let reported = texts.last().is_some_and(|text| *text != before);
+            let steps = trail.steps();
+            let reported = steps.last().is_some_and(|step| !step.is_load && step.text != before);
             let wait = if reported { deadline.min(tokio::time::Instant::now() + QUIET) } else { deadline };
             if tokio::time::timeout_at(wait, changes.changed()).await.is_err() {
-                let found = texts.iter().map(ToString::to_string).map(|now| {
+                let found = steps.iter().map(|step| step.text.to_string()).map(|now| {
                     let (count, without) = edits::present(before, hunks, &now);
                     (count, without, now)
                 });
@@ -332,7 +376,7 @@ fn fit(change: &Change, now: &str) -> Option<Vec<Replacement>> {
 
 /// The reported text that equals `expected`. Neovim cannot add or drop a final newline.
 fn find(trail: &Trail, expected: &str) -> Option<String> {
-    trail.texts().iter().map(ToString::to_string).find(|text| same_content(text, expected))
+    trail.steps().iter().map(|step| step.text.to_string()).find(|text| same_content(text, expected))
 }
 
 fn land_on_disk(change: &Change) -> Result<Landed> {

@@ -4,6 +4,7 @@ pub mod buffers;
 pub mod disk;
 pub mod journal;
 mod landing;
+mod misplaced;
 pub mod paths;
 pub mod search;
 pub mod seen;

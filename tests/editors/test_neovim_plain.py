@@ -78,3 +78,28 @@ def test_the_mirror_follows_a_file_with_no_final_newline(nvim, home, model):
     nvim.command("bufmate.ask", "Read it.")
     model.next().call("Read", file_path="bare.sh")
     assert model.next().result == "1\ta\n2\tb\n3\tc!\n"
+
+
+def test_an_edit_that_lands_in_a_reopened_buffer_is_put_right(nvim, home, model):
+    home.write("list.sh", "mine one\nmine two\n")
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.type(":edit list.sh\nOscratch")
+    nvim.press("Escape")
+    nvim.see("scratch")
+    nvim.command("bufmate.ask", "Rename it.")
+    request = model.next()
+    # The user discards the buffer and opens the file again, just as the edit arrives.
+    nvim.lua(
+        """(function()
+          local apply = vim.lsp.handlers['workspace/applyEdit']
+          vim.lsp.handlers['workspace/applyEdit'] = function(...)
+            vim.lsp.handlers['workspace/applyEdit'] = apply
+            vim.cmd('bwipeout! | edit list.sh')
+            return apply(...)
+          end
+        end)()"""
+    )
+    request.call("Edit", file_path="list.sh", old_string="one", new_string="first")
+    assert model.next().result.startswith("Applied")
+    assert nvim.text("list.sh") == "mine first\nmine two"

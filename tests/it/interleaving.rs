@@ -29,11 +29,12 @@ impl World<'_> {
         format!("<{who}{}é😀>", self.tokens)
     }
 
+    /// An edit that was on its way when the buffer closed may land in the wrong place, until its call ends.
     fn check(&mut self) {
         let text = self.text();
         let lost: Vec<&String> = self.typed.iter().filter(|token| !text.contains(*token)).collect();
         assert!(
-            lost.is_empty(),
+            lost.is_empty() || self.editor.has_closed,
             "{:?} lost {lost:?} in {text:?}; it went through {:?} by {}",
             self.editor.kind,
             self.texts,
@@ -42,29 +43,31 @@ impl World<'_> {
         self.texts.push(text);
     }
 
-    /// After the user has undone or discarded something, what is gone is gone by their own hand.
-    fn accept_losses(&mut self) {
+    /// What an undo or a discard took out is gone by the user's own hand.
+    fn accept_losses_since(&mut self, before: &str) {
         let text = self.text();
-        self.typed.retain(|token| text.contains(token));
+        self.typed.retain(|token| text.contains(token) || !before.contains(token));
     }
 
-    /// Closing restarts a buffer's versions, so no server can guard an edit that is already on its way against it.
-    fn user_acts(&mut self, may_close: bool) {
+    fn user_acts(&mut self) {
         self.editor.open(FILE);
+        let before = self.text();
         match self.random.u8(..10) {
             0 => self.editor.save(FILE),
             1 => {
                 self.editor.undo(FILE);
-                self.accept_losses();
+                self.accept_losses_since(&before);
             }
-            2 if may_close => {
-                if self.random.bool() {
+            2 => {
+                let saves = self.random.bool();
+                if saves {
                     self.editor.save(FILE);
                 }
                 self.editor.close(FILE);
-                // The model's next call comes another way, and must not overtake the news of it.
-                self.editor.request("bufmate/review/list", json!({}));
-                self.accept_losses();
+                if !saves {
+                    let text = self.text();
+                    self.typed.retain(|token| text.contains(token));
+                }
             }
             _ => {
                 let (token, text) = (self.token('u'), self.text());
@@ -95,7 +98,7 @@ impl World<'_> {
                     .or_else(|| done(editor).map(Next::Done))
             });
             if !matches!(next, Next::Done(_)) && self.random.u8(..3) == 0 {
-                self.user_acts(matches!(next, Next::Question(_)) && self.editor.held.is_empty());
+                (0..self.random.u8(1..3)).for_each(|_| self.user_acts());
             }
             match next {
                 Next::Edit(request) => {
@@ -109,7 +112,11 @@ impl World<'_> {
                         json!({"approvalId": asked["approvalId"], "decision": if yes { "once" } else { "deny" }}),
                     );
                 }
-                Next::Done(result) => return result,
+                Next::Done(result) => {
+                    self.editor.has_closed = false;
+                    self.check();
+                    return result;
+                }
             }
             self.check();
         }
@@ -156,18 +163,19 @@ fn no_typing_is_lost_and_no_edit_is_falsely_reported() {
             world.editor.ask("go");
             let mut request = world.editor.model();
             for _ in 0..2 {
-                (0..world.random.u8(..3)).for_each(|_| world.user_acts(true));
+                (0..world.random.u8(..3)).for_each(|_| world.user_acts());
                 request = world.agent_acts(request);
             }
             request.say("Done.");
             world.editor.event("turnEnded");
-            (0..world.random.u8(..3)).for_each(|_| world.user_acts(true));
+            (0..world.random.u8(..3)).for_each(|_| world.user_acts());
             if world.random.bool() {
                 world.editor.ask("/undo");
                 // Approving an overlap would be the user taking their own text out.
                 world.play(false, |editor| editor.take_event("turnEnded"));
             }
         }
+        world.editor.has_closed = false;
         world.check();
     });
 }

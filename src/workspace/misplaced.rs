@@ -1,0 +1,82 @@
+//! An editor counts a buffer's versions anew when it loads the file again. An edit that was on its way by then
+//! can pass the version check and land on other text. No client refuses that, so it is found and taken back.
+
+use ropey::Rope;
+
+use super::buffers::Step;
+use crate::text::diff;
+use crate::text::edits::{self, Replacement};
+use crate::text::endings::same_content;
+use crate::text::position::{self, Position, Unit};
+
+/// What an edit did to a text that it was not computed for.
+pub(super) struct Misplaced {
+    pub before: String,
+    pub after: String,
+}
+
+type Placed<'a> = (Position, Position, &'a str);
+
+impl Misplaced {
+    /// Looks for the change that `sent`, which are edits of `base`, would make at the same lines and columns.
+    pub fn find(steps: &[Step], base: &str, sent: &[Replacement], unit: Unit) -> Option<Self> {
+        let steps = &steps[steps.iter().position(|step| step.is_load)?..];
+        let rope = Rope::from_str(base);
+        let at = |byte| position::from_byte(&rope, byte, unit);
+        // Last first, so that none moves the place of the next.
+        let placed: Vec<Placed> =
+            sent.iter().rev().map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str())).collect();
+        (0..steps.len()).filter(|start| steps[*start].text != base).find_map(|start| {
+            let after = outcome(&steps[start].text, &steps[start + 1..], &placed, unit)?;
+            Some(Self { before: steps[start].text.to_string(), after: after.to_string() })
+        })
+    }
+
+    /// The edits that take it out of `now`. Where the user has typed over it, they only put lost text back.
+    pub fn repair(&self, now: &str) -> Vec<Replacement> {
+        let towards = |target: &str| edits::tighten(&self.after, &diff::lines(&self.after, target));
+        let typed = towards(now);
+        let mut repair: Vec<Replacement> = Vec::new();
+        for undo in towards(&self.before) {
+            let range = match edits::carry(&undo.range, &typed) {
+                Some(range) => range,
+                None if now.contains(&undo.text) => continue,
+                None => {
+                    let earlier = typed.iter().take_while(|other| other.range.end < undo.range.start).count();
+                    let start = typed.get(earlier).map_or(undo.range.start, |next| next.range.start);
+                    let shift = typed[..earlier].iter().map(Replacement::growth).sum();
+                    let at = start.min(undo.range.start).saturating_add_signed(shift);
+                    at..at
+                }
+            };
+            if repair.last().is_none_or(|last| last.range.end <= range.start) {
+                repair.push(Replacement { range, ..undo });
+            }
+        }
+        repair
+    }
+}
+
+/// The later text that the edits made of `text`: all of them, or those that the user ticked.
+fn outcome<'a>(text: &Rope, later: &'a [Step], placed: &[Placed], unit: Unit) -> Option<&'a Rope> {
+    let apply = |text: &Rope, (start, end, new): &Placed| {
+        let (start, end, mut text) =
+            (position::to_char(text, *start, unit), position::to_char(text, *end, unit), text.clone());
+        text.remove(start..end);
+        text.insert(start, new);
+        text
+    };
+    let shows = |step: &Step, expected: &Rope| {
+        !step.is_load && step.text != *text && same_content(&step.text.to_string(), &expected.to_string())
+    };
+    let whole = placed.iter().fold(text.clone(), |text, edit| apply(&text, edit));
+    if let Some(step) = later.iter().find(|step| shows(step, &whole)) {
+        return Some(&step.text);
+    }
+    let (mut later, mut reached) = (later.iter().peekable(), None);
+    for edit in placed {
+        let expected = apply(reached.unwrap_or(text), edit);
+        reached = later.next_if(|step| shows(step, &expected)).map(|step| &step.text).or(reached);
+    }
+    reached
+}
