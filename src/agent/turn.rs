@@ -111,6 +111,7 @@ impl Turn<'_> {
         let history = &mut *self.conversation.history.lock().await;
         history.close_calls();
         self.settle_prefix(history);
+        self.session.prepare_for_commands();
         let max_steps = self.session.rules().settings.max_steps;
         let mut failures = HashMap::new();
         for step in 0..max_steps {

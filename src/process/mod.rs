@@ -4,6 +4,7 @@ pub mod git;
 mod output;
 pub mod sandbox;
 mod scratch;
+pub mod snapshot;
 mod tree;
 pub mod worktree;
 

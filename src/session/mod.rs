@@ -4,9 +4,10 @@ mod background;
 mod call;
 mod changes;
 pub mod checks;
-mod commands;
 mod files;
 mod permission;
+mod save_gate;
+mod snapshots;
 
 use std::any::Any;
 use std::collections::HashSet;
@@ -23,8 +24,8 @@ use crate::config::{Mode, RuleText, Settings, dirs, grants};
 use crate::host::approvals::{Answer, Approvals};
 use crate::host::{Approval, Event, Level};
 use crate::policy::{Places, Policy};
-use crate::process::git::Snapshot;
 use crate::process::sandbox::Sandbox;
+use crate::process::snapshot::Repository;
 use crate::process::worktree::Worktree;
 use crate::tasks::{Task, Tasks};
 use crate::workspace::journal::{Entry, Journal};
@@ -85,8 +86,8 @@ pub struct Session {
     rules: RwLock<Arc<Rules>>,
     /// Questions come one at a time, because the answer to one may settle the next.
     asking: tokio::sync::Mutex<()>,
-    /// The repository after the last command, whose file contents the next snapshot reuses.
-    snapshot: Mutex<Option<Snapshot>>,
+    /// Held so that it stays watched between commands.
+    repository: Mutex<Option<Arc<Repository>>>,
     /// The check command's output for the files as they are.
     last_check: Mutex<Option<String>>,
     kept: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -114,7 +115,7 @@ impl Session {
             choices: Mutex::default(),
             rules: RwLock::new(Arc::new(rules)),
             asking: tokio::sync::Mutex::new(()),
-            snapshot: Mutex::default(),
+            repository: Mutex::default(),
             last_check: Mutex::default(),
             kept: Mutex::default(),
         })

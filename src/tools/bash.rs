@@ -94,7 +94,7 @@ async fn attempt(
 ) -> Result<Output> {
     let unsaved = call.pass_save_gate().await?;
     let watched = !call.session.rules().policy.is_read_only(command);
-    let before = if watched { call.snapshot().await } else { None };
+    let before = if watched { Some(call.snapshot().await) } else { None };
 
     let launch = Launch { sandbox, input: stdin.map(Vec::from), ..Launch::shell(command, &call.workspace.root()) };
     let finished = tokio::select! {
@@ -103,7 +103,7 @@ async fn attempt(
         finished = launch.run(Duration::from_secs_f64(seconds), |text| call.live_output(text)) => Some(finished?),
     };
     // Also after a cancel: what a stopped command changed is part of the turn.
-    if watched {
+    if let Some(before) = before {
         call.record_changes_since(before).await;
     }
     let Finished { exit, output: text, left_running } =

@@ -1,4 +1,4 @@
-//! What surrounds a command: the save gate before it, and finding what it changed after it.
+//! Keeps the buffers and the disk in step around a command: saves before it, and reloads after it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,10 +9,7 @@ use tokio::time::timeout;
 use super::Call;
 use crate::host::{Approval, ApprovalKind, Choice, Decision, Level};
 use crate::policy::{Action, Target};
-use crate::process::git::{self, Content, Snapshot};
-use crate::text::charset;
 use crate::workspace::buffers::DiskState;
-use crate::workspace::journal::Entry;
 
 /// How long a save or reload may take to be reported, once the editor has said that it is done.
 const REPORT_DELAY: Duration = Duration::from_secs(2);
@@ -149,66 +146,11 @@ impl Call {
         self.buffer_states().into_iter().filter(|(_, state)| test(*state)).map(|(path, _)| path).collect()
     }
 
-    fn names(&self, paths: &[PathBuf]) -> String {
+    pub(super) fn names(&self, paths: &[PathBuf]) -> String {
         let mut names: Vec<String> = paths.iter().take(10).map(|path| self.workspace.display(path)).collect();
         if paths.len() > names.len() {
             names.push(format!("{} more", paths.len() - names.len()));
         }
         names.join(", ")
-    }
-
-    /// `None` outside a git repository.
-    pub async fn snapshot(&self) -> Option<Result<Snapshot>> {
-        let root = self.workspace.root();
-        let earlier = self.session.snapshot.lock().take();
-        Some(Snapshot::take(git::top_folder(&root)?, self.session.rules().sandbox.clone(), earlier.as_ref()).await)
-    }
-
-    /// Adds what a command changed to the turn, and says what a revert will not be able to restore.
-    pub async fn record_changes_since(&self, before: Option<Result<Snapshot>>) {
-        self.session.last_check.lock().take();
-        let recorded = async {
-            let before = before.context("this is not a git repository")??;
-            let after = Snapshot::take(before.top(), self.session.rules().sandbox.clone(), Some(&before)).await?;
-            let mut changes = before.changes_until(&after).await?;
-            // The user's typing must never pass for the command's work, or a revert would take it out.
-            let is_users =
-                |change: &mut git::FileChange| self.workspace.buffers.was_saved_since(&change.path, before.started);
-            let saved: Vec<PathBuf> = changes.extract_if(.., is_users).map(|change| change.path).collect();
-            if !saved.is_empty() {
-                let what =
-                    format!("anything that a command did to {}, which you saved while it ran", self.names(&saved));
-                self.session.record_gap(&self.turn_id, what);
-            }
-            *self.session.snapshot.lock() = Some(after);
-            anyhow::Ok(changes)
-        };
-        let changes = match recorded.await {
-            Ok(changes) => changes,
-            Err(error) => {
-                return self.session.record_gap(&self.turn_id, format!("whatever commands changed, because {error:#}"));
-            }
-        };
-        let text = |content: &Content| match content {
-            Content::Absent => Some(None),
-            Content::Bytes(bytes) => charset::decode(bytes).map(Some),
-            Content::NotKept => None,
-        };
-        let mut lost = Vec::new();
-        for change in changes {
-            match (text(&change.before), text(&change.after)) {
-                (Some(before), Some(after)) => {
-                    let (before, after) = (before.as_deref(), after.as_deref());
-                    self.session.record_change(
-                        &Entry { turn_id: &self.turn_id, path: &change.path, before, after, reviewed: false },
-                        false,
-                    );
-                }
-                _ => lost.push(change.path),
-            }
-        }
-        if !lost.is_empty() {
-            self.session.record_gap(&self.turn_id, format!("{} (binary, too large or too many)", self.names(&lost)));
-        }
     }
 }

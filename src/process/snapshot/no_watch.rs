@@ -1,0 +1,20 @@
+//! Other systems' watchers report late, so silence from them proves nothing.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub enum Watch {}
+
+impl Watch {
+    pub fn new(_: &Path) -> Option<Self> {
+        None
+    }
+
+    pub fn extend(&mut self, _: Vec<PathBuf>, _: &HashSet<PathBuf>) -> Option<bool> {
+        match *self {}
+    }
+
+    pub fn touched(&mut self) -> Option<Vec<PathBuf>> {
+        match *self {}
+    }
+}

@@ -1,0 +1,62 @@
+//! What `git status` says of a repository, or of some paths in it.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::process::git;
+use crate::process::sandbox::Sandbox;
+
+const ARGUMENTS: &[&str] = &[
+    "--literal-pathspecs",
+    "status",
+    "--porcelain=v2",
+    "-z",
+    "--branch",
+    "--no-ahead-behind",
+    "-uall",
+    "--ignored=matching",
+    "--no-renames",
+    "--ignore-submodules",
+    "--",
+];
+
+#[derive(Default)]
+pub struct Status {
+    pub head: Option<String>,
+    /// Files that may differ from `head`.
+    pub dirty: Vec<PathBuf>,
+    /// An ignored folder stands for everything in it.
+    pub ignored: HashSet<PathBuf>,
+}
+
+impl Status {
+    pub async fn of(top: &Path, sandbox: Option<&Sandbox>, paths: &[PathBuf]) -> Result<Self> {
+        let mut arguments: Vec<&OsStr> = ARGUMENTS.iter().map(OsStr::new).collect();
+        if !paths.iter().any(|path| path == top) {
+            arguments.extend(paths.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.as_os_str())));
+        }
+        let mut status = Self::default();
+        for record in git::run(top, sandbox, &arguments).await?.split(|byte| *byte == 0) {
+            let path_after = |fields: usize| {
+                let name = record.splitn(fields + 1, |byte| *byte == b' ').last().unwrap_or_default();
+                top.join(OsStr::from_bytes(name))
+            };
+            match record.first() {
+                Some(b'?') => status.dirty.push(path_after(1)),
+                Some(b'1') => status.dirty.push(path_after(8)),
+                Some(b'u') => status.dirty.push(path_after(10)),
+                Some(b'!') => _ = status.ignored.insert(path_after(1)),
+                _ => {
+                    if let Some(commit) = record.strip_prefix(b"# branch.oid ").filter(|id| *id != b"(initial)") {
+                        status.head = Some(String::from_utf8_lossy(commit).into_owned());
+                    }
+                }
+            }
+        }
+        Ok(status)
+    }
+}
