@@ -58,8 +58,7 @@ impl Turn<'_> {
 
         self.conversation.record(history, Record::Compacted { summary: text });
         self.conversation.seen.lock().forget_content();
-        self.conversation.visited.lock().clear();
-        *self.conversation.planning.lock() = false;
+        self.conversation.forget_what_was_told();
         let text = format!(
             "Compacted the chat from about {} tokens to {}.",
             compact_number(before),
@@ -77,8 +76,8 @@ impl Turn<'_> {
             let messages = [Message::User(format!("{}\n\nWrite the summary now.", head_and_tail(&whole, room)).into())];
             let request = Request { cache_key: &self.log().chat_id, prefix: &prefix, messages: &messages };
             let mut report = |progress| {
-                if let Progress::Retry { attempt, delay, reason } = progress {
-                    self.log().emit(Event::Retry { attempt, delay_ms: delay.as_millis() as u64, reason });
+                if let Progress::Retry(retry) = progress {
+                    self.log().emit(retry.into());
                 }
             };
             match self.cancel.run_until_cancelled(self.model.complete(&request, &mut report)).await {

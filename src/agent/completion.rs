@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::{Agent, slash, transcript};
 use crate::config::{self, Mode, grants};
 use crate::model::{self, PROVIDERS};
-use crate::session::{Choices, Rules};
 use crate::workspace::search::Scope;
 
 const MAX_ITEMS: usize = 100;
@@ -109,8 +108,7 @@ impl Agent {
     }
 
     async fn files(&self, typed: &str) -> Result<Vec<Item>> {
-        let (settings, registry) = self.settings()?;
-        let rules = Rules::new(settings, registry.names(), &self.workspace, &Choices::default())?;
+        let rules = self.rules()?;
         let scope = Scope::new(
             &self.workspace,
             self.workspace.roots(),

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::conversation::Conversation;
 use super::history::History;
 use super::log::Log;
 use super::transcript::Record;
-use super::turn::{Conversation, Meter, Turn};
+use super::turn::{Meter, Turn};
 use crate::host::{Event, Outcome, User};
 use crate::model::{Message, Model};
 use crate::session::{Brief, Call, Delegate, Output, Recipient, Session};

@@ -5,6 +5,7 @@ pub mod audit;
 mod chat;
 mod compaction;
 mod completion;
+mod conversation;
 mod crew;
 mod dispatch;
 mod history;
@@ -15,8 +16,10 @@ mod prompt;
 mod restore;
 mod revert;
 pub mod review;
+mod rewind;
 pub mod scheduler;
 mod slash;
+mod system_prompt;
 pub mod transcript;
 mod turn;
 pub mod view;
@@ -37,6 +40,7 @@ pub use prompt::{Context, Prompt};
 use crate::config::{Overrides, Settings};
 use crate::host::approvals::Approvals;
 use crate::host::{Status, User};
+use crate::session::{Choices, Rules};
 use crate::tools::{AnyTool, Registry};
 use crate::workspace::Workspace;
 
@@ -83,9 +87,13 @@ impl Agent {
     }
 
     /// What a new chat would start with.
-    pub fn status(&self) -> Result<Status> {
+    fn rules(&self) -> Result<Rules> {
         let (settings, registry) = self.settings()?;
-        crate::session::Rules::new(settings.clone(), registry.names(), &self.workspace, &Default::default())?;
+        Rules::new(settings, registry.names(), &self.workspace, &Choices::default())
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        let settings = self.rules()?.settings;
         Ok(Status { model: settings.model.clone(), mode: settings.mode, ..Status::default() }.summarized())
     }
 

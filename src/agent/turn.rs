@@ -1,60 +1,24 @@
 //! The agent loop: ask the model, run its calls, and repeat until it stops.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::conversation::Conversation;
 use super::history::History;
 use super::log::Log;
-use super::prompt::{self, Prompt};
 use super::transcript::Record;
+use super::{prompt, system_prompt};
 use crate::host::{Event, Outcome, Usage};
 use crate::model::{Assistant, Delta, Failure, FailureKind, Message, Model, Progress, Reply, Request, Stop, ToolCall};
 use crate::session::{Call, Recorder, Session};
 use crate::tools::Registry;
-use crate::workspace::seen::Seen;
 
 const SAME_FAILURE_LIMIT: usize = 3;
 const SIDE_BY_SIDE: usize = 8;
-
-/// One model's side of a chat. A sub-agent has its own.
-pub struct Conversation {
-    pub log: Arc<Log>,
-    pub history: tokio::sync::Mutex<History>,
-    /// Messages that the model has yet to get.
-    pub inbox: Mutex<Vec<Prompt>>,
-    /// What bufmate itself has to tell the model at its next step.
-    pub notes: Mutex<Vec<String>>,
-    pub seen: Arc<Mutex<Seen>>,
-    /// Folders whose instructions have been looked for.
-    pub visited: Mutex<HashSet<PathBuf>>,
-    /// Whether the model was last told that it is in plan mode.
-    pub planning: Mutex<bool>,
-}
-
-impl Conversation {
-    pub fn new(log: Arc<Log>, history: History) -> Self {
-        let history = tokio::sync::Mutex::new(history);
-        Self {
-            log,
-            history,
-            inbox: Mutex::default(),
-            notes: Mutex::default(),
-            seen: Arc::default(),
-            visited: Mutex::default(),
-            planning: Mutex::default(),
-        }
-    }
-
-    pub fn record(&self, history: &mut History, record: Record) {
-        history.apply(&record);
-        self.log.write(record);
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Ending {
@@ -169,7 +133,7 @@ impl Turn<'_> {
     fn settle_prefix(&self, history: &mut History) {
         let tools = self.registry.definitions();
         if history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
-            self.conversation.record(history, Record::Prefix { prefix: prompt::prefix(self, tools) });
+            self.conversation.record(history, Record::Prefix { prefix: system_prompt::prefix(self, tools) });
         }
     }
 
@@ -229,9 +193,7 @@ impl Turn<'_> {
                     shown.clear();
                     Event::Discard
                 }
-                Progress::Retry { attempt, delay, reason } => {
-                    Event::Retry { attempt, delay_ms: delay.as_millis() as u64, reason }
-                }
+                Progress::Retry(retry) => retry.into(),
             });
         };
         let request =

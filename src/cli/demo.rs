@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 
 use super::run::{Answerer, Run};
 use super::say;
-use super::terminal::{self, Style};
+use super::terminal::Style;
 use crate::config::{Entry, Overrides, Settings};
 use crate::model::{HOW_TO_GET_ONE, Model};
 use crate::process::{Exit, Launch};
@@ -80,7 +80,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
             tokio::spawn(replay(listener));
         }
     }
-    let answerer = match terminal::keyboard(false) {
+    let answerer = match super::keyboard::open(false) {
         Some(keyboard) if !arguments.yes => Answerer::Keyboard(keyboard),
         _ if arguments.yes || found.is_none() => Answerer::Yes,
         // Nobody is there to vouch for whatever a real model comes up with.

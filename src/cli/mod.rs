@@ -3,6 +3,7 @@
 mod cron;
 mod demo;
 mod doctor;
+mod keyboard;
 mod lists;
 mod run;
 mod setup;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
-use super::terminal::{self, Style, Terminal};
+use super::keyboard;
+use super::terminal::{Style, Terminal};
 use crate::agent::{Agent, transcript};
 use crate::config::{Entry, Overrides};
 use crate::host::{Decision, Outcome};
@@ -78,7 +79,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
     flags.extend(tools.map(|tools| Entry::new("tools", tools, "--tools")));
     flags.extend(profile.map(|profile| Entry::new("profile", profile, "--profile")));
     flags.extend(max_steps.map(|steps| Entry::new("max_steps", steps, "--max-steps")));
-    let answerer = terminal::keyboard(piped).map_or(Answerer::Nobody, Answerer::Keyboard);
+    let answerer = keyboard::open(piped).map_or(Answerer::Nobody, Answerer::Keyboard);
     Run {
         root: super::current_folder()?,
         flags,
@@ -121,7 +122,7 @@ impl Run {
             std::thread::spawn(move || {
                 while let Some((id, request)) = asked.blocking_recv() {
                     let (decision, reason) = match &self.answerer {
-                        Answerer::Keyboard(keyboard) => terminal::read_answer(keyboard, &request),
+                        Answerer::Keyboard(keyboard) => keyboard::read_answer(keyboard, &request),
                         _ => {
                             super::say("  Approved for the tour.");
                             (Decision::Once, None)

@@ -1,13 +1,13 @@
 //! A chat in a terminal: the model's words on stdout, and progress and questions on stderr.
 
 use std::collections::HashMap;
-use std::io::{BufRead, IsTerminal, Write};
+use std::io::{IsTerminal, Write};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::agent::view;
-use crate::host::{Approval, ApprovalKind, Decision, Event, Level, User};
+use crate::host::{Approval, ApprovalKind, Event, Level, User};
 use crate::text::display::escape;
 
 const DIM: &str = "2";
@@ -203,53 +203,5 @@ impl User for Terminal {
 
     fn can_answer(&self) -> bool {
         self.questions.is_some()
-    }
-}
-
-/// The terminal to read answers from. Stdin may be busy with the prompt.
-pub fn keyboard(prompt_is_piped: bool) -> Option<std::fs::File> {
-    use std::os::fd::AsFd;
-    match std::io::stdin().is_terminal() {
-        true => std::io::stdin().as_fd().try_clone_to_owned().ok().map(Into::into),
-        false if prompt_is_piped && std::io::stderr().is_terminal() => std::fs::File::open("/dev/tty").ok(),
-        false => None,
-    }
-}
-
-/// Blocks until the user has answered. An empty line and the end of input mean no.
-pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, Option<String>) {
-    use std::os::fd::AsRawFd;
-    // SAFETY: the descriptor is open. What was typed before the question appeared is no answer to it.
-    unsafe { libc::tcflush(keyboard.as_raw_fd(), libc::TCIFLUSH) };
-    let key = |decision: Decision| ["y", "c", "a", "e", "n"][decision as usize];
-    let is_question = request.kind == ApprovalKind::Question;
-    let menu: String = request
-        .choices
-        .iter()
-        .filter(|_| !is_question)
-        .map(|choice| match choice.decision {
-            Decision::Deny => format!("  [n] {} (a reason may follow the n)\n", choice.label),
-            decision => format!("  [{}] {}\n", key(decision), choice.label),
-        })
-        .collect();
-    loop {
-        let _ = write!(std::io::stderr(), "{menu}  > ");
-        let mut line = String::new();
-        let _ = std::io::BufReader::new(keyboard).read_line(&mut line);
-        let (word, reason) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
-        let word = word.to_lowercase();
-        let chosen = request.choices.iter().map(|choice| choice.decision).find(|decision| word == key(*decision));
-        return match (word.as_str(), chosen) {
-            ("", _) => (Decision::Deny, None),
-            _ if is_question => {
-                let option =
-                    line.trim().parse::<usize>().ok().and_then(|number| request.options.get(number.checked_sub(1)?));
-                (Decision::Once, Some(option.map_or(line.trim(), String::as_str).to_owned()))
-            }
-            ("no", _) | (_, Some(Decision::Deny)) => (Decision::Deny, Some(reason.to_owned())),
-            ("yes", _) if reason.is_empty() => (Decision::Once, None),
-            (_, Some(decision)) if reason.is_empty() => (decision, None),
-            _ => continue,
-        };
     }
 }

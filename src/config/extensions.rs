@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Map, Value, json};
+use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use super::{Entry, Settings};
 
@@ -69,37 +69,6 @@ pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry
         tables.len() - 1
     });
     &mut tables[at].value
-}
-
-impl Entry {
-    pub(super) fn text_table(&self) -> Result<BTreeMap<String, String>> {
-        let text = |(name, value): (&String, &Value)| match value {
-            Value::String(text) => Ok((name.clone(), text.clone())),
-            Value::Number(_) | Value::Bool(_) => Ok((name.clone(), value.to_string())),
-            _ => bail!("expected a string for `{name}`"),
-        };
-        self.fields()?.iter().map(text).collect()
-    }
-
-    /// A table, or the same as JSON text.
-    pub(super) fn input_schema(&self) -> Result<Value> {
-        let mut schema = match &self.value {
-            Value::String(text) => serde_json::from_str(text).context("expected a JSON Schema")?,
-            _ => self.fields()?,
-        };
-        ensure!(schema.entry("type").or_insert("object".into()) == "object", "its `type` must be `object`");
-        ensure!(schema.entry("properties").or_insert(json!({})).is_object(), "its `properties` must be a table");
-        Ok(Value::Object(schema))
-    }
-
-    fn fields(&self) -> Result<Map<String, Value>> {
-        match &self.value {
-            Value::Object(fields) => Ok(fields.clone()),
-            // Lua sends an empty table as an empty list.
-            Value::Array(items) if items.is_empty() => Ok(Map::new()),
-            _ => bail!("expected a table of names and values"),
-        }
-    }
 }
 
 impl Settings {

@@ -1,13 +1,10 @@
 //! Every setting: its name, its meaning and how its value is read.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
 
 use super::databases::Address;
 use super::extensions::table;
-use super::{Entry, Mode, Moment, Profile, RuleText, SandboxChoice, Settings};
+use super::{Entry, Mode, Moment, Profile, SandboxChoice, Settings};
 use crate::text;
 
 pub struct Key {
@@ -211,46 +208,4 @@ fn http_url(text: String) -> Result<String> {
     let is_http = url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     ensure!(is_http, "`{text}` is not an address that starts with http:// or https://");
     Ok(text.trim().trim_end_matches('/').to_owned())
-}
-
-impl Entry {
-    fn expected(&self, what: &str) -> String {
-        format!("expected {what}, found {}", self.value)
-    }
-
-    fn text(&self) -> Result<String> {
-        self.value.as_str().map(str::to_owned).with_context(|| self.expected("a string"))
-    }
-
-    fn flag(&self) -> Result<bool> {
-        self.value.as_bool().with_context(|| self.expected("true or false"))
-    }
-
-    fn number(&self) -> Result<f64> {
-        self.value.as_f64().filter(|number| *number >= 0.0).with_context(|| self.expected("a number of 0 or more"))
-    }
-
-    fn at_least(&self, least: u64) -> Result<u64> {
-        let number = self.value.as_u64().filter(|number| *number >= least);
-        number.with_context(|| self.expected(&format!("a whole number of {least} or more")))
-    }
-
-    fn seconds(&self) -> Result<Duration> {
-        let seconds = self.value.as_f64().filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
-        seconds.map(Duration::from_secs_f64).with_context(|| self.expected("a number of seconds above 0"))
-    }
-
-    fn list(&self) -> Result<Vec<String>> {
-        let items = match &self.value {
-            Value::Array(items) => items.as_slice(),
-            single => std::slice::from_ref(single),
-        };
-        let texts = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
-        texts.with_context(|| self.expected("a list of strings"))
-    }
-
-    fn rules(&self) -> Result<Vec<RuleText>> {
-        let origin = |at: usize| self.item_origins.get(at).unwrap_or(&self.origin).clone();
-        Ok(self.list()?.into_iter().enumerate().map(|(at, text)| RuleText { text, origin: origin(at) }).collect())
-    }
 }

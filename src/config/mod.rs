@@ -12,6 +12,7 @@ pub mod secrets;
 pub mod skills;
 mod source;
 pub mod trust;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

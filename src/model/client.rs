@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use tokio::time::timeout;
+use tokio_util::bytes::Bytes;
 
 use super::failure::{Failure, FailureKind, backoff};
 use super::wire::{Decoder, Format};
 use super::{Delta, Model, Reply, Request};
+use crate::host::Event;
 use crate::http;
 
 /// A local server that refuses the connection is not running, and waiting will not start it.
@@ -17,11 +19,19 @@ pub enum Progress {
     Delta(Delta),
     /// What was shown of this reply no longer holds.
     Discard,
-    Retry {
-        attempt: u64,
-        delay: Duration,
-        reason: String,
-    },
+    Retry(Retry),
+}
+
+pub struct Retry {
+    attempt: u64,
+    delay: Duration,
+    reason: String,
+}
+
+impl From<Retry> for Event {
+    fn from(Retry { attempt, delay, reason }: Retry) -> Self {
+        Event::Retry { attempt, delay_ms: delay.as_millis() as u64, reason }
+    }
 }
 
 impl Model {
@@ -31,7 +41,7 @@ impl Model {
         request: &Request<'_>,
         report: &mut (dyn FnMut(Progress) + Send),
     ) -> Result<Reply, Failure> {
-        let body = self.provider.format.body(self, request).to_string();
+        let body = Bytes::from(self.provider.format.body(self, request).to_string());
         let mut shown = Shown::default();
         let mut attempt = 0;
         loop {
@@ -49,7 +59,7 @@ impl Model {
                 }
                 Err(Failure { kind: FailureKind::Passing { wait }, message }) if attempt <= retries => {
                     let delay = wait.unwrap_or_else(|| backoff(attempt));
-                    report(Progress::Retry { attempt, delay, reason: message });
+                    report(Progress::Retry(Retry { attempt, delay, reason: message }));
                     tokio::time::sleep(delay).await;
                     shown.repeated = [0, 0];
                 }
@@ -58,7 +68,7 @@ impl Model {
         }
     }
 
-    async fn send(&self, body: String, retries: &mut u64) -> Result<reqwest::Response, Failure> {
+    async fn send(&self, body: Bytes, retries: &mut u64) -> Result<reqwest::Response, Failure> {
         let format = self.provider.format;
         let url = format!("{}/{}", self.base_url, format.path());
         let mut request = self.http.post(url).header("content-type", "application/json").body(body);

@@ -6,6 +6,7 @@ mod changes;
 pub mod checks;
 mod files;
 mod permission;
+mod rules;
 mod save_gate;
 mod snapshots;
 
@@ -19,17 +20,16 @@ use parking_lot::{Mutex, RwLock};
 
 pub use call::{Brief, Call, Delegate, Output, Recipient, Ruling};
 pub use files::DiskFiles;
+pub use rules::{Choices, Rules};
 
-use crate::config::{Mode, RuleText, Settings, dirs, grants};
+use crate::config::Settings;
 use crate::host::approvals::{Answer, Approvals};
 use crate::host::{Approval, Event, Level};
-use crate::policy::{Places, Policy};
-use crate::process::sandbox::Sandbox;
 use crate::process::snapshot::Repository;
 use crate::process::worktree::Worktree;
 use crate::tasks::{Task, Tasks};
+use crate::workspace::Workspace;
 use crate::workspace::journal::{Entry, Journal};
-use crate::workspace::{Workspace, paths};
 
 /// A chat's transcript and its user.
 pub trait Recorder: Send + Sync {
@@ -48,28 +48,6 @@ pub trait Recorder: Send + Sync {
 pub struct Lasting {
     pub tasks: Vec<Task>,
     pub worktree: Option<Worktree>,
-}
-
-/// What the user chose in this chat, on top of the settings.
-#[derive(Clone, Default)]
-pub struct Choices {
-    pub mode: Option<Mode>,
-    pub grants: Vec<String>,
-    pub approve_all: bool,
-    /// The mode that leaving plan mode goes back to.
-    pub before_plan: Option<Mode>,
-    pub worktree: Option<Worktree>,
-}
-
-/// The settings and the policy in force. Replaced whole, so that a call sees one consistent set.
-pub struct Rules {
-    pub settings: Arc<Settings>,
-    pub policy: Policy,
-    /// Commands are confined to this; only `auto` mode has one.
-    pub sandbox: Option<Sandbox>,
-    /// The project, or the worktree that the agent is in.
-    workspace: Arc<Workspace>,
-    tools: Arc<[String]>,
 }
 
 /// Shared by a chat and its sub-agents.
@@ -224,43 +202,5 @@ impl Session {
     pub fn record_change(&self, entry: &Entry, in_buffer: bool) {
         self.journal.lock().record(entry);
         self.recorder.record_change(entry, in_buffer);
-    }
-}
-
-impl Rules {
-    pub fn new(
-        settings: Arc<Settings>,
-        tools: Arc<[String]>,
-        project: &Arc<Workspace>,
-        choices: &Choices,
-    ) -> Result<Self> {
-        let (workspace, left_roots) = match &choices.worktree {
-            Some(worktree) => (Arc::new(project.agents_copy(worktree.counterpart(&project.root()))), project.roots()),
-            None => (project.clone(), Vec::new()),
-        };
-        let own = [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
-        let places = Places { roots: workspace.roots(), left_roots, home: paths::real(&dirs::home()), own };
-        let mode = choices.mode.unwrap_or(settings.mode);
-        let names: Vec<&str> = tools.iter().map(String::as_str).collect();
-        let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
-        policy.approve_all = choices.approve_all;
-        policy.chat_grants.clone_from(&choices.grants);
-        for (rules, origin) in
-            [(&grants::list(&project.root())?, "a grant for this project"), (&choices.grants, "a grant for this chat")]
-        {
-            for text in rules {
-                policy.grant(&RuleText { text: text.clone(), origin: origin.to_owned() })?;
-            }
-        }
-        let sandbox = (mode == Mode::Auto).then(|| Sandbox::new(&settings.sandbox, workspace.roots())).transpose();
-        let sandbox = sandbox.unwrap_or_else(|why| {
-            policy.no_sandbox = Some(why.to_string());
-            None
-        });
-        let sandbox = match &choices.worktree {
-            Some(worktree) => sandbox.map(|sandbox| sandbox.sharing_git_of(&worktree.repository)),
-            None => sandbox,
-        };
-        Ok(Self { settings, policy, sandbox, workspace, tools })
     }
 }

@@ -1,18 +1,19 @@
 //! Lands one change on one file, and finds out what really happened.
 //! No editor can be taken at its word, so the mirror decides.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::timeout;
 
-use super::buffers::{Trail, matches_disk};
+use super::buffers::Trail;
 use super::misplaced::Misplaced;
-use super::{Workspace, disk};
+use super::unseen::Unseen;
+use super::{Change, Landed, Workspace, disk};
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::text::edits::{self, Replacement};
-use crate::text::endings::{self, same_content};
+use crate::text::endings::same_content;
 use crate::text::{diff, display};
 
 /// How long after its reply an editor may take to report the change. Neovim takes 150 ms.
@@ -22,79 +23,11 @@ const QUIET: Duration = Duration::from_millis(300);
 /// How often an edit is recomputed because the user was typing elsewhere in the file.
 const ATTEMPTS: usize = 8;
 
-#[derive(Clone, Debug)]
-pub struct Change {
-    pub path: PathBuf,
-    /// The text that the hunks refer to; `None` creates the file.
-    pub base: Option<String>,
-    /// Whole lines, ordered and disjoint.
-    pub hunks: Vec<Replacement>,
-}
-
-impl Change {
-    /// The change that makes the file read as `target`, keeping its line endings.
-    pub fn towards(path: PathBuf, base: Option<String>, target: &str) -> Self {
-        let hunks = match &base {
-            Some(base) if !base.is_empty() => endings::edits_towards(base, target),
-            _ => diff::lines("", target),
-        };
-        Self { path, base, hunks }
-    }
-
-    pub fn before(&self) -> &str {
-        self.base.as_deref().unwrap_or_default()
-    }
-
-    pub fn after(&self) -> String {
-        edits::apply(self.before(), &self.hunks)
-    }
-}
-
-#[derive(Debug)]
-pub enum Landed {
-    /// The difference between the two texts is the agent's alone.
-    Applied {
-        before: String,
-        after: String,
-    },
-    Partly {
-        before: String,
-        after: String,
-    },
-    /// The user said no in the editor's prompt.
-    Declined,
-    Refused(String),
-    /// Someone changed the same lines first. Nothing was changed.
-    Conflict,
-    Unverified(String),
-}
-
-impl Landed {
-    pub fn describe(&self) -> String {
-        match self {
-            Landed::Applied { .. } => "it landed".to_owned(),
-            Landed::Partly { .. } => "only part of it landed".to_owned(),
-            Landed::Declined => "it was declined".to_owned(),
-            Landed::Conflict => "the same lines were changed meanwhile".to_owned(),
-            Landed::Refused(reason) | Landed::Unverified(reason) => reason.clone(),
-        }
-    }
-}
-
 enum Attempt {
     Done(Landed),
     /// Nothing landed, only because the buffer had moved on.
     Stale,
     Misplaced(Misplaced),
-}
-
-/// An edit went to a buffer that the editor does not report to us.
-#[derive(Clone)]
-pub struct Unseen {
-    expected: String,
-    disk: Option<disk::Stamp>,
-    /// The version that an editor which counts edits from 0 has reached.
-    version: i32,
 }
 
 impl Workspace {
@@ -112,35 +45,6 @@ impl Workspace {
             }
         }
         self.read(real)
-    }
-
-    /// Files whose last edit went to an unreported buffer that has not been saved since.
-    pub fn unseen_edits(&self) -> Vec<PathBuf> {
-        let mut unseen = self.unseen.lock();
-        unseen.retain(|path, edit| {
-            // An editor that opened the file for the edit may report it only afterwards.
-            let reported = self.buffers.get(path).is_some();
-            if reported {
-                self.buffers.mark_agent_edit(path, &edit.expected, &edit.expected);
-            }
-            !reported
-        });
-        let unsaved =
-            |path: &Path, edit: &Unseen| disk::stamp(path) == edit.disk && !matches_disk(path, &edit.expected);
-        unseen.iter().filter(|(path, edit)| unsaved(path, edit)).map(|(path, _)| path.clone()).collect()
-    }
-
-    /// The user says that these buffers hold nothing worth waiting for.
-    pub fn forget_unseen_edits(&self) {
-        self.unseen.lock().clear();
-    }
-
-    fn unseen_message(&self, real: &Path) -> String {
-        format!(
-            "{} may have unsaved changes that bufmate cannot see, because the editor does not attach it to this file \
-             type. Ask the user to save the file and close its buffer",
-            self.display(real)
-        )
     }
 
     /// With `confirm`, the editor asks the user first.
@@ -162,7 +66,7 @@ impl Workspace {
         }
         for _ in 0..ATTEMPTS {
             self.open(editor, path).await?;
-            match self.attempt(editor, path, |now| fit(change, now), label, confirm).await? {
+            match self.attempt(editor, path, |now| change.fit(now), label, confirm).await? {
                 Attempt::Done(landed) => return Ok(landed),
                 Attempt::Stale => {}
                 Attempt::Misplaced(misplaced) => {
@@ -363,17 +267,6 @@ impl Drop for Sent<'_> {
     }
 }
 
-/// The change's hunks against the text that the file has now.
-fn fit(change: &Change, now: &str) -> Option<Vec<Replacement>> {
-    match &change.base {
-        Some(base) if base == now => Some(change.hunks.clone()),
-        Some(base) if !same_content(base, now) => edits::rebase(&change.hunks, base, now),
-        // Neovim shows an empty file as one blank line.
-        _ => same_content(change.before(), now)
-            .then(|| Change::towards(PathBuf::new(), Some(now.into()), &change.after()).hunks),
-    }
-}
-
 /// The reported text that equals `expected`. Neovim cannot add or drop a final newline.
 fn find(trail: &Trail, expected: &str) -> Option<String> {
     trail.steps().iter().map(|step| step.text.to_string()).find(|text| same_content(text, expected))
@@ -384,7 +277,7 @@ fn land_on_disk(change: &Change) -> Result<Landed> {
         (None, Some(_)) => return Ok(Landed::Refused("the file has been deleted".to_owned())),
         (None, None) => (String::new(), change.after(), change.after().into_bytes()),
         (Some(file), _) => {
-            let Some(hunks) = fit(change, &file.text) else { return Ok(Landed::Conflict) };
+            let Some(hunks) = change.fit(&file.text) else { return Ok(Landed::Conflict) };
             let bytes = file.charset.splice(&file.bytes, &file.text, &edits::tighten(&file.text, &hunks))?;
             let after = edits::apply(&file.text, &hunks);
             (file.text, after, bytes)

@@ -1,6 +1,7 @@
 //! The project as the agent sees it: open buffers over the disk.
 
 pub mod buffers;
+mod change;
 pub mod disk;
 pub mod journal;
 mod landing;
@@ -8,6 +9,7 @@ mod misplaced;
 pub mod paths;
 pub mod search;
 pub mod seen;
+mod unseen;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -20,7 +22,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::config::dirs;
 use crate::host::{Abilities, Editor};
 use buffers::Buffers;
-pub use landing::{Change, Landed};
+pub use change::{Change, Landed};
 use paths::Root;
 
 pub const SCRATCH_FOLDER: &str = ".bufmate/chat";
@@ -33,7 +35,7 @@ pub struct Workspace {
     editor_timeout: Arc<Mutex<Duration>>,
     /// The agent's own copy of the project, whose files go through the editor only while the user has them open.
     is_agents_copy: bool,
-    unseen: Mutex<HashMap<PathBuf, landing::Unseen>>,
+    unseen: Mutex<HashMap<PathBuf, unseen::Unseen>>,
     /// Edits to one file land one at a time, whichever chat makes them.
     landing_turns: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
 }

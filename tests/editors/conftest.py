@@ -1,5 +1,6 @@
 import pytest
 from harness import Home, Model
+from vscode import running_vscode
 
 
 @pytest.fixture
@@ -12,3 +13,17 @@ def model():
 @pytest.fixture
 def home(tmp_path, model):
     return Home(tmp_path, model.url)
+
+
+@pytest.fixture(scope="module")
+def window(tmp_path_factory):
+    """A module's tests share one VS Code window, because opening it is the slow part."""
+    with running_vscode(tmp_path_factory.mktemp("vscode")) as code:
+        yield code
+
+
+@pytest.fixture
+def code(window, tmp_path):
+    window.reset()
+    yield window
+    window.page.screenshot(path=tmp_path / "last-screen.png")

@@ -7,7 +7,6 @@ import nbformat
 import pytest
 from harness import BUFMATE, PATIENCE, REPOSITORY, wait_for
 from playwright.sync_api import expect
-from vscode import running_vscode
 
 TIDES = (REPOSITORY / "tests/fixtures/documents/tides.ipynb").read_text()
 
@@ -60,18 +59,10 @@ def test_each_edit_is_valid_and_laid_out_as_jupyter_would(home, model, has_ids):
     assert sources(text) == ["alone"]
 
 
-@pytest.fixture(scope="module")
-def window(tmp_path_factory):
-    with running_vscode(tmp_path_factory.mktemp("notebooks")) as code:
-        yield code
-
-
 @pytest.fixture
-def code(window, tmp_path):
-    window.reset()
-    window.switch_mode("edit")
-    yield window
-    window.page.screenshot(path=tmp_path / "last-screen.png")
+def code(code):
+    code.switch_mode("edit")
+    return code
 
 
 def shown(code, text):

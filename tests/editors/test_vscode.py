@@ -1,4 +1,4 @@
-"""The extension in real VS Code. The tests share one window, because opening it is the slow part."""
+"""The extension in real VS Code."""
 
 import json
 import re
@@ -6,20 +6,6 @@ import re
 import pytest
 from harness import wait_for
 from playwright.sync_api import expect
-from vscode import running_vscode
-
-
-@pytest.fixture(scope="module")
-def window(tmp_path_factory):
-    with running_vscode(tmp_path_factory.mktemp("vscode")) as code:
-        yield code
-
-
-@pytest.fixture
-def code(window, tmp_path):
-    window.reset()
-    yield window
-    window.page.screenshot(path=tmp_path / "last-screen.png")
 
 
 def read_and_edit(code, request, name, old, new):

@@ -1,122 +1,22 @@
-//! Slash commands. They are the same in every editor, because they are just text.
+//! What each built-in command does.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::history::History;
-use super::transcript::{self, Record};
-use super::turn::Ending;
-use super::{Chat, revert};
-use crate::config::{self, Mode, dirs, grants, trust};
+use super::{BUILT_IN, Command, Kind, custom_commands};
+use crate::agent::review::Hunk;
+use crate::agent::turn::Ending;
+use crate::agent::{Chat, revert, transcript};
+use crate::config::{Mode, grants, trust};
 use crate::host::{Approval, Event, Level};
 use crate::model::Model;
 use crate::session::Call;
 use crate::text::display::{counted, one_line};
-use crate::text::{self};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Help,
-    McpPrompt,
-    New,
-    Stop,
-    Model,
-    Mode,
-    Changes,
-    Undo,
-    Rewind,
-    Compact,
-    Chats,
-    Resume,
-    Rename,
-    Export,
-    Delete,
-    Grants,
-    Revoke,
-    Trust,
-}
-
-/// Name, argument, what it does.
-pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
-    (Kind::Help, "help", "", "List the commands"),
-    (Kind::New, "new", "", "Start a new chat"),
-    (Kind::Stop, "stop", "", "Stop the turn"),
-    (Kind::Model, "model", "[PROVIDER/NAME]", "List models, or switch"),
-    (Kind::Mode, "mode", "[MODE]", "List modes, or switch"),
-    (Kind::Changes, "changes", "", "List the changes that wait for review"),
-    (Kind::Undo, "undo", "[TURN]", "Take a turn's changes out of the files"),
-    (Kind::Rewind, "rewind", "[TURN]", "Make the model forget a turn and all after it; files stay"),
-    (Kind::Compact, "compact", "[FOCUS]", "Summarize the chat to free the context"),
-    (Kind::Chats, "chats", "", "List this project's chats"),
-    (Kind::Resume, "resume", "ID", "Go on with an earlier chat"),
-    (Kind::Rename, "rename", "TITLE", "Name this chat"),
-    (Kind::Export, "export", "[FILE]", "Write this chat to a new Markdown file"),
-    (Kind::Delete, "delete", "ID", "Delete another chat"),
-    (Kind::Grants, "grants", "", "List what you have allowed"),
-    (Kind::Revoke, "revoke", "RULE|all", "Take back a grant"),
-    (Kind::Trust, "trust", "", "Trust this project's settings"),
-];
-
-pub struct Command {
-    kind: Kind,
-    argument: String,
-}
-
-pub enum Parsed {
-    Command(Command),
-    /// For the model.
-    Text(String),
-}
-
-pub fn parse(message: &str, root: &Path) -> Result<Parsed> {
-    let (word, argument) = message.trim().split_once(char::is_whitespace).unwrap_or((message.trim(), ""));
-    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
-    let Some(name) = word.strip_prefix('/').filter(is_name).map(str::to_lowercase) else {
-        return Ok(Parsed::Text(message.to_owned()));
-    };
-    let argument = argument.trim().to_owned();
-    if let Some((kind, _, wanted, _)) = BUILT_IN.iter().find(|command| command.1 == name) {
-        ensure!(!argument.is_empty() || wanted.is_empty() || wanted.starts_with('['), "write it as /{name} {wanted}");
-        return Ok(Parsed::Command(Command { kind: *kind, argument }));
-    }
-    if name.starts_with(crate::mcp::PREFIX) {
-        let argument = format!("{} {argument}", &word[1..]);
-        return Ok(Parsed::Command(Command { kind: Kind::McpPrompt, argument }));
-    }
-    let custom = custom_commands(root);
-    if let Some(path) = custom.get(&name) {
-        let body = config::Document::read(path)?.body;
-        return Ok(Parsed::Text(match body.contains("$ARGUMENTS") {
-            true => body.replace("$ARGUMENTS", &argument),
-            false => format!("{body}\n\n{argument}").trim().to_owned(),
-        }));
-    }
-    if Path::new(word).exists() {
-        return Ok(Parsed::Text(message.to_owned()));
-    }
-    let known = BUILT_IN.iter().map(|command| command.1).chain(custom.keys().map(String::as_str));
-    bail!("there is no command /{name}.{} /help lists them.", text::suggestion(&name, known))
-}
-
-/// Markdown files by name. The user's own win over the project's, whose links are not followed.
-pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
-    let files = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let in_project =
-        files(root.join(".bufmate/commands")).filter(|path| crate::workspace::paths::real(path).starts_with(root));
-    let named =
-        |path: PathBuf| Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path));
-    in_project.chain(files(dirs::config().join("commands"))).filter_map(named).collect()
-}
 
 impl Command {
-    pub fn needs_idle_chat(&self) -> bool {
-        matches!(self.kind, Kind::McpPrompt | Kind::Undo | Kind::Rewind | Kind::Compact | Kind::New | Kind::Resume)
-    }
-
     /// Answers with a notice. An ending is returned only if it is not the usual one.
     pub async fn run(self, chat: &Arc<Chat>, turn_id: &str, cancel: &CancellationToken) -> Result<Option<Ending>> {
         let (agent, argument) = (chat.agent()?, self.argument.as_str());
@@ -173,7 +73,7 @@ impl Command {
             }
             (Kind::Changes, _) => {
                 let hunks = agent.hunks();
-                let place = |hunk: &super::review::Hunk| {
+                let place = |hunk: &Hunk| {
                     format!(
                         "{}:{} (+{} -{})",
                         agent.workspace.display(&hunk.path),
@@ -188,7 +88,7 @@ impl Command {
                 (report, true) => report,
                 (report, false) => return Ok(Some(Ending::failed(report))),
             },
-            (Kind::Rewind, _) => rewind(chat, given).await?,
+            (Kind::Rewind, _) => chat.rewind(given).await?,
             (Kind::Compact, _) => {
                 let history = &mut *chat.conversation.history.lock().await;
                 ensure!(history.messages.len() > 1, "there is nothing to compact yet");
@@ -265,42 +165,4 @@ async fn trust_project(root: &Path, call: &Call) -> Result<String> {
         return Ok("The project stays untrusted.".to_owned());
     }
     project.trust().map(|()| "Trusted, until its settings change.".to_owned())
-}
-
-async fn rewind(chat: &Chat, turn_id: Option<&str>) -> Result<String> {
-    let history = &mut *chat.conversation.history.lock().await;
-    let turns = chat.spoken_turns()?;
-    let wanted = turns.into_iter().rfind(|(id, _)| turn_id.is_none_or(|wanted| wanted == id));
-    let (turn_id, text) = wanted.context("there is no such turn to rewind to")?;
-    chat.conversation.log.write(Record::Rewound { turn_id });
-    *history = chat.conversation.log.with_records(|stored| History::restore(&stored.records))?;
-    *chat.conversation.seen.lock() = Default::default();
-    chat.conversation.visited.lock().clear();
-    *chat.conversation.planning.lock() = false;
-    chat.report_status(|status| status.context_tokens = history.tokens());
-    Ok(format!(
-        "The model has forgotten “{}” and all after it. Files are as they were; `/undo` reverts them.",
-        one_line(&text, 60)
-    ))
-}
-
-impl Chat {
-    /// The turns that the model remembers, each with its first message.
-    pub(super) fn spoken_turns(&self) -> Result<Vec<(String, String)>> {
-        self.conversation.log.with_records(|stored| {
-            let (mut turns, mut current, mut said) = (Vec::<(String, String)>::new(), None, String::new());
-            for record in stored.records {
-                match record {
-                    Record::Event { event: Event::TurnStarted { turn_id } } => current = Some(turn_id),
-                    Record::Event { event: Event::UserMessage { text } } => said = text,
-                    Record::Message { .. } => turns.extend(current.take().map(|id| (id, said.clone()))),
-                    Record::Rewound { turn_id } => {
-                        turns.truncate(turns.iter().position(|(id, _)| *id == turn_id).unwrap_or(turns.len()))
-                    }
-                    _ => {}
-                }
-            }
-            turns
-        })
-    }
 }

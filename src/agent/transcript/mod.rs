@@ -1,0 +1,126 @@
+//! A chat on disk: append-only JSON Lines.
+
+mod store;
+mod writer;
+
+use std::io::BufRead;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use store::{Summary, delete, list, load, new_id, path_of, rename, resolve, store_text, stored_text};
+pub use writer::Writer;
+
+use crate::host::Event;
+use crate::model::{Message, Prefix};
+use crate::text;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "record", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Record {
+    Header {
+        version: u32,
+        root: PathBuf,
+        created: Timestamp,
+    },
+    Title {
+        title: String,
+    },
+    /// What the user was shown.
+    Event {
+        event: Event,
+    },
+    /// What the model is sent.
+    Message {
+        message: Message,
+    },
+    Prefix {
+        prefix: Prefix,
+    },
+    /// This one message takes the place of the history so far.
+    Compacted {
+        summary: String,
+    },
+    /// The history goes back to where it was when this turn started.
+    Rewound {
+        turn_id: String,
+    },
+    Model {
+        id: String,
+    },
+    /// `before` and `after` name files in the chat's `.files` folder; `None` is an absent file.
+    Change {
+        turn_id: String,
+        path: PathBuf,
+        before: Option<String>,
+        after: Option<String>,
+        in_buffer: bool,
+        at: Timestamp,
+    },
+    Gap {
+        turn_id: String,
+        what: String,
+    },
+    Reverted {
+        turn_id: String,
+    },
+    State {
+        state: crate::session::Lasting,
+    },
+    /// Earlier edits that died in unsaved buffers have been offered again.
+    Offered,
+}
+
+pub struct Stored {
+    pub records: Vec<Record>,
+    pub warning: Option<String>,
+}
+
+impl Stored {
+    pub fn title(&self) -> Option<&str> {
+        self.records
+            .iter()
+            .rev()
+            .find_map(|record| if let Record::Title { title } = record { Some(title.as_str()) } else { None })
+    }
+
+    pub fn into_events(self) -> Vec<Event> {
+        self.records
+            .into_iter()
+            .filter_map(|record| if let Record::Event { event } = record { Some(event) } else { None })
+            .collect()
+    }
+}
+
+/// A damaged line costs that record alone.
+pub fn parse(reader: impl BufRead) -> Result<Stored> {
+    let (mut records, mut damaged) = (Vec::new(), Vec::new());
+    for (at, line) in reader.split(b'\n').enumerate() {
+        let line = line?;
+        // A machine that dies in mid-write can leave zeros before the next record.
+        let line = line.rsplit(|byte| *byte == 0).next().unwrap_or_default();
+        match serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)) {
+            Ok(Record::Header { version, .. }) if version > VERSION => {
+                bail!("it was written by a newer bufmate (format {version})")
+            }
+            Ok(record) => records.push(record),
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(_) => damaged.push((at + 1).to_string()),
+        }
+    }
+    let warning = (!damaged.is_empty()).then(|| {
+        let (count, lines) =
+            (text::display::counted(damaged.len(), "damaged record"), damaged[..damaged.len().min(10)].join(", "));
+        format!("Skipped {count} in the chat's file, at line {lines}. The file is kept as it is.")
+    });
+    Ok(Stored { records, warning })
+}
+
+pub fn title_record(title: &str) -> Result<Record> {
+    ensure!(!title.trim().is_empty(), "a title cannot be empty");
+    Ok(Record::Title { title: text::display::one_line(title, 100) })
+}
