@@ -67,7 +67,7 @@ impl Agent {
         let mut chats = self.open_chats();
         chats.sort_by(|a, b| a.id().cmp(b.id()));
         for chat in chats {
-            let files = chat.session.journal.lock().awaiting_review();
+            let files: Vec<_> = chat.session.journal.lock().awaiting_review().cloned().collect();
             for file in files {
                 let now = text_of(&file.path);
                 let name = crate::text::digest(format!("{}{}", chat.id(), file.path.display()).as_bytes());
@@ -92,7 +92,7 @@ impl Agent {
 
     pub fn has_changes_to_review(&self) -> bool {
         !self.approvals.pending().is_empty()
-            || self.open_chats().iter().any(|chat| !chat.session.journal.lock().awaiting_review().is_empty())
+            || self.open_chats().iter().any(|chat| chat.session.journal.lock().awaiting_review().next().is_some())
     }
 
     /// Returns at once. Rejecting what has landed goes on in the background, because it may have to ask.

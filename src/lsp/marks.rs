@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::{Diagnostic, DiagnosticSeverity, Position, Range, Url};
@@ -15,6 +15,8 @@ use crate::text::display::{counted, escape};
 
 /// Marks follow typing at most this often.
 const PAUSE: Duration = Duration::from_millis(100);
+/// Finding the hunks reads their whole files, so huge ones get this much rest for each unit of work.
+const REST: u32 = 30;
 
 pub async fn keep_current(server: Arc<Server>) {
     let mut buffers = server.agent.workspace.buffers.subscribe();
@@ -25,6 +27,7 @@ pub async fn keep_current(server: Arc<Server>) {
             // Typing matters only while there is something to follow, which an undo may have hidden.
             _ = buffers.changed(), if server.agent.has_changes_to_review() => {}
         }
+        let start = Instant::now();
         let hunks = server.agent.hunks();
         let marks = server.marks(&hunks);
         for uri in shown.keys().filter(|uri| !marks.contains_key(*uri)) {
@@ -43,7 +46,7 @@ pub async fn keep_current(server: Arc<Server>) {
         }
         (shown_hunks, shown) = (hunks, marks);
         if server.agent.has_changes_to_review() {
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep((start.elapsed() * REST).clamp(PAUSE, 10 * PAUSE)).await;
         }
     }
 }

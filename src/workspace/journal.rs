@@ -87,9 +87,9 @@ impl Journal {
     }
 
     /// The files of the latest turn that have hunks which the user has not seen.
-    pub fn awaiting_review(&self) -> Vec<FileChanges> {
+    pub fn awaiting_review(&self) -> impl Iterator<Item = &FileChanges> {
         let of_latest = self.files.iter().filter(|file| Some(file.turn_id.as_str()) == self.latest_turn());
-        of_latest.filter(|file| file.tracked.made().any(|(id, ..)| !file.kept.contains(&id))).cloned().collect()
+        of_latest.filter(|file| file.tracked.made().any(|(id, ..)| !file.kept.contains(&id)))
     }
 
     pub fn of_turn(&self, turn_id: &str) -> Vec<FileChanges> {
