@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tomllib
 
+import pytest
 from harness import REPOSITORY, Terminal, program
 from helix import DIVIDER, start_helix  # noqa: F401
 
@@ -86,9 +87,7 @@ def test_the_sample_languages_file_alone_is_enough(home, model, start):
     helix.saved("notes.md", "edited\n")
 
 
-def test_setup_neovim_gives_a_first_answer(home, model):
-    home.run("bufmate", "setup", "neovim", "--yes")
-    assert "ok   neovim" in doctor(home)
+def expect_an_answer_in_neovim(home, model):
     home.write("a.txt", "a\n")
     neovim = Terminal(home, [program("nvim"), "a.txt"])
     try:
@@ -98,6 +97,28 @@ def test_setup_neovim_gives_a_first_answer(home, model):
         neovim.see("Hello from the model.")
     finally:
         neovim.close()
+
+
+@pytest.mark.parametrize("loadplugins", ["true", "false"])
+def test_the_manuals_recipe_for_a_plugin_manager(home, model, loadplugins):
+    """lazy.nvim turns 'loadplugins' off, and loads only what is at the top of a repository."""
+    origin = home.path / "bufmate"
+    shutil.copytree(REPOSITORY / "editors/neovim", origin / "editors/neovim")
+    git = ["git", "-C", origin, "-c", "user.name=a", "-c", "user.email=a@localhost"]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "a"]):
+        home.run(*git, *arguments)
+    recipe = re.search(r"```lua\n(.*?)```", (REPOSITORY / "docs/neovim.md").read_text(), re.DOTALL)[1]
+    setup = f"vim.o.loadplugins = {loadplugins}\nlocal url = '{origin.as_uri()}'\n{recipe}"
+    home.write(home.path / ".config/nvim/init.lua", setup)
+    home.run("nvim", "--headless", "-c", "quit")
+    assert "ok   neovim" in doctor(home)
+    expect_an_answer_in_neovim(home, model)
+
+
+def test_setup_neovim_gives_a_first_answer(home, model):
+    home.run("bufmate", "setup", "neovim", "--yes")
+    assert "ok   neovim" in doctor(home)
+    expect_an_answer_in_neovim(home, model)
     home.run("bufmate", "setup", "neovim", "--undo", "--yes")
     assert not (home.path / ".local/share/nvim/site/pack/bufmate").exists()
 
