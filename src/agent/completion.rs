@@ -118,7 +118,8 @@ impl Agent {
         let typed = typed.to_lowercase();
         let found = tokio::task::spawn_blocking(move || {
             let lower = |name: &std::ffi::OsStr| name.to_string_lossy().to_lowercase();
-            let mut found = scope.files(FILES_RANKED, |path| lower(path.as_os_str()).contains(&typed)).items;
+            let part = typed.clone();
+            let mut found = scope.files(FILES_RANKED, move |path| lower(path.as_os_str()).contains(&part)).items;
             found.sort_by_cached_key(|path| {
                 (!lower(path.file_name().unwrap_or_default()).starts_with(&typed), path.as_os_str().len())
             });

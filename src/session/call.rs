@@ -139,9 +139,9 @@ impl Call {
         let likeness = move |path: &Path| {
             strsim::jaro(&path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(), &wanted)
         };
-        let scope = self.scope(self.workspace.roots(), false)?;
+        let (scope, is_alike) = (self.scope(self.workspace.roots(), false)?, likeness.clone());
         let likely = tokio::task::spawn_blocking(move || {
-            let mut found = scope.files(50, |path| likeness(path) > 0.88).items;
+            let mut found = scope.files(50, move |path| is_alike(path) > 0.88).items;
             found.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
             found
         });

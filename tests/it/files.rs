@@ -175,6 +175,35 @@ fn searches_honour_ignore_files_and_include_dot_folders() {
 }
 
 #[test]
+fn searches_leave_out_the_files_that_git_does() {
+    let rules = [(".gitignore", "*.log\n/top.txt\nout/\n"), ("a/.gitignore", "!kept.log\n/b/own.txt\n")];
+    let project = Project::new(&rules).committed();
+    project.write(".git/info/exclude", "private*\n");
+    for folder in ["", "a/", "a/b/", "a/out/", "c/d/"] {
+        for name in ["top.txt", "own.txt", "kept.log", "other.log", "private.txt"] {
+            project.write(format!("{folder}{name}"), "hit\n");
+        }
+    }
+    let mut run = project.run_in("ask");
+    let sorted = |listing: String| listing.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+    for folder in [".", "a", "a/b", "c"] {
+        let listed = sorted(project.sh(&format!("git ls-files -o --exclude-standard {folder}")));
+        assert_eq!(sorted(run.tool("Glob", json!({"pattern": "*.{txt,log}", "path": folder}))), listed);
+        let search = json!({"pattern": "hit", "path": folder, "output_mode": "files_with_matches"});
+        assert_eq!(sorted(run.tool("Grep", search)), listed);
+    }
+}
+
+#[test]
+fn grep_finds_text_anywhere_in_a_long_file() {
+    let project = Project::new(&[]);
+    let offsets = [65_530, 65_533, 65_536, 200_000];
+    offsets.iter().for_each(|offset| project.write(format!("{offset}"), "\n".repeat(*offset) + "needle"));
+    let found = project.run_in("ask").tool("Grep", json!({"pattern": "needle"}));
+    offsets.iter().for_each(|offset| _ = found.has(&format!("{offset}:{}:needle", offset + 1)));
+}
+
+#[test]
 fn searches_say_when_they_stop_at_the_limit() {
     let project = Project::new(&[]);
     (0..250).for_each(|number| project.write(format!("f{number}"), "hit\nhit\n"));

@@ -1,6 +1,7 @@
 //! Searching the content of the files in a scope.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -15,6 +16,7 @@ use crate::text::charset::Charset;
 use crate::workspace::disk;
 
 const MAX_LINE_BYTES: usize = 400;
+const HEAD_BYTES: usize = 64 << 10;
 /// Larger files are streamed, and taken to be UTF-8 or marked UTF-16.
 const MAX_LOADED_BYTES: u64 = 8 << 20;
 
@@ -54,12 +56,13 @@ impl Scope {
             Some(glob) => (glob.starts_with('!'), Some(matcher(glob.trim_start_matches('!'))?)),
             None => (false, None),
         };
+        let wanted = move |relative: &Path| glob.as_ref().is_none_or(|glob| glob.is_match(relative) != negated);
         let (found, total, failed) = (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));
-        let unreadable = self.walk(|| {
+        let unreadable = self.walk(wanted, || {
             let mut file_search = FileSearch::new(query, regex.clone());
-            let (glob, found, total, failed) = (&glob, &found, &total, &failed);
+            let (found, total, failed) = (&found, &total, &failed);
             Box::new(move |path, regular| {
-                if !regular || glob.as_ref().is_some_and(|glob| glob.is_match(self.relative(path)) == negated) {
+                if !regular {
                     return WalkState::Continue;
                 }
                 let searched = match self.buffers.get(path) {
@@ -100,6 +103,7 @@ struct FileSearch<'a> {
     searcher: Searcher,
     /// Finds whether a file matches at all, without counting its lines.
     scout: Searcher,
+    head: Vec<u8>,
     bytes: Vec<u8>,
 }
 
@@ -109,7 +113,7 @@ impl<'a> FileSearch<'a> {
         builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(disk::MAX_FILE_BYTES as usize));
         let scout = builder.clone().line_number(false).build();
         let searcher = builder.before_context(query.context).after_context(query.context).build();
-        Self { query, regex, searcher, scout, bytes: Vec::new() }
+        Self { query, regex, searcher, scout, head: vec![0; HEAD_BYTES], bytes: Vec::new() }
     }
 
     fn hits(&self, limit: usize) -> Hits {
@@ -123,16 +127,24 @@ impl<'a> FileSearch<'a> {
     }
 
     fn file(&mut self, path: &Path) -> io::Result<Hits> {
+        let mut file = File::open(path)?;
         // Nearly every file is done here: an ASCII pattern is the same bytes in every legacy encoding.
         if self.query.pattern.is_ascii() && !self.query.pattern.contains("\\p") {
             let mut hits = Hits { keep_lines: true, ..self.hits(0) };
-            self.scout.search_path(&self.regex, path, &mut hits)?;
+            // Given the file itself, the searcher would spend a system call on its first three bytes.
+            let length = fill(&mut file, &mut self.head)?;
+            if length < HEAD_BYTES {
+                self.scout.search_slice(&self.regex, &self.head[..length], &mut hits)?;
+            } else {
+                self.scout.search_reader(&self.regex, self.head.chain(&file), &mut hits)?;
+            }
             if hits.count == 0 && !hits.may_be_utf16 {
                 return Ok(hits);
             }
+            file.rewind()?;
         }
         self.bytes.clear();
-        std::fs::File::open(path)?.take(MAX_LOADED_BYTES).read_to_end(&mut self.bytes)?;
+        file.take(MAX_LOADED_BYTES).read_to_end(&mut self.bytes)?;
         if self.bytes.len() as u64 == MAX_LOADED_BYTES {
             let mut hits = Hits { regex: Some(self.regex.clone()), ..self.hits(self.query.limit) };
             self.searcher.search_path(&self.regex, path, &mut hits)?;
@@ -143,6 +155,20 @@ impl<'a> FileSearch<'a> {
             None => Ok(self.hits(0)),
         }
     }
+}
+
+/// Returns how much was read. `read_to_end` would start with several small reads.
+fn fill(file: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut length = 0;
+    while length < buffer.len() {
+        match file.read(&mut buffer[length..]) {
+            Ok(0) => break,
+            Ok(count) => length += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(length)
 }
 
 struct Hits {
