@@ -57,6 +57,17 @@ fn a_file_that_git_did_not_list_before_is_not_taken_for_new() {
 }
 
 #[test]
+fn a_tracked_file_in_an_ignored_folder_is_watched() {
+    let project = Project::new(&[("build/deep/kept.txt", "1\n")]).committed();
+    project.sh("echo build/ > .gitignore; touch build/out");
+    let mut run = project.run_in("yolo");
+    run.tool("Bash", command("echo 2 > build/deep/kept.txt"));
+    run.done();
+    undo(&project);
+    assert_eq!(project.read("build/deep/kept.txt"), "1\n");
+}
+
+#[test]
 fn a_flood_of_changes_hides_none() {
     let project = Project::new(&[(".gitignore", "*.o\n"), ("a.txt", "1\n")]).committed();
     let mut run = project.run_in("yolo");
