@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use ignore::WalkState;
 use parking_lot::Mutex;
 use ropey::Rope;
@@ -80,12 +80,13 @@ impl Scope {
 }
 
 /// As in `.gitignore`, a pattern without a slash matches at any depth.
-fn matcher(pattern: &str) -> Result<GlobMatcher> {
+fn matcher(pattern: &str) -> Result<GlobSet> {
     let anchored = match pattern.strip_prefix("./") {
         Some(pattern) => pattern.to_owned(),
         None if pattern.contains('/') || pattern == "*" => pattern.to_owned(),
         None => format!("**/{pattern}"),
     };
-    let glob = GlobBuilder::new(&anchored).literal_separator(true).build();
-    Ok(glob.with_context(|| format!("`{pattern}` is not a valid glob"))?.compile_matcher())
+    // Unlike a lone glob, a set needs no regular expression for the usual `*.rs`.
+    let glob = GlobBuilder::new(&anchored).literal_separator(true).build().and_then(|glob| GlobSet::new([glob]));
+    glob.with_context(|| format!("`{pattern}` is not a valid glob"))
 }
