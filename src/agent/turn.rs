@@ -12,6 +12,7 @@ use super::history::History;
 use super::log::Log;
 use super::transcript::Record;
 use super::{prompt, system_prompt};
+use crate::config::Mode;
 use crate::host::{Event, Outcome, Usage};
 use crate::model::{Assistant, Delta, Failure, FailureKind, Message, Model, Progress, Reply, Request, Stop, ToolCall};
 use crate::session::{Call, Recorder, Session};
@@ -75,7 +76,9 @@ impl Turn<'_> {
         let history = &mut *self.conversation.history.lock().await;
         history.close_calls();
         self.settle_prefix(history);
-        self.session.prepare_for_commands();
+        if self.registry.find("Bash").is_ok() && self.session.rules().policy.mode != Mode::Plan {
+            self.session.prepare_for_commands();
+        }
         let max_steps = self.session.rules().settings.max_steps;
         let mut failures = HashMap::new();
         for step in 0..max_steps {
