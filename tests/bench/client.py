@@ -85,6 +85,14 @@ class Client:
     def ask(self, text="go"):
         self.chat_id = self.request("bufmate/chat/send", chatId=self.chat_id, text=text)["chatId"]
 
+    def edit_in_a_turn(self, model, name, old):
+        self.ask()
+        model.next().call("Edit", file_path=name, old_string=old, new_string="new ")
+        request = model.next()
+        assert "Applied" in request.result, request.result
+        request.say("Done.")
+        self.endings.get(timeout=PATIENCE)
+
     def close(self):
         self.process.stdin.close()
         self.process.wait(PATIENCE)

@@ -2,10 +2,12 @@
 
 import argparse
 import json
+import shutil
 import subprocess
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -33,34 +35,56 @@ def start_run(home, folder):
     return subprocess.Popen([BUFMATE, "run", "--mode", "yolo", "go"], cwd=folder, env=home.env, **quiet)
 
 
+def finish(process, request):
+    request.say("Done.")
+    process.wait()
+
+
+def commit_all(home):
+    home.run("git", "add", "-A")
+    home.run("git", "-c", "user.name=a", "-c", "user.email=a@localhost", "-c", "gc.auto=0", "commit", "-qm", "a")
+
+
 def round_trips(home, model, _):
-    samples = {name: [] for name in ("launch", "Read", "Edit", "Bash true", "Bash, watched by git")}
-    for _ in range(5):
+    samples = defaultdict(list)
+    for _ in range(15):
         elapsed, (process, request) = timed(lambda: (start_run(home, home.project), model.next()))
-        samples["launch"].append(elapsed)
-        size = len(json.dumps(request.body, separators=(",", ":")))
-        for _ in range(6):
-            home.write("a.txt", LINES)
-            for name, tool, expected, arguments in [
-                ("Read", "Read", "line 199", {"file_path": "a.txt"}),
-                ("Edit", "Edit", "Applied", {"file_path": "a.txt", "old_string": "line 100 ", "new_string": "x"}),
-                ("Bash true", "Bash", "exit code 0", {"command": "true"}),
-                ("Bash, watched by git", "Bash", "exit code 0", {"command": "umask"}),
+        samples["launch to the first request, ms"].append(elapsed)
+        samples["first request, bytes"].append(len(json.dumps(request.body, separators=(",", ":"))))
+        for number in range(6):
+            name = home.write(f"{number}.txt", LINES).name
+            for tool, expected, arguments in [
+                ("Read", "line 199", {"file_path": name}),
+                ("Edit", "Applied", {"file_path": name, "old_string": "line 100 ", "new_string": "x"}),
+                ("Bash", "exit code 0", {"command": "true"}),
             ]:
                 elapsed, request = call(model, request, tool, expected, **arguments)
-                samples[name].append(elapsed)
-            request.say("Done.")
-            process.wait()
-            process, request = start_run(home, home.project), model.next()
-        _, request = call(model, request, "Bash", "exit code 0", command="true")
-        before = mebibytes(process, "VmHWM")
+                samples[f"{tool}, ms"].append(elapsed)
+        peak = mebibytes(process, "VmHWM")
+        samples["peak memory over these calls, MiB"].append(peak)
+        samples["of which not mapped from files, MiB"].append(mebibytes(process, "RssAnon"))
         _, request = call(model, request, "Bash", "END", command="yes | head -c 200000000; echo END")
-        growth = mebibytes(process, "VmHWM") - before
-        request.say("Done.")
-        process.wait()
-    yield from ((f"{name}, ms", median(values)) for name, values in samples.items())
-    yield "first request, bytes", size
-    yield "memory added by 200 MB of output, MiB", growth
+        samples["memory added by 200 MB of output, MiB"].append(mebibytes(process, "VmHWM") - peak)
+        finish(process, request)
+    yield from ((name, median(values)) for name, values in samples.items())
+
+
+def watched_commands(home, model, corpus):
+    """What it costs to learn what a command changed. A read-only command is not watched."""
+    shutil.copytree(corpus, home.project, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
+    commit_all(home)
+    yield "git status, ms", median(timed(lambda: home.run("git", "status"))[0] for _ in range(3))
+    process, request = start_run(home, home.project), model.next()
+    elapsed, request = call(model, request, "Bash", "exit code 0", command="umask")
+    yield "the first watched command, if the model answers at once, ms", elapsed
+    samples = defaultdict(list)
+    for _ in range(30):
+        for name, command in [("unwatched", "true"), ("changes nothing", "umask"), ("changes a file", "echo >>README")]:
+            elapsed, request = call(model, request, "Bash", "exit code 0", command=command)
+            samples[name].append(elapsed)
+    yield from ((f"a command, {name}, ms", median(values)) for name, values in samples.items())
+    yield "memory, MiB", mebibytes(process)
+    finish(process, request)
 
 
 def searches(home, model, corpus):
@@ -71,42 +95,63 @@ def searches(home, model, corpus):
         ("Glob", "Glob", "**/*.rs", ["--files", "-g"]),
     ]:
         ours, theirs = [], []
-        for _ in range(7):
+        for _ in range(31):
             elapsed, request = call(model, request, tool, "/", pattern=pattern)
             ours.append(elapsed)
             argv = ["rg", *arguments, pattern, "."]
             theirs.append(timed(lambda argv=argv: subprocess.run(argv, cwd=corpus, capture_output=True))[0])
         yield f"{name}, ms", median(ours)
         yield f"{name}, times rg", median(ours) / median(theirs)
-    request.say("Done.")
-    process.wait()
+    finish(process, request)
 
 
-def idle(home, _, __):
+def start_up(home, _, corpus):
+    samples = defaultdict(list)
+    for _ in range(100):
+        client = Client(home, corpus)
+        client.code_actions(client.open("README", LINES))
+        samples["launch to the answer to initialize, ms"].append(client.initialize_ms)
+        samples["memory, MiB"].append(mebibytes(client.process))
+        samples["of which not mapped from files, MiB"].append(mebibytes(client.process, "RssAnon"))
+        client.close()
+    yield from ((name, median(values)) for name, values in samples.items())
+
+
+def idle(home, model, _):
+    def wake_ups_at_rest():
+        time.sleep(12)  # Spare threads end after ten seconds.
+        before = wake_ups(client.process)
+        time.sleep(10)
+        return wake_ups(client.process) - before
+
     client = Client(home)
-    client.code_actions(client.open("a.txt", LINES))
-    time.sleep(12)  # Spare threads end after ten seconds.
-    before = wake_ups(client.process)
-    time.sleep(5)
-    yield "launch to the answer to initialize, ms", client.initialize_ms
-    yield "wake-ups in 5 idle seconds", wake_ups(client.process) - before
-    yield "idle memory, MiB", mebibytes(client.process)
+    client.code_actions(client.open("a.txt", home.write("a.txt", LINES).read_text()))
+    yield "wake-ups in 10 idle seconds", wake_ups_at_rest()
+    client.edit_in_a_turn(model, "a.txt", "line 100 ")
+    yield "the same after a turn, with a change to review", wake_ups_at_rest()
     client.close()
 
 
-def keystrokes(home, _, __):
-    client = Client(home)
-    for name, lines in [("10 kB", 200), ("10 MB", 200_000)]:
-        text = ("x" * 49 + "\n") * lines
-        home.write(name, text)
-        uri = client.open(name, text)
+def keystrokes(home, model, _):
+    def cost(count, pause):
         client.code_actions(uri)
         before = cpu_ms(client.process)
-        for number in range(5000):
-            client.type(uri, number * 37 % lines, over=1)
-        client.code_actions(uri)
-        yield f"server CPU for a keystroke in {name}, µs", (cpu_ms(client.process) - before) / 5
-    client.close()
+        for number in range(count):
+            client.type(uri, 1 + number * 37 % (lines - 1), "y", over=1)
+            time.sleep(pause)
+        client.code_actions(client.open("other", ""))
+        return (cpu_ms(client.process) - before) / count * 1000
+
+    for name, lines in [("10 kB", 200), ("10 MB", 200_000)]:
+        client, text = Client(home), "first\n" + ("x" * 49 + "\n") * lines
+        uri = client.open(name, home.write(name, text).read_text())
+        yield f"server CPU for a keystroke in {name}, µs", cost(200, 0.02)
+        client.close()
+        client = Client(home)
+        client.open(name, text)
+        client.edit_in_a_turn(model, name, "first")
+        yield "the same while a change in it waits for review, µs", cost(40, 0.15)
+        client.close()
 
 
 def responsiveness(home, model, corpus):
@@ -142,22 +187,44 @@ def responsiveness(home, model, corpus):
 
 
 def scale(home, model, _):
-    for files, buffers, calls in [(1000, 20, 30), (10_000, 200, 300)]:
-        root = home.project / str(files)
-        for number in range(files):
-            home.write(root / f"{number % 100}/{number}.txt", LINES)
-        client = Client(home, root, context_tokens=10_000_000)
-        for number in range(buffers):
-            client.open(f"{number % 100}/{number}.txt", LINES)
-        client.ask()
-        request, start = model.next(), time.perf_counter()
-        for number in range(calls):
-            _, request = call(model, request, "Read", "line 19", file_path=f"{number % 100}/{number}.txt", limit=20)
-        _, request = call(model, request, "Grep", "No matches", pattern="absent")
-        size = f"{files} files, {buffers} buffers, {calls} calls"
-        yield f"{size}: ms", (time.perf_counter() - start) * 1000
-        yield f"{size}: MiB", mebibytes(client.process)
-        client.close()
+    usual, large = (dict(at_size(home, model, *size)) for size in [(1000, 20, 30), (10_000, 200, 300)])
+    for name in usual:
+        yield f"{name}, with 1,000 files, 20 buffers and 30 earlier calls", usual[name]
+        yield f"{name}, with ten times as many", large[name]
+
+
+def at_size(home, model, files, buffers, calls):
+    root, names = home.project / str(files), [f"{number % 100}/{number}.txt" for number in range(files)]
+    for name in names:
+        home.write(root / name, LINES)
+    commit_all(home)
+    client = Client(home, root, context_tokens=10_000_000)
+    uris = [client.open(name, LINES) for name in names[:buffers]]
+    client.ask()
+    request, samples = model.next(), defaultdict(list)
+    for name in names[:calls]:
+        _, request = call(model, request, "Read", "line 199", file_path=name)
+    for _ in range(15):
+        for tool, expected, arguments in [
+            ("Read", "line 0", {"file_path": names[0], "limit": 1}),
+            ("Bash", "exit code 0", {"command": "true"}),
+            ("Grep", "No matches", {"pattern": "absent"}),
+        ]:
+            elapsed, request = call(model, request, tool, expected, **arguments)
+            samples[f"{tool}, ms"].append(elapsed)
+        samples["code actions, ms"].append(timed(lambda: client.code_actions(uris[0]))[0])
+    yield from ((name, median(values)) for name, values in samples.items())
+    yield "peak memory, MiB", mebibytes(client.process, "VmHWM")
+    request.say("Done.")
+    client.endings.get(timeout=PATIENCE)
+    client.close()
+    yield "resuming the chat, ms", median(time_to_resume(Client(home, root), client.chat_id) for _ in range(7))
+
+
+def time_to_resume(client, chat_id):
+    elapsed, _ = timed(lambda: client.request("bufmate/chat/resume", chatId=chat_id))
+    client.close()
+    return elapsed
 
 
 def soak(home, model, _):
@@ -203,15 +270,17 @@ def soak(home, model, _):
 
 
 def main():
-    measures = {f.__name__: f for f in (round_trips, searches, idle, keystrokes, responsiveness, scale, soak)}
+    of_corpus = [searches, responsiveness, watched_commands]
+    measures = {f.__name__: f for f in (start_up, round_trips, idle, keystrokes, scale, *of_corpus, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, help="a Linux source tree, for the searches")
     parser.add_argument("--only", nargs="+", choices=measures, default=measures)
     arguments = parser.parse_args()
     for name in arguments.only:
-        if name in ("searches", "responsiveness") and not arguments.corpus:
+        if measures[name] in of_corpus and not arguments.corpus:
             print(f"{name}: not measured, for want of --corpus")
             continue
+        print(f"== {name}")
         with tempfile.TemporaryDirectory() as folder:
             model = Model()
             for label, value in measures[name](Home(Path(folder), model.url), model, arguments.corpus):
