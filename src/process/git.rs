@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 
 use super::Launch;
 use super::sandbox::Sandbox;
+use crate::text::charset;
 use crate::workspace::disk;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -20,6 +21,17 @@ pub enum Content {
     Bytes(Arc<[u8]>),
     /// Too large, or not a regular file.
     NotKept,
+}
+
+impl Content {
+    /// `None` for an absent file.
+    pub fn text(&self) -> Result<Option<String>> {
+        match self {
+            Content::Absent => Ok(None),
+            Content::Bytes(bytes) => charset::decode(bytes).map(Some).context("it is binary"),
+            Content::NotKept => bail!("it is over 1 MiB, or not a regular file"),
+        }
+    }
 }
 
 pub fn top_folder(folder: &Path) -> Option<&Path> {

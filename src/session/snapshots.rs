@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::{Call, Session};
-use crate::process::git::{self, Content};
+use crate::process::git;
 use crate::process::snapshot::{FileChange, Repository, Snapshot};
-use crate::text::charset;
 use crate::workspace::journal::Entry;
 
 /// The request to the model goes out first.
@@ -26,7 +25,7 @@ impl Session {
     /// Takes the slow first snapshot while the model thinks, so that no command has to wait for it.
     pub fn prepare_for_commands(&self) {
         let is_first = self.repository.lock().is_none();
-        if let Some(repository) = self.repository().filter(|_| is_first) {
+        if is_first && let Some(repository) = self.repository() {
             let sandbox = self.rules().sandbox.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(HEAD_START).await;
@@ -70,7 +69,7 @@ impl Call {
 
         let mut lost = Vec::new();
         for change in changes {
-            let (Some(before), Some(after)) = (text_of(&change.before), text_of(&change.after)) else {
+            let (Ok(before), Ok(after)) = (change.before.text(), change.after.text()) else {
                 lost.push(change.path);
                 continue;
             };
@@ -81,14 +80,5 @@ impl Call {
         if !lost.is_empty() {
             gap(format!("{} (binary, too large or too many)", self.names(&lost)));
         }
-    }
-}
-
-/// `Some(None)` for an absent file.
-fn text_of(content: &Content) -> Option<Option<String>> {
-    match content {
-        Content::Absent => Some(None),
-        Content::Bytes(bytes) => charset::decode(bytes).map(Some),
-        Content::NotKept => None,
     }
 }

@@ -13,7 +13,7 @@ use crate::process::worktree::Worktree;
 use crate::session::{Call, Output};
 use crate::tasks::Kind;
 use crate::text::display::counted;
-use crate::text::{charset, edits, endings};
+use crate::text::{edits, endings};
 use crate::workspace::journal::Entry;
 use crate::workspace::{Change, paths};
 
@@ -178,12 +178,7 @@ async fn merge(worktree: &Worktree, call: &Call) -> Result<Output> {
 
 /// Makes the same change to the user's file, on top of whatever it holds now.
 async fn bring(named: &Path, before: Content, after: Content, call: &Call) -> Result<Output> {
-    let text = |content: Content| match content {
-        Content::Absent => Ok(None),
-        Content::Bytes(bytes) => charset::decode(&bytes).map(Some).context("it is binary"),
-        Content::NotKept => bail!("it is over 1 MiB, or not a regular file"),
-    };
-    let (before, after, path) = (text(before)?, text(after)?, paths::real(named));
+    let (before, after, path) = (before.text()?, after.text()?, paths::real(named));
     let name = call.workspace.display(&path);
     let action = Action::Write { target: Target { named: named.to_owned(), real: path.clone() }, overwrites: false };
     call.question_for(&action)?;

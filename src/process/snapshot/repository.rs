@@ -19,7 +19,7 @@ const MAX_NAMED_PATHS: usize = 100;
 static KNOWN: Mutex<Vec<Weak<Repository>>> = Mutex::new(Vec::new());
 
 pub struct Repository {
-    pub top: PathBuf,
+    top: PathBuf,
     state: tokio::sync::Mutex<State>,
 }
 
