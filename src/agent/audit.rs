@@ -56,7 +56,11 @@ impl Entry {
 
 /// 0 is the current file.
 fn file(age: usize) -> PathBuf {
-    dirs::state().join(if age == 0 { "audit.jsonl".to_owned() } else { format!("audit.{age}.jsonl") })
+    dirs::state().join(if age == 0 {
+        "audit.jsonl".to_owned()
+    } else {
+        format!("audit.{age}.jsonl")
+    })
 }
 
 pub fn append(mut entry: Entry) -> Result<()> {

@@ -46,13 +46,18 @@ impl Turn<'_> {
             .map(|task| task.line())
             .collect();
         section("Open tasks", &open.join("\n"), room / 8);
-        let worktree =
-            self.session.worktree().map(|worktree| format!("You are in the worktree {}.", worktree.folder.display()));
+        let worktree = self
+            .session
+            .worktree()
+            .map(|worktree| format!("You are in the worktree {}.", worktree.folder.display()));
         section("Workspace", &worktree.unwrap_or_default(), room / 8);
         section("Files touched", &self.touched_files(), room / 12);
         section(
             "The last steps",
-            &as_text(&history.messages[history.messages.len().saturating_sub(4).max(1)..], room / 8),
+            &as_text(
+                &history.messages[history.messages.len().saturating_sub(4).max(1)..],
+                room / 8,
+            ),
             room / 4,
         );
 
@@ -69,33 +74,52 @@ impl Turn<'_> {
     }
 
     /// The request has no tools and a size of our choosing, so it cannot act or overflow.
-    async fn summarize(&self, history: &History, focus: &str, mut room: usize) -> Result<String, Ending> {
+    async fn summarize(
+        &self,
+        history: &History,
+        focus: &str,
+        mut room: usize,
+    ) -> Result<String, Ending> {
         let prefix = Prefix { system: format!("{INSTRUCTIONS} {focus}"), tools: Vec::new() };
         let whole = as_text(&history.messages, 1500);
         loop {
-            let messages = [Message::User(format!("{}\n\nWrite the summary now.", head_and_tail(&whole, room)).into())];
-            let request = Request { cache_key: &self.log().chat_id, prefix: &prefix, messages: &messages };
+            let messages = [Message::User(
+                format!("{}\n\nWrite the summary now.", head_and_tail(&whole, room)).into(),
+            )];
+            let request =
+                Request { cache_key: &self.log().chat_id, prefix: &prefix, messages: &messages };
             let mut report = |progress| {
                 if let Progress::Retry(retry) = progress {
                     self.log().emit(retry.into());
                 }
             };
-            match self.cancel.run_until_cancelled(self.model.complete(&request, &mut report)).await {
+            match self.cancel.run_until_cancelled(self.model.complete(&request, &mut report)).await
+            {
                 None => return Err(Ending::CANCELLED),
                 Some(Ok(reply)) => {
                     (self.meter)(reply.usage, None);
                     return Ok(reply.message.text);
                 }
-                Some(Err(failure)) if failure.kind == FailureKind::Overflow && room > 2000 => room /= 3,
-                Some(Err(failure)) => return Err(Ending::failed(format!("cannot compact the chat: {failure}"))),
+                Some(Err(failure)) if failure.kind == FailureKind::Overflow && room > 2000 => {
+                    room /= 3
+                }
+                Some(Err(failure)) => {
+                    return Err(Ending::failed(format!("cannot compact the chat: {failure}")));
+                }
             }
         }
     }
 
     fn touched_files(&self) -> String {
         let workspace = self.session.workspace();
-        let changed: BTreeSet<String> =
-            self.session.journal.lock().files().iter().map(|file| workspace.display(&file.path)).collect();
+        let changed: BTreeSet<String> = self
+            .session
+            .journal
+            .lock()
+            .files()
+            .iter()
+            .map(|file| workspace.display(&file.path))
+            .collect();
         let read: BTreeSet<String> =
             self.conversation.seen.lock().paths().map(|path| workspace.display(path)).collect();
         let lines = changed
@@ -113,11 +137,17 @@ fn as_text(messages: &[Message], limit: usize) -> String {
         let _ = match message {
             Message::User(content) => writeln!(text, "User: {}", content.text),
             Message::Tool(result) => {
-                writeln!(text, "Result of {}: {}", result.tool, head_and_tail(&result.content.text, limit))
+                writeln!(
+                    text,
+                    "Result of {}: {}",
+                    result.tool,
+                    head_and_tail(&result.content.text, limit)
+                )
             }
             Message::Assistant(reply) => {
-                let calls =
-                    reply.calls.iter().map(|call| format!("[{} {}]", call.name, clip(&call.input.to_string(), limit)));
+                let calls = reply.calls.iter().map(|call| {
+                    format!("[{} {}]", call.name, clip(&call.input.to_string(), limit))
+                });
                 writeln!(text, "Agent: {} {}", reply.text, calls.collect::<Vec<_>>().join(" "))
             }
         };

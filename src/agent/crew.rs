@@ -82,7 +82,9 @@ impl User for Follower {
         };
         let outlet = self.outlet.lock().clone();
         match (self.session.upgrade(), outlet) {
-            (Some(session), Some(Outlet::Call(call_id))) => session.emit(Event::ToolOutput { call_id, text }),
+            (Some(session), Some(Outlet::Call(call_id))) => {
+                session.emit(Event::ToolOutput { call_id, text })
+            }
             (Some(session), Some(Outlet::Task(id))) => session.tasks.write(id, &text),
             _ => {}
         }
@@ -99,14 +101,17 @@ impl Delegate for Crew {
         let stop = self.cancel.child_token();
         let (member, outlet) = {
             let mut roster = self.roster.lock();
-            let running = roster.values().filter(|member| member.follower.outlet.lock().is_some()).count();
+            let running =
+                roster.values().filter(|member| member.follower.outlet.lock().is_some()).count();
             let member = match brief.to {
                 Recipient::New { name, explorer } => self.recruit(&mut roster, name, explorer)?,
                 Recipient::Known(name) => {
                     let known = || roster.keys().cloned().collect::<Vec<_>>().join(", ");
                     roster
                         .get(&name)
-                        .with_context(|| format!("there is no agent `{name}`; the agents are: {}", known()))?
+                        .with_context(|| {
+                            format!("there is no agent `{name}`; the agents are: {}", known())
+                        })?
                         .clone()
                 }
             };
@@ -116,7 +121,11 @@ impl Delegate for Crew {
                 (None, _) if running >= MAX_RUNNING => {
                     anyhow::bail!("{MAX_RUNNING} agents are running; wait for one to end")
                 }
-                (None, true) => Some(Outlet::Task(self.session.tasks.add(Kind::Agent, &member.name, stop.clone())?)),
+                (None, true) => Some(Outlet::Task(self.session.tasks.add(
+                    Kind::Agent,
+                    &member.name,
+                    stop.clone(),
+                )?)),
                 (None, false) => Some(Outlet::Call(call.id.clone())),
             };
             member.conversation.inbox.lock().push(brief.text.as_str().into());
@@ -126,7 +135,10 @@ impl Delegate for Crew {
         };
         let name = member.name.clone();
         match outlet {
-            None => Ok(Output::new(format!("{name} is running, and gets it at its next step."), "delivered")),
+            None => Ok(Output::new(
+                format!("{name} is running, and gets it at its next step."),
+                "delivered",
+            )),
             // In a task of its own, so that it writes its last records even when this call is dropped.
             Some(Outlet::Call(_)) => {
                 let (outcome, report) = tokio::spawn(self.work(member, stop)).await?;
@@ -149,7 +161,9 @@ impl Delegate for Crew {
                     session.save_state();
                 });
                 Ok(Output::new(
-                    format!("{name} is running as task {id}. You will get its report when it ends."),
+                    format!(
+                        "{name} is running as task {id}. You will get its report when it ends."
+                    ),
                     format!("task {id}"),
                 ))
             }
@@ -172,19 +186,39 @@ impl Crew {
             .map(|name| one_line(&name, 40))
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| format!("agent-{}", roster.len() + 1));
-        ensure!(!roster.contains_key(&name), "there is an agent `{name}` already; use SendMessage, or another name");
-        let follower = Arc::new(Follower { session: Arc::downgrade(&self.session), outlet: Mutex::default() });
-        let path =
-            self.transcript.with_extension("files").join(format!("agent-{}-{}.jsonl", self.turn_id, roster.len() + 1));
-        let log = Log::create(self.session.chat_id.clone(), path, &self.session.workspace().root(), follower.clone());
+        ensure!(
+            !roster.contains_key(&name),
+            "there is an agent `{name}` already; use SendMessage, or another name"
+        );
+        let follower =
+            Arc::new(Follower { session: Arc::downgrade(&self.session), outlet: Mutex::default() });
+        let path = self.transcript.with_extension("files").join(format!(
+            "agent-{}-{}.jsonl",
+            self.turn_id,
+            roster.len() + 1
+        ));
+        let log = Log::create(
+            self.session.chat_id.clone(),
+            path,
+            &self.session.workspace().root(),
+            follower.clone(),
+        );
         log.write(Record::Title { title: name.clone() });
         let conversation = Conversation::new(Arc::new(log), History::default());
-        Ok(roster.entry(name.clone()).or_insert(Arc::new(Member { name, explorer, conversation, follower })).clone())
+        Ok(roster
+            .entry(name.clone())
+            .or_insert(Arc::new(Member { name, explorer, conversation, follower }))
+            .clone())
     }
 
-    async fn work(self: Arc<Self>, member: Arc<Member>, cancel: CancellationToken) -> (Outcome, String) {
-        let registry =
-            self.registry.only(|spec| !WITHHELD.contains(&&*spec.name) && (spec.read_only || !member.explorer));
+    async fn work(
+        self: Arc<Self>,
+        member: Arc<Member>,
+        cancel: CancellationToken,
+    ) -> (Outcome, String) {
+        let registry = self
+            .registry
+            .only(|spec| !WITHHELD.contains(&&*spec.name) && (spec.read_only || !member.explorer));
         let turn = Turn {
             id: &self.turn_id,
             conversation: &member.conversation,
@@ -206,7 +240,11 @@ impl Crew {
             }
             *outlet = None;
             let said = history.messages.iter().rev().find_map(|message| {
-                if let Message::Assistant(reply) = message { Some(reply.text.as_str()) } else { None }
+                if let Message::Assistant(reply) = message {
+                    Some(reply.text.as_str())
+                } else {
+                    None
+                }
             });
             let how = super::view::ending(ending.outcome, ending.message.as_deref());
             let heading = how.map_or_else(
@@ -215,7 +253,11 @@ impl Crew {
             );
             return (
                 ending.outcome,
-                format!("{} {heading}:\n{}", member.name, head_and_tail(said.unwrap_or_default(), MAX_REPORT_BYTES)),
+                format!(
+                    "{} {heading}:\n{}",
+                    member.name,
+                    head_and_tail(said.unwrap_or_default(), MAX_REPORT_BYTES)
+                ),
             );
         }
     }

@@ -24,7 +24,9 @@ const SHOWN_DIFF_BYTES: usize = 16_000;
 
 impl Turn<'_> {
     pub(super) fn is_read_only(&self, request: &ToolCall) -> bool {
-        self.registry.find(&self.registry.unwrapped(request).name).is_ok_and(|tool| tool.spec().read_only)
+        self.registry
+            .find(&self.registry.unwrapped(request).name)
+            .is_ok_and(|tool| tool.spec().read_only)
     }
 
     /// `deliver` stores the result, before the user hears of it.
@@ -32,7 +34,9 @@ impl Turn<'_> {
         let start = Instant::now();
         let (sent_as, request) = (request.name.clone(), &self.registry.unwrapped(request));
         let tool = self.registry.find(&request.name);
-        let name = tool.as_ref().map_or_else(|_| one_line(&request.name, 80), |tool| tool.spec().name.into_owned());
+        let name = tool
+            .as_ref()
+            .map_or_else(|_| one_line(&request.name, 80), |tool| tool.spec().name.into_owned());
         let call = Call { id: request.id.clone(), ..self.call(&name) };
         let target = Mutex::new(None);
         let started = |what: String| {
@@ -47,7 +51,8 @@ impl Turn<'_> {
             }
         };
 
-        let work = AssertUnwindSafe(async { execute(&*tool?, request, &call, &started).await }).catch_unwind();
+        let work = AssertUnwindSafe(async { execute(&*tool?, request, &call, &started).await })
+            .catch_unwind();
         let outcome = tokio::select! {
             outcome = work => outcome.unwrap_or_else(|panic| Err(anyhow!("{name} crashed: {}", panic_message(&*panic)))),
             () = async { call.cancel.cancelled().await; tokio::time::sleep(GRACE).await } => {
@@ -95,7 +100,10 @@ impl Turn<'_> {
             duration_ms: start.elapsed().as_millis() as u64,
         };
         if let Err(error) = audit::append(entry) {
-            call.session.notice(Level::Warning, format!("This call is missing from the audit log: {error:#}"));
+            call.session.notice(
+                Level::Warning,
+                format!("This call is missing from the audit log: {error:#}"),
+            );
         }
         let finished = Event::ToolFinished {
             call_id: call.id.clone(),
@@ -147,5 +155,9 @@ fn likely_target(input: &serde_json::Value) -> Option<&str> {
 }
 
 pub fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
-    panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
+    panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("no message")
 }

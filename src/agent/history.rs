@@ -73,7 +73,9 @@ impl History {
     pub fn tokens(&self) -> u64 {
         let estimate = self.estimated + self.prefix.as_ref().map_or(0, Prefix::estimated_tokens);
         let counted = self.measured.map(|(tokens, covered)| {
-            tokens.saturating_add(self.messages.iter().skip(covered).map(Message::estimated_tokens).sum())
+            tokens.saturating_add(
+                self.messages.iter().skip(covered).map(Message::estimated_tokens).sum(),
+            )
         });
         counted.filter(|counted| *counted > estimate / 2).unwrap_or(estimate)
     }
@@ -88,9 +90,16 @@ impl History {
 
     /// The calls of the last reply that lack a result, each with the place where its result belongs.
     fn open_calls(&self) -> Vec<(ToolCall, usize)> {
-        let results = self.messages.iter().rev().take_while(|message| matches!(message, Message::Tool(_))).count();
+        let results = self
+            .messages
+            .iter()
+            .rev()
+            .take_while(|message| matches!(message, Message::Tool(_)))
+            .count();
         let mut place = self.messages.len() - results;
-        let Some(Message::Assistant(reply)) = self.messages[..place].last() else { return Vec::new() };
+        let Some(Message::Assistant(reply)) = self.messages[..place].last() else {
+            return Vec::new();
+        };
         let mut open = Vec::new();
         for call in &reply.calls {
             match self.messages.get(place) {
@@ -106,8 +115,10 @@ impl History {
         match self.open_calls().into_iter().find(|(call, _)| call.id == result.call_id) {
             Some((_, place)) => self.insert(place, Message::Tool(result.clone())),
             None => {
-                let text =
-                    format!("[The result of a {} call whose record was lost]\n{}", result.tool, result.content.text);
+                let text = format!(
+                    "[The result of a {} call whose record was lost]\n{}",
+                    result.tool, result.content.text
+                );
                 self.apply(&Record::Message { message: Message::User(text.into()) });
             }
         }
@@ -118,7 +129,12 @@ impl History {
             let content = Content::from(INTERRUPTED.to_owned());
             self.insert(
                 place,
-                Message::Tool(ToolResult { call_id: call.id, tool: call.name, content, is_error: true }),
+                Message::Tool(ToolResult {
+                    call_id: call.id,
+                    tool: call.name,
+                    content,
+                    is_error: true,
+                }),
             );
         }
     }

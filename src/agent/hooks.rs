@@ -59,7 +59,8 @@ impl<'a> Hooks<'a> {
             match run(&hook, &self.facts, self.call).await {
                 Ok(said) if said.is_empty() => {}
                 Ok(said) => notes.push(format!("[The hook `{}` says: {said}]", hook.name)),
-                Err(error) => notes.push(format!("[The hook `{}` failed after the call: {error:#}]", hook.name)),
+                Err(error) => notes
+                    .push(format!("[The hook `{}` failed after the call: {error:#}]", hook.name)),
             }
         }
         notes.extend(self.call.reload_changed_buffers().await);
@@ -79,7 +80,9 @@ impl<'a> Hooks<'a> {
             Action::Write { .. } => "Write",
             _ => &self.call.tool,
         };
-        let covers = |pattern: &String| [kind, &self.call.tool].iter().any(|name| policy::names_tool(pattern, name));
+        let covers = |pattern: &String| {
+            [kind, &self.call.tool].iter().any(|name| policy::names_tool(pattern, name))
+        };
         let mut hooks = due(moment, self.call);
         hooks.retain(|hook| hook.value.tools.is_empty() || hook.value.tools.iter().any(covers));
         hooks
@@ -94,14 +97,17 @@ impl Turn<'_> {
                 Some(Message::Assistant(reply)) => reply.text.clone(),
                 _ => String::new(),
             };
-            let facts = json!({"outcome": ending.outcome, "message": ending.message, "reply": reply});
+            let facts =
+                json!({"outcome": ending.outcome, "message": ending.message, "reply": reply});
             match run(&hook, &facts, &call).await {
                 _ if self.cancel.is_cancelled() => break,
                 Ok(said) if said.is_empty() => {}
-                Ok(said) => self.session.notice(Level::Info, format!("The hook `{}` says: {said}", hook.name)),
-                Err(error) => {
-                    self.session.notice(Level::Warning, format!("The hook `{}` failed: {error:#}", hook.name))
-                }
+                Ok(said) => self
+                    .session
+                    .notice(Level::Info, format!("The hook `{}` says: {said}", hook.name)),
+                Err(error) => self
+                    .session
+                    .notice(Level::Warning, format!("The hook `{}` failed: {error:#}", hook.name)),
             }
             call.reload_changed_buffers().await;
         }
@@ -122,9 +128,13 @@ async fn run(hook: &Named<Hook>, facts: &Value, call: &Call) -> Result<String> {
     for (name, value) in facts.as_object().into_iter().flatten() {
         input[name] = value.clone();
     }
-    let launch = Launch { input: Some(format!("{input}\n").into_bytes()), ..Launch::shell(&hook.value.command, &root) };
+    let launch = Launch {
+        input: Some(format!("{input}\n").into_bytes()),
+        ..Launch::shell(&hook.value.command, &root)
+    };
     let running = launch.run(hook.value.timeout.unwrap_or(USUAL_TIMEOUT), |_| {});
-    let finished = call.cancel.run_until_cancelled(running).await.context("cancelled by the user")??;
+    let finished =
+        call.cancel.run_until_cancelled(running).await.context("cancelled by the user")??;
     let said = head_and_tail(finished.output.trim(), MAX_SAID_BYTES).into_owned();
     match finished.exit {
         Exit::Code(0) => Ok(said),

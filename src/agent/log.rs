@@ -30,14 +30,23 @@ struct State {
 
 impl Log {
     pub fn create(chat_id: String, path: PathBuf, root: &Path, user: Arc<dyn User>) -> Self {
-        let header =
-            Record::Header { version: transcript::VERSION, root: root.to_owned(), created: jiff::Timestamp::now() };
-        Self { chat_id, path, user, state: Mutex::new(State { unwritten: vec![header], ..State::default() }) }
+        let header = Record::Header {
+            version: transcript::VERSION,
+            root: root.to_owned(),
+            created: jiff::Timestamp::now(),
+        };
+        Self {
+            chat_id,
+            path,
+            user,
+            state: Mutex::new(State { unwritten: vec![header], ..State::default() }),
+        }
     }
 
     pub fn reopen(chat_id: &str, user: Arc<dyn User>) -> Result<Self> {
         let path = transcript::path_of(&transcript::resolve(chat_id, Path::new(""))?)?;
-        let state = State { writer: Some(Writer::open(&path)?), worth_keeping: true, ..State::default() };
+        let state =
+            State { writer: Some(Writer::open(&path)?), worth_keeping: true, ..State::default() };
         Ok(Self { chat_id: chat_id.to_owned(), path, user, state: Mutex::new(state) })
     }
 
@@ -53,13 +62,14 @@ impl Log {
         }
         let written = match &mut state.writer {
             Some(writer) => writer.append(&state.unwritten),
-            none => Writer::open(&self.path).and_then(|writer| none.insert(writer).append(&state.unwritten)),
+            none => Writer::open(&self.path)
+                .and_then(|writer| none.insert(writer).append(&state.unwritten)),
         };
         match &written {
             Ok(()) => state.unwritten.clear(),
-            Err(error) if !state.failing => {
-                self.warn(format!("This chat is not being saved: {error:#}. It catches up once it can."))
-            }
+            Err(error) if !state.failing => self.warn(format!(
+                "This chat is not being saved: {error:#}. It catches up once it can."
+            )),
             Err(_) => {}
         }
         state.failing = written.is_err();
@@ -111,13 +121,24 @@ impl Recorder for Log {
     }
 
     fn record_change(&self, entry: &Entry, in_buffer: bool) {
-        let store = |text: Option<&str>| text.map(|text| transcript::store_text(&self.path, text)).transpose();
+        let store = |text: Option<&str>| {
+            text.map(|text| transcript::store_text(&self.path, text)).transpose()
+        };
         match store(entry.before).and_then(|before| Ok((before, store(entry.after)?))) {
             Ok((before, after)) => {
                 let (turn_id, path) = (entry.turn_id.to_owned(), entry.path.to_owned());
-                self.write(Record::Change { turn_id, path, before, after, in_buffer, at: jiff::Timestamp::now() });
+                self.write(Record::Change {
+                    turn_id,
+                    path,
+                    before,
+                    after,
+                    in_buffer,
+                    at: jiff::Timestamp::now(),
+                });
             }
-            Err(error) => self.warn(format!("This change cannot be reverted after a restart: {error:#}")),
+            Err(error) => {
+                self.warn(format!("This change cannot be reverted after a restart: {error:#}"))
+            }
         }
     }
 

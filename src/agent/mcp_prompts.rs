@@ -32,7 +32,8 @@ impl Agent {
     pub(super) async fn mcp_commands(&self, typed: &str) -> Vec<(String, String)> {
         let commands_of = async |server: Arc<Server>| {
             let stem = format!("/{}", server.prefix);
-            let is_wanted = typed.starts_with("/mcp") && (stem.starts_with(typed) || typed.starts_with(&stem));
+            let is_wanted =
+                typed.starts_with("/mcp") && (stem.starts_with(typed) || typed.starts_with(&stem));
             let prompts = if is_wanted { soon(server.prompts()).await } else { None };
             let Some(prompts) = prompts else {
                 return vec![(stem, format!("The prompts of the MCP server {}", server.name))];
@@ -57,9 +58,14 @@ impl Agent {
                     .map(|argument| (argument.name + "=", one_line(&argument.description, 200)))
                     .collect());
             };
-            let quoted = |value: String| if value.contains(' ') { format!("\"{value}\"") } else { value };
-            let values = server.suggestions(&prompt.name, name, typed.trim_start_matches('"')).await?;
-            Ok(values.into_iter().map(|value| (format!("{name}={}", quoted(value)), String::new())).collect())
+            let quoted =
+                |value: String| if value.contains(' ') { format!("\"{value}\"") } else { value };
+            let values =
+                server.suggestions(&prompt.name, name, typed.trim_start_matches('"')).await?;
+            Ok(values
+                .into_iter()
+                .map(|value| (format!("{name}={}", quoted(value)), String::new()))
+                .collect())
         };
         soon(options).await.unwrap_or_default()
     }
@@ -69,14 +75,25 @@ impl Agent {
     }
 
     async fn find_prompt(&self, command: &str) -> Result<(Arc<Server>, mcp::Prompt)> {
-        let server = self.mcp_servers()?.into_iter().find(|server| format!("{command}__").starts_with(&server.prefix));
-        let server = server.with_context(|| format!("/{command} names no configured MCP server"))?;
+        let server = self
+            .mcp_servers()?
+            .into_iter()
+            .find(|server| format!("{command}__").starts_with(&server.prefix));
+        let server =
+            server.with_context(|| format!("/{command} names no configured MCP server"))?;
         let mut prompts = server.prompts().await?;
-        let names: Vec<String> = prompts.iter().map(|prompt| format!("/{}", server.full_name(&prompt.name))).collect();
-        let at = names.iter().position(|name| name[1..] == *command).with_context(|| match names.is_empty() {
-            true => format!("the MCP server `{}` has no prompts", server.name),
-            false => format!("there is no command /{command}. The server has {}", one_line(&names.join(", "), 2000)),
-        })?;
+        let names: Vec<String> =
+            prompts.iter().map(|prompt| format!("/{}", server.full_name(&prompt.name))).collect();
+        let at =
+            names.iter().position(|name| name[1..] == *command).with_context(|| {
+                match names.is_empty() {
+                    true => format!("the MCP server `{}` has no prompts", server.name),
+                    false => format!(
+                        "there is no command /{command}. The server has {}",
+                        one_line(&names.join(", "), 2000)
+                    ),
+                }
+            })?;
         Ok((server, prompts.swap_remove(at)))
     }
 }
@@ -97,18 +114,30 @@ fn usage(prompt: &mcp::Prompt) -> String {
 fn arguments(prompt: &mcp::Prompt, command: &str, written: &str) -> Result<Map<String, Value>> {
     let (mut given, mut unnamed) = (Map::new(), Vec::new());
     for word in words(written) {
-        match word.split_once('=').filter(|(name, _)| prompt.arguments.iter().any(|known| known.name == *name)) {
+        match word
+            .split_once('=')
+            .filter(|(name, _)| prompt.arguments.iter().any(|known| known.name == *name))
+        {
             Some((name, value)) => drop(given.insert(name.to_owned(), value.into())),
             None => unnamed.push(word),
         }
     }
-    let open: Vec<_> = prompt.arguments.iter().filter(|argument| !given.contains_key(&argument.name)).collect();
+    let open: Vec<_> =
+        prompt.arguments.iter().filter(|argument| !given.contains_key(&argument.name)).collect();
     for (at, argument) in open.iter().enumerate().take(unnamed.len()) {
-        let value = if at + 1 == open.len() { unnamed[at..].join(" ") } else { unnamed[at].clone() };
+        let value =
+            if at + 1 == open.len() { unnamed[at..].join(" ") } else { unnamed[at].clone() };
         given.insert(argument.name.clone(), value.into());
     }
-    let is_complete = prompt.arguments.iter().all(|argument| !argument.required || given.contains_key(&argument.name));
-    ensure!(is_complete && (unnamed.is_empty() || !open.is_empty()), "write it as /{command} {}", usage(prompt));
+    let is_complete = prompt
+        .arguments
+        .iter()
+        .all(|argument| !argument.required || given.contains_key(&argument.name));
+    ensure!(
+        is_complete && (unnamed.is_empty() || !open.is_empty()),
+        "write it as /{command} {}",
+        usage(prompt)
+    );
     Ok(given)
 }
 

@@ -81,8 +81,11 @@ impl Agent {
     /// Read afresh each time, so that a change needs no restart and nothing needs watching.
     pub fn settings(&self) -> Result<(Arc<Settings>, Registry)> {
         let settings = Settings::load(&self.workspace.root(), &self.overrides.lock())?;
-        let registry =
-            Registry::new(&settings, &self.extra_tools, self.mcp.configured(&settings, &self.workspace.root()))?;
+        let registry = Registry::new(
+            &settings,
+            &self.extra_tools,
+            self.mcp.configured(&settings, &self.workspace.root()),
+        )?;
         Ok((Arc::new(settings), registry))
     }
 
@@ -94,7 +97,8 @@ impl Agent {
 
     pub fn status(&self) -> Result<Status> {
         let settings = self.rules()?.settings;
-        Ok(Status { model: settings.model.clone(), mode: settings.mode, ..Status::default() }.summarized())
+        Ok(Status { model: settings.model.clone(), mode: settings.mode, ..Status::default() }
+            .summarized())
     }
 
     pub fn new_chat(self: &Arc<Self>) -> Result<Arc<Chat>> {
@@ -130,7 +134,10 @@ impl Agent {
     }
 
     pub fn delete(&self, id: &str) -> Result<()> {
-        ensure!(self.open_chat(id).is_none_or(|chat| !chat.is_running()), "chat {id} is running; stop it first");
+        ensure!(
+            self.open_chat(id).is_none_or(|chat| !chat.is_running()),
+            "chat {id} is running; stop it first"
+        );
         let was_stored = self.chats.lock().remove(id).is_none_or(|chat| chat.close());
         if was_stored { transcript::delete(id) } else { Ok(()) }
     }
@@ -139,8 +146,11 @@ impl Agent {
     pub async fn shut_down(&self) {
         let chats = self.open_chats();
         chats.iter().for_each(|chat| chat.cancel());
-        let _ = tokio::time::timeout(LAST_WORDS, futures::future::join_all(chats.iter().map(|chat| chat.until_idle())))
-            .await;
+        let _ = tokio::time::timeout(
+            LAST_WORDS,
+            futures::future::join_all(chats.iter().map(|chat| chat.until_idle())),
+        )
+        .await;
         self.mcp.close().await;
         crate::process::end_all();
     }

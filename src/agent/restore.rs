@@ -30,14 +30,20 @@ pub fn loose_ends(records: &[Record]) -> Vec<Record> {
                 Event::UserMessage { text } if !text.starts_with('/') => undelivered.push(text),
                 Event::Text { text } => streamed.push_str(text),
                 Event::Discard => streamed.clear(),
-                Event::ToolStarted { call_id, tool, .. } => open.push((call_id, interrupted(call_id, tool))),
+                Event::ToolStarted { call_id, tool, .. } => {
+                    open.push((call_id, interrupted(call_id, tool)))
+                }
                 Event::ApprovalRequested { approval_id, .. } => {
                     open.push((
                         approval_id,
-                        Event::ApprovalResolved { approval_id: approval_id.clone(), resolution: Resolution::Withdrawn },
+                        Event::ApprovalResolved {
+                            approval_id: approval_id.clone(),
+                            resolution: Resolution::Withdrawn,
+                        },
                     ));
                 }
-                Event::ToolFinished { call_id: id, .. } | Event::ApprovalResolved { approval_id: id, .. } => {
+                Event::ToolFinished { call_id: id, .. }
+                | Event::ApprovalResolved { approval_id: id, .. } => {
                     open.retain(|(known, _)| *known != id)
                 }
                 _ => {}
@@ -45,13 +51,18 @@ pub fn loose_ends(records: &[Record]) -> Vec<Record> {
             _ => {}
         }
     }
-    let said =
-        (!streamed.trim().is_empty()).then(|| Message::Assistant(Assistant { text: streamed, ..Assistant::default() }));
-    let messages = said.into_iter().chain(undelivered.into_iter().map(|text| Message::User(text.clone().into())));
+    let said = (!streamed.trim().is_empty())
+        .then(|| Message::Assistant(Assistant { text: streamed, ..Assistant::default() }));
+    let messages = said
+        .into_iter()
+        .chain(undelivered.into_iter().map(|text| Message::User(text.clone().into())));
     let message = Some("bufmate ended during this turn".to_owned());
     let ended = turn.map(|turn_id| Event::TurnEnded { turn_id, outcome: Outcome::Failed, message });
     let events = open.into_iter().rev().map(|(_, event)| event).chain(ended);
-    messages.map(|message| Record::Message { message }).chain(events.map(|event| Record::Event { event })).collect()
+    messages
+        .map(|message| Record::Message { message })
+        .chain(events.map(|event| Record::Event { event }))
+        .collect()
 }
 
 fn interrupted(call_id: &str, tool: &str) -> Event {
@@ -70,11 +81,15 @@ fn interrupted(call_id: &str, tool: &str) -> Event {
 pub fn journal(records: &[Record], transcript: &Path) -> Journal {
     let mut turns: Vec<&String> = records
         .iter()
-        .filter_map(|record| if let Record::Change { turn_id, .. } = record { Some(turn_id) } else { None })
+        .filter_map(
+            |record| if let Record::Change { turn_id, .. } = record { Some(turn_id) } else { None },
+        )
         .collect();
     turns.dedup();
     let recent = &turns[turns.len().saturating_sub(TURNS_KEPT)..];
-    let text = |name: &Option<String>| name.as_ref().map(|name| transcript::stored_text(transcript, name)).transpose();
+    let text = |name: &Option<String>| {
+        name.as_ref().map(|name| transcript::stored_text(transcript, name)).transpose()
+    };
     let mut journal = Journal::default();
     for record in records {
         match record {
@@ -88,8 +103,10 @@ pub fn journal(records: &[Record], transcript: &Path) -> Journal {
                         reviewed: true,
                     }),
                     _ => {
-                        _ = journal
-                            .add_gap(turn_id, &format!("a change to {}, whose stored text is lost", path.display()))
+                        _ = journal.add_gap(
+                            turn_id,
+                            &format!("a change to {}, whose stored text is lost", path.display()),
+                        )
                     }
                 }
             }
@@ -120,15 +137,28 @@ pub fn unsaved_edits(records: &[Record], transcript: &Path) -> Vec<UnsavedEdit> 
             _ => {}
         }
     }
-    let unsaved = |(path, (_, before, after, at)): (&PathBuf, (_, &Option<String>, &String, &jiff::Timestamp))| {
-        let modified =
-            path.metadata().and_then(|file| file.modified()).ok().and_then(|time| jiff::Timestamp::try_from(time).ok());
-        if modified.is_some_and(|modified| modified > *at) || modified.is_none() && before.is_some() {
+    let unsaved = |(path, (_, before, after, at)): (
+        &PathBuf,
+        (_, &Option<String>, &String, &jiff::Timestamp),
+    )| {
+        let modified = path
+            .metadata()
+            .and_then(|file| file.modified())
+            .ok()
+            .and_then(|time| jiff::Timestamp::try_from(time).ok());
+        if modified.is_some_and(|modified| modified > *at) || modified.is_none() && before.is_some()
+        {
             return None;
         }
-        let before =
-            before.as_ref().map_or(Ok(String::new()), |name| transcript::stored_text(transcript, name)).ok()?;
-        Some(UnsavedEdit { path: path.clone(), before, after: transcript::stored_text(transcript, after).ok()? })
+        let before = before
+            .as_ref()
+            .map_or(Ok(String::new()), |name| transcript::stored_text(transcript, name))
+            .ok()?;
+        Some(UnsavedEdit {
+            path: path.clone(),
+            before,
+            after: transcript::stored_text(transcript, after).ok()?,
+        })
     };
     latest.into_iter().filter_map(unsaved).collect()
 }
@@ -139,10 +169,13 @@ pub async fn offer_again(unsaved: Vec<UnsavedEdit>, call: &Call, log: &Log) {
         let name = call.workspace.display(&edit.path);
         match offer(&edit, call).await {
             Ok(None) => {}
-            Ok(Some(outcome)) => call.session.notice(Level::Info, format!("The unsaved edits to {name} {outcome}.")),
-            Err(error) => {
-                call.session.notice(Level::Warning, format!("The unsaved edits to {name} were not restored: {error:#}"))
+            Ok(Some(outcome)) => {
+                call.session.notice(Level::Info, format!("The unsaved edits to {name} {outcome}."))
             }
+            Err(error) => call.session.notice(
+                Level::Warning,
+                format!("The unsaved edits to {name} were not restored: {error:#}"),
+            ),
         }
     }
     if !call.cancel.is_cancelled() {
@@ -157,14 +190,22 @@ async fn offer(edit: &UnsavedEdit, call: &Call) -> Result<Option<&'static str>> 
     {
         return Ok(None);
     }
-    let change = Change::towards(edit.path.clone(), disk::read_text(&edit.path)?.map(|file| file.text), &edit.after);
+    let change = Change::towards(
+        edit.path.clone(),
+        disk::read_text(&edit.path)?.map(|file| file.text),
+        &edit.after,
+    );
     let title = format!("Restore unsaved edits to {}", call.workspace.display(&edit.path));
     let request = Approval::yes_or_no(
         title,
         diff::unified(change.before(), &change.after()),
         "they were in a buffer that was never saved",
     );
-    if !call.ask(Approval { kind: ApprovalKind::Edit, path: Some(edit.path.clone()), ..request }).await.is_yes() {
+    if !call
+        .ask(Approval { kind: ApprovalKind::Edit, path: Some(edit.path.clone()), ..request })
+        .await
+        .is_yes()
+    {
         return Ok(Some("were left out"));
     }
     match call.workspace.land(&change, "bufmate: restore", false).await? {

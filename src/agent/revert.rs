@@ -47,21 +47,26 @@ pub async fn turn(chat: &Chat, turn_id: Option<&str>, call: &Call) -> Result<(St
         chat.conversation.log.write(Record::Reverted { turn_id });
     }
     let headline = match done.is_empty() {
-        true if complete && gaps.is_empty() => "That turn's changes had been taken out already.".to_owned(),
+        true if complete && gaps.is_empty() => {
+            "That turn's changes had been taken out already.".to_owned()
+        }
         true => "No file was fully reverted.".to_owned(),
         false => format!("Reverted {}.", done.join(", ")),
     };
     problems.extend(gaps.iter().map(|gap| format!("- Cannot restore {gap}.")));
     let report = [headline].into_iter().chain(problems).collect::<Vec<_>>().join("\n");
-    chat.conversation
-        .notes
-        .lock()
-        .push(format!("The user reverted one of your turns. Do not redo it unless they ask. {report}"));
+    chat.conversation.notes.lock().push(format!(
+        "The user reverted one of your turns. Do not redo it unless they ask. {report}"
+    ));
     Ok((report, complete))
 }
 
 /// Takes out the `chosen` hunks of one file.
-pub async fn file(changes: &FileChanges, chosen: impl Fn(&Hunk) -> bool, call: &Call) -> Result<Reverted> {
+pub async fn file(
+    changes: &FileChanges,
+    chosen: impl Fn(&Hunk) -> bool,
+    call: &Call,
+) -> Result<Reverted> {
     let name = call.workspace.display(&changes.path);
     let current = call.text_for_edit(&changes.path).await?;
     if current.is_none() && (changes.created || !changes.deleted) {
@@ -75,14 +80,19 @@ pub async fn file(changes: &FileChanges, chosen: impl Fn(&Hunk) -> bool, call: &
     let (mut undo, mut kept) = (Vec::new(), 0);
     for hunk in changes.tracked.locate(text).into_iter().filter(chosen) {
         if hunk.mixed {
-            let reason = "you changed these lines after the agent did; reverting takes your changes out too";
+            let reason =
+                "you changed these lines after the agent did; reverting takes your changes out too";
             let request = Approval::yes_or_no(
                 format!("Revert lines of {name} that you also changed"),
                 diff::hunk(&text[hunk.range.clone()], &hunk.old),
                 reason,
             );
             if !call
-                .ask(Approval { kind: ApprovalKind::Edit, path: Some(changes.path.clone()), ..request })
+                .ask(Approval {
+                    kind: ApprovalKind::Edit,
+                    path: Some(changes.path.clone()),
+                    ..request
+                })
                 .await
                 .is_yes()
             {
@@ -95,10 +105,15 @@ pub async fn file(changes: &FileChanges, chosen: impl Fn(&Hunk) -> bool, call: &
 
     let removes = changes.created && endings::same_content(&edits::apply(text, &undo), "");
     if removes {
-        let request =
-            Approval::yes_or_no(format!("Delete {name}"), changes.path.display().to_string(), "the agent created it");
+        let request = Approval::yes_or_no(
+            format!("Delete {name}"),
+            changes.path.display().to_string(),
+            "the agent created it",
+        );
         if !call.ask(Approval { path: Some(changes.path.clone()), ..request }).await.is_yes() {
-            return Ok(Reverted::Partly("the turn created it, and deleting it was not confirmed".to_owned()));
+            return Ok(Reverted::Partly(
+                "the turn created it, and deleting it was not confirmed".to_owned(),
+            ));
         }
     }
     let changed = !undo.is_empty() || current.is_none();
@@ -110,16 +125,22 @@ pub async fn file(changes: &FileChanges, chosen: impl Fn(&Hunk) -> bool, call: &
         }
     }
     // The user may have typed in it while they were being asked.
-    if removes && call.workspace.read(&changes.path)?.is_none_or(|text| endings::same_content(&text, "")) {
+    if removes
+        && call.workspace.read(&changes.path)?.is_none_or(|text| endings::same_content(&text, ""))
+    {
         call.workspace.remove(&changes.path).await?;
         if call.workspace.buffers.get(&changes.path).is_some() {
-            call.session
-                .notice(Level::Info, format!("Deleted {name}. If its buffer is still open, close it without saving."));
+            call.session.notice(
+                Level::Info,
+                format!("Deleted {name}. If its buffer is still open, close it without saving."),
+            );
         }
     }
     Ok(match kept {
         0 if changed || removes => Reverted::Done,
         0 => Reverted::NothingLeft,
-        kept => Reverted::Partly(format!("{} that you also changed stayed in", counted(kept, "hunk"))),
+        kept => {
+            Reverted::Partly(format!("{} that you also changed stayed in", counted(kept, "hunk")))
+        }
     })
 }

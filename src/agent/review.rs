@@ -44,19 +44,27 @@ impl Agent {
         let text_of = |path: &Path| self.workspace.read(path).ok().flatten().unwrap_or_default();
         let mut hunks = Vec::new();
         for pending in self.approvals.pending() {
-            let (Some(path), Some(base)) = (&pending.request.path, &pending.request.old_text) else { continue };
+            let (Some(path), Some(base)) = (&pending.request.path, &pending.request.old_text)
+            else {
+                continue;
+            };
             let now = text_of(path);
             let typed = diff::lines(base, &now);
-            for (index, hunk) in pending.hunks.iter().enumerate().filter(|(index, _)| !pending.kept.contains_key(index))
+            for (index, hunk) in pending
+                .hunks
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| !pending.kept.contains_key(index))
             {
                 let moved = edits::carry(&hunk.range, &typed);
                 hunks.push(Hunk {
                     id: format!("{}.{index}", pending.id),
                     path: path.clone(),
                     source: Source::Proposed { approval_id: pending.id.clone(), index },
-                    start_line: moved
-                        .as_ref()
-                        .map_or_else(|| line_of(base, hunk.range.start), |range| line_of(&now, range.start)),
+                    start_line: moved.as_ref().map_or_else(
+                        || line_of(base, hunk.range.start),
+                        |range| line_of(&now, range.start),
+                    ),
                     line_count: base[hunk.range.clone()].lines().count(),
                     old_text: base[hunk.range.clone()].to_owned(),
                     new_text: hunk.text.clone(),
@@ -70,7 +78,8 @@ impl Agent {
             let files: Vec<_> = chat.session.journal.lock().awaiting_review().cloned().collect();
             for file in files {
                 let now = text_of(&file.path);
-                let name = crate::text::digest(format!("{}{}", chat.id(), file.path.display()).as_bytes());
+                let name =
+                    crate::text::digest(format!("{}{}", chat.id(), file.path.display()).as_bytes());
                 hunks.extend(file.unreviewed(&now).into_iter().map(|hunk| Hunk {
                     id: format!("{}.{}.{}", file.turn_id, &name[..6], hunk.id),
                     path: file.path.clone(),
@@ -92,7 +101,10 @@ impl Agent {
 
     pub fn has_changes_to_review(&self) -> bool {
         !self.approvals.pending().is_empty()
-            || self.open_chats().iter().any(|chat| chat.session.journal.lock().awaiting_review().next().is_some())
+            || self
+                .open_chats()
+                .iter()
+                .any(|chat| chat.session.journal.lock().awaiting_review().next().is_some())
     }
 
     /// Returns at once. Rejecting what has landed goes on in the background, because it may have to ask.
@@ -107,12 +119,23 @@ impl Agent {
         let mut rejected: Vec<(Arc<Chat>, String, PathBuf, Vec<usize>)> = Vec::new();
         for hunk in hunks {
             match hunk.source {
-                Source::Proposed { approval_id, index } => self.approvals.decide_hunk(&approval_id, index, keep)?,
-                Source::Landed { chat_id, turn_id, hunk_id } => match (self.open_chat(&chat_id), rejected.last_mut()) {
-                    (Some(chat), _) if keep => chat.session.journal.lock().keep(&turn_id, &hunk.path, hunk_id),
-                    (_, Some((chat, _, path, ids))) if chat.id() == chat_id && *path == hunk.path => ids.push(hunk_id),
-                    (chat, _) => rejected.extend(chat.map(|chat| (chat, turn_id, hunk.path, vec![hunk_id]))),
-                },
+                Source::Proposed { approval_id, index } => {
+                    self.approvals.decide_hunk(&approval_id, index, keep)?
+                }
+                Source::Landed { chat_id, turn_id, hunk_id } => {
+                    match (self.open_chat(&chat_id), rejected.last_mut()) {
+                        (Some(chat), _) if keep => {
+                            chat.session.journal.lock().keep(&turn_id, &hunk.path, hunk_id)
+                        }
+                        (_, Some((chat, _, path, ids)))
+                            if chat.id() == chat_id && *path == hunk.path =>
+                        {
+                            ids.push(hunk_id)
+                        }
+                        (chat, _) => rejected
+                            .extend(chat.map(|chat| (chat, turn_id, hunk.path, vec![hunk_id]))),
+                    }
+                }
             }
         }
         tokio::spawn(async move {
@@ -132,6 +155,8 @@ async fn reject(chat: &Chat, turn_id: &str, path: &Path, ids: &[usize]) {
     match revert::file(changes, |hunk| ids.contains(&hunk.id), &call).await {
         Ok(Reverted::Done | Reverted::NothingLeft) => {}
         Ok(Reverted::Partly(what)) => chat.session.notice(Level::Info, format!("{name}: {what}.")),
-        Err(error) => chat.session.notice(Level::Warning, format!("The change to {name} was not taken out: {error:#}")),
+        Err(error) => chat
+            .session
+            .notice(Level::Warning, format!("The change to {name} was not taken out: {error:#}")),
     }
 }

@@ -14,7 +14,8 @@ impl Chat {
         let wanted = turns.into_iter().rfind(|(id, _)| turn_id.is_none_or(|wanted| wanted == id));
         let (turn_id, text) = wanted.context("there is no such turn to rewind to")?;
         self.conversation.log.write(Record::Rewound { turn_id });
-        *history = self.conversation.log.with_records(|stored| History::restore(&stored.records))?;
+        *history =
+            self.conversation.log.with_records(|stored| History::restore(&stored.records))?;
         *self.conversation.seen.lock() = Default::default();
         self.conversation.forget_what_was_told();
         self.report_status(|status| status.context_tokens = history.tokens());
@@ -27,15 +28,20 @@ impl Chat {
     /// The turns that the model remembers, each with its first message.
     pub(super) fn spoken_turns(&self) -> Result<Vec<(String, String)>> {
         self.conversation.log.with_records(|stored| {
-            let (mut turns, mut current, mut said) = (Vec::<(String, String)>::new(), None, String::new());
+            let (mut turns, mut current, mut said) =
+                (Vec::<(String, String)>::new(), None, String::new());
             for record in stored.records {
                 match record {
-                    Record::Event { event: Event::TurnStarted { turn_id } } => current = Some(turn_id),
-                    Record::Event { event: Event::UserMessage { text } } => said = text,
-                    Record::Message { .. } => turns.extend(current.take().map(|id| (id, said.clone()))),
-                    Record::Rewound { turn_id } => {
-                        turns.truncate(turns.iter().position(|(id, _)| *id == turn_id).unwrap_or(turns.len()))
+                    Record::Event { event: Event::TurnStarted { turn_id } } => {
+                        current = Some(turn_id)
                     }
+                    Record::Event { event: Event::UserMessage { text } } => said = text,
+                    Record::Message { .. } => {
+                        turns.extend(current.take().map(|id| (id, said.clone())))
+                    }
+                    Record::Rewound { turn_id } => turns.truncate(
+                        turns.iter().position(|(id, _)| *id == turn_id).unwrap_or(turns.len()),
+                    ),
                     _ => {}
                 }
             }

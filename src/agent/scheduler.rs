@@ -27,7 +27,11 @@ impl User for Nobody {
 }
 
 /// Returns whether it finished, and a line about it.
-pub async fn fire(schedule: &Schedule, workspace: Arc<Workspace>, overrides: Overrides) -> (bool, String) {
+pub async fn fire(
+    schedule: &Schedule,
+    workspace: Arc<Workspace>,
+    overrides: Overrides,
+) -> (bool, String) {
     let title = format!("Scheduled: {}", one_line(&schedule.prompt, 50));
     let agent = Agent::new(workspace, Arc::new(Nobody), overrides, Vec::new());
     let ran = async {
@@ -38,7 +42,10 @@ pub async fn fire(schedule: &Schedule, workspace: Arc<Workspace>, overrides: Ove
         let (outcome, message) = chat.until_idle().await;
         chat.session.tasks.stop_all();
         let ending = message.unwrap_or_else(|| format!("{outcome:?}").to_lowercase());
-        anyhow::Ok((outcome == Outcome::Finished, format!("{title}: {ending} (chat {})", chat.id())))
+        anyhow::Ok((
+            outcome == Outcome::Finished,
+            format!("{title}: {ending} (chat {})", chat.id()),
+        ))
     };
     ran.await.unwrap_or_else(|error| (false, format!("{title}: {error:#}")))
 }
@@ -68,7 +75,9 @@ impl Agent {
         }
         let next = schedules::list(Some(&root))?.iter().filter_map(Schedule::next).min();
         Ok(next.map(|next| {
-            Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default().min(LONGEST_SLEEP)
+            Duration::try_from(next.duration_since(Timestamp::now()))
+                .unwrap_or_default()
+                .min(LONGEST_SLEEP)
         }))
     }
 }

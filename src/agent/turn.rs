@@ -14,7 +14,10 @@ use super::transcript::Record;
 use super::{prompt, system_prompt};
 use crate::config::Mode;
 use crate::host::{Event, Outcome, Usage};
-use crate::model::{Assistant, Delta, Failure, FailureKind, Message, Model, Progress, Reply, Request, Stop, ToolCall};
+use crate::model::{
+    Assistant, Delta, Failure, FailureKind, Message, Model, Progress, Reply, Request, Stop,
+    ToolCall,
+};
 use crate::session::{Call, Recorder, Session};
 use crate::tools::Registry;
 
@@ -83,7 +86,8 @@ impl Turn<'_> {
         let mut failures = HashMap::new();
         for step in 0..max_steps {
             if let Some(content) = prompt::next_message(self, history).await {
-                self.conversation.record(history, Record::Message { message: Message::User(content) });
+                self.conversation
+                    .record(history, Record::Message { message: Message::User(content) });
                 failures.clear();
             }
             if let Some(ending) = self.over_budget() {
@@ -100,16 +104,26 @@ impl Turn<'_> {
             let calls = reply.message.calls.clone();
             let is_empty = calls.is_empty() && reply.message.text.trim().is_empty();
             if !is_empty {
-                self.conversation.record(history, Record::Message { message: Message::Assistant(reply.message) });
+                self.conversation.record(
+                    history,
+                    Record::Message { message: Message::Assistant(reply.message) },
+                );
             }
-            history.measured = Some((reply.usage.total(), history.messages.len())).filter(|(tokens, _)| *tokens > 0);
+            history.measured = Some((reply.usage.total(), history.messages.len()))
+                .filter(|(tokens, _)| *tokens > 0);
             (self.meter)(reply.usage, self.asker.is_none().then(|| history.tokens()));
 
             match reply.stop {
                 _ if !calls.is_empty() => {}
-                Stop::Length => return Ending::limit("the reply was cut off at the model's output limit".to_owned()),
+                Stop::Length => {
+                    return Ending::limit(
+                        "the reply was cut off at the model's output limit".to_owned(),
+                    );
+                }
                 Stop::Refused => return Ending::failed("the model's provider refused to answer"),
-                Stop::Done if is_empty && step == 0 => return Ending::failed("the model sent an empty reply"),
+                Stop::Done if is_empty && step == 0 => {
+                    return Ending::failed("the model sent an empty reply");
+                }
                 Stop::Done if !self.has_more_to_say().await => return Ending::FINISHED,
                 Stop::Done | Stop::Paused => {}
             }
@@ -118,17 +132,23 @@ impl Turn<'_> {
                 return Ending::CANCELLED;
             }
             if let Some(tool) = repeated {
-                return Ending::limit(format!("the same {tool} call failed {SAME_FAILURE_LIMIT} times"));
+                return Ending::limit(format!(
+                    "the same {tool} call failed {SAME_FAILURE_LIMIT} times"
+                ));
             }
         }
-        Ending::limit(format!("the turn reached its limit of {max_steps} steps (`max_steps`); send a message to go on"))
+        Ending::limit(format!(
+            "the turn reached its limit of {max_steps} steps (`max_steps`); send a message to go on"
+        ))
     }
 
     /// Whether something has come up for the model, after waiting for the sub-agents that are still at work.
     async fn has_more_to_say(&self) -> bool {
         let (tasks, is_main) = (&self.session.tasks, self.asker.is_none());
-        let has_news = || !self.conversation.inbox.lock().is_empty() || is_main && tasks.has_endings();
-        let settled = tasks.until(|| has_news() || !is_main || !tasks.has_running(crate::tasks::Kind::Agent));
+        let has_news =
+            || !self.conversation.inbox.lock().is_empty() || is_main && tasks.has_endings();
+        let settled =
+            tasks.until(|| has_news() || !is_main || !tasks.has_running(crate::tasks::Kind::Agent));
         self.cancel.run_until_cancelled(settled).await.is_none() || has_news()
     }
 
@@ -136,22 +156,30 @@ impl Turn<'_> {
     fn settle_prefix(&self, history: &mut History) {
         let tools = self.registry.definitions();
         if history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
-            self.conversation.record(history, Record::Prefix { prefix: system_prompt::prefix(self, tools) });
+            self.conversation
+                .record(history, Record::Prefix { prefix: system_prompt::prefix(self, tools) });
         }
     }
 
     fn over_budget(&self) -> Option<Ending> {
-        let (used, settings) = ((self.meter)(Usage::default(), None), &self.session.rules().settings);
-        let tokens =
-            settings.budget_tokens.filter(|budget| used.total() >= *budget).map(|budget| format!("{budget} tokens"));
-        let dollars =
-            settings.budget_usd.filter(|budget| used.cost_usd >= Some(*budget)).map(|budget| format!("${budget}"));
+        let (used, settings) =
+            ((self.meter)(Usage::default(), None), &self.session.rules().settings);
+        let tokens = settings
+            .budget_tokens
+            .filter(|budget| used.total() >= *budget)
+            .map(|budget| format!("{budget} tokens"));
+        let dollars = settings
+            .budget_usd
+            .filter(|budget| used.cost_usd >= Some(*budget))
+            .map(|budget| format!("${budget}"));
         if settings.budget_usd.is_some() && used.total() > 0 && used.cost_usd.is_none() {
             return Some(Ending::failed(
                 "`budget.usd` is set and the model's price is unknown; set `price.input` and `price.output`",
             ));
         }
-        tokens.or(dollars).map(|budget| Ending::limit(format!("the turn used up its budget of {budget}")))
+        tokens
+            .or(dollars)
+            .map(|budget| Ending::limit(format!("the turn used up its budget of {budget}")))
     }
 
     async fn ask_model(&self, history: &mut History) -> Result<Reply, Ending> {
@@ -173,7 +201,9 @@ impl Turn<'_> {
                 None => return Err(Ending::CANCELLED),
                 Some(Ok(reply)) => return Ok(reply),
                 Some(Err(failure))
-                    if failure.kind == FailureKind::Overflow && !compacted && history.messages.len() > 1 =>
+                    if failure.kind == FailureKind::Overflow
+                        && !compacted
+                        && history.messages.len() > 1 =>
                 {
                     full = true
                 }
@@ -199,9 +229,13 @@ impl Turn<'_> {
                 Progress::Retry(retry) => retry.into(),
             });
         };
-        let request =
-            Request { cache_key: &self.log().chat_id, prefix: history.prefix.as_ref()?, messages: &history.messages };
-        let result = self.cancel.run_until_cancelled(self.model.complete(&request, &mut report)).await;
+        let request = Request {
+            cache_key: &self.log().chat_id,
+            prefix: history.prefix.as_ref()?,
+            messages: &history.messages,
+        };
+        let result =
+            self.cancel.run_until_cancelled(self.model.complete(&request, &mut report)).await;
         if !matches!(result, Some(Ok(_))) && !shown.trim().is_empty() {
             let message = Message::Assistant(Assistant { text: shown, ..Assistant::default() });
             self.conversation.record(history, Record::Message { message });
@@ -221,8 +255,9 @@ impl Turn<'_> {
             let (history, failures, repeated) = &mut *state.lock();
             match calls.iter().find(|call| call.id == result.call_id).filter(|_| result.is_error) {
                 Some(call) => {
-                    let count =
-                        failures.entry(format!("{} {} {}", call.name, call.input, result.content.text)).or_default();
+                    let count = failures
+                        .entry(format!("{} {} {}", call.name, call.input, result.content.text))
+                        .or_default();
                     *count += 1;
                     if *count >= SAME_FAILURE_LIMIT {
                         *repeated = Some(call.name.clone());
@@ -232,9 +267,12 @@ impl Turn<'_> {
             }
             self.conversation.record(history, Record::Message { message: Message::Tool(result) });
         };
-        let batches: Vec<&[ToolCall]> = calls.chunk_by(|a, b| self.is_read_only(a) && self.is_read_only(b)).collect();
+        let batches: Vec<&[ToolCall]> =
+            calls.chunk_by(|a, b| self.is_read_only(a) && self.is_read_only(b)).collect();
         for batch in batches {
-            futures::stream::iter(batch).for_each_concurrent(SIDE_BY_SIDE, |call| self.dispatch(call, &deliver)).await;
+            futures::stream::iter(batch)
+                .for_each_concurrent(SIDE_BY_SIDE, |call| self.dispatch(call, &deliver))
+                .await;
         }
         state.into_inner().2
     }

@@ -24,7 +24,13 @@ enum Block {
     User(String),
     Text(String),
     Reasoning(String),
-    Tool { id: String, heading: String, result: Option<String>, output: String, diff: Option<String> },
+    Tool {
+        id: String,
+        heading: String,
+        result: Option<String>,
+        output: String,
+        diff: Option<String>,
+    },
     Note(String),
 }
 
@@ -56,8 +62,11 @@ impl View {
             Event::TurnStarted { .. } => self.running = true,
             Event::UserMessage { text } => blocks.push(Block::User(text.clone())),
             Event::ToolStarted { call_id, tool, title } => {
-                let heading =
-                    if title.is_empty() { format!("**{tool}**") } else { format!("**{tool}** {}", code(title)) };
+                let heading = if title.is_empty() {
+                    format!("**{tool}**")
+                } else {
+                    format!("**{tool}** {}", code(title))
+                };
                 blocks.push(Block::Tool {
                     id: call_id.clone(),
                     heading,
@@ -69,23 +78,31 @@ impl View {
             Event::ToolOutput { call_id, text } => {
                 if let Some(Block::Tool { output, .. }) = tool_block(blocks, call_id) {
                     output.push_str(text);
-                    output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_BYTES)));
+                    output.drain(
+                        ..output.ceil_char_boundary(output.len().saturating_sub(LIVE_BYTES)),
+                    );
                 }
             }
-            Event::ToolFinished { call_id, tool, ok, summary, output: told, diff: change, .. } => {
-                if let Some(Block::Tool { result, output, diff, .. }) = tool_block(blocks, call_id) {
+            Event::ToolFinished {
+                call_id, tool, ok, summary, output: told, diff: change, ..
+            } => {
+                if let Some(Block::Tool { result, output, diff, .. }) = tool_block(blocks, call_id)
+                {
                     *result = Some(format!("{} {summary}", if *ok { "✓" } else { "✗" }));
                     *output = shown_output(tool, *ok, summary, told).to_owned();
                     diff.clone_from(change);
                 }
             }
             Event::Status(status) => self.status.clone_from(&status.summary),
-            Event::Notice { level: Level::Warning, text } => blocks.push(Block::Note(format!("**Warning:** {text}"))),
+            Event::Notice { level: Level::Warning, text } => {
+                blocks.push(Block::Note(format!("**Warning:** {text}")))
+            }
             Event::Notice { text, .. } => blocks.push(Block::Note(text.clone())),
             Event::TurnEnded { outcome, message, .. } => {
                 self.running = false;
                 blocks.extend(
-                    ending(*outcome, message.as_deref()).map(|(word, rest)| Block::Note(format!("**{word}**{rest}"))),
+                    ending(*outcome, message.as_deref())
+                        .map(|(word, rest)| Block::Note(format!("**{word}**{rest}"))),
                 );
             }
             _ => {}
@@ -110,8 +127,10 @@ impl View {
     /// What is happening now, and in the end the answer, stands right under the question.
     pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
         self.turns.iter().rev().filter(|blocks| !blocks.is_empty()).map(|blocks| {
-            let (question, rest) = blocks.split_at(usize::from(matches!(blocks[0], Block::User(_))));
-            let mut steps: Vec<String> = rest.chunk_by(Block::leads_to).rev().map(markdown).collect();
+            let (question, rest) =
+                blocks.split_at(usize::from(matches!(blocks[0], Block::User(_))));
+            let mut steps: Vec<String> =
+                rest.chunk_by(Block::leads_to).rev().map(markdown).collect();
             steps.retain(|step| !step.trim().is_empty());
             if steps.len() > 1 {
                 steps.insert(1, "*Before that, newest first:*\n".to_owned());
@@ -122,7 +141,8 @@ impl View {
 }
 
 fn markdown(blocks: &[Block]) -> String {
-    let parts: Vec<String> = blocks.iter().map(Block::markdown).filter(|part| !part.is_empty()).collect();
+    let parts: Vec<String> =
+        blocks.iter().map(Block::markdown).filter(|part| !part.is_empty()).collect();
     escape(&parts.join("\n\n").replace("\r\n", "\n")).into_owned() + "\n"
 }
 
@@ -133,7 +153,9 @@ fn tool_block<'a>(blocks: &'a mut [Block], call_id: &str) -> Option<&'a mut Bloc
 /// The part of a result that a person wants to see: failures, and what commands printed.
 pub fn shown_output<'a>(tool: &str, ok: bool, summary: &str, output: &'a str) -> &'a str {
     match tool {
-        "Bash" => output.trim_end().strip_suffix(&format!("[{summary}]")).unwrap_or(output).trim_end(),
+        "Bash" => {
+            output.trim_end().strip_suffix(&format!("[{summary}]")).unwrap_or(output).trim_end()
+        }
         _ if !ok => output.trim_end(),
         _ => "",
     }
@@ -175,7 +197,8 @@ impl Block {
                 if !lines.is_empty() {
                     let cut = if lines.len() > OUTPUT_LINES { "…\n" } else { "" };
                     let tail = lines[lines.len().saturating_sub(OUTPUT_LINES)..].join("\n");
-                    let _ = write!(text, "\n{}", fenced("text", &format!("{cut}{tail}")).trim_end());
+                    let _ =
+                        write!(text, "\n{}", fenced("text", &format!("{cut}{tail}")).trim_end());
                 }
                 if let Some(diff) = diff.as_ref().filter(|diff| !diff.is_empty()) {
                     let _ = write!(text, "\n{}", fenced("diff", diff).trim_end());

@@ -27,9 +27,9 @@ pub enum Action {
 pub async fn main(action: Action) -> Result<u8> {
     match action {
         Action::List { json: true } => say(serde_json::to_string(&schedules::list(None)?)?),
-        Action::List { json: false } => schedules::list(None)?
-            .iter()
-            .for_each(|schedule| say(format!("{}  ({})", schedule.line(), schedule.root.display()))),
+        Action::List { json: false } => schedules::list(None)?.iter().for_each(|schedule| {
+            say(format!("{}  ({})", schedule.line(), schedule.root.display()))
+        }),
         Action::Delete { id } => schedules::delete(None, &id)?,
         Action::Run => {
             return tokio::select! {

@@ -18,7 +18,10 @@ use crate::workspace::paths;
 
 const PROMPT: &str = "`sh test.sh` fails. Find the bug, fix it, and run the test again.";
 const FILES: &[(&str, &str)] = &[
-    ("price.sh", "# Prints a price in cents, less a discount in percent.\ndiscounted() {\n    echo $(($1 - $2))\n}\n"),
+    (
+        "price.sh",
+        "# Prints a price in cents, less a discount in percent.\ndiscounted() {\n    echo $(($1 - $2))\n}\n",
+    ),
     (
         "test.sh",
         ". ./price.sh\ngot=$(discounted 2000 25)\nif [ \"$got\" != 1500 ]; then\n    echo \"FAIL: 25% off 2000 should be 1500, got $got\"\n    exit 1\nfi\necho PASS\n",
@@ -39,12 +42,15 @@ pub struct Arguments {
 type Step = (&'static str, &'static str, Option<(&'static str, Value)>);
 
 fn recording() -> Vec<Step> {
-    let edit =
-        json!({"file_path": "price.sh", "old_string": "$(($1 - $2))", "new_string": "$(($1 * (100 - $2) / 100))"});
+    let edit = json!({"file_path": "price.sh", "old_string": "$(($1 - $2))", "new_string": "$(($1 * (100 - $2) / 100))"});
     vec![
         ("", "I will see what is here.", Some(("Glob", json!({"pattern": "*.sh"})))),
         ("price.sh", "First, the failure.", Some(("Bash", json!({"command": "sh test.sh"})))),
-        ("got 1975", "The test calls `discounted`.", Some(("Read", json!({"file_path": "price.sh"})))),
+        (
+            "got 1975",
+            "The test calls `discounted`.",
+            Some(("Read", json!({"file_path": "price.sh"}))),
+        ),
         ("$1 - $2", "It subtracts the percentage as if it were cents.", Some(("Edit", edit))),
         ("Applied", "Now the test again.", Some(("Bash", json!({"command": "sh test.sh"})))),
         ("PASS", "Fixed: price.sh:3 now takes off a percentage, and the test passes.", None),
@@ -52,15 +58,18 @@ fn recording() -> Vec<Step> {
 }
 
 pub async fn main(arguments: Arguments) -> Result<u8> {
-    let scratch =
-        tempfile::Builder::new().prefix("bufmate-demo-").tempdir().context("cannot make a scratch project")?;
+    let scratch = tempfile::Builder::new()
+        .prefix("bufmate-demo-")
+        .tempdir()
+        .context("cannot make a scratch project")?;
     let root = paths::real(scratch.path());
     for (name, text) in FILES {
         std::fs::write(root.join(name), text)?;
     }
     say(format!("A scratch project with a failing test is in {}.", root.display()));
 
-    let mut flags = vec![Entry::new("mode", "ask", "the demo"), Entry::new("max_steps", 20, "the demo")];
+    let mut flags =
+        vec![Entry::new("mode", "ask", "the demo"), Entry::new("max_steps", 20, "the demo")];
     let found = if arguments.replay { None } else { find_model(&root).await? };
     match &found {
         Some(model) => say(format!("The model is {}.", model.id)),
@@ -85,15 +94,28 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
         _ if arguments.yes || found.is_none() => Answerer::Yes,
         // Nobody is there to vouch for whatever a real model comes up with.
         _ => {
-            say("There is no terminal to ask on, so only edits to price.sh and the test command are allowed.");
-            flags.push(Entry::new("permissions.allow", vec!["Write(./price.sh)", "Bash(sh test.sh)"], "the demo"));
+            say(
+                "There is no terminal to ask on, so only edits to price.sh and the test command are allowed.",
+            );
+            flags.push(Entry::new(
+                "permissions.allow",
+                vec!["Write(./price.sh)", "Bash(sh test.sh)"],
+                "the demo",
+            ));
             Answerer::Nobody
         }
     };
     say(format!("\n> {PROMPT}\n"));
-    let code = Run { root: root.clone(), flags, style: Style::Live, answerer, resume: None, prompt: PROMPT.to_owned() }
-        .perform()
-        .await?;
+    let code = Run {
+        root: root.clone(),
+        flags,
+        style: Style::Live,
+        answerer,
+        resume: None,
+        prompt: PROMPT.to_owned(),
+    }
+    .perform()
+    .await?;
     if code != 0 {
         return Ok(code);
     }
@@ -120,7 +142,10 @@ async fn replay(listener: TcpListener) -> Result<()> {
     for (expected, text, call) in recording() {
         let mut connection = tokio::io::BufReader::new(listener.accept().await?.0);
         // An HTTP request is framed like an LSP message.
-        let request = crate::lsp::frames::read(&mut connection).await?.and_then(Result::ok).unwrap_or_default();
+        let request = crate::lsp::frames::read(&mut connection)
+            .await?
+            .and_then(Result::ok)
+            .unwrap_or_default();
         let result = request["messages"]
             .as_array()
             .and_then(|messages| messages.last()?["content"].as_str())

@@ -43,7 +43,8 @@ impl Report {
             Verdict::Note => "note",
             Verdict::Failed => "FAIL",
         };
-        let finding = escape(&secrets::mask_keys(finding.as_ref())).replace('\n', &format!("\n{:15}", ""));
+        let finding =
+            escape(&secrets::mask_keys(finding.as_ref())).replace('\n', &format!("\n{:15}", ""));
         say(format!("{mark:5}{subject:10}{finding}"));
     }
 }
@@ -61,7 +62,11 @@ pub async fn main() -> Result<u8> {
 
 fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
     let loaded = Settings::load(root, &Overrides::default()).and_then(|settings| {
-        let tools = Registry::new(&settings, &[], crate::mcp::Servers::default().configured(&settings, root))?;
+        let tools = Registry::new(
+            &settings,
+            &[],
+            crate::mcp::Servers::default().configured(&settings, root),
+        )?;
         let workspace = Arc::new(Workspace::new(root.to_owned(), None));
         Rules::new(Arc::new(settings.clone()), tools.names(), &workspace, &Choices::default())?;
         Ok(settings)
@@ -81,9 +86,11 @@ fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
             );
             report.add(Verdict::Note, "settings", finding);
         }
-        Ok(settings) => {
-            report.add(Verdict::Fine, "settings", format!("mode {}: {}", settings.mode.name(), settings.mode.summary()))
-        }
+        Ok(settings) => report.add(
+            Verdict::Fine,
+            "settings",
+            format!("mode {}: {}", settings.mode.name(), settings.mode.summary()),
+        ),
     }
     loaded.ok()
 }
@@ -133,7 +140,8 @@ async fn probe(model: &Model, with_tool: bool) -> Result<Reply, String> {
     } else {
         "Say \"ready\".".to_owned()
     };
-    let request = Request { cache_key: "doctor", prefix: &prefix, messages: &[Message::User(task.into())] };
+    let request =
+        Request { cache_key: "doctor", prefix: &prefix, messages: &[Message::User(task.into())] };
     match tokio::time::timeout(MODEL_PATIENCE, model.complete(&request, &mut drop)).await {
         Ok(reply) => reply.map_err(|failure| failure.message),
         Err(_) => Err(format!("no answer in {} s", MODEL_PATIENCE.as_secs())),
@@ -144,23 +152,31 @@ fn judge_tool_call(reply: &Reply) -> (Verdict, String) {
     const MEND: &str = "Choose a model that can call tools, or set `profile = \"chat\"` to do without them.\n\
         llama.cpp drops tools silently if the chat template has none: start it with --jinja,\n\
         and if need be with a --chat-template-file that has them.";
-    let finding = match reply.message.calls.iter().find(|call| call.name.eq_ignore_ascii_case(PROBE_TOOL)) {
-        Some(call) if call.input["status"].is_string() => {
-            return (Verdict::Fine, "the model can call a tool".to_owned());
-        }
-        _ if reply.stop == Stop::Length => {
-            "the reply was cut off before a tool call\nRaise `max_output_tokens`.".to_owned()
-        }
-        Some(_) => format!("the model called the tool with unusable arguments\n{MEND}"),
-        None => format!("the model was asked to call a tool, and said “{}”\n{MEND}", one_line(&reply.message.text, 60)),
-    };
+    let finding =
+        match reply.message.calls.iter().find(|call| call.name.eq_ignore_ascii_case(PROBE_TOOL)) {
+            Some(call) if call.input["status"].is_string() => {
+                return (Verdict::Fine, "the model can call a tool".to_owned());
+            }
+            _ if reply.stop == Stop::Length => {
+                "the reply was cut off before a tool call\nRaise `max_output_tokens`.".to_owned()
+            }
+            Some(_) => format!("the model called the tool with unusable arguments\n{MEND}"),
+            None => format!(
+                "the model was asked to call a tool, and said “{}”\n{MEND}",
+                one_line(&reply.message.text, 60)
+            ),
+        };
     (Verdict::Failed, finding)
 }
 
 fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
     match Sandbox::new(&settings.sandbox, vec![root.to_owned()]) {
         Ok(sandbox) if sandbox.kind == Kind::Bwrap => report.add(Verdict::Fine, "sandbox", "bwrap"),
-        Ok(_) => report.add(Verdict::Fine, "sandbox", "Landlock; with bubblewrap, git's hooks would be read-only too"),
+        Ok(_) => report.add(
+            Verdict::Fine,
+            "sandbox",
+            "Landlock; with bubblewrap, git's hooks would be read-only too",
+        ),
         Err(error) => {
             let verdict = if settings.mode == Mode::Auto { Verdict::Failed } else { Verdict::Note };
             let mend = "Without one, `auto` mode asks before each command. On Linux, install bubblewrap\n\
@@ -174,10 +190,14 @@ fn check_path(report: &mut Report) {
     let running = paths::real(&std::env::current_exe().unwrap_or_default());
     let mend = format!("Put {} first on PATH.", running.parent().unwrap_or(&running).display());
     match find_program("bufmate") {
-        Some(found) if paths::real(&found) == running => report.add(Verdict::Fine, "PATH", found.to_string_lossy()),
-        Some(found) => {
-            report.add(Verdict::Note, "PATH", format!("editors start another bufmate: {}\n{mend}", found.display()))
+        Some(found) if paths::real(&found) == running => {
+            report.add(Verdict::Fine, "PATH", found.to_string_lossy())
         }
+        Some(found) => report.add(
+            Verdict::Note,
+            "PATH",
+            format!("editors start another bufmate: {}\n{mend}", found.display()),
+        ),
         None => report.add(Verdict::Failed, "PATH", format!("editors cannot find bufmate\n{mend}")),
     }
 }
@@ -190,13 +210,17 @@ async fn check_editors(report: &mut Report) {
         async { Some(vscode::health(&vscode::find()?).await) },
     );
     let editors = [("helix", helix), ("neovim", neovim), ("vscode", vscode)];
-    let one_works = editors.iter().any(|(_, health)| matches!(health, Some(Ok(Health::Ready(_) | Health::Behind(_)))));
+    let one_works = editors
+        .iter()
+        .any(|(_, health)| matches!(health, Some(Ok(Health::Ready(_) | Health::Behind(_)))));
     for (name, health) in editors {
         let mend = format!("Run `bufmate setup {name}`.");
         match health {
             None => report.add(Verdict::Note, name, "not installed, or not on PATH"),
             Some(Ok(Health::Ready(finding))) => report.add(Verdict::Fine, name, finding),
-            Some(Ok(Health::Behind(finding))) => report.add(Verdict::Note, name, format!("{finding}\n{mend}")),
+            Some(Ok(Health::Behind(finding))) => {
+                report.add(Verdict::Note, name, format!("{finding}\n{mend}"))
+            }
             Some(Ok(Health::NotSetUp)) => {
                 report.add(
                     if one_works { Verdict::Note } else { Verdict::Failed },

@@ -9,7 +9,9 @@ pub fn open(prompt_is_piped: bool) -> Option<std::fs::File> {
     use std::os::fd::AsFd;
     match std::io::stdin().is_terminal() {
         true => std::io::stdin().as_fd().try_clone_to_owned().ok().map(Into::into),
-        false if prompt_is_piped && std::io::stderr().is_terminal() => std::fs::File::open("/dev/tty").ok(),
+        false if prompt_is_piped && std::io::stderr().is_terminal() => {
+            std::fs::File::open("/dev/tty").ok()
+        }
         false => None,
     }
 }
@@ -36,12 +38,19 @@ pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, O
         let _ = std::io::BufReader::new(keyboard).read_line(&mut line);
         let (word, reason) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
         let word = word.to_lowercase();
-        let chosen = request.choices.iter().map(|choice| choice.decision).find(|decision| word == key(*decision));
+        let chosen = request
+            .choices
+            .iter()
+            .map(|choice| choice.decision)
+            .find(|decision| word == key(*decision));
         return match (word.as_str(), chosen) {
             ("", _) => (Decision::Deny, None),
             _ if is_question => {
-                let option =
-                    line.trim().parse::<usize>().ok().and_then(|number| request.options.get(number.checked_sub(1)?));
+                let option = line
+                    .trim()
+                    .parse::<usize>()
+                    .ok()
+                    .and_then(|number| request.options.get(number.checked_sub(1)?));
                 (Decision::Once, Some(option.map_or(line.trim(), String::as_str).to_owned()))
             }
             ("no", _) | (_, Some(Decision::Deny)) => (Decision::Deny, Some(reason.to_owned())),

@@ -107,19 +107,23 @@ pub fn chats(arguments: Chats) -> Result<()> {
     let root = current_folder()?;
     let resolve = |name: &str| transcript::resolve(name, &root);
     let load = |id: &str| {
-        transcript::load(id).inspect(|stored| stored.warning.iter().for_each(|warning| eprintln!("Warning: {warning}")))
+        transcript::load(id).inspect(|stored| {
+            stored.warning.iter().for_each(|warning| eprintln!("Warning: {warning}"))
+        })
     };
     match arguments.action.unwrap_or(ChatAction::List) {
         ChatAction::List => match transcript::list((!arguments.all).then_some(&root)) {
             chats if arguments.json => say(serde_json::to_string(&chats)?),
             chats if chats.is_empty() => say("No chats here. `--all` lists every project's."),
-            chats => {
-                chats.iter().for_each(|chat| say(format!("{}  {}  {}", chat.chat_id, local(chat.updated), chat.title)))
-            }
+            chats => chats.iter().for_each(|chat| {
+                say(format!("{}  {}  {}", chat.chat_id, local(chat.updated), chat.title))
+            }),
         },
         ChatAction::Replay { id } => {
-            let (id, terminal) =
-                (resolve(&id)?, Terminal::new(if arguments.json { Style::Json } else { Style::Replay }, None));
+            let (id, terminal) = (
+                resolve(&id)?,
+                Terminal::new(if arguments.json { Style::Json } else { Style::Replay }, None),
+            );
             load(&id)?.into_events().iter().for_each(|event| terminal.show(&id, event));
         }
         ChatAction::Export { id } => say(view::export(load(&resolve(&id)?)?).trim_end()),
@@ -151,7 +155,8 @@ pub fn audit(filter: &Audit) -> Result<()> {
     }
     for entry in entries {
         let verdict =
-            format!("{:<5} {:<9}", format!("{:?}", entry.decision), format!("{:?}", entry.outcome)).to_lowercase();
+            format!("{:<5} {:<9}", format!("{:?}", entry.decision), format!("{:?}", entry.outcome))
+                .to_lowercase();
         say(format!(
             "{}  {verdict} {} {}  ({}; {} ms)",
             local(entry.time),
@@ -165,20 +170,27 @@ pub fn audit(filter: &Audit) -> Result<()> {
 }
 
 fn moment(text: &str) -> Result<Timestamp> {
-    let ago = || Some(ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?).ok()?.timestamp());
-    let on_the_clock =
-        || Some(text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
-    text.parse()
-        .ok()
-        .or_else(ago)
-        .or_else(on_the_clock)
-        .with_context(|| format!("--since: `{text}` is not a date such as 2026-01-31 or a span such as 2h"))
+    let ago =
+        || Some(ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?).ok()?.timestamp());
+    let on_the_clock = || {
+        Some(
+            text.parse::<jiff::civil::DateTime>()
+                .ok()?
+                .to_zoned_datetime(TimeZone::system())
+                .ok()?
+                .timestamp(),
+        )
+    };
+    text.parse().ok().or_else(ago).or_else(on_the_clock).with_context(|| {
+        format!("--since: `{text}` is not a date such as 2026-01-31 or a span such as 2h")
+    })
 }
 
 pub fn grants(arguments: Grants) -> Result<()> {
     let root = current_folder()?;
     if let Some(rule) = arguments.revoke {
-        let count = config::grants::revoke(&root, Some(rule.as_str()).filter(|rule| *rule != "all"))?;
+        let count =
+            config::grants::revoke(&root, Some(rule.as_str()).filter(|rule| *rule != "all"))?;
         ensure!(count > 0, "this project has no such grant; `bufmate grants` lists them");
         say(format!("Revoked {}.", counted(count, "grant")));
         return Ok(());
@@ -194,7 +206,11 @@ pub fn grants(arguments: Grants) -> Result<()> {
 pub fn trust(revoke: bool) -> Result<()> {
     let root = current_folder()?;
     if revoke {
-        say(if trust::revoke(&root)? { "This project is no longer trusted." } else { "This project was not trusted." });
+        say(if trust::revoke(&root)? {
+            "This project is no longer trusted."
+        } else {
+            "This project was not trusted."
+        });
         return Ok(());
     }
     let project = trust::ProjectFiles::read(&root)?;
@@ -204,6 +220,9 @@ pub fn trust(revoke: bool) -> Result<()> {
     }
     Settings::load(&root, &Overrides::default())?;
     project.trust()?;
-    say(format!("{}\n\nTrusted, until this changes. `bufmate trust --revoke` takes it back.", project.show()));
+    say(format!(
+        "{}\n\nTrusted, until this changes. `bufmate trust --revoke` takes it back.",
+        project.show()
+    ));
     Ok(())
 }

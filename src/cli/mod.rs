@@ -77,9 +77,13 @@ enum Command {
 pub async fn main(arguments: Arguments) -> u8 {
     let succeeded = |()| 0;
     let result = match arguments.command {
-        Command::Lsp { .. } => {
-            Ok(crate::lsp::serve(tokio::io::stdin(), tokio::io::stdout(), Vec::new(), interruption()).await)
-        }
+        Command::Lsp { .. } => Ok(crate::lsp::serve(
+            tokio::io::stdin(),
+            tokio::io::stdout(),
+            Vec::new(),
+            interruption(),
+        )
+        .await),
         Command::Run(arguments) => run::main(arguments).await,
         Command::Demo(arguments) => demo::main(arguments).await,
         Command::Setup(arguments) => setup::main(arguments).await,
@@ -91,7 +95,9 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Manuals { folder } => write_manuals(&folder).map(succeeded),
         Command::Cron(action) => cron::main(action).await,
         Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
-        Command::PdfText { first, last } => crate::tools::extract_pdf_text(first, last).map(succeeded),
+        Command::PdfText { first, last } => {
+            crate::tools::extract_pdf_text(first, last).map(succeeded)
+        }
     };
     crate::process::end_all();
     result.unwrap_or_else(|error| {
@@ -104,9 +110,11 @@ pub async fn main(arguments: Arguments) -> u8 {
 fn interruption() -> impl Future<Output = ()> {
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
     let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
-    std::future::poll_fn(move |context| match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
-        true => std::task::Poll::Ready(()),
-        false => std::task::Poll::Pending,
+    std::future::poll_fn(move |context| {
+        match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
+            true => std::task::Poll::Ready(()),
+            false => std::task::Poll::Pending,
+        }
     })
 }
 

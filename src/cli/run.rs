@@ -65,15 +65,18 @@ pub struct Run {
 }
 
 pub async fn main(arguments: Arguments) -> Result<u8> {
-    let Arguments { mut prompt, model, mode, allow, deny, tools, profile, resume, max_steps, json } = arguments;
+    let Arguments { mut prompt, model, mode, allow, deny, tools, profile, resume, max_steps, json } =
+        arguments;
     let piped = prompt == "-";
     if piped {
         let mut bytes = Vec::new();
         std::io::stdin().take(8 << 20).read_to_end(&mut bytes).context("cannot read the prompt")?;
         prompt = crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
     }
-    let mut flags =
-        vec![Entry::new("permissions.allow", allow, "--allow"), Entry::new("permissions.deny", deny, "--deny")];
+    let mut flags = vec![
+        Entry::new("permissions.allow", allow, "--allow"),
+        Entry::new("permissions.deny", deny, "--deny"),
+    ];
     flags.extend(model.map(|model| Entry::new("model", model, "--model")));
     flags.extend(mode.map(|mode| Entry::new("mode", mode, "--mode")));
     flags.extend(tools.map(|tools| Entry::new("tools", tools, "--tools")));
@@ -96,8 +99,10 @@ impl Run {
     /// Returns the exit code. An error is one of usage or configuration.
     pub async fn perform(self) -> Result<u8> {
         let (questions, mut asked) = mpsc::unbounded_channel();
-        let terminal =
-            Terminal::new(self.style, Some(questions).filter(|_| !matches!(self.answerer, Answerer::Nobody)));
+        let terminal = Terminal::new(
+            self.style,
+            Some(questions).filter(|_| !matches!(self.answerer, Answerer::Nobody)),
+        );
         let overrides_model = self.flags.iter().any(|flag| flag.path == ["model"]);
         let workspace = Arc::new(Workspace::new(self.root.clone(), None));
         let agent = Agent::new(
@@ -114,7 +119,10 @@ impl Run {
             chat.choose_model(None);
         }
         if !self.prompt.starts_with('/') {
-            chat.prepare(Model::select(&chat.session.rules().settings, chat.chosen_model().as_deref()).await?);
+            chat.prepare(
+                Model::select(&chat.session.rules().settings, chat.chosen_model().as_deref())
+                    .await?,
+            );
         }
 
         let approvals = agent.approvals.clone();

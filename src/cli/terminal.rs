@@ -58,13 +58,19 @@ impl Terminal {
             self.end_line(state);
         }
         let to_stdout = stream == Stream::Answer || self.style == Style::Replay;
-        let is_terminal = if to_stdout { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
+        let is_terminal = if to_stdout {
+            std::io::stdout().is_terminal()
+        } else {
+            std::io::stderr().is_terminal()
+        };
         // The model's words and a command's output must not drive the terminal.
         let text = text.replace("\r\n", "\n");
         let plain = escape(&text);
         let coloured = is_terminal && !colour.is_empty() && std::env::var_os("NO_COLOR").is_none();
-        let shown = if coloured { format!("\x1b[{colour}m{plain}\x1b[0m") } else { plain.into_owned() };
-        let mut out: Box<dyn Write> = if to_stdout { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
+        let shown =
+            if coloured { format!("\x1b[{colour}m{plain}\x1b[0m") } else { plain.into_owned() };
+        let mut out: Box<dyn Write> =
+            if to_stdout { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
         let _ = out.write_all(shown.as_bytes()).and_then(|()| out.flush());
         if !text.is_empty() {
             state.mid_line = (!text.ends_with('\n')).then_some(stream);
@@ -114,7 +120,11 @@ impl Terminal {
             self.line(state, "", &format!("  {}. {option}", at + 1));
         }
         if !request.reason.is_empty() {
-            self.line(state, YELLOW, &format!("  Risk {}: {}", request.risk.name(), request.reason));
+            self.line(
+                state,
+                YELLOW,
+                &format!("  Risk {}: {}", request.risk.name(), request.reason),
+            );
         }
     }
 
@@ -125,14 +135,19 @@ impl Terminal {
             }
             Event::Text { text } => self.write(state, Stream::Answer, "", text),
             Event::Reasoning { text } => self.write(state, Stream::Progress, DIM, text),
-            Event::Discard => self.line(state, DIM, "(The retry went another way; the reply starts again.)"),
+            Event::Discard => {
+                self.line(state, DIM, "(The retry went another way; the reply starts again.)")
+            }
             Event::Retry { attempt, delay_ms, reason } => {
                 // The reply goes on where it broke off.
                 let mid_line = state.mid_line.take();
                 self.line(
                     state,
                     YELLOW,
-                    &format!("Retrying in {:.1} s (attempt {attempt}): {reason}", *delay_ms as f64 / 1000.0),
+                    &format!(
+                        "Retrying in {:.1} s (attempt {attempt}): {reason}",
+                        *delay_ms as f64 / 1000.0
+                    ),
                 );
                 state.mid_line = mid_line;
             }
@@ -168,8 +183,12 @@ impl Terminal {
             Event::ApprovalResolved { resolution, .. } if self.style == Style::Replay => {
                 self.line(state, DIM, &format!("  {resolution:?}"))
             }
-            Event::Status(status) if status.usage.total() > 0 => state.status.clone_from(&status.summary),
-            Event::Notice { level: Level::Warning, text } => self.line(state, YELLOW, &format!("Warning: {text}")),
+            Event::Status(status) if status.usage.total() > 0 => {
+                state.status.clone_from(&status.summary)
+            }
+            Event::Notice { level: Level::Warning, text } => {
+                self.line(state, YELLOW, &format!("Warning: {text}"))
+            }
             Event::Notice { text, .. } => self.line(state, "", text),
             Event::TurnEnded { outcome, message, .. } => {
                 self.end_line(state);
@@ -193,7 +212,9 @@ impl User for Terminal {
             line["chatId"] = chat_id.into();
             super::say(line);
         }
-        if let (Event::ApprovalRequested { approval_id, request }, Some(questions)) = (event, &self.questions) {
+        if let (Event::ApprovalRequested { approval_id, request }, Some(questions)) =
+            (event, &self.questions)
+        {
             if self.style == Style::Json {
                 self.question(state, request);
             }

@@ -71,13 +71,15 @@ const STATE_VERSION: u32 = 1;
 pub fn load_state<T: DeserializeOwned + Default>(name: &str) -> Result<T> {
     let path = state().join(name);
     let bytes = match fs::read(&path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
             return Ok(T::default());
         }
         read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    let stored: Versioned<T> =
-        serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged; mend or delete it", path.display()))?;
+    let stored: Versioned<T> = serde_json::from_slice(&bytes)
+        .with_context(|| format!("{} is damaged; mend or delete it", path.display()))?;
     ensure!(stored.version <= STATE_VERSION, "{} was written by a newer bufmate", path.display());
     Ok(stored.content)
 }
@@ -93,8 +95,11 @@ where
     lock.lock().with_context(failure)?;
     let mut content = load_state(name)?;
     let result = change(&mut content);
-    write_private(&path, &serde_json::to_vec_pretty(&Versioned { version: STATE_VERSION, content })?)
-        .with_context(failure)?;
+    write_private(
+        &path,
+        &serde_json::to_vec_pretty(&Versioned { version: STATE_VERSION, content })?,
+    )
+    .with_context(failure)?;
     Ok(result)
 }
 

@@ -15,7 +15,8 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = super::read_text(path)?.with_context(|| format!("{} does not exist", path.display()))?;
+        let text = super::read_text(path)?
+            .with_context(|| format!("{} does not exist", path.display()))?;
         let mut lines = text.lines().enumerate().skip_while(|(_, line)| line.trim().is_empty());
         let Some((opening, _)) = lines.next().filter(|(_, line)| line.trim_end() == "---") else {
             return Ok(Self { fields: BTreeMap::new(), body: text.trim().to_owned() });
@@ -25,20 +26,35 @@ impl Document {
         while let Some((at, line)) = lines.next() {
             match (line.split_once(':'), fields.last_mut()) {
                 _ if line.trim_end() == "---" => {
-                    let body = lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").trim().to_owned();
+                    let body = lines
+                        .map(|(_, line)| line)
+                        .collect::<Vec<_>>()
+                        .join("\n")
+                        .trim()
+                        .to_owned();
                     return Ok(Self {
-                        fields: fields.into_iter().map(|(name, value)| (name, unquote(&value))).collect(),
+                        fields: fields
+                            .into_iter()
+                            .map(|(name, value)| (name, unquote(&value)))
+                            .collect(),
                         body,
                     });
                 }
                 _ if line.trim().is_empty() || line.starts_with('#') => {}
-                (_, Some((_, value))) if line.starts_with([' ', '\t', '-']) => value.extend([" ", line.trim()]),
-                (Some((name, value)), _) => {
-                    let opens_block = value.trim().starts_with(['>', '|']) && value.trim().len() <= 2;
-                    fields
-                        .push((name.trim().to_lowercase(), if opens_block { String::new() } else { value.to_owned() }));
+                (_, Some((_, value))) if line.starts_with([' ', '\t', '-']) => {
+                    value.extend([" ", line.trim()])
                 }
-                (None, _) => bail!("{}:{}: expected `name: value` or `---`", path.display(), at + 1),
+                (Some((name, value)), _) => {
+                    let opens_block =
+                        value.trim().starts_with(['>', '|']) && value.trim().len() <= 2;
+                    fields.push((
+                        name.trim().to_lowercase(),
+                        if opens_block { String::new() } else { value.to_owned() },
+                    ));
+                }
+                (None, _) => {
+                    bail!("{}:{}: expected `name: value` or `---`", path.display(), at + 1)
+                }
             }
         }
         bail!("{}:{}: the front matter has no closing `---`", path.display(), opening + 1)
@@ -51,6 +67,7 @@ impl Document {
 
 fn unquote(value: &str) -> String {
     let value = value.trim();
-    let inside = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    let inside =
+        ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
     inside.unwrap_or(value).to_owned()
 }

@@ -65,7 +65,11 @@ pub struct Hook {
 pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry) -> &'a mut T {
     let name = &entry.path[1];
     let at = tables.iter().position(|table| table.name == *name).unwrap_or_else(|| {
-        tables.push(Named { name: name.clone(), origin: entry.origin.clone(), value: T::default() });
+        tables.push(Named {
+            name: name.clone(),
+            origin: entry.origin.clone(),
+            value: T::default(),
+        });
         tables.len() - 1
     });
     &mut tables[at].value
@@ -81,14 +85,16 @@ impl Settings {
                 && let Some(server) = self.mcp.iter_mut().find(|server| server.name == *name)
             {
                 server.origin.clone_from(&entry.origin);
-                server.value = McpServer { disabled: server.value.disabled, ..McpServer::default() };
+                server.value =
+                    McpServer { disabled: server.value.disabled, ..McpServer::default() };
             }
         }
     }
 
     /// What no single key can tell.
     pub(super) fn check_extensions(&self) -> Result<()> {
-        for Named { name, origin, value } in self.mcp.iter().filter(|server| !server.value.disabled) {
+        for Named { name, origin, value } in self.mcp.iter().filter(|server| !server.value.disabled)
+        {
             ensure!(
                 value.command.is_some() != value.url.is_some(),
                 "{origin}: the MCP server `{name}` needs either a `command` or a `url`"
@@ -97,7 +103,9 @@ impl Settings {
         for Named { name, origin, value } in &self.custom_tools {
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
             ensure!(
-                is_plain && (1..=64).contains(&name.len()) && !name.to_lowercase().starts_with("mcp__"),
+                is_plain
+                    && (1..=64).contains(&name.len())
+                    && !name.to_lowercase().starts_with("mcp__"),
                 "{origin}: name the tool `{name}` with up to 64 letters, digits, `_` and `-`, and no `mcp__` in front"
             );
             ensure!(

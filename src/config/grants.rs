@@ -16,7 +16,12 @@ struct Store {
 }
 
 pub fn list(root: &Path) -> Result<Vec<String>> {
-    Ok(dirs::load_state::<Store>(STORE)?.projects.remove(root).unwrap_or_default().into_iter().collect())
+    Ok(dirs::load_state::<Store>(STORE)?
+        .projects
+        .remove(root)
+        .unwrap_or_default()
+        .into_iter()
+        .collect())
 }
 
 pub fn add(root: &Path, rules: &[String]) -> Result<()> {

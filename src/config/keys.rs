@@ -146,7 +146,8 @@ pub const KEYS: &[Key] = &[
         |s, e| e.seconds().map(|v| s.fetch_timeout = v)),
 ];
 
-const PROFILES: &[(&str, Profile)] = &[("full", Profile::Full), ("small", Profile::Small), ("chat", Profile::Chat)];
+const PROFILES: &[(&str, Profile)] =
+    &[("full", Profile::Full), ("small", Profile::Small), ("chat", Profile::Chat)];
 const SANDBOXES: &[(&str, SandboxChoice)] = &[
     ("auto", SandboxChoice::Auto),
     ("bwrap", SandboxChoice::Bwrap),
@@ -159,7 +160,8 @@ fn find(path: &[String]) -> Option<&'static Key> {
     let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
     KEYS.iter().find(|key| {
         let parts = || key.name.split('.');
-        parts().count() == path.len() && parts().zip(path).all(|(a, b)| a == "NAME" || plain(a) == plain(b))
+        parts().count() == path.len()
+            && parts().zip(path).all(|(a, b)| a == "NAME" || plain(a) == plain(b))
     })
 }
 
@@ -170,9 +172,13 @@ pub fn is_known(path: &[String]) -> bool {
 pub fn set(settings: &mut Settings, entry: &Entry) -> Result<()> {
     let name = entry.path.join(".");
     let Some(key) = find(&entry.path) else {
-        let misplaced = KEYS.iter().find(|key| key.name.rsplit('.').next() == entry.path.last().map(String::as_str));
-        let names: Vec<String> =
-            KEYS.iter().map(|key| key.name.replace("NAME", entry.path.get(1).map_or("NAME", String::as_str))).collect();
+        let misplaced = KEYS
+            .iter()
+            .find(|key| key.name.rsplit('.').next() == entry.path.last().map(String::as_str));
+        let names: Vec<String> = KEYS
+            .iter()
+            .map(|key| key.name.replace("NAME", entry.path.get(1).map_or("NAME", String::as_str)))
+            .collect();
         let hint = match misplaced {
             Some(key) => format!(" Did you mean `{}`?", key.name),
             None => text::suggestion(&name, names.iter().map(String::as_str)),
@@ -200,7 +206,11 @@ pub fn choice<T: Copy>(word: &str, options: &[(&str, T)]) -> Result<T> {
     let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
     found.map(|(_, value)| *value).with_context(|| {
         let names: Vec<&str> = options.iter().map(|(name, _)| *name).collect();
-        format!("`{word}` is not one of {}.{}", names.join(", "), text::suggestion(word, names.iter().copied()))
+        format!(
+            "`{word}` is not one of {}.{}",
+            names.join(", "),
+            text::suggestion(word, names.iter().copied())
+        )
     })
 }
 

@@ -20,16 +20,20 @@ pub fn entries(text: &str, path: &Path) -> Result<Vec<Entry>> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
-    let file: Value =
-        serde_json::from_str(text).map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.line()))?;
+    let file: Value = serde_json::from_str(text)
+        .map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.line()))?;
     // serde_json keeps no positions, so each key is looked for after its parent's.
     let origin = |keys: &[&String]| {
-        let after = |from: usize, key: &&String| from + text[from..].find(&format!("\"{key}\"")).unwrap_or(0);
+        let after = |from: usize, key: &&String| {
+            from + text[from..].find(&format!("\"{key}\"")).unwrap_or(0)
+        };
         format!("{}:{}", path.display(), line_of(text, keys.iter().fold(0, after)) + 1)
     };
     let expected = || format!(r#"{}: expected {{"mcpServers": {{"NAME": {{…}}}}}}"#, origin(&[]));
     let top = file.as_object().with_context(expected)?;
-    let is_list = |key: &str| ["mcpservers", "servers"].contains(&key.replace(['_', '-'], "").to_lowercase().as_str());
+    let is_list = |key: &str| {
+        ["mcpservers", "servers"].contains(&key.replace(['_', '-'], "").to_lowercase().as_str())
+    };
     let Some((list, servers)) = top.iter().find(|(key, _)| is_list(key)) else {
         ensure!(top.is_empty(), expected());
         return Ok(Vec::new());
@@ -38,13 +42,19 @@ pub fn entries(text: &str, path: &Path) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for (name, server) in servers.as_object().with_context(expected)? {
         let first = entries.len();
-        for (field, value) in server.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        for (field, value) in
+            server.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
             let Some((key, value)) = setting(&field.to_lowercase(), value) else { continue };
             let path = vec!["mcp".to_owned(), name.clone(), key.to_owned()];
             entries.push(Entry { path, ..Entry::new("", value, &origin(&[list, name, field])) });
         }
         ensure!(
-            entries[first..].iter().filter(|entry| ["command", "url"].contains(&entry.path[2].as_str())).count() == 1,
+            entries[first..]
+                .iter()
+                .filter(|entry| ["command", "url"].contains(&entry.path[2].as_str()))
+                .count()
+                == 1,
             "{}: the MCP server `{name}` needs either a `command` or a `url`",
             origin(&[list, name])
         );
@@ -54,10 +64,17 @@ pub fn entries(text: &str, path: &Path) -> Result<Vec<Entry>> {
 
 fn setting(field: &str, value: &Value) -> Option<(&'static str, Value)> {
     match (field, value.as_f64()) {
-        ("disabled", _) => Some(("enabled", value.as_bool().map_or(value.clone(), |disabled| (!disabled).into()))),
+        ("disabled", _) => {
+            Some(("enabled", value.as_bool().map_or(value.clone(), |disabled| (!disabled).into())))
+        }
         // Some agents count it in seconds, and some in milliseconds.
-        ("timeout", Some(milliseconds)) if milliseconds >= 1000.0 => Some(("timeout", (milliseconds / 1000.0).into())),
+        ("timeout", Some(milliseconds)) if milliseconds >= 1000.0 => {
+            Some(("timeout", (milliseconds / 1000.0).into()))
+        }
         ("timeout", _) => Some(("timeout", value.clone())),
-        _ => SHARED_FIELDS.iter().find(|shared| **shared == field).map(|shared| (*shared, value.clone())),
+        _ => SHARED_FIELDS
+            .iter()
+            .find(|shared| **shared == field)
+            .map(|shared| (*shared, value.clone())),
     }
 }

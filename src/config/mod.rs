@@ -196,7 +196,11 @@ impl Default for Settings {
             custom_tools: Vec::new(),
             hooks: Vec::new(),
             search: SearchSettings::default(),
-            browser: BrowserSettings { program: None, visible: false, timeout: Duration::from_secs(30) },
+            browser: BrowserSettings {
+                program: None,
+                visible: false,
+                timeout: Duration::from_secs(30),
+            },
             fetch_max_chars: 20_000,
             fetch_timeout: Duration::from_secs(30),
             untrusted_keys: Vec::new(),
@@ -230,7 +234,9 @@ impl Settings {
         } else {
             // Nothing in `.mcp.json` tightens anything, so a mistake in an untrusted one need not stop the work.
             match project.mcp_entries() {
-                Ok(servers) => settings.untrusted_keys.extend(servers.first().map(|_| ".mcp.json".to_owned())),
+                Ok(servers) => {
+                    settings.untrusted_keys.extend(servers.first().map(|_| ".mcp.json".to_owned()))
+                }
                 Err(mistake) => settings.untrusted_keys.push(format!("{mistake:#}")),
             }
             settings.apply_only_stricter(&entries)?;
@@ -241,14 +247,18 @@ impl Settings {
         settings.apply(&overrides.flags)?;
         settings.check_extensions()?;
         // Later layers may only turn it off. A project can also write the editor's settings.
-        settings.computer =
-            ComputerSettings { enabled: own_computer.enabled && settings.computer.enabled, ..own_computer };
+        settings.computer = ComputerSettings {
+            enabled: own_computer.enabled && settings.computer.enabled,
+            ..own_computer
+        };
         Ok(settings)
     }
 
     fn apply(&mut self, entries: &[Entry]) -> Result<()> {
         self.forget_servers_redefined_by(entries);
-        entries.iter().try_for_each(|entry| keys::set(self, entry).with_context(|| entry.origin.clone()))
+        entries
+            .iter()
+            .try_for_each(|entry| keys::set(self, entry).with_context(|| entry.origin.clone()))
     }
 
     fn apply_only_stricter(&mut self, entries: &[Entry]) -> Result<()> {

@@ -26,7 +26,9 @@ const SHORTEST_KEY: usize = 10;
 
 static KNOWN: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
     let keys = KEY_VARIABLES.iter().filter_map(|name| std::env::var(name).ok());
-    RwLock::new(keys.map(|key| key.trim().to_owned()).filter(|key| key.len() >= SHORTEST_KEY).collect())
+    RwLock::new(
+        keys.map(|key| key.trim().to_owned()).filter(|key| key.len() >= SHORTEST_KEY).collect(),
+    )
 });
 
 pub fn remember(key: &str) {
@@ -54,19 +56,45 @@ pub fn mask_credentials(text: &str) -> String {
         let name = "(?:secret|token|passw(?:or)?d|api[_-]?key|access[_-]?key|credential|signature)";
         let patterns = [
             format!(r#"(?P<a>(?i-u:{name}[a-z0-9_]*)["']?[ ]*[=:][ ]*){value}"#),
-            format!(r"(?P<b>(?i-u:--[a-z-]*{name}[ ]+|bearer[ ]+|authorization:[ ]*basic[ ]+|[?&]key=)){value}"),
+            format!(
+                r"(?P<b>(?i-u:--[a-z-]*{name}[ ]+|bearer[ ]+|authorization:[ ]*basic[ ]+|[?&]key=)){value}"
+            ),
             r"(?P<c>://[^/:@ ]*:)[^/@ ]+(?P<e>@)".to_owned(),
             r#"(?P<d> (?:-u|--user)[ ]+["']?[^: ]+:)[^ "']+"#.to_owned(),
-            r"(?-u:\b)(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AKIA|AIza|glpat-)[A-Za-z0-9_-]{12,}".to_owned(),
+            r"(?-u:\b)(?:sk-|gh[pousr]_|github_pat_|xox[abp]-|AKIA|AIza|glpat-)[A-Za-z0-9_-]{12,}"
+                .to_owned(),
         ];
         Regex::new(&patterns.join("|")).expect("the pattern is a constant")
     });
     let text = mask_keys(text);
     // Most targets are plain paths and commands, which need not pay for compiling the pattern.
     let lower = text.to_lowercase();
-    let hints =
-        ["secret", "token", "passw", "key", "credential", "signature", "bearer", "basic", "://", " -u", "--user"];
-    let prefixes = ["sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "xox", "akia", "aiza", "glpat-"];
+    let hints = [
+        "secret",
+        "token",
+        "passw",
+        "key",
+        "credential",
+        "signature",
+        "bearer",
+        "basic",
+        "://",
+        " -u",
+        "--user",
+    ];
+    let prefixes = [
+        "sk-",
+        "ghp_",
+        "gho_",
+        "ghu_",
+        "ghs_",
+        "ghr_",
+        "github_pat_",
+        "xox",
+        "akia",
+        "aiza",
+        "glpat-",
+    ];
     if !hints.iter().chain(&prefixes).any(|hint| lower.contains(hint)) {
         return text.into_owned();
     }

@@ -18,7 +18,8 @@ pub struct Skill {
 
 /// By lower-case name. The user's own win over the project's, whose links may not leave it.
 pub fn find(root: &Path) -> BTreeMap<String, Skill> {
-    let in_project = PLACES.iter().chain(&[".bufmate/skills"]).map(|place| (root.join(place), root));
+    let in_project =
+        PLACES.iter().chain(&[".bufmate/skills"]).map(|place| (root.join(place), root));
     let anywhere = Path::new("/");
     let of_user = PLACES
         .iter()
@@ -40,7 +41,10 @@ pub fn find(root: &Path) -> BTreeMap<String, Skill> {
                     .ok()
                     .and_then(|document| document.fields.get("name"))
                     .filter(|name| !name.is_empty());
-                let name = declared.map_or_else(|| entry.file_name().to_string_lossy().into_owned(), String::clone);
+                let name = declared.map_or_else(
+                    || entry.file_name().to_string_lossy().into_owned(),
+                    String::clone,
+                );
                 skills.insert(name.to_lowercase(), Skill { folder, document });
             }
         }

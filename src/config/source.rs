@@ -36,7 +36,9 @@ impl Entry {
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let failure = || format!("cannot read {}", path.display());
     let metadata = match path.metadata() {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
         metadata => metadata.with_context(failure)?,
     };
     ensure!(metadata.is_file(), "{} is not a regular file", path.display());
@@ -52,9 +54,14 @@ pub fn file(path: &Path) -> Result<Vec<Entry>> {
 
 pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
     let origin = |span: Option<std::ops::Range<usize>>| {
-        format!("{}:{}", path.display(), span.map_or(0, |span| line_of(text, span.start.min(text.len()))) + 1)
+        format!(
+            "{}:{}",
+            path.display(),
+            span.map_or(0, |span| line_of(text, span.start.min(text.len()))) + 1
+        )
     };
-    let document = Document::parse(text).map_err(|error| anyhow!("{}: {}", origin(error.span()), error.message()))?;
+    let document = Document::parse(text)
+        .map_err(|error| anyhow!("{}: {}", origin(error.span()), error.message()))?;
     let mut entries = Vec::new();
     let mut tables: Vec<(Vec<String>, &dyn TableLike)> = vec![(Vec::new(), document.as_table())];
     while let Some((prefix, table)) = tables.pop() {
@@ -63,8 +70,12 @@ pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
             match item.as_table_like().filter(|_| !super::keys::is_known(&path)) {
                 Some(inner) => tables.push((path, inner)),
                 None => {
-                    let item_origins =
-                        item.as_array().into_iter().flatten().map(|value| origin(value.span())).collect();
+                    let item_origins = item
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .map(|value| origin(value.span()))
+                        .collect();
                     let origin = origin(table.key(key).and_then(|key| key.span()));
                     entries.push(Entry { path, value: item_to_json(item), origin, item_origins });
                 }
@@ -97,7 +108,12 @@ pub fn json(settings: &Value, origin: &str) -> Result<Vec<Entry>> {
             Value::Null => {}
             Value::Object(fields) if !super::keys::is_known(&path) => {
                 for (key, value) in fields {
-                    flatten([&path[..], std::slice::from_ref(key)].concat(), value, origin, entries);
+                    flatten(
+                        [&path[..], std::slice::from_ref(key)].concat(),
+                        value,
+                        origin,
+                        entries,
+                    );
                 }
             }
             // Lua sends an empty table as an empty list.
@@ -120,7 +136,8 @@ pub fn environment() -> Vec<Entry> {
             let variable = format!("BUFMATE_{}", key.to_uppercase());
             let value = std::env::var(&variable).ok()?;
             if key == "discovery" {
-                let urls: Vec<&str> = value.split(',').map(str::trim).filter(|url| !url.is_empty()).collect();
+                let urls: Vec<&str> =
+                    value.split(',').map(str::trim).filter(|url| !url.is_empty()).collect();
                 return Some(Entry::new(key, urls, &variable));
             }
             (!value.is_empty()).then(|| Entry::new(key, value, &variable))

@@ -44,7 +44,10 @@ impl ProjectFiles {
 
     /// For the user to read before they trust it.
     pub fn show(&self) -> String {
-        let files = self.files.iter().map(|(path, text)| format!("# {}\n{}", path.display(), text.trim_end()));
+        let files = self
+            .files
+            .iter()
+            .map(|(path, text)| format!("# {}\n{}", path.display(), text.trim_end()));
         text::display::escape(&files.collect::<Vec<_>>().join("\n\n")).into_owned()
     }
 
@@ -54,11 +57,14 @@ impl ProjectFiles {
 
     pub fn trust(&self) -> Result<()> {
         Settings::default().apply(&self.mcp_entries()?)?;
-        dirs::update_state(STORE, |store: &mut Store| drop(store.projects.insert(self.root.clone(), self.digest())))
+        dirs::update_state(STORE, |store: &mut Store| {
+            drop(store.projects.insert(self.root.clone(), self.digest()))
+        })
     }
 
     fn digest(&self) -> String {
-        let parts: Vec<String> = self.files.iter().map(|(path, text)| format!("{}\0{text}", path.display())).collect();
+        let parts: Vec<String> =
+            self.files.iter().map(|(path, text)| format!("{}\0{text}", path.display())).collect();
         text::digest(parts.join("\0").as_bytes())
     }
 }

@@ -22,7 +22,10 @@ impl Entry {
     }
 
     pub(super) fn number(&self) -> Result<f64> {
-        self.value.as_f64().filter(|number| *number >= 0.0).with_context(|| self.expected("a number of 0 or more"))
+        self.value
+            .as_f64()
+            .filter(|number| *number >= 0.0)
+            .with_context(|| self.expected("a number of 0 or more"))
     }
 
     pub(super) fn at_least(&self, least: u64) -> Result<u64> {
@@ -32,7 +35,9 @@ impl Entry {
 
     pub(super) fn seconds(&self) -> Result<Duration> {
         let seconds = self.value.as_f64().filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
-        seconds.map(Duration::from_secs_f64).with_context(|| self.expected("a number of seconds above 0"))
+        seconds
+            .map(Duration::from_secs_f64)
+            .with_context(|| self.expected("a number of seconds above 0"))
     }
 
     pub(super) fn list(&self) -> Result<Vec<String>> {
@@ -40,13 +45,19 @@ impl Entry {
             Value::Array(items) => items.as_slice(),
             single => std::slice::from_ref(single),
         };
-        let texts = items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
+        let texts =
+            items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>();
         texts.with_context(|| self.expected("a list of strings"))
     }
 
     pub(super) fn rules(&self) -> Result<Vec<RuleText>> {
         let origin = |at: usize| self.item_origins.get(at).unwrap_or(&self.origin).clone();
-        Ok(self.list()?.into_iter().enumerate().map(|(at, text)| RuleText { text, origin: origin(at) }).collect())
+        Ok(self
+            .list()?
+            .into_iter()
+            .enumerate()
+            .map(|(at, text)| RuleText { text, origin: origin(at) })
+            .collect())
     }
 
     pub(super) fn text_table(&self) -> Result<BTreeMap<String, String>> {
@@ -64,8 +75,14 @@ impl Entry {
             Value::String(text) => serde_json::from_str(text).context("expected a JSON Schema")?,
             _ => self.fields()?,
         };
-        ensure!(schema.entry("type").or_insert("object".into()) == "object", "its `type` must be `object`");
-        ensure!(schema.entry("properties").or_insert(json!({})).is_object(), "its `properties` must be a table");
+        ensure!(
+            schema.entry("type").or_insert("object".into()) == "object",
+            "its `type` must be `object`"
+        );
+        ensure!(
+            schema.entry("properties").or_insert(json!({})).is_object(),
+            "its `properties` must be a table"
+        );
         Ok(Value::Object(schema))
     }
 

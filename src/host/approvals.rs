@@ -55,7 +55,12 @@ impl Default for Approvals {
 
 impl Approvals {
     /// Waits for the user. Dropping the future withdraws the entry.
-    pub async fn ask(&self, chat_id: &str, request: Approval, emit: &(dyn Fn(Event) + Sync)) -> Answer {
+    pub async fn ask(
+        &self,
+        chat_id: &str,
+        request: Approval,
+        emit: &(dyn Fn(Event) + Sync),
+    ) -> Answer {
         struct Entry<'a> {
             approvals: &'a Approvals,
             id: String,
@@ -65,7 +70,10 @@ impl Approvals {
         impl Drop for Entry<'_> {
             fn drop(&mut self) {
                 self.approvals.queue.lock().retain(|(pending, _)| pending.id != self.id);
-                (self.emit)(Event::ApprovalResolved { approval_id: self.id.clone(), resolution: self.resolution });
+                (self.emit)(Event::ApprovalResolved {
+                    approval_id: self.id.clone(),
+                    resolution: self.resolution,
+                });
             }
         }
 
@@ -83,11 +91,13 @@ impl Approvals {
         };
         let (sender, receiver) = oneshot::channel();
         self.queue.lock().push((pending, sender));
-        let mut entry = Entry { approvals: self, id: id.clone(), resolution: Resolution::Withdrawn, emit };
+        let mut entry =
+            Entry { approvals: self, id: id.clone(), resolution: Resolution::Withdrawn, emit };
         emit(Event::ApprovalRequested { approval_id: id, request: Box::new(request) });
 
         let answer = receiver.await.unwrap_or_else(|_| Answer::no(None));
-        entry.resolution = if answer.is_yes() { Resolution::Approved } else { Resolution::Rejected };
+        entry.resolution =
+            if answer.is_yes() { Resolution::Approved } else { Resolution::Rejected };
         answer
     }
 
@@ -96,7 +106,12 @@ impl Approvals {
     }
 
     /// With no `id`, answers the one pending entry.
-    pub fn answer(&self, id: Option<&str>, decision: Decision, reason: Option<String>) -> Result<()> {
+    pub fn answer(
+        &self,
+        id: Option<&str>,
+        decision: Decision,
+        reason: Option<String>,
+    ) -> Result<()> {
         let mut queue = self.queue.lock();
         let at = match (id, queue.len()) {
             (Some(id), _) => position(&queue, id)?,
@@ -116,7 +131,12 @@ impl Approvals {
         let answer = Answer {
             decision: if offered || decision == Decision::Deny { decision } else { Decision::Once },
             reason: reason.filter(|reason| !reason.trim().is_empty()),
-            rejected_hunks: pending.kept.iter().filter(|(_, keep)| !**keep).map(|(hunk, _)| *hunk).collect(),
+            rejected_hunks: pending
+                .kept
+                .iter()
+                .filter(|(_, keep)| !**keep)
+                .map(|(hunk, _)| *hunk)
+                .collect(),
         };
         let _ = sender.send(answer);
         Ok(())

@@ -179,7 +179,9 @@ impl Approval {
             detail,
             risk: Risk::Medium,
             reason: reason.to_owned(),
-            choices: choices.map(|(decision, label)| Choice { decision, label: label.to_owned() }).into(),
+            choices: choices
+                .map(|(decision, label)| Choice { decision, label: label.to_owned() })
+                .into(),
             ..Self::default()
         }
     }
@@ -212,7 +214,8 @@ impl Usage {
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
-        self.cost_usd = other.cost_usd.map(|cost| cost + self.cost_usd.unwrap_or(0.0)).or(self.cost_usd);
+        self.cost_usd =
+            other.cost_usd.map(|cost| cost + self.cost_usd.unwrap_or(0.0)).or(self.cost_usd);
     }
 
     pub fn total(&self) -> u64 {
@@ -235,17 +238,21 @@ pub struct Status {
 
 impl Status {
     pub fn summarized(mut self) -> Self {
-        let mut parts: Vec<String> = self.model.iter().cloned().chain([self.mode.name().to_owned()]).collect();
+        let mut parts: Vec<String> =
+            self.model.iter().cloned().chain([self.mode.name().to_owned()]).collect();
         let usage = self.usage;
         if usage.total() > 0 {
             let cached = match usage.cached_tokens {
                 0 => String::new(),
                 cached => format!(" ({} cached)", compact_number(cached)),
             };
-            let (input, output) = (compact_number(usage.input_tokens), compact_number(usage.output_tokens));
+            let (input, output) =
+                (compact_number(usage.input_tokens), compact_number(usage.output_tokens));
             parts.push(format!("{input} in{cached}, {output} out"));
         }
-        if let Some(percent) = self.context_tokens.saturating_mul(100).checked_div(self.context_limit) {
+        if let Some(percent) =
+            self.context_tokens.saturating_mul(100).checked_div(self.context_limit)
+        {
             parts.push(format!("context {percent}%"));
         }
         parts.extend(usage.cost_usd.map(|cost| format!("${cost:.3}")));

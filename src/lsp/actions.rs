@@ -57,7 +57,8 @@ impl Server {
         }
 
         let path = paths::real(&named);
-        let diagnostics: Vec<Diagnostic> = params.context.diagnostics.into_iter().filter(is_foreign).collect();
+        let diagnostics: Vec<Diagnostic> =
+            params.context.diagnostics.into_iter().filter(is_foreign).collect();
         let has_subject = range.start != range.end || !diagnostics.is_empty();
         let context = json!({"uri": uri, "selection": range, "diagnostics": diagnostics});
         let own_view = self.editor.glue.chat;
@@ -99,9 +100,14 @@ impl Server {
             let title = one_line(&request.title, 60);
             let is_question = request.kind == ApprovalKind::Question;
             for answer in request.options.iter().chain(written.iter().filter(|_| is_question)) {
-                menu.add(&format!("Answer “{}”", one_line(answer, 60)), "approve", json!([id, answer]));
+                menu.add(
+                    &format!("Answer “{}”", one_line(answer, 60)),
+                    "approve",
+                    json!([id, answer]),
+                );
             }
-            let offers = |decision| request.choices.iter().any(|choice| choice.decision == decision);
+            let offers =
+                |decision| request.choices.iter().any(|choice| choice.decision == decision);
             if offers(Decision::Once) && !is_question {
                 menu.add(&format!("Approve: {title}"), "approve", json!([id]));
             }
@@ -110,16 +116,24 @@ impl Server {
                 _ => menu.add(&format!("Reject: {title}"), "reject", json!([id])),
             }
             if let Some(reason) = written.as_ref().filter(|_| !is_question) {
-                menu.add(&format!("Reject, saying “{}”", one_line(reason, 40)), "reject", json!([id, reason]));
+                menu.add(
+                    &format!("Reject, saying “{}”", one_line(reason, 40)),
+                    "reject",
+                    json!([id, reason]),
+                );
             }
-            if let Some(plan) =
-                request.path.as_ref().filter(|_| request.tool == "ExitPlanMode" && request.kind == ApprovalKind::Other)
+            if let Some(plan) = request
+                .path
+                .as_ref()
+                .filter(|_| request.tool == "ExitPlanMode" && request.kind == ApprovalKind::Other)
             {
                 menu.add("Edit the plan", "openFile", json!([plan]));
             }
             // The wider grants come last, so that the way to Reject does not lead over them.
-            for choice in
-                request.choices.iter().filter(|choice| !matches!(choice.decision, Decision::Once | Decision::Deny))
+            for choice in request
+                .choices
+                .iter()
+                .filter(|choice| !matches!(choice.decision, Decision::Once | Decision::Deny))
             {
                 menu.add(&one_line(&choice.label, 90), "approve", json!([id, choice.decision]));
             }
@@ -149,7 +163,9 @@ impl Server {
             if let Some(hunk) = here {
                 pair("this change", json!([hunk.id]));
             }
-            if hunks.iter().filter(is_landed).filter(|hunk| hunk.path == path).count() > usize::from(here.is_some()) {
+            if hunks.iter().filter(is_landed).filter(|hunk| hunk.path == path).count()
+                > usize::from(here.is_some())
+            {
                 pair("the changes in this file", json!([uri]));
             }
             if self.editor.glue.chat && here.is_none() {
@@ -168,8 +184,10 @@ impl Server {
 
     pub fn hover(&self, at: &TextDocumentPositionParams) -> Option<Hover> {
         let path = paths::real(&path_of(&at.text_document.uri)?);
-        let hunk = self.agent.hunks().into_iter().find(|hunk| covers(hunk, &path, at.position.line))?;
-        let verb = if matches!(hunk.source, Source::Landed { .. }) { "changed" } else { "proposes" };
+        let hunk =
+            self.agent.hunks().into_iter().find(|hunk| covers(hunk, &path, at.position.line))?;
+        let verb =
+            if matches!(hunk.source, Source::Landed { .. }) { "changed" } else { "proposes" };
         let shown = fenced("diff", &escape(&diff::hunk(&hunk.old_text, &hunk.new_text)));
         Some(Hover {
             contents: HoverContents::Markup(MarkupContent {
@@ -182,14 +200,18 @@ impl Server {
 
     pub async fn completion(&self, at: &TextDocumentPositionParams) -> Option<CompletionResponse> {
         let text = self.chat_file.text_at(&path_of(&at.text_document.uri)?)?;
-        let before =
-            text.slice(..self.editor.documents.chars(&text, Range::new(at.position, at.position)).end).to_string();
+        let before = text
+            .slice(..self.editor.documents.chars(&text, Range::new(at.position, at.position)).end)
+            .to_string();
         let found = self.agent.complete(&before).await.ok()?;
         let replaced = crate::text::edits::Replacement {
             range: before.len() - found.replace.len()..before.len(),
             text: String::new(),
         };
-        let range = Range::new(self.editor.documents.text_edits(&before, &[replaced])[0].range.start, at.position);
+        let range = Range::new(
+            self.editor.documents.text_edits(&before, &[replaced])[0].range.start,
+            at.position,
+        );
         let items = found.items.into_iter().enumerate().map(|(rank, item)| CompletionItem {
             text_edit: Some(TextEdit { range, new_text: item.label.clone() }.into()),
             sort_text: Some(format!("{rank:03}")),
@@ -202,10 +224,14 @@ impl Server {
             label: item.label,
             ..CompletionItem::default()
         });
-        Some(CompletionResponse::List(CompletionList { is_incomplete: true, items: items.collect() }))
+        Some(CompletionResponse::List(CompletionList {
+            is_incomplete: true,
+            items: items.collect(),
+        }))
     }
 }
 
 fn covers(hunk: &Hunk, path: &Path, line: u32) -> bool {
-    hunk.path == path && (hunk.start_line..hunk.start_line + hunk.line_count.max(1)).contains(&(line as usize))
+    hunk.path == path
+        && (hunk.start_line..hunk.start_line + hunk.line_count.max(1)).contains(&(line as usize))
 }

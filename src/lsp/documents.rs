@@ -53,12 +53,18 @@ impl Documents {
             .and_then(Weak::upgrade)
             .map_or_else(|| real.to_owned(), |workspace| workspace.named(real));
         let known = self.uris.lock().get(&named).cloned();
-        known.or_else(|| Url::from_file_path(&named).ok()).ok_or_else(|| anyhow!("{} has no URI", real.display()))
+        known
+            .or_else(|| Url::from_file_path(&named).ok())
+            .ok_or_else(|| anyhow!("{} has no URI", real.display()))
     }
 
     pub fn chars(&self, text: &Rope, range: lsp::Range) -> std::ops::Range<usize> {
         let at = |at: lsp::Position| {
-            position::to_char(text, Position { line: at.line as usize, column: at.character as usize }, self.unit)
+            position::to_char(
+                text,
+                Position { line: at.line as usize, column: at.character as usize },
+                self.unit,
+            )
         };
         let (start, end) = (at(range.start), at(range.end));
         start.min(end)..start.max(end)
@@ -72,11 +78,14 @@ impl Documents {
                 *text = Rope::from_str(&change.text);
                 continue;
             };
-            let ends_in_newline = |text: &Rope| text.len_chars() > 0 && text.char(text.len_chars() - 1) == '\n';
-            let implied =
-                self.implies_final_newline && range.end.line as usize == text.len_lines() && !ends_in_newline(text);
+            let ends_in_newline =
+                |text: &Rope| text.len_chars() > 0 && text.char(text.len_chars() - 1) == '\n';
+            let implied = self.implies_final_newline
+                && range.end.line as usize == text.len_lines()
+                && !ends_in_newline(text);
             let is_crlf = implied
-                && (text.len_lines() > 1 && text.line(0).chars().any(|c| c == '\r') || change.text.contains("\r\n"));
+                && (text.len_lines() > 1 && text.line(0).chars().any(|c| c == '\r')
+                    || change.text.contains("\r\n"));
             if implied {
                 text.insert(text.len_chars(), if is_crlf { "\r\n" } else { "\n" });
             }
@@ -104,7 +113,10 @@ impl Documents {
             } else {
                 at(edit.range.end)
             };
-            lsp::TextEdit { range: lsp::Range::new(at(edit.range.start), end), new_text: edit.text.clone() }
+            lsp::TextEdit {
+                range: lsp::Range::new(at(edit.range.start), end),
+                new_text: edit.text.clone(),
+            }
         };
         edits.iter().map(convert).collect()
     }

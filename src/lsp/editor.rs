@@ -47,11 +47,14 @@ impl LspEditor {
         capabilities: &lsp::ClientCapabilities,
         is_neovim: bool,
     ) -> Self {
-        let declared = capabilities.experimental.as_ref().and_then(|experimental| experimental.get("bufmate"));
-        let glue = declared.and_then(|declared| Glue::deserialize(declared).ok()).unwrap_or_default();
+        let declared =
+            capabilities.experimental.as_ref().and_then(|experimental| experimental.get("bufmate"));
+        let glue =
+            declared.and_then(|declared| Glue::deserialize(declared).ok()).unwrap_or_default();
         let workspace = capabilities.workspace.as_ref();
-        let annotations =
-            workspace.and_then(|workspace| workspace.workspace_edit.as_ref()?.change_annotation_support.as_ref());
+        let annotations = workspace.and_then(|workspace| {
+            workspace.workspace_edit.as_ref()?.change_annotation_support.as_ref()
+        });
         let abilities = Abilities {
             confirms_edits: annotations.is_some() && !glue.review,
             answers_truthfully: !is_neovim || glue != Glue::default(),
@@ -79,15 +82,21 @@ impl LspEditor {
 
     /// In a task of its own, because tower-lsp panics at a late reply to a dropped future.
     pub async fn request(&self, method: &'static str, params: Value) -> Result<Value> {
-        let request = Request::build(method).id(self.client.next_request_id()).params(params).finish();
-        let response =
-            tokio::spawn(self.client.clone().call(request)).await?.ok().flatten().context("the editor has gone")?;
+        let request =
+            Request::build(method).id(self.client.next_request_id()).params(params).finish();
+        let response = tokio::spawn(self.client.clone().call(request))
+            .await?
+            .ok()
+            .flatten()
+            .context("the editor has gone")?;
         response.into_parts().1.map_err(|error| anyhow!("{}", error.message))
     }
 
     async fn apply_edit(&self, label: &str, edit: Value) -> Result<EditReply> {
         if !self.applies_edits {
-            return Ok(EditReply::Refused(Some("this editor does not support workspace/applyEdit".to_owned())));
+            return Ok(EditReply::Refused(Some(
+                "this editor does not support workspace/applyEdit".to_owned(),
+            )));
         }
         self.request_edit("workspace/applyEdit", json!({"label": label, "edit": edit})).await
     }
@@ -95,7 +104,9 @@ impl LspEditor {
     /// `None` unless the file is open as a notebook.
     async fn apply_to_cells(&self, edit: &BufferEdit<'_>) -> Result<Option<EditReply>> {
         let uri = self.documents.uri(edit.path)?;
-        let edits = match documents::path_of(&uri).and_then(|named| self.notebooks.translate(&named, edit)) {
+        let edits = match documents::path_of(&uri)
+            .and_then(|named| self.notebooks.translate(&named, edit))
+        {
             None => return Ok(None),
             Some(Ok(edits)) => edits,
             Some(Err(error)) => {
@@ -130,10 +141,14 @@ impl LspEditor {
     }
 
     /// Some editors move the focus whatever they are told, so this is only for when the user has just asked.
-    pub fn show_document(self: &Arc<Self>, path: &Path, line: usize, take_focus: bool) -> Result<()> {
+    pub fn show_document(
+        self: &Arc<Self>,
+        path: &Path,
+        line: usize,
+        take_focus: bool,
+    ) -> Result<()> {
         let at = lsp::Position::new(line as u32, 0);
-        let params =
-            json!({"uri": self.documents.uri(path)?, "takeFocus": take_focus, "selection": lsp::Range::new(at, at)});
+        let params = json!({"uri": self.documents.uri(path)?, "takeFocus": take_focus, "selection": lsp::Range::new(at, at)});
         let editor = self.clone();
         tokio::spawn(async move { editor.request("window/showDocument", params).await });
         Ok(())
@@ -159,9 +174,12 @@ impl Editor for LspEditor {
         if !self.shows_quietly {
             return self.open(path).await;
         }
-        self.request("window/showDocument", json!({"uri": self.documents.uri(path)?, "takeFocus": false}))
-            .await
-            .map(drop)
+        self.request(
+            "window/showDocument",
+            json!({"uri": self.documents.uri(path)?, "takeFocus": false}),
+        )
+        .await
+        .map(drop)
     }
 
     async fn create(&self, path: &Path) -> Result<()> {
@@ -170,8 +188,7 @@ impl Editor for LspEditor {
     }
 
     async fn delete(&self, path: &Path) -> Result<()> {
-        let delete =
-            json!({"kind": "delete", "uri": self.documents.uri(path)?, "options": {"ignoreIfNotExists": true}});
+        let delete = json!({"kind": "delete", "uri": self.documents.uri(path)?, "options": {"ignoreIfNotExists": true}});
         self.change_file("bufmate: delete", delete).await
     }
 
@@ -182,16 +199,19 @@ impl Editor for LspEditor {
         let mut edits = json!(self.documents.text_edits(edit.base, edit.edits));
         let mut whole = json!({});
         if let Some(shown) = edit.confirmation {
-            edits.as_array_mut().into_iter().flatten().for_each(|edit| edit["annotationId"] = "bufmate".into());
+            edits
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .for_each(|edit| edit["annotationId"] = "bufmate".into());
             let description = format!("\n{}", head_and_tail(shown.trim_end(), 64_000));
-            whole["changeAnnotations"] =
-                json!({"bufmate": {"label": edit.label, "needsConfirmation": true, "description": description}});
+            whole["changeAnnotations"] = json!({"bufmate": {"label": edit.label, "needsConfirmation": true, "description": description}});
         }
         // Neovim skips its check for version 0, and any typing takes a buffer past 1.
-        let version =
-            edit.version.map(|version| if self.abilities.answers_truthfully { version } else { version.max(1) });
-        whole["documentChanges"] =
-            json!([{"textDocument": {"uri": self.documents.uri(edit.path)?, "version": version}, "edits": edits}]);
+        let version = edit.version.map(|version| {
+            if self.abilities.answers_truthfully { version } else { version.max(1) }
+        });
+        whole["documentChanges"] = json!([{"textDocument": {"uri": self.documents.uri(edit.path)?, "version": version}, "edits": edits}]);
         self.apply_edit(edit.label, whole).await
     }
 
@@ -211,10 +231,12 @@ impl Editor for LspEditor {
         let reply = self.request("bufmate/editor/diagnostics", params).await?;
         let read = |item: &Value| {
             let named = documents::path_of(&lsp::Url::parse(item["uri"].as_str()?).ok()?)?;
-            let diagnostic = lsp::Diagnostic::deserialize(item).ok().filter(documents::is_foreign)?;
+            let diagnostic =
+                lsp::Diagnostic::deserialize(item).ok().filter(documents::is_foreign)?;
             Some(documents::diagnostic(&paths::real(&named), &diagnostic))
         };
-        let items = reply["diagnostics"].as_array().into_iter().flatten().filter_map(read).collect();
+        let items =
+            reply["diagnostics"].as_array().into_iter().flatten().filter_map(read).collect();
         Ok(Diagnostics { items, fresh: reply["fresh"] == true })
     }
 }

@@ -10,7 +10,9 @@ const MAX_HEADER_BYTES: u64 = 8192;
 const LENGTH_HEADER: &str = "content-length:";
 
 /// `None` at the end of input. An inner error names what was wrong with one frame.
-pub async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Result<Value, String>>> {
+pub async fn read(
+    input: &mut (impl AsyncBufRead + Unpin),
+) -> io::Result<Option<Result<Value, String>>> {
     let (mut length, mut has_header, mut line) = (None, false, Vec::new());
     loop {
         // Of an overlong line only the end matters: a header may follow the rest of a broken frame.
@@ -36,11 +38,16 @@ pub async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<
         }
         has_header |= !text.is_empty();
     }
-    let length = match length.unwrap_or_else(|| Err("a frame has no Content-Length header".to_owned())) {
-        Ok(length) if length <= MAX_MESSAGE_BYTES => length,
-        Ok(length) => return Ok(Some(Err(format!("a message of {length} bytes is over the limit of 256 MiB")))),
-        Err(reason) => return Ok(Some(Err(reason))),
-    };
+    let length =
+        match length.unwrap_or_else(|| Err("a frame has no Content-Length header".to_owned())) {
+            Ok(length) if length <= MAX_MESSAGE_BYTES => length,
+            Ok(length) => {
+                return Ok(Some(Err(format!(
+                    "a message of {length} bytes is over the limit of 256 MiB"
+                ))));
+            }
+            Err(reason) => return Ok(Some(Err(reason))),
+        };
     let mut body = Vec::new();
     if (input.take(length).read_to_end(&mut body).await? as u64) < length {
         return Ok(None);
@@ -51,8 +58,10 @@ pub async fn read(input: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<
 
 /// Editors send whatever their buffers hold. Each substitute is as long as what it replaces, so columns hold.
 fn mend(body: &[u8]) -> String {
-    let text: String =
-        body.utf8_chunks().flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|_| '?'))).collect();
+    let text: String = body
+        .utf8_chunks()
+        .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|_| '?')))
+        .collect();
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let (mut mended, mut rest) = (String::with_capacity(text.len()), text.as_str());
     while let Some(at) = rest.find('\\') {

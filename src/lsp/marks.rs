@@ -31,18 +31,23 @@ pub async fn keep_current(server: Arc<Server>) {
         let hunks = server.agent.hunks();
         let marks = server.marks(&hunks);
         for uri in shown.keys().filter(|uri| !marks.contains_key(*uri)) {
-            server.outbox.notify("textDocument/publishDiagnostics", json!({"uri": uri, "diagnostics": []}));
+            server
+                .outbox
+                .notify("textDocument/publishDiagnostics", json!({"uri": uri, "diagnostics": []}));
         }
         for (uri, diagnostics) in marks.iter().filter(|(uri, now)| shown.get(*uri) != Some(*now)) {
-            server.outbox.notify("textDocument/publishDiagnostics", json!({"uri": uri, "diagnostics": diagnostics}));
+            server.outbox.notify(
+                "textDocument/publishDiagnostics",
+                json!({"uri": uri, "diagnostics": diagnostics}),
+            );
         }
         if hunks != shown_hunks {
             if server.presenter.is_subscribed() {
                 server.outbox.notify("bufmate/review/changed", server.hunks_as_json(&hunks));
             }
-            server
-                .chat_file
-                .set_hunk_count(hunks.iter().filter(|hunk| matches!(hunk.source, Source::Landed { .. })).count());
+            server.chat_file.set_hunk_count(
+                hunks.iter().filter(|hunk| matches!(hunk.source, Source::Landed { .. })).count(),
+            );
         }
         (shown_hunks, shown) = (hunks, marks);
         if server.agent.has_changes_to_review() {
@@ -87,7 +92,9 @@ impl Server {
                     DiagnosticSeverity::HINT,
                     format!("bufmate removed {}", counted(hunk.old_text.lines().count(), "line")),
                 ),
-                Source::Landed { .. } => (DiagnosticSeverity::HINT, "Changed by bufmate".to_owned()),
+                Source::Landed { .. } => {
+                    (DiagnosticSeverity::HINT, "Changed by bufmate".to_owned())
+                }
             };
             mark(&hunk.path, hunk.start_line, hunk.line_count, severity, message);
         }
@@ -96,7 +103,10 @@ impl Server {
             for pending in self.agent.approvals.pending() {
                 let request = &pending.request;
                 if pending.hunks.is_empty()
-                    || request.path.as_ref().is_none_or(|path| self.agent.workspace.buffers.get(path).is_none())
+                    || request
+                        .path
+                        .as_ref()
+                        .is_none_or(|path| self.agent.workspace.buffers.get(path).is_none())
                 {
                     let message = format!(
                         "{} ({}); answer with a code action\n{}",
@@ -124,7 +134,8 @@ impl Server {
                 "mixed": hunk.mixed,
             });
             if let Source::Proposed { approval_id, .. } = &hunk.source {
-                (described["state"], described["approvalId"]) = ("proposed".into(), approval_id.as_str().into());
+                (described["state"], described["approvalId"]) =
+                    ("proposed".into(), approval_id.as_str().into());
             }
             Some(described)
         };

@@ -76,9 +76,13 @@ impl Server {
         let agent = &self.agent;
         match method.trim_start_matches("bufmate/") {
             "chat/send" => {
-                let prompt = Prompt { text: params.text("text")?, context: self.context(&params.0["context"])? };
-                let chat =
-                    params.optional::<String>("chatId")?.map_or_else(|| agent.new_chat(), |id| agent.chat(&id))?;
+                let prompt = Prompt {
+                    text: params.text("text")?,
+                    context: self.context(&params.0["context"])?,
+                };
+                let chat = params
+                    .optional::<String>("chatId")?
+                    .map_or_else(|| agent.new_chat(), |id| agent.chat(&id))?;
                 return self.send(&chat, prompt);
             }
             "chat/cancel" => {
@@ -90,7 +94,9 @@ impl Server {
                 return Ok(json!(chat.map_or_else(|| agent.status(), |chat| Ok(chat.status()))?));
             }
             "chat/complete" => return Ok(json!(agent.complete(&params.text("text")?).await?)),
-            "chat/list" => return Ok(json!({"chats": transcript::list(Some(&agent.workspace.root()))})),
+            "chat/list" => {
+                return Ok(json!({"chats": transcript::list(Some(&agent.workspace.root()))}));
+            }
             "chat/resume" => {
                 let chat = agent.chat(&params.text("chatId")?)?;
                 self.follow(&chat)?;
@@ -104,23 +110,32 @@ impl Server {
             "chat/rename" => agent.rename(&params.text("chatId")?, &params.text("title")?)?,
             "chat/export" => {
                 let id = params.text("chatId")?;
-                let markdown = agent
-                    .open_chat(&id)
-                    .map_or_else(|| transcript::load(&id).map(view::export), |chat| chat.export())?;
+                let markdown = agent.open_chat(&id).map_or_else(
+                    || transcript::load(&id).map(view::export),
+                    |chat| chat.export(),
+                )?;
                 return Ok(json!({"markdown": markdown}));
             }
             "chat/delete" => agent.delete(&params.text("chatId")?)?,
             "approval/answer" => {
                 let decision: Decision = params.required("decision")?;
-                agent.approvals.answer(Some(&params.text("approvalId")?), decision, params.optional("reason")?)?;
+                agent.approvals.answer(
+                    Some(&params.text("approvalId")?),
+                    decision,
+                    params.optional("reason")?,
+                )?;
             }
             "turn/revert" => {
                 let chat = agent.chat(&params.text("chatId")?)?;
                 chat.send(
-                    format!("/undo {}", params.optional::<String>("turnId")?.unwrap_or_default()).trim_end().into(),
+                    format!("/undo {}", params.optional::<String>("turnId")?.unwrap_or_default())
+                        .trim_end()
+                        .into(),
                 )?;
                 let (outcome, message) = chat.until_idle().await;
-                return Ok(json!({"outcome": outcome, "message": message.unwrap_or_else(|| "Reverted.".to_owned())}));
+                return Ok(
+                    json!({"outcome": outcome, "message": message.unwrap_or_else(|| "Reverted.".to_owned())}),
+                );
             }
             "review/list" => return Ok(self.hunks_as_json(&agent.hunks())),
             "review/decide" => {
@@ -129,7 +144,10 @@ impl Server {
                     "reject" => false,
                     other => bail!("the decision must be `keep` or `reject`, not `{other}`"),
                 };
-                self.decide(params.optional::<String>("hunkId")?.or(params.optional("uri")?).as_deref(), keep)?;
+                self.decide(
+                    params.optional::<String>("hunkId")?.or(params.optional("uri")?).as_deref(),
+                    keep,
+                )?;
             }
             _ => bail!("unknown method {method}"),
         }
@@ -139,16 +157,24 @@ impl Server {
     pub fn send(&self, chat: &Arc<Chat>, prompt: Prompt) -> Result<Value> {
         self.follow(chat)?;
         if let Some(context) = &prompt.context {
-            *self.whereabouts.lock() =
-                Some((context.path.clone(), context.lines.map_or(0, |(first, _)| first.saturating_sub(1))));
+            *self.whereabouts.lock() = Some((
+                context.path.clone(),
+                context.lines.map_or(0, |(first, _)| first.saturating_sub(1)),
+            ));
         }
         Ok(json!({"chatId": chat.id(), "turnId": chat.send(prompt)?}))
     }
 
     /// `which` is a hunk's id, a file's URI, or nothing for all.
     pub fn decide(&self, which: Option<&str>, keep: bool) -> Result<()> {
-        let file = which.and_then(|which| path_of(&Url::parse(which).ok()?)).map(|named| paths::real(&named));
-        let selection = file.as_deref().map(Selection::File).or(which.map(Selection::Hunk)).unwrap_or(Selection::All);
+        let file = which
+            .and_then(|which| path_of(&Url::parse(which).ok()?))
+            .map(|named| paths::real(&named));
+        let selection = file
+            .as_deref()
+            .map(Selection::File)
+            .or(which.map(Selection::Hunk))
+            .unwrap_or(Selection::All);
         let decided = self.agent.decide(selection, keep);
         self.presenter.marks_changed.notify_one();
         self.chat_file.refresh();
@@ -160,7 +186,10 @@ impl Server {
             return Ok(None);
         }
         let given = EditorContext::deserialize(given).context("the parameter `context`")?;
-        let Some(path) = given.uri.as_ref().and_then(path_of).map(|named| paths::real(&named)) else { return Ok(None) };
+        let Some(path) = given.uri.as_ref().and_then(path_of).map(|named| paths::real(&named))
+        else {
+            return Ok(None);
+        };
         let diagnostics = given
             .diagnostics
             .iter()
@@ -170,7 +199,9 @@ impl Server {
             .collect();
         let mut context = Context { path, diagnostics, ..Context::default() };
         if let Some(range) = given.selection {
-            let text = ropey::Rope::from(self.agent.workspace.read(&context.path).ok().flatten().unwrap_or_default());
+            let text = ropey::Rope::from(
+                self.agent.workspace.read(&context.path).ok().flatten().unwrap_or_default(),
+            );
             let chars = self.editor.documents.chars(&text, range);
             context.lines = Some((
                 text.char_to_line(chars.start) + 1,

@@ -68,8 +68,10 @@ impl Notebooks {
             // Unsaved JSON text may hold edits that the save gate still has to see to.
             Some(DiskState::Unsaved { .. } | DiskState::Outdated { clean: false, .. })
         ) {
-            let hidden_text =
-                buffers.get(&real).filter(|text| text.named == named).map(|text| (text.text, text.version));
+            let hidden_text = buffers
+                .get(&real)
+                .filter(|text| text.named == named)
+                .map(|text| (text.text, text.version));
             let mut mirror = Mirror { hidden_text, ..Mirror::default() };
             buffers.open(named.clone(), &mirror.text_for(cells, &real, true), report.version);
             open.insert(named, mirror);
@@ -85,9 +87,13 @@ impl Notebooks {
     pub fn translate(&self, named: &Path, edit: &BufferEdit) -> Option<Result<Vec<CellEdit>>> {
         let mut open = self.open.lock();
         let mirror = open.get_mut(named)?;
-        let target =
-            Notebook::parse(&edits::apply(edit.base, edit.edits)).context("the result would not be a notebook");
-        Some(target.and_then(|target| Notebook::parse(edit.base)?.cell_edits(mirror.sent.insert(target))))
+        let target = Notebook::parse(&edits::apply(edit.base, edit.edits))
+            .context("the result would not be a notebook");
+        Some(
+            target.and_then(|target| {
+                Notebook::parse(edit.base)?.cell_edits(mirror.sent.insert(target))
+            }),
+        )
     }
 }
 
@@ -96,14 +102,23 @@ impl Mirror {
         let stamp = disk::stamp(real);
         if stamp != self.stamp {
             self.stamp = stamp;
-            self.on_disk = disk::read_text(real).ok().flatten().and_then(|file| Notebook::parse(&file.text).ok());
+            self.on_disk = disk::read_text(real)
+                .ok()
+                .flatten()
+                .and_then(|file| Notebook::parse(&file.text).ok());
         }
-        if let Some(on_disk) = self.on_disk.as_ref().filter(|on_disk| from_disk || on_disk.shows(cells)) {
+        if let Some(on_disk) =
+            self.on_disk.as_ref().filter(|on_disk| from_disk || on_disk.shows(cells))
+        {
             self.base = on_disk.clone();
         }
         if let Some(sent) = self.sent.take_if(|sent| sent.shows(cells) && !self.base.shows(cells)) {
             self.base = sent;
         }
-        if self.base.shows(cells) { self.base.text.clone() } else { self.base.with_live_cells(cells) }
+        if self.base.shows(cells) {
+            self.base.text.clone()
+        } else {
+            self.base.with_live_cells(cells)
+        }
     }
 }

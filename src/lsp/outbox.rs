@@ -24,8 +24,9 @@ impl Outbox {
             while receiver.recv_many(&mut batch, 64).await > 0 {
                 let last = batch.contains(&None);
                 let bodies = batch.drain(..).flatten().map(|message| message.to_string());
-                let frames: String =
-                    bodies.map(|body| format!("Content-Length: {}\r\n\r\n{body}", body.len())).collect();
+                let frames: String = bodies
+                    .map(|body| format!("Content-Length: {}\r\n\r\n{body}", body.len()))
+                    .collect();
                 output.write_all(frames.as_bytes()).await?;
                 output.flush().await?;
                 if last {
@@ -55,7 +56,10 @@ impl Outbox {
 
     /// For events that the coming response holds already.
     pub fn drop_held_events(&self, chat_id: &str) {
-        self.held.lock().iter_mut().for_each(|held| held.retain(|message| message["params"]["chatId"] != chat_id));
+        self.held
+            .lock()
+            .iter_mut()
+            .for_each(|held| held.retain(|message| message["params"]["chatId"] != chat_id));
     }
 
     pub fn release(&self, first: Option<Value>) {

@@ -31,9 +31,21 @@ pub struct Presenter {
 }
 
 impl Presenter {
-    pub fn new(outbox: Outbox, editor: Arc<LspEditor>, chat_file: Arc<ChatFile>, shows_progress: bool) -> Self {
+    pub fn new(
+        outbox: Outbox,
+        editor: Arc<LspEditor>,
+        chat_file: Arc<ChatFile>,
+        shows_progress: bool,
+    ) -> Self {
         let progress = shows_progress.then(Mutex::default);
-        Self { marks_changed: Notify::new(), outbox, editor, chat_file, subscribed: AtomicBool::new(false), progress }
+        Self {
+            marks_changed: Notify::new(),
+            outbox,
+            editor,
+            chat_file,
+            subscribed: AtomicBool::new(false),
+            progress,
+        }
     }
 
     pub fn subscribe(&self) {
@@ -60,13 +72,15 @@ impl Presenter {
                 self.toast(MessageType::INFO, &format!("waiting for you: {}", request.title))
             }
             Event::Notice { level: Level::Warning, text } => self.toast(MessageType::WARNING, text),
-            Event::TurnEnded { outcome, message, .. } => match view::ending(*outcome, message.as_deref()) {
-                Some((word, rest)) if *outcome == Outcome::Failed => {
-                    self.toast(MessageType::ERROR, &format!("{word}{rest}"))
+            Event::TurnEnded { outcome, message, .. } => {
+                match view::ending(*outcome, message.as_deref()) {
+                    Some((word, rest)) if *outcome == Outcome::Failed => {
+                        self.toast(MessageType::ERROR, &format!("{word}{rest}"))
+                    }
+                    Some((word, rest)) => self.toast(MessageType::INFO, &format!("{word}{rest}")),
+                    None => self.toast(MessageType::INFO, "done"),
                 }
-                Some((word, rest)) => self.toast(MessageType::INFO, &format!("{word}{rest}")),
-                None => self.toast(MessageType::INFO, "done"),
-            },
+            }
             _ => {}
         }
     }
@@ -86,7 +100,9 @@ impl Presenter {
                 return;
             }
             Event::TurnEnded { .. } => return drop(turns.remove(chat_id)),
-            Event::ToolStarted { tool, title, .. } => one_line(&format!("{tool} {title}"), TOAST_BYTES),
+            Event::ToolStarted { tool, title, .. } => {
+                one_line(&format!("{tool} {title}"), TOAST_BYTES)
+            }
             Event::ApprovalRequested { .. } => "waiting for you".to_owned(),
             Event::ApprovalResolved { .. } => "working".to_owned(),
             Event::Retry { attempt, .. } => format!("retry {attempt}"),
@@ -98,7 +114,12 @@ impl Presenter {
 }
 
 /// Ends when the sender is dropped.
-async fn show_progress(editor: Arc<LspEditor>, outbox: Outbox, token: String, mut doing: watch::Receiver<String>) {
+async fn show_progress(
+    editor: Arc<LspEditor>,
+    outbox: Outbox,
+    token: String,
+    mut doing: watch::Receiver<String>,
+) {
     if editor.request("window/workDoneProgress/create", json!({"token": token})).await.is_err() {
         return;
     }
@@ -120,7 +141,8 @@ impl User for Presenter {
         }
         self.report_progress(chat_id, event);
         self.chat_file.show(chat_id, event);
-        if !matches!(event, Event::Text { .. } | Event::Reasoning { .. } | Event::ToolOutput { .. }) {
+        if !matches!(event, Event::Text { .. } | Event::Reasoning { .. } | Event::ToolOutput { .. })
+        {
             self.marks_changed.notify_one();
         }
     }

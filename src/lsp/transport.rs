@@ -44,7 +44,8 @@ pub async fn serve(
 ) -> u8 {
     let (outbox, writer) = Outbox::start(output);
     let server = Arc::new(OnceLock::new());
-    let backend = |client| Backend { client, outbox: outbox.clone(), extra_tools, server: server.clone() };
+    let backend =
+        |client| Backend { client, outbox: outbox.clone(), extra_tools, server: server.clone() };
     let (mut service, socket) = methods::register(LspService::build(backend)).finish();
     let (requests, mut replies) = socket.split();
     let to_client = outbox.clone();
@@ -85,11 +86,16 @@ pub async fn serve(
             let request: Request = match serde_json::from_value(message) {
                 Ok(request) => request,
                 Err(reason) => {
-                    outbox.send(error(id, INVALID_REQUEST, &format!("{method} is not a valid request: {reason}")));
+                    outbox.send(error(
+                        id,
+                        INVALID_REQUEST,
+                        &format!("{method} is not a valid request: {reason}"),
+                    ));
                     continue;
                 }
             };
-            let (is_notification, in_order) = (request.id().is_none(), IN_ORDER.contains(&method.as_str()));
+            let (is_notification, in_order) =
+                (request.id().is_none(), IN_ORDER.contains(&method.as_str()));
             if method.starts_with("bufmate/") {
                 server.get().iter().for_each(|server| server.presenter.subscribe());
             }
@@ -104,7 +110,9 @@ pub async fn serve(
                 handled.await.into_iter().for_each(|failure| outbox.send(failure));
             } else {
                 let outbox = outbox.clone();
-                tokio::spawn(async move { handled.await.into_iter().for_each(|response| outbox.send(response)) });
+                tokio::spawn(async move {
+                    handled.await.into_iter().for_each(|response| outbox.send(response))
+                });
             }
         }
         0
@@ -138,8 +146,7 @@ async fn respond<E>(
         }
         Err(panic) => {
             let text = format!("bufmate crashed in {method}: {}", panic_message(&*panic));
-            let logged =
-                json!({"jsonrpc": "2.0", "method": "window/logMessage", "params": {"type": 1, "message": text}});
+            let logged = json!({"jsonrpc": "2.0", "method": "window/logMessage", "params": {"type": 1, "message": text}});
             Some(if id.is_null() { logged } else { error(id, INTERNAL_ERROR, &text) })
         }
     }
@@ -148,8 +155,9 @@ async fn respond<E>(
 /// Clients send `null`, `{}` and `[]` for no parameters, and tower-lsp takes each for a mistake somewhere.
 fn tidy_params(message: &mut Value, method: &str) {
     let Some(fields) = message.as_object_mut() else { return };
-    let is_empty =
-        fields.get("params").is_none_or(|params| params.is_null() || params.as_array().is_some_and(Vec::is_empty));
+    let is_empty = fields
+        .get("params")
+        .is_none_or(|params| params.is_null() || params.as_array().is_some_and(Vec::is_empty));
     if is_empty || method == "shutdown" {
         fields.remove("params");
     }
@@ -164,7 +172,8 @@ fn reply_in(mut message: Value) -> Option<Response> {
     if message["error"].is_null() {
         return Some(Response::from_ok(id, message["result"].take()));
     }
-    let text = message["error"]["message"].as_str().unwrap_or("the editor reported an error").to_owned();
+    let text =
+        message["error"]["message"].as_str().unwrap_or("the editor reported an error").to_owned();
     Some(Response::from_error(id, tower_lsp::jsonrpc::Error::invalid_params(text)))
 }
 

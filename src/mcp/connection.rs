@@ -58,8 +58,11 @@ struct Client {
 
 impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(Default::default(), Implementation::new("bufmate", env!("CARGO_PKG_VERSION")))
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+        ClientConfig::new(
+            Default::default(),
+            Implementation::new("bufmate", env!("CARGO_PKG_VERSION")),
+        )
+        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
@@ -72,10 +75,13 @@ impl Connection {
         let tools_changed = Arc::new(AtomicBool::new(false));
         let client = Client { tools_changed: tools_changed.clone() };
         let (process, greeted) = match &settings.url {
-            Some(url) => (None, timeout(patience, client.serve(http_transport(url, settings)?)).await),
+            Some(url) => {
+                (None, timeout(patience, client.serve(http_transport(url, settings)?)).await)
+            }
             None => {
                 let (process, output, input) = Process::start(settings, root)?;
-                let transport = AsyncRwTransport::new(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
+                let transport =
+                    AsyncRwTransport::new(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
                 (Some(process), timeout(patience, client.serve(transport)).await)
             }
         };
@@ -83,7 +89,9 @@ impl Connection {
             Ok(Ok(service)) => service,
             Ok(Err(error)) => {
                 let cause = match &error {
-                    ClientInitializeError::TransportError { error, .. } => transport_failure(&*error.error),
+                    ClientInitializeError::TransportError { error, .. } => {
+                        transport_failure(&*error.error)
+                    }
                     other => other.to_string(),
                 };
                 return Err(ended(cause, process.as_ref()).await);
@@ -103,19 +111,31 @@ impl Connection {
 
     /// `capability` is `tools`, `prompts` or `resources`.
     pub fn offers(&self, capability: &str) -> bool {
-        let capabilities = self.peer.peer_info().and_then(|info| content::convert::<Value>(&info.capabilities).ok());
+        let capabilities = self
+            .peer
+            .peer_info()
+            .and_then(|info| content::convert::<Value>(&info.capabilities).ok());
         capabilities.is_some_and(|capabilities| !capabilities[capability].is_null())
     }
 
     /// Waits for the answer to `request`. The server is told of one that times out or is dropped.
-    pub async fn answer<T>(&self, request: impl Future<Output = Result<T, ServiceError>>) -> Result<T> {
+    pub async fn answer<T>(
+        &self,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T> {
         let cause = match timeout(self.patience, request).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(ServiceError::TransportClosed)) => "the connection closed".to_owned(),
             Ok(Err(ServiceError::TransportSend(error))) => transport_failure(&*error.error),
-            Ok(Err(ServiceError::McpError(error))) => return Err(anyhow!("{}", clip(&error.message, 4000))),
-            Ok(Err(ServiceError::ResponseTooLarge { .. })) => return Err(anyhow!("its answer is larger than 16 MiB")),
-            Ok(Err(other)) => return Err(anyhow!("its answer is not valid: {}", clip(&other.to_string(), 1000))),
+            Ok(Err(ServiceError::McpError(error))) => {
+                return Err(anyhow!("{}", clip(&error.message, 4000)));
+            }
+            Ok(Err(ServiceError::ResponseTooLarge { .. })) => {
+                return Err(anyhow!("its answer is larger than 16 MiB"));
+            }
+            Ok(Err(other)) => {
+                return Err(anyhow!("its answer is not valid: {}", clip(&other.to_string(), 1000)));
+            }
             Err(_) => {
                 *self.health.lock() = Health::Doubtful;
                 return Err(with_stderr(late(self.patience), self.process.as_ref()));
@@ -128,10 +148,14 @@ impl Connection {
     pub async fn is_usable(&self) -> bool {
         if *self.health.lock() == Health::Doubtful {
             let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
-            let answered = matches!(timeout(PING_PATIENCE, ping).await, Ok(Ok(_) | Err(ServiceError::McpError(_))));
+            let answered = matches!(
+                timeout(PING_PATIENCE, ping).await,
+                Ok(Ok(_) | Err(ServiceError::McpError(_)))
+            );
             *self.health.lock() = if answered { Health::Sound } else { Health::Broken };
         }
-        let has_exited = self.process.as_ref().is_some_and(|process| process.exit.borrow().is_some());
+        let has_exited =
+            self.process.as_ref().is_some_and(|process| process.exit.borrow().is_some());
         *self.health.lock() != Health::Broken && !has_exited && !self.peer.is_transport_closed()
     }
 
@@ -147,7 +171,10 @@ impl Connection {
     }
 }
 
-fn http_transport(url: &str, settings: &McpServer) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
+fn http_transport(
+    url: &str,
+    settings: &McpServer,
+) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
     let url = expand(url)?;
     let is_http = url::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     ensure!(is_http, "its `url` must start with http:// or https://");
@@ -188,8 +215,11 @@ async fn ended(cause: String, process: Option<&Process>) -> anyhow::Error {
 }
 
 fn with_stderr(cause: String, process: Option<&Process>) -> anyhow::Error {
-    match process.map(|process| process.stderr.lock().text()).filter(|text| !text.trim().is_empty()) {
-        Some(stderr) => anyhow!("{cause}. Its stderr:\n{}", secrets::mask_credentials(stderr.trim())),
+    match process.map(|process| process.stderr.lock().text()).filter(|text| !text.trim().is_empty())
+    {
+        Some(stderr) => {
+            anyhow!("{cause}. Its stderr:\n{}", secrets::mask_credentials(stderr.trim()))
+        }
         None => anyhow!(cause),
     }
 }
@@ -202,7 +232,9 @@ struct Process {
 
 impl Process {
     fn start(settings: &McpServer, root: &Path) -> Result<(Self, ChildStdout, ChildStdin)> {
-        let path = |text: &Option<String>| anyhow::Ok(dirs::expand_home(&expand(text.as_deref().unwrap_or_default())?));
+        let path = |text: &Option<String>| {
+            anyhow::Ok(dirs::expand_home(&expand(text.as_deref().unwrap_or_default())?))
+        };
         let mut launch = Launch::new([path(&settings.command)?], &root.join(path(&settings.cwd)?));
         for argument in &settings.args {
             launch.argv.push(expand(argument)?.into());
@@ -210,9 +242,11 @@ impl Process {
         for (name, value) in &settings.env {
             launch.environment.push((name.clone(), expand(value)?));
         }
-        let (mut child, tree) =
-            launch.spawn(|command| _ = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let (output, input) = (child.stdout.take().context("no stdout")?, child.stdin.take().context("no stdin")?);
+        let (mut child, tree) = launch.spawn(|command| {
+            _ = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped())
+        })?;
+        let (output, input) =
+            (child.stdout.take().context("no stdout")?, child.stdin.take().context("no stdin")?);
         let mut errors = child.stderr.take().context("no stderr")?;
 
         let stderr = Arc::new(Mutex::new(Capture::new(KEPT_STDERR_BYTES)));
@@ -232,7 +266,9 @@ impl Process {
             };
             drop(tree);
             let _ = timeout(EXIT_DELAY / 2, draining).await;
-            let _ = report.send(Some(status.map_or("it ended".to_owned(), |status| format!("it ended ({status})"))));
+            let _ = report.send(Some(
+                status.map_or("it ended".to_owned(), |status| format!("it ended ({status})")),
+            ));
             let _ = child.wait().await;
         });
         Ok((Self { stderr, exit }, output, input))

@@ -53,7 +53,9 @@ impl Reply {
     pub(super) fn of_tool(result: &Value) -> Self {
         let blocks = items(&result["content"]);
         let mut parts: Vec<Part> = blocks.iter().map(block).collect();
-        if !result["structuredContent"].is_null() && !blocks.iter().any(|block| block["type"] == "text") {
+        if !result["structuredContent"].is_null()
+            && !blocks.iter().any(|block| block["type"] == "text")
+        {
             parts.push(Part::Text(result["structuredContent"].to_string()));
         }
         Self { parts, failed: result["isError"] == true }
@@ -65,7 +67,9 @@ impl Reply {
 
     pub(super) fn of_prompt(result: &Value) -> Self {
         let part = |message: &Value| match block(&message["content"]) {
-            Part::Text(text) if message["role"] == "assistant" => Part::Text(format!("Assistant: {text}")),
+            Part::Text(text) if message["role"] == "assistant" => {
+                Part::Text(format!("Assistant: {text}"))
+            }
             part => part,
         };
         Self { parts: items(&result["messages"]).iter().map(part).collect(), failed: false }
@@ -74,8 +78,12 @@ impl Reply {
 
 /// A resource or a template of one, on one line.
 pub fn describe_resource(resource: &Value) -> String {
-    let fields = ["uri", "uriTemplate", "name", "mimeType", "description"].map(|field| resource[field].as_str());
-    crate::text::display::one_line(&fields.into_iter().flatten().collect::<Vec<_>>().join(" | "), 1000)
+    let fields = ["uri", "uriTemplate", "name", "mimeType", "description"]
+        .map(|field| resource[field].as_str());
+    crate::text::display::one_line(
+        &fields.into_iter().flatten().collect::<Vec<_>>().join(" | "),
+        1000,
+    )
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -87,7 +95,9 @@ fn block(block: &Value) -> Part {
         "text" => Part::Text(block["text"].as_str().unwrap_or_default().to_owned()),
         "image" => binary(&block["data"], "image/"),
         "resource" => resource(&block["resource"]),
-        "resource_link" => Part::Text(format!("[A resource for ReadMcpResource: {}]", describe_resource(block))),
+        "resource_link" => {
+            Part::Text(format!("[A resource for ReadMcpResource: {}]", describe_resource(block)))
+        }
         kind => Part::Text(format!("[Left out: {kind} content, which cannot be shown.]")),
     }
 }
@@ -103,7 +113,9 @@ fn binary(data: &Value, media_type: &str) -> Part {
     let encoded = data.as_str().unwrap_or_default().replace(['\r', '\n'], "");
     match BASE64_STANDARD.decode(encoded) {
         Err(error) => Part::Text(format!("[Left out: data that is not valid Base64 ({error}).]")),
-        Ok(bytes) if media_type.starts_with("image/") && !media_type.contains("svg") => Part::Image(bytes),
+        Ok(bytes) if media_type.starts_with("image/") && !media_type.contains("svg") => {
+            Part::Image(bytes)
+        }
         Ok(bytes) => Part::Text(match str::from_utf8(&bytes) {
             Ok(text) if !text.contains('\0') => text.to_owned(),
             _ => format!("[Left out: {} bytes of {media_type}.]", bytes.len()),

@@ -31,7 +31,11 @@ impl Servers {
         let enabled = settings.mcp.iter().filter(|server| !server.value.disabled);
         let current = enabled.map(|server| {
             let wanted = Server::new(&server.name, &server.value, root);
-            known.iter().find(|known| known.is_same(&wanted)).cloned().unwrap_or_else(|| Arc::new(wanted))
+            known
+                .iter()
+                .find(|known| known.is_same(&wanted))
+                .cloned()
+                .unwrap_or_else(|| Arc::new(wanted))
         });
         *known = current.collect();
         known.clone()

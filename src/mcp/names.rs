@@ -11,12 +11,16 @@ const DIGEST_LENGTH: usize = 8;
 
 /// `mcp__SERVER__`. No server's is the start of another's.
 pub fn prefix(server: &str) -> String {
-    let pieces: Vec<&str> = server.split(|c| c == '_' || !is_allowed(c)).filter(|piece| !piece.is_empty()).collect();
+    let pieces: Vec<&str> =
+        server.split(|c| c == '_' || !is_allowed(c)).filter(|piece| !piece.is_empty()).collect();
     format!("{PREFIX}{}__", fit(server, &pieces.join("_"), MAX_SERVER_LENGTH))
 }
 
 pub fn full(prefix: &str, name: &str) -> String {
-    format!("{prefix}{}", fit(name, &name.replace(|c| !is_allowed(c), "_"), MAX_LENGTH - prefix.len()))
+    format!(
+        "{prefix}{}",
+        fit(name, &name.replace(|c| !is_allowed(c), "_"), MAX_LENGTH - prefix.len())
+    )
 }
 
 fn is_allowed(c: char) -> bool {

@@ -33,7 +33,13 @@ pub struct Server {
 impl Server {
     pub(super) fn new(name: &str, settings: &McpServer, root: &Path) -> Self {
         let (prefix, start) = (names::prefix(name), Mutex::default());
-        Self { name: name.to_owned(), prefix, settings: settings.clone(), root: root.to_owned(), start }
+        Self {
+            name: name.to_owned(),
+            prefix,
+            settings: settings.clone(),
+            root: root.to_owned(),
+            start,
+        }
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
@@ -65,14 +71,18 @@ impl Server {
 
     /// For a server that may have changed its tools without a word.
     pub fn forget_tools(&self) {
-        self.running().iter().for_each(|connection| connection.tools_changed.store(true, Ordering::SeqCst));
+        self.running()
+            .iter()
+            .for_each(|connection| connection.tools_changed.store(true, Ordering::SeqCst));
     }
 
     /// Never sent twice, since it may have had its effect.
     pub async fn call(&self, tool: &str, input: &Value) -> Result<Reply> {
         let request = convert(json!({"name": tool, "arguments": input}))?;
         self.with(async |connection| {
-            Ok(Reply::of_tool(&convert(connection.answer(connection.peer.call_tool(request)).await?)?))
+            Ok(Reply::of_tool(&convert(
+                connection.answer(connection.peer.call_tool(request)).await?,
+            )?))
         })
         .await
     }
@@ -83,9 +93,12 @@ impl Server {
             if !connection.offers("resources") {
                 return Ok(Vec::new());
             }
-            let mut all: Vec<Value> = convert(connection.answer(connection.peer.list_all_resources()).await?)?;
+            let mut all: Vec<Value> =
+                convert(connection.answer(connection.peer.list_all_resources()).await?)?;
             // Many servers do not know this request.
-            if let Ok(templates) = connection.answer(connection.peer.list_all_resource_templates()).await {
+            if let Ok(templates) =
+                connection.answer(connection.peer.list_all_resource_templates()).await
+            {
                 all.extend(convert::<Vec<Value>>(templates)?);
             }
             Ok(all.iter().map(content::describe_resource).collect())
@@ -96,7 +109,9 @@ impl Server {
     pub async fn read(&self, uri: &str) -> Result<Reply> {
         let request = convert(json!({"uri": uri}))?;
         self.with(async |connection| {
-            Ok(Reply::of_resource(&convert(connection.answer(connection.peer.read_resource(request)).await?)?))
+            Ok(Reply::of_resource(&convert(
+                connection.answer(connection.peer.read_resource(request)).await?,
+            )?))
         })
         .await
     }
@@ -112,13 +127,20 @@ impl Server {
     pub async fn prompt(&self, name: &str, arguments: Map<String, Value>) -> Result<Reply> {
         let request = convert(json!({"name": name, "arguments": arguments}))?;
         self.with(async |connection| {
-            Ok(Reply::of_prompt(&convert(connection.answer(connection.peer.get_prompt(request)).await?)?))
+            Ok(Reply::of_prompt(&convert(
+                connection.answer(connection.peer.get_prompt(request)).await?,
+            )?))
         })
         .await
     }
 
     /// The values that the server suggests for an argument of a prompt.
-    pub async fn suggestions(&self, prompt: &str, argument: &str, typed: &str) -> Result<Vec<String>> {
+    pub async fn suggestions(
+        &self,
+        prompt: &str,
+        argument: &str,
+        typed: &str,
+    ) -> Result<Vec<String>> {
         self.with(async |connection| {
             connection.answer(connection.peer.complete_prompt_simple(prompt, argument, typed)).await
         })
@@ -132,8 +154,10 @@ impl Server {
     }
 
     async fn with<T>(&self, work: impl AsyncFnOnce(Arc<Connection>) -> Result<T>) -> Result<T> {
-        let connection =
-            self.connection().await.with_context(|| format!("The MCP server `{}` did not start", self.name))?;
+        let connection = self
+            .connection()
+            .await
+            .with_context(|| format!("The MCP server `{}` did not start", self.name))?;
         work(connection).await.with_context(|| format!("The MCP server `{}` failed", self.name))
     }
 
@@ -151,7 +175,9 @@ impl Server {
         let start = {
             let mut current = self.start.lock();
             // Someone else may have replaced it meanwhile.
-            current.take_if(|current| is_over && earlier.is_some_and(|earlier| earlier.ptr_eq(current)));
+            current.take_if(|current| {
+                is_over && earlier.is_some_and(|earlier| earlier.ptr_eq(current))
+            });
             current.get_or_insert_with(|| self.begin()).clone()
         };
         start.await.map_err(|cause| anyhow!(cause))
@@ -161,7 +187,8 @@ impl Server {
     fn begin(&self) -> Start {
         let (settings, root) = (self.settings.clone(), self.root.clone());
         let patience = settings.timeout.unwrap_or(USUAL_TIMEOUT);
-        let opening = tokio::spawn(async move { Connection::open(&settings, &root, patience).await });
+        let opening =
+            tokio::spawn(async move { Connection::open(&settings, &root, patience).await });
         let opened = async move { opening.await?.map(Arc::new) };
         opened.map(|opened| opened.map_err(|error| format!("{error:#}"))).boxed().shared()
     }

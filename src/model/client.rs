@@ -57,7 +57,9 @@ impl Model {
                     reply.usage.cost_usd = reply.usage.cost_usd.or(self.cost(reply.usage));
                     return Ok(reply);
                 }
-                Err(Failure { kind: FailureKind::Passing { wait }, message }) if attempt <= retries => {
+                Err(Failure { kind: FailureKind::Passing { wait }, message })
+                    if attempt <= retries =>
+                {
                     let delay = wait.unwrap_or_else(|| backoff(attempt));
                     report(Progress::Retry(Retry { attempt, delay, reason: message }));
                     tokio::time::sleep(delay).await;
@@ -80,7 +82,8 @@ impl Model {
             Some(key) => request.bearer_auth(key),
             None => request,
         };
-        let response = timeout(self.idle_timeout, request.send()).await.map_err(|_| self.silence())?;
+        let response =
+            timeout(self.idle_timeout, request.send()).await.map_err(|_| self.silence())?;
         let response = response.map_err(|error| {
             if error.is_builder() {
                 return Failure::fatal("the API key holds characters that cannot be sent");
@@ -89,7 +92,10 @@ impl Model {
                 *retries = RETRIES_WHEN_NOT_RUNNING.min(*retries);
             }
             let address = crate::config::secrets::mask_credentials(&self.base_url);
-            Failure::passing(format!("cannot reach the model server at {address}: {}", http::cause(&error)))
+            Failure::passing(format!(
+                "cannot reach the model server at {address}: {}",
+                http::cause(&error)
+            ))
         })?;
         if response.status().is_success() {
             return Ok(response);
@@ -108,11 +114,14 @@ impl Model {
         let mut decoder = Decoder::new(self.provider.format);
         let mut chunks = response.bytes_stream();
         while !decoder.has_ended() {
-            let Some(chunk) = timeout(self.idle_timeout, chunks.next()).await.map_err(|_| self.silence())? else {
+            let Some(chunk) =
+                timeout(self.idle_timeout, chunks.next()).await.map_err(|_| self.silence())?
+            else {
                 break;
             };
-            let chunk = chunk
-                .map_err(|error| Failure::passing(format!("the model's stream broke: {}", http::cause(&error))))?;
+            let chunk = chunk.map_err(|error| {
+                Failure::passing(format!("the model's stream broke: {}", http::cause(&error)))
+            })?;
             decoder.feed(&chunk, show)?;
         }
         // Reading the end of the body lets the connection be used again.
@@ -121,7 +130,10 @@ impl Model {
     }
 
     fn silence(&self) -> Failure {
-        Failure::passing(format!("the model sent nothing for {} s (`idle_timeout`)", self.idle_timeout.as_secs_f64()))
+        Failure::passing(format!(
+            "the model sent nothing for {} s (`idle_timeout`)",
+            self.idle_timeout.as_secs_f64()
+        ))
     }
 }
 

@@ -40,7 +40,10 @@ pub async fn local_models(settings: &Settings) -> Vec<(String, String)> {
 }
 
 pub fn ollama_host() -> Option<String> {
-    let host = std::env::var("OLLAMA_HOST").ok().filter(|host| !host.is_empty())?.replace("0.0.0.0", "127.0.0.1");
+    let host = std::env::var("OLLAMA_HOST")
+        .ok()
+        .filter(|host| !host.is_empty())?
+        .replace("0.0.0.0", "127.0.0.1");
     Some(match (host.contains("://"), host.contains(':')) {
         (true, _) => host,
         (false, true) => format!("http://{host}"),
@@ -52,14 +55,17 @@ async fn models_at(address: &str) -> Vec<(String, String)> {
     let root = address.trim_end_matches("/v1");
     let Ok(client) = http::client_for(root).build() else { return Vec::new() };
     let named = |models: &Value, field: &str, provider: &str, url: &str| {
-        let names = models.as_array().into_iter().flatten().filter_map(|model| model[field].as_str());
+        let names =
+            models.as_array().into_iter().flatten().filter_map(|model| model[field].as_str());
         names
             .filter(|name| !name.contains("embed"))
             .map(|name| (format!("{provider}/{name}"), url.to_owned()))
             .collect()
     };
-    let (tags, models) =
-        tokio::join!(ask(client.get(format!("{root}/api/tags"))), ask(client.get(format!("{root}/v1/models"))));
+    let (tags, models) = tokio::join!(
+        ask(client.get(format!("{root}/api/tags"))),
+        ask(client.get(format!("{root}/v1/models")))
+    );
     // llama.cpp imitates Ollama's list, with empty digests.
     if tags["models"][0]["name"].is_string() && tags["models"][0]["digest"] != "" {
         named(&tags["models"], "name", "ollama", root)
@@ -69,8 +75,17 @@ async fn models_at(address: &str) -> Vec<(String, String)> {
 }
 
 pub async fn trained_context(model: &Model) -> Option<u64> {
-    let shown = ask(model.http.post(format!("{}/api/show", model.base_url)).json(&json!({"model": model.name}))).await;
-    shown["model_info"].as_object()?.iter().find(|(key, _)| key.ends_with(".context_length"))?.1.as_u64()
+    let shown = ask(model
+        .http
+        .post(format!("{}/api/show", model.base_url))
+        .json(&json!({"model": model.name})))
+    .await;
+    shown["model_info"]
+        .as_object()?
+        .iter()
+        .find(|(key, _)| key.ends_with(".context_length"))?
+        .1
+        .as_u64()
 }
 
 /// `Null` for anything but JSON in time.

@@ -55,20 +55,30 @@ impl Failure {
         };
         let kind = match status {
             _ if status == 413 || status != 429 && is_overflow(body) => FailureKind::Overflow,
-            _ if retry && wait.is_none_or(|wait| wait <= LONGEST_WAIT) => FailureKind::Passing { wait },
+            _ if retry && wait.is_none_or(|wait| wait <= LONGEST_WAIT) => {
+                FailureKind::Passing { wait }
+            }
             _ => FailureKind::Final,
         };
         let advice = match (status, wait) {
             (401 | 403, _) => " Check the API key.".to_owned(),
             (402, _) => " The account has no credit.".to_owned(),
             (404, _) => " Check the model's name and `base_url`.".to_owned(),
-            (300..=399, _) => format!(" It redirects to {}; change `base_url`.", header("location").unwrap_or("?")),
-            (_, Some(wait)) if wait > LONGEST_WAIT => format!(" It asks to wait {} s.", wait.as_secs()),
+            (300..=399, _) => format!(
+                " It redirects to {}; change `base_url`.",
+                header("location").unwrap_or("?")
+            ),
+            (_, Some(wait)) if wait > LONGEST_WAIT => {
+                format!(" It asks to wait {} s.", wait.as_secs())
+            }
             _ => String::new(),
         };
         Self {
             kind,
-            message: format!("the model server answered {status}: {}{advice}", clip(&secrets::mask_keys(&said), 500)),
+            message: format!(
+                "the model server answered {status}: {}{advice}",
+                clip(&secrets::mask_keys(&said), 500)
+            ),
         }
     }
 
@@ -76,8 +86,14 @@ impl Failure {
     pub fn from_event(event: &Value) -> Self {
         let (whole, error) = (event.to_string(), event.get("error").unwrap_or(event));
         let status = error["code"].as_u64().filter(|code| (400..600).contains(code));
-        let refused =
-            ["invalid_request", "authentication", "permission", "billing", "insufficient_quota", "invalid_prompt"];
+        let refused = [
+            "invalid_request",
+            "authentication",
+            "permission",
+            "billing",
+            "insufficient_quota",
+            "invalid_prompt",
+        ];
         let kind = match status {
             _ if is_overflow(&whole) => FailureKind::Overflow,
             Some(status) if !is_passing(status as u16) => FailureKind::Final,
@@ -85,13 +101,20 @@ impl Failure {
             _ => FailureKind::Passing { wait: None },
         };
         let said = message_in(event).unwrap_or(whole);
-        Self { kind, message: format!("the model server reported: {}", clip(&secrets::mask_keys(&said), 500)) }
+        Self {
+            kind,
+            message: format!(
+                "the model server reported: {}",
+                clip(&secrets::mask_keys(&said), 500)
+            ),
+        }
     }
 }
 
 /// Half a second, doubling to eight, less up to a quarter so that clients do not retry in step.
 pub fn backoff(attempt: u64) -> Duration {
-    Duration::from_millis(500 << attempt.saturating_sub(1).min(4)).mul_f64(1.0 - fastrand::f64() / 4.0)
+    Duration::from_millis(500 << attempt.saturating_sub(1).min(4))
+        .mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
 fn is_passing(status: u16) -> bool {
@@ -127,6 +150,9 @@ fn wait_asked(milliseconds: Option<&str>, seconds_or_date: Option<&str>) -> Opti
         let date = jiff::fmt::rfc2822::parse(seconds_or_date?).ok()?;
         Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
     };
-    let seconds = number(milliseconds).map(|ms| ms / 1000.0).or(number(seconds_or_date)).or_else(until_date)?;
+    let seconds = number(milliseconds)
+        .map(|ms| ms / 1000.0)
+        .or(number(seconds_or_date))
+        .or_else(until_date)?;
     Duration::try_from_secs_f64(seconds).ok()
 }

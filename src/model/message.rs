@@ -115,7 +115,10 @@ impl Message {
                 estimate_tokens(&content.text) + IMAGE_TOKENS * content.images.len() as u64
             }
             Message::Assistant(assistant) => {
-                let calls = assistant.calls.iter().map(|call| estimate_tokens(&call.input.to_string()) + 10);
+                let calls = assistant
+                    .calls
+                    .iter()
+                    .map(|call| estimate_tokens(&call.input.to_string()) + 10);
                 estimate_tokens(&assistant.text) + calls.sum::<u64>()
             }
         }
@@ -124,10 +127,9 @@ impl Message {
 
 impl Prefix {
     pub fn estimated_tokens(&self) -> u64 {
-        let tools = self
-            .tools
-            .iter()
-            .map(|tool| estimate_tokens(&tool.description) + estimate_tokens(&tool.schema.to_string()));
+        let tools = self.tools.iter().map(|tool| {
+            estimate_tokens(&tool.description) + estimate_tokens(&tool.schema.to_string())
+        });
         estimate_tokens(&self.system) + tools.sum::<u64>()
     }
 }

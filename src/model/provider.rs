@@ -118,7 +118,9 @@ impl Model {
         let (provider, name) = split(&id)?;
         // An address or key meant for one provider must never go to another.
         let configured = match settings.model.as_deref() {
-            Some(model) => split(model).is_ok_and(|(configured, _)| configured.name == provider.name),
+            Some(model) => {
+                split(model).is_ok_and(|(configured, _)| configured.name == provider.name)
+            }
             None => chosen.is_none() || provider.base_url.is_none(),
         };
         let mut custom_url = found_at.or(settings.base_url.clone().filter(|_| configured));
@@ -126,18 +128,23 @@ impl Model {
             custom_url = discovery::ollama_host();
         }
         if custom_url.is_none() && provider.base_url.is_none() {
-            custom_url =
-                discovery::local_models(settings).await.into_iter().find(|(local, _)| *local == id).map(|(_, url)| url);
+            custom_url = discovery::local_models(settings)
+                .await
+                .into_iter()
+                .find(|(local, _)| *local == id)
+                .map(|(_, url)| url);
         }
         let base_url = custom_url.as_deref().or(provider.base_url);
-        let base_url = base_url
-            .with_context(|| format!("{id} needs `base_url` or BUFMATE_BASE_URL, such as http://127.0.0.1:8080/v1"))?;
+        let base_url = base_url.with_context(|| {
+            format!("{id} needs `base_url` or BUFMATE_BASE_URL, such as http://127.0.0.1:8080/v1")
+        })?;
 
-        let key = match (variable("BUFMATE_API_KEY").filter(|_| configured), &settings.api_key_command) {
-            (Some(key), _) => Some(key),
-            (None, Some(command)) if configured => Some(key_from(command).await?),
-            (None, _) => provider.key_in_environment(),
-        };
+        let key =
+            match (variable("BUFMATE_API_KEY").filter(|_| configured), &settings.api_key_command) {
+                (Some(key), _) => Some(key),
+                (None, Some(command)) if configured => Some(key_from(command).await?),
+                (None, _) => provider.key_in_environment(),
+            };
         if key.is_none() && custom_url.is_none() && provider.default_model.is_some() {
             bail!("{id} needs a key: set {} or `api_key_command`", provider.key_variables[0]);
         }
@@ -147,7 +154,10 @@ impl Model {
             name: name.to_owned(),
             provider,
             base_url: provider.format.normal_base(base_url),
-            context_tokens: settings.context_tokens.filter(|_| configured).unwrap_or(provider.context_tokens),
+            context_tokens: settings
+                .context_tokens
+                .filter(|_| configured)
+                .unwrap_or(provider.context_tokens),
             max_output_tokens: settings.max_output_tokens,
             reasoning: settings.reasoning.clone(),
             temperature: settings.temperature,
@@ -163,15 +173,19 @@ impl Model {
         };
         if provider.format == Format::Ollama {
             // Ollama lowers `num_ctx` to what the model was trained for, and then cuts the prompt silently.
-            model.context_tokens =
-                model.context_tokens.min(discovery::trained_context(&model).await.unwrap_or(u64::MAX));
+            model.context_tokens = model
+                .context_tokens
+                .min(discovery::trained_context(&model).await.unwrap_or(u64::MAX));
         }
         Ok(model)
     }
 
     pub(super) fn cost(&self, usage: Usage) -> Option<f64> {
         let (input, output) = (self.price.input?, self.price.output?);
-        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
+        let fresh = usage
+            .input_tokens
+            .saturating_sub(usage.cached_tokens)
+            .saturating_sub(usage.cache_write_tokens);
         let parts = [
             (fresh, input),
             (usage.cached_tokens, self.price.cache_read.unwrap_or(input)),
@@ -186,16 +200,24 @@ fn split(id: &str) -> Result<(&'static Provider, &str)> {
     let names = || PROVIDERS.iter().map(|provider| provider.name);
     let listed = || names().collect::<Vec<_>>().join(", ");
     let (prefix, name) = (id.trim().split_once('/').filter(|(_, name)| !name.is_empty()))
-        .with_context(|| format!("the model `{id}` must be PROVIDER/NAME, with one of {}", listed()))?;
+        .with_context(|| {
+            format!("the model `{id}` must be PROVIDER/NAME, with one of {}", listed())
+        })?;
     let provider = PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(prefix));
-    let unknown =
-        || format!("`{prefix}` is not one of the providers {}.{}", listed(), text::suggestion(prefix, names()));
+    let unknown = || {
+        format!(
+            "`{prefix}` is not one of the providers {}.{}",
+            listed(),
+            text::suggestion(prefix, names())
+        )
+    };
     Ok((provider.with_context(unknown)?, name))
 }
 
 /// Runs once for each process, because a password manager may ask the user every time.
 async fn key_from(command: &str) -> Result<String> {
-    static KEYS: tokio::sync::Mutex<BTreeMap<String, String>> = tokio::sync::Mutex::const_new(BTreeMap::new());
+    static KEYS: tokio::sync::Mutex<BTreeMap<String, String>> =
+        tokio::sync::Mutex::const_new(BTreeMap::new());
     let mut keys = KEYS.lock().await;
     if let Some(key) = keys.get(command) {
         return Ok(key.clone());
@@ -204,7 +226,8 @@ async fn key_from(command: &str) -> Result<String> {
         .stdout(Duration::from_secs(60))
         .await
         .context("`api_key_command` failed")?;
-    let key = String::from_utf8_lossy(&printed).lines().next().unwrap_or_default().trim().to_owned();
+    let key =
+        String::from_utf8_lossy(&printed).lines().next().unwrap_or_default().trim().to_owned();
     ensure!(!key.is_empty(), "`api_key_command` printed no key");
     secrets::remember(&key);
     keys.insert(command.to_owned(), key.clone());

@@ -78,17 +78,22 @@ impl Draft {
     pub fn call(&mut self, id: Option<&str>, index: Option<u64>, name: Option<&str>) -> usize {
         let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
         let known = match index {
-            _ if !id.is_empty() => {
-                self.calls.iter().rposition(|call| call.id == id && (index.is_none() || call.index == index))
-            }
+            _ if !id.is_empty() => self
+                .calls
+                .iter()
+                .rposition(|call| call.id == id && (index.is_none() || call.index == index)),
             Some(_) => self.calls.iter().rposition(|call| call.index == index),
             None => self.calls.len().checked_sub(1),
         };
         // Whole calls that come one after another with nothing to tell them apart.
-        let is_whole =
-            |call: &DraftCall| !call.name.is_empty() && serde_json::from_str::<Value>(&call.arguments).is_ok();
-        let known = known.filter(|at| name.is_empty() || !id.is_empty() || !is_whole(&self.calls[*at]));
-        let known = known.or_else(|| self.calls.len().checked_sub(1).filter(|_| id.is_empty() && name.is_empty()));
+        let is_whole = |call: &DraftCall| {
+            !call.name.is_empty() && serde_json::from_str::<Value>(&call.arguments).is_ok()
+        };
+        let known =
+            known.filter(|at| name.is_empty() || !id.is_empty() || !is_whole(&self.calls[*at]));
+        let known = known.or_else(|| {
+            self.calls.len().checked_sub(1).filter(|_| id.is_empty() && name.is_empty())
+        });
         let at = known.unwrap_or_else(|| {
             self.calls.push(DraftCall { id: id.to_owned(), index, ..DraftCall::default() });
             self.calls.len() - 1
@@ -151,6 +156,8 @@ fn parse_arguments(text: &str, stop: Stop) -> Result<Value, String> {
         Ok(Value::Null) => Ok(json!({})),
         Err(_) if text.trim().is_empty() => Ok(json!({})),
         Ok(_) => Err(format!("the arguments are not a JSON object: {}", clip(text, 200))),
-        Err(error) => Err(format!("the arguments are not valid JSON ({error}): {}", clip(text, 200))),
+        Err(error) => {
+            Err(format!("the arguments are not valid JSON ({error}): {}", clip(text, 200)))
+        }
     }
 }

@@ -11,7 +11,9 @@ impl Policy {
             Some(denial @ Verdict::Deny { .. }) => denial,
             _ if using.changes_things && self.mode == Mode::Plan => self.refused_in_plan(),
             Some(Verdict::Ask(question)) => Verdict::Ask(Question { insistent: true, ..question }),
-            _ if self.chat_grants.iter().any(|grant| grant == GRANT) => Verdict::allow("a grant for this chat"),
+            _ if self.chat_grants.iter().any(|grant| grant == GRANT) => {
+                Verdict::allow("a grant for this chat")
+            }
             _ => Verdict::Ask(Question {
                 risk: using.risk,
                 reason: using.reason.clone(),

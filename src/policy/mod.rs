@@ -176,7 +176,9 @@ impl Policy {
 
     pub fn judge(&self, tool: &str, action: &Action) -> Verdict {
         match self.judge_as_if_asking(tool, action) {
-            Verdict::Ask(question) if !question.insistent && self.mode == Mode::Yolo => self.by_mode(),
+            Verdict::Ask(question) if !question.insistent && self.mode == Mode::Yolo => {
+                self.by_mode()
+            }
             Verdict::Ask(question) if !question.insistent && self.approve_all => {
                 Verdict::allow("user: everything in this chat")
             }
@@ -191,8 +193,9 @@ impl Policy {
         if self.deny.iter().any(matches) {
             return false;
         }
-        let guarded =
-            content && (self.is_secret(path) || self.ask.iter().any(|rule| rule.has_argument() && matches(rule)));
+        let guarded = content
+            && (self.is_secret(path)
+                || self.ask.iter().any(|rule| rule.has_argument() && matches(rule)));
         !guarded || self.judge("Read", &Action::Read(target)).is_allow()
     }
 
@@ -264,7 +267,10 @@ impl Policy {
 
     fn by_restrictions(&self, covers: impl Fn(&Rule) -> bool) -> Option<Verdict> {
         if let Some(rule) = self.deny.iter().find(|rule| covers(rule)) {
-            return Some(Verdict::deny(&rule.describe(), format!("the rule {} denies it", rule.text)));
+            return Some(Verdict::deny(
+                &rule.describe(),
+                format!("the rule {} denies it", rule.text),
+            ));
         }
         let rule = self.ask.iter().find(|rule| covers(rule))?;
         Some(Verdict::ask(Risk::Medium, format!("the rule {} asks", rule.text), Vec::new()))

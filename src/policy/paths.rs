@@ -8,7 +8,8 @@ use crate::host::Risk;
 
 impl Policy {
     pub(super) fn judge_read(&self, tool: &str, target: &Target) -> Verdict {
-        let covers = |rule: &super::Rule| rule.covers_path("Read", target) || rule.covers_path(tool, target);
+        let covers =
+            |rule: &super::Rule| rule.covers_path("Read", target) || rule.covers_path(tool, target);
         if let Some(restricted) = self.by_restrictions(covers) {
             return restricted;
         }
@@ -19,8 +20,9 @@ impl Policy {
         } else {
             return Verdict::allow("inside the workspace");
         };
-        (self.by_allowance(|rule| rule.has_argument() && covers(rule)))
-            .unwrap_or_else(|| Verdict::ask(risk, reason, vec![self.path_rule("Read", &target.real)]))
+        (self.by_allowance(|rule| rule.has_argument() && covers(rule))).unwrap_or_else(|| {
+            Verdict::ask(risk, reason, vec![self.path_rule("Read", &target.real)])
+        })
     }
 
     pub(super) fn judge_write(&self, tool: &str, target: &Target, overwrites: bool) -> Verdict {
@@ -29,8 +31,12 @@ impl Policy {
         }
         let secret = self.is_secret(&target.real) || self.is_secret(&target.named);
         let ordinary = self.is_inside(&target.real) && !secret;
-        let covers = |rule: &super::Rule| rule.covers_path("Write", target) || rule.covers_path(tool, target);
-        if let Some(allowed) = self.by_allowance(|rule| (ordinary || rule.has_argument()) && covers(rule)) {
+        let covers = |rule: &super::Rule| {
+            rule.covers_path("Write", target) || rule.covers_path(tool, target)
+        };
+        if let Some(allowed) =
+            self.by_allowance(|rule| (ordinary || rule.has_argument()) && covers(rule))
+        {
             return allowed;
         }
         let (risk, reason) = match (ordinary, secret) {
@@ -43,11 +49,20 @@ impl Policy {
     }
 
     /// What stands against a write whatever the allow rules say.
-    pub(super) fn restrict_write(&self, tool: &str, target: &Target, overwrites: bool) -> Option<Verdict> {
+    pub(super) fn restrict_write(
+        &self,
+        tool: &str,
+        target: &Target,
+        overwrites: bool,
+    ) -> Option<Verdict> {
         // Changing a file shows its text, so a file that may not be read may not be written either.
-        let covers = |rule: &super::Rule| rule.covers_path("Write", target) || rule.covers_path(tool, target);
-        let hidden = self.deny.iter().any(|rule| rule.has_argument() && rule.covers_path("Read", target));
-        let restricted = self.by_restrictions(|rule| covers(rule) || hidden && rule.covers_path("Read", target));
+        let covers = |rule: &super::Rule| {
+            rule.covers_path("Write", target) || rule.covers_path(tool, target)
+        };
+        let hidden =
+            self.deny.iter().any(|rule| rule.has_argument() && rule.covers_path("Read", target));
+        let restricted =
+            self.by_restrictions(|rule| covers(rule) || hidden && rule.covers_path("Read", target));
         if matches!(restricted, Some(Verdict::Deny { .. })) {
             return restricted;
         }
@@ -63,7 +78,12 @@ impl Policy {
         // Otherwise the agent could lift its own limits, or plant a hook.
         if self.is_protected(&target.real) || self.is_protected(&target.named) {
             let reason = format!("{} controls git or bufmate itself", target.real.display());
-            return Some(Verdict::Ask(Question { risk: Risk::High, reason, grants: Vec::new(), insistent: true }));
+            return Some(Verdict::Ask(Question {
+                risk: Risk::High,
+                reason,
+                grants: Vec::new(),
+                insistent: true,
+            }));
         }
         restricted
     }
@@ -80,35 +100,51 @@ impl Policy {
     /// A worktree lives in bufmate's state folder, and is an ordinary workspace all the same.
     fn is_own(&self, path: &Path) -> bool {
         let holds = |own: &Path| {
-            !self.places.roots.iter().any(|root| root.starts_with(own) && root != own && path.starts_with(root))
+            !self
+                .places
+                .roots
+                .iter()
+                .any(|root| root.starts_with(own) && root != own && path.starts_with(root))
         };
         self.places.own.iter().any(|own| path.starts_with(own) && holds(own))
     }
 
     fn is_protected(&self, path: &Path) -> bool {
-        let controls =
-            |name: &std::ffi::OsStr| [".git", ".bufmate", ".mcp.json"].iter().any(|own| name.eq_ignore_ascii_case(own));
+        let controls = |name: &std::ffi::OsStr| {
+            [".git", ".bufmate", ".mcp.json"].iter().any(|own| name.eq_ignore_ascii_case(own))
+        };
         self.below_root(path).iter().any(controls) || self.is_own(path)
     }
 
     pub(super) fn is_secret(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_sample = [".example", ".sample", ".template", ".dist", ".pub"].iter().any(|end| name.ends_with(end));
-        let by_name = [".env", ".envrc", ".netrc", ".pgpass", ".git-credentials", "credentials.json"]
-            .contains(&name.as_str())
-            || [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|start| name.starts_with(start))
-            || [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".ppk"]
-                .iter()
-                .any(|end| name.ends_with(end));
-        let in_home = |below: &Path| secrets::CREDENTIAL_PLACES.iter().any(|place| below.starts_with(place));
+        let is_sample = [".example", ".sample", ".template", ".dist", ".pub"]
+            .iter()
+            .any(|end| name.ends_with(end));
+        let by_name =
+            [".env", ".envrc", ".netrc", ".pgpass", ".git-credentials", "credentials.json"]
+                .contains(&name.as_str())
+                || [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
+                    .iter()
+                    .any(|start| name.starts_with(start))
+                || [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".ppk"]
+                    .iter()
+                    .any(|end| name.ends_with(end));
+        let in_home =
+            |below: &Path| secrets::CREDENTIAL_PLACES.iter().any(|place| below.starts_with(place));
         by_name && !is_sample
-            || self.below_root(path).iter().any(|part| [".ssh", ".gnupg", ".aws"].iter().any(|folder| part == *folder))
+            || self
+                .below_root(path)
+                .iter()
+                .any(|part| [".ssh", ".gnupg", ".aws"].iter().any(|folder| part == *folder))
             || path.strip_prefix(&self.places.home).is_ok_and(in_home)
             || path.starts_with("/proc") && name == "environ"
     }
 
     fn path_rule(&self, tool: &str, real: &Path) -> String {
-        let (anchor, path) = real.strip_prefix(&self.places.roots[0]).map_or(("", real), |relative| ("./", relative));
+        let (anchor, path) = real
+            .strip_prefix(&self.places.roots[0])
+            .map_or(("", real), |relative| ("./", relative));
         format!("{tool}({anchor}{})", globset::escape(&path.to_string_lossy()))
     }
 }

@@ -33,7 +33,12 @@ struct PathPattern {
 }
 
 impl Rule {
-    pub fn parse(rule: &RuleText, restricts: bool, places: &Places, files: &dyn Files) -> Result<Self> {
+    pub fn parse(
+        rule: &RuleText,
+        restricts: bool,
+        places: &Places,
+        files: &dyn Files,
+    ) -> Result<Self> {
         let text = rule.text.trim();
         let (tool, argument) = match text.split_once('(') {
             None => (text, None),
@@ -41,7 +46,10 @@ impl Rule {
                 let argument = rest
                     .strip_suffix(')')
                     .with_context(|| format!("lacks its closing `)`. Did you mean `{text})`?"))?;
-                ensure!(!argument.trim().is_empty(), "has empty parentheses. Did you mean `{tool}`?");
+                ensure!(
+                    !argument.trim().is_empty(),
+                    "has empty parentheses. Did you mean `{tool}`?"
+                );
                 (tool.trim(), Some(argument.trim()))
             }
         };
@@ -67,7 +75,14 @@ impl Rule {
                 *argument = format!("{prefix} *");
             }
         }
-        Ok(Self { text: text.to_owned(), origin: rule.origin.clone(), tool, argument, paths, restricts })
+        Ok(Self {
+            text: text.to_owned(),
+            origin: rule.origin.clone(),
+            tool,
+            argument,
+            paths,
+            restricts,
+        })
     }
 
     pub(super) fn ensure_tool_exists(&self, tools: &[&str]) -> Result<()> {
@@ -98,21 +113,28 @@ impl Rule {
     }
 
     pub(super) fn covers_path(&self, tool: &str, target: &Target) -> bool {
-        let matches = |path: &Path| self.paths.iter().any(|pattern| pattern.matches(path, self.restricts));
+        let matches =
+            |path: &Path| self.paths.iter().any(|pattern| pattern.matches(path, self.restricts));
         self.names(tool)
-            && (self.argument.is_none() || matches(&target.real) || self.restricts && matches(&target.named))
+            && (self.argument.is_none()
+                || matches(&target.real)
+                || self.restricts && matches(&target.named))
     }
 
     /// `host` may end in a port. A private address is allowed only by a rule that names it without wildcards.
     pub(super) fn covers_host(&self, tool: &str, host: &str, private: bool) -> bool {
-        let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+        let name = host
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(host, |(name, _)| name);
         let matches = |pattern: &String| match (private && !self.restricts, pattern.contains('*')) {
             (true, true) => false,
             // A public name that resolves to a private address needs its port spelled out.
             (true, false) => {
                 pattern == host
                     || pattern == name
-                        && (name == "localhost" || name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok())
+                        && (name == "localhost"
+                            || name.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok())
             }
             _ => {
                 wildcard(pattern, host)
@@ -138,25 +160,44 @@ impl PathPattern {
 }
 
 /// As in `.gitignore`, a pattern without a slash matches at any depth.
-fn path_patterns(pattern: &str, restricts: bool, places: &Places, files: &dyn Files) -> Result<Vec<PathPattern>> {
-    let floating = !pattern.trim_end_matches('/').contains('/') && !matches!(pattern, "." | "./" | "~" | "~/");
+fn path_patterns(
+    pattern: &str,
+    restricts: bool,
+    places: &Places,
+    files: &dyn Files,
+) -> Result<Vec<PathPattern>> {
+    let floating =
+        !pattern.trim_end_matches('/').contains('/') && !matches!(pattern, "." | "./" | "~" | "~/");
     let pattern = if floating { format!("**/{pattern}") } else { pattern.to_owned() };
-    let (starts, pattern) = match pattern.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
-        Some(rest) => (vec![places.home.clone()], rest),
-        None if pattern.starts_with('/') => (vec![PathBuf::from("/")], pattern.as_str()),
-        None => (
-            places.roots.iter().chain(places.left_roots.iter().filter(|_| restricts)).cloned().collect(),
-            pattern.as_str(),
-        ),
-    };
+    let (starts, pattern) =
+        match pattern.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+            Some(rest) => (vec![places.home.clone()], rest),
+            None if pattern.starts_with('/') => (vec![PathBuf::from("/")], pattern.as_str()),
+            None => (
+                places
+                    .roots
+                    .iter()
+                    .chain(places.left_roots.iter().filter(|_| restricts))
+                    .cloned()
+                    .collect(),
+                pattern.as_str(),
+            ),
+        };
     let parts: Vec<&str> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let (fixed, varying) =
-        parts.split_at(parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).count());
+    let (fixed, varying) = parts.split_at(
+        parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).count(),
+    );
     let below = match varying {
         [] | ["**"] => None,
         _ => {
-            let glob = GlobBuilder::new(&varying.join("/")).literal_separator(true).case_insensitive(restricts).build();
-            Some(glob.map_err(|error| anyhow::anyhow!("has an invalid glob: {}", error.kind()))?.compile_matcher())
+            let glob = GlobBuilder::new(&varying.join("/"))
+                .literal_separator(true)
+                .case_insensitive(restricts)
+                .build();
+            Some(
+                glob.map_err(|error| anyhow::anyhow!("has an invalid glob: {}", error.kind()))?
+                    .compile_matcher(),
+            )
         }
     };
     let mut bases = Vec::new();
@@ -174,7 +215,8 @@ fn path_patterns(pattern: &str, restricts: bool, places: &Places, files: &dyn Fi
 fn host_pattern(pattern: &str) -> Result<String> {
     let host = pattern.trim_start_matches("domain:").to_lowercase();
     if host.contains('/') {
-        let guess = host.split("://").last().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+        let guess =
+            host.split("://").last().and_then(|rest| rest.split('/').next()).unwrap_or_default();
         bail!("must name a host. Did you mean `WebFetch({guess})`?");
     }
     let host = host.trim_end_matches('.');
@@ -185,7 +227,8 @@ fn host_pattern(pattern: &str) -> Result<String> {
 pub fn names_tool(pattern: &str, tool: &str) -> bool {
     let (pattern, tool) = (pattern.to_lowercase(), tool.to_lowercase());
     let is_server = pattern.strip_prefix("mcp__").is_some_and(|server| !server.contains("__"));
-    is_server && tool.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__")) || wildcard(&pattern, &tool)
+    is_server && tool.strip_prefix(&pattern).is_some_and(|rest| rest.starts_with("__"))
+        || wildcard(&pattern, &tool)
 }
 
 /// A pattern that matches only `text`.
@@ -200,7 +243,9 @@ pub fn wildcard(pattern: &str, text: &str) -> bool {
     while let Some(c) = chars.next() {
         let last = pieces.len() - 1;
         match c {
-            '\\' => pieces[last].push(chars.next_if(|next| matches!(next, '*' | '\\')).unwrap_or(c)),
+            '\\' => {
+                pieces[last].push(chars.next_if(|next| matches!(next, '*' | '\\')).unwrap_or(c))
+            }
             '*' => pieces.push(String::new()),
             _ => pieces[last].push(c),
         }
@@ -208,6 +253,9 @@ pub fn wildcard(pattern: &str, text: &str) -> bool {
     let [first, middle @ .., last] = &pieces[..] else { return pieces[0] == text };
     let inner = text.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
     inner.is_some_and(|inner| {
-        middle.iter().try_fold(inner, |rest, piece| Some(rest.split_once(piece.as_str())?.1)).is_some()
+        middle
+            .iter()
+            .try_fold(inner, |rest, piece| Some(rest.split_once(piece.as_str())?.1))
+            .is_some()
     })
 }

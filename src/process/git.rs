@@ -39,14 +39,23 @@ pub fn top_folder(folder: &Path) -> Option<&Path> {
 }
 
 /// Git runs programs that its configuration names, so it gets the sandbox that commands get.
-pub async fn run(folder: &Path, sandbox: Option<&Sandbox>, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+pub async fn run(
+    folder: &Path,
+    sandbox: Option<&Sandbox>,
+    arguments: &[impl AsRef<OsStr>],
+) -> Result<Vec<u8>> {
     let fixed = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false"].map(OsStr::new);
     let argv = fixed.into_iter().chain(arguments.iter().map(AsRef::as_ref));
     Launch { sandbox: sandbox.cloned(), ..Launch::new(argv, folder) }.stdout(GIT_TIMEOUT).await
 }
 
 /// A file as a checkout of `commit` would have it.
-pub async fn committed(top: &Path, sandbox: Option<&Sandbox>, commit: &str, relative: &Path) -> Content {
+pub async fn committed(
+    top: &Path,
+    sandbox: Option<&Sandbox>,
+    commit: &str,
+    relative: &Path,
+) -> Content {
     let mut object = std::ffi::OsString::from(format!("{commit}:"));
     object.push(relative);
     match run(top, sandbox, &[OsStr::new("cat-file"), OsStr::new("--filters"), &object]).await {
@@ -56,7 +65,11 @@ pub async fn committed(top: &Path, sandbox: Option<&Sandbox>, commit: &str, rela
         Err(_) => {
             let listing = ["--literal-pathspecs", "ls-tree", commit, "--"].map(OsStr::new);
             let listed = run(top, sandbox, &[&listing[..], &[relative.as_os_str()]].concat()).await;
-            if listed.is_ok_and(|listed| listed.is_empty()) { Content::Absent } else { Content::NotKept }
+            if listed.is_ok_and(|listed| listed.is_empty()) {
+                Content::Absent
+            } else {
+                Content::NotKept
+            }
         }
     }
 }
@@ -68,9 +81,10 @@ pub fn on_disk(path: &Path) -> Content {
 pub(super) fn on_disk_within(path: &Path, room: u64) -> Content {
     match path.symlink_metadata() {
         Err(_) => Content::Absent,
-        Ok(file) if file.is_file() && file.len() <= room.min(MAX_FILE_BYTES) => {
-            disk::read(path).ok().flatten().map_or(Content::NotKept, |bytes| Content::Bytes(bytes.into()))
-        }
+        Ok(file) if file.is_file() && file.len() <= room.min(MAX_FILE_BYTES) => disk::read(path)
+            .ok()
+            .flatten()
+            .map_or(Content::NotKept, |bytes| Content::Bytes(bytes.into())),
         Ok(_) => Content::NotKept,
     }
 }

@@ -82,8 +82,9 @@ pub struct Finished {
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
     use std::os::unix::fs::PermissionsExt;
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
     let folders = std::env::var_os("PATH")?;
     std::env::split_paths(&folders)
         .filter(|folder| folder.is_absolute())
@@ -122,8 +123,9 @@ impl Launch {
         command.envs(self.environment);
         command.stdin(if self.input.is_some() { Stdio::piped() } else { Stdio::null() });
         connect(&mut command);
-        let (mut child, tree) = Tree::spawn(&mut command)
-            .with_context(|| format!("cannot start {} in {}", self.argv[0].to_string_lossy(), self.folder.display()))?;
+        let (mut child, tree) = Tree::spawn(&mut command).with_context(|| {
+            format!("cannot start {} in {}", self.argv[0].to_string_lossy(), self.folder.display())
+        })?;
         if let Some(input) = self.input
             && let Some(mut stdin) = child.stdin.take()
         {
@@ -139,7 +141,8 @@ impl Launch {
         let (mut child, tree) = self.spawn(|command| _ = command.stdout(writer).stderr(errors))?;
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
 
-        let (mut whole, mut recent) = (Capture::new(Capture::USUAL_BYTES), Capture::new(live_bytes));
+        let (mut whole, mut recent) =
+            (Capture::new(Capture::USUAL_BYTES), Capture::new(live_bytes));
         let mut chunk = vec![0; 16 << 10];
         let (mut deadline, mut next_live) = (Instant::now() + timeout, Instant::now());
         let (mut exit, mut open) = (None, true);
@@ -169,7 +172,11 @@ impl Launch {
         let Some(exit) = exit else {
             drop(tree);
             let _ = child.wait().await;
-            return Ok(Finished { exit: Exit::TimedOut, output: whole.text(), left_running: false });
+            return Ok(Finished {
+                exit: Exit::TimedOut,
+                output: whole.text(),
+                left_running: false,
+            });
         };
         if open {
             // A background child must not die of a closed pipe.
@@ -182,15 +189,26 @@ impl Launch {
     /// The stdout of a program that must succeed.
     pub async fn stdout(self, timeout: Duration) -> Result<Vec<u8>> {
         const MAX_BYTES: u64 = 64 << 20;
-        let (mut child, tree) = self.spawn(|command| _ = command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let (out, err) = (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
+        let (mut child, tree) =
+            self.spawn(|command| _ = command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let (out, err) =
+            (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
         let (mut out, mut err) = (out.take(MAX_BYTES), err.take(MAX_BYTES));
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let all = async { tokio::try_join!(out.read_to_end(&mut stdout), err.read_to_end(&mut stderr), child.wait()) };
+        let all = async {
+            tokio::try_join!(
+                out.read_to_end(&mut stdout),
+                err.read_to_end(&mut stderr),
+                child.wait()
+            )
+        };
         let (.., status) = tokio::time::timeout(timeout, all).await.context("it timed out")??;
         tree.release();
         if !status.success() {
-            bail!("{}", crate::text::display::clip(format!("{status}: {}", readable(&stderr)).trim(), 2000));
+            bail!(
+                "{}",
+                crate::text::display::clip(format!("{status}: {}", readable(&stderr)).trim(), 2000)
+            );
         }
         Ok(stdout)
     }

@@ -71,8 +71,10 @@ fn unfinished_character(bytes: &[u8]) -> usize {
 
 /// Output as text, without terminal escapes or the lines that a progress bar overwrote.
 pub fn readable(bytes: &[u8]) -> String {
-    let text = Charset::detect(bytes)
-        .map_or_else(|| String::from_utf8_lossy(bytes).into_owned(), |charset| charset.decode(bytes));
+    let text = Charset::detect(bytes).map_or_else(
+        || String::from_utf8_lossy(bytes).into_owned(),
+        |charset| charset.decode(bytes),
+    );
     let mut plain = String::with_capacity(text.len());
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {

@@ -16,7 +16,10 @@ pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn new(prefix: &str) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix(prefix).permissions(PermissionsExt::from_mode(0o700)).tempdir();
+        let folder = tempfile::Builder::new()
+            .prefix(prefix)
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir();
         let folder = folder.context("cannot create a temporary folder; check TMPDIR")?.keep();
         FOLDERS.lock().insert(folder.clone());
         Ok(Self(folder))

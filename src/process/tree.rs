@@ -64,7 +64,8 @@ pub fn end_all() {
         return;
     }
     // If a process has an exited leader's id again, that group is somebody else's now.
-    let mut leaders: Vec<i32> = LEFT_BEHIND.lock().iter().copied().filter(|leader| !signal(*leader, 0)).collect();
+    let mut leaders: Vec<i32> =
+        LEFT_BEHIND.lock().iter().copied().filter(|leader| !signal(*leader, 0)).collect();
     leaders.extend(std::mem::take(&mut *RUNNING.lock()));
     end(&leaders, &OUR_MARK);
     super::sandbox::remove_temporary_folder();
@@ -93,11 +94,15 @@ fn members(leaders: &[i32], mark: &str) -> BTreeSet<i32> {
     let mut members = BTreeSet::new();
     let mut others = Vec::new();
     for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse::<i32>().ok()) else { continue };
+        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse::<i32>().ok()) else {
+            continue;
+        };
         let Some((parent, session)) = parent_and_session(pid) else { continue };
         let has_mark = || {
             let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
-            environment.split(|byte| *byte == 0).any(|variable| variable.starts_with(marked.as_bytes()))
+            environment
+                .split(|byte| *byte == 0)
+                .any(|variable| variable.starts_with(marked.as_bytes()))
         };
         if leaders.contains(&session) || has_mark() {
             members.insert(pid);

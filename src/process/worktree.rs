@@ -26,8 +26,12 @@ impl Worktree {
     pub fn named(name: &str, project: &Path) -> Result<Self> {
         let is_plain = name.starts_with(|c: char| c.is_alphanumeric())
             && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
-        ensure!(is_plain && name.len() <= 64, "a worktree's name has up to 64 letters, digits, `-` and `_`");
-        let repository = git::top_folder(project).context("the project is not in a git repository")?.to_owned();
+        ensure!(
+            is_plain && name.len() <= 64,
+            "a worktree's name has up to 64 letters, digits, `-` and `_`"
+        );
+        let repository =
+            git::top_folder(project).context("the project is not in a git repository")?.to_owned();
         let key = crate::text::digest(repository.as_os_str().as_bytes());
         let folder = paths::real(&dirs::state().join("worktrees").join(&key[..8]).join(name));
         Ok(Self { repository, folder, branch: format!("bufmate/{name}") })
@@ -35,7 +39,10 @@ impl Worktree {
 
     /// The counterpart of a folder of the user's checkout.
     pub fn counterpart(&self, folder: &Path) -> PathBuf {
-        self.folder.join(folder.strip_prefix(&self.repository).unwrap_or(Path::new(""))).components().collect()
+        self.folder
+            .join(folder.strip_prefix(&self.repository).unwrap_or(Path::new("")))
+            .components()
+            .collect()
     }
 
     /// One that is there already is used as it is.
@@ -44,9 +51,13 @@ impl Worktree {
             return Ok(());
         }
         dirs::create_private(self.folder.parent().unwrap_or(&self.folder))?;
-        let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "-b", &self.branch].map(OsStr::new);
+        let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "-b", &self.branch]
+            .map(OsStr::new);
         let arguments = [&add[..], &[self.folder.as_os_str(), "HEAD".as_ref()]].concat();
-        git::run(&self.repository, None, &arguments).await.map(drop).context("git cannot add the worktree")
+        git::run(&self.repository, None, &arguments)
+            .await
+            .map(drop)
+            .context("git cannot add the worktree")
     }
 
     /// The commit where it branched off, and each file that differs from that, committed or not.
@@ -54,8 +65,13 @@ impl Worktree {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim().to_owned();
         let theirs = text(git::run(&self.repository, sandbox, &["rev-parse", "HEAD"]).await?);
         let base = text(git::run(&self.folder, sandbox, &["merge-base", "HEAD", &theirs]).await?);
-        let mut names = git::run(&self.folder, sandbox, &["diff", "--name-only", "--no-renames", "-z", &base]).await?;
-        names.extend(git::run(&self.folder, sandbox, &["ls-files", "--others", "--exclude-standard", "-z"]).await?);
+        let mut names =
+            git::run(&self.folder, sandbox, &["diff", "--name-only", "--no-renames", "-z", &base])
+                .await?;
+        names.extend(
+            git::run(&self.folder, sandbox, &["ls-files", "--others", "--exclude-standard", "-z"])
+                .await?,
+        );
         Ok((
             base,
             names
@@ -68,11 +84,14 @@ impl Worktree {
 
     /// Whether it has commits that the user's branch lacks.
     pub async fn is_ahead(&self) -> bool {
-        git::run(&self.repository, None, &["merge-base", "--is-ancestor", &self.branch, "HEAD"]).await.is_err()
+        git::run(&self.repository, None, &["merge-base", "--is-ancestor", &self.branch, "HEAD"])
+            .await
+            .is_err()
     }
 
     pub async fn remove(&self) -> Result<()> {
-        let arguments = ["worktree".as_ref(), "remove".as_ref(), "--force".as_ref(), self.folder.as_os_str()];
+        let arguments =
+            ["worktree".as_ref(), "remove".as_ref(), "--force".as_ref(), self.folder.as_os_str()];
         git::run(&self.repository, None, &arguments).await?;
         git::run(&self.repository, None, &["branch", "-D", &self.branch]).await.map(drop)
     }

@@ -13,9 +13,14 @@ const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
 
 impl Call {
     /// The command has been permitted. It outlives a turn that finishes, and not one that is cancelled.
-    pub async fn start_in_background(&self, command: &str, timeout: Option<Duration>) -> Result<Output> {
+    pub async fn start_in_background(
+        &self,
+        command: &str,
+        timeout: Option<Duration>,
+    ) -> Result<Output> {
         let unsaved = self.pass_save_gate().await?;
-        let (session, rules, stop) = (self.session.clone(), self.session.rules(), self.cancel.child_token());
+        let (session, rules, stop) =
+            (self.session.clone(), self.session.rules(), self.cancel.child_token());
         let id = session.tasks.add(Kind::Command, command, stop.clone())?;
         if !rules.policy.is_read_only(command) {
             session.record_gap(&self.turn_id, "whatever background commands changed".to_owned());
@@ -27,10 +32,13 @@ impl Call {
             ..Launch::shell(command, &self.workspace.root())
         };
         tokio::spawn(async move {
-            let running = launch.run(timeout.unwrap_or(LONGEST_RUN), |text| session.tasks.write(id, &text));
+            let running =
+                launch.run(timeout.unwrap_or(LONGEST_RUN), |text| session.tasks.write(id, &text));
             let (status, report) = match stop.run_until_cancelled(running).await {
                 None => (Status::Stopped, "stopped".to_owned()),
-                Some(Ok(finished)) if finished.exit == Exit::Code(0) => (Status::Completed, finished.exit.to_string()),
+                Some(Ok(finished)) if finished.exit == Exit::Code(0) => {
+                    (Status::Completed, finished.exit.to_string())
+                }
                 Some(Ok(finished)) => (Status::Failed, finished.exit.to_string()),
                 Some(Err(error)) => (Status::Failed, format!("{error:#}")),
             };

@@ -97,7 +97,12 @@ impl Output {
 impl Call {
     pub const MAX_OUTPUT_BYTES: usize = 64_000;
 
-    pub fn new(session: &Arc<Session>, tool: &str, turn_id: &str, cancel: &CancellationToken) -> Self {
+    pub fn new(
+        session: &Arc<Session>,
+        tool: &str,
+        turn_id: &str,
+        cancel: &CancellationToken,
+    ) -> Self {
         Self {
             id: String::new(),
             tool: tool.to_owned(),
@@ -123,7 +128,10 @@ impl Call {
         if name.is_empty() || name.contains('\0') || name.len() > 4096 {
             bail!("the path is empty, too long or holds a NUL");
         }
-        Ok(Target { named: self.workspace.root().join(dirs::expand_home(name)), real: self.workspace.resolve(name) })
+        Ok(Target {
+            named: self.workspace.root().join(dirs::expand_home(name)),
+            real: self.workspace.resolve(name),
+        })
     }
 
     /// Like `target`, with an error that points at the likely file when nothing is there.
@@ -132,12 +140,17 @@ impl Call {
         let is_absent = |error: std::io::Error| {
             matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
         };
-        if !target.real.symlink_metadata().is_err_and(is_absent) || self.workspace.exists(&target.real) {
+        if !target.real.symlink_metadata().is_err_and(is_absent)
+            || self.workspace.exists(&target.real)
+        {
             return Ok(target);
         }
         let wanted = target.real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let likeness = move |path: &Path| {
-            strsim::jaro(&path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(), &wanted)
+            strsim::jaro(
+                &path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(),
+                &wanted,
+            )
         };
         let (scope, is_alike) = (self.scope(self.workspace.roots(), false)?, likeness.clone());
         let likely = tokio::task::spawn_blocking(move || {
@@ -145,9 +158,13 @@ impl Call {
             found.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
             found
         });
-        let likely: Vec<String> = likely.await?.iter().take(3).map(|path| self.workspace.display(path)).collect();
+        let likely: Vec<String> =
+            likely.await?.iter().take(3).map(|path| self.workspace.display(path)).collect();
         match likely.is_empty() {
-            true => bail!("{name} does not exist. Paths are relative to {}", self.workspace.root().display()),
+            true => bail!(
+                "{name} does not exist. Paths are relative to {}",
+                self.workspace.root().display()
+            ),
             false => bail!("{name} does not exist. Did you mean {}?", likely.join(" or ")),
         }
     }
@@ -156,8 +173,9 @@ impl Call {
     pub fn scope(&self, starts: Vec<PathBuf>, content: bool) -> Result<Scope> {
         let (rules, approved) = (self.session.rules(), starts.clone());
         // A file that the call names itself has been judged already.
-        let is_visible =
-            move |path: &Path| approved.iter().any(|start| start == path) || rules.policy.may_show(path, content);
+        let is_visible = move |path: &Path| {
+            approved.iter().any(|start| start == path) || rules.policy.may_show(path, content)
+        };
         Scope::new(&self.workspace, starts, is_visible, self.cancel.clone())
     }
 }

@@ -34,9 +34,13 @@ impl Call {
         }
         let question = self.question_about(&change, action)?;
         let in_buffer = self.workspace.editor_for(&change.path).is_some();
-        let editor_asks = in_buffer && self.workspace.abilities().confirms_edits && self.session.can_answer();
-        let (mut label, mut in_editor, mut left_out) =
-            (format!("{}: {title}", self.asker.as_deref().unwrap_or("bufmate")), false, String::new());
+        let editor_asks =
+            in_buffer && self.workspace.abilities().confirms_edits && self.session.can_answer();
+        let (mut label, mut in_editor, mut left_out) = (
+            format!("{}: {title}", self.asker.as_deref().unwrap_or("bufmate")),
+            false,
+            String::new(),
+        );
         match &question {
             // Some editors create a file without asking, so that goes through the queue.
             Some(question) if editor_asks && change.base.is_some() => {
@@ -63,14 +67,23 @@ impl Call {
                 self.refuse(&change, &change.hunks);
                 bail!("{} {name} is unchanged by this edit.", declined(&Answer::no(None)))
             }
-            Landed::Refused(reason) => bail!("Not applied: the edit to {name} was refused: {reason}."),
+            Landed::Refused(reason) => {
+                bail!("Not applied: the edit to {name} was refused: {reason}.")
+            }
             Landed::Conflict => {
-                bail!("Not applied: conflict. The same lines of {name} were changed meanwhile. Read it again.")
+                bail!(
+                    "Not applied: conflict. The same lines of {name} were changed meanwhile. Read it again."
+                )
             }
             Landed::Unverified(reason) => {
-                let text =
-                    format!("Unverified: the edit to {name} was sent, but {reason}. Do not assume that it landed.");
-                return Ok(Output { failed: true, path: Some(change.path), ..Output::new(text, "unverified") });
+                let text = format!(
+                    "Unverified: the edit to {name} was sent, but {reason}. Do not assume that it landed."
+                );
+                return Ok(Output {
+                    failed: true,
+                    path: Some(change.path),
+                    ..Output::new(text, "unverified")
+                });
             }
         };
 
@@ -91,15 +104,22 @@ impl Call {
             let place = if in_buffer { " in the editor's buffer" } else { "" };
             Output::new(format!("Applied to {name}{place} ({summary})."), summary)
         } else {
-            let (applied, left_out) =
-                (fenced("diff", &clip(&shown, MAX_DIFF_BYTES)), fenced("diff", &clip(&left_out, MAX_DIFF_BYTES)));
+            let (applied, left_out) = (
+                fenced("diff", &clip(&shown, MAX_DIFF_BYTES)),
+                fenced("diff", &clip(&left_out, MAX_DIFF_BYTES)),
+            );
             let text = format!(
                 "Partly applied to {name}. This landed:\n{applied}The user declined the rest; do not redo it:\n{left_out}"
             );
             Output::new(text, format!("{summary}, partly applied"))
         };
         output.note(baseline.report(self, &change.path).await);
-        Ok(Output { diff: Some(shown), bytes: Some(after.len()), path: Some(change.path), ..output })
+        Ok(Output {
+            diff: Some(shown),
+            bytes: Some(after.len()),
+            path: Some(change.path),
+            ..output
+        })
     }
 
     /// A change that the user has already refused is never made again unasked.
@@ -111,13 +131,20 @@ impl Call {
         }
         let reason = "it repeats a change that you rejected or undid".to_owned();
         Ok(Some(match question {
-            Some(question) => Question { reason: format!("{}; {reason}", question.reason), ..question },
+            Some(question) => {
+                Question { reason: format!("{}; {reason}", question.reason), ..question }
+            }
             None => Question { risk: Risk::Medium, reason, grants: Vec::new(), insistent: true },
         }))
     }
 
     /// Asks through the queue, and takes out the hunks that the user rejected. Returns those as a diff.
-    async fn review(&self, change: &mut Change, title: String, question: &Question) -> Result<String> {
+    async fn review(
+        &self,
+        change: &mut Change,
+        title: String,
+        question: &Question,
+    ) -> Result<String> {
         let (before, after) = (change.before().to_owned(), change.after());
         let hunks = diff::lines(&before, &after);
         let request = Approval {

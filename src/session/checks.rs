@@ -27,7 +27,9 @@ pub enum Baseline {
 
 impl Baseline {
     pub async fn before_edit(call: &Call, path: &Path) -> Self {
-        let baseline = if call.workspace.abilities().forwards_diagnostics && call.workspace.editor_for(path).is_some() {
+        let baseline = if call.workspace.abilities().forwards_diagnostics
+            && call.workspace.editor_for(path).is_some()
+        {
             forwarded(call, Some(path), Duration::ZERO).await.map(Baseline::Editor)
         } else if call.session.rules().settings.check_command.is_none() {
             Ok(Baseline::NoSource)
@@ -62,7 +64,9 @@ async fn from_editor(call: &Call, path: &Path, before: Diagnostics) -> Result<St
         (true, true) => Ok("Diagnostics: none new.".to_owned()),
         (true, false) => bail!("no language server reported in time"),
         (false, _) if before.fresh => Ok(format!("New diagnostics:\n{}", list(call, new))),
-        (false, _) => Ok(format!("New diagnostics (some may predate the edit):\n{}", list(call, new))),
+        (false, _) => {
+            Ok(format!("New diagnostics (some may predate the edit):\n{}", list(call, new)))
+        }
     }
 }
 
@@ -74,13 +78,18 @@ async fn from_command(call: &Call, path: &Path, before: &str) -> Result<String> 
     }
     let check = run_check(call).await?;
     // Line numbers move with the edit.
-    let new = added(before.lines(), check.output.lines(), |line| line.replace(|c: char| c.is_ascii_digit(), ""));
+    let new = added(before.lines(), check.output.lines(), |line| {
+        line.replace(|c: char| c.is_ascii_digit(), "")
+    });
     Ok(match (check.exit, new.is_empty()) {
         (Exit::Code(0), _) if !new.iter().any(|line| line.to_lowercase().contains("warning")) => {
             "Check: passes.".to_owned()
         }
         (exit, true) => format!("Check: fails as it did before the edit ({exit})."),
-        (exit, false) => format!("Check: {exit}, with this new output:\n{}", head_and_tail(&new.join("\n"), 4000)),
+        (exit, false) => format!(
+            "Check: {exit}, with this new output:\n{}",
+            head_and_tail(&new.join("\n"), 4000)
+        ),
     })
 }
 
@@ -93,11 +102,17 @@ fn added<T, K: Eq + Hash>(
     let mut unmatched: HashMap<K, usize> = HashMap::new();
     before.for_each(|item| *unmatched.entry(key(&item)).or_default() += 1);
     after
-        .filter(|item| unmatched.get_mut(&key(item)).filter(|left| **left > 0).map(|left| *left -= 1).is_none())
+        .filter(|item| {
+            unmatched.get_mut(&key(item)).filter(|left| **left > 0).map(|left| *left -= 1).is_none()
+        })
         .collect()
 }
 
-pub async fn forwarded(call: &Call, path: Option<&Path>, patience: Duration) -> Result<Diagnostics> {
+pub async fn forwarded(
+    call: &Call,
+    path: Option<&Path>,
+    patience: Duration,
+) -> Result<Diagnostics> {
     let Some(editor) = call.workspace.editor() else { bail!("no editor is attached") };
     let mut found = call.workspace.in_time(editor.diagnostics(path, patience)).await?;
     let rules = call.session.rules();
@@ -108,11 +123,14 @@ pub async fn forwarded(call: &Call, path: Option<&Path>, patience: Duration) -> 
 pub async fn run_check(call: &Call) -> Result<Finished> {
     let rules = call.session.rules();
     let Some(command) = &rules.settings.check_command else { bail!("no `check_command` is set") };
-    let launch = Launch { sandbox: rules.sandbox.clone(), ..Launch::shell(command, &call.workspace.root()) };
+    let launch =
+        Launch { sandbox: rules.sandbox.clone(), ..Launch::shell(command, &call.workspace.root()) };
     let check = launch.run(CHECK_TIMEOUT, drop).await?;
     match check.exit {
         Exit::TimedOut => bail!("the check command timed out"),
-        Exit::Code(126 | 127) => bail!("the check command does not start: {}", clip(check.output.trim(), 200)),
+        Exit::Code(126 | 127) => {
+            bail!("the check command does not start: {}", clip(check.output.trim(), 200))
+        }
         _ => *call.session.last_check.lock() = Some(check.output.clone()),
     }
     Ok(check)
@@ -120,8 +138,18 @@ pub async fn run_check(call: &Call) -> Result<Finished> {
 
 pub fn list(call: &Call, items: Vec<&Diagnostic>) -> String {
     let line = |item: &&Diagnostic| {
-        format!("{}:{}: {}: {}", call.workspace.display(&item.path), item.line, item.severity, clip(&item.message, 500))
+        format!(
+            "{}:{}: {}: {}",
+            call.workspace.display(&item.path),
+            item.line,
+            item.severity,
+            clip(&item.message, 500)
+        )
     };
-    let more = items.len().checked_sub(MAX_LISTED).filter(|more| *more > 0).map(|more| format!("[{more} more]"));
+    let more = items
+        .len()
+        .checked_sub(MAX_LISTED)
+        .filter(|more| *more > 0)
+        .map(|more| format!("[{more} more]"));
     items.iter().take(MAX_LISTED).map(line).chain(more).collect::<Vec<_>>().join("\n")
 }

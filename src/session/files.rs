@@ -21,13 +21,19 @@ impl Files for DiskFiles {
 
     fn list(&self, folder: &Path) -> Option<Vec<String>> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES);
-        let names: Vec<String> = entries.map(|entry| entry.file_name().into_string().ok()).collect::<Option<_>>()?;
+        let names: Vec<String> =
+            entries.map(|entry| entry.file_name().into_string().ok()).collect::<Option<_>>()?;
         (names.len() < MAX_ENTRIES).then_some(names)
     }
 
     fn any_below(&self, folder: &Path, skip_ignored: bool, test: &dyn Fn(&Path) -> bool) -> bool {
         let mut walk = ignore::WalkBuilder::new(folder);
-        walk.standard_filters(skip_ignored).hidden(false).filter_entry(|entry| entry.file_name() != ".git");
-        walk.build().flatten().enumerate().any(|(count, entry)| count >= MAX_ENTRIES || test(entry.path()))
+        walk.standard_filters(skip_ignored)
+            .hidden(false)
+            .filter_entry(|entry| entry.file_name() != ".git");
+        walk.build()
+            .flatten()
+            .enumerate()
+            .any(|(count, entry)| count >= MAX_ENTRIES || test(entry.path()))
     }
 }

@@ -185,11 +185,18 @@ impl Session {
     /// Counts the agent's hunks that are gone from `current` as refused. Returns whether any is newly so.
     pub fn notice_undone(&self, path: &std::path::Path, current: &str) -> bool {
         let journal = self.journal.lock();
-        let Some(file) = journal.files().iter().rfind(|file| file.path == path) else { return false };
-        let standing: HashSet<usize> = file.tracked.locate(current).iter().map(|hunk| hunk.id).collect();
+        let Some(file) = journal.files().iter().rfind(|file| file.path == path) else {
+            return false;
+        };
+        let standing: HashSet<usize> =
+            file.tracked.locate(current).iter().map(|hunk| hunk.id).collect();
         let mut refused = self.refused.lock();
         let undone = file.tracked.made().filter(|(id, ..)| !standing.contains(id));
-        undone.filter(|(_, old, new)| refused.insert((path.to_owned(), (*old).to_owned(), (*new).to_owned()))).count()
+        undone
+            .filter(|(_, old, new)| {
+                refused.insert((path.to_owned(), (*old).to_owned(), (*new).to_owned()))
+            })
+            .count()
             > 0
     }
 

@@ -40,21 +40,35 @@ impl Call {
     /// The user's word outweighs a rule's in the audit log, and a refusal outweighs both.
     pub(super) fn rule(&self, allowed: bool, by: String) {
         let mut ruling = self.ruling.lock();
-        if !allowed || by.starts_with("user") || ruling.as_ref().is_none_or(|earlier| !earlier.by.starts_with("user")) {
+        if !allowed
+            || by.starts_with("user")
+            || ruling.as_ref().is_none_or(|earlier| !earlier.by.starts_with("user"))
+        {
             *ruling = Some(Ruling { allowed, by });
         }
     }
 
-    pub(super) async fn ask_permission(&self, mut request: Approval, question: &Question) -> Result<Answer> {
+    pub(super) async fn ask_permission(
+        &self,
+        mut request: Approval,
+        question: &Question,
+    ) -> Result<Answer> {
         if !self.session.can_answer() {
             self.rule(false, "nobody to ask".to_owned());
-            bail!("Refused: this needs the user's approval ({}), and there is no terminal to ask on.", question.reason);
+            bail!(
+                "Refused: this needs the user's approval ({}), and there is no terminal to ask on.",
+                question.reason
+            );
         }
         let rules = one_line(&question.grants.join(", "), 120);
         let choices = [
             (Decision::Once, true, "Allow once".to_owned()),
             (Decision::Chat, !rules.is_empty(), format!("Allow {rules} in this chat")),
-            (Decision::Always, question.offers_lasting_grant(), format!("Always allow {rules} in this project")),
+            (
+                Decision::Always,
+                question.offers_lasting_grant(),
+                format!("Always allow {rules} in this project"),
+            ),
             (Decision::All, !question.insistent, "Allow everything in this chat".to_owned()),
             (Decision::Deny, true, "Reject".to_owned()),
         ];
@@ -66,7 +80,8 @@ impl Call {
         request.risk = question.risk;
         request.reason = escape(&question.reason).into_owned();
 
-        let earlier = self.ruling.lock().replace(Ruling { allowed: false, by: "no answer".to_owned() });
+        let earlier =
+            self.ruling.lock().replace(Ruling { allowed: false, by: "no answer".to_owned() });
         let answer = self.ask(request).await;
         anyhow::ensure!(
             !self.cancel.is_cancelled(),
@@ -93,7 +108,10 @@ impl Call {
     /// Asks a question that no rule can answer, and goes on only at a yes.
     pub async fn decide(&self, request: Approval) -> Result<()> {
         let answer = self.ask(request).await;
-        self.rule(answer.is_yes(), if self.session.can_answer() { "user" } else { "nobody to ask" }.to_owned());
+        self.rule(
+            answer.is_yes(),
+            if self.session.can_answer() { "user" } else { "nobody to ask" }.to_owned(),
+        );
         anyhow::ensure!(
             self.session.can_answer(),
             "Refused: this needs the user's approval, and there is nobody to ask."
@@ -120,9 +138,8 @@ impl Call {
         match decision {
             Decision::Chat => self.session.choose(|choices| choices.grants.extend(rules.to_vec())),
             Decision::All => self.session.choose(|choices| choices.approve_all = true),
-            Decision::Always => {
-                grants::add(&self.session.project().root(), rules).and_then(|()| self.session.choose(|_| {}))
-            }
+            Decision::Always => grants::add(&self.session.project().root(), rules)
+                .and_then(|()| self.session.choose(|_| {})),
             Decision::Once | Decision::Deny => Ok(()),
         }
     }
@@ -134,7 +151,11 @@ impl Call {
             path: Some(real.to_owned()),
             ..Approval::default()
         };
-        let other = |title: String, detail: &str| Approval { title, detail: detail.to_owned(), ..Approval::default() };
+        let other = |title: String, detail: &str| Approval {
+            title,
+            detail: detail.to_owned(),
+            ..Approval::default()
+        };
         let command = |verb: &str, line: &str| Approval {
             kind: ApprovalKind::Command,
             ..other(format!("{verb} {}", one_line(line, 80)), line)
@@ -144,13 +165,18 @@ impl Call {
             Action::Read(target) => about_file("Read", &target.real),
             Action::Write { target, .. } => about_file("Write", &target.real),
             Action::Save(target) => about_file("Save", &target.real),
-            Action::Desktop(using) => other(format!("Use your desktop: {}", using.subject), &using.detail),
+            Action::Desktop(using) => {
+                other(format!("Use your desktop: {}", using.subject), &using.detail)
+            }
             Action::Shell(line) => command("Run", line),
             Action::Unconfined(line) => command("Run outside the sandbox:", line),
-            Action::Fetch { url, host } | Action::Private { url, host, .. } => other(format!("Fetch from {host}"), url),
-            Action::Program(using) | Action::Other(using) => {
-                other(format!("Use {} {}", self.tool, using.subject).trim().to_owned(), &using.detail)
+            Action::Fetch { url, host } | Action::Private { url, host, .. } => {
+                other(format!("Fetch from {host}"), url)
             }
+            Action::Program(using) | Action::Other(using) => other(
+                format!("Use {} {}", self.tool, using.subject).trim().to_owned(),
+                &using.detail,
+            ),
         }
     }
 }
@@ -158,6 +184,8 @@ impl Call {
 pub(super) fn declined(answer: &Answer) -> anyhow::Error {
     match &answer.reason {
         Some(reason) => anyhow!("The user declined, so nothing was done. They said: {reason}"),
-        None => anyhow!("The user declined, so nothing was done. Do not repeat it; ask what they want instead."),
+        None => anyhow!(
+            "The user declined, so nothing was done. Do not repeat it; ask what they want instead."
+        ),
     }
 }

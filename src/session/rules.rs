@@ -41,24 +41,32 @@ impl Rules {
         choices: &Choices,
     ) -> Result<Self> {
         let (workspace, left_roots) = match &choices.worktree {
-            Some(worktree) => (Arc::new(project.agents_copy(worktree.counterpart(&project.root()))), project.roots()),
+            Some(worktree) => (
+                Arc::new(project.agents_copy(worktree.counterpart(&project.root()))),
+                project.roots(),
+            ),
             None => (project.clone(), Vec::new()),
         };
-        let own = [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
-        let places = Places { roots: workspace.roots(), left_roots, home: paths::real(&dirs::home()), own };
+        let own =
+            [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
+        let places =
+            Places { roots: workspace.roots(), left_roots, home: paths::real(&dirs::home()), own };
         let mode = choices.mode.unwrap_or(settings.mode);
         let names: Vec<&str> = tools.iter().map(String::as_str).collect();
         let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
         policy.approve_all = choices.approve_all;
         policy.chat_grants.clone_from(&choices.grants);
-        for (rules, origin) in
-            [(&grants::list(&project.root())?, "a grant for this project"), (&choices.grants, "a grant for this chat")]
-        {
+        for (rules, origin) in [
+            (&grants::list(&project.root())?, "a grant for this project"),
+            (&choices.grants, "a grant for this chat"),
+        ] {
             for text in rules {
                 policy.grant(&RuleText { text: text.clone(), origin: origin.to_owned() })?;
             }
         }
-        let sandbox = (mode == Mode::Auto).then(|| Sandbox::new(&settings.sandbox, workspace.roots())).transpose();
+        let sandbox = (mode == Mode::Auto)
+            .then(|| Sandbox::new(&settings.sandbox, workspace.roots()))
+            .transpose();
         let sandbox = sandbox.unwrap_or_else(|why| {
             policy.no_sandbox = Some(why.to_string());
             None

@@ -42,7 +42,8 @@ impl Session {
 
 impl Call {
     pub async fn snapshot(&self) -> Result<Before> {
-        let (time, repository) = (Instant::now(), self.session.repository().context("this is not a git repository")?);
+        let (time, repository) =
+            (Instant::now(), self.session.repository().context("this is not a git repository")?);
         let snapshot = repository.snapshot(self.session.rules().sandbox.as_ref()).await?;
         Ok(Before { time, repository, snapshot })
     }
@@ -53,7 +54,10 @@ impl Call {
         let gap = |what| self.session.record_gap(&self.turn_id, what);
         let found = async {
             let Before { time, repository, snapshot } = before?;
-            anyhow::Ok((time, repository.changes_since(&snapshot, self.session.rules().sandbox.as_ref()).await?))
+            anyhow::Ok((
+                time,
+                repository.changes_since(&snapshot, self.session.rules().sandbox.as_ref()).await?,
+            ))
         };
         let (started, mut changes) = match found.await {
             Ok(found) => found,
@@ -61,10 +65,15 @@ impl Call {
         };
 
         // The user's typing must never pass for the command's work, or a revert would take it out.
-        let is_users = |change: &mut FileChange| self.workspace.buffers.was_saved_since(&change.path, started);
-        let saved: Vec<PathBuf> = changes.extract_if(.., is_users).map(|change| change.path).collect();
+        let is_users =
+            |change: &mut FileChange| self.workspace.buffers.was_saved_since(&change.path, started);
+        let saved: Vec<PathBuf> =
+            changes.extract_if(.., is_users).map(|change| change.path).collect();
         if !saved.is_empty() {
-            gap(format!("anything that a command did to {}, which you saved while it ran", self.names(&saved)));
+            gap(format!(
+                "anything that a command did to {}, which you saved while it ran",
+                self.names(&saved)
+            ));
         }
 
         let mut lost = Vec::new();
@@ -74,7 +83,13 @@ impl Call {
                 continue;
             };
             let (before, after) = (before.as_deref(), after.as_deref());
-            let entry = Entry { turn_id: &self.turn_id, path: &change.path, before, after, reviewed: false };
+            let entry = Entry {
+                turn_id: &self.turn_id,
+                path: &change.path,
+                before,
+                after,
+                reviewed: false,
+            };
             self.session.record_change(&entry, false);
         }
         if !lost.is_empty() {

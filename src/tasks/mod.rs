@@ -86,9 +86,10 @@ impl Tasks {
         for mut task in tasks {
             if task.is_running() {
                 task.status = Status::Stopped;
-                self.endings
-                    .lock()
-                    .push(format!("Task {} ({}) was interrupted when bufmate ended.", task.id, task.title));
+                self.endings.lock().push(format!(
+                    "Task {} ({}) was interrupted when bufmate ended.",
+                    task.id, task.title
+                ));
             }
             self.entries.lock().push(Entry {
                 task,
@@ -107,7 +108,10 @@ impl Tasks {
             kind == Kind::Todo || running < MAX_RUNNING,
             "{MAX_RUNNING} background tasks are running; stop one with TaskStop"
         );
-        let (id, status) = (entries.len() + 1, if kind == Kind::Todo { Status::Pending } else { Status::InProgress });
+        let (id, status) = (
+            entries.len() + 1,
+            if kind == Kind::Todo { Status::Pending } else { Status::InProgress },
+        );
         entries.push(Entry {
             task: Task { id, kind, title: one_line(title, 200), status },
             unread: Capture::new(Capture::USUAL_BYTES),
@@ -119,7 +123,8 @@ impl Tasks {
     fn with<T>(&self, id: usize, change: impl FnOnce(&mut Entry) -> T) -> Result<T> {
         let mut entries = self.entries.lock();
         let entry = entries.iter_mut().find(|entry| entry.task.id == id);
-        let result = change(entry.with_context(|| format!("there is no task {id}; TaskList lists them"))?);
+        let result =
+            change(entry.with_context(|| format!("there is no task {id}; TaskList lists them"))?);
         drop(entries);
         self.changed.send_replace(());
         Ok(result)
@@ -143,7 +148,10 @@ impl Tasks {
 
     pub fn update(&self, id: usize, status: Option<Status>, title: Option<&str>) -> Result<()> {
         self.with(id, |entry| {
-            ensure!(entry.task.kind == Kind::Todo, "task {id} is a background job, which only TaskStop changes");
+            ensure!(
+                entry.task.kind == Kind::Todo,
+                "task {id} is a background job, which only TaskStop changes"
+            );
             entry.task.status = status.unwrap_or(entry.task.status);
             title.into_iter().for_each(|title| entry.task.title = one_line(title, 200));
             Ok(())

@@ -33,8 +33,15 @@ pub struct Schedule {
 
 /// As in the usual cron, a fixed time that a clock change skips fires right after it, and one that it repeats fires once.
 pub fn next_time(cron: &str, after: Timestamp, zone: TimeZone) -> Result<Timestamp> {
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build();
-    let invalid = || format!("`{cron}` is not a cron expression of five fields: minute, hour, day, month and weekday");
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .fixed_time_rule(FixedTimeRule::NoWildcard)
+        .build();
+    let invalid = || {
+        format!(
+            "`{cron}` is not a cron expression of five fields: minute, hour, day, month and weekday"
+        )
+    };
     let parsed: Cron = parser.parse(cron).with_context(invalid)?;
     let next = parsed.find_next_occurrence(&after.to_zoned_datetime(zone), false);
     Ok(next.ok().with_context(|| format!("`{cron}` never comes"))?.timestamp())
@@ -46,12 +53,19 @@ impl Schedule {
     }
 
     pub fn line(&self) -> String {
-        let next = self
-            .next()
-            .map(|next| next.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string());
-        let (repeat, prompt) =
-            (if self.once { ", once" } else { "" }, crate::text::display::one_line(&self.prompt, 200));
-        format!("{}  `{}`{repeat}, next {}: {prompt}", self.id, self.cron, next.as_deref().unwrap_or("never"))
+        let next = self.next().map(|next| {
+            next.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M %Z").to_string()
+        });
+        let (repeat, prompt) = (
+            if self.once { ", once" } else { "" },
+            crate::text::display::one_line(&self.prompt, 200),
+        );
+        format!(
+            "{}  `{}`{repeat}, next {}: {prompt}",
+            self.id,
+            self.cron,
+            next.as_deref().unwrap_or("never")
+        )
     }
 }
 
@@ -63,7 +77,10 @@ pub fn list(root: Option<&Path>) -> Result<Vec<Schedule>> {
 }
 
 pub fn create(root: &Path, cron: &str, prompt: &str, once: bool) -> Result<Schedule> {
-    ensure!(list(Some(root))?.len() < MAX_IN_PROJECT, "a project can have {MAX_IN_PROJECT} schedules");
+    ensure!(
+        list(Some(root))?.len() < MAX_IN_PROJECT,
+        "a project can have {MAX_IN_PROJECT} schedules"
+    );
     let id = format!("s{:06x}", fastrand::u32(..1 << 24));
     let schedule = Schedule {
         id,
@@ -78,8 +95,12 @@ pub fn create(root: &Path, cron: &str, prompt: &str, once: bool) -> Result<Sched
 }
 
 pub fn delete(root: Option<&Path>, id: &str) -> Result<()> {
-    let is_it = |schedule: &mut Schedule| schedule.id == id && root.is_none_or(|root| schedule.root == root);
-    let deleted = dirs::update_state(STORE, |store: &mut Store| store.schedules.extract_if(.., is_it).count())?;
+    let is_it = |schedule: &mut Schedule| {
+        schedule.id == id && root.is_none_or(|root| schedule.root == root)
+    };
+    let deleted = dirs::update_state(STORE, |store: &mut Store| {
+        store.schedules.extract_if(.., is_it).count()
+    })?;
     ensure!(deleted > 0, "there is no schedule `{id}`");
     Ok(())
 }
@@ -89,7 +110,8 @@ pub fn delete(root: Option<&Path>, id: &str) -> Result<()> {
 pub fn claim_due(root: Option<&Path>) -> Result<Option<Schedule>> {
     let now = Timestamp::now();
     let is_due = |schedule: &Schedule| {
-        root.is_none_or(|root| schedule.root == root) && schedule.next().is_some_and(|next| next <= now)
+        root.is_none_or(|root| schedule.root == root)
+            && schedule.next().is_some_and(|next| next <= now)
     };
     if !list(root)?.iter().any(is_due) {
         return Ok(None);
@@ -97,6 +119,10 @@ pub fn claim_due(root: Option<&Path>) -> Result<Option<Schedule>> {
     dirs::update_state(STORE, |store: &mut Store| {
         let at = store.schedules.iter().position(is_due)?;
         store.schedules[at].since = now;
-        Some(if store.schedules[at].once { store.schedules.remove(at) } else { store.schedules[at].clone() })
+        Some(if store.schedules[at].once {
+            store.schedules.remove(at)
+        } else {
+            store.schedules[at].clone()
+        })
     })
 }

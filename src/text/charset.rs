@@ -52,7 +52,8 @@ impl Charset {
         if self.is_utf8() && body == text.as_bytes() {
             return Ok([bom, expected.as_bytes()].concat());
         }
-        let offsets = self.byte_offsets(body, changes.iter().flat_map(|edit| [edit.range.start, edit.range.end]));
+        let offsets = self
+            .byte_offsets(body, changes.iter().flat_map(|edit| [edit.range.start, edit.range.end]));
         let mut result = bom.to_vec();
         let mut copied = 0;
         for (edit, range) in changes.iter().zip(offsets.chunks(2)) {
@@ -61,7 +62,11 @@ impl Charset {
             copied = range[1];
         }
         result.extend(&body[copied..]);
-        ensure!(self.decode(&result) == expected, "the edit touches bytes that are not valid {}", self.name());
+        ensure!(
+            self.decode(&result) == expected,
+            "the edit touches bytes that are not valid {}",
+            self.name()
+        );
         Ok(result)
     }
 
@@ -75,13 +80,19 @@ impl Charset {
         // Some encoders substitute a look-alike without saying so; only a round trip shows that.
         let exactly = |text: &str| {
             let bytes = self.encoding.encode(text).0;
-            (self.encoding.decode_without_bom_handling(&bytes).0 == text).then(|| bytes.into_owned())
+            (self.encoding.decode_without_bom_handling(&bytes).0 == text)
+                .then(|| bytes.into_owned())
         };
         match exactly(text) {
             Some(bytes) => Ok(bytes),
             None => {
-                let misfit = text.chars().find(|c| exactly(&c.to_string()).is_none()).unwrap_or('?');
-                bail!("the file is in {}, which cannot hold `{misfit}` (U+{:04X})", self.name(), u32::from(misfit))
+                let misfit =
+                    text.chars().find(|c| exactly(&c.to_string()).is_none()).unwrap_or('?');
+                bail!(
+                    "the file is in {}, which cannot hold `{misfit}` (U+{:04X})",
+                    self.name(),
+                    u32::from(misfit)
+                )
             }
         }
     }

@@ -16,8 +16,14 @@ pub fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return Cow::Borrowed(text);
     }
-    let (head, tail) = (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
-    Cow::Owned(format!("{}\n[… {} bytes left out …]\n{}", &text[..head], tail - head, &text[tail..]))
+    let (head, tail) =
+        (text.floor_char_boundary(limit / 2), text.ceil_char_boundary(text.len() - limit / 2));
+    Cow::Owned(format!(
+        "{}\n[… {} bytes left out …]\n{}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    ))
 }
 
 /// A title: the first line, escaped and clipped.

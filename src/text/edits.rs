@@ -35,7 +35,10 @@ pub fn invert(base: &str, edits: &[Replacement]) -> Vec<Replacement> {
         .map(|edit| {
             let start = edit.range.start.saturating_add_signed(shift);
             shift += edit.growth();
-            Replacement { range: start..start + edit.text.len(), text: base[edit.range.clone()].to_owned() }
+            Replacement {
+                range: start..start + edit.text.len(),
+                text: base[edit.range.clone()].to_owned(),
+            }
         })
         .collect()
 }
@@ -65,17 +68,22 @@ pub fn rebase(edits: &[Replacement], base: &str, current: &str) -> Option<Vec<Re
     let others = diff::lines(base, current);
     edits
         .iter()
-        .map(|edit| Some(Replacement { range: carry(&edit.range, &others)?, text: edit.text.clone() }))
+        .map(|edit| {
+            Some(Replacement { range: carry(&edit.range, &others)?, text: edit.text.clone() })
+        })
         .collect()
 }
 
 /// How many whole-line `edits` of `base` show in `now`, which may also hold other people's
 /// changes, and what `now` would be without them.
 pub fn present(base: &str, edits: &[Replacement], now: &str) -> (usize, String) {
-    let (since_base, since_edited) = (diff::lines(base, now), diff::lines(&apply(base, edits), now));
+    let (since_base, since_edited) =
+        (diff::lines(base, now), diff::lines(&apply(base, edits), now));
     let undo: Vec<Replacement> = (edits.iter().zip(invert(base, edits)))
         .filter(|(edit, _)| carry(&edit.range, &since_base).is_none())
-        .filter_map(|(_, undo)| Some(Replacement { range: carry(&undo.range, &since_edited)?, ..undo }))
+        .filter_map(|(_, undo)| {
+            Some(Replacement { range: carry(&undo.range, &since_edited)?, ..undo })
+        })
         .collect();
     (undo.len(), apply(now, &undo))
 }
@@ -92,7 +100,10 @@ pub fn tighten(base: &str, edits: &[Replacement]) -> Vec<Replacement> {
 fn tighten_one(base: &str, edit: &Replacement) -> Replacement {
     let (old, new) = (&base[edit.range.clone()], edit.text.as_str());
     let (head, tail) = shared_ends(old, new);
-    Replacement { range: edit.range.start + head..edit.range.end - tail, text: new[head..new.len() - tail].to_owned() }
+    Replacement {
+        range: edit.range.start + head..edit.range.end - tail,
+        text: new[head..new.len() - tail].to_owned(),
+    }
 }
 
 /// The lengths of the common prefix and suffix, which never split a character or a CRLF.

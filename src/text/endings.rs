@@ -26,7 +26,8 @@ pub fn edits_towards(original: &str, target: &str) -> Vec<Replacement> {
         return edits;
     }
     // Where each CRLF is in `flat`.
-    let crlf: Vec<usize> = original.match_indices("\r\n").enumerate().map(|(n, (at, _))| at - n).collect();
+    let crlf: Vec<usize> =
+        original.match_indices("\r\n").enumerate().map(|(n, (at, _))| at - n).collect();
     let restore = |at: usize| at + crlf.partition_point(|&newline| newline < at);
     edits
         .into_iter()
@@ -34,7 +35,9 @@ pub fn edits_towards(original: &str, target: &str) -> Vec<Replacement> {
             let range = restore(edit.range.start)..restore(edit.range.end);
             let mut endings = original[range.clone()].split_inclusive('\n').filter_map(ending_of);
             let next_line = original[range.start..].split_inclusive('\n').next();
-            let mut ending = ending_of(&original[..range.start]).or(next_line.and_then(ending_of)).unwrap_or("\n");
+            let mut ending = ending_of(&original[..range.start])
+                .or(next_line.and_then(ending_of))
+                .unwrap_or("\n");
             let mut text = String::with_capacity(edit.text.len());
             for line in edit.text.split_inclusive('\n') {
                 ending = endings.next().unwrap_or(ending);

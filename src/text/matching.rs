@@ -29,16 +29,23 @@ const MATCHES_LISTED: usize = 10;
 pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Replaced, Miss> {
     let Some(first) = text.find(old) else { return replace_loosely(text, old, new) };
     if all {
-        return Ok(Replaced { text: text.replace(old, new), count: text.matches(old).count(), overlooked: None });
+        return Ok(Replaced {
+            text: text.replace(old, new),
+            count: text.matches(old).count(),
+            overlooked: None,
+        });
     }
     // Overlapping matches count: `aa` is ambiguous in `aaa`.
     let step = old.chars().next().map_or(1, char::len_utf8);
-    let starts: Vec<usize> =
-        std::iter::successors(Some(first), |at| text[at + step..].find(old).map(|next| at + step + next))
-            .take(MATCHES_LISTED)
-            .collect();
+    let starts: Vec<usize> = std::iter::successors(Some(first), |at| {
+        text[at + step..].find(old).map(|next| at + step + next)
+    })
+    .take(MATCHES_LISTED)
+    .collect();
     if starts.len() > 1 {
-        return Err(Miss::Ambiguous { lines: starts.iter().map(|&at| line_of(text, at) + 1).collect() });
+        return Err(Miss::Ambiguous {
+            lines: starts.iter().map(|&at| line_of(text, at) + 1).collect(),
+        });
     }
     Ok(Replaced { text: text.replacen(old, new, 1), count: 1, overlooked: None })
 }
@@ -74,7 +81,11 @@ fn replace_loosely(text: &str, old: &str, new: &str) -> Result<Replaced, Miss> {
     Ok(Replaced {
         text: edits::apply(text, &[Replacement { range, text: replacement }]),
         count: 1,
-        overlooked: Some(if shift == Shift::Add("") { "trailing white space" } else { "indentation" }),
+        overlooked: Some(if shift == Shift::Add("") {
+            "trailing white space"
+        } else {
+            "indentation"
+        }),
     })
 }
 
@@ -101,7 +112,10 @@ fn shift_between<'a>(real: &[&'a str], wanted: &[&'a str]) -> Option<Shift<'a>> 
             continue;
         }
         let (real, wanted) = (indentation(real), indentation(wanted));
-        let here = real.strip_suffix(wanted).map(Shift::Add).or(wanted.strip_suffix(real).map(Shift::Remove))?;
+        let here = real
+            .strip_suffix(wanted)
+            .map(Shift::Add)
+            .or(wanted.strip_suffix(real).map(Shift::Remove))?;
         if *shift.get_or_insert(here) != here {
             return None;
         }
@@ -121,7 +135,9 @@ fn restyle(new: &str, wanted: &[&str], real: &[&str], shift: Shift) -> Option<St
                 real[unused - 1].trim_end_matches('\n').to_owned()
             }
             _ if content(line).is_empty() => String::new(),
-            (None, Shift::Add(more)) if more.contains('\t') && line.starts_with(' ') => return None,
+            (None, Shift::Add(more)) if more.contains('\t') && line.starts_with(' ') => {
+                return None;
+            }
             (None, Shift::Add(more)) => format!("{more}{line}"),
             (None, Shift::Remove(less)) => line.strip_prefix(less)?.to_owned(),
         });
@@ -136,17 +152,29 @@ fn nearest(lines: &[&str], wanted: &[&str]) -> String {
         strsim::sorensen_dice(&start(a), &start(b))
     };
     // The longest line is the most telling; its best matches are then judged with their neighbours.
-    let Some(anchor) = (0..wanted.len()).max_by_key(|&at| content(wanted[at]).len()) else { return String::new() };
-    let mut candidates: Vec<(f64, usize)> =
-        lines.iter().take(100_000).enumerate().map(|(at, line)| (likeness(line, wanted[anchor]), at)).collect();
+    let Some(anchor) = (0..wanted.len()).max_by_key(|&at| content(wanted[at]).len()) else {
+        return String::new();
+    };
+    let mut candidates: Vec<(f64, usize)> = lines
+        .iter()
+        .take(100_000)
+        .enumerate()
+        .map(|(at, line)| (likeness(line, wanted[anchor]), at))
+        .collect();
     candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
     let best = (candidates.iter().take(20).rev())
         .map(|&(_, at)| at.saturating_sub(anchor))
-        .map(|start| (lines[start..].iter().zip(wanted).map(|(a, b)| likeness(a, b)).sum::<f64>(), start))
+        .map(|start| {
+            (lines[start..].iter().zip(wanted).map(|(a, b)| likeness(a, b)).sum::<f64>(), start)
+        })
         .max_by(|a, b| a.0.total_cmp(&b.0));
     let mut shown = String::new();
     if let Some((_, start)) = best.filter(|(score, _)| *score > 0.2 || lines.len() <= LINES_SHOWN) {
-        for (at, line) in lines.iter().enumerate().skip(start.saturating_sub(1)).take(LINES_SHOWN.min(wanted.len() + 2))
+        for (at, line) in lines
+            .iter()
+            .enumerate()
+            .skip(start.saturating_sub(1))
+            .take(LINES_SHOWN.min(wanted.len() + 2))
         {
             let _ = writeln!(shown, "{}\t{}", at + 1, clip(line.trim_end_matches('\n'), 300));
         }

@@ -12,7 +12,10 @@ pub mod tracked;
 
 /// A short, stable name for some content, safe against deliberate collisions.
 pub fn digest(bytes: &[u8]) -> String {
-    <sha2::Sha256 as sha2::Digest>::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    <sha2::Sha256 as sha2::Digest>::digest(bytes)[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// The candidate that `word` was most likely meant to be.

@@ -111,7 +111,10 @@ impl Group<'_> {
     fn merge(&self, id: usize, text: &str) -> Hunk {
         let start = self.range.start;
         let undo: Vec<Replacement> = (self.hunks.iter())
-            .map(|hunk| Replacement { range: hunk.range.start - start..hunk.range.end - start, text: hunk.old.clone() })
+            .map(|hunk| Replacement {
+                range: hunk.range.start - start..hunk.range.end - start,
+                text: hunk.old.clone(),
+            })
             .collect();
         Hunk {
             id,

@@ -36,7 +36,12 @@ pub struct MessageInput {
     run_in_background: Option<bool>,
 }
 
-async fn delegate(call: &Call, to: Recipient, text: String, background: Option<bool>) -> Result<Output> {
+async fn delegate(
+    call: &Call,
+    to: Recipient,
+    text: String,
+    background: Option<bool>,
+) -> Result<Output> {
     ensure!(!text.trim().is_empty(), "the message is empty");
     let delegate = call.delegate.clone().context("a sub-agent cannot start or message another")?;
     delegate.send(call, Brief { to, text, background: background.unwrap_or(false) }).await
@@ -60,7 +65,9 @@ impl Tool for Agent {
     }
 
     async fn intent(&self, input: &AgentInput, _: &Call) -> Result<Intent> {
-        Ok(Intent::free(input.name.iter().chain([&input.prompt]).cloned().collect::<Vec<_>>().join(": ")))
+        Ok(Intent::free(
+            input.name.iter().chain([&input.prompt]).cloned().collect::<Vec<_>>().join(": "),
+        ))
     }
 
     async fn run(&self, input: AgentInput, _: &Action, call: &Call) -> Result<Output> {

@@ -27,7 +27,8 @@ impl Tool for AskUserQuestion {
     fn spec(&self) -> Spec {
         Spec {
             name: "AskUserQuestion".into(),
-            description: "Ask the user something that only they can decide, and wait for the answer.".into(),
+            description:
+                "Ask the user something that only they can decide, and wait for the answer.".into(),
             boundary: "At most 9 options.",
             failure: "With nobody to ask, or no answer, the model is told so.",
             audit: "the question",
@@ -37,12 +38,18 @@ impl Tool for AskUserQuestion {
 
     async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
         ensure!(!input.question.trim().is_empty(), "the question is empty");
-        ensure!(input.options.iter().flatten().count() <= MAX_OPTIONS, "give at most {MAX_OPTIONS} options");
+        ensure!(
+            input.options.iter().flatten().count() <= MAX_OPTIONS,
+            "give at most {MAX_OPTIONS} options"
+        );
         Ok(Intent::free(&input.question))
     }
 
     async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        ensure!(call.session.can_answer(), "There is nobody to ask. Decide yourself, and say what you assumed.");
+        ensure!(
+            call.session.can_answer(),
+            "There is nobody to ask. Decide yourself, and say what you assumed."
+        );
         let request = Approval {
             kind: ApprovalKind::Question,
             title: input.question.clone(),

@@ -48,17 +48,26 @@ impl Tool for Bash {
     }
 
     async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        let seconds = input.timeout.filter(|seconds| *seconds > 0.0).map(|seconds| seconds.min(MAX_SECONDS));
+        let seconds =
+            input.timeout.filter(|seconds| *seconds > 0.0).map(|seconds| seconds.min(MAX_SECONDS));
         if input.run_in_background == Some(true) {
-            return call.start_in_background(&input.command, seconds.map(Duration::from_secs_f64)).await;
+            return call
+                .start_in_background(&input.command, seconds.map(Duration::from_secs_f64))
+                .await;
         }
         run_command(&input.command, None, seconds, call).await
     }
 }
 
 pub(super) fn intent(command: &str) -> Result<Intent> {
-    ensure!(!command.trim().is_empty() && !command.contains('\0'), "the command is empty or holds a NUL");
-    ensure!(command.len() <= MAX_COMMAND_BYTES, "the command is longer than 120 KiB; write it to a script");
+    ensure!(
+        !command.trim().is_empty() && !command.contains('\0'),
+        "the command is empty or holds a NUL"
+    );
+    ensure!(
+        command.len() <= MAX_COMMAND_BYTES,
+        "the command is longer than 120 KiB; write it to a script"
+    );
     Ok(Intent { target: command.to_owned(), action: Action::Shell(command.to_owned()) })
 }
 
@@ -69,17 +78,21 @@ pub(super) async fn run_command(
     timeout: Option<f64>,
     call: &Call,
 ) -> Result<Output> {
-    let seconds = timeout.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
+    let seconds =
+        timeout.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
     let rules = call.session.rules();
     let mut output = attempt(command, stdin, seconds, rules.sandbox.clone(), call).await?;
     if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
         match call.permit(&Action::Unconfined(command.to_owned())).await {
             Ok(()) => {
                 output = attempt(command, stdin, seconds, None, call).await?;
-                output.note("[The sandbox blocked it, so it ran again outside, with approval.]".to_owned());
+                output.note(
+                    "[The sandbox blocked it, so it ran again outside, with approval.]".to_owned(),
+                );
             }
-            Err(refusal) => output
-                .note(format!("[It ran in the sandbox, which may have blocked it. Running it outside: {refusal}]")),
+            Err(refusal) => output.note(format!(
+                "[It ran in the sandbox, which may have blocked it. Running it outside: {refusal}]"
+            )),
         }
     }
     Ok(output)
@@ -96,7 +109,11 @@ async fn attempt(
     let watched = !call.session.rules().policy.is_read_only(command);
     let before = if watched { Some(call.snapshot().await) } else { None };
 
-    let launch = Launch { sandbox, input: stdin.map(Vec::from), ..Launch::shell(command, &call.workspace.root()) };
+    let launch = Launch {
+        sandbox,
+        input: stdin.map(Vec::from),
+        ..Launch::shell(command, &call.workspace.root())
+    };
     let finished = tokio::select! {
         biased;
         () = call.cancel.cancelled() => None,
@@ -106,17 +123,25 @@ async fn attempt(
     if let Some(before) = before {
         call.record_changes_since(before).await;
     }
-    let Finished { exit, output: text, left_running } =
-        finished.ok_or_else(|| anyhow::anyhow!("Cancelled by the user; the command was killed."))?;
+    let Finished { exit, output: text, left_running } = finished
+        .ok_or_else(|| anyhow::anyhow!("Cancelled by the user; the command was killed."))?;
 
     let is_cut = text.contains(" bytes left out …]\n");
-    let mut output = Output { failed: exit != Exit::Code(0), ..Output::new(text, exit.to_string()) };
+    let mut output =
+        Output { failed: exit != Exit::Code(0), ..Output::new(text, exit.to_string()) };
     output.note(match exit {
         Exit::TimedOut => format!("[timed out after {seconds} s; all its processes were killed]"),
         _ => format!("[{exit}]"),
     });
-    output.note(is_cut.then(|| "[To see all of it, redirect it to a file and use Read or Grep.]".to_owned()));
-    output.note(left_running.then(|| "[A process that it started is still running, until bufmate exits.]".to_owned()));
+    output.note(
+        is_cut
+            .then(|| "[To see all of it, redirect it to a file and use Read or Grep.]".to_owned()),
+    );
+    output.note(
+        left_running.then(|| {
+            "[A process that it started is still running, until bufmate exits.]".to_owned()
+        }),
+    );
     output.note(unsaved);
     output.note(call.reload_changed_buffers().await);
     Ok(output)

@@ -60,14 +60,24 @@ impl Tool for CronCreate {
             !input.prompt.trim().is_empty() && input.prompt.len() <= 16_000,
             "the prompt must have 1 to 16,000 bytes"
         );
-        ensure!(!input.prompt.trim_start().starts_with('/'), "the prompt cannot be a slash command");
+        ensure!(
+            !input.prompt.trim_start().starts_with('/'),
+            "the prompt cannot be a slash command"
+        );
         schedules::next_time(&input.cron, jiff::Timestamp::now(), jiff::tz::TimeZone::system())?;
-        Ok(changes_schedules(format!("{}: {}", input.cron, input.prompt), "it will run later, with nobody watching"))
+        Ok(changes_schedules(
+            format!("{}: {}", input.cron, input.prompt),
+            "it will run later, with nobody watching",
+        ))
     }
 
     async fn run(&self, input: CreateInput, _: &Action, call: &Call) -> Result<Output> {
-        let schedule =
-            schedules::create(&call.session.project().root(), &input.cron, &input.prompt, input.once.unwrap_or(false))?;
+        let schedule = schedules::create(
+            &call.session.project().root(),
+            &input.cron,
+            &input.prompt,
+            input.once.unwrap_or(false),
+        )?;
         Ok(Output::new(format!("Scheduled: {}", schedule.line()), schedule.id))
     }
 }
@@ -92,8 +102,10 @@ impl Tool for CronList {
     }
 
     async fn run(&self, _: NoInput, _: &Action, call: &Call) -> Result<Output> {
-        let lines: Vec<String> =
-            schedules::list(Some(&call.session.project().root()))?.iter().map(Schedule::line).collect();
+        let lines: Vec<String> = schedules::list(Some(&call.session.project().root()))?
+            .iter()
+            .map(Schedule::line)
+            .collect();
         Ok(Output::new(
             if lines.is_empty() { "No schedules.".to_owned() } else { lines.join("\n") },
             counted(lines.len(), "schedule"),
@@ -117,10 +129,12 @@ impl Tool for CronDelete {
     }
 
     async fn intent(&self, input: &DeleteInput, call: &Call) -> Result<Intent> {
-        let known =
-            schedules::list(Some(&call.session.project().root()))?.into_iter().find(|schedule| schedule.id == input.id);
-        let schedule =
-            known.ok_or_else(|| anyhow::anyhow!("there is no schedule `{}`; CronList lists them", input.id))?;
+        let known = schedules::list(Some(&call.session.project().root()))?
+            .into_iter()
+            .find(|schedule| schedule.id == input.id);
+        let schedule = known.ok_or_else(|| {
+            anyhow::anyhow!("there is no schedule `{}`; CronList lists them", input.id)
+        })?;
         Ok(changes_schedules(schedule.line(), "it deletes a schedule"))
     }
 

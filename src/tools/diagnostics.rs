@@ -32,13 +32,16 @@ impl Tool for Diagnostics {
     }
 
     async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
-        let target = call.existing(input.file_path.as_deref().filter(|name| !name.is_empty()).unwrap_or(".")).await?;
+        let target = call
+            .existing(input.file_path.as_deref().filter(|name| !name.is_empty()).unwrap_or("."))
+            .await?;
         Ok(Intent { target: call.workspace.display(&target.real), action: Action::Read(target) })
     }
 
     async fn run(&self, _: Input, action: &Action, call: &Call) -> Result<Output> {
         let file = Some(judged_path(action)?).filter(|path| !path.is_dir());
-        let (forwarded, rules) = (call.workspace.abilities().forwards_diagnostics, call.session.rules());
+        let (forwarded, rules) =
+            (call.workspace.abilities().forwards_diagnostics, call.session.rules());
         if rules.settings.check_command.is_some() && (!forwarded || file.is_none()) {
             call.pass_save_gate().await?;
             let check = checks::run_check(call).await?;

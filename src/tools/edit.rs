@@ -46,16 +46,27 @@ impl Tool for Edit {
             "old_string and new_string are the same, so nothing would change"
         );
         let target = call.existing(&input.file_path).await?;
-        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Write { target, overwrites: false } })
+        Ok(Intent {
+            target: call.workspace.display(&target.real),
+            action: Action::Write { target, overwrites: false },
+        })
     }
 
     async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
         let path = judged_path(action)?;
         let name = call.workspace.display(path);
-        let base = call.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
-        let (old, new, all) = (to_lf(&input.old_string), to_lf(&input.new_string), input.replace_all.unwrap_or(false));
+        let base =
+            call.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
+        let (old, new, all) = (
+            to_lf(&input.old_string),
+            to_lf(&input.new_string),
+            input.replace_all.unwrap_or(false),
+        );
         let growth = new.len().saturating_mul(if all { base.matches(&*old).count() } else { 1 });
-        ensure!(growth as u64 <= disk::MAX_FILE_BYTES, "the file would grow past the limit of 64 MiB");
+        ensure!(
+            growth as u64 <= disk::MAX_FILE_BYTES,
+            "the file would grow past the limit of 64 MiB"
+        );
 
         let replaced = matching::replace(&to_lf(&base), &old, &new, all).map_err(|miss| match miss {
             Miss::Ambiguous { lines } => {
@@ -72,9 +83,13 @@ impl Tool for Edit {
 
         let mut output = call.land(change, action).await?;
         output.note(
-            replaced.overlooked.map(|what| format!("old_string differed in {what}; the file's own style was kept.")),
+            replaced.overlooked.map(|what| {
+                format!("old_string differed in {what}; the file's own style was kept.")
+            }),
         );
-        output.note((replaced.count > 1).then(|| format!("old_string matched {} times.", replaced.count)));
+        output.note(
+            (replaced.count > 1).then(|| format!("old_string matched {} times.", replaced.count)),
+        );
         Ok(output)
     }
 }

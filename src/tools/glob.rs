@@ -29,7 +29,8 @@ impl Input {
             return (self.path.as_deref(), &self.pattern);
         }
         let fixed = self.pattern.find(['*', '?', '[', '{']).unwrap_or(self.pattern.len());
-        let (folder, pattern) = self.pattern.split_at(self.pattern[..fixed].rfind('/').map_or(0, |slash| slash + 1));
+        let (folder, pattern) =
+            self.pattern.split_at(self.pattern[..fixed].rfind('/').map_or(0, |slash| slash + 1));
         (Some(folder), pattern)
     }
 }
@@ -41,7 +42,8 @@ impl Tool for Glob {
     fn spec(&self) -> Spec {
         Spec {
             name: "Glob".into(),
-            description: "List files matching a glob such as src/**/*.rs. Skips ignored files.".into(),
+            description: "List files matching a glob such as src/**/*.rs. Skips ignored files."
+                .into(),
             boundary: "Runs inside the workspace; other folders ask. Includes dot folders and unsaved files; leaves out `.git` and denied files. Stops at 200 files.",
             failure: "An invalid pattern is named. Unreadable folders are counted.",
             audit: "the pattern and folder",
@@ -55,31 +57,55 @@ impl Tool for Glob {
     }
 
     async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
-        let scope = call.scope(search_starts(input.folder_and_pattern().0, action, call)?, false)?;
-        let found = tokio::task::spawn_blocking(move || scope.glob(input.folder_and_pattern().1, MAX_FILES)).await??;
-        let names: Vec<String> = found.items.iter().map(|path| call.workspace.display(path)).collect();
+        let scope =
+            call.scope(search_starts(input.folder_and_pattern().0, action, call)?, false)?;
+        let found = tokio::task::spawn_blocking(move || {
+            scope.glob(input.folder_and_pattern().1, MAX_FILES)
+        })
+        .await??;
+        let names: Vec<String> =
+            found.items.iter().map(|path| call.workspace.display(path)).collect();
         Ok(search_output(names.join("\n"), counted(names.len(), "file"), &found))
     }
 }
 
-pub(super) async fn search_intent(pattern: &str, folder: Option<&str>, call: &Call) -> Result<Intent> {
+pub(super) async fn search_intent(
+    pattern: &str,
+    folder: Option<&str>,
+    call: &Call,
+) -> Result<Intent> {
     let folder = folder.filter(|folder| !folder.is_empty());
     let target = call.existing(folder.unwrap_or(".")).await?;
     let place = folder.map(|_| format!(" in {}", call.workspace.display(&target.real)));
-    Ok(Intent { target: format!("{pattern}{}", place.unwrap_or_default()), action: Action::Read(target) })
+    Ok(Intent {
+        target: format!("{pattern}{}", place.unwrap_or_default()),
+        action: Action::Read(target),
+    })
 }
 
 /// With no folder named, every workspace folder.
-pub(super) fn search_starts(folder: Option<&str>, action: &Action, call: &Call) -> Result<Vec<PathBuf>> {
-    Ok(if folder.is_none_or(str::is_empty) { call.workspace.roots() } else { vec![judged_path(action)?.to_owned()] })
+pub(super) fn search_starts(
+    folder: Option<&str>,
+    action: &Action,
+    call: &Call,
+) -> Result<Vec<PathBuf>> {
+    Ok(if folder.is_none_or(str::is_empty) {
+        call.workspace.roots()
+    } else {
+        vec![judged_path(action)?.to_owned()]
+    })
 }
 
 pub(super) fn search_output<T>(listing: String, count: String, found: &Found<T>) -> Output {
     let text = if found.items.is_empty() { "No matches.".to_owned() } else { listing };
-    let mut output = Output::new(text, if found.cut { format!("first {count}") } else { count.clone() });
+    let mut output =
+        Output::new(text, if found.cut { format!("first {count}") } else { count.clone() });
+    output.note(found.cut.then(|| {
+        format!("[Stopped at the limit of {count}; there are more. Narrow the pattern or path.]")
+    }));
     output.note(
-        found.cut.then(|| format!("[Stopped at the limit of {count}; there are more. Narrow the pattern or path.]")),
+        (found.unreadable > 0)
+            .then(|| format!("[{} could not be read.]", counted(found.unreadable, "path"))),
     );
-    output.note((found.unreadable > 0).then(|| format!("[{} could not be read.]", counted(found.unreadable, "path"))));
     output
 }

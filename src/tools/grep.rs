@@ -89,9 +89,15 @@ impl Tool for Grep {
             };
         }
         let count = match listing {
-            Listing::Content => {
-                counted(found.items.iter().flat_map(|file| &file.lines).filter(|line| line.is_match).count(), "match")
-            }
+            Listing::Content => counted(
+                found
+                    .items
+                    .iter()
+                    .flat_map(|file| &file.lines)
+                    .filter(|line| line.is_match)
+                    .count(),
+                "match",
+            ),
             _ => counted(found.items.len(), "file"),
         };
         Ok(search_output(text, count, &found))

@@ -48,20 +48,35 @@ impl Tool for NotebookEdit {
 
     async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
         let target = call.existing(&input.file_path).await?;
-        let is_notebook = target.real.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb"));
+        let is_notebook = target
+            .real
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb"));
         ensure!(is_notebook, "{} is not an .ipynb file; use Edit", input.file_path);
-        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Write { target, overwrites: false } })
+        Ok(Intent {
+            target: call.workspace.display(&target.real),
+            action: Action::Write { target, overwrites: false },
+        })
     }
 
     async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
         let path = judged_path(action)?;
         let name = call.workspace.display(path);
-        let base = call.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
-        let notebook = Notebook::parse(&base).with_context(|| format!("{name} is not a usable notebook"))?;
-        let (text, note) = edited(&notebook, &input).with_context(|| format!("Not applied to {name}"))?;
-        ensure!(text.len() as u64 <= disk::MAX_FILE_BYTES, "the file would grow past the limit of 64 MiB");
+        let base =
+            call.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
+        let notebook =
+            Notebook::parse(&base).with_context(|| format!("{name} is not a usable notebook"))?;
+        let (text, note) =
+            edited(&notebook, &input).with_context(|| format!("Not applied to {name}"))?;
+        ensure!(
+            text.len() as u64 <= disk::MAX_FILE_BYTES,
+            "the file would grow past the limit of 64 MiB"
+        );
         let change = Change::towards(path.to_owned(), Some(base), &text);
-        ensure!(!change.hunks.is_empty(), "the cell already reads that way, so nothing would change");
+        ensure!(
+            !change.hunks.is_empty(),
+            "the cell already reads that way, so nothing would change"
+        );
 
         let mut output = call.land(change, action).await?;
         output.note(note.filter(|_| !output.failed));
@@ -71,22 +86,37 @@ impl Tool for NotebookEdit {
 
 /// The notebook's new text, and what the model should know about it.
 fn edited(notebook: &Notebook, input: &Input) -> Result<(String, Option<String>)> {
-    let place = input.cell_id.as_deref().filter(|id| !id.is_empty()).map(|id| notebook.find(id)).transpose()?;
+    let place = input
+        .cell_id
+        .as_deref()
+        .filter(|id| !id.is_empty())
+        .map(|id| notebook.find(id))
+        .transpose()?;
     let cell = || place.context("cell_id is missing");
     let source = || input.new_source.as_deref().map(to_lf).context("new_source is missing");
-    let renumbering = notebook.cells.iter().any(|cell| cell.id.is_none()).then_some("Later cells are renumbered.");
+    let renumbering = notebook
+        .cells
+        .iter()
+        .any(|cell| cell.id.is_none())
+        .then_some("Later cells are renumbered.");
     Ok(match input.edit_mode.unwrap_or_default() {
         EditMode::Replace => {
             let old = &notebook.cells[cell()?];
             let kind = input.cell_type.unwrap_or(old.kind);
-            let has_outputs = notebook.fields(old)?.get("outputs").is_some_and(|outputs| !outputs[0].is_null());
-            let note = (has_outputs && kind == Kind::Code).then_some("Its outputs are still those of the old code.");
+            let has_outputs =
+                notebook.fields(old)?.get("outputs").is_some_and(|outputs| !outputs[0].is_null());
+            let note = (has_outputs && kind == Kind::Code)
+                .then_some("Its outputs are still those of the old code.");
             (notebook.replace(cell()?, kind, &source()?)?, note.map(str::to_owned))
         }
         EditMode::Insert => {
             let at = place.map_or(0, |before| before + 1);
             let text = notebook.insert(at, input.cell_type.unwrap_or(Kind::Code), &source()?);
-            let note = format!("The new cell is {}. {}", Notebook::parse(&text)?.label(at), renumbering.unwrap_or(""));
+            let note = format!(
+                "The new cell is {}. {}",
+                Notebook::parse(&text)?.label(at),
+                renumbering.unwrap_or("")
+            );
             (text, Some(note.trim_end().to_owned()))
         }
         EditMode::Delete => (notebook.delete(cell()?), renumbering.map(str::to_owned)),

@@ -42,7 +42,9 @@ impl Tool for EnterPlanMode {
         ensure!(call.session.can_answer(), "nobody is there to approve a plan; go on without one");
         let now = call.session.rules().policy.mode;
         ensure!(now != Mode::Plan, "plan mode is on already");
-        call.session.choose(|choices| (choices.mode, choices.before_plan) = (Some(Mode::Plan), Some(now)))?;
+        call.session.choose(|choices| {
+            (choices.mode, choices.before_plan) = (Some(Mode::Plan), Some(now))
+        })?;
         Ok(Output::new("When the plan is ready, call ExitPlanMode with it.", "read-only"))
     }
 }
@@ -54,7 +56,9 @@ impl Tool for ExitPlanMode {
     fn spec(&self) -> Spec {
         Spec {
             name: "ExitPlanMode".into(),
-            description: "Show the user your plan, which they may edit, and leave plan mode if they approve.".into(),
+            description:
+                "Show the user your plan, which they may edit, and leave plan mode if they approve."
+                    .into(),
             boundary: "Always asks. The plan is a file in `.bufmate/chat/plans`, which git ignores; its buffer, saved or not, is what counts. The mode goes back to what it was, or to `ask`.",
             failure: "If the user declines, or nobody can be asked, plan mode stays on.",
             audit: "the plan",
@@ -75,25 +79,35 @@ impl Tool for ExitPlanMode {
         );
         let project = call.session.project();
         // A new file each time, because the last one may be open.
-        let path =
-            project.scratch_folder()?.join(format!("plans/{}-{:04x}.md", call.session.chat_id, fastrand::u16(..)));
+        let path = project.scratch_folder()?.join(format!(
+            "plans/{}-{:04x}.md",
+            call.session.chat_id,
+            fastrand::u16(..)
+        ));
         dirs::write_private(&path, format!("{}\n", input.plan.trim()).as_bytes())
             .with_context(|| format!("cannot write {}", path.display()))?;
         if let Some(editor) = project.editor() {
             project.in_time(editor.show(&path)).await?;
         }
-        let reason =
-            format!("the agent leaves plan mode and carries it out; you can edit {} first", project.display(&path));
-        let request = Approval::yes_or_no("Approve the plan".to_owned(), input.plan.clone(), &reason);
-        let answer = call.decide(Approval { path: Some(path.clone()), risk: Risk::Low, ..request }).await;
+        let reason = format!(
+            "the agent leaves plan mode and carries it out; you can edit {} first",
+            project.display(&path)
+        );
+        let request =
+            Approval::yes_or_no("Approve the plan".to_owned(), input.plan.clone(), &reason);
+        let answer =
+            call.decide(Approval { path: Some(path.clone()), risk: Risk::Low, ..request }).await;
 
-        let plan = project.read(&path)?.context("the plan's file was deleted, so plan mode stays on")?;
+        let plan =
+            project.read(&path)?.context("the plan's file was deleted, so plan mode stays on")?;
         let edited = (!same_content(plan.trim(), input.plan.trim()))
             .then(|| format!("The user edited the plan. Theirs is the one that counts:\n{plan}"));
         if let Err(declined) = answer {
             bail!("{declined} Plan mode stays on.\n{}", edited.unwrap_or_default());
         }
-        call.session.choose(|choices| choices.mode = Some(choices.before_plan.take().unwrap_or(Mode::Ask)))?;
+        call.session.choose(|choices| {
+            choices.mode = Some(choices.before_plan.take().unwrap_or(Mode::Ask))
+        })?;
         let mut output = Output::new(
             "The user approved the plan. Carry it out.",
             if edited.is_some() { "approved with edits" } else { "approved" },

@@ -23,7 +23,19 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("Read", &["readfile", "view", "viewfile", "cat", "openfile"]),
     ("Write", &["writefile", "createfile", "writetofile"]),
     ("Edit", &["editfile", "strreplace", "replace", "searchreplace", "replaceinfile"]),
-    ("Bash", &["shell", "sh", "run", "exec", "runcommand", "execcommand", "executecommand", "runshellcommand"]),
+    (
+        "Bash",
+        &[
+            "shell",
+            "sh",
+            "run",
+            "exec",
+            "runcommand",
+            "execcommand",
+            "executecommand",
+            "runshellcommand",
+        ],
+    ),
     ("Grep", &["search", "searchfiles", "grepsearch", "rg"]),
     ("Glob", &["findfiles", "listfiles", "find"]),
     ("WebFetch", &["fetch", "fetchurl"]),
@@ -75,14 +87,27 @@ pub struct Registry {
 
 impl Registry {
     /// `extra` are tools that a front end adds.
-    pub fn new(settings: &Settings, extra: &[Arc<dyn AnyTool>], servers: Vec<Arc<mcp::Server>>) -> Result<Self> {
-        let mut all: Vec<Arc<dyn AnyTool>> = built_in().into_iter().chain(extra.iter().cloned()).collect();
+    pub fn new(
+        settings: &Settings,
+        extra: &[Arc<dyn AnyTool>],
+        servers: Vec<Arc<mcp::Server>>,
+    ) -> Result<Self> {
+        let mut all: Vec<Arc<dyn AnyTool>> =
+            built_in().into_iter().chain(extra.iter().cloned()).collect();
         all.push(Arc::new(resources::ListMcpResources(servers.clone())));
         all.push(Arc::new(resources::ReadMcpResource(servers.clone())));
         for tool in &settings.custom_tools {
-            let names = all.iter().map(|known| known.spec().name).chain(RESERVED.iter().map(|name| (*name).into()));
+            let names = all
+                .iter()
+                .map(|known| known.spec().name)
+                .chain(RESERVED.iter().map(|name| (*name).into()));
             let is_taken = names.into_iter().any(|name| plain(&name) == plain(&tool.name));
-            ensure!(!is_taken, "{}: the name `{}` is taken; give the tool another", tool.origin, tool.name);
+            ensure!(
+                !is_taken,
+                "{}: the name `{}` is taken; give the tool another",
+                tool.origin,
+                tool.name
+            );
             all.push(Arc::new(Custom(tool.clone())));
         }
         let mcp = McpTools::new(servers);
@@ -91,7 +116,9 @@ impl Registry {
         check_hooks(settings, &names)?;
         let everything = Self { names, enabled: all, is_chosen: false, mcp };
         let chosen: Vec<&str> = match (&settings.tools, settings.profile) {
-            (Some(names), _) => names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect(),
+            (Some(names), _) => {
+                names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect()
+            }
             (None, Profile::Small) => SMALL_PROFILE.to_vec(),
             (None, Profile::Chat) => Vec::new(),
             (None, Profile::Full) => return Ok(everything),
@@ -132,27 +159,37 @@ impl Registry {
     /// The call that `request` stands for: itself, or the one that it wraps in CallTool.
     pub fn unwrapped(&self, request: &ToolCall) -> ToolCall {
         let inner = |outer: &ToolCall| {
-            (plain(&outer.name) == plain(tool_search::CALL)).then(|| CallTool::inner(outer)).flatten()
+            (plain(&outer.name) == plain(tool_search::CALL))
+                .then(|| CallTool::inner(outer))
+                .flatten()
         };
         std::iter::successors(inner(request), inner).last().unwrap_or_else(|| request.clone())
     }
 
     pub fn find(&self, name: &str) -> Result<Arc<dyn AnyTool>> {
         let wanted = plain(name);
-        let usual = SPELLINGS.iter().find(|(_, theirs)| theirs.contains(&wanted.as_str())).map(|(ours, _)| *ours);
-        let named = |test: &dyn Fn(&str) -> bool| self.enabled.iter().find(|tool| test(&tool.spec().name));
+        let usual = SPELLINGS
+            .iter()
+            .find(|(_, theirs)| theirs.contains(&wanted.as_str()))
+            .map(|(ours, _)| *ours);
+        let named =
+            |test: &dyn Fn(&str) -> bool| self.enabled.iter().find(|tool| test(&tool.spec().name));
         let found = named(&|known| known == name)
             .or_else(|| named(&|known| plain(known) == wanted))
             .or_else(|| named(&|known| Some(known) == usual));
-        found.cloned().or_else(|| self.mcp.find(name.trim_start_matches("functions."))).with_context(|| {
-            let names: Vec<String> = self.enabled.iter().map(|tool| tool.spec().name.into_owned()).collect();
-            let hint = text::suggestion(name, names.iter().map(String::as_str));
-            format!(
-                "There is no tool `{}`.{hint} The tools are: {}.",
-                text::display::one_line(name, 80),
-                names.join(", ")
-            )
-        })
+        found
+            .cloned()
+            .or_else(|| self.mcp.find(name.trim_start_matches("functions.")))
+            .with_context(|| {
+                let names: Vec<String> =
+                    self.enabled.iter().map(|tool| tool.spec().name.into_owned()).collect();
+                let hint = text::suggestion(name, names.iter().map(String::as_str));
+                format!(
+                    "There is no tool `{}`.{hint} The tools are: {}.",
+                    text::display::one_line(name, 80),
+                    names.join(", ")
+                )
+            })
     }
 
     pub fn tools(&self) -> &[Arc<dyn AnyTool>] {
@@ -166,9 +203,11 @@ impl Registry {
     /// What the model is sent. It depends on the settings alone.
     pub fn definitions(&self) -> Vec<ToolDefinition> {
         let is_sent = |name: &str| self.is_chosen || CORE.contains(&name) || is_finder(name);
-        let (sent, deferred): (Vec<_>, Vec<_>) = self.enabled.iter().partition(|tool| is_sent(&tool.spec().name));
+        let (sent, deferred): (Vec<_>, Vec<_>) =
+            self.enabled.iter().partition(|tool| is_sent(&tool.spec().name));
         let servers = self.mcp.servers.iter().map(|server| format!("{}*", server.prefix));
-        let deferred: Vec<String> = deferred.iter().map(|tool| tool.spec().name.into_owned()).chain(servers).collect();
+        let deferred: Vec<String> =
+            deferred.iter().map(|tool| tool.spec().name.into_owned()).chain(servers).collect();
         let mut definitions: Vec<ToolDefinition> = sent.into_iter().map(define).collect();
         if let Some(search) = definitions.iter_mut().find(|tool| tool.name == tool_search::SEARCH)
             && !deferred.is_empty()
@@ -225,7 +264,11 @@ fn is_finder(name: &str) -> bool {
 
 pub(super) fn define(tool: &Arc<dyn AnyTool>) -> ToolDefinition {
     let spec = tool.spec();
-    ToolDefinition { name: spec.name.into_owned(), description: spec.description.into_owned(), schema: tool.schema() }
+    ToolDefinition {
+        name: spec.name.into_owned(),
+        description: spec.description.into_owned(),
+        schema: tool.schema(),
+    }
 }
 
 /// A name without what models get wrong in it.

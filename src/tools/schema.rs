@@ -29,7 +29,9 @@ const SPELLINGS: &[(&str, &[&str])] = &[
 ];
 
 pub fn of<T: JsonSchema>() -> Value {
-    let generator = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
+    let generator = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     let mut schema = generator.into_root_schema_for::<T>().to_value();
     trim(&mut schema);
     if let Some(fields) = schema.as_object_mut() {
@@ -42,7 +44,9 @@ pub fn of<T: JsonSchema>() -> Value {
 /// Every token of a schema is paid for in every request, and some providers refuse union types.
 fn trim(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
-    fields.retain(|key, _| !["$schema", "title", "format", "minimum", "maximum", "default"].contains(&key.as_str()));
+    fields.retain(|key, _| {
+        !["$schema", "title", "format", "minimum", "maximum", "default"].contains(&key.as_str())
+    });
     if let Some(Value::Array(types)) = fields.get("type") {
         fields["type"] = types[0].clone();
     }
@@ -51,7 +55,9 @@ fn trim(schema: &mut Value) {
     }
     for (key, inner) in fields {
         match key.as_str() {
-            "properties" => inner.as_object_mut().into_iter().flat_map(Map::values_mut).for_each(trim),
+            "properties" => {
+                inner.as_object_mut().into_iter().flat_map(Map::values_mut).for_each(trim)
+            }
             "items" => trim(inner),
             _ => {}
         }
@@ -66,7 +72,8 @@ pub fn parse<T: DeserializeOwned + JsonSchema>(input: &Value) -> Result<T> {
 
 /// Checks the top level of an input against a schema that a user wrote.
 pub fn check(input: &Value, schema: &Value) -> Result<()> {
-    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let mut required =
+        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     if let Some(name) = required.find(|name| input.get(name).is_none()) {
         bail!("Bad arguments: `{name}` is missing. Expected {}", signature(schema));
     }
@@ -93,14 +100,21 @@ pub fn tidy(input: &Value, schema: &Value) -> Result<Value> {
     let no_properties = Map::new();
     let properties = schema["properties"].as_object().unwrap_or(&no_properties);
     let mut tidy = Map::new();
-    for (key, value) in input.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-        let Some(name) = property_for(key, properties).filter(|name| name == key || input.get(name).is_none()) else {
+    for (key, value) in
+        input.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
+        let Some(name) =
+            property_for(key, properties).filter(|name| name == key || input.get(name).is_none())
+        else {
             continue;
         };
         let kind = properties[&name]["type"].as_str().unwrap_or_default();
         match coerce(value, kind) {
             Some(value) => tidy.insert(name, value),
-            None => bail!("Bad arguments: `{name}` must be of type {kind}. Expected {}", signature(schema)),
+            None => bail!(
+                "Bad arguments: `{name}` must be of type {kind}. Expected {}",
+                signature(schema)
+            ),
         };
     }
     Ok(Value::Object(tidy))
@@ -110,9 +124,9 @@ fn property_for(key: &str, properties: &Map<String, Value>) -> Option<String> {
     let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
     let key = plain(key);
     let by_habit = || {
-        properties
-            .keys()
-            .find(|name| SPELLINGS.iter().any(|(ours, theirs)| ours == name && theirs.contains(&key.as_str())))
+        properties.keys().find(|name| {
+            SPELLINGS.iter().any(|(ours, theirs)| ours == name && theirs.contains(&key.as_str()))
+        })
     };
     properties.keys().find(|name| plain(name) == key).or_else(by_habit).cloned()
 }
@@ -123,11 +137,15 @@ fn coerce(value: &Value, kind: &str) -> Option<Value> {
         ("string", _) => value.is_string().then(|| value.clone()),
         (_, Value::String(text)) if !kind.is_empty() => {
             let text = if kind == "boolean" { text.to_lowercase() } else { text.clone() };
-            coerce(&serde_json::from_str::<Value>(&text).ok().filter(|inner| !inner.is_string())?, kind)
+            coerce(
+                &serde_json::from_str::<Value>(&text).ok().filter(|inner| !inner.is_string())?,
+                kind,
+            )
         }
-        ("integer", _) => {
-            value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|number| (number as u64).into())
-        }
+        ("integer", _) => value
+            .as_f64()
+            .filter(|number| number.fract() == 0.0 && *number >= 0.0)
+            .map(|number| (number as u64).into()),
         ("number", _) => value.is_number().then(|| value.clone()),
         ("boolean", _) => value.is_boolean().then(|| value.clone()),
         _ => Some(value.clone()),
@@ -136,8 +154,9 @@ fn coerce(value: &Value, kind: &str) -> Option<Value> {
 
 /// `{file_path: string, limit?: integer}`.
 pub fn signature(schema: &Value) -> String {
-    let required =
-        |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|known| known == name));
+    let required = |name: &str| {
+        schema["required"].as_array().is_some_and(|names| names.iter().any(|known| known == name))
+    };
     let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, property)| {
         let kind = match property["enum"].as_array() {
             Some(options) => options.iter().map(Value::to_string).collect::<Vec<_>>().join(" | "),

@@ -36,7 +36,9 @@ impl Tool for Skill {
     }
 
     async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
-        Ok(Intent::free([&input.name].into_iter().chain(&input.file).cloned().collect::<Vec<_>>().join(" ")))
+        Ok(Intent::free(
+            [&input.name].into_iter().chain(&input.file).cloned().collect::<Vec<_>>().join(" "),
+        ))
     }
 
     async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
@@ -50,9 +52,17 @@ impl Tool for Skill {
             )
         })?;
         let path = paths::real(&skill.folder.join(input.file.as_deref().unwrap_or("SKILL.md")));
-        ensure!(call.session.rules().policy.may_show(&path, true), "{} is denied, or may hold secrets", path.display());
+        ensure!(
+            call.session.rules().policy.may_show(&path, true),
+            "{} is denied, or may hold secrets",
+            path.display()
+        );
         if input.file.is_some() {
-            ensure!(path.starts_with(&skill.folder), "{} is outside the skill's folder", path.display());
+            ensure!(
+                path.starts_with(&skill.folder),
+                "{} is outside the skill's folder",
+                path.display()
+            );
             return read_file(&path, call).await;
         }
         let mut output = Output::new(skill.document?.body, "loaded");
@@ -67,7 +77,9 @@ impl Tool for Skill {
             .filter_map(|file| Some(file.strip_prefix(&skill.folder).ok()?.display().to_string()))
             .collect();
         output.note(
-            (!names.is_empty()).then(|| format!("[Other files in {}: {}]", skill.folder.display(), names.join(", "))),
+            (!names.is_empty()).then(|| {
+                format!("[Other files in {}: {}]", skill.folder.display(), names.join(", "))
+            }),
         );
         Ok(output)
     }

@@ -70,12 +70,19 @@ impl Tool for TaskCreate {
 
     fn spec(&self) -> Spec {
         let boundary = "A to-do runs unasked; a command is judged as Bash is. At most 500 tasks a chat, 16 of them running. Jobs end with bufmate.";
-        spec("TaskCreate", "Add a to-do item to the user's checklist, or start a background command.", boundary)
+        spec(
+            "TaskCreate",
+            "Add a to-do item to the user's checklist, or start a background command.",
+            boundary,
+        )
     }
 
     async fn intent(&self, input: &CreateInput, _: &Call) -> Result<Intent> {
         let subject = input.subject.as_deref().unwrap_or_default();
-        ensure!(input.command.is_some() || !subject.trim().is_empty(), "give a subject or a command");
+        ensure!(
+            input.command.is_some() || !subject.trim().is_empty(),
+            "give a subject or a command"
+        );
         input.command.as_deref().map_or_else(|| Ok(Intent::free(subject)), bash::intent)
     }
 
@@ -83,7 +90,11 @@ impl Tool for TaskCreate {
         if let Some(command) = &input.command {
             return call.start_in_background(command, None).await;
         }
-        let id = call.session.tasks.add(Kind::Todo, &input.subject.unwrap_or_default(), Default::default())?;
+        let id = call.session.tasks.add(
+            Kind::Todo,
+            &input.subject.unwrap_or_default(),
+            Default::default(),
+        )?;
         Ok(changed(call, format!("Added task {id}.")))
     }
 }
@@ -105,12 +116,21 @@ impl Tool for TaskGet {
     }
 
     async fn run(&self, input: GetInput, _: &Action, call: &Call) -> Result<Output> {
-        let (tasks, wait) =
-            (&call.session.tasks, Duration::from_secs_f64(input.wait.unwrap_or(0.0).clamp(0.0, LONGEST_WAIT)));
-        let _ = call.cancel.run_until_cancelled(tokio::time::timeout(wait, tasks.until_ended(input.id))).await;
+        let (tasks, wait) = (
+            &call.session.tasks,
+            Duration::from_secs_f64(input.wait.unwrap_or(0.0).clamp(0.0, LONGEST_WAIT)),
+        );
+        let _ = call
+            .cancel
+            .run_until_cancelled(tokio::time::timeout(wait, tasks.until_ended(input.id)))
+            .await;
         let (task, unread) = tasks.read(input.id)?;
-        let unread = if unread.is_empty() && task.kind != Kind::Todo { "[No new output.]" } else { &unread };
-        Ok(Output::new(format!("{}\n{unread}", task.line()), if task.is_open() { "open" } else { "ended" }))
+        let unread =
+            if unread.is_empty() && task.kind != Kind::Todo { "[No new output.]" } else { &unread };
+        Ok(Output::new(
+            format!("{}\n{unread}", task.line()),
+            if task.is_open() { "open" } else { "ended" },
+        ))
     }
 }
 

@@ -61,12 +61,18 @@ impl Tool for ToolSearch {
         let words = words(&input.query);
         let mut known: Vec<ToolDefinition> = self.tools.iter().map(define).collect();
         // A search by names waits only for the servers that it names.
-        let unknown: Vec<_> = words.iter().filter(|word| named(&known, std::slice::from_ref(word)).is_none()).collect();
+        let unknown: Vec<_> = words
+            .iter()
+            .filter(|word| named(&known, std::slice::from_ref(word)).is_none())
+            .collect();
         let may_have = |prefix: &str, word: &str| {
-            !word.starts_with(crate::mcp::PREFIX) || word.starts_with(prefix) || prefix.starts_with(word)
+            !word.starts_with(crate::mcp::PREFIX)
+                || word.starts_with(prefix)
+                || prefix.starts_with(word)
         };
         let servers = self.mcp.only(|server| {
-            !is_denied(&server.name, call) && unknown.iter().any(|word| may_have(&server.name.to_lowercase(), word))
+            !is_denied(&server.name, call)
+                && unknown.iter().any(|word| may_have(&server.name.to_lowercase(), word))
         });
         let (listed, problems) = servers.list().await;
         known.extend(listed.iter().map(define));
@@ -98,7 +104,8 @@ fn named<'a>(known: &'a [ToolDefinition], words: &[String]) -> Option<Vec<&'a To
 
 /// A word counts for more in a name than in a description, and for more the fewer tools have it.
 fn ranked<'a>(known: &'a [ToolDefinition], words: &[String]) -> Vec<&'a ToolDefinition> {
-    let texts: Vec<_> = known.iter().map(|tool| (plain(&tool.name), tool.description.to_lowercase())).collect();
+    let texts: Vec<_> =
+        known.iter().map(|tool| (plain(&tool.name), tool.description.to_lowercase())).collect();
     let mut scores = vec![0.0; known.len()];
     for word in words {
         let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
@@ -120,13 +127,14 @@ fn ranked<'a>(known: &'a [ToolDefinition], words: &[String]) -> Vec<&'a ToolDefi
 }
 
 fn present(known: &[ToolDefinition], words: &[String], room: usize) -> Output {
-    let (found, most) =
-        named(known, words).map_or_else(|| (ranked(known, words), BEST_MATCHES), |all| (all, MAX_WORDS));
+    let (found, most) = named(known, words)
+        .map_or_else(|| (ranked(known, words), BEST_MATCHES), |all| (all, MAX_WORDS));
     let mut output = Output::new("", counted(found.len(), "tool"));
     let mut shown = 0;
     for tool in found.iter().take(most) {
         let description = clip(&tool.description, MAX_DESCRIPTION_BYTES);
-        let line = json!({"name": tool.name, "description": description, "input": tool.schema}).to_string();
+        let line = json!({"name": tool.name, "description": description, "input": tool.schema})
+            .to_string();
         // Half a schema is of no use.
         if shown > 0 && output.content.text.len() + line.len() > room / 2 {
             break;
@@ -134,9 +142,17 @@ fn present(known: &[ToolDefinition], words: &[String], room: usize) -> Output {
         output.note(line);
         shown += 1;
     }
-    let rest: Vec<&str> = found[shown..].iter().take(MORE_NAMES).map(|tool| tool.name.as_str()).collect();
-    output.note((!rest.is_empty()).then(|| format!("[{} more, such as: {}]", found.len() - shown, rest.join(", "))));
-    output.note(found.is_empty().then(|| format!("No tool matches, out of {}. Try other words.", known.len())));
+    let rest: Vec<&str> =
+        found[shown..].iter().take(MORE_NAMES).map(|tool| tool.name.as_str()).collect();
+    output.note(
+        (!rest.is_empty())
+            .then(|| format!("[{} more, such as: {}]", found.len() - shown, rest.join(", "))),
+    );
+    output.note(
+        found
+            .is_empty()
+            .then(|| format!("No tool matches, out of {}. Try other words.", known.len())),
+    );
     output
 }
 

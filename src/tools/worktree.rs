@@ -43,7 +43,10 @@ enum Leaving {
 }
 
 fn ensure_no_agents(call: &Call) -> Result<()> {
-    ensure!(!call.session.tasks.has_running(Kind::Agent), "sub-agents are working here; wait for them, or stop them");
+    ensure!(
+        !call.session.tasks.has_running(Kind::Agent),
+        "sub-agents are working here; wait for them, or stop them"
+    );
     Ok(())
 }
 
@@ -64,7 +67,10 @@ impl Tool for EnterWorktree {
     }
 
     async fn intent(&self, input: &EnterInput, call: &Call) -> Result<Intent> {
-        ensure!(call.session.worktree().is_none(), "you are in a worktree; call ExitWorktree first");
+        ensure!(
+            call.session.worktree().is_none(),
+            "you are in a worktree; call ExitWorktree first"
+        );
         let worktree = Worktree::named(&input.name, &call.workspace.root())?;
         let detail = format!("the branch {} in {}", worktree.branch, worktree.folder.display());
         let using = Use {
@@ -117,7 +123,11 @@ impl Tool for ExitWorktree {
     async fn run(&self, input: ExitInput, _: &Action, call: &Call) -> Result<Output> {
         ensure_no_agents(call)?;
         let worktree = call.session.worktree().context("you are not in a worktree")?;
-        let kept = format!("The worktree is kept at {}, on the branch {}.", worktree.folder.display(), worktree.branch);
+        let kept = format!(
+            "The worktree is kept at {}, on the branch {}.",
+            worktree.folder.display(),
+            worktree.branch
+        );
         let mut output = match input.action.unwrap_or_default() {
             Leaving::Keep => call.session.move_to(None).map(|()| Output::new(kept, "kept"))?,
             Leaving::Remove => remove(&worktree, call).await?,
@@ -157,12 +167,22 @@ async fn merge(worktree: &Worktree, call: &Call) -> Result<Output> {
     let sandbox = call.session.rules().sandbox.clone();
     let (base, files) = worktree.changes(sandbox.as_ref()).await?;
     call.session.move_to(None)?;
-    let home = Call { seen: call.seen.clone(), ..Call::new(&call.session, &call.tool, &call.turn_id, &call.cancel) };
+    let home = Call {
+        seen: call.seen.clone(),
+        ..Call::new(&call.session, &call.tool, &call.turn_id, &call.cancel)
+    };
 
     let (mut lines, mut diff, mut brought) = (Vec::new(), String::new(), 0);
     for file in &files {
         let before = git::committed(&worktree.repository, sandbox.as_ref(), &base, file).await;
-        match bring(&worktree.repository.join(file), before, git::on_disk(&worktree.folder.join(file)), &home).await {
+        match bring(
+            &worktree.repository.join(file),
+            before,
+            git::on_disk(&worktree.folder.join(file)),
+            &home,
+        )
+        .await
+        {
             Ok(output) => {
                 brought += usize::from(!output.failed);
                 diff.extend(output.diff.map(|shown| format!("=== {}\n{shown}", file.display())));
@@ -173,14 +193,21 @@ async fn merge(worktree: &Worktree, call: &Call) -> Result<Output> {
     }
     let summary = format!("{brought} of {}", counted(files.len(), "file"));
     lines.insert(0, format!("Merged {summary}."));
-    Ok(Output { failed: brought < files.len(), diff: Some(diff), ..Output::new(lines.join("\n"), summary) })
+    Ok(Output {
+        failed: brought < files.len(),
+        diff: Some(diff),
+        ..Output::new(lines.join("\n"), summary)
+    })
 }
 
 /// Makes the same change to the user's file, on top of whatever it holds now.
 async fn bring(named: &Path, before: Content, after: Content, call: &Call) -> Result<Output> {
     let (before, after, path) = (before.text()?, after.text()?, paths::real(named));
     let name = call.workspace.display(&path);
-    let action = Action::Write { target: Target { named: named.to_owned(), real: path.clone() }, overwrites: false };
+    let action = Action::Write {
+        target: Target { named: named.to_owned(), real: path.clone() },
+        overwrites: false,
+    };
     call.question_for(&action)?;
     let current = call.text_for_edit(&path).await?;
     let same = |a: &Option<String>, b: &Option<String>| {
@@ -205,7 +232,13 @@ async fn bring(named: &Path, before: Content, after: Content, call: &Call) -> Re
             ensure!(same(&call.workspace.read(&path)?, &current), "the user has changed it");
             call.workspace.remove(&path).await?;
             call.session.record_change(
-                &Entry { turn_id: &call.turn_id, path: &path, before: current.as_deref(), after: None, reviewed: true },
+                &Entry {
+                    turn_id: &call.turn_id,
+                    path: &path,
+                    before: current.as_deref(),
+                    after: None,
+                    reviewed: true,
+                },
                 false,
             );
             return Ok(Output::new(format!("Deleted {name}."), ""));

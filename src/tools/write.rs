@@ -39,7 +39,10 @@ impl Tool for Write {
         );
         let target = call.target(&input.file_path)?;
         let overwrites = call.workspace.exists(&target.real);
-        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Write { target, overwrites } })
+        Ok(Intent {
+            target: call.workspace.display(&target.real),
+            action: Action::Write { target, overwrites },
+        })
     }
 
     async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {

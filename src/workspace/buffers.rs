@@ -77,7 +77,10 @@ impl Buffers {
         let saved = matches_disk(&real, text).then(|| rope.clone());
         let mut state = self.state.lock();
         state.note(&real, Step { text: rope.clone(), is_load: true });
-        state.open.insert(named, Buffer { real, text: rope, version, stamp, saved, newer: None, agent: None });
+        state.open.insert(
+            named,
+            Buffer { real, text: rope, version, stamp, saved, newer: None, agent: None },
+        );
         drop(state);
         self.changed.send_replace(());
     }
@@ -109,7 +112,9 @@ impl Buffers {
             } else {
                 buffer.stamp = disk::stamp(&buffer.real);
                 let written = disk::read_text(&buffer.real).ok().flatten().map(|file| file.text);
-                buffer.agent.take_if(|agent| written.as_ref().is_some_and(|written| agent.shows_in(written)));
+                buffer.agent.take_if(|agent| {
+                    written.as_ref().is_some_and(|written| agent.shows_in(written))
+                });
                 buffer.saved = written.map(|written| Rope::from_str(&written));
             }
         }
@@ -139,7 +144,8 @@ impl Buffers {
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
-        let mut paths: Vec<PathBuf> = self.state.lock().open.values().map(|buffer| buffer.real.clone()).collect();
+        let mut paths: Vec<PathBuf> =
+            self.state.lock().open.values().map(|buffer| buffer.real.clone()).collect();
         paths.sort();
         paths.dedup();
         paths
@@ -148,7 +154,10 @@ impl Buffers {
     pub fn disk_state(&self, real: &Path) -> Option<DiskState> {
         let mut state = self.state.lock();
         let (_, buffer) = state.find(real)?;
-        let clean = buffer.saved.as_ref().is_some_and(|saved| saved.is_instance(&buffer.text) || *saved == buffer.text);
+        let clean = buffer
+            .saved
+            .as_ref()
+            .is_some_and(|saved| saved.is_instance(&buffer.text) || *saved == buffer.text);
         let same_file = disk::stamp(real) == buffer.stamp;
         if clean && same_file {
             return Some(DiskState::Saved);
@@ -159,15 +168,22 @@ impl Buffers {
                 return Some(DiskState::Saved);
             }
             // Merely touched, or created empty for this buffer: the disk holds nothing that the buffer lacks.
-            let before = if buffer.stamp.is_none() { Some(Rope::new()) } else { buffer.saved.clone() };
+            let before =
+                if buffer.stamp.is_none() { Some(Rope::new()) } else { buffer.saved.clone() };
             if !before.is_some_and(|before| matches_disk(real, &before.to_string())) {
-                return Some(DiskState::Outdated { clean, by_agent: !clean && buffer.agent.is_some() });
+                return Some(DiskState::Outdated {
+                    clean,
+                    by_agent: !clean && buffer.agent.is_some(),
+                });
             }
             buffer.stamp = disk::stamp(real);
         }
         Some(match &buffer.agent {
             _ if clean => DiskState::Saved,
-            Some(agent) => DiskState::Unsaved { by_agent: true, by_user: agent.alone.as_ref() != Some(&buffer.text) },
+            Some(agent) => DiskState::Unsaved {
+                by_agent: true,
+                by_user: agent.alone.as_ref() != Some(&buffer.text),
+            },
             None => DiskState::Unsaved { by_agent: false, by_user: true },
         })
     }
@@ -176,7 +192,8 @@ impl Buffers {
     pub(super) fn mark_agent_edit(&self, real: &Path, before: &str, after: &str) {
         let mut state = self.state.lock();
         let Some((_, buffer)) = state.find(real) else { return };
-        let is_before = |text: Option<&Rope>| text.is_some_and(|text| same_content(&text.to_string(), before));
+        let is_before =
+            |text: Option<&Rope>| text.is_some_and(|text| same_content(&text.to_string(), before));
         let alone = is_before(buffer.saved.as_ref())
             || is_before(buffer.agent.as_ref().and_then(|agent| agent.alone.as_ref()))
             || matches_disk(real, before);
@@ -195,15 +212,19 @@ impl AgentEdits {
     fn shows_in(&self, text: &str) -> bool {
         let (before, after) = (self.latest.0.to_string(), self.latest.1.to_string());
         let hunks = diff::lines(&before, &after);
-        edits::present(&before, &hunks, text).0 == hunks.len() && (!hunks.is_empty() || same_content(&after, text))
+        edits::present(&before, &hunks, text).0 == hunks.len()
+            && (!hunks.is_empty() || same_content(&after, text))
     }
 }
 
 impl State {
     /// Where two buffers show one file, the one with unsaved text counts.
     fn find(&mut self, real: &Path) -> Option<(&PathBuf, &mut Buffer)> {
-        let unsaved = |buffer: &Buffer| !buffer.saved.as_ref().is_some_and(|saved| saved.is_instance(&buffer.text));
-        let showing = self.open.iter_mut().filter(|(_, buffer)| buffer.real.as_os_str() == real.as_os_str());
+        let unsaved = |buffer: &Buffer| {
+            !buffer.saved.as_ref().is_some_and(|saved| saved.is_instance(&buffer.text))
+        };
+        let showing =
+            self.open.iter_mut().filter(|(_, buffer)| buffer.real.as_os_str() == real.as_os_str());
         showing.max_by_key(|(named, buffer)| (unsaved(buffer), *named == real))
     }
 
@@ -224,7 +245,9 @@ impl Buffer {
 
     /// Editors report a reload as an ordinary change, and the user may type on before anyone asks.
     fn notice_reload(&mut self) {
-        let Some(stamp) = disk::stamp(&self.real).filter(|stamp| Some(*stamp) != self.stamp) else { return };
+        let Some(stamp) = disk::stamp(&self.real).filter(|stamp| Some(*stamp) != self.stamp) else {
+            return;
+        };
         if self.newer.as_ref().is_none_or(|(known, _)| *known != stamp) {
             let file = disk::read_text(&self.real).ok().flatten();
             self.newer = Some((stamp, file.map(|file| Rope::from_str(&file.text))));
@@ -272,7 +295,9 @@ pub(super) fn matches_disk(real: &Path, text: &str) -> bool {
     if charset.is_some_and(|charset| same_content(&charset.decode(&bytes), text)) {
         return true;
     }
-    use encoding_rs::{BIG5, EUC_JP, EUC_KR, GB18030, SHIFT_JIS, UTF_8, WINDOWS_1251, WINDOWS_1252};
+    use encoding_rs::{
+        BIG5, EUC_JP, EUC_KR, GB18030, SHIFT_JIS, UTF_8, WINDOWS_1251, WINDOWS_1252,
+    };
     str::from_utf8(&bytes).is_err()
         && (same_content(&encoding_rs::mem::decode_latin1(&bytes), text)
             || [UTF_8, WINDOWS_1252, GB18030, SHIFT_JIS, BIG5, EUC_KR, EUC_JP, WINDOWS_1251]

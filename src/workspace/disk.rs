@@ -22,7 +22,8 @@ pub struct Stamp {
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
     let file = path.metadata().ok()?;
-    let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+    let (modified, changed) =
+        ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
     Some(Stamp { inode: file.ino(), size: file.len(), modified, changed })
 }
 
@@ -34,7 +35,11 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         metadata => metadata.with_context(failure)?,
     };
     ensure!(!metadata.is_dir(), "{} is a folder; use Glob to list it", path.display());
-    ensure!(metadata.is_file(), "{} is a pipe, socket or device, not a regular file", path.display());
+    ensure!(
+        metadata.is_file(),
+        "{} is a pipe, socket or device, not a regular file",
+        path.display()
+    );
     if metadata.len() > MAX_FILE_BYTES {
         bail!(
             "{} has {} MiB, over the limit of 64 MiB; use Grep, or Bash with sed",
@@ -43,7 +48,11 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         );
     }
     // Not blocking, in case a pipe has just taken the file's place.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).with_context(failure)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+        .with_context(failure)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).with_context(failure)?;
     Ok(Some(bytes))
@@ -57,13 +66,15 @@ pub struct TextFile {
 
 pub fn read_text(path: &Path) -> Result<Option<TextFile>> {
     let Some(bytes) = read(path)? else { return Ok(None) };
-    let charset = Charset::detect(&bytes).with_context(|| format!("{} is a binary file", path.display()))?;
+    let charset =
+        Charset::detect(&bytes).with_context(|| format!("{} is a binary file", path.display()))?;
     Ok(Some(TextFile { text: charset.decode(&bytes), charset, bytes }))
 }
 
 pub fn create_parent(path: &Path) -> Result<()> {
     let folder = path.parent().context("the path has no folder")?;
-    fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))
+    fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create the folder {}", folder.display()))
 }
 
 /// Root may write any file, so the mode is judged here and not left to the kernel.
@@ -81,7 +92,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         // A rename would cut the other names loose.
         Ok(old) if old.nlink() > 1 => write_in_place(path, bytes),
         Ok(old) => match write_by_rename(path, bytes, Some(&old)) {
-            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::ResourceBusy
+                ) =>
+            {
                 write_in_place(path, bytes)
             }
             written => written,
@@ -94,7 +110,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 fn write_by_rename(path: &Path, bytes: &[u8], old: Option<&Metadata>) -> io::Result<()> {
     let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
     let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    let mut file = tempfile::Builder::new().prefix(".bufmate-").permissions(mode).tempfile_in(folder)?;
+    let mut file =
+        tempfile::Builder::new().prefix(".bufmate-").permissions(mode).tempfile_in(folder)?;
     file.as_file_mut().write_all(bytes)?;
     match old {
         Some(old) => {

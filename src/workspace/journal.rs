@@ -47,7 +47,10 @@ pub struct Journal {
 
 impl Journal {
     pub fn record(&mut self, entry: &Entry) {
-        let known = self.files.iter().rposition(|file| file.turn_id == entry.turn_id && file.path == entry.path);
+        let known = self
+            .files
+            .iter()
+            .rposition(|file| file.turn_id == entry.turn_id && file.path == entry.path);
         let at = known.unwrap_or_else(|| {
             self.files.push(FileChanges {
                 turn_id: entry.turn_id.to_owned(),
@@ -60,7 +63,8 @@ impl Journal {
             self.files.len() - 1
         });
         let file = &mut self.files[at];
-        let earlier: HashSet<(usize, String)> = file.tracked.made().map(|(id, _, new)| (id, new.to_owned())).collect();
+        let earlier: HashSet<(usize, String)> =
+            file.tracked.made().map(|(id, _, new)| (id, new.to_owned())).collect();
         file.tracked.record(entry.before.unwrap_or_default(), entry.after.unwrap_or_default());
         file.deleted = entry.after.is_none();
         for (id, _, new) in file.tracked.made() {
@@ -70,7 +74,8 @@ impl Journal {
                 (false, false) => drop(file.kept.remove(&id)),
             }
         }
-        let turns: Vec<&[FileChanges]> = self.files.chunk_by(|a, b| a.turn_id == b.turn_id).collect();
+        let turns: Vec<&[FileChanges]> =
+            self.files.chunk_by(|a, b| a.turn_id == b.turn_id).collect();
         if turns.len() > TURNS_KEPT {
             let oldest = turns[0].len();
             self.files.drain(..oldest);
@@ -88,7 +93,8 @@ impl Journal {
 
     /// The files of the latest turn that have hunks which the user has not seen.
     pub fn awaiting_review(&self) -> impl Iterator<Item = &FileChanges> {
-        let of_latest = self.files.iter().filter(|file| Some(file.turn_id.as_str()) == self.latest_turn());
+        let of_latest =
+            self.files.iter().filter(|file| Some(file.turn_id.as_str()) == self.latest_turn());
         of_latest.filter(|file| file.tracked.made().any(|(id, ..)| !file.kept.contains(&id)))
     }
 
@@ -101,7 +107,9 @@ impl Journal {
     }
 
     pub fn keep(&mut self, turn_id: &str, path: &Path, hunk_id: usize) {
-        for file in self.files.iter_mut().filter(|file| file.turn_id == turn_id && file.path == path) {
+        for file in
+            self.files.iter_mut().filter(|file| file.turn_id == turn_id && file.path == path)
+        {
             file.kept.insert(hunk_id);
         }
     }

@@ -41,7 +41,11 @@ impl Workspace {
             self.open(editor, real).await?;
             // Columns in a text that we decoded ourselves may not be the editor's.
             if self.buffers.get(real).is_none() && !file.charset.is_utf8() {
-                bail!("{} is in {} and not open; ask the user to open it", self.display(real), file.charset.name());
+                bail!(
+                    "{} is in {} and not open; ask the user to open it",
+                    self.display(real),
+                    file.charset.name()
+                );
             }
         }
         self.read(real)
@@ -82,7 +86,12 @@ impl Workspace {
     }
 
     /// `false` if the misplaced edit is still in the buffer.
-    async fn take_back(&self, editor: &dyn Editor, path: &Path, misplaced: Misplaced) -> Result<bool> {
+    async fn take_back(
+        &self,
+        editor: &dyn Editor,
+        path: &Path,
+        misplaced: Misplaced,
+    ) -> Result<bool> {
         // A repair can be misplaced in its turn.
         let mut pending = vec![misplaced];
         for _ in 0..ATTEMPTS {
@@ -100,7 +109,9 @@ impl Workspace {
 
     pub async fn remove(&self, real: &Path) -> Result<()> {
         match self.editor() {
-            Some(editor) if self.buffers.get(real).is_some() => self.in_time(editor.delete(real)).await?,
+            Some(editor) if self.buffers.get(real).is_some() => {
+                self.in_time(editor.delete(real)).await?
+            }
             _ if real.exists() => std::fs::remove_file(real)?,
             _ => {}
         }
@@ -111,7 +122,9 @@ impl Workspace {
     /// Succeeds also when the editor opens the file and does not report it.
     async fn open(&self, editor: &dyn Editor, real: &Path) -> Result<()> {
         if editor.abilities().opens && self.buffers.get(real).is_none() {
-            self.in_time(editor.open(real)).await.with_context(|| format!("cannot open {}", self.display(real)))?;
+            self.in_time(editor.open(real))
+                .await
+                .with_context(|| format!("cannot open {}", self.display(real)))?;
             let _ = timeout(QUIET, self.buffers.until(|| self.buffers.get(real).is_some())).await;
         }
         Ok(())
@@ -142,25 +155,45 @@ impl Workspace {
 
         // A version also guards an unreported buffer, which the user may open and type in before the edit arrives.
         let truthful = editor.abilities().answers_truthfully;
-        let counted =
-            self.unseen.lock().get(path).filter(|edit| edit.expected == before).map_or(0, |edit| edit.version);
-        let version = Some(buffer.as_ref().map_or(if truthful { counted } else { 0 }, |buffer| buffer.version));
+        let counted = self
+            .unseen
+            .lock()
+            .get(path)
+            .filter(|edit| edit.expected == before)
+            .map_or(0, |edit| edit.version);
+        let version = Some(
+            buffer.as_ref().map_or(if truthful { counted } else { 0 }, |buffer| buffer.version),
+        );
         let shown = confirm.then(|| display::escape(&diff::unified(&before, &after)).into_owned());
-        let edit = BufferEdit { path, base: &before, version, edits: &small, label, confirmation: shown.as_deref() };
+        let edit = BufferEdit {
+            path,
+            base: &before,
+            version,
+            edits: &small,
+            label,
+            confirmation: shown.as_deref(),
+        };
 
-        let mut sent = Sent { workspace: self, path, before: &before, after: &after, counted, may_land: true };
-        let reply = if confirm { editor.apply(edit).await } else { self.in_time(editor.apply(edit)).await };
+        let mut sent =
+            Sent { workspace: self, path, before: &before, after: &after, counted, may_land: true };
+        let reply =
+            if confirm { editor.apply(edit).await } else { self.in_time(editor.apply(edit)).await };
         let reply = match reply {
             Ok(reply) => reply,
             Err(_) if find(&trail, &after).is_some() => EditReply::Applied,
-            Err(error) => return Ok(Attempt::Done(Landed::Unverified(format!("{error:#}; the edit may still land")))),
+            Err(error) => {
+                return Ok(Attempt::Done(Landed::Unverified(format!(
+                    "{error:#}; the edit may still land"
+                ))));
+            }
         };
 
         let moved_on = || self.buffers.get(path).is_some_and(|now| now.text != before.as_str());
         if let EditReply::Refused(reason) = reply {
             sent.may_land = false;
             if !confirm {
-                let reported = || moved_on() || self.buffers.get(path).map(|now| now.version) != version;
+                let reported =
+                    || moved_on() || self.buffers.get(path).map(|now| now.version) != version;
                 if buffer.is_some() && timeout(QUIET, self.buffers.until(reported)).await.is_ok() {
                     return Ok(Attempt::Stale);
                 }
@@ -177,7 +210,9 @@ impl Workspace {
         }
 
         let mut landed = self.observe(&trail, &before, &hunks, &after).await;
-        if let Some(found) = Misplaced::find(&trail.steps(), &before, &small, editor.abilities().columns) {
+        if let Some(found) =
+            Misplaced::find(&trail.steps(), &before, &small, editor.abilities().columns)
+        {
             let meant = hunks_for(&found.before).map(|hunks| edits::apply(&found.before, &hunks));
             if !meant.is_some_and(|meant| same_content(&meant, &found.after)) {
                 sent.may_land = false;
@@ -201,21 +236,29 @@ impl Workspace {
         let untouched = edits::rebase(&hunks, &before, &now.text.to_string()).is_some();
         sent.may_land = !untouched;
         Ok(match (untouched, confirm) {
-            (false, _) => {
-                Attempt::Done(Landed::Unverified("the same lines changed in another way meanwhile".to_owned()))
-            }
+            (false, _) => Attempt::Done(Landed::Unverified(
+                "the same lines changed in another way meanwhile".to_owned(),
+            )),
             // Asking again could override a no, which looks the same as a stale version.
             (true, true) => Attempt::Done(Landed::Declined),
             (true, false) if Some(now.version) != version => Attempt::Stale,
             (true, false) => {
                 sent.may_land = true;
-                Attempt::Done(Landed::Unverified("the editor said yes, and the buffer does not show it".to_owned()))
+                Attempt::Done(Landed::Unverified(
+                    "the editor said yes, and the buffer does not show it".to_owned(),
+                ))
             }
         })
     }
 
     /// Watches the mirror for the edit. `None` if no part of it shows.
-    async fn observe(&self, trail: &Trail<'_>, before: &str, hunks: &[Replacement], after: &str) -> Option<Landed> {
+    async fn observe(
+        &self,
+        trail: &Trail<'_>,
+        before: &str,
+        hunks: &[Replacement],
+        after: &str,
+    ) -> Option<Landed> {
         let mut changes = self.buffers.subscribe();
         let deadline = tokio::time::Instant::now() + REPORT_DELAY;
         loop {
@@ -224,7 +267,8 @@ impl Workspace {
             }
             let steps = trail.steps();
             let reported = steps.last().is_some_and(|step| !step.is_load && step.text != before);
-            let wait = if reported { deadline.min(tokio::time::Instant::now() + QUIET) } else { deadline };
+            let wait =
+                if reported { deadline.min(tokio::time::Instant::now() + QUIET) } else { deadline };
             if tokio::time::timeout_at(wait, changes.changed()).await.is_err() {
                 let found = steps.iter().map(|step| step.text.to_string()).map(|now| {
                     let (count, without) = edits::present(before, hunks, &now);
@@ -260,8 +304,11 @@ impl Drop for Sent<'_> {
         if self.workspace.buffers.get(self.path).is_some() {
             self.workspace.buffers.mark_agent_edit(self.path, self.before, self.after);
         } else {
-            let unseen =
-                Unseen { expected: self.after.to_owned(), disk: disk::stamp(self.path), version: self.counted + 1 };
+            let unseen = Unseen {
+                expected: self.after.to_owned(),
+                disk: disk::stamp(self.path),
+                version: self.counted + 1,
+            };
             self.workspace.unseen.lock().insert(self.path.to_owned(), unseen);
         }
     }
@@ -278,7 +325,11 @@ fn land_on_disk(change: &Change) -> Result<Landed> {
         (None, None) => (String::new(), change.after(), change.after().into_bytes()),
         (Some(file), _) => {
             let Some(hunks) = change.fit(&file.text) else { return Ok(Landed::Conflict) };
-            let bytes = file.charset.splice(&file.bytes, &file.text, &edits::tighten(&file.text, &hunks))?;
+            let bytes = file.charset.splice(
+                &file.bytes,
+                &file.text,
+                &edits::tighten(&file.text, &hunks),
+            )?;
             let after = edits::apply(&file.text, &hunks);
             (file.text, after, bytes)
         }

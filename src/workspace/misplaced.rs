@@ -24,8 +24,11 @@ impl Misplaced {
         let rope = Rope::from_str(base);
         let at = |byte| position::from_byte(&rope, byte, unit);
         // Last first, so that none moves the place of the next.
-        let placed: Vec<Placed> =
-            sent.iter().rev().map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str())).collect();
+        let placed: Vec<Placed> = sent
+            .iter()
+            .rev()
+            .map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str()))
+            .collect();
         (0..steps.len()).filter(|start| steps[*start].text != base).find_map(|start| {
             let after = outcome(&steps[start].text, &steps[start + 1..], &placed, unit)?;
             Some(Self { before: steps[start].text.to_string(), after: after.to_string() })
@@ -42,8 +45,10 @@ impl Misplaced {
                 Some(range) => range,
                 None if now.contains(&undo.text) => continue,
                 None => {
-                    let earlier = typed.iter().take_while(|other| other.range.end < undo.range.start).count();
-                    let start = typed.get(earlier).map_or(undo.range.start, |next| next.range.start);
+                    let earlier =
+                        typed.iter().take_while(|other| other.range.end < undo.range.start).count();
+                    let start =
+                        typed.get(earlier).map_or(undo.range.start, |next| next.range.start);
                     let shift = typed[..earlier].iter().map(Replacement::growth).sum();
                     let at = start.min(undo.range.start).saturating_add_signed(shift);
                     at..at
@@ -60,14 +65,19 @@ impl Misplaced {
 /// The later text that the edits made of `text`: all of them, or those that the user ticked.
 fn outcome<'a>(text: &Rope, later: &'a [Step], placed: &[Placed], unit: Unit) -> Option<&'a Rope> {
     let apply = |text: &Rope, (start, end, new): &Placed| {
-        let (start, end, mut text) =
-            (position::to_char(text, *start, unit), position::to_char(text, *end, unit), text.clone());
+        let (start, end, mut text) = (
+            position::to_char(text, *start, unit),
+            position::to_char(text, *end, unit),
+            text.clone(),
+        );
         text.remove(start..end);
         text.insert(start, new);
         text
     };
     let shows = |step: &Step, expected: &Rope| {
-        !step.is_load && step.text != *text && same_content(&step.text.to_string(), &expected.to_string())
+        !step.is_load
+            && step.text != *text
+            && same_content(&step.text.to_string(), &expected.to_string())
     };
     let whole = placed.iter().fold(text.clone(), |text, edit| apply(&text, edit));
     if let Some(step) = later.iter().find(|step| shows(step, &whole)) {

@@ -73,7 +73,12 @@ impl Workspace {
     /// The same editor, on a worktree.
     pub fn agents_copy(&self, root: PathBuf) -> Self {
         let (buffers, editor_timeout) = (self.buffers.clone(), self.editor_timeout.clone());
-        Self { buffers, editor_timeout, is_agents_copy: true, ..Self::new(root, self.editor.clone()) }
+        Self {
+            buffers,
+            editor_timeout,
+            is_agents_copy: true,
+            ..Self::new(root, self.editor.clone())
+        }
     }
 
     /// A folder in the project for files that the user opens. It ignores itself, so git never shows it.
@@ -109,7 +114,8 @@ impl Workspace {
     /// The real path for a name from the model or the user. A relative one is tried in each folder.
     pub fn resolve(&self, name: &str) -> PathBuf {
         let name = dirs::expand_home(name);
-        let mut candidates: Vec<PathBuf> = self.roots().iter().map(|root| paths::real(&root.join(&name))).collect();
+        let mut candidates: Vec<PathBuf> =
+            self.roots().iter().map(|root| paths::real(&root.join(&name))).collect();
         let found = candidates.iter().position(|path| candidates.len() > 1 && self.exists(path));
         candidates.swap_remove(found.unwrap_or(0))
     }
@@ -129,7 +135,9 @@ impl Workspace {
             return buffer.named;
         }
         let roots = self.roots.read();
-        let inside = roots.iter().find_map(|root| Some(root.named.join(real.strip_prefix(&root.real).ok()?)));
+        let inside = roots
+            .iter()
+            .find_map(|root| Some(root.named.join(real.strip_prefix(&root.real).ok()?)));
         inside.unwrap_or_else(|| real.to_owned())
     }
 
@@ -146,7 +154,10 @@ impl Workspace {
     }
 
     pub fn revision(&self, real: &Path) -> Revision {
-        self.buffers.get(real).map_or_else(|| Revision::Disk(disk::stamp(real)), |buffer| Revision::Buffer(buffer.text))
+        self.buffers.get(real).map_or_else(
+            || Revision::Disk(disk::stamp(real)),
+            |buffer| Revision::Buffer(buffer.text),
+        )
     }
 
     pub fn editor(&self) -> Option<&dyn Editor> {
@@ -155,8 +166,11 @@ impl Workspace {
 
     /// `None` if changes to the file go to the disk.
     pub fn editor_for(&self, real: &Path) -> Option<&dyn Editor> {
-        self.editor()
-            .filter(|_| !self.is_agents_copy || !real.starts_with(self.root()) || self.buffers.get(real).is_some())
+        self.editor().filter(|_| {
+            !self.is_agents_copy
+                || !real.starts_with(self.root())
+                || self.buffers.get(real).is_some()
+        })
     }
 
     pub fn abilities(&self) -> Abilities {

@@ -37,7 +37,10 @@ pub struct Seen {
 impl Seen {
     /// The model was shown the zero-based `lines` of `text`.
     pub fn read(&mut self, path: &Path, text: String, lines: Range<usize>, was_open: bool) {
-        let earlier = self.files.get(path).filter(|known| known.text == text && known.added_by_others.is_empty());
+        let earlier = self
+            .files
+            .get(path)
+            .filter(|known| known.text == text && known.added_by_others.is_empty());
         let so_far = earlier.map_or(0, |known| known.lines_read);
         let lines_read = if lines.start <= so_far { so_far.max(lines.end) } else { so_far };
         self.files.insert(
@@ -96,7 +99,11 @@ impl Seen {
 
     /// Describes what changed since the model last heard, and counts it as heard.
     /// `may_show` says whether a file's content may still reach the model.
-    pub fn news(&mut self, workspace: &Workspace, may_show: impl Fn(&Path) -> bool) -> Vec<(PathBuf, String)> {
+    pub fn news(
+        &mut self,
+        workspace: &Workspace,
+        may_show: impl Fn(&Path) -> bool,
+    ) -> Vec<(PathBuf, String)> {
         let mut news = Vec::new();
         self.files.retain(|path, known| {
             let revision = workspace.revision(path);
@@ -114,15 +121,27 @@ impl Seen {
             if endings::same_content(&known.text, &now) {
                 return true;
             }
-            let cause = if closed { "was closed, and any unsaved edits to it were discarded" } else { "changed" };
+            let cause = if closed {
+                "was closed, and any unsaved edits to it were discarded"
+            } else {
+                "changed"
+            };
             let shown = diff::unified(&known.text, &now);
             if shown.len() > MAX_DIFF_BYTES || !may_show(path) {
-                news.push((path.clone(), format!("{name} {cause}. Read it again before you rely on it.")));
+                news.push((
+                    path.clone(),
+                    format!("{name} {cause}. Read it again before you rely on it."),
+                ));
                 return false;
             }
-            news.push((path.clone(), format!("{name} {cause}:\n{}", display::fenced("diff", &shown))));
+            news.push((
+                path.clone(),
+                format!("{name} {cause}:\n{}", display::fenced("diff", &shown)),
+            ));
             let added = diff::lines(&known.text, &now);
-            known.added_by_others.extend(added.iter().flat_map(|hunk| hunk.text.lines()).map(str::to_owned));
+            known
+                .added_by_others
+                .extend(added.iter().flat_map(|hunk| hunk.text.lines()).map(str::to_owned));
             known.lines_read = if known.is_whole() { usize::MAX } else { 0 };
             known.text = now;
             true

@@ -24,9 +24,14 @@ impl Workspace {
             }
             !reported
         });
-        let unsaved =
-            |path: &Path, edit: &Unseen| disk::stamp(path) == edit.disk && !matches_disk(path, &edit.expected);
-        unseen.iter().filter(|(path, edit)| unsaved(path, edit)).map(|(path, _)| path.clone()).collect()
+        let unsaved = |path: &Path, edit: &Unseen| {
+            disk::stamp(path) == edit.disk && !matches_disk(path, &edit.expected)
+        };
+        unseen
+            .iter()
+            .filter(|(path, edit)| unsaved(path, edit))
+            .map(|(path, _)| path.clone())
+            .collect()
     }
 
     /// The user says that these buffers hold nothing worth waiting for.

@@ -23,7 +23,10 @@ pub fn streams(bytes: &[u8]) {
             bytes.chunks(size).try_for_each(|piece| decoder.feed(piece, &mut drop)).ok()?;
             let reply = decoder.finish("m", &mut drop).ok()?.message;
             assert!(reply.calls.iter().all(|call| call.input.is_object() && !call.id.is_empty()));
-            Some((reply.text, reply.calls.into_iter().map(|call| (call.name, call.input)).collect::<Vec<_>>()))
+            Some((
+                reply.text,
+                reply.calls.into_iter().map(|call| (call.name, call.input)).collect::<Vec<_>>(),
+            ))
         };
         assert_eq!(decode(7), decode(usize::MAX));
     }
@@ -54,7 +57,10 @@ pub fn rules(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let (rule, line) = text.split_once('\n').unwrap_or(("Read", &text));
     let rules = |texts: &[&str]| {
-        texts.iter().map(|text| RuleText { text: (*text).to_owned(), origin: String::new() }).collect()
+        texts
+            .iter()
+            .map(|text| RuleText { text: (*text).to_owned(), origin: String::new() })
+            .collect()
     };
     let policy = |extra: &str| {
         let permissions = Permissions {
@@ -63,12 +69,26 @@ pub fn rules(bytes: &[u8]) {
             ask: rules(&[extra]),
             ..Permissions::default()
         };
-        let places = Places { roots: vec!["/p".into()], left_roots: Vec::new(), home: "/h".into(), own: Vec::new() };
-        Policy::new(&permissions, Mode::Yolo, places, &["Bash", "Read", "Write", "WebFetch"], &NoFiles)
+        let places = Places {
+            roots: vec!["/p".into()],
+            left_roots: Vec::new(),
+            home: "/h".into(),
+            own: Vec::new(),
+        };
+        Policy::new(
+            &permissions,
+            Mode::Yolo,
+            places,
+            &["Bash", "Read", "Write", "WebFetch"],
+            &NoFiles,
+        )
     };
     let policy = policy(rule).or_else(|_| policy("Read")).unwrap();
     policy.judge("Bash", &Action::Shell(line.to_owned()));
-    assert!(matches!(policy.judge("Bash", &Action::Shell(format!("rm x\n{line}"))), Verdict::Deny { .. }));
+    assert!(matches!(
+        policy.judge("Bash", &Action::Shell(format!("rm x\n{line}"))),
+        Verdict::Deny { .. }
+    ));
 }
 
 /// Whatever the chat shows, and wherever the user has typed, a redraw keeps their line and then comes to rest.

@@ -14,7 +14,8 @@ fn pair(editor: &mut Editor, first: impl Fn(&Exchange) -> bool) -> (Exchange, Ex
 
 #[test]
 fn sub_agents_run_in_parallel_with_their_own_context_and_no_more_rights() {
-    let project = Project::new(&[("a.txt", "a\n")]).with_settings("permissions.deny = ['Bash(rm *)']");
+    let project =
+        Project::new(&[("a.txt", "a\n")]).with_settings("permissions.deny = ['Bash(rm *)']");
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("The parent's secret goal.");
     editor.model().calls(&[
@@ -35,7 +36,10 @@ fn sub_agents_run_in_parallel_with_their_own_context_and_no_more_rights() {
         .unwrap()
         .has("builder: Edit a.txt");
     editor.model().say("Built it.");
-    assert_eq!(editor.peek().results(), ["scout reports:\nFound nothing.", "builder reports:\nBuilt it."]);
+    assert_eq!(
+        editor.peek().results(),
+        ["scout reports:\nFound nothing.", "builder reports:\nBuilt it."]
+    );
 
     editor.model().call("SendMessage", json!({"to": "builder", "message": "And tests?"}));
     editor.peek().body.to_string().has("Built it.").has("And tests?");
@@ -52,7 +56,9 @@ fn a_background_agent_gets_follow_ups_and_the_turn_waits_for_its_report() {
     let project = Project::new(&[]);
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("go");
-    editor.model().call("Agent", json!({"name": "slow", "prompt": "Work.", "run_in_background": true}));
+    editor
+        .model()
+        .call("Agent", json!({"name": "slow", "prompt": "Work.", "run_in_background": true}));
     let (worker, parent) = pair(&mut editor, is_sub_agent);
     parent.call("SendMessage", json!({"to": "slow", "message": "Also this."}));
     editor.peek().result().has("next step");
@@ -70,8 +76,11 @@ fn cancel_the_budget_and_the_count_cover_sub_agents() {
     let project = Project::new(&[]).with_settings("budget.tokens = 300");
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("go");
-    editor.model().calls(&vec![("Agent", json!({"prompt": "Work.", "run_in_background": true})); 9]);
-    let (workers, parent): (Vec<_>, Vec<_>) = (0..9).map(|_| editor.model()).partition(is_sub_agent);
+    editor
+        .model()
+        .calls(&vec![("Agent", json!({"prompt": "Work.", "run_in_background": true})); 9]);
+    let (workers, parent): (Vec<_>, Vec<_>) =
+        (0..9).map(|_| editor.model()).partition(is_sub_agent);
     parent[0].result().has("8 agents are running");
     editor.cancel();
     workers.into_iter().for_each(Exchange::wait_for_hang_up);
@@ -91,7 +100,9 @@ fn a_background_command_is_read_in_parts_reported_and_stopped() {
     editor
         .tool("Bash", json!({"command": "echo first; cat gate; seq 100000; exit 3", "run_in_background": true}))
         .has("task 1");
-    eventually("it has spoken", || editor.tool("TaskGet", json!({"id": 1, "wait": 0.2})).contains("\nfirst\n"));
+    eventually("it has spoken", || {
+        editor.tool("TaskGet", json!({"id": 1, "wait": 0.2})).contains("\nfirst\n")
+    });
     editor.done();
     project.write("gate", "second\n");
     editor.event("notice")["text"].as_str().unwrap().has("task 1 ended: exit code 3");
@@ -99,7 +110,12 @@ fn a_background_command_is_read_in_parts_reported_and_stopped() {
     editor.ask("next");
     editor.peek().news().has("Task 1").has("exit code 3");
     assert!(
-        editor.tool("TaskGet", json!({"task_id": "1"})).has("\nsecond\n").has("100000\n").lacks("\nfirst\n").len()
+        editor
+            .tool("TaskGet", json!({"task_id": "1"}))
+            .has("\nsecond\n")
+            .has("100000\n")
+            .lacks("\nfirst\n")
+            .len()
             < 25_000
     );
     editor.tool_answered("TaskCreate", command("echo $$ > pid; exec sleep 300"), "once");
@@ -113,7 +129,9 @@ fn a_background_command_is_read_in_parts_reported_and_stopped() {
 fn to_dos_show_as_a_checklist_and_survive_compaction_and_a_restart() {
     let project = Project::new(&[]);
     let mut run = project.run(&["--deny", "Bash(touch *)", "go"]);
-    ["Parse", "Print"].iter().for_each(|subject| drop(run.tool("TaskCreate", json!({"subject": subject}))));
+    ["Parse", "Print"]
+        .iter()
+        .for_each(|subject| drop(run.tool("TaskCreate", json!({"subject": subject}))));
     run.tool("TaskUpdate", json!({"id": 1, "status": "completed"}));
     run.tool("TaskCreate", command("touch x")).has("Denied");
     run.done().stderr.has("- [x] 1. Parse\n- [ ] 2. Print");

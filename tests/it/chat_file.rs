@@ -34,8 +34,12 @@ fn actions(editor: &mut Editor, name: &str) -> Vec<Value> {
 #[track_caller]
 fn pick(editor: &mut Editor, title: &str) {
     let menu = actions(editor, CHAT);
-    let action = menu.iter().find(|action| action["title"].as_str().unwrap().contains(title)).expect(title);
-    editor.execute(action["command"]["command"].as_str().unwrap(), action["command"]["arguments"].clone());
+    let action =
+        menu.iter().find(|action| action["title"].as_str().unwrap().contains(title)).expect(title);
+    editor.execute(
+        action["command"]["command"].as_str().unwrap(),
+        action["command"]["arguments"].clone(),
+    );
 }
 
 #[test]
@@ -47,7 +51,9 @@ fn the_newest_step_stands_under_the_question_and_export_keeps_the_order() {
     editor.tool("Read", file("a.txt"));
     editor.model().say("One line.");
     let chat = shown(&mut editor, "One line.");
-    chat.has("## You: what is in it?\n\nOne line.\n\n*Before that, newest first:*\n\n**Read** `a.txt` ✓");
+    chat.has(
+        "## You: what is in it?\n\nOne line.\n\n*Before that, newest first:*\n\n**Read** `a.txt` ✓",
+    );
     assert!(chat.trim_start().starts_with(DIVIDER), "{chat}");
     assert_eq!(project.sh("git status --porcelain"), "");
 
@@ -113,5 +119,7 @@ fn lines_trimmed_on_save_do_not_become_the_prompt() {
     editor.model().say("Hard break  \nhere.");
     shown(&mut editor, "here.");
     editor.types(CHAT, "break  ", "break");
-    editor.error("workspace/executeCommand", json!({"command": "bufmate.send"})).has("write a message");
+    editor
+        .error("workspace/executeCommand", json!({"command": "bufmate.send"}))
+        .has("write a message");
 }

@@ -20,7 +20,8 @@ fn chats_are_listed_resumed_renamed_exported_replayed_and_deleted() {
     run.done();
     let path = project.last_transcript();
     assert_eq!(
-        [&path, path.parent().unwrap()].map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+        [&path, path.parent().unwrap()]
+            .map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
         [0o600, 0o700]
     );
     let first = project.read(&path);
@@ -31,7 +32,12 @@ fn chats_are_listed_resumed_renamed_exported_replayed_and_deleted() {
     assert_eq!(project.json(&["chats"])[0]["title"], "Count once");
     project.bufmate(&["chats", "rename", "last", "计数"]).success();
     project.bufmate(&["chats"]).stdout.has("计数");
-    project.bufmate(&["chats", "export", "last"]).stdout.has("# 计数").has("## You: More").has("Again.");
+    project
+        .bufmate(&["chats", "export", "last"])
+        .stdout
+        .has("# 计数")
+        .has("## You: More")
+        .has("Again.");
     project
         .bufmate(&["chats", "replay", "last"])
         .stdout
@@ -51,7 +57,10 @@ fn an_editor_gets_a_resumed_chats_events_and_a_second_writer_is_refused() {
     one_turn(&project, &["Earlier"], "Indeed.");
     let mut editor = project.editor(Kind::Glue, "ask");
     let chat = editor.ok("bufmate/chat/list", json!({}))["chats"][0].clone();
-    editor.ok("bufmate/chat/resume", chat.clone())["events"].to_string().has("Earlier").has("Indeed.");
+    editor.ok("bufmate/chat/resume", chat.clone())["events"]
+        .to_string()
+        .has("Earlier")
+        .has("Indeed.");
     project.run(&["--resume", "last", "x"]).wait().exits(2).stderr.has("open in another bufmate");
     project.bufmate(&["chats", "delete", "last"]).exits(2);
 
@@ -89,10 +98,9 @@ fn a_damaged_record_costs_that_record_alone() {
     let path = project.last_transcript();
     let whole = project.read(&path);
     for at in 0..whole.lines().count() {
-        let lines = whole
-            .lines()
-            .enumerate()
-            .map(|(number, line)| format!("{}\n", if number == at { &line[..line.len() / 2] } else { line }));
+        let lines = whole.lines().enumerate().map(|(number, line)| {
+            format!("{}\n", if number == at { &line[..line.len() / 2] } else { line })
+        });
         let damaged = lines.collect::<String>() + r#"{"ro"#;
         project.write(&path, &damaged);
         let (body, finished) = one_turn(&project, &["--resume", "last", "Second"], "Survived.");
@@ -144,7 +152,11 @@ fn a_full_disk_is_reported_and_loses_nothing() {
     // A limit on file size fails a write half-way, as a full disk does.
     let mut run = Run::start(|url| {
         let mut command = project.program("sh", Some(url));
-        command.args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$0\" run --mode edit go", &Project::binary()]);
+        command.args([
+            "-c",
+            "trap '' XFSZ; ulimit -f 100; exec \"$0\" run --mode edit go",
+            &Project::binary(),
+        ]);
         command
     });
     for name in ["a.txt", "linked.txt"] {
@@ -167,7 +179,9 @@ fn two_thousand_calls_fit_in_a_32k_context_and_the_prefix_changes_only_at_compac
         assert!(request.body.to_string().len() < 32_000 * 4);
         if request.tool_names().is_empty() {
             compactions += 1;
-            previous.iter_mut().for_each(|body| body["messages"].as_array_mut().unwrap().truncate(1));
+            previous
+                .iter_mut()
+                .for_each(|body| body["messages"].as_array_mut().unwrap().truncate(1));
             request.say("We decided on oranges.");
             run.peek().news().has("marmalade").has("oranges").has("- a.txt");
             continue;
@@ -193,7 +207,11 @@ fn an_overflow_and_a_command_each_compact() {
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("The goal.");
     editor.tool("Glob", json!({"pattern": "*"}));
-    editor.model().respond(400, &[], include_str!("../fixtures/streams/llamacpp-chat-overflow.json"));
+    editor.model().respond(
+        400,
+        &[],
+        include_str!("../fixtures/streams/llamacpp-chat-overflow.json"),
+    );
     editor.model().say("First summary.");
     editor.peek().news().has("The goal.").has("First summary.");
     editor.done();
@@ -224,7 +242,13 @@ fn instructions_come_from_the_user_the_root_and_subfolders() {
     .with_settings("instructions = 'Set.'");
     project.sh("ln -s ../../outside/private linked/AGENTS.md");
     let mut run = project.run(&["go"]);
-    run.peek().system().has("Set.").has("Mine.").has(":\nRoot.\nRule.").lacks("Shadowed.").lacks("Deep.");
+    run.peek()
+        .system()
+        .has("Set.")
+        .has("Mine.")
+        .has(":\nRoot.\nRule.")
+        .lacks("Shadowed.")
+        .lacks("Deep.");
     run.tool("Read", file("sub/a.txt"));
     run.peek().news().has("sub/CLAUDE.md:\nDeep.");
     for name in ["sub/a.txt", "linked/a.txt"] {
@@ -261,7 +285,12 @@ fn rewinding_forgets_turns_and_leaves_files() {
     editor.done();
     editor.slash(&format!("/rewind {}", second.as_str().unwrap())).has("forgotten “two”");
     editor.ask("four");
-    json!(editor.peek().messages()[1..]).to_string().has("one").has("four").lacks("two").lacks("three");
+    json!(editor.peek().messages()[1..])
+        .to_string()
+        .has("one")
+        .has("four")
+        .lacks("two")
+        .lacks("three");
     assert_eq!(editor.text("a.txt"), "a\n");
 }
 

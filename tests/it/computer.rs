@@ -24,7 +24,8 @@ impl Desktop {
         if !are_installed(&["Xvfb", "wish"]) {
             return None;
         }
-        let arguments = ["-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", geometry];
+        let arguments =
+            ["-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", geometry];
         let server = Program::start(Command::new("Xvfb").args(arguments), libc::SIGTERM);
         let display = format!(":{}", server.line(|line| line.parse::<u16>().is_ok()));
         let mut wish = Command::new("wish");
@@ -61,7 +62,8 @@ impl Desktop {
     }
 
     fn holds_nothing(&self) -> bool {
-        u16::from(self.pointer().mask) == 0 && self.observer.query_keymap().unwrap().reply().unwrap().keys == [0; 32]
+        u16::from(self.pointer().mask) == 0
+            && self.observer.query_keymap().unwrap().reply().unwrap().keys == [0; 32]
     }
 
     /// The first symbol of each key.
@@ -104,8 +106,10 @@ fn screenshots_are_scaled_and_show_the_screen() {
         editor.tool("Computer", typing("Hello, 世界"));
         editor.tool("Computer", screenshot()).has(&format!("{}×{}", size.0, size.1));
         let body = editor.peek().body.to_string();
-        let encoded = body.rsplit("data:image/png;base64,").next().unwrap().split('"').next().unwrap();
-        let picture = image::load_from_memory(&BASE64_STANDARD.decode(encoded).unwrap()).unwrap().to_rgb8();
+        let encoded =
+            body.rsplit("data:image/png;base64,").next().unwrap().split('"').next().unwrap();
+        let picture =
+            image::load_from_memory(&BASE64_STANDARD.decode(encoded).unwrap()).unwrap().to_rgb8();
         picture.save(format!("{}/screenshot-{geometry}.png", env!("CARGO_TARGET_TMPDIR"))).unwrap();
         assert_eq!(picture.dimensions(), size);
         assert_eq!(picture.get_pixel(size.0 / 2 - 3, size.1 - 1).0, [255, 0, 0]);
@@ -120,7 +124,10 @@ fn the_window_gets_the_pointer_where_the_screenshot_shows_it() {
     let mut editor = allowed(&project);
     editor.tool("Computer", click(100, 300)).has("Done");
     desktop.reports("press 1 at 201,601 state 0");
-    editor.tool("Computer", json!({"action": "click", "x": 1023, "y": 767, "button": "right", "keys": "shift"}));
+    editor.tool(
+        "Computer",
+        json!({"action": "click", "x": 1023, "y": 767, "button": "right", "keys": "shift"}),
+    );
     desktop.reports("press 3 at 2047,1535 state 1");
     editor.tool("Computer", json!({"action": "drag", "x": 400, "y": 500, "to_x": 10, "to_y": 600}));
     desktop.reports("press 1 at 801,1001 state 0");
@@ -133,7 +140,10 @@ fn the_window_gets_the_pointer_where_the_screenshot_shows_it() {
 
     for (input, told) in [
         (click(1024, 0), "outside the screenshot, which is 1024×768"),
-        (json!({"action": "drag", "x": 1, "y": 1, "to_x": 1, "to_y": 768, "keys": "ctrl"}), "outside the screenshot"),
+        (
+            json!({"action": "drag", "x": 1, "y": 1, "to_x": 1, "to_y": 768, "keys": "ctrl"}),
+            "outside the screenshot",
+        ),
         (json!({"action": "click", "x": 1}), "both `x` and `y`"),
         (json!({"action": "scroll"}), "`direction`"),
         (json!({"action": "click", "count": 9}), "from 1 to 3"),
@@ -156,7 +166,8 @@ fn any_text_and_chords_arrive_and_the_keyboard_is_left_as_it_was() {
     let mut editor = allowed(&project);
     // More characters than there are unused keys, after one that stalls the window.
     let chinese: String = ('一'..).take(70).collect();
-    for text in ["Hello, <World> (1+1)!", "Éé ß Жж € 你好，世界 😀", &format!("~{chinese}")] {
+    for text in ["Hello, <World> (1+1)!", "Éé ß Жж € 你好，世界 😀", &format!("~{chinese}")]
+    {
         editor.tool("Computer", typing(&format!("{text}\n"))).has("Done");
         desktop.reports(&format!("typed {text}"));
     }
@@ -171,7 +182,11 @@ fn any_text_and_chords_arrive_and_the_keyboard_is_left_as_it_was() {
     editor.tool("Computer", key("ctrl++"));
     desktop.window.line(|line| line == "chord plus state 5");
     assert!(desktop.holds_nothing() && desktop.layout() == layout);
-    project.read(project.state().join("audit.jsonl")).has("type 10 characters").has("key Ctrl+S").lacks("hunter2");
+    project
+        .read(project.state().join("audit.jsonl"))
+        .has("type 10 characters")
+        .has("key Ctrl+S")
+        .lacks("hunter2");
 }
 
 #[test]
@@ -190,15 +205,21 @@ fn a_cancel_leaves_nothing_held_or_bound() {
     editor.model().call("Computer", typing(&"字A".repeat(2000)));
     eventually("a key is bound", || desktop.layout() != layout);
     editor.cancel();
-    eventually("the keyboard is restored", || desktop.holds_nothing() && desktop.layout() == layout);
+    eventually("the keyboard is restored", || {
+        desktop.holds_nothing() && desktop.layout() == layout
+    });
     desktop.window.send("puts \"length [.text count -chars 1.0 end]\"");
-    assert!(desktop.window.line(|line| line.starts_with("length"))[7..].parse::<u32>().unwrap() < 4000);
+    assert!(
+        desktop.window.line(|line| line.starts_with("length"))[7..].parse::<u32>().unwrap() < 4000
+    );
 }
 
 #[test]
 fn each_chat_asks_whatever_the_mode_and_rules_and_plan_mode_only_looks() {
     let Some(desktop) = Desktop::start("800x600x24") else { return };
-    let project = desktop.project().with_settings(&format!("{ENABLED}\n[permissions]\nallow = ['Computer', '*']"));
+    let project = desktop
+        .project()
+        .with_settings(&format!("{ENABLED}\n[permissions]\nallow = ['Computer', '*']"));
     project.run_in("yolo").tool("Computer", click(1, 1)).has("no terminal to ask on");
 
     let mut editor = project.editor(Kind::Glue, "yolo");
@@ -232,13 +253,19 @@ fn each_chat_asks_whatever_the_mode_and_rules_and_plan_mode_only_looks() {
 fn only_the_users_own_file_turns_it_on() {
     let project = Project::new(&[(".bufmate/config.toml", ENABLED)]);
     project.bufmate(&["trust"]).success();
-    project.run_in("yolo").tool("Computer", screenshot()).has("Computer is off").has("computer.enabled");
-    let mut editor = project
-        .editor_with(Kind::Glue, |params| params["initializationOptions"] = json!({"computer": {"enabled": true}}));
+    project
+        .run_in("yolo")
+        .tool("Computer", screenshot())
+        .has("Computer is off")
+        .has("computer.enabled");
+    let mut editor = project.editor_with(Kind::Glue, |params| {
+        params["initializationOptions"] = json!({"computer": {"enabled": true}})
+    });
     editor.ask("go");
     editor.tool("Computer", screenshot()).has("Computer is off");
 
-    let project = Project::new(&[(".bufmate/config.toml", "computer.enabled = false")]).with_settings(ENABLED);
+    let project = Project::new(&[(".bufmate/config.toml", "computer.enabled = false")])
+        .with_settings(ENABLED);
     project.run_in("yolo").tool("Computer", screenshot()).has("Computer is off");
 }
 
@@ -248,7 +275,12 @@ fn other_display_systems_are_told_what_is_supported() {
     project.run_in("ask").tool("Computer", screenshot()).has("only X11").has("tested only on Xvfb");
     let Some(desktop) = Desktop::start("800x600x24") else { return };
     let project = desktop.project().with_env("XDG_SESSION_TYPE", "wayland");
-    project.run_in("ask").tool("Computer", screenshot()).has("is Wayland").has("only X11").has("tested only on Xvfb");
+    project
+        .run_in("ask")
+        .tool("Computer", screenshot())
+        .has("is Wayland")
+        .has("only X11")
+        .has("tested only on Xvfb");
     allowed(&project.with_settings(&format!("{ENABLED}\ndisplay = '{}'", desktop.display))).done();
 }
 

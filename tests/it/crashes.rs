@@ -12,8 +12,11 @@ fn every_resume_gives_a_valid_history_and_no_command_runs_twice() {
         let project = Project::new(&[("a.txt", "0\n"), ("count", "")]);
         let mut run = project.run(&["--json", "--mode", "yolo", "A long task."]);
         // The kill follows one of the model's writes by a seeded delay, so it falls inside streams, calls and records.
-        let (last_step, mid_stream, delay) =
-            (random.usize(..STEPS), random.u8(..4) == 0, Duration::from_micros(random.u64(..3000) << random.u8(..5)));
+        let (last_step, mid_stream, delay) = (
+            random.usize(..STEPS),
+            random.u8(..4) == 0,
+            Duration::from_micros(random.u64(..3000) << random.u8(..5)),
+        );
         let mut held = None;
         for step in 0..=last_step {
             let mut request = run.request();
@@ -42,13 +45,17 @@ fn every_resume_gives_a_valid_history_and_no_command_runs_twice() {
             if event["type"] == "text" {
                 history.has(event["text"].as_str().unwrap());
             } else if event["type"] == "toolFinished" {
-                let result =
-                    request.messages().iter().find(|message| message["tool_call_id"] == event["callId"]).unwrap();
+                let result = request
+                    .messages()
+                    .iter()
+                    .find(|message| message["tool_call_id"] == event["callId"])
+                    .unwrap();
                 assert_eq!(result["content"], event["output"]);
             }
         }
         resumed.done();
-        let counted: Vec<usize> = project.read("count").lines().map(|line| line.parse().unwrap()).collect();
+        let counted: Vec<usize> =
+            project.read("count").lines().map(|line| line.parse().unwrap()).collect();
         assert_eq!(counted, (0..counted.len()).collect::<Vec<_>>());
         assert!(project.read("a.txt").trim().parse::<usize>().unwrap() >= last_step);
     });

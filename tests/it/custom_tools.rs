@@ -15,7 +15,10 @@ properties.text.type = 'string'
 fn the_input_goes_to_stdin_and_never_to_the_shell() {
     let project = Project::new(&[]).with_settings(NOTE);
     project.run_in("edit").tool("Note", json!({"text": "a"})).has("needs the user's approval");
-    project.run(&["--mode", "plan", "--allow", "Note", "go"]).tool("Note", json!({"text": "a"})).has("plan mode");
+    project
+        .run(&["--mode", "plan", "--allow", "Note", "go"])
+        .tool("Note", json!({"text": "a"}))
+        .has("plan mode");
     assert!(!project.has("note.json"));
 
     let mut run = project.run(&["--allow", "Note", "go"]);
@@ -35,7 +38,8 @@ fn one_from_the_editors_settings_sees_the_agents_edits_and_can_time_out() {
     let tools = json!({"Show": {"description": "Show", "command": "cat a.txt", "schema": {"properties": {"n": {}}}},
         "Slow": {"description": "Wait", "command": "sleep 300", "timeout": 0.2}});
     let settings = json!({"mode": "yolo", "customTools": tools});
-    let mut editor = project.editor_with(Kind::Glue, |params| params["initializationOptions"] = settings);
+    let mut editor =
+        project.editor_with(Kind::Glue, |params| params["initializationOptions"] = settings);
     editor.ask("go");
     editor.tool("Edit", edit("a.txt", "one", "two"));
     editor.tool("Show", json!({})).has("two");
@@ -62,6 +66,12 @@ fn mistakes_name_the_line_and_the_mend() {
         ("[hooks.a]\ntools = ['Bsah']\nwhen = 'before_tool'\ncommand = 'b'", "names no tool"),
         ("[mcp.a]\nargs = []", "either a `command` or a `url`"),
     ] {
-        Project::new(&[]).with_settings(settings).bufmate(&["tools"]).exits(2).stderr.has("config.toml:2").has(told);
+        Project::new(&[])
+            .with_settings(settings)
+            .bufmate(&["tools"])
+            .exits(2)
+            .stderr
+            .has("config.toml:2")
+            .has(told);
     }
 }

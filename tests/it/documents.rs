@@ -9,7 +9,9 @@ use crate::support::*;
 
 pub fn with_documents() -> Project {
     let project = Project::new(&[]);
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/documents")).unwrap().flatten()
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/documents"))
+        .unwrap()
+        .flatten()
     {
         project.write(entry.file_name(), std::fs::read(entry.path()).unwrap_or_default());
     }
@@ -18,16 +20,22 @@ pub fn with_documents() -> Project {
 
 /// The size of every image in the request, each of which must decode as the type that it claims.
 pub fn image_sizes(request: &Exchange) -> Vec<(u32, u32)> {
-    let (body, pattern) = (request.body.to_string(), regex::Regex::new(r#"data:(image/\w+);base64,([^"]+)"#).unwrap());
+    let (body, pattern) = (
+        request.body.to_string(),
+        regex::Regex::new(r#"data:(image/\w+);base64,([^"]+)"#).unwrap(),
+    );
     let size = |found: regex::Captures| {
-        let (format, bytes) = (ImageFormat::from_mime_type(&found[1]).unwrap(), BASE64_STANDARD.decode(&found[2]));
+        let (format, bytes) =
+            (ImageFormat::from_mime_type(&found[1]).unwrap(), BASE64_STANDARD.decode(&found[2]));
         image::load_from_memory_with_format(&bytes.unwrap(), format).unwrap().to_rgb8().dimensions()
     };
     pattern.captures_iter(&body).map(size).collect()
 }
 
 fn picture(width: u32, height: u32, format: ImageFormat) -> Vec<u8> {
-    let pixels = RgbImage::from_fn(width, height, |x, y| [(x * y) as u8, (x * 7) as u8, (y * 13) as u8].into());
+    let pixels = RgbImage::from_fn(width, height, |x, y| {
+        [(x * y) as u8, (x * 7) as u8, (y * 13) as u8].into()
+    });
     let mut bytes = Cursor::new(Vec::new());
     DynamicImage::from(pixels).write_to(&mut bytes, format).unwrap();
     bytes.into_inner()

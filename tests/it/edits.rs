@@ -16,7 +16,10 @@ fn edits_see_unsaved_text_leave_the_disk_alone_and_are_one_undo_step() {
         editor
             .tool("Edit", json!({"file_path": "a.txt", "old_string": "a", "new_string": "b", "replace_all": true}))
             .has("Applied");
-        assert_eq!((editor.text("a.txt"), project.read("a.txt").as_str()), ("b\nmine\nb\n", "a\nx\na\n"));
+        assert_eq!(
+            (editor.text("a.txt"), project.read("a.txt").as_str()),
+            ("b\nmine\nb\n", "a\nx\na\n")
+        );
         editor.undo("a.txt");
         assert_eq!(editor.text("a.txt"), "a\nmine\na\n");
     }
@@ -95,11 +98,13 @@ fn new_closed_and_empty_files_come_out_exact() {
         editor.tool("Write", write("empty.txt", "x\n")).has("Applied");
         editor.tool("Read", file("closed.txt"));
         editor.tool("Write", write("closed.txt", "a\nb\nc\n")).has("Applied");
-        let texts = ["新 [dir]/50% #1.txt", "empty.txt", "closed.txt"].map(|name| editor.text(name));
+        let texts =
+            ["新 [dir]/50% #1.txt", "empty.txt", "closed.txt"].map(|name| editor.text(name));
         assert_eq!(texts, ["one\ntwo\n", "x\n", "a\nb\nc\n"], "{kind:?}");
         assert!(project.has("新 [dir]"));
         assert_eq!(project.read("closed.txt"), "a\nb\n");
-        let sent = &editor.received("workspace/applyEdit").pop().unwrap()["edit"]["documentChanges"][0]["edits"];
+        let sent = &editor.received("workspace/applyEdit").pop().unwrap()["edit"]["documentChanges"]
+            [0]["edits"];
         assert_eq!(sent[0]["newText"], "\nc");
     }
 }

@@ -37,8 +37,12 @@ fn edits_are_forgiving_and_never_wrong_on_disk_and_in_a_buffer() {
         let (on_disk, open) = (format!("disk{number}"), format!("open{number}"));
         [&on_disk, &open].iter().for_each(|name| project.write(name, before));
         editor.open(&open);
-        let told = [run.tool("Edit", edit(&on_disk, old, new)), editor.tool("Edit", edit(&open, old, new))];
-        for (told, after) in told.iter().zip([project.read(&on_disk).as_str(), editor.text(&open)]) {
+        let told = [
+            run.tool("Edit", edit(&on_disk, old, new)),
+            editor.tool("Edit", edit(&open, old, new)),
+        ];
+        for (told, after) in told.iter().zip([project.read(&on_disk).as_str(), editor.text(&open)])
+        {
             told.has(wanted.err().unwrap_or("Applied"));
             assert_eq!(after, wanted.unwrap_or(before), "case {number}");
         }
@@ -47,7 +51,9 @@ fn edits_are_forgiving_and_never_wrong_on_disk_and_in_a_buffer() {
 
 #[test]
 fn every_encoding_is_read_searched_and_edited_in_place() {
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
+        text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>()
+    };
     type Encode<'a> = &'a dyn Fn(&str) -> Vec<u8>;
     let encodings: [(&str, Encode); 7] = [
         ("中文注释", &|text| format!("\u{feff}{text}").into_bytes()),
@@ -63,7 +69,10 @@ fn every_encoding_is_read_searched_and_edited_in_place() {
     for (word, encode) in encodings {
         project.write("a", encode(&format!("x = 1\r\n# {word}\r\n")));
         assert_eq!(run.tool("Read", file("a")), format!("1\tx = 1\n2\t# {word}\n"));
-        assert_eq!(run.tool("Grep", json!({"pattern": format!("{word}$")})), format!("a:2:# {word}\n"));
+        assert_eq!(
+            run.tool("Grep", json!({"pattern": format!("{word}$")})),
+            format!("a:2:# {word}\n")
+        );
         assert_eq!(run.tool("Grep", json!({"pattern": "^#"})), format!("a:2:# {word}\n"));
         run.tool("Edit", edit("a", "x = 1", &format!("x = '{word}'"))).has("Applied");
         assert_eq!(project.bytes("a"), encode(&format!("x = '{word}'\r\n# {word}\r\n")));
@@ -81,15 +90,23 @@ fn every_encoding_is_read_searched_and_edited_in_place() {
 #[test]
 fn disk_writes_keep_mode_and_links() {
     let project = Project::new(&[("plain.sh", "a\n"), ("linked.sh", "a\nb\n"), ("locked", "a\n")]);
-    project.sh("chmod 750 plain.sh linked.sh; chmod 444 locked; ln -s linked.sh soft; ln linked.sh hard");
+    project.sh(
+        "chmod 750 plain.sh linked.sh; chmod 444 locked; ln -s linked.sh soft; ln linked.sh hard",
+    );
     let mut run = project.run_in("edit");
     run.tool("Edit", edit("plain.sh", "a", "A"));
     run.tool("Edit", edit("soft", "a\n", ""));
     run.tool("Edit", edit("locked", "a", "A")).has("read-only");
     let metadata = |name: &str| project.root.join(name).symlink_metadata().unwrap();
-    assert_eq!(["plain.sh", "linked.sh"].map(|name| metadata(name).permissions().mode() & 0o777), [0o750; 2]);
+    assert_eq!(
+        ["plain.sh", "linked.sh"].map(|name| metadata(name).permissions().mode() & 0o777),
+        [0o750; 2]
+    );
     assert!(metadata("soft").is_symlink() && metadata("hard").ino() == metadata("linked.sh").ino());
-    assert_eq!(["plain.sh", "hard", "locked"].map(|name| project.read(name)), ["A\n", "b\n", "a\n"]);
+    assert_eq!(
+        ["plain.sh", "hard", "locked"].map(|name| project.read(name)),
+        ["A\n", "b\n", "a\n"]
+    );
 }
 
 #[test]
@@ -115,11 +132,16 @@ fn read_pages_long_files_and_long_lines() {
         ("wide", &format!("{}needle{}", "a".repeat(1_500_000), "b".repeat(1_500_000))),
     ]);
     let mut run = project.run_in("ask");
-    run.tool("Read", file("many")).has("2000\tline\n[Lines 1-2000 of 2500. Go on with offset=2001.]");
+    run.tool("Read", file("many"))
+        .has("2000\tline\n[Lines 1-2000 of 2500. Go on with offset=2001.]");
     run.tool("Read", json!({"file_path": "many", "offset": 9999})).has("the file has 2500 lines");
     assert!(run.tool("Read", file("wide")).has("column=2001").len() < 2200);
-    run.tool("Read", json!({"file_path": "wide", "limit": 1, "column": 1_500_001})).has("1\tneedlebbb");
-    assert!(run.tool("Grep", json!({"pattern": "needle"})).has("aneedleb").has("column 1499901").len() < 500);
+    run.tool("Read", json!({"file_path": "wide", "limit": 1, "column": 1_500_001}))
+        .has("1\tneedlebbb");
+    assert!(
+        run.tool("Grep", json!({"pattern": "needle"})).has("aneedleb").has("column 1499901").len()
+            < 500
+    );
 }
 
 #[test]
@@ -167,7 +189,10 @@ fn searches_honour_ignore_files_and_include_dot_folders() {
         "b.yml-1-one\nb.yml:2:Use it\nb.yml-3-three\n"
     );
     assert_eq!(
-        run.tool("Grep", json!({"pattern": "use", "path": "built", "output_mode": "files_with_matches"})),
+        run.tool(
+            "Grep",
+            json!({"pattern": "use", "path": "built", "output_mode": "files_with_matches"})
+        ),
         "built/c.yml\n"
     );
     run.tool("Grep", json!({"pattern": "("})).has("not a valid regular expression");
@@ -176,7 +201,8 @@ fn searches_honour_ignore_files_and_include_dot_folders() {
 
 #[test]
 fn searches_leave_out_the_files_that_git_does() {
-    let rules = [(".gitignore", "*.log\n/top.txt\nout/\n"), ("a/.gitignore", "!kept.log\n/b/own.txt\n")];
+    let rules =
+        [(".gitignore", "*.log\n/top.txt\nout/\n"), ("a/.gitignore", "!kept.log\n/b/own.txt\n")];
     let project = Project::new(&rules).committed();
     project.write(".git/info/exclude", "private*\n");
     for folder in ["", "a/", "a/b/", "a/out/", "c/d/"] {
@@ -185,10 +211,15 @@ fn searches_leave_out_the_files_that_git_does() {
         }
     }
     let mut run = project.run_in("ask");
-    let sorted = |listing: String| listing.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+    let sorted = |listing: String| {
+        listing.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>()
+    };
     for folder in [".", "a", "a/b", "c"] {
         let listed = sorted(project.sh(&format!("git ls-files -o --exclude-standard {folder}")));
-        assert_eq!(sorted(run.tool("Glob", json!({"pattern": "*.{txt,log}", "path": folder}))), listed);
+        assert_eq!(
+            sorted(run.tool("Glob", json!({"pattern": "*.{txt,log}", "path": folder}))),
+            listed
+        );
         let search = json!({"pattern": "hit", "path": folder, "output_mode": "files_with_matches"});
         assert_eq!(sorted(run.tool("Grep", search)), listed);
     }
@@ -198,7 +229,9 @@ fn searches_leave_out_the_files_that_git_does() {
 fn grep_finds_text_anywhere_in_a_long_file() {
     let project = Project::new(&[]);
     let offsets = [65_530, 65_533, 65_536, 200_000];
-    offsets.iter().for_each(|offset| project.write(format!("{offset}"), "\n".repeat(*offset) + "needle"));
+    offsets
+        .iter()
+        .for_each(|offset| project.write(format!("{offset}"), "\n".repeat(*offset) + "needle"));
     let found = project.run_in("ask").tool("Grep", json!({"pattern": "needle"}));
     offsets.iter().for_each(|offset| _ = found.has(&format!("{offset}:{}:needle", offset + 1)));
 }
@@ -208,8 +241,14 @@ fn searches_say_when_they_stop_at_the_limit() {
     let project = Project::new(&[]);
     (0..250).for_each(|number| project.write(format!("f{number}"), "hit\nhit\n"));
     let mut run = project.run_in("ask");
-    assert_eq!(run.tool("Glob", json!({"pattern": "f*"})).has("limit of 200 files").lines().count(), 201);
-    assert_eq!(run.tool("Grep", json!({"pattern": "hit"})).has("limit of 100 matches").lines().count(), 101);
+    assert_eq!(
+        run.tool("Glob", json!({"pattern": "f*"})).has("limit of 200 files").lines().count(),
+        201
+    );
+    assert_eq!(
+        run.tool("Grep", json!({"pattern": "hit"})).has("limit of 100 matches").lines().count(),
+        101
+    );
 }
 
 #[test]
@@ -222,5 +261,8 @@ fn searches_see_a_buffer_that_was_never_saved() {
     }
     editor.ask("go");
     assert_eq!(editor.tool("Glob", json!({"pattern": "*.txt"})), "new.txt\nold.txt");
-    assert_eq!(editor.tool("Grep", json!({"pattern": "fresh|gone"})), "new.txt:1:fresh\nold.txt:1:fresh\n");
+    assert_eq!(
+        editor.tool("Grep", json!({"pattern": "fresh|gone"})),
+        "new.txt:1:fresh\nold.txt:1:fresh\n"
+    );
 }

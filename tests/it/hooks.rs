@@ -13,11 +13,14 @@ fn hooks_get_each_event_as_json_and_their_output_is_passed_on() {
         + &hook("third", "turn_end", "cat >>events; echo no bell; exit 1");
     let project = Project::new(&[("a.txt", "alpha\n")]).with_settings(&settings);
     let mut run = project.run_in("ask");
-    run.tool("CallTool", json!({"name": "read_file", "input": {"path": "a.txt"}})).has("alpha").has("looks fine");
+    run.tool("CallTool", json!({"name": "read_file", "input": {"path": "a.txt"}}))
+        .has("alpha")
+        .has("looks fine");
     run.tool("Write", write("b.txt", "b")).has("needs the user's approval").lacks("looks fine");
     run.done().stderr.has("The hook `third` failed: no bell");
 
-    let events: Vec<Value> = project.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events: Vec<Value> =
+        project.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let kinds: Vec<&Value> = events.iter().map(|event| &event["event"]).collect();
     assert_eq!(kinds, ["before_tool", "after_tool", "before_tool", "turn_end"]);
     assert_eq!((&events[0]["tool"], &events[0]["input"]), (&json!("Read"), &file("a.txt")));
@@ -49,7 +52,11 @@ fn a_hook_that_refuses_fails_or_hangs_blocks_the_call() {
 
 #[test]
 fn a_cancel_ends_a_hook() {
-    let project = Project::new(&[("pid", "")]).with_settings(&hook("slow", "before_tool", "echo $$ >pid; sleep 300"));
+    let project = Project::new(&[("pid", "")]).with_settings(&hook(
+        "slow",
+        "before_tool",
+        "echo $$ >pid; sleep 300",
+    ));
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.ask("go");
     editor.model().call("Bash", command("touch made"));

@@ -21,7 +21,10 @@ struct World<'a> {
 
 impl World<'_> {
     fn text(&self) -> String {
-        self.editor.buffers.get(FILE).map_or_else(|| self.editor.project.read(FILE), |buffer| buffer.text.clone())
+        self.editor
+            .buffers
+            .get(FILE)
+            .map_or_else(|| self.editor.project.read(FILE), |buffer| buffer.text.clone())
     }
 
     fn token(&mut self, who: char) -> String {
@@ -158,7 +161,13 @@ fn no_typing_is_lost_and_no_edit_is_falsely_reported() {
         let kind = random.choice([Kind::Neovim, Kind::Helix, Kind::VsCode, Kind::Glue]).unwrap();
         let mut editor = project.editor(kind, random.choice(["ask", "edit", "edit"]).unwrap());
         editor.holds_edits = true;
-        let mut world = World { editor, random: random.fork(), tokens: 0, typed: BTreeSet::new(), texts: Vec::new() };
+        let mut world = World {
+            editor,
+            random: random.fork(),
+            tokens: 0,
+            typed: BTreeSet::new(),
+            texts: Vec::new(),
+        };
         for _ in 0..2 {
             world.editor.ask("go");
             let mut request = world.editor.model();

@@ -6,7 +6,8 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-const PIECES: &[&str] = &["a", "b", "b\n", "\n", "\n", "\r\n", " ", "\t", "é", "中", "😀", "\u{2028}", "\u{c}"];
+const PIECES: &[&str] =
+    &["a", "b", "b\n", "\n", "\n", "\r\n", " ", "\t", "é", "中", "😀", "\u{2028}", "\u{c}"];
 
 fn text(random: &mut Rng, pieces: &[&str], most: usize) -> String {
     (0..random.usize(..=most)).map(|_| *random.choice(pieces).unwrap()).collect()
@@ -14,8 +15,9 @@ fn text(random: &mut Rng, pieces: &[&str], most: usize) -> String {
 
 /// A range that splits no character and no CRLF.
 fn range(random: &mut Rng, text: &str) -> std::ops::Range<usize> {
-    let places: Vec<usize> =
-        (0..=text.len()).filter(|at| text.is_char_boundary(*at) && !text[..*at].ends_with('\r')).collect();
+    let places: Vec<usize> = (0..=text.len())
+        .filter(|at| text.is_char_boundary(*at) && !text[..*at].ends_with('\r'))
+        .collect();
     let start = random.usize(..places.len());
     places[start]..places[random.usize(start..places.len().min(start + 6))]
 }
@@ -64,9 +66,14 @@ fn edits_are_ordered_disjoint_and_give_exactly_the_target() {
         edits::keep_before_final_newline(&base, &mut small);
         for list in [&lines, &small] {
             assert_eq!(edits::apply(&base, list), target);
-            assert!(list.windows(2).all(|pair| pair[0].range.end < pair[1].range.start), "{list:?}");
             assert!(
-                list.iter().flat_map(|edit| [edit.range.start, edit.range.end]).all(|at| !base[..at].ends_with('\r'))
+                list.windows(2).all(|pair| pair[0].range.end < pair[1].range.start),
+                "{list:?}"
+            );
+            assert!(
+                list.iter()
+                    .flat_map(|edit| [edit.range.start, edit.range.end])
+                    .all(|at| !base[..at].ends_with('\r'))
             );
             assert_eq!(edits::apply(&target, &edits::invert(&base, list)), base);
         }
@@ -84,15 +91,24 @@ fn untouched_bytes_survive_in_every_encoding() {
                 (b"\xef\xbb\xbf", &[b"a", b"\r\n", b"\xe4\xb8\xad", b"\xff", b"\xe4\xb8"]),
                 (b"\xff\xfe", &[b"a\0", b"\n\0", b"\x2d\x4e", b"\x3d\xd8\x00\xde"]),
                 (b"\xfe\xff", &[b"\0a", b"\0\n", b"\x4e\x2d", b"\xd8\x3d\xde\x00"]),
-                (b"\xd6\xd0\xce\xc4\xd7\xa2\xca\xcd", &[b"a", b"\n", b"\xd6\xd0", b"\x81\x5c", b"\x80"]),
-                (b"\x93\xfa\x96\x7b\x8c\xea\x82\xcc", &[b"a", b"\n", b"\x95\x5c", b"\x87\x90", b"\xed\x40"]),
+                (
+                    b"\xd6\xd0\xce\xc4\xd7\xa2\xca\xcd",
+                    &[b"a", b"\n", b"\xd6\xd0", b"\x81\x5c", b"\x80"],
+                ),
+                (
+                    b"\x93\xfa\x96\x7b\x8c\xea\x82\xcc",
+                    &[b"a", b"\n", b"\x95\x5c", b"\x87\x90", b"\xed\x40"],
+                ),
                 (b"caf\xe9 ", &[b"a", b"\r\n", b"\xe9", b"\x81"]),
             ])
             .unwrap();
         let some = |random: &mut Rng| {
-            (0..random.usize(..12)).flat_map(|_| random.choice(pieces).unwrap().to_vec()).collect::<Vec<u8>>()
+            (0..random.usize(..12))
+                .flat_map(|_| random.choice(pieces).unwrap().to_vec())
+                .collect::<Vec<u8>>()
         };
-        let (head, tail, letter) = ([start.to_vec(), some(random)].concat(), some(random), pieces[0]);
+        let (head, tail, letter) =
+            ([start.to_vec(), some(random)].concat(), some(random), pieces[0]);
         let bytes = [&head[..], letter, &tail].concat();
         let charset = Charset::detect(&bytes).unwrap();
         let (text, at) = (charset.decode(&bytes), charset.decode(&head).len());
@@ -100,7 +116,10 @@ fn untouched_bytes_survive_in_every_encoding() {
             return; // Another encoding was guessed, in which the letter is half a character.
         }
         let edit = edits::Replacement { range: at..at + 1, text: "aa".to_owned() };
-        assert_eq!(charset.splice(&bytes, &text, &[edit]).unwrap(), [&head[..], letter, letter, &tail].concat());
+        assert_eq!(
+            charset.splice(&bytes, &text, &[edit]).unwrap(),
+            [&head[..], letter, letter, &tail].concat()
+        );
     });
 }
 

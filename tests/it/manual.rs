@@ -24,7 +24,10 @@ fn keep_equal(name: &str, wanted: &str) {
     if std::env::var_os("BUFMATE_UPDATE_DOCS").is_some() {
         std::fs::write(repository().join(name), wanted).unwrap();
     }
-    assert!(read(name) == wanted, "{name} is out of date; run the tests with BUFMATE_UPDATE_DOCS=1");
+    assert!(
+        read(name) == wanted,
+        "{name} is out of date; run the tests with BUFMATE_UPDATE_DOCS=1"
+    );
 }
 
 #[test]
@@ -32,12 +35,9 @@ fn the_tools_page_is_what_the_registry_prints() {
     let project = Project::new(&[]);
     keep_equal("docs/tools.md", &project.bufmate(&["tools"]).success().stdout);
     let fields = ["name", "description", "boundary", "failure", "audit"];
-    assert!(
-        project
-            .json(&["tools"])
-            .iter()
-            .all(|tool| fields.iter().all(|field| tool[field].as_str().is_some_and(|text| !text.is_empty())))
-    );
+    assert!(project.json(&["tools"]).iter().all(|tool| {
+        fields.iter().all(|field| tool[field].as_str().is_some_and(|text| !text.is_empty()))
+    }));
 }
 
 #[test]
@@ -49,13 +49,15 @@ fn the_settings_page_lists_every_key() {
         .iter()
         .map(|key| format!("| `{}` | {} | {} |\n", key.name, key.default, key.meaning))
         .collect();
-    let after: String = table.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect();
+    let after: String =
+        table.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect();
     keep_equal("docs/settings.md", &format!("{before}{HEADER}{rows}{after}"));
 }
 
 #[test]
 fn the_protocol_page_and_the_code_name_the_same_things() {
-    let (page, code) = (read("docs/protocol.md"), sources("src/lsp").iter().map(read).collect::<String>());
+    let (page, code) =
+        (read("docs/protocol.md"), sources("src/lsp").iter().map(read).collect::<String>());
     let all = |pattern: &str, text: &str| {
         regex::Regex::new(pattern)
             .unwrap()
@@ -64,7 +66,8 @@ fn the_protocol_page_and_the_code_name_the_same_things() {
             .collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(all(r"`(bufmate/\w+/\w+)`", &page), all(r#""(bufmate/\w+/\w+)""#, &code));
-    let commands = bufmate::lsp::COMMANDS.iter().chain(&["bufmate.prompt"]).map(|name| name.to_string());
+    let commands =
+        bufmate::lsp::COMMANDS.iter().chain(&["bufmate.prompt"]).map(|name| name.to_string());
     assert_eq!(all(r"`(bufmate\.\w+)`", &page), commands.collect());
 
     let events = read("src/host/event.rs");
@@ -77,15 +80,23 @@ fn the_protocol_page_and_the_code_name_the_same_things() {
 #[test]
 fn a_module_imports_only_those_above_it() {
     let library = read("src/lib.rs");
-    let order: Vec<&str> =
-        library.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';')).collect();
+    let order: Vec<&str> = library
+        .lines()
+        .filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'))
+        .collect();
     let imports = regex::Regex::new(r"crate::(\{[^}]*\}|\w+)").unwrap();
-    for path in sources("src").iter().filter(|path| !path.ends_with("main.rs") && !path.ends_with("lib.rs")) {
+    for path in
+        sources("src").iter().filter(|path| !path.ends_with("main.rs") && !path.ends_with("lib.rs"))
+    {
         let module =
-            Path::new(path.strip_prefix(repository().join("src")).unwrap().iter().next().unwrap()).file_stem().unwrap();
+            Path::new(path.strip_prefix(repository().join("src")).unwrap().iter().next().unwrap())
+                .file_stem()
+                .unwrap();
         let (rank, text) = (order.iter().position(|name| *name == module).unwrap(), read(path));
         for import in imports.captures_iter(&text) {
-            let below = import[1].split(|c: char| !c.is_alphanumeric()).find(|name| order[rank + 1..].contains(name));
+            let below = import[1]
+                .split(|c: char| !c.is_alphanumeric())
+                .find(|name| order[rank + 1..].contains(name));
             assert_eq!(below, None, "{}", path.display());
         }
         assert!(module == "lsp" || !text.contains("tower_lsp"), "{}", path.display());

@@ -22,7 +22,8 @@ fn all_end(pids: &str) {
 
 #[test]
 fn five_hundred_tools_cost_nothing_until_one_is_found() {
-    let mut tools: Vec<Value> = (0..499).map(|n| MockMcp::tool(&format!("report_{n}"), "Make a report")).collect();
+    let mut tools: Vec<Value> =
+        (0..499).map(|n| MockMcp::tool(&format!("report_{n}"), "Make a report")).collect();
     tools.push(MockMcp::tool("lookup", "Make a report of the weather in a city"));
     let (_mock, project) = with_mock(tools, "", "");
     let mut run = project.run_in("yolo");
@@ -35,13 +36,18 @@ fn five_hundred_tools_cost_nothing_until_one_is_found() {
     found.lines().next().unwrap().has("mcp__mock__lookup").has(r#""text":{"type":"string"}"#);
     assert!(found.has(" more, such as: mcp__mock__report_").len() < 3000);
     assert_eq!(search(&mut run, "mcp__mock__report_7, mcp__mock__report_498").lines().count(), 2);
-    run.tool("CallTool", json!({"name": "mcp__mock__lookup", "input": {"text": "北京"}})).has("lookup got").has("北京");
+    run.tool("CallTool", json!({"name": "mcp__mock__lookup", "input": {"text": "北京"}}))
+        .has("lookup got")
+        .has("北京");
 
     search(&mut run, "newly").has("No tool matches");
     run.tool("mcp__mock__grow", json!({}));
     search(&mut run, "newly").has("mcp__mock__sprout");
     let last = run.peek();
-    assert_eq!((&last.body["tools"], &last.messages()[0]), (&first["tools"], &first["messages"][0]));
+    assert_eq!(
+        (&last.body["tools"], &last.messages()[0]),
+        (&first["tools"], &first["messages"][0])
+    );
     run.done();
     assert_eq!(starts(&project), 1);
     all_end(&project.read("pids"));
@@ -49,8 +55,15 @@ fn five_hundred_tools_cost_nothing_until_one_is_found() {
 
 #[test]
 fn long_and_odd_names_stay_distinct_and_stable() {
-    let own = [format!("{}1", "a".repeat(89)), format!("{}2", "a".repeat(89)), "x.y".into(), "x_y".into(), "查".into()];
-    let (_mock, project) = with_mock(own.iter().map(|name| MockMcp::tool(name, "Odd")).collect(), "", "");
+    let own = [
+        format!("{}1", "a".repeat(89)),
+        format!("{}2", "a".repeat(89)),
+        "x.y".into(),
+        "x_y".into(),
+        "查".into(),
+    ];
+    let (_mock, project) =
+        with_mock(own.iter().map(|name| MockMcp::tool(name, "Odd")).collect(), "", "");
     let list = || -> Vec<String> {
         let odd = project.json(&["tools"]).into_iter().filter(|tool| tool["description"] == "Odd");
         odd.map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
@@ -102,7 +115,8 @@ fn an_explorer_gets_a_servers_resources_and_none_of_its_tools() {
 
 #[test]
 fn a_server_that_never_answers_does_not_hold_up_a_search() {
-    let (_mock, project) = with_mock(Vec::new(), "", "[mcp.mute]\ncommand = 'sleep'\nargs = ['300']\ntimeout = 300");
+    let (_mock, project) =
+        with_mock(Vec::new(), "", "[mcp.mute]\ncommand = 'sleep'\nargs = ['300']\ntimeout = 300");
     let mut run = project.run_in("yolo");
     search(&mut run, "mcp__mock__echo").has("A usual one").lacks("mute");
     search(&mut run, "echo").has("A usual one").has("`mute` has not answered yet");
@@ -123,13 +137,15 @@ fn errors_images_and_resources_reach_the_model() {
     run.tool("ListMcpResources", json!({})).has("note://one | One");
     run.tool("ReadMcpResource", json!({"server": "mock", "uri": "note://one"})).has("第一");
     run.tool("ReadMcpResource", json!({"server": "mock", "uri": "note://two"})).has("not here");
-    run.tool("ReadMcpResource", json!({"server": "other", "uri": "note://one"})).has("Configured: mock");
+    run.tool("ReadMcpResource", json!({"server": "other", "uri": "note://one"}))
+        .has("Configured: mock");
     run.done();
 }
 
 #[test]
 fn a_noisy_server_answers_and_a_dead_one_starts_again() {
-    let (_mock, project) = with_mock(Vec::new(), "yes noise | head -c 2000000 >&2; echo last words >&2", "");
+    let (_mock, project) =
+        with_mock(Vec::new(), "yes noise | head -c 2000000 >&2; echo last words >&2", "");
     let mut run = project.run_in("yolo");
     run.tool("mcp__mock__echo", json!({})).has("echo got");
     let told = run.tool("mcp__mock__crash", json!({}));
@@ -149,7 +165,10 @@ fn servers_that_cannot_start_are_named_and_spoil_no_other() {
     let (_mock, project) = with_mock(Vec::new(), "", broken);
     let mut run = project.run_in("yolo");
     let found = search(&mut run, "echo");
-    found.has("mcp__mock__echo").has("cannot start no-such-program").has("set the variable NOT_SET");
+    found
+        .has("mcp__mock__echo")
+        .has("cannot start no-such-program")
+        .has("set the variable NOT_SET");
     found.has("no licence").has("did not answer in 2 s");
     all_end(&project.read("mute"));
     assert!(!project.has("off"));
@@ -161,7 +180,10 @@ fn a_timeout_cancels_the_call_and_a_stuck_server_is_replaced() {
     let (mock, project) = with_mock(Vec::new(), "", "timeout = 3");
     let mut run = project.run_in("yolo");
     run.tool("mcp__mock__freeze", json!({})).has("did not answer in 3 s");
-    assert_eq!(mock.next("tools/call")["id"], mock.next("notifications/cancelled")["params"]["requestId"]);
+    assert_eq!(
+        mock.next("tools/call")["id"],
+        mock.next("notifications/cancelled")["params"]["requestId"]
+    );
     let stuck = project.read("pids");
     run.tool("mcp__mock__echo", json!({})).has("echo got");
     all_end(&stuck);
@@ -169,7 +191,8 @@ fn a_timeout_cancels_the_call_and_a_stuck_server_is_replaced() {
 
 #[test]
 fn chats_share_a_server_that_hears_of_a_cancel_and_ends_with_the_editor() {
-    let (mock, project) = with_mock(Vec::new(), "setsid sleep 300 >/dev/null & echo $! >daemon", "");
+    let (mock, project) =
+        with_mock(Vec::new(), "setsid sleep 300 >/dev/null & echo $! >daemon", "");
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.ask("go");
     editor.model().call("mcp__mock__hang", json!({}));
@@ -190,7 +213,8 @@ fn chats_share_a_server_that_hears_of_a_cancel_and_ends_with_the_editor() {
 fn prompts_are_slash_commands_with_completion() {
     let (_mock, project) = with_mock(Vec::new(), "", "");
     let mut editor = project.editor(Kind::Glue, "ask");
-    let mut complete = |text: &str| editor.ok("bufmate/chat/complete", json!({"text": text}))["items"].to_string();
+    let mut complete =
+        |text: &str| editor.ok("bufmate/chat/complete", json!({"text": text}))["items"].to_string();
     complete("/").has("/mcp__mock__");
     assert!(!project.has("pids"));
     complete("/mcp__mock__re").has("/mcp__mock__Review").has("file [focus] Review a file");
@@ -208,16 +232,21 @@ fn prompts_are_slash_commands_with_completion() {
 #[test]
 fn http_requests_carry_the_headers_and_a_refusal_says_what_to_do() {
     let url = Server::serve(|exchange| {
-        if exchange.headers.get("authorization").is_none_or(|value| value != "Bearer a-long-token") {
+        if exchange.headers.get("authorization").is_none_or(|value| value != "Bearer a-long-token")
+        {
             return exchange.respond(401, &["WWW-Authenticate: Bearer"], "");
         }
         match MockMcp::answer(&exchange.body, &[MockMcp::tool("echo", "Echo")]) {
-            Some(answer) => exchange.respond(200, &["Content-Type: application/json"], answer.to_string()),
+            Some(answer) => {
+                exchange.respond(200, &["Content-Type: application/json"], answer.to_string())
+            }
             None if exchange.body.is_null() => exchange.respond(405, &[], ""),
             None => exchange.respond(202, &[], ""),
         }
     });
-    let page = Server::serve(|exchange| exchange.respond(404, &["Content-Type: text/html"], "<p>Nothing here"));
+    let page = Server::serve(|exchange| {
+        exchange.respond(404, &["Content-Type: text/html"], "<p>Nothing here")
+    });
     let settings = format!(
         "[mcp.web]\nurl = '{url}/mcp'\nheaders = {{ Authorization = 'Bearer ${{WEB_TOKEN}}' }}\n\
          [mcp.bare]\nurl = '{url}/mcp'\n[mcp.page]\nurl = '{page}'"

@@ -21,7 +21,10 @@ fn read_shows_cells_with_their_outputs() {
         .has("[Image 1: 3×2 image]\n'drawn'")
         .has("ZeroDivisionError: division by zero\nline 1\n");
     assert_eq!(image_sizes(run.peek()), [(3, 2)]);
-    run.tool("Read", json!({"file_path": NAME, "offset": 2, "limit": 1})).has("measure").lacks("plot").has("offset=3");
+    run.tool("Read", json!({"file_path": NAME, "offset": 2, "limit": 1}))
+        .has("measure")
+        .lacks("plot")
+        .has("offset=3");
 
     let mut notebook = stored(&project);
     notebook["cells"][1]["outputs"][0]["text"] = "row\n".repeat(100_000).into();
@@ -30,7 +33,10 @@ fn read_shows_cells_with_their_outputs() {
     notebook["cells"][2]["outputs"] = [broken].into_iter().chain(vec![figure; 9]).collect();
     project.write("large.ipynb", notebook.to_string());
     let shown = run.tool("Read", file("large.ipynb"));
-    assert!(shown.has("bytes left out").has("not usable").has("Image left out").has("divide").len() < 5000);
+    assert!(
+        shown.has("bytes left out").has("not usable").has("Image left out").has("divide").len()
+            < 5000
+    );
     assert_eq!(image_sizes(run.peek()).len(), 1 + 4);
     run.done();
 }
@@ -49,15 +55,20 @@ fn an_edit_changes_only_its_cell_in_any_layout() {
     let mut run = project.run_in("edit");
     for original in layouts {
         project.write(NAME, &original);
-        run.tool("NotebookEdit", cell("replace", "measure", "height = \"高\"\nprint(height)")).has("old code");
+        run.tool("NotebookEdit", cell("replace", "measure", "height = \"高\"\nprint(height)"))
+            .has("old code");
         let replaced = original.replace("height = 2", "height = \\\"高\\\"");
         assert_eq!(project.read(NAME), replaced);
         for (after, at) in [("", 0), ("measure", 2), ("divide", 4)] {
             let told = run.tool("NotebookEdit", cell("insert", after, "a = 1\nb = 2"));
             let new = &stored(&project)["cells"][at];
-            assert_eq!((&new["source"], &new["outputs"]), (&json!(["a = 1\n", "b = 2"]), &json!([])));
+            assert_eq!(
+                (&new["source"], &new["outputs"]),
+                (&json!(["a = 1\n", "b = 2"]), &json!([]))
+            );
             told.has(new["id"].as_str().unwrap());
-            run.tool("NotebookEdit", cell("delete", new["id"].as_str().unwrap(), "")).has("Applied");
+            run.tool("NotebookEdit", cell("delete", new["id"].as_str().unwrap(), ""))
+                .has("Applied");
             assert_eq!(project.read(NAME), replaced);
         }
     }
@@ -71,7 +82,8 @@ fn bad_notebooks_and_bad_calls_change_nothing() {
     let mut run = project.run_in("edit");
     run.tool("NotebookEdit", cell("replace", "absent", "x")).has("no cell has the id `absent`");
     run.tool("NotebookEdit", cell("delete", "", "")).has("cell_id is missing");
-    run.tool("NotebookEdit", json!({"file_path": NAME, "cell_id": "plot"})).has("new_source is missing");
+    run.tool("NotebookEdit", json!({"file_path": NAME, "cell_id": "plot"}))
+        .has("new_source is missing");
     run.tool("NotebookEdit", file("locked.pdf")).has("not an .ipynb");
     assert_eq!(project.read(NAME), original);
     for (text, cause) in [
@@ -114,7 +126,8 @@ fn as_text_in_an_editor_it_asks_lands_in_the_buffer_and_reverts() {
     editor.open(NAME);
     editor.types(NAME, "# Tides", "# My tides");
     editor.ask("Go.");
-    let (asked, told) = editor.tool_answered("NotebookEdit", cell("replace", "divide", "height / 1"), "once");
+    let (asked, told) =
+        editor.tool_answered("NotebookEdit", cell("replace", "divide", "height / 1"), "once");
     asked["detail"].as_str().unwrap().has("+    \"height / 1\"");
     told.has("Applied");
     editor.text(NAME).has("My tides").has("height / 1");
@@ -129,11 +142,17 @@ fn a_client_that_changes_no_cell_is_not_reported_as_success() {
     let project = with_documents();
     let mut editor = project.editor(Kind::Glue, "edit");
     let cells = json!([{"id": "measure", "kind": "code", "source": "typed = 1"}]);
-    editor.notify("bufmate/notebook/changed", json!({"uri": editor.uri(NAME), "version": 1, "cells": cells}));
+    editor.notify(
+        "bufmate/notebook/changed",
+        json!({"uri": editor.uri(NAME), "version": 1, "cells": cells}),
+    );
     editor.ask("Go.");
     editor.tool("Read", file(NAME)).has("typed = 1\n<output>\n2").lacks("plot");
     editor.tool("Edit", edit(NAME, "typed = 1", "typed = 2")).has("Not applied");
-    assert_eq!(editor.received("bufmate/editor/editCells")[0]["edits"], json!([{"index": 0, "source": "typed = 2"}]));
+    assert_eq!(
+        editor.received("bufmate/editor/editCells")[0]["edits"],
+        json!([{"index": 0, "source": "typed = 2"}])
+    );
     editor.tool("Edit", edit(NAME, "港口", "other")).has("Not applied").has("more than cells");
     editor.tool("Edit", edit(NAME, "\"cells\": [", "\"cells\": ")).has("would not be a notebook");
     assert!(editor.received("workspace/applyEdit").is_empty());

@@ -21,13 +21,20 @@ fn each_mode_allows_what_it_says() {
         run.tool("Bash", command("ls 2>&1")).has("a.txt");
         run.tool("Edit", edit("a.txt", "a", "b")).has(edits);
         run.tool("Bash", command("echo a > m")).has(commands);
-        assert_eq!((project.read("a.txt") == "b\n", project.has("m")), (edits == "Applied", mode == "yolo"));
+        assert_eq!(
+            (project.read("a.txt") == "b\n", project.has("m")),
+            (edits == "Applied", mode == "yolo")
+        );
     }
 }
 
 #[test]
 fn deny_wins_and_a_read_denial_hides_the_file_everywhere() {
-    let project = Project::new(&[("chapters/1/a.md", "word\n"), ("secret/plan.md", "word of the plan\n"), ("x", "")]);
+    let project = Project::new(&[
+        ("chapters/1/a.md", "word\n"),
+        ("secret/plan.md", "word of the plan\n"),
+        ("x", ""),
+    ]);
     project.sh("ln -s secret/plan.md alias.md");
     let mut run = project.run(&[
         "--mode",
@@ -72,7 +79,11 @@ fn allow_rules_cover_only_what_they_name() {
 
 #[test]
 fn the_boundary_is_judged_on_real_paths_and_secrets_ask() {
-    let project = Project::new(&[("../outside/a", "far\n"), (".env", "KEY=hush\n"), (".env.example", "KEY=\n")]);
+    let project = Project::new(&[
+        ("../outside/a", "far\n"),
+        (".env", "KEY=hush\n"),
+        (".env.example", "KEY=\n"),
+    ]);
     project.sh("ln -s ../outside l; ln -s ../outside/new dangling; ln -s .env innocent");
     let mut editor = project.editor(Kind::Glue, "edit");
     editor.ask("go");
@@ -95,8 +106,8 @@ fn the_boundary_is_judged_on_real_paths_and_secrets_ask() {
 
 #[test]
 fn gits_and_bufmates_own_files_always_ask_and_overwriting_can_be_forbidden() {
-    let project =
-        Project::new(&[("a.txt", "a\n")]).with_settings("[permissions]\nallow = ['Write(/**)']\noverwrite = false");
+    let project = Project::new(&[("a.txt", "a\n")])
+        .with_settings("[permissions]\nallow = ['Write(/**)']\noverwrite = false");
     let mut run = project.run_in("yolo");
     for name in [".git/hooks/pre-commit", ".bufmate/config.toml", "~/.config/bufmate/AGENTS.md"] {
         run.tool("Write", write(name, "x")).has("controls git or bufmate");
@@ -113,7 +124,10 @@ fn each_answer_lasts_as_long_as_it_says() {
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("go");
     editor.tool_answered("Bash", command("touch once"), "once").1.has("exit code 0");
-    editor.tool_answered("Bash", command("touch once"), "deny: use mkdir").1.has("They said: use mkdir");
+    editor
+        .tool_answered("Bash", command("touch once"), "deny: use mkdir")
+        .1
+        .has("They said: use mkdir");
     for answer in ["chat", "always"] {
         editor.tool_answered("Bash", command(&format!("touch {answer}")), answer);
         editor.tool("Bash", command(&format!("touch {answer}"))).has("exit code 0");
@@ -144,7 +158,8 @@ fn a_prompt_spells_out_deceptive_characters() {
     let project = Project::new(&[]);
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("go");
-    let (asked, _) = editor.tool_answered("Bash", command("touch a\u{202e}b\r\u{1b}[2Kls\necho two"), "deny");
+    let (asked, _) =
+        editor.tool_answered("Bash", command("touch a\u{202e}b\r\u{1b}[2Kls\necho two"), "deny");
     assert_eq!(asked["detail"], "touch a\\u{202e}b\\u{d}\\u{1b}[2Kls\necho two");
     asked["title"].as_str().unwrap().lacks("\u{202e}");
 }
@@ -186,14 +201,24 @@ fn mistakes_in_settings_stop_with_the_file_the_line_and_a_suggestion() {
         ("[permissions]\n\ndenny = []", "config.toml:3", "Did you mean `permissions.deny`"),
         ("deny = []", "config.toml:1", "Did you mean `permissions.deny`"),
         ("[permissions]\ndeny = ['Bash(rm *']", "config.toml:2", "Did you mean `Bash(rm *)`"),
-        ("[permissions]\ndeny = [\n  'Bash(ls)',\n  'Bsah(rm *)',\n]", "config.toml:4", "Did you mean `Bash`"),
+        (
+            "[permissions]\ndeny = [\n  'Bash(ls)',\n  'Bsah(rm *)',\n]",
+            "config.toml:4",
+            "Did you mean `Bash`",
+        ),
         ("permissions.deny = ['rm -rf']", "config.toml:1", "Did you mean `Bash(rm -rf)`"),
-        ("permissions.deny = ['WebFetch(https://a.test/x)']", "config.toml:1", "Did you mean `WebFetch(a.test)`"),
+        (
+            "permissions.deny = ['WebFetch(https://a.test/x)']",
+            "config.toml:1",
+            "Did you mean `WebFetch(a.test)`",
+        ),
         ("permissions.deny = ['Read(a[)']", "config.toml:1", "invalid glob"),
         ("max_steps = 'ten'", "config.toml:1", "expected a whole number"),
         ("mode = 'ask'\nmode = yolo", "config.toml:2", ""),
     ] {
-        for project in [Project::new(&[]).with_settings(toml), Project::new(&[(".bufmate/config.toml", toml)])] {
+        for project in
+            [Project::new(&[]).with_settings(toml), Project::new(&[(".bufmate/config.toml", toml)])]
+        {
             project.run_in("yolo").wait().exits(2).stderr.has(place).has(hint);
         }
     }
@@ -208,11 +233,15 @@ fn mistakes_in_settings_stop_with_the_file_the_line_and_a_suggestion() {
 
 #[test]
 fn later_layers_win_however_the_file_was_saved() {
-    let project = Project::new(&[])
-        .with_settings("\u{feff}Mode = \"PLAN\"\r\nMax-Steps = 5\r\n[Permissions]\r\nDeny = [\"GREP\"]\r\n");
+    let project = Project::new(&[]).with_settings(
+        "\u{feff}Mode = \"PLAN\"\r\nMax-Steps = 5\r\n[Permissions]\r\nDeny = [\"GREP\"]\r\n",
+    );
     let mode = |editor: &mut Editor| editor.ok("bufmate/chat/status", json!({}))["mode"].clone();
     assert_eq!(
-        mode(&mut project.editor_with(Kind::Neovim, |params| params["initializationOptions"] = json!([]))),
+        mode(
+            &mut project
+                .editor_with(Kind::Neovim, |params| params["initializationOptions"] = json!([]))
+        ),
         "plan"
     );
     assert_eq!(mode(&mut project.editor(Kind::Neovim, "edit")), "edit");
@@ -225,7 +254,8 @@ fn later_layers_win_however_the_file_was_saved() {
 
 #[test]
 fn every_call_is_audited_privately_and_without_secrets() {
-    let project = Project::new(&[("a.txt", "abc\n")]).with_env("BUFMATE_API_KEY", "the-model-key-0123");
+    let project =
+        Project::new(&[("a.txt", "abc\n")]).with_env("BUFMATE_API_KEY", "the-model-key-0123");
     let mut run = project.run(&["--allow", "Bash(true *)", "--deny", "Write", "go"]);
     run.tool("Read", file("a.txt"));
     run.tool("Write", write("b.txt", "x"));
@@ -237,7 +267,11 @@ fn every_call_is_audited_privately_and_without_secrets() {
     let entries = project.json(&["audit"]);
     let brief: Vec<String> = entries
         .iter()
-        .map(|entry| ["tool", "decision", "decidedBy", "outcome"].map(|field| entry[field].as_str().unwrap()).join("|"))
+        .map(|entry| {
+            ["tool", "decision", "decidedBy", "outcome"]
+                .map(|field| entry[field].as_str().unwrap())
+                .join("|")
+        })
         .collect();
     let wanted = [
         "Read|allow|inside the workspace|ok",
@@ -252,11 +286,30 @@ fn every_call_is_audited_privately_and_without_secrets() {
         (&json!("a.txt"), &json!(4), &project.json(&["chats"])[0]["chatId"])
     );
     let log = project.state().join("audit.jsonl");
-    project.read(&log).has("a.test").lacks("key-0123").lacks("hunter2").lacks("abc.def").lacks("pw0rd").lacks("t0k");
+    project
+        .read(&log)
+        .has("a.test")
+        .lacks("key-0123")
+        .lacks("hunter2")
+        .lacks("abc.def")
+        .lacks("pw0rd")
+        .lacks("t0k");
     project.read(project.last_transcript()).lacks("key-0123");
     assert_eq!(log.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(
-        project.json(&["audit", "--tool", "bash", "--decision", "deny", "--since", "1h", "--chat", "last"]).len(),
+        project
+            .json(&[
+                "audit",
+                "--tool",
+                "bash",
+                "--decision",
+                "deny",
+                "--since",
+                "1h",
+                "--chat",
+                "last"
+            ])
+            .len(),
         1
     );
     assert_eq!(project.json(&["audit", "--since", "2999-01-01"]).len(), 0);

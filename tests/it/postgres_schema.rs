@@ -36,14 +36,17 @@ impl Cluster {
         // Debian keeps the server's programs off the PATH.
         let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
         let programs = versions.map(|version| version.path().join("bin")).max().unwrap_or_default();
-        let [initdb, postgres, psql] = ["initdb", "postgres", "psql"].map(|name| programs.join(name));
+        let [initdb, postgres, psql] =
+            ["initdb", "postgres", "psql"].map(|name| programs.join(name));
         if !are_installed(&[initdb.to_str().unwrap(), psql.to_str().unwrap(), "openssl"]) {
             return None;
         }
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("password"), PASSWORD).unwrap();
         let owner = (unsafe { libc::geteuid() } == 0).then(|| {
-            let id = |flag: &str| succeed(Command::new("id").args([flag, "postgres"])).trim().parse::<u32>().unwrap();
+            let id = |flag: &str| {
+                succeed(Command::new("id").args([flag, "postgres"])).trim().parse::<u32>().unwrap()
+            };
             succeed(Command::new("chown").args(["-R", "postgres"]).arg(folder.path()));
             (id("-u"), id("-g"))
         });
@@ -56,7 +59,10 @@ impl Cluster {
             }
             command
         };
-        succeed(&mut as_owner(&initdb, "-D data -U keeper -A scram-sha-256 --pwfile password -E UTF8 --no-sync"));
+        succeed(&mut as_owner(
+            &initdb,
+            "-D data -U keeper -A scram-sha-256 --pwfile password -E UTF8 --no-sync",
+        ));
         succeed(&mut as_owner(
             Path::new("openssl"),
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout data/server.key
@@ -104,7 +110,8 @@ fn schema(database: &str, table: Option<&str>) -> Value {
 fn the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy() {
     let Some(cluster) = Cluster::start() else { return };
     let settings = "databases.shop.url_variable = 'SHOP_URL'";
-    let project = Project::new(&[]).with_settings(settings).with_env("SHOP_URL", cluster.socket_address());
+    let project =
+        Project::new(&[]).with_settings(settings).with_env("SHOP_URL", cluster.socket_address());
     project.run_in("ask").tool("DatabaseSchema", schema("shop", None)).has("no terminal to ask on");
 
     let mut run = project.run(&["--mode", "plan", "--allow", "DatabaseSchema(shop)", "go"]);
@@ -142,9 +149,14 @@ fn tls_is_verified_and_no_failure_shows_the_connection_string() {
         ("stranger", url.replace("keeper", "keeper2"), "refused the login"),
         ("absent", format!("{url}-{PASSWORD}"), "no such database"),
         ("invalid", format!("{url}?{PASSWORD}=1"), "connection string is invalid"),
-        ("stopped", format!("host={} user=keeper password={PASSWORD}", empty.path().display()), "cannot be reached"),
+        (
+            "stopped",
+            format!("host={} user=keeper password={PASSWORD}", empty.path().display()),
+            "cannot be reached",
+        ),
     ];
-    let project = Project::new(&[]).with_settings(&naming(&cases.clone().map(|(name, url, _)| (name, url))));
+    let project =
+        Project::new(&[]).with_settings(&naming(&cases.clone().map(|(name, url, _)| (name, url))));
     let mut run = project.run(&["--mode", "yolo", "--json", "go"]);
     for (name, _, told) in cases {
         run.tool("DatabaseSchema", schema(name, None)).has(told);
@@ -152,8 +164,17 @@ fn tls_is_verified_and_no_failure_shows_the_connection_string() {
     run.tool("DatabaseSchema", schema("locl", None)).has("invalid, local, stopped");
     let finished = run.done();
     let transcript = project.read(project.last_transcript());
-    project.run_in("yolo").tool("DatabaseSchema", schema(&url, None)).has("not accepted").lacks("keeper");
-    for shown in [finished.stdout, finished.stderr, transcript, project.read(project.state().join("audit.jsonl"))] {
+    project
+        .run_in("yolo")
+        .tool("DatabaseSchema", schema(&url, None))
+        .has("not accepted")
+        .lacks("keeper");
+    for shown in [
+        finished.stdout,
+        finished.stderr,
+        transcript,
+        project.read(project.state().join("audit.jsonl")),
+    ] {
         shown.lacks(PASSWORD).lacks("keeper").lacks("postgres://");
     }
 

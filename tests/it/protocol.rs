@@ -26,8 +26,12 @@ fn bad_frames_are_named_and_the_server_goes_on() {
     editor.error("bufmate/nothing", json!({})).has("unknown method bufmate/nothing");
     editor.error("bufmate/chat/send", json!({})).has("`text` is missing");
     editor.error("bufmate/chat/send", json!({"chatId": "../x", "text": "hi"})).has("not a chat id");
-    editor.error("bufmate/approval/answer", json!({"approvalId": "a1", "decision": "sure"})).has("`decision`");
-    editor.error("bufmate/approval/answer", json!({"approvalId": "a1", "decision": "once"})).has("not waiting");
+    editor
+        .error("bufmate/approval/answer", json!({"approvalId": "a1", "decision": "sure"}))
+        .has("`decision`");
+    editor
+        .error("bufmate/approval/answer", json!({"approvalId": "a1", "decision": "once"}))
+        .has("not waiting");
 }
 
 #[test]
@@ -64,7 +68,8 @@ fn positions_are_counted_in_the_agreed_unit() {
         editor.ask("go");
         editor.tool("Edit", edit("a.txt", "x", "中")).has("Applied");
         assert_eq!(
-            editor.received("workspace/applyEdit")[0]["edit"]["documentChanges"][0]["edits"][0]["range"]["start"]["character"],
+            editor.received("workspace/applyEdit")[0]["edit"]["documentChanges"][0]["edits"][0]["range"]
+                ["start"]["character"],
             column
         );
         editor.types("a.txt", "中", "中文");
@@ -80,7 +85,10 @@ fn a_prompt_carries_the_file_selection_and_diagnostics() {
     editor.types("a.rs", "two", "unsaved two");
     let range = json!({"start": {"line": 1, "character": 0}, "end": {"line": 2, "character": 0}});
     let context = json!({"uri": editor.uri("a.rs"), "selection": range, "diagnostics": [{"range": range, "message": "not a number", "severity": 2}]});
-    editor.ok("bufmate/chat/send", json!({"text": "Why, given @\"my notes.md\"? Mail a@b.c", "context": context}));
+    editor.ok(
+        "bufmate/chat/send",
+        json!({"text": "Why, given @\"my notes.md\"? Mail a@b.c", "context": context}),
+    );
     editor
         .peek()
         .news()
@@ -103,7 +111,11 @@ fn a_turn_streams_events_after_the_response_and_reports_progress() {
     reply.say("lo");
     assert_eq!(editor.event("turnEnded")["chatId"], editor.chat_id);
     editor.until(|editor| {
-        editor.received("$/progress").iter().find(|progress| progress["value"]["kind"] == "end").map(drop)
+        editor
+            .received("$/progress")
+            .iter()
+            .find(|progress| progress["value"]["kind"] == "end")
+            .map(drop)
     });
     assert_eq!(editor.received("$/progress")[0]["value"]["kind"], "begin");
 }
@@ -114,7 +126,9 @@ fn commands_alone_can_ask_approve_reject_and_stop() {
     let mut editor = project.editor(Kind::Helix, "ask");
     editor.open("a.txt");
     editor.execute("bufmate.ask", json!(["make files"]));
-    for (name, answer) in [("yes", "bufmate.approve"), ("no", "bufmate.reject"), ("never", "bufmate.stop")] {
+    for (name, answer) in
+        [("yes", "bufmate.approve"), ("no", "bufmate.reject"), ("never", "bufmate.stop")]
+    {
         let line = format!("touch {name}");
         editor.model().call("Bash", command(&line));
         editor.until(|editor| {
@@ -128,12 +142,22 @@ fn commands_alone_can_ask_approve_reject_and_stop() {
         let params = json!({"textDocument": {"uri": editor.uri("a.txt")}, "range": {"start": start, "end": start}, "context": {"diagnostics": []}});
         let actions = editor.ok("textDocument/codeAction", params);
         assert_eq!(actions[0]["title"], "bufmate: Ask…");
-        let action = actions.as_array().unwrap().iter().find(|action| action["command"]["command"] == answer).unwrap();
+        let action = actions
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|action| action["command"]["command"] == answer)
+            .unwrap();
         editor.execute(answer, action["command"]["arguments"].clone());
     }
     let chat = ".bufmate/chat/chat.md";
     editor.until(|editor| editor.text(chat).contains("**Stopped**").then_some(()));
-    editor.text(chat).has("## You: make files").has("`touch yes` ✓").has("`touch no` ✗").lacks("Waiting for you");
+    editor
+        .text(chat)
+        .has("## You: make files")
+        .has("`touch yes` ✓")
+        .has("`touch no` ✗")
+        .lacks("Waiting for you");
     assert!(project.has("yes") && !project.has("no") && !project.has("never"));
     assert!(editor.received("bufmate/chat/event").is_empty());
 }
@@ -142,13 +166,20 @@ fn commands_alone_can_ask_approve_reject_and_stop() {
 fn every_workspace_folder_is_inside() {
     let project = Project::new(&[("a.txt", "needle\n"), ("../outside/b.txt", "needle\n")]);
     let mut editor = project.editor(Kind::Helix, "ask");
-    let folder = json!([{"uri": url::Url::from_file_path(&project.outside).unwrap(), "name": "second"}]);
-    editor.notify("workspace/didChangeWorkspaceFolders", json!({"event": {"added": folder, "removed": []}}));
+    let folder =
+        json!([{"uri": url::Url::from_file_path(&project.outside).unwrap(), "name": "second"}]);
+    editor.notify(
+        "workspace/didChangeWorkspaceFolders",
+        json!({"event": {"added": folder, "removed": []}}),
+    );
     editor.ask("find");
     editor.tool("Grep", json!({"pattern": "needle"})).has("a.txt:1").has("outside/b.txt:1");
     editor.tool("Read", file("b.txt")).has("needle");
     editor.done();
-    editor.notify("workspace/didChangeWorkspaceFolders", json!({"event": {"added": [], "removed": folder}}));
+    editor.notify(
+        "workspace/didChangeWorkspaceFolders",
+        json!({"event": {"added": [], "removed": folder}}),
+    );
     editor.ask("again");
     editor.tool_answered("Read", file("../outside/b.txt"), "deny").1.has("declined");
 }
@@ -168,7 +199,10 @@ fn exit_end_of_input_and_a_signal_each_leave_no_child() {
         let mut editor = project.editor(Kind::Helix, "yolo");
         editor.ask("go");
         editor.tool("Bash", command("sleep 300 & echo $! > background"));
-        editor.model().call("Bash", command("trap '' TERM; sleep 300 & echo $! > foreground; echo started; wait"));
+        editor.model().call(
+            "Bash",
+            command("trap '' TERM; sleep 300 & echo $! > foreground; echo started; wait"),
+        );
         editor.event("toolOutput");
         end(&mut editor);
         assert_eq!(editor.exit_code(), Some(0));
@@ -181,8 +215,9 @@ fn exit_end_of_input_and_a_signal_each_leave_no_child() {
 #[test]
 fn a_dead_model_server_fails_the_turn_and_not_the_server() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let project =
-        Project::new(&[]).with_env("BUFMATE_BASE_URL", format!("http://{closed}/v1")).with_settings("retries = 0");
+    let project = Project::new(&[])
+        .with_env("BUFMATE_BASE_URL", format!("http://{closed}/v1"))
+        .with_settings("retries = 0");
     let mut editor = project.editor(Kind::Neovim, "ask");
     editor.ask("hello");
     let ended = editor.event("turnEnded");
@@ -203,8 +238,12 @@ fn completion_offers_commands_arguments_and_files() {
     let mut editor = project.editor(Kind::Glue, "ask");
     let mut complete = |text: &str| {
         let found = editor.ok("bufmate/chat/complete", json!({"text": text}));
-        let labels: Vec<&str> =
-            found["items"].as_array().unwrap().iter().map(|item| item["label"].as_str().unwrap()).collect();
+        let labels: Vec<&str> = found["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| item["label"].as_str().unwrap())
+            .collect();
         format!("{} -> {}", found["replace"].as_str().unwrap(), labels.join(" "))
     };
     assert_eq!(complete("/mo"), "/mo -> /model /mode");

@@ -5,8 +5,9 @@ use crate::support::*;
 const PNG: &[u8] = include_bytes!("../fixtures/dot.png");
 
 fn with(model: &str) -> Project {
-    let project =
-        Project::new(&[("a.txt", "a\n")]).with_env("BUFMATE_MODEL", model).with_env("BUFMATE_API_KEY", "the-key");
+    let project = Project::new(&[("a.txt", "a\n")])
+        .with_env("BUFMATE_MODEL", model)
+        .with_env("BUFMATE_API_KEY", "the-key");
     project.write("dot.png", PNG);
     project
 }
@@ -16,8 +17,7 @@ fn events(mut exchange: Exchange, events: &[Value]) {
 }
 
 fn claude_thinks_and_reads(exchange: Exchange) {
-    let start =
-        |index: u8, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let start = |index: u8, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index: u8, delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let usage = json!({"input_tokens": 10, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 200});
     events(
@@ -44,22 +44,35 @@ fn claude_stops(exchange: Exchange, reason: &str) {
     let text = json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "So."}});
     events(
         exchange,
-        &[text, json!({"type": "message_delta", "delta": {"stop_reason": reason}}), json!({"type": "message_stop"})],
+        &[
+            text,
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}}),
+            json!({"type": "message_stop"}),
+        ],
     );
 }
 
 #[test]
 fn anthropic_gets_its_thinking_back_with_caching_images_and_costs() {
-    let project = with("anthropic/claude")
-        .with_settings("reasoning = 'high'\n[price]\ninput = 3\noutput = 15\ncache_read = 0.3\ncache_write = 3.75");
+    let project = with("anthropic/claude").with_settings(
+        "reasoning = 'high'\n[price]\ninput = 3\noutput = 15\ncache_read = 0.3\ncache_write = 3.75",
+    );
     let mut run = project.run(&["--json", "go"]);
     let first = run.request();
     assert_eq!(
-        (first.path.as_str(), first.headers["x-api-key"].as_str(), first.headers["anthropic-version"].as_str()),
+        (
+            first.path.as_str(),
+            first.headers["x-api-key"].as_str(),
+            first.headers["anthropic-version"].as_str()
+        ),
         ("/v1/messages", "the-key", "2023-06-01")
     );
     assert_eq!(
-        (&first.body["thinking"]["type"], &first.body["output_config"]["effort"], &first.body["cache_control"]["type"]),
+        (
+            &first.body["thinking"]["type"],
+            &first.body["output_config"]["effort"],
+            &first.body["cache_control"]["type"]
+        ),
         (&json!("adaptive"), &json!("high"), &json!("ephemeral"))
     );
     assert!(first.body.get("temperature").is_none());
@@ -76,7 +89,10 @@ fn anthropic_gets_its_thinking_back_with_caching_images_and_costs() {
         )
     );
     assert_eq!(
-        (&results["content"][0]["content"][1]["source"]["media_type"], &results["content"][1]["is_error"]),
+        (
+            &results["content"][0]["content"][1]["source"]["media_type"],
+            &results["content"][1]["is_error"]
+        ),
         (&json!("image/png"), &json!(true))
     );
     let history = second.messages().to_vec();
@@ -101,10 +117,23 @@ fn anthropic_gets_its_thinking_back_with_caching_images_and_costs() {
 
     let mut run = project.run(&["--resume", "last", "--model", "gemini/flash", "now you"]);
     let foreign = run.request();
-    foreign.body.to_string().lacks("signed").lacks("sealed").has("skip_thought_signature_validator");
-    let roles: Vec<&str> = foreign.messages().iter().take(6).map(|message| message["role"].as_str().unwrap()).collect();
+    foreign
+        .body
+        .to_string()
+        .lacks("signed")
+        .lacks("sealed")
+        .has("skip_thought_signature_validator");
+    let roles: Vec<&str> = foreign
+        .messages()
+        .iter()
+        .take(6)
+        .map(|message| message["role"].as_str().unwrap())
+        .collect();
     assert_eq!(roles, ["system", "user", "assistant", "tool", "tool", "user"]);
-    foreign.messages()[5]["content"][1]["image_url"]["url"].as_str().unwrap().has("data:image/png;base64,");
+    foreign.messages()[5]["content"][1]["image_url"]["url"]
+        .as_str()
+        .unwrap()
+        .has("data:image/png;base64,");
 }
 
 #[test]
@@ -127,10 +156,17 @@ fn openai_gets_its_items_back_unchanged() {
         json!({"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "Read", "arguments": "{\"file_path\": \"a.txt\"}"}),
     ];
     let done = items.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
-    events(first, &done.chain([json!({"type": "response.completed", "response": {}})]).collect::<Vec<_>>());
+    events(
+        first,
+        &done.chain([json!({"type": "response.completed", "response": {}})]).collect::<Vec<_>>(),
+    );
     let second = run.request();
     assert_eq!(
-        (&second.messages()[1..4], &second.messages()[4]["output"], &second.body["prompt_cache_key"]),
+        (
+            &second.messages()[1..4],
+            &second.messages()[4]["output"],
+            &second.body["prompt_cache_key"]
+        ),
         (&items[..], &json!("1\ta\n"), &cache_key)
     );
 
@@ -142,18 +178,33 @@ fn openai_gets_its_items_back_unchanged() {
             json!({"type": "response.incomplete", "response": {"incomplete_details": {"reason": "max_output_tokens"}}}),
         ],
     );
-    run.request().messages().last().unwrap()["output"].as_str().unwrap().has("did not run").has("cut off");
+    run.request().messages().last().unwrap()["output"]
+        .as_str()
+        .unwrap()
+        .has("did not run")
+        .has("cut off");
 }
 
 #[test]
 fn ollama_is_told_a_context_that_the_model_has() {
     let project = with("ollama/small");
     let mut run = project.run(&["go"]);
-    run.try_request().unwrap().respond(200, &[], json!({"model_info": {"llama.context_length": 8192}}).to_string());
+    run.try_request().unwrap().respond(
+        200,
+        &[],
+        json!({"model_info": {"llama.context_length": 8192}}).to_string(),
+    );
     let first = run.request();
-    assert_eq!((first.path.as_str(), &first.body["options"]["num_ctx"]), ("/api/chat", &json!(8192)));
+    assert_eq!(
+        (first.path.as_str(), &first.body["options"]["num_ctx"]),
+        ("/api/chat", &json!(8192))
+    );
     let call = |name: &str| json!({"message": {"thinking": "So.", "tool_calls": [{"function": {"index": 0, "name": "Read", "arguments": file(name)}}]}});
-    first.respond(200, &[], format!("{}\n{}\n{}\n", call("a.txt"), call("dot.png"), json!({"done": true})));
+    first.respond(
+        200,
+        &[],
+        format!("{}\n{}\n{}\n", call("a.txt"), call("dot.png"), json!({"done": true})),
+    );
     let second = run.request();
     assert_eq!(
         (
@@ -166,7 +217,11 @@ fn ollama_is_told_a_context_that_the_model_has() {
     drop(run);
 
     let mut run = project.run(&[&"word ".repeat(10_000)]);
-    run.try_request().unwrap().respond(200, &[], json!({"model_info": {"llama.context_length": 8192}}).to_string());
+    run.try_request().unwrap().respond(
+        200,
+        &[],
+        json!({"model_info": {"llama.context_length": 8192}}).to_string(),
+    );
     run.wait().exits(1).stderr.has("does not fit in the context of 8192");
 }
 
@@ -174,7 +229,8 @@ fn ollama_is_told_a_context_that_the_model_has() {
 fn gemini_calls_have_no_index_and_a_signature_that_may_come_alone() {
     let project = with("gemini/flash");
     let mut run = project.run(&["go"]);
-    let (mut reply, signature) = (run.request(), json!({"google": {"thought_signature": "signed"}}));
+    let (mut reply, signature) =
+        (run.request(), json!({"google": {"thought_signature": "signed"}}));
     let read = json!({"name": "Read", "arguments": file("a.txt").to_string()});
     reply.delta(json!({"tool_calls": [{"id": "", "function": read}]}));
     reply.delta(json!({"tool_calls": [{"extra_content": signature}]}));
@@ -197,7 +253,9 @@ fn deepseek_gets_reasoning_content_on_every_tool_turn() {
     run.request().call("Read", file("a.txt"));
     let mut last = run.request();
     assert_eq!([2, 4].map(|at| last.messages()[at]["reasoning_content"].clone()), ["Think.", ""]);
-    last.event(json!({"choices": [{"delta": {"content": "Ok."}, "finish_reason": "something_new"}]}));
+    last.event(
+        json!({"choices": [{"delta": {"content": "Ok."}, "finish_reason": "something_new"}]}),
+    );
     events(
         last,
         &[
@@ -214,7 +272,9 @@ fn openrouter_has_comments_reasoning_details_costs_and_errors_inside_200() {
     let mut reply = run.request();
     assert_eq!(reply.body["model"], "vendor/model");
     reply.send(": OPENROUTER PROCESSING\n\n");
-    reply.delta(json!({"reasoning": "a", "reasoning_details": [{"type": "reasoning.text", "text": "a"}]}));
+    reply.delta(
+        json!({"reasoning": "a", "reasoning_details": [{"type": "reasoning.text", "text": "a"}]}),
+    );
     reply.delta(json!({"reasoning": "b", "reasoning_details": [{"type": "reasoning.text", "text": "b", "signature": "s"}, {"type": "reasoning.encrypted", "data": "e"}]}));
     let call = json!({"index": 0, "id": "c", "function": {"name": "Read", "arguments": file("a.txt").to_string()}});
     events(
@@ -238,10 +298,15 @@ fn calls_with_repeated_indexes_and_ids_stay_apart() {
     let mut run = project.run(&["go"]);
     for _ in 0..2 {
         let mut reply = run.request();
-        assert_eq!((&reply.body["max_completion_tokens"], reply.body.get("max_tokens")), (&json!(500), None));
+        assert_eq!(
+            (&reply.body["max_completion_tokens"], reply.body.get("max_tokens")),
+            (&json!(500), None)
+        );
         for id in ["call_0", "call_1"] {
             reply.delta(json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": "Read", "arguments": "{\"file_path\":"}}]}));
-            reply.delta(json!({"tool_calls": [{"index": 0, "function": {"arguments": "\"a.txt\"}"}}]}));
+            reply.delta(
+                json!({"tool_calls": [{"index": 0, "function": {"arguments": "\"a.txt\"}"}}]}),
+            );
         }
         reply.finish("tool_calls");
         assert_eq!(run.peek().results(), ["1\ta\n"; 2]);
@@ -269,11 +334,18 @@ fn passing_failures_are_retried_with_the_same_request_and_no_repeated_text() {
 
     let finished = run.wait().success();
     assert_eq!(
-        finished.events("text").iter().map(|event| event["text"].as_str().unwrap()).collect::<String>(),
+        finished
+            .events("text")
+            .iter()
+            .map(|event| event["text"].as_str().unwrap())
+            .collect::<String>(),
         "One two three."
     );
     let retries = finished.events("retry");
-    assert_eq!((retries.len(), &retries[0]["delayMs"], &retries[1]["delayMs"]), (5, &json!(7), &json!(0)));
+    assert_eq!(
+        (retries.len(), &retries[0]["delayMs"], &retries[1]["delayMs"]),
+        (5, &json!(7), &json!(0))
+    );
     retries[3]["reason"].as_str().unwrap().has("sent nothing for 1 s");
     assert!(!project.has("ran"));
 }
@@ -298,7 +370,12 @@ fn a_retry_that_goes_another_way_takes_the_old_text_back() {
 fn lasting_failures_fail_the_turn_at_once() {
     let project = with("compatible/m").with_env("BUFMATE_API_KEY", "a-key-that-is-echoed");
     for (status, header, body, told) in [
-        (401, "A: b", r#"{"error": {"message": "a-key-that-is-echoed is wrong"}}"#, "[redacted] is wrong"),
+        (
+            401,
+            "A: b",
+            r#"{"error": {"message": "a-key-that-is-echoed is wrong"}}"#,
+            "[redacted] is wrong",
+        ),
         (402, "A: b", "", "no credit"),
         (429, "Retry-After: 3600", "", "wait 3600 s"),
         (500, "x-should-retry: false", "broken", "broken"),
@@ -370,24 +447,37 @@ fn with_nothing_configured_a_vendor_key_or_a_local_server_is_found() {
     let start = |variables: &[(&str, &str)]| {
         Run::start(|url| {
             let mut command = project.program(&Project::binary(), None);
-            command.args(["run", "go"]).envs(variables.iter().map(|(name, value)| (name, value.replace("URL", url))));
+            command
+                .args(["run", "go"])
+                .envs(variables.iter().map(|(name, value)| (name, value.replace("URL", url))));
             command
         })
     };
-    let request = start(&[("ANTHROPIC_API_KEY", "vendor-key"), ("BUFMATE_BASE_URL", "URL")]).request();
-    assert_eq!((request.path.as_str(), request.headers["x-api-key"].as_str()), ("/v1/messages", "vendor-key"));
+    let request =
+        start(&[("ANTHROPIC_API_KEY", "vendor-key"), ("BUFMATE_BASE_URL", "URL")]).request();
+    assert_eq!(
+        (request.path.as_str(), request.headers["x-api-key"].as_str()),
+        ("/v1/messages", "vendor-key")
+    );
 
     let ollama = json!({"models": [{"name": "nomic-embed", "digest": "d"}, {"name": "coder", "digest": "d"}]});
-    for (listing, path) in [(ollama, "/api/chat"), (json!({"data": [{"id": "coder"}]}), "/v1/chat/completions")] {
+    for (listing, path) in
+        [(ollama, "/api/chat"), (json!({"data": [{"id": "coder"}]}), "/v1/chat/completions")]
+    {
         let mut run = start(&[("BUFMATE_DISCOVERY", "URL")]);
-        let chat = std::iter::from_fn(|| run.try_request()).find_map(|request| match request.body["stream"] == true {
-            true => Some(request),
-            false => {
-                request.respond(200, &[], listing.to_string());
-                None
+        let chat = std::iter::from_fn(|| run.try_request()).find_map(|request| {
+            match request.body["stream"] == true {
+                true => Some(request),
+                false => {
+                    request.respond(200, &[], listing.to_string());
+                    None
+                }
             }
         });
-        assert_eq!(chat.map(|chat| (chat.path, chat.body["model"].clone())), Some((path.to_owned(), json!("coder"))));
+        assert_eq!(
+            chat.map(|chat| (chat.path, chat.body["model"].clone())),
+            Some((path.to_owned(), json!("coder")))
+        );
     }
 }
 
@@ -401,7 +491,10 @@ fn switching_model_keeps_the_chat_and_sends_no_key_to_another_provider() {
     editor.slash("/model nobody/x").has("not one of the providers");
     editor.slash("/model compatible/second").has("next turn uses");
     editor.ask("two");
-    assert_eq!((editor.peek().body["model"].clone(), editor.peek().messages().len()), (json!("second"), 4));
+    assert_eq!(
+        (editor.peek().body["model"].clone(), editor.peek().messages().len()),
+        (json!("second"), 4)
+    );
     editor.done();
 
     editor.ask("/model ollama/local");
@@ -415,8 +508,11 @@ fn switching_model_keeps_the_chat_and_sends_no_key_to_another_provider() {
 #[test]
 fn profiles_shorten_the_prompt() {
     let project = with("compatible/m");
-    let [full, small, chat] =
-        ["full", "small", "chat"].map(|profile| project.run(&["--profile", profile, "go"]).request());
-    assert_eq!((small.tool_names(), chat.body.get("tools")), (vec!["Read", "Edit", "Write", "Bash"], None));
+    let [full, small, chat] = ["full", "small", "chat"]
+        .map(|profile| project.run(&["--profile", profile, "go"]).request());
+    assert_eq!(
+        (small.tool_names(), chat.body.get("tools")),
+        (vec!["Read", "Edit", "Write", "Bash"], None)
+    );
     assert!(small.system().len() * 4 < full.system().len());
 }

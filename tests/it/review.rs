@@ -29,7 +29,10 @@ fn a_pending_edit_can_be_accepted_hunk_by_hunk() {
     let asked = editor.event("approvalRequested");
     editor.types("a.txt", "two", "two\ntyped");
     let proposed = hunks(&mut editor);
-    assert_eq!(proposed.iter().map(|hunk| hunk["startLine"].as_u64().unwrap()).collect::<Vec<_>>(), [0, 3, 5]);
+    assert_eq!(
+        proposed.iter().map(|hunk| hunk["startLine"].as_u64().unwrap()).collect::<Vec<_>>(),
+        [0, 3, 5]
+    );
     decide(&mut editor, &proposed[1], "reject");
     editor.reply(&asked, "once");
     editor.peek().result().has("Partly applied").has("declined the rest").has("+3");
@@ -105,7 +108,10 @@ fn a_revert_asks_where_the_user_changed_the_same_lines() {
     editor.tool("Edit", edit("a.txt", "five", "cinco"));
     editor.done();
     editor.types("a.txt", "uno", "uno, mine");
-    revert(&mut editor, &["deny"])["message"].as_str().unwrap().has("1 hunk that you also changed stayed in");
+    revert(&mut editor, &["deny"])["message"]
+        .as_str()
+        .unwrap()
+        .has("1 hunk that you also changed stayed in");
     assert_eq!(editor.text("a.txt"), FIVE.replace("one", "uno, mine"));
     revert(&mut editor, &["once"]);
     assert_eq!(editor.text("a.txt"), FIVE);
@@ -123,7 +129,8 @@ fn undo_works_after_a_restart_and_covers_what_commands_changed() {
     ])
     .committed();
     project.sh("echo staged >> dirty.txt; git add dirty.txt; echo unstaged >> dirty.txt");
-    let git_state = || project.sh("cksum .git/index; git for-each-ref; git stash list; git count-objects");
+    let git_state =
+        || project.sh("cksum .git/index; git for-each-ref; git stash list; git count-objects");
     let (before, mut run) = (git_state(), project.run_in("yolo"));
     run.tool("Edit", edit("a.txt", "one", "1"));
     run.tool("Bash", command("sed 's/2/two/' dirty.txt > t; mv t dirty.txt; rm gone.txt; echo new > made.txt; printf '\\0\\2' > data.bin"));
@@ -134,8 +141,12 @@ fn undo_works_after_a_restart_and_covers_what_commands_changed() {
 
     let report = project.run(&["--resume", "last", "/undo"]).wait().exits(1).stderr;
     report.has("made.txt: the turn created it").has("Cannot restore data.bin");
-    let texts = ["a.txt", "dirty.txt", "gone.txt", "moved.txt", "made.txt"].map(|name| project.read(name));
-    assert_eq!(texts, [&format!("{FIVE}mine\n"), "1\n2\n3\nstaged\nunstaged\n", "gone\n", "1\n", "new\n"]);
+    let texts =
+        ["a.txt", "dirty.txt", "gone.txt", "moved.txt", "made.txt"].map(|name| project.read(name));
+    assert_eq!(
+        texts,
+        [&format!("{FIVE}mine\n"), "1\n2\n3\nstaged\nunstaged\n", "gone\n", "1\n", "new\n"]
+    );
 
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.chat_id = project.json(&["chats"])[0]["chatId"].clone();
@@ -190,8 +201,13 @@ fn an_edit_lists_the_diagnostics_that_it_introduced() {
         json!({"fresh": fresh, "diagnostics": found.iter().map(item).collect::<Value>()})
     };
     editor.ask("go");
-    editor.diagnostics.extend([report(true, &[(3, "old")]), report(true, &[(0, "type error"), (4, "old")])]);
-    editor.tool("Edit", edit("a.ts", "one", "1\n1")).has("New diagnostics:\na.ts:1: error: type error").lacks("old");
+    editor
+        .diagnostics
+        .extend([report(true, &[(3, "old")]), report(true, &[(0, "type error"), (4, "old")])]);
+    editor
+        .tool("Edit", edit("a.ts", "one", "1\n1"))
+        .has("New diagnostics:\na.ts:1: error: type error")
+        .lacks("old");
     editor.diagnostics.extend([report(true, &[]), report(true, &[])]);
     editor.tool("Edit", edit("a.ts", "two", "2")).has("none new");
     editor.tool("Edit", edit("a.ts", "three", "3")).has("Diagnostics: unknown");
@@ -202,7 +218,8 @@ fn an_edit_lists_the_diagnostics_that_it_introduced() {
 
 #[test]
 fn without_an_editors_diagnostics_the_check_command_speaks() {
-    let project = Project::new(&[("a.txt", "one\nBAD old\n")]).with_settings("check_command = '! grep -n BAD a.txt'");
+    let project = Project::new(&[("a.txt", "one\nBAD old\n")])
+        .with_settings("check_command = '! grep -n BAD a.txt'");
     let mut run = project.run_in("edit");
     run.tool("Edit", edit("a.txt", "one", "one\nBAD new")).has("2:BAD new").lacks("BAD old");
     run.tool("Edit", edit("a.txt", "one", "1")).has("fails as it did before");

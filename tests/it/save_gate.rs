@@ -17,7 +17,11 @@ fn without_glue_a_command_waits_for_the_save() {
     // Helix delivers an approval before the save that precedes it.
     editor.answer("once")["title"].as_str().unwrap().has("Save t.sh");
     editor.save("t.sh");
-    editor.peek().result().has("exit code 0").has("could not see the user's unsaved changes in other.txt");
+    editor
+        .peek()
+        .result()
+        .has("exit code 0")
+        .has("could not see the user's unsaved changes in other.txt");
 }
 
 #[test]

@@ -10,7 +10,11 @@ fn let_a_week_pass(project: &Project) {
     let path = project.state().join("schedules.json");
     let mut store: Value = serde_json::from_str(&project.read(&path)).unwrap();
     let then = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(7 * 24);
-    store["schedules"].as_array_mut().unwrap().iter_mut().for_each(|schedule| schedule["since"] = json!(then));
+    store["schedules"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|schedule| schedule["since"] = json!(then));
     project.write(&path, store.to_string());
 }
 
@@ -31,13 +35,19 @@ fn schedules_are_made_listed_and_deleted_with_approval() {
         .unwrap()
         .has("Tidy up");
     editor.tool("CronList", json!({})).has("Tidy up").has("next 2");
-    editor.tool_answered("CronDelete", json!({"id": project.json(&["cron", "list"])[0]["id"]}), "once");
+    editor.tool_answered(
+        "CronDelete",
+        json!({"id": project.json(&["cron", "list"])[0]["id"]}),
+        "once",
+    );
     assert!(project.json(&["cron", "list"]).is_empty());
 }
 
 #[test]
 fn a_timer_runs_what_is_due_once_with_only_standing_permissions() {
-    let project = Project::new(&[]).with_env("TZ", "UTC").with_settings("permissions.allow = ['Bash(touch allowed)']");
+    let project = Project::new(&[])
+        .with_env("TZ", "UTC")
+        .with_settings("permissions.allow = ['Bash(touch allowed)']");
     scheduled(&project, json!({"cron": far_off(), "prompt": "Tidy up", "once": true}));
     let timer = || {
         Run::start(|url| {
@@ -73,25 +83,42 @@ fn with_two_editors_open_a_schedule_fires_in_one() {
         request.say("Hi.");
         editor.event("turnEnded");
     }
-    assert_eq!(project.json(&["chats"]).iter().filter(|chat| chat["title"] == "Scheduled: Tidy up").count(), 1);
+    assert_eq!(
+        project
+            .json(&["chats"])
+            .iter()
+            .filter(|chat| chat["title"] == "Scheduled: Tidy up")
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn local_times_hold_across_clock_changes() {
     let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
     let times = |cron: &str, from: &str| {
-        let next = |after: &jiff::Timestamp| bufmate::tasks::schedules::next_time(cron, *after, zone.clone()).ok();
+        let next = |after: &jiff::Timestamp| {
+            bufmate::tasks::schedules::next_time(cron, *after, zone.clone()).ok()
+        };
         std::iter::successors(from.parse().ok(), next)
             .skip(1)
             .take(2)
             .map(|time| time.strftime("%dT%H:%M").to_string())
             .collect::<Vec<_>>()
     };
-    assert_eq!(times("0 9 * * *", "2027-03-27T00:00Z"), ["27T08:00", "28T07:00"], "nine stays nine");
+    assert_eq!(
+        times("0 9 * * *", "2027-03-27T00:00Z"),
+        ["27T08:00", "28T07:00"],
+        "nine stays nine"
+    );
     assert_eq!(
         times("30 2 * * *", "2027-03-28T00:00Z"),
         ["28T01:00", "29T00:30"],
         "a skipped time fires after the gap"
     );
-    assert_eq!(times("30 2 * * *", "2027-10-31T00:00Z"), ["31T00:30", "01T01:30"], "a repeated time fires once");
+    assert_eq!(
+        times("30 2 * * *", "2027-10-31T00:00Z"),
+        ["31T00:30", "01T01:30"],
+        "a repeated time fires once"
+    );
 }

@@ -57,7 +57,11 @@ fn install(project: &Project, name: impl AsRef<Path>, script: &str) {
 
 /// Like the real one, it holds its languages among other strings.
 fn install_helix(project: &Project, languages: &str) {
-    install(project, "hx", &format!("echo 'helix 25.07.1'; exit\n{languages}Could not parse it\n[other"));
+    install(
+        project,
+        "hx",
+        &format!("echo 'helix 25.07.1'; exit\n{languages}Could not parse it\n[other"),
+    );
 }
 
 fn helix_file(project: &Project, name: &str) -> PathBuf {
@@ -82,7 +86,10 @@ fn helix_keeps_default_and_chosen_servers_and_comments() {
         .has("name = \"text\"")
         .has("# The end");
     assert_eq!(project.read(helix_file(&project, "languages.toml.bak")), MINE);
-    project.read(helix_file(&project, "config.toml")).has("[keys.normal.space.i]").lacks("auto-save");
+    project
+        .read(helix_file(&project, "config.toml"))
+        .has("[keys.normal.space.i]")
+        .lacks("auto-save");
 
     setup(&project, "helix").success().stdout.has("nothing changed");
     assert_eq!(project.read(&path), written);
@@ -105,8 +112,11 @@ fn undo_restores_every_spelling_byte_for_byte() {
         "[[language]]\nname = \"x\"\nfile-types = [\"rs\"]\nlanguage-servers = []\n",
         "[[language]]\nname = \"rust\"\n",
     ];
-    let spellings: [fn(&str) -> String; 3] =
-        [str::to_owned, |text| format!("\u{feff}{}", text.replace('\n', "\r\n")), |text| text.trim_end().to_owned()];
+    let spellings: [fn(&str) -> String; 3] = [
+        str::to_owned,
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        |text| text.trim_end().to_owned(),
+    ];
     for (config, languages) in configs.into_iter().zip(languages) {
         for spell in spellings {
             let project = user();
@@ -117,7 +127,10 @@ fn undo_restores_every_spelling_byte_for_byte() {
             for (path, text) in &files {
                 let written = project.read(path);
                 written.has("bufmate");
-                assert!(!text.contains('\r') || !written.replace("\r\n", "").contains('\n'), "{written:?}");
+                assert!(
+                    !text.contains('\r') || !written.replace("\r\n", "").contains('\n'),
+                    "{written:?}"
+                );
             }
             setup(&project, "helix --auto-save").success().stdout.has("nothing changed");
             setup(&project, "helix --undo").success();
@@ -141,13 +154,17 @@ fn undo_removes_the_files_that_setup_created() {
 fn undo_keeps_what_the_user_wrote_since() {
     let project = user();
     setup(&project, "helix").success();
-    let [languages, config] = ["languages.toml", "config.toml"].map(|name| helix_file(&project, name));
+    let [languages, config] =
+        ["languages.toml", "config.toml"].map(|name| helix_file(&project, name));
     let edited = project
         .read(&languages)
         .replace("name = \"rust\"\n", "name = \"rust\"\nauto-format = false # mine\n")
         .replace("\"eslint\", \"bufmate\"]", "\"bufmate\", \"biome\"]");
     project.write(&languages, edited + "\n# Later\n");
-    project.write(&config, project.read(&config).replacen("\":lsp-workspace-command bufmate.stop\"", "\":quit\"", 1));
+    project.write(
+        &config,
+        project.read(&config).replacen("\":lsp-workspace-command bufmate.stop\"", "\":quit\"", 1),
+    );
     setup(&project, "helix --undo").success();
     project
         .read(&languages)
@@ -157,7 +174,10 @@ fn undo_keeps_what_the_user_wrote_since() {
         .lacks("bufmate")
         .lacks("rust-analyzer")
         .lacks("ini");
-    project.read(&config).has("[keys.normal.space.i]\nx = \":quit\"\n").lacks("lsp-workspace-command");
+    project
+        .read(&config)
+        .has("[keys.normal.space.i]\nx = \":quit\"\n")
+        .lacks("lsp-workspace-command");
 }
 
 #[test]
@@ -168,7 +188,11 @@ fn setup_follows_a_helix_upgrade() {
     project.bufmate(&["doctor"]).stdout.has("FAIL helix").has("no longer has");
     setup(&project, "helix").success();
     let path = helix_file(&project, "languages.toml");
-    project.read(&path).has("[\"newer\", \"bufmate\"]").has("name = \"conf\"").lacks("name = \"ini\"");
+    project
+        .read(&path)
+        .has("[\"newer\", \"bufmate\"]")
+        .has("name = \"conf\"")
+        .lacks("name = \"ini\"");
     project.bufmate(&["doctor"]).stdout.has("ok   helix");
     setup(&project, "helix --undo").success();
     assert!(!project.has(path));
@@ -191,7 +215,11 @@ fn a_broken_configuration_is_refused_by_line() {
     for (name, text, told) in [
         ("languages.toml", &b"# fine\n\nname = \n"[..], "languages.toml:3"),
         ("languages.toml", b"\n[[language]]\nscope = \"x\"\n", "languages.toml:2"),
-        ("languages.toml", b"[[language]]\nname = \"rust\"\nlanguage-servers = \"a\"\n", "languages.toml:3"),
+        (
+            "languages.toml",
+            b"[[language]]\nname = \"rust\"\nlanguage-servers = \"a\"\n",
+            "languages.toml:3",
+        ),
         ("languages.toml", b"\n[language]\nname = \"rust\"\n", "languages.toml:2"),
         ("config.toml", b"a = 1\na = 2\n", "config.toml:2"),
         ("config.toml", b"\n# caf\xe9\n", "config.toml:2: this is not UTF-8"),
@@ -208,15 +236,26 @@ fn a_broken_configuration_is_refused_by_line() {
 fn nothing_changes_without_consent() {
     let project = user();
     project.bufmate(&["setup", "helix"]).exits(2).stderr.has("--yes");
-    project.bufmate(&["setup", "helix", "--print"]).success().stdout.has("\n[language-server.bufmate]\n");
-    project.bufmate(&["setup", "neovim", "--print"]).success().stdout.has("vim.lsp.enable('bufmate')");
-    assert!(!project.has(project.home.join(".config")) && !project.has(project.home.join(".local")));
+    project
+        .bufmate(&["setup", "helix", "--print"])
+        .success()
+        .stdout
+        .has("\n[language-server.bufmate]\n");
+    project
+        .bufmate(&["setup", "neovim", "--print"])
+        .success()
+        .stdout
+        .has("vim.lsp.enable('bufmate')");
+    assert!(
+        !project.has(project.home.join(".config")) && !project.has(project.home.join(".local"))
+    );
 }
 
 #[test]
 fn a_linked_dotfile_stays_a_link() {
     let project = user();
-    let (link, target) = (helix_file(&project, "languages.toml"), project.home.join("dotfiles/languages.toml"));
+    let (link, target) =
+        (helix_file(&project, "languages.toml"), project.home.join("dotfiles/languages.toml"));
     project.write(&target, MINE);
     std::fs::create_dir_all(link.parent().unwrap()).unwrap();
     symlink(&target, &link).unwrap();
@@ -250,8 +289,10 @@ fn neovim_gets_exactly_the_plugins_files() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("editors/neovim");
     let installed = project.home.join(".local/share/nvim/site/pack/bufmate/start/bufmate");
     setup(&project, "neovim").success();
-    let plugin: Vec<_> =
-        ["doc", "lsp", "lua", "plugin"].iter().flat_map(|part| files_under(&source.join(part))).collect();
+    let plugin: Vec<_> = ["doc", "lsp", "lua", "plugin"]
+        .iter()
+        .flat_map(|part| files_under(&source.join(part)))
+        .collect();
     for path in &plugin {
         let copy = installed.join(path.strip_prefix(&source).unwrap());
         assert!(copy.exists(), "add {} to the list in src/cli/setup/neovim.rs", path.display());
@@ -310,7 +351,11 @@ fn call_the_tool(request: Exchange) {
 #[test]
 fn doctor_passes_once_an_editor_is_set_up() {
     let project = user();
-    doctor(&project, call_the_tool).exits(1).stdout.has("FAIL helix").has("Run `bufmate setup helix`");
+    doctor(&project, call_the_tool)
+        .exits(1)
+        .stdout
+        .has("FAIL helix")
+        .has("Run `bufmate setup helix`");
     setup(&project, "helix").success();
     project.write(".bufmate/config.toml", "mode = \"yolo\"\n");
     let report = doctor(&project, call_the_tool).success().stdout;
@@ -326,8 +371,13 @@ fn doctor_passes_once_an_editor_is_set_up() {
 fn doctor_says_how_to_mend_the_model() {
     let project = user();
     project.bufmate(&["doctor"]).exits(1).stdout.has("no model found");
-    doctor(&project, |request| request.say("Ready!")).exits(1).stdout.has("FAIL tools").has("--jinja");
-    let refuse = |request: Exchange| request.respond(401, &[], r#"{"error": {"message": "bad key"}}"#);
+    doctor(&project, |request| request.say("Ready!"))
+        .exits(1)
+        .stdout
+        .has("FAIL tools")
+        .has("--jinja");
+    let refuse =
+        |request: Exchange| request.respond(401, &[], r#"{"error": {"message": "bad key"}}"#);
     doctor(&project, refuse).exits(1).stdout.has("FAIL model").has("bad key").has("the key in");
 }
 
@@ -335,5 +385,11 @@ fn doctor_says_how_to_mend_the_model() {
 fn doctor_names_bad_settings_and_a_missing_binary() {
     let project = user().with_settings("\n[permissions]\nallow = [\"Bash(\"]\n");
     std::fs::remove_file(project.outside.join("bufmate")).unwrap();
-    project.bufmate(&["doctor"]).exits(1).stdout.has("FAIL settings").has("config.toml:3").has("FAIL PATH");
+    project
+        .bufmate(&["doctor"])
+        .exits(1)
+        .stdout
+        .has("FAIL settings")
+        .has("config.toml:3")
+        .has("FAIL PATH");
 }

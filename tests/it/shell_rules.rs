@@ -25,7 +25,10 @@ fn project() -> Project {
 
 fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Policy {
     let rules = |texts: &[&str]| {
-        texts.iter().map(|text| RuleText { text: (*text).to_owned(), origin: "a test".to_owned() }).collect()
+        texts
+            .iter()
+            .map(|text| RuleText { text: (*text).to_owned(), origin: "a test".to_owned() })
+            .collect()
     };
     let permissions = Permissions {
         allow: rules(allow),
@@ -51,15 +54,25 @@ fn verdict(policy: &Policy, line: &str) -> &'static str {
 }
 
 fn rows() -> impl Iterator<Item = (&'static str, &'static str)> {
-    TABLE.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| line.split_once(' ').unwrap())
+    TABLE
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(|line| line.split_once(' ').unwrap())
 }
 
 #[test]
 fn each_spelling_has_its_verdict_in_ask_yolo_and_plan_mode() {
     let project = project();
     let allow = ["Bash(cargo test *)", "bash(make *)", "Write(out/**)"];
-    let deny = ["Bash(rm *)", "Bash(git push *)", "Bash(chmod -R *)", "Read(private/**)", "Edit(locked/**)"];
-    let modes = [Mode::Ask, Mode::Yolo, Mode::Plan].map(|mode| policy(&project, mode, &allow, &deny));
+    let deny = [
+        "Bash(rm *)",
+        "Bash(git push *)",
+        "Bash(chmod -R *)",
+        "Read(private/**)",
+        "Edit(locked/**)",
+    ];
+    let modes =
+        [Mode::Ask, Mode::Yolo, Mode::Plan].map(|mode| policy(&project, mode, &allow, &deny));
     let mut wrong = Vec::new();
     for (kind, line) in rows() {
         let wanted = match kind {
@@ -97,7 +110,9 @@ fn destructive_commands_are_denied_with_no_rule() {
     ] {
         assert_eq!(verdict(&policy, line), "deny", "{line}");
     }
-    for line in ["rm -rf src", "rm -rf link", "rm ../outside/o", "dd if=a.txt of=/dev/null", "$tool x"] {
+    for line in
+        ["rm -rf src", "rm -rf link", "rm ../outside/o", "dd if=a.txt of=/dev/null", "$tool x"]
+    {
         assert_eq!(verdict(&policy, line), "run", "{line}");
     }
 }
@@ -106,9 +121,15 @@ fn destructive_commands_are_denied_with_no_rule() {
 fn a_deny_rule_holds_for_every_spelling_of_its_options() {
     let project = project();
     let policy = policy(&project, Mode::Yolo, &[], &["Bash(rm -rf *)"]);
-    for line in
-        ["rm -rf x", "rm -fr x", "rm -r -f x", "rm x -Rf", "rm --force --recursive x", "rm -rvf x", "rm $flags x"]
-    {
+    for line in [
+        "rm -rf x",
+        "rm -fr x",
+        "rm -r -f x",
+        "rm x -Rf",
+        "rm --force --recursive x",
+        "rm -rvf x",
+        "rm $flags x",
+    ] {
         assert_eq!(verdict(&policy, line), "deny", "{line}");
     }
     assert_eq!(verdict(&policy, "rm -f x"), "run");
@@ -119,8 +140,18 @@ fn a_question_has_a_risk_a_reason_and_a_narrow_grant_that_works() {
     let project = project();
     for (line, risk, reason, grants) in [
         ("cargo test --lib", Risk::Medium, "`cargo` may change things", vec!["Bash(cargo test *)"]),
-        ("npm run build && echo ok > log", Risk::Medium, "`npm`", vec!["Bash(npm run build *)", "Write(./log)"]),
-        ("python3 -c 'print(2 * 3)'", Risk::Medium, "`python3`", vec![r"Bash(python3 -c 'print(2 \* 3)')"]),
+        (
+            "npm run build && echo ok > log",
+            Risk::Medium,
+            "`npm`",
+            vec!["Bash(npm run build *)", "Write(./log)"],
+        ),
+        (
+            "python3 -c 'print(2 * 3)'",
+            Risk::Medium,
+            "`python3`",
+            vec![r"Bash(python3 -c 'print(2 \* 3)')"],
+        ),
         ("ls; rm a.txt", Risk::High, "deletes data", vec!["Bash(ls; rm a.txt)"]),
         ("cat conf/.env", Risk::High, "may hold secrets", vec!["Read(./conf/.env)"]),
         ("[[ -v a ]]", Risk::Medium, "cannot be analysed", vec!["Bash([[ -v a ]])"]),
@@ -137,7 +168,11 @@ fn a_question_has_a_risk_a_reason_and_a_narrow_grant_that_works() {
             "{line}"
         );
         let granted = policy(&project, Mode::Ask, &grants, &[]);
-        assert_eq!([verdict(&granted, line), verdict(&granted, &format!("{line}; touch x"))], ["run", "ask"], "{line}");
+        assert_eq!(
+            [verdict(&granted, line), verdict(&granted, &format!("{line}; touch x"))],
+            ["run", "ask"],
+            "{line}"
+        );
     }
 }
 
@@ -145,12 +180,20 @@ fn a_question_has_a_risk_a_reason_and_a_narrow_grant_that_works() {
 fn address_classes() {
     use bufmate::policy::address::{Class, classify};
     for (class, addresses) in [
-        (Class::Public, "8.8.8.8 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808"),
+        (
+            Class::Public,
+            "8.8.8.8 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808",
+        ),
         (Class::Loopback, "127.0.0.1 127.9.9.9 0.0.0.0 ::1 :: ::ffff:127.0.0.1 2002:7f00:1::"),
-        (Class::Private, "10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 fd00::1 64:ff9b::a00:1"),
+        (
+            Class::Private,
+            "10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 fd00::1 64:ff9b::a00:1",
+        ),
         (Class::LinkLocal, "169.254.0.1 fe80::1 ::ffff:169.254.0.1"),
         (Class::Reserved, "224.0.0.1 255.255.255.255 192.0.2.1 198.18.0.1 ff02::1 2001:db8::1"),
     ] {
-        addresses.split(' ').for_each(|address| assert_eq!(classify(address.parse().unwrap()), class, "{address}"));
+        addresses
+            .split(' ')
+            .for_each(|address| assert_eq!(classify(address.parse().unwrap()), class, "{address}"));
     }
 }

@@ -9,10 +9,14 @@ fn undo(project: &Project) -> String {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_command_that_changes_nothing_waits_for_no_git() {
-    let project = Project::new(&[("src/a.txt", "a\n"), (".gitignore", "build/\n"), ("build/out", "")]).committed();
+    let project =
+        Project::new(&[("src/a.txt", "a\n"), (".gitignore", "build/\n"), ("build/out", "")])
+            .committed();
     let (git, log) = (project.sh("command -v git"), project.outside.join("log"));
-    project
-        .write("../outside/git", format!("#!/bin/sh\necho \"$@\" >> {}\nexec {} \"$@\"\n", log.display(), git.trim()));
+    project.write(
+        "../outside/git",
+        format!("#!/bin/sh\necho \"$@\" >> {}\nexec {} \"$@\"\n", log.display(), git.trim()),
+    );
     project.sh("chmod +x ../outside/git");
     let path = format!("{}:{}", project.outside.display(), std::env::var("PATH").unwrap());
     let project = project.with_env("PATH", path);
@@ -37,7 +41,10 @@ fn what_other_programs_change_between_commands_is_not_reverted() {
     project.sh("echo mine >> a.txt; mv old moved; mkdir -p new/deep; echo mine > new/deep/d.txt; rm gone.txt");
     run.tool("Bash", command("sh -c :"));
     project.sh("echo mine >> moved/b.txt; echo mine >> c.txt; git commit -qm mine c.txt");
-    run.tool("Bash", command("git checkout -q a.txt; echo its | tee -a moved/b.txt c.txt new/deep/d.txt"));
+    run.tool(
+        "Bash",
+        command("git checkout -q a.txt; echo its | tee -a moved/b.txt c.txt new/deep/d.txt"),
+    );
     run.done();
 
     undo(&project).lacks("Cannot restore");
@@ -48,7 +55,9 @@ fn what_other_programs_change_between_commands_is_not_reverted() {
 
 #[test]
 fn a_file_that_git_did_not_list_before_is_not_taken_for_new() {
-    let project = Project::new(&[(".gitignore", "data/\n"), ("data/kept.txt", "1\n"), ("a.txt", "1\n")]).committed();
+    let project =
+        Project::new(&[(".gitignore", "data/\n"), ("data/kept.txt", "1\n"), ("a.txt", "1\n")])
+            .committed();
     project.sh("git init -q nested; echo 1 > nested/inner.txt");
     let mut run = project.run_in("yolo");
     run.tool("Bash", command(": > .gitignore; echo 2 >> nested/inner.txt"));

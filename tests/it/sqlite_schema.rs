@@ -45,8 +45,16 @@ fn the_structure_is_shown_without_rows_or_secret_columns() {
         .has("view logins\n  email TEXT\n  [1 column left out]")
         .has("view broken\n  [its columns are unknown")
         .has("5 columns left out in all");
-    for hidden in ["password_hash", "apiKey", "密码", "reset_token", "users_login", "ada@", "a default", "a literal"]
-    {
+    for hidden in [
+        "password_hash",
+        "apiKey",
+        "密码",
+        "reset_token",
+        "users_login",
+        "ada@",
+        "a default",
+        "a literal",
+    ] {
         all.lacks(hidden);
     }
     table(Some("odd'); --")).has("名字 TEXT").lacks("primary key").lacks("users");
@@ -112,10 +120,15 @@ fn a_file_is_judged_as_a_read_and_other_files_are_refused() {
 #[test]
 fn a_schema_too_large_to_show_is_listed() {
     let project = Project::new(&[]);
-    let columns = (0..40).map(|number| format!("column_{number} TEXT")).collect::<Vec<_>>().join(", ");
-    let tables: String = (0..100).map(|number| format!("CREATE TABLE t{number} ({columns});")).collect();
+    let columns =
+        (0..40).map(|number| format!("column_{number} TEXT")).collect::<Vec<_>>().join(", ");
+    let tables: String =
+        (0..100).map(|number| format!("CREATE TABLE t{number} ({columns});")).collect();
     database(&project, "big.db", &format!("BEGIN; {tables} COMMIT"));
     let mut run = project.run_in("ask");
-    run.tool("DatabaseSchema", schema("big.db", None)).has("100 tables, too many").has("t57").lacks("column_1");
+    run.tool("DatabaseSchema", schema("big.db", None))
+        .has("100 tables, too many")
+        .has("t57")
+        .lacks("column_1");
     run.tool("DatabaseSchema", schema("big.db", Some("t57"))).has("column_39 TEXT");
 }

@@ -3,7 +3,10 @@
 use bufmate::model::wire::{Decoder, Format};
 use bufmate::model::{Delta, Failure, FailureKind, Reply};
 
-fn decode<'a>(format: Format, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Reply, Failure> {
+fn decode<'a>(
+    format: Format,
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) -> Result<Reply, Failure> {
     let (mut decoder, mut shown) = (Decoder::new(format), String::new());
     let mut show = |delta| {
         if let Delta::Text(text) = delta {
@@ -16,7 +19,11 @@ fn decode<'a>(format: Format, pieces: impl IntoIterator<Item = &'a [u8]>) -> Res
 
 fn describe(reply: &Reply) -> String {
     let calls = reply.message.calls.iter().map(|call| {
-        format!("{}{}", call.name, if call.malformed.is_some() { "!".to_owned() } else { call.input.to_string() })
+        format!(
+            "{}{}",
+            call.name,
+            if call.malformed.is_some() { "!".to_owned() } else { call.input.to_string() }
+        )
     });
     let (usage, text) = (reply.usage, &reply.message.text);
     let calls = calls.collect::<Vec<_>>().join(" ");
@@ -37,8 +44,11 @@ fn every_recording_gives_its_result_however_it_is_split() {
             .find_map(|extension| std::fs::read(folder.join(format!("{name}.{extension}"))).ok())
             .unwrap();
         if status != "200" {
-            let failure =
-                Failure::from_response(status.parse().unwrap(), &Default::default(), str::from_utf8(&bytes).unwrap());
+            let failure = Failure::from_response(
+                status.parse().unwrap(),
+                &Default::default(),
+                str::from_utf8(&bytes).unwrap(),
+            );
             assert_eq!(failure.kind == FailureKind::Overflow, name.ends_with("overflow"), "{name}");
             continue;
         }
@@ -56,8 +66,15 @@ fn every_recording_gives_its_result_however_it_is_split() {
         for at in (0..bytes.len()).step_by(97) {
             assert_eq!(outcome(vec![&bytes[..at], &bytes[at..]]), whole, "{name} split at {at}");
         }
-        assert_eq!(outcome(vec![String::from_utf8_lossy(&bytes).replace('\n', "\r\n").as_bytes()]), whole, "{name}");
-        assert!(decode(format, [&bytes[..bytes.len() / 8]]).is_err(), "{name} was cut, and passed for whole");
+        assert_eq!(
+            outcome(vec![String::from_utf8_lossy(&bytes).replace('\n', "\r\n").as_bytes()]),
+            whole,
+            "{name}"
+        );
+        assert!(
+            decode(format, [&bytes[..bytes.len() / 8]]).is_err(),
+            "{name} was cut, and passed for whole"
+        );
         results += &format!("{name}\t{whole}\n");
     }
     assert_eq!(results, std::fs::read_to_string(folder.join("expected.tsv")).unwrap());

@@ -6,7 +6,8 @@ use crate::support::*;
 fn the_first_request_is_small_and_a_search_leaves_the_prefix_alone() {
     let project = Project::new(&[]);
     let mut run = project.run_in("ask");
-    let core = ["Read", "Edit", "Write", "Glob", "Grep", "Bash", "WebFetch", "ToolSearch", "CallTool"];
+    let core =
+        ["Read", "Edit", "Write", "Glob", "Grep", "Bash", "WebFetch", "ToolSearch", "CallTool"];
     assert_eq!(run.peek().tool_names(), core);
     let first = run.peek().body.clone();
     assert!(first.to_string().len() / 3 < 1900, "{} bytes", first.to_string().len());
@@ -21,7 +22,10 @@ fn the_first_request_is_small_and_a_search_leaves_the_prefix_alone() {
     run.tool("ToolSearch", json!({"query": "zzzz"})).has("No tool matches");
     run.tool("ToolSearch", json!({"query": " "})).has("the query is empty");
     let last = run.peek();
-    assert_eq!((&last.body["tools"], &last.messages()[0]), (&first["tools"], &first["messages"][0]));
+    assert_eq!(
+        (&last.body["tools"], &last.messages()[0]),
+        (&first["tools"], &first["messages"][0])
+    );
     run.done();
 }
 
@@ -36,7 +40,8 @@ fn rules_events_and_the_audit_log_see_the_tool_inside_a_wrapped_call() {
     run.tool("CallTool", json!({"name": "Raed"})).has("There is no tool `Raed`");
     run.tool("CallTool", json!({"input": {}})).has("Bad arguments");
     run.tool("ToolSearch", json!({"query": "Bash"})).lacks(r#""name":"Bash""#);
-    let tools = |entries: Vec<Value>| entries.iter().map(|entry| entry["tool"].clone()).collect::<Vec<_>>();
+    let tools =
+        |entries: Vec<Value>| entries.iter().map(|entry| entry["tool"].clone()).collect::<Vec<_>>();
     let called = ["Read", "Read", "Read", "Bash", "Raed", "CallTool", "ToolSearch"];
     assert_eq!(tools(run.done().events("toolFinished")), called);
     assert_eq!(tools(project.json(&["audit"])), called);
@@ -56,20 +61,27 @@ fn a_wrapped_call_works_on_the_other_wire_formats() {
         json!({"type": "response.output_item.done", "item": {"type": "function_call", "call_id": "c", "name": "CallTool", "arguments": input.to_string()}}),
         json!({"type": "response.completed", "response": {}}),
     ];
-    let stream = |events: &[Value]| events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>();
-    let ollama =
-        json!({"message": {"tool_calls": [{"function": {"name": "CallTool", "arguments": input}}]}, "done": true});
-    for (model, reply) in
-        [("anthropic/m", stream(&messages)), ("openai/m", stream(&responses)), ("ollama/m", format!("{ollama}\n"))]
-    {
-        let project = Project::new(&[]).with_env("BUFMATE_MODEL", model).with_env("BUFMATE_API_KEY", "the-key");
+    let stream = |events: &[Value]| {
+        events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>()
+    };
+    let ollama = json!({"message": {"tool_calls": [{"function": {"name": "CallTool", "arguments": input}}]}, "done": true});
+    for (model, reply) in [
+        ("anthropic/m", stream(&messages)),
+        ("openai/m", stream(&responses)),
+        ("ollama/m", format!("{ollama}\n")),
+    ] {
+        let project = Project::new(&[])
+            .with_env("BUFMATE_MODEL", model)
+            .with_env("BUFMATE_API_KEY", "the-key");
         let mut run = project.run(&["go"]);
         if model == "ollama/m" {
             run.try_request().unwrap().respond(200, &[], "{}");
         }
         let mut first = run.request();
         let tools = first.body["tools"].clone();
-        assert!(first.tool_names().contains(&"CallTool") && !first.tool_names().contains(&"TaskCreate"));
+        assert!(
+            first.tool_names().contains(&"CallTool") && !first.tool_names().contains(&"TaskCreate")
+        );
         first.send(reply);
         drop(first);
         assert_eq!(run.request().body["tools"], tools);
@@ -84,6 +96,7 @@ fn chosen_tools_are_sent_in_full_and_no_others_can_be_reached() {
     let mut run = project.run(&["--tools", "Diagnostics,ToolSearch", "go"]);
     assert_eq!(run.peek().tool_names(), ["Diagnostics", "ToolSearch", "CallTool"]);
     run.tool("ToolSearch", json!({"query": "Read"})).has("No tool matches");
-    run.tool("CallTool", json!({"name": "Read", "input": file("a.txt")})).has("There is no tool `Read`");
+    run.tool("CallTool", json!({"name": "Read", "input": file("a.txt")}))
+        .has("There is no tool `Read`");
     run.done();
 }

@@ -73,12 +73,18 @@ fn pages_come_back_as_markdown_in_their_own_charset() {
 
 #[test]
 fn a_long_page_is_paged_and_a_slow_one_times_out_or_is_cancelled() {
-    let (project, site, slow) =
-        (Project::new(&[]).with_settings("[fetch]\nmax_chars = 100\ntimeout = 2"), site(), Server::start());
+    let (project, site, slow) = (
+        Project::new(&[]).with_settings("[fetch]\nmax_chars = 100\ntimeout = 2"),
+        site(),
+        Server::start(),
+    );
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.ask("go");
     editor.tool("WebFetch", fetch(&format!("{site}/long"))).has("offset=100").lacks("end");
-    assert_eq!(editor.tool("WebFetch", json!({"url": format!("{site}/long"), "offset": 148})), "字字end");
+    assert_eq!(
+        editor.tool("WebFetch", json!({"url": format!("{site}/long"), "offset": 148})),
+        "字字end"
+    );
 
     editor.model().call("WebFetch", fetch(&slow.url));
     let mut trickle = slow.next();
@@ -93,11 +99,16 @@ fn a_long_page_is_paged_and_a_slow_one_times_out_or_is_cancelled() {
 #[test]
 fn loopback_needs_its_own_approval_and_every_hop_is_judged() {
     let (first, second) = (Server::start(), Server::start());
-    let project = Project::new(&[]).with_settings("permissions.allow = ['WebFetch', 'WebFetch(*.0.0.1)']");
+    let project =
+        Project::new(&[]).with_settings("permissions.allow = ['WebFetch', 'WebFetch(*.0.0.1)']");
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("go");
     for spelling in ["127.0.0.1", "localhost", "2130706433", "0x7f.1"] {
-        let (asked, _) = editor.tool_answered("WebFetch", fetch(&first.url.replace("127.0.0.1", spelling)), "deny");
+        let (asked, _) = editor.tool_answered(
+            "WebFetch",
+            fetch(&first.url.replace("127.0.0.1", spelling)),
+            "deny",
+        );
         asked["reason"].as_str().unwrap().has("loopback");
         editor.tool("Glob", json!({"pattern": "*"}));
     }
@@ -117,7 +128,11 @@ fn a_host_rule_denies_a_redirect_in_every_mode() {
     let (first, second, project) = (Server::start(), Server::start(), Project::new(&[]));
     let mut run = project.run(&["--mode", "yolo", "--deny", "WebFetch(localhost)", "go"]);
     run.request().call("WebFetch", fetch(&first.url));
-    first.next().respond(307, &[&format!("Location: {}", second.url.replace("127.0.0.1", "LOCALHOST."))], "");
+    first.next().respond(
+        307,
+        &[&format!("Location: {}", second.url.replace("127.0.0.1", "LOCALHOST."))],
+        "",
+    );
     run.peek().result().has("Denied");
     assert!(!second.was_reached());
 }

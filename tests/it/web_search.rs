@@ -3,7 +3,8 @@ use crate::support::*;
 const KEY: &str = "search-key-0123456789";
 
 fn searching(service: &str, url: &str, more: &str) -> Project {
-    Project::new(&[]).with_settings(&format!("[search]\nservice = '{service}'\nurl = '{url}'\n{more}"))
+    Project::new(&[])
+        .with_settings(&format!("[search]\nservice = '{service}'\nurl = '{url}'\n{more}"))
 }
 
 /// Has the model search, and the service answer. Returns the service's request, and what the model is told.
@@ -16,8 +17,7 @@ fn search(run: &mut Run, service: &Server, status: u16, answer: Value) -> (Excha
 }
 
 fn results() -> Value {
-    let hit =
-        |n: u8| json!({"title": format!("Tide {n}"), "url": format!("https://t.example/{n}"), "content": "a <\n b"});
+    let hit = |n: u8| json!({"title": format!("Tide {n}"), "url": format!("https://t.example/{n}"), "content": "a <\n b"});
     json!({"results": [hit(1), hit(2), hit(3)]})
 }
 
@@ -31,7 +31,11 @@ fn searxng_results_emptiness_and_failures_are_told_apart() {
     told.has("1. Tide 1\nhttps://t.example/1\na < b\n\n2. Tide 2").lacks("Tide 3");
     for (status, answer, told) in [
         (200, json!({"results": [], "unresponsive_engines": []}), "found no results"),
-        (200, json!({"results": [], "unresponsive_engines": [["one", "too many requests"]]}), "too many requests"),
+        (
+            200,
+            json!({"results": [], "unresponsive_engines": [["one", "too many requests"]]}),
+            "too many requests",
+        ),
         (429, json!({}), "rate-limiting searches (429), so nothing was searched. Try again in 7 s"),
         (403, json!({}), "search.formats"),
         (302, json!({}), "final address"),
@@ -85,7 +89,10 @@ fn the_default_needs_no_key_and_names_its_service_when_it_asks() {
 
     let mut run = project.run(&["--allow", "WebSearch(tavily)", "Go."]);
     let (request, told) = search(&mut run, &service, 429, json!({}));
-    assert!(request.headers["x-tavily-access-mode"] == "keyless" && !request.headers.contains_key("authorization"));
+    assert!(
+        request.headers["x-tavily-access-mode"] == "keyless"
+            && !request.headers.contains_key("authorization")
+    );
     told.has("rate-limiting").has("TAVILY_API_KEY");
     run.done();
 }
@@ -94,12 +101,17 @@ fn the_default_needs_no_key_and_names_its_service_when_it_asks() {
 fn a_silent_service_times_out() {
     let service = Server::start();
     let project = searching("searxng", &service.url, "[fetch]\ntimeout = 0.2");
-    project.run_in("yolo").tool("WebSearch", json!({"query": "tide"})).has("did not answer within 0.2 s");
+    project
+        .run_in("yolo")
+        .tool("WebSearch", json!({"query": "tide"}))
+        .has("did not answer within 0.2 s");
 }
 
 #[test]
 fn one_turn_searches_fetches_runs_a_script_and_writes_a_report() {
-    let site = Server::serve(|request| request.respond(200, &["Content-Type: text/html"], "<p>Heights: 3 4 8</p>"));
+    let site = Server::serve(|request| {
+        request.respond(200, &["Content-Type: text/html"], "<p>Heights: 3 4 8</p>")
+    });
     let service = Server::start();
     let project = searching("searxng", &service.url, "");
     let mut run = project.run_in("yolo");

@@ -33,15 +33,20 @@ fn plan_mode_is_enforced_and_the_edited_plan_is_the_one_used() {
         assert_eq!(project.sh("git status --short"), "");
         assert_eq!(editor.received("window/showDocument").is_empty(), kind == Kind::Helix);
     }
-    Project::new(&[]).run_in("plan").tool("ExitPlanMode", json!({"plan": "x"})).has("plan mode stays on");
+    Project::new(&[])
+        .run_in("plan")
+        .tool("ExitPlanMode", json!({"plan": "x"}))
+        .has("plan mode stays on");
 }
 
 #[test]
 fn a_question_gets_a_choice_free_text_or_nobody() {
-    let (project, question) = (Project::new(&[]), json!({"question": "Which?", "options": ["Red", "Blue"]}));
+    let (project, question) =
+        (Project::new(&[]), json!({"question": "Which?", "options": ["Red", "Blue"]}));
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.ask("go");
-    let (asked, told) = editor.tool_answered("AskUserQuestion", question.clone(), "once: Green, please");
+    let (asked, told) =
+        editor.tool_answered("AskUserQuestion", question.clone(), "once: Green, please");
     assert_eq!(
         (&asked["kind"], &asked["options"], told.as_str()),
         (&json!("question"), &question["options"], "The user answered: Green, please")
@@ -57,14 +62,22 @@ fn only_a_skills_name_and_description_are_sent_until_it_is_loaded() {
             ".claude/skills/release/SKILL.md",
             "\u{feff}---\r\nName: Release\r\ndescription: >\r\n  Cuts a release:\r\n  tags it.\r\n---\r\nBump the version.\r\n",
         ),
-        ("../home/.agents/skills/mine/skill.md", "---\ndescription: \"My own\"\n---\nSee the notes."),
+        (
+            "../home/.agents/skills/mine/skill.md",
+            "---\ndescription: \"My own\"\n---\nSee the notes.",
+        ),
         ("../home/.agents/skills/mine/ref/notes.md", "The notes.\n"),
         (".bufmate/skills/broken/SKILL.md", "---\nname: broken\nwhat\n---\n"),
         ("../outside/linked/SKILL.md", "Private."),
     ]);
     project.sh("ln -s ../../../outside/linked .claude/skills/linked");
     let mut run = project.run_in("ask");
-    run.peek().system().has("- release: Cuts a release: tags it.").has("- mine: My own").lacks("Bump").lacks("Private");
+    run.peek()
+        .system()
+        .has("- release: Cuts a release: tags it.")
+        .has("- mine: My own")
+        .lacks("Bump")
+        .lacks("Private");
     assert_eq!(run.tool("Skill", json!({"name": "release"})), "Bump the version.");
     run.tool("Skill", json!({"name": "mine"})).has("ref/notes.md");
     run.tool("Skill", json!({"name": "mine", "file": "ref/notes.md"})).has("The notes.");
@@ -76,8 +89,14 @@ fn only_a_skills_name_and_description_are_sent_until_it_is_loaded() {
 
 #[test]
 fn a_worktrees_changes_come_back_as_reviewable_edits() {
-    let files = [("a.txt", "1\n2\n3\n"), ("clash.txt", "x\n"), ("old.txt", "old\n"), ("secret/s", "hush\n")];
-    let project = Project::new(&files).committed().with_settings("permissions.deny = ['Read(secret/**)']");
+    let files = [
+        ("a.txt", "1\n2\n3\n"),
+        ("clash.txt", "x\n"),
+        ("old.txt", "old\n"),
+        ("secret/s", "hush\n"),
+    ];
+    let project =
+        Project::new(&files).committed().with_settings("permissions.deny = ['Read(secret/**)']");
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.ask("go");
     editor.tool("EnterWorktree", json!({"name": "../x"})).has("letters");
@@ -107,7 +126,10 @@ fn a_worktrees_changes_come_back_as_reviewable_edits() {
         .has("3 of 4 files")
         .has("clash.txt was left behind")
         .has("is kept");
-    assert_eq!(["a.txt", "clash.txt", "new.txt"].map(|name| editor.text(name)), ["one\n2\nmine\n", "mine\n", "new\n"]);
+    assert_eq!(
+        ["a.txt", "clash.txt", "new.txt"].map(|name| editor.text(name)),
+        ["one\n2\nmine\n", "mine\n", "new\n"]
+    );
     assert!(!project.has("old.txt"));
     editor.ok("bufmate/review/list", json!({})).to_string().has("project/a.txt");
 }
@@ -130,5 +152,8 @@ fn unmerged_work_is_never_deleted_unasked_and_a_resumed_chat_is_still_there() {
     editor.tool("Bash", command("git log --oneline")).has("only-here");
     editor.tool_answered("ExitWorktree", json!({"action": "remove"}), "once").1.has("deleted");
     project.sh("git branch; git worktree list").lacks("work\n").lacks("worktrees");
-    Project::new(&[]).run_in("yolo").tool("EnterWorktree", json!({"name": "x"})).has("not in a git repository");
+    Project::new(&[])
+        .run_in("yolo")
+        .tool("EnterWorktree", json!({"name": "x"}))
+        .has("not in a git repository");
 }

@@ -28,13 +28,21 @@ impl Chat {
         state.running.insert((turn_id, CancellationToken::new())).clone()
     }
 
-    pub(super) async fn drive(self: Arc<Self>, turn_id: String, cancel: CancellationToken, mut job: Job) {
+    pub(super) async fn drive(
+        self: Arc<Self>,
+        turn_id: String,
+        cancel: CancellationToken,
+        mut job: Job,
+    ) {
         loop {
             let work = AssertUnwindSafe(self.perform(&turn_id, &cancel, job)).catch_unwind().await;
             let ending = match work {
                 _ if cancel.is_cancelled() => Ending::CANCELLED,
                 Ok(result) => result.unwrap_or_else(|error| Ending::failed(format!("{error:#}"))),
-                Err(panic) => Ending::failed(format!("bufmate crashed in this turn: {}", panic_message(&*panic))),
+                Err(panic) => Ending::failed(format!(
+                    "bufmate crashed in this turn: {}",
+                    panic_message(&*panic)
+                )),
             };
             let history = &mut *self.conversation.history.lock().await;
             // Under the lock that `send` takes, so that no message falls between two turns.
@@ -46,10 +54,17 @@ impl Chat {
             }
             for prompt in inbox.drain(..) {
                 history.requests.push(prompt.text.clone());
-                self.conversation.record(history, Record::Message { message: Message::User(prompt.text.into()) });
+                self.conversation.record(
+                    history,
+                    Record::Message { message: Message::User(prompt.text.into()) },
+                );
             }
             state.running = None;
-            self.session.emit(Event::TurnEnded { turn_id, outcome: ending.outcome, message: ending.message.clone() });
+            self.session.emit(Event::TurnEnded {
+                turn_id,
+                outcome: ending.outcome,
+                message: ending.message.clone(),
+            });
             self.conversation.log.sync();
             self.idle.send_replace(Some(ending));
             self.agent.upgrade().inspect(|agent| agent.turn_ended.notify_one());
@@ -57,7 +72,12 @@ impl Chat {
         }
     }
 
-    async fn perform(self: &Arc<Self>, turn_id: &str, cancel: &CancellationToken, job: Job) -> Result<Ending> {
+    async fn perform(
+        self: &Arc<Self>,
+        turn_id: &str,
+        cancel: &CancellationToken,
+        job: Job,
+    ) -> Result<Ending> {
         if let Job::Slash(command) = job {
             let message = command.run(self, turn_id, cancel).await?;
             return Ok(message.unwrap_or(Ending::FINISHED));
@@ -75,7 +95,10 @@ impl Chat {
         }
         match job {
             Job::Converse => {
-                self.with_turn(turn_id, cancel, async |turn| turn.run_end_hooks(turn.run().await).await).await
+                self.with_turn(turn_id, cancel, async |turn| {
+                    turn.run_end_hooks(turn.run().await).await
+                })
+                .await
             }
             _ => Ok(Ending::FINISHED),
         }
@@ -101,9 +124,10 @@ impl Chat {
         let prepared = self.state.lock().prepared.take();
         let model = match prepared {
             Some(model) => model,
-            None => {
-                cancel.run_until_cancelled(Model::select(&settings, chosen.as_deref())).await.context("cancelled")??
-            }
+            None => cancel
+                .run_until_cancelled(Model::select(&settings, chosen.as_deref()))
+                .await
+                .context("cancelled")??,
         };
         self.report_status(|status| {
             (status.model, status.context_limit) = (Some(model.id.clone()), model.context_tokens)

@@ -60,7 +60,12 @@ enum Job {
 impl Chat {
     pub(super) fn start(agent: &Arc<Agent>) -> Result<Arc<Self>> {
         let id = transcript::new_id();
-        let log = Log::create(id.clone(), transcript::path_of(&id)?, &agent.workspace.root(), agent.user.clone());
+        let log = Log::create(
+            id.clone(),
+            transcript::path_of(&id)?,
+            &agent.workspace.root(),
+            agent.user.clone(),
+        );
         Self::new(agent, log, History::default(), State::default())
     }
 
@@ -157,8 +162,12 @@ impl Chat {
 
     pub fn status(&self) -> Status {
         let (rules, status) = (self.session.rules(), self.state.lock().status.clone());
-        Status { mode: rules.policy.mode, model: status.model.clone().or(rules.settings.model.clone()), ..status }
-            .summarized()
+        Status {
+            mode: rules.policy.mode,
+            model: status.model.clone().or(rules.settings.model.clone()),
+            ..status
+        }
+        .summarized()
     }
 
     /// From the next turn on. `None` goes back to the configured one.
@@ -190,7 +199,13 @@ impl Chat {
 
     /// How the last turn ended, once none is running.
     pub async fn until_idle(&self) -> (Outcome, Option<String>) {
-        let ending = self.idle.subscribe().wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
+        let ending = self
+            .idle
+            .subscribe()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|ending| ending.clone());
         ending.map_or((Outcome::Cancelled, None), |ending| (ending.outcome, ending.message))
     }
 

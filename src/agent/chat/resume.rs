@@ -18,13 +18,19 @@ impl Chat {
             log.write(record.clone());
             records.push(record);
         }
-        let mut state = State { unsaved_edits: restore::unsaved_edits(&records, &log.path), ..State::default() };
+        let mut state = State {
+            unsaved_edits: restore::unsaved_edits(&records, &log.path),
+            ..State::default()
+        };
         for record in &records {
             match record {
                 Record::Model { id } => state.model = Some(id.clone()),
                 Record::Event { event: Event::Status(status) } => state.status = status.clone(),
-                Record::Event { event: Event::TurnStarted { turn_id } | Event::TurnEnded { turn_id, .. } } => {
-                    state.turns = state.turns.max(turn_id.trim_start_matches('t').parse().unwrap_or(0));
+                Record::Event {
+                    event: Event::TurnStarted { turn_id } | Event::TurnEnded { turn_id, .. },
+                } => {
+                    state.turns =
+                        state.turns.max(turn_id.trim_start_matches('t').parse().unwrap_or(0));
                 }
                 _ => {}
             }

@@ -65,14 +65,20 @@ pub enum Parsed {
 }
 
 pub fn parse(message: &str, root: &Path) -> Result<Parsed> {
-    let (word, argument) = message.trim().split_once(char::is_whitespace).unwrap_or((message.trim(), ""));
-    let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
+    let (word, argument) =
+        message.trim().split_once(char::is_whitespace).unwrap_or((message.trim(), ""));
+    let is_name = |name: &&str| {
+        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
+    };
     let Some(name) = word.strip_prefix('/').filter(is_name).map(str::to_lowercase) else {
         return Ok(Parsed::Text(message.to_owned()));
     };
     let argument = argument.trim().to_owned();
     if let Some((kind, _, wanted, _)) = BUILT_IN.iter().find(|command| command.1 == name) {
-        ensure!(!argument.is_empty() || wanted.is_empty() || wanted.starts_with('['), "write it as /{name} {wanted}");
+        ensure!(
+            !argument.is_empty() || wanted.is_empty() || wanted.starts_with('['),
+            "write it as /{name} {wanted}"
+        );
         return Ok(Parsed::Command(Command { kind: *kind, argument }));
     }
     if name.starts_with(crate::mcp::PREFIX) {
@@ -96,16 +102,22 @@ pub fn parse(message: &str, root: &Path) -> Result<Parsed> {
 
 /// Markdown files by name. The user's own win over the project's, whose links are not followed.
 pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
-    let files = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let in_project =
-        files(root.join(".bufmate/commands")).filter(|path| crate::workspace::paths::real(path).starts_with(root));
-    let named =
-        |path: PathBuf| Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path));
+    let files = |folder: PathBuf| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let in_project = files(root.join(".bufmate/commands"))
+        .filter(|path| crate::workspace::paths::real(path).starts_with(root));
+    let named = |path: PathBuf| {
+        Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path))
+    };
     in_project.chain(files(dirs::config().join("commands"))).filter_map(named).collect()
 }
 
 impl Command {
     pub fn needs_idle_chat(&self) -> bool {
-        matches!(self.kind, Kind::McpPrompt | Kind::Undo | Kind::Rewind | Kind::Compact | Kind::New | Kind::Resume)
+        matches!(
+            self.kind,
+            Kind::McpPrompt | Kind::Undo | Kind::Rewind | Kind::Compact | Kind::New | Kind::Resume
+        )
     }
 }

@@ -18,23 +18,36 @@ use crate::text::display::{counted, one_line};
 
 impl Command {
     /// Answers with a notice. An ending is returned only if it is not the usual one.
-    pub async fn run(self, chat: &Arc<Chat>, turn_id: &str, cancel: &CancellationToken) -> Result<Option<Ending>> {
+    pub async fn run(
+        self,
+        chat: &Arc<Chat>,
+        turn_id: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Ending>> {
         let (agent, argument) = (chat.agent()?, self.argument.as_str());
-        let (given, root) = (Some(argument).filter(|argument| !argument.is_empty()), agent.workspace.root());
+        let (given, root) =
+            (Some(argument).filter(|argument| !argument.is_empty()), agent.workspace.root());
         let call = Call::new(&chat.session, "bufmate", turn_id, cancel);
-        let switch_to = |other: Arc<Chat>| chat.session.emit(Event::ChatSwitched { to: other.id().to_owned() });
+        let switch_to =
+            |other: Arc<Chat>| chat.session.emit(Event::ChatSwitched { to: other.id().to_owned() });
         let answer = match (self.kind, given) {
             (Kind::Help, _) => {
                 let custom = custom_commands(&root).into_keys().map(|name| format!("`/{name}`"));
-                let built_in = BUILT_IN
-                    .iter()
-                    .map(|(_, name, argument, does)| format!("`{}`: {does}", format!("/{name} {argument}").trim()));
-                let servers = agent.mcp_commands("").await.into_iter().map(|(stem, does)| format!("`{stem}…`: {does}"));
+                let built_in = BUILT_IN.iter().map(|(_, name, argument, does)| {
+                    format!("`{}`: {does}", format!("/{name} {argument}").trim())
+                });
+                let servers = agent
+                    .mcp_commands("")
+                    .await
+                    .into_iter()
+                    .map(|(stem, does)| format!("`{stem}…`: {does}"));
                 bullets(built_in.chain(custom).chain(servers), "")
             }
             (Kind::McpPrompt, _) => {
-                let text =
-                    cancel.run_until_cancelled(agent.expand_mcp_prompt(argument)).await.context("cancelled")??;
+                let text = cancel
+                    .run_until_cancelled(agent.expand_mcp_prompt(argument))
+                    .await
+                    .context("cancelled")??;
                 if !chat.conversation.log.has_title() {
                     chat.rename(&one_line(&text, 60))?;
                 }
@@ -43,31 +56,39 @@ impl Command {
             }
             (Kind::New, _) => return agent.new_chat().map(switch_to).map(|()| None),
             (Kind::Resume, _) => {
-                return agent.chat(&transcript::resolve(argument, &root)?).map(switch_to).map(|()| None);
+                return agent
+                    .chat(&transcript::resolve(argument, &root)?)
+                    .map(switch_to)
+                    .map(|()| None);
             }
             (Kind::Stop, _) => {
                 cancel.cancel();
                 return Ok(None);
             }
-            (Kind::Model, None) => {
-                bullets(agent.models().await.iter().map(|id| format!("`/model {id}`")), "No models found.")
-            }
+            (Kind::Model, None) => bullets(
+                agent.models().await.iter().map(|id| format!("`/model {id}`")),
+                "No models found.",
+            ),
             (Kind::Model, Some(id)) => {
                 let model = Model::select(&agent.settings()?.0, Some(id)).await?;
                 chat.choose_model(Some(model.id.clone()));
                 chat.report_status(|status| {
-                    (status.model, status.context_limit) = (Some(model.id.clone()), model.context_tokens)
+                    (status.model, status.context_limit) =
+                        (Some(model.id.clone()), model.context_tokens)
                 });
                 format!("The next turn uses {}.", model.id)
             }
-            (Kind::Mode, None) => {
-                bullets(Mode::ALL.iter().map(|mode| format!("`/mode {}`: {}", mode.name(), mode.summary())), "")
-            }
+            (Kind::Mode, None) => bullets(
+                Mode::ALL.iter().map(|mode| format!("`/mode {}`: {}", mode.name(), mode.summary())),
+                "",
+            ),
             (Kind::Mode, Some(name)) => {
                 let mode = Mode::parse(name)?;
-                chat.session.choose(|choices| (choices.mode, choices.approve_all) = (Some(mode), false))?;
+                chat.session
+                    .choose(|choices| (choices.mode, choices.approve_all) = (Some(mode), false))?;
                 chat.report_status(|status| {
-                    status.model = status.model.take().or(chat.session.rules().settings.model.clone())
+                    status.model =
+                        status.model.take().or(chat.session.rules().settings.model.clone())
                 });
                 format!("Mode {}: {}.", mode.name(), mode.summary())
             }
@@ -103,17 +124,25 @@ impl Command {
             (Kind::Chats, _) => {
                 let chats = transcript::list(Some(&root));
                 bullets(
-                    chats.iter().take(30).map(|chat| format!("`/resume {}`: {}", chat.chat_id, chat.title)),
+                    chats
+                        .iter()
+                        .take(30)
+                        .map(|chat| format!("`/resume {}`: {}", chat.chat_id, chat.title)),
                     "This project has no chats yet.",
                 )
             }
-            (Kind::Rename, _) => {
-                chat.rename(argument).map(|()| format!("This chat is now “{}”.", one_line(argument, 100)))?
-            }
+            (Kind::Rename, _) => chat
+                .rename(argument)
+                .map(|()| format!("This chat is now “{}”.", one_line(argument, 100)))?,
             (Kind::Export, _) => {
-                let path =
-                    agent.workspace.resolve(&given.map_or_else(|| format!("chat-{}.md", chat.id()), str::to_owned));
-                ensure!(!agent.workspace.exists(&path), "{} exists; name another file", path.display());
+                let path = agent.workspace.resolve(
+                    &given.map_or_else(|| format!("chat-{}.md", chat.id()), str::to_owned),
+                );
+                ensure!(
+                    !agent.workspace.exists(&path),
+                    "{} exists; name another file",
+                    path.display()
+                );
                 crate::workspace::disk::write(&path, chat.export()?.as_bytes())?;
                 format!("Wrote {}.", agent.workspace.display(&path))
             }
@@ -123,10 +152,14 @@ impl Command {
             }
             (Kind::Grants, _) => {
                 let choices = chat.session.choices();
-                let in_project = grants::list(&root)?.into_iter().map(|rule| format!("`{rule}` in this project"));
+                let in_project = grants::list(&root)?
+                    .into_iter()
+                    .map(|rule| format!("`{rule}` in this project"));
                 let in_chat = choices.grants.iter().map(|rule| format!("`{rule}` in this chat"));
                 bullets(
-                    in_project.chain(in_chat).chain(choices.approve_all.then(|| "Everything in this chat".to_owned())),
+                    in_project
+                        .chain(in_chat)
+                        .chain(choices.approve_all.then(|| "Everything in this chat".to_owned())),
                     "Nothing is granted.",
                 )
             }
@@ -146,7 +179,10 @@ fn bullets(items: impl Iterator<Item = String>, when_empty: &str) -> String {
 fn revoke(chat: &Chat, rule: Option<&str>, root: &Path) -> Result<String> {
     let mut count = grants::revoke(root, rule)?;
     chat.session.choose(|choices| {
-        count += choices.grants.extract_if(.., |granted| rule.is_none_or(|rule| rule == granted)).count();
+        count += choices
+            .grants
+            .extract_if(.., |granted| rule.is_none_or(|rule| rule == granted))
+            .count();
         count += usize::from(rule.is_none() && std::mem::take(&mut choices.approve_all));
     })?;
     ensure!(count > 0, "there is no such grant; /grants lists them");

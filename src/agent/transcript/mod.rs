@@ -10,7 +10,9 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use store::{Summary, delete, list, load, new_id, path_of, rename, resolve, store_text, stored_text};
+pub use store::{
+    Summary, delete, list, load, new_id, path_of, rename, resolve, store_text, stored_text,
+};
 pub use writer::Writer;
 
 use crate::host::Event;
@@ -82,16 +84,17 @@ pub struct Stored {
 
 impl Stored {
     pub fn title(&self) -> Option<&str> {
-        self.records
-            .iter()
-            .rev()
-            .find_map(|record| if let Record::Title { title } = record { Some(title.as_str()) } else { None })
+        self.records.iter().rev().find_map(|record| {
+            if let Record::Title { title } = record { Some(title.as_str()) } else { None }
+        })
     }
 
     pub fn into_events(self) -> Vec<Event> {
         self.records
             .into_iter()
-            .filter_map(|record| if let Record::Event { event } = record { Some(event) } else { None })
+            .filter_map(
+                |record| if let Record::Event { event } = record { Some(event) } else { None },
+            )
             .collect()
     }
 }
@@ -113,8 +116,10 @@ pub fn parse(reader: impl BufRead) -> Result<Stored> {
         }
     }
     let warning = (!damaged.is_empty()).then(|| {
-        let (count, lines) =
-            (text::display::counted(damaged.len(), "damaged record"), damaged[..damaged.len().min(10)].join(", "));
+        let (count, lines) = (
+            text::display::counted(damaged.len(), "damaged record"),
+            damaged[..damaged.len().min(10)].join(", "),
+        );
         format!("Skipped {count} in the chat's file, at line {lines}. The file is kept as it is.")
     });
     Ok(Stored { records, warning })

@@ -26,7 +26,10 @@ pub fn new_id() -> String {
 }
 
 pub fn path_of(id: &str) -> Result<PathBuf> {
-    ensure!(!id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'), "`{id}` is not a chat id");
+    ensure!(
+        !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'),
+        "`{id}` is not a chat id"
+    );
     Ok(dirs::state().join("chats").join(format!("{id}.jsonl")))
 }
 
@@ -52,18 +55,25 @@ pub fn list(root: Option<&Path>) -> Vec<Summary> {
 
 fn summary(path: &Path, wanted: Option<&Path>) -> Option<Summary> {
     let chat_id = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.to_owned();
-    let updated = Timestamp::try_from(path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()?).ok()?;
+    let updated =
+        Timestamp::try_from(path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()?)
+            .ok()?;
     let mut lines = BufReader::new(File::open(path).ok()?).split(b'\n').map_while(Result::ok);
     // A chat whose header is damaged belongs to no project, and is listed in all.
     let root = match serde_json::from_slice(&lines.next()?) {
-        Ok(Record::Header { root, .. }) if wanted.is_some_and(|wanted| wanted != root) => return None,
+        Ok(Record::Header { root, .. }) if wanted.is_some_and(|wanted| wanted != root) => {
+            return None;
+        }
         Ok(Record::Header { root, .. }) => root,
         _ => PathBuf::new(),
     };
     let titles = lines
         .filter(|line| line.starts_with(br#"{"record":"title""#))
         .filter_map(|line| serde_json::from_slice(&line).ok());
-    let title = Stored { records: titles.collect(), warning: None }.title().unwrap_or("Untitled").to_owned();
+    let title = Stored { records: titles.collect(), warning: None }
+        .title()
+        .unwrap_or("Untitled")
+        .to_owned();
     Some(Summary { chat_id, title, updated, root })
 }
 
@@ -91,7 +101,8 @@ pub fn store_text(transcript: &Path, text: &str) -> Result<String> {
     let name = text::digest(text.as_bytes());
     let path = transcript.with_extension("files").join(&name);
     if !path.exists() {
-        dirs::write_private(&path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        dirs::write_private(&path, text.as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(name)
 }

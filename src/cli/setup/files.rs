@@ -45,7 +45,11 @@ pub fn carry_out(
     if arguments.print {
         for change in &changes {
             if let Some(new) = &change.new {
-                say(format!("# ==> {} <==\n{}", change.path.display(), new.trim_start_matches('\u{feff}')));
+                say(format!(
+                    "# ==> {} <==\n{}",
+                    change.path.display(),
+                    new.trim_start_matches('\u{feff}')
+                ));
             }
         }
         return Ok(Outcome::Printed);
@@ -84,11 +88,21 @@ impl Change {
         };
         let mut lines = vec![format!("{verb} {}", self.path.display())];
         if !self.is_ours {
-            let whole = diff::unified(self.old.as_deref().unwrap_or_default(), self.new.as_deref().unwrap_or_default());
-            for run in whole.lines().collect::<Vec<_>>().chunk_by(|a, b| a.bytes().next() == b.bytes().next()) {
+            let whole = diff::unified(
+                self.old.as_deref().unwrap_or_default(),
+                self.new.as_deref().unwrap_or_default(),
+            );
+            for run in whole
+                .lines()
+                .collect::<Vec<_>>()
+                .chunk_by(|a, b| a.bytes().next() == b.bytes().next())
+            {
                 lines.extend(run.iter().take(RUN_SHOWN).map(|line| format!("  {}", escape(line))));
                 if run.len() > RUN_SHOWN {
-                    lines.push(format!("  … and {}; --print shows all", counted(run.len() - RUN_SHOWN, "more line")));
+                    lines.push(format!(
+                        "  … and {}; --print shows all",
+                        counted(run.len() - RUN_SHOWN, "more line")
+                    ));
                 }
             }
         }
@@ -97,9 +111,13 @@ impl Change {
 
     fn write(&self) -> Result<()> {
         let name = self.path.display();
-        anyhow::ensure!(read(&self.path)? == self.old, "{name} has changed meanwhile; run setup again");
+        anyhow::ensure!(
+            read(&self.path)? == self.old,
+            "{name} has changed meanwhile; run setup again"
+        );
         if let Some(old) = self.old.as_ref().filter(|_| !self.is_ours) {
-            let backup = back_up(&self.path, old).with_context(|| format!("cannot back up {name}"))?;
+            let backup =
+                back_up(&self.path, old).with_context(|| format!("cannot back up {name}"))?;
             say(format!("Kept a backup in {}", backup.display()));
         }
         match &self.new {
@@ -107,7 +125,9 @@ impl Change {
                 std::fs::remove_file(&self.path).with_context(|| format!("cannot remove {name}"))
             }
             // Through a link, so that a dotfiles repository gets the change.
-            new => disk::write(&paths::real(&self.path), new.as_deref().unwrap_or_default().as_bytes()),
+            new => {
+                disk::write(&paths::real(&self.path), new.as_deref().unwrap_or_default().as_bytes())
+            }
         }
     }
 }
@@ -134,7 +154,8 @@ impl Owned {
     /// The changes that leave exactly the `wanted` files. One that the user has edited is never removed.
     pub fn replace_with(&mut self, folder: &Path, wanted: &[(&str, &str)]) -> Result<Vec<Change>> {
         let digest = |content: &str| text::digest(content.as_bytes());
-        let mut names: BTreeMap<&str, Option<&str>> = self.0.keys().map(|name| (name.as_str(), None)).collect();
+        let mut names: BTreeMap<&str, Option<&str>> =
+            self.0.keys().map(|name| (name.as_str(), None)).collect();
         names.extend(wanted.iter().map(|(name, content)| (*name, Some(*content))));
         let mut changes = Vec::new();
         for (name, new) in names {
@@ -147,7 +168,8 @@ impl Owned {
                 say(format!("Leaving {}, which you have edited", path.display()));
             }
         }
-        self.0 = wanted.iter().map(|(name, content)| ((*name).to_owned(), digest(content))).collect();
+        self.0 =
+            wanted.iter().map(|(name, content)| ((*name).to_owned(), digest(content))).collect();
         Ok(changes)
     }
 
@@ -171,7 +193,11 @@ pub fn load_record<T: DeserializeOwned + Default>(editor: &str, folder: &Path) -
     Ok(records.folders.remove(&*folder.to_string_lossy()).unwrap_or_default())
 }
 
-pub fn store_record<T: Serialize + DeserializeOwned + Default>(editor: &str, folder: &Path, record: T) -> Result<()> {
+pub fn store_record<T: Serialize + DeserializeOwned + Default>(
+    editor: &str,
+    folder: &Path,
+    record: T,
+) -> Result<()> {
     dirs::update_state(&format!("setup-{editor}.json"), |records: &mut Records<T>| {
         records.folders.insert(folder.to_string_lossy().into_owned(), record);
     })

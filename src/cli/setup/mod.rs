@@ -101,19 +101,32 @@ impl Arguments {
         if self.yes {
             return Ok(true);
         }
-        ensure!(std::io::stdin().is_terminal(), "nothing changed: there is no terminal to ask on, so pass --yes");
+        ensure!(
+            std::io::stdin().is_terminal(),
+            "nothing changed: there is no terminal to ask on, so pass --yes"
+        );
         ask(question, false)
     }
 
     /// Asks about an extra, if there is someone to ask.
     fn offer(&self, question: &str, usual: bool) -> Result<bool> {
-        if self.yes || self.print || !std::io::stdin().is_terminal() { Ok(usual) } else { ask(question, usual) }
+        if self.yes || self.print || !std::io::stdin().is_terminal() {
+            Ok(usual)
+        } else {
+            ask(question, usual)
+        }
     }
 
     fn program(&self, find: fn() -> Option<PathBuf>) -> Option<PathBuf> {
         let given = self.program.clone();
         given
-            .map(|given| given.to_str().filter(|name| !name.contains('/')).and_then(find_program).unwrap_or(given))
+            .map(|given| {
+                given
+                    .to_str()
+                    .filter(|name| !name.contains('/'))
+                    .and_then(find_program)
+                    .unwrap_or(given)
+            })
             .or_else(find)
     }
 }
@@ -131,12 +144,14 @@ fn ask(question: &str, usual: bool) -> Result<bool> {
 async fn output_of(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
     let argv = [program.as_os_str()].into_iter().chain(arguments.iter().map(AsRef::as_ref));
     let output = Launch::new(argv, &super::current_folder()?).stdout(EDITOR_PATIENCE).await;
-    Ok(String::from_utf8_lossy(&output.with_context(|| format!("{} failed", program.display()))?).into_owned())
+    Ok(String::from_utf8_lossy(&output.with_context(|| format!("{} failed", program.display()))?)
+        .into_owned())
 }
 
 /// The first two numbers in what `--version` prints.
 async fn version_of(program: &Path) -> Result<Option<(u32, u32)>> {
     let printed = output_of(program, &["--version"]).await?;
-    let mut numbers = printed.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    let mut numbers =
+        printed.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
     Ok(numbers.next().zip(numbers.next()))
 }

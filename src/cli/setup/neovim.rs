@@ -76,11 +76,17 @@ fn all_files() -> Vec<(&'static str, &'static str)> {
 pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
     let earlier: Owned = files::load_record("neovim", &folder())?;
     let mut owned = earlier.clone();
-    let changes = owned.replace_with(&folder(), &if arguments.undo { Vec::new() } else { all_files() })?;
-    let advice = "Restart Neovim, open a file and run :Bufmate. `:help bufmate` has the rest.".to_owned();
-    let outcome = files::carry_out(changes, arguments, advice, || files::store_record("neovim", &folder(), owned))?;
+    let changes =
+        owned.replace_with(&folder(), &if arguments.undo { Vec::new() } else { all_files() })?;
+    let advice =
+        "Restart Neovim, open a file and run :Bufmate. `:help bufmate` has the rest.".to_owned();
+    let outcome = files::carry_out(changes, arguments, advice, || {
+        files::store_record("neovim", &folder(), owned)
+    })?;
     earlier.tidy(&folder());
-    [package().join("start"), package()].iter().for_each(|emptied| _ = std::fs::remove_dir(emptied));
+    [package().join("start"), package()]
+        .iter()
+        .for_each(|emptied| _ = std::fs::remove_dir(emptied));
     Ok(outcome)
 }
 
@@ -90,9 +96,9 @@ pub async fn health(program: &Path) -> Result<Health> {
         version_of(program).await?.is_none_or(|version| version >= OLDEST),
         "bufmate needs Neovim 0.12 or later; upgrade it"
     );
-    let probe =
-        "lua io.stdout:write('enabled=' .. tostring(vim.lsp.is_enabled('bufmate') and vim.lsp.config.bufmate ~= nil))";
-    let printed = output_of(program, &["--headless", "-i", "NONE", "-c", probe, "-c", "qall!"]).await?;
+    let probe = "lua io.stdout:write('enabled=' .. tostring(vim.lsp.is_enabled('bufmate') and vim.lsp.config.bufmate ~= nil))";
+    let printed =
+        output_of(program, &["--headless", "-i", "NONE", "-c", probe, "-c", "qall!"]).await?;
     let is_installed = folder().join(ENABLE.0).exists();
     if !printed.contains("enabled=true") {
         ensure!(

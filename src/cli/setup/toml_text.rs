@@ -47,9 +47,12 @@ pub fn quoted(text: &str) -> String {
 pub fn canonical(value: &Value) -> String {
     match value {
         Value::String(text) => quoted(text.value()),
-        Value::Array(items) => format!("[{}]", items.iter().map(canonical).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(canonical).collect::<Vec<_>>().join(", "))
+        }
         Value::InlineTable(table) => {
-            let entries: Vec<_> = table.iter().map(|(key, value)| (key.to_owned(), canonical(value))).collect();
+            let entries: Vec<_> =
+                table.iter().map(|(key, value)| (key.to_owned(), canonical(value))).collect();
             format!("{{ {} }}", assignments(&entries).join(", "))
         }
         Value::Integer(number) => number.value().to_string(),
@@ -67,7 +70,11 @@ impl TomlText {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let body = text.strip_prefix(BOM).unwrap_or(text);
         let document = Document::parse(body.to_owned()).map_err(|error| {
-            anyhow!("{}: {}; mend that first", place(path, body, error.span()), error.message().trim_end())
+            anyhow!(
+                "{}: {}; mend that first",
+                place(path, body, error.span()),
+                error.message().trim_end()
+            )
         })?;
         let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
         Ok(Self { document, path: path.to_owned(), has_bom: body.len() < text.len(), newline })
@@ -86,7 +93,8 @@ impl TomlText {
     }
 
     pub fn get(&self, path: &[impl AsRef<str>]) -> Option<&Item> {
-        path.iter().try_fold(self.document.as_item(), |item, key| item.as_table_like()?.get(key.as_ref()))
+        path.iter()
+            .try_fold(self.document.as_item(), |item, key| item.as_table_like()?.get(key.as_ref()))
     }
 
     /// Whether a table could be added here without touching any value.
@@ -104,9 +112,14 @@ impl TomlText {
             reached = edit.range.end;
         }
         if !edits.is_empty() {
-            self.document = Document::parse(edits::apply(self.text(), &edits)).map_err(|error| {
-                anyhow!("{} is laid out in a way that setup cannot edit ({})", self.path.display(), error.message())
-            })?;
+            self.document =
+                Document::parse(edits::apply(self.text(), &edits)).map_err(|error| {
+                    anyhow!(
+                        "{} is laid out in a way that setup cannot edit ({})",
+                        self.path.display(),
+                        error.message()
+                    )
+                })?;
         }
         Ok(())
     }
@@ -114,7 +127,11 @@ impl TomlText {
     /// Adds lines at the end, after a blank one.
     pub fn appending(&self, lines: &str) -> Replacement {
         let end = self.text().len();
-        if end == 0 { insertion(0, format!("{lines}\n")) } else { self.after_line(end - 1, &format!("\n{lines}")) }
+        if end == 0 {
+            insertion(0, format!("{lines}\n"))
+        } else {
+            self.after_line(end - 1, &format!("\n{lines}"))
+        }
     }
 
     /// Adds lines after the one that holds `at`. A file with no final newline still has none.
@@ -129,7 +146,8 @@ impl TomlText {
     pub fn before_line(&self, at: usize, lines: &str) -> Replacement {
         let start = self.line_start(at);
         let above = self.text()[..start].split_inclusive('\n').rev();
-        let comments: usize = above.take_while(|line| line.trim_start().starts_with('#')).map(str::len).sum();
+        let comments: usize =
+            above.take_while(|line| line.trim_start().starts_with('#')).map(str::len).sum();
         insertion(start - comments, format!("{lines}\n\n"))
     }
 
@@ -140,9 +158,12 @@ impl TomlText {
     /// Adds an item to an array or an inline table.
     pub fn pushing(&self, list: &Value, item: &str) -> Option<Replacement> {
         let last = match list {
-            Value::InlineTable(table) => {
-                table.get_values().iter().filter_map(|(_, value)| value.span()).map(|span| span.end).max()
-            }
+            Value::InlineTable(table) => table
+                .get_values()
+                .iter()
+                .filter_map(|(_, value)| value.span())
+                .map(|span| span.end)
+                .max(),
             _ => list.as_array()?.iter().last().and_then(Value::span).map(|span| span.end),
         };
         Some(match last {
@@ -157,7 +178,8 @@ impl TomlText {
         if let Some(kept) = before.trim_end_matches([' ', '\t']).strip_suffix(',') {
             return removal(kept.len()..item.end);
         }
-        let rest = after.trim_start().strip_prefix(',').map_or(after, |rest| rest.trim_start_matches(' '));
+        let rest =
+            after.trim_start().strip_prefix(',').map_or(after, |rest| rest.trim_start_matches(' '));
         self.removing_lines(item.start..self.text().len() - rest.len())
     }
 
@@ -165,7 +187,8 @@ impl TomlText {
     fn removing_lines(&self, span: Range<usize>) -> Replacement {
         let (text, start) = (self.text(), self.line_start(span.start));
         let end = text[span.end..].find('\n').map_or(text.len(), |newline| span.end + newline + 1);
-        let is_alone = text[start..span.start].trim().is_empty() && text[span.end..end].trim().is_empty();
+        let is_alone =
+            text[start..span.start].trim().is_empty() && text[span.end..end].trim().is_empty();
         removal(if is_alone { start..end } else { span })
     }
 
@@ -186,16 +209,20 @@ impl TomlText {
 
     /// Applies removals, and leaves the file's two ends as they were before setup.
     pub fn remove(&mut self, removals: Vec<Replacement>) -> Result<()> {
-        let (began_blank, ended_line) = (self.text().starts_with(self.newline), self.text().ends_with('\n'));
+        let (began_blank, ended_line) =
+            (self.text().starts_with(self.newline), self.text().ends_with('\n'));
         self.edit(removals)?;
         let (text, width) = (self.text(), self.newline.len());
         let start = (!began_blank && text.starts_with(self.newline)).then(|| removal(0..width));
-        let end = (!ended_line && text.ends_with(self.newline)).then(|| removal(text.len() - width..text.len()));
+        let end = (!ended_line && text.ends_with(self.newline))
+            .then(|| removal(text.len() - width..text.len()));
         self.edit(start.into_iter().chain(end).collect())
     }
 
     pub fn add_section(&mut self, section: &Section, comment: &str) -> Result<()> {
-        let dotted = |path: &[String]| path.iter().map(|key| Key::new(key).to_string()).collect::<Vec<_>>().join(".");
+        let dotted = |path: &[String]| {
+            path.iter().map(|key| Key::new(key).to_string()).collect::<Vec<_>>().join(".")
+        };
         let (path, entries) = (&section.path, assignments(&section.entries));
         // A header cannot extend an inline table.
         let inline = (1..path.len()).rev().find_map(|depth| {
@@ -204,9 +231,16 @@ impl TomlText {
         });
         let edit = match inline {
             Some((table, depth)) => self
-                .pushing(table, &format!("{} = {{ {} }}", dotted(&path[depth..]), entries.join(", ")))
+                .pushing(
+                    table,
+                    &format!("{} = {{ {} }}", dotted(&path[depth..]), entries.join(", ")),
+                )
                 .context("an inline table has no place in the text")?,
-            None => self.appending(&format!("{COMMENT} {comment}\n[{}]\n{}", dotted(path), entries.join("\n"))),
+            None => self.appending(&format!(
+                "{COMMENT} {comment}\n[{}]\n{}",
+                dotted(path),
+                entries.join("\n")
+            )),
         };
         self.edit(vec![edit])
     }
@@ -215,20 +249,28 @@ impl TomlText {
     pub fn remove_section(&mut self, section: &Section) -> Result<()> {
         for (key, value) in &section.entries {
             let Some(item) = self.get(&section.path) else { break };
-            let removal = item.as_table_like().filter(|table| holds(*table, key, value)).and_then(|table| {
-                let span = entry_span(table, key)?;
-                Some(if item.is_value() { self.removing_item(span) } else { self.removing_lines(span) })
-            });
+            let removal =
+                item.as_table_like().filter(|table| holds(*table, key, value)).and_then(|table| {
+                    let span = entry_span(table, key)?;
+                    Some(if item.is_value() {
+                        self.removing_item(span)
+                    } else {
+                        self.removing_lines(span)
+                    })
+                });
             self.remove(removal.into_iter().collect())?;
         }
-        let emptied = self.get(&section.path).filter(|item| item.as_table_like().is_some_and(TableLike::is_empty));
+        let emptied = self
+            .get(&section.path)
+            .filter(|item| item.as_table_like().is_some_and(TableLike::is_empty));
         let removal = emptied.and_then(|item| match item {
             Item::Table(table) => Some(self.removing_header(table.span()?)),
             // It may stand under a dotted key, which starts after the last separator.
             _ => {
                 let span = item.span()?;
                 let before = &self.text()[..span.start];
-                let key = before[before.rfind([',', '{', '\n']).map_or(0, |at| at + 1)..].trim_start();
+                let key =
+                    before[before.rfind([',', '{', '\n']).map_or(0, |at| at + 1)..].trim_start();
                 Some(self.removing_item(span.start - key.len()..span.end))
             }
         });

@@ -27,9 +27,9 @@ pub fn find() -> Option<PathBuf> {
 }
 
 pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
-    let program = arguments
-        .program(find)
-        .context("none of code, codium and code-server is on PATH; name the editor with --program")?;
+    let program = arguments.program(find).context(
+        "none of code, codium and code-server is on PATH; name the editor with --program",
+    )?;
     let is_installed = installed_version(&program).await?.is_some();
     let package = if arguments.undo { None } else { find_package(arguments)? };
     let mut record = Record::default();
@@ -38,10 +38,13 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
         None if arguments.undo => vec!["--uninstall-extension".as_ref(), EXTENSION.as_ref()],
         None => anyhow::bail!(HOW_TO_GET_ONE),
         Some(package) => {
-            let bytes = std::fs::read(package).with_context(|| format!("cannot read {}", package.display()))?;
+            let bytes = std::fs::read(package)
+                .with_context(|| format!("cannot read {}", package.display()))?;
             ensure!(bytes.starts_with(b"PK"), "{} is not a .vsix package", package.display());
             record.package = Some(text::digest(&bytes));
-            if is_installed && files::load_record::<Record>("vscode", &program)?.package == record.package {
+            if is_installed
+                && files::load_record::<Record>("vscode", &program)?.package == record.package
+            {
                 return Ok(Outcome::Unchanged);
             }
             vec!["--install-extension".as_ref(), package.as_ref(), "--force".as_ref()]
@@ -58,7 +61,9 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
     let took_effect = installed_version(&program).await?.is_some() != arguments.undo;
     ensure!(took_effect, "that made no difference to {EXTENSION}: {}", printed.trim());
     files::store_record("vscode", &program, record)?;
-    Ok(Outcome::Done("Reload the editor's window, and open bufmate in the activity bar.".to_owned()))
+    Ok(Outcome::Done(
+        "Reload the editor's window, and open bufmate in the activity bar.".to_owned(),
+    ))
 }
 
 fn find_package(arguments: &Arguments) -> Result<Option<PathBuf>> {
@@ -75,7 +80,9 @@ fn find_package(arguments: &Arguments) -> Result<Option<PathBuf>> {
 
 async fn installed_version(program: &Path) -> Result<Option<String>> {
     let listed = output_of(program, &["--list-extensions", "--show-versions"]).await?;
-    Ok(listed.lines().find_map(|line| Some(line.trim().strip_prefix(EXTENSION)?.strip_prefix('@')?.to_owned())))
+    Ok(listed
+        .lines()
+        .find_map(|line| Some(line.trim().strip_prefix(EXTENSION)?.strip_prefix('@')?.to_owned())))
 }
 
 pub async fn health(program: &Path) -> Result<Health> {
@@ -84,8 +91,9 @@ pub async fn health(program: &Path) -> Result<Health> {
         Some(version) if version == env!("CARGO_PKG_VERSION") => {
             Health::Ready(format!("extension {version} is installed"))
         }
-        Some(version) => {
-            Health::Behind(format!("the extension is {version}, and bufmate is {}", env!("CARGO_PKG_VERSION")))
-        }
+        Some(version) => Health::Behind(format!(
+            "the extension is {version}, and bufmate is {}",
+            env!("CARGO_PKG_VERSION")
+        )),
     })
 }

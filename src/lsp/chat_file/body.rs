@@ -12,11 +12,12 @@ const LINES_SHOWN: usize = 400;
 
 impl Server {
     pub(super) fn body(&self, state: &State, status: &str, pending: &[Pending]) -> String {
-        let mut parts = vec![format!("*{status}{}*\n", if state.view.running { " · working…" } else { "" })];
+        let mut parts =
+            vec![format!("*{status}{}*\n", if state.view.running { " · working…" } else { "" })];
         if let Some(context) = &state.context {
-            let lines = context
-                .lines
-                .map(|(first, last)| if first == last { format!(":{first}") } else { format!(":{first}-{last}") });
+            let lines = context.lines.map(|(first, last)| {
+                if first == last { format!(":{first}") } else { format!(":{first}-{last}") }
+            });
             parts.push(format!(
                 "Your next message is about `{}{}`.\n",
                 self.agent.workspace.display(&context.path),
@@ -31,7 +32,10 @@ impl Server {
         }
         parts.extend(pending.iter().map(|entry| waiting(entry, pending.len() > 1)));
         if state.hunks > 0 {
-            parts.push(format!("{} to review: keep or reject with code actions.\n", counted(state.hunks, "change")));
+            parts.push(format!(
+                "{} to review: keep or reject with code actions.\n",
+                counted(state.hunks, "change")
+            ));
         }
         let (mut lines, mut shortened) = (0, state.shortened);
         for turn in state.view.turns_newest_first() {
@@ -42,11 +46,14 @@ impl Server {
             }
         }
         if lines == 0 {
-            parts.push("Ask anything. `@path` attaches a file, and `/help` lists the commands.\n".to_owned());
+            parts.push(
+                "Ask anything. `@path` attaches a file, and `/help` lists the commands.\n"
+                    .to_owned(),
+            );
         }
-        parts.extend(
-            shortened.then(|| "*Older parts are left out here; `/export` writes the whole chat.*\n".to_owned()),
-        );
+        parts.extend(shortened.then(|| {
+            "*Older parts are left out here; `/export` writes the whole chat.*\n".to_owned()
+        }));
         parts.join("\n")
     }
 }
@@ -57,10 +64,16 @@ fn waiting(pending: &Pending, with_id: bool) -> String {
     let options: String = request.options.iter().map(|option| format!("- {option}\n")).collect();
     let explained = match request.kind {
         ApprovalKind::Wait => {
-            format!("{}\nIn Helix, `:wa` saves, and `:reload` reloads the current file.\n", request.detail)
+            format!(
+                "{}\nIn Helix, `:wa` saves, and `:reload` reloads the current file.\n",
+                request.detail
+            )
         }
         ApprovalKind::Question => {
-            format!("{}\n{options}\nPick an answer from the code actions, or write one above first.\n", request.detail)
+            format!(
+                "{}\n{options}\nPick an answer from the code actions, or write one above first.\n",
+                request.detail
+            )
         }
         _ => format!(
             "{}Risk {}: {}.\nApprove or reject with a code action. To give a reason, write it above first.\n",

@@ -69,14 +69,17 @@ impl ChatFile {
         }
         let mut state = self.state.lock();
         state.drawn.remember(layout::split(text).1);
-        state.buffer = Some(Buffer { named: named.to_owned(), text: Rope::from_str(text), version });
+        state.buffer =
+            Some(Buffer { named: named.to_owned(), text: Rope::from_str(text), version });
         self.refresh();
         true
     }
 
     pub fn changed(&self, named: &Path, version: i32, edit: impl FnOnce(&mut Rope)) -> bool {
         let mut state = self.state.lock();
-        let Some(buffer) = state.buffer.as_mut().filter(|buffer| buffer.named == named) else { return false };
+        let Some(buffer) = state.buffer.as_mut().filter(|buffer| buffer.named == named) else {
+            return false;
+        };
         edit(&mut buffer.text);
         buffer.version = version;
         self.edited.send_replace(());
@@ -96,7 +99,12 @@ impl ChatFile {
     }
 
     pub fn text_at(&self, named: &Path) -> Option<Rope> {
-        self.state.lock().buffer.as_ref().filter(|buffer| buffer.named == named).map(|buffer| buffer.text.clone())
+        self.state
+            .lock()
+            .buffer
+            .as_ref()
+            .filter(|buffer| buffer.named == named)
+            .map(|buffer| buffer.text.clone())
     }
 
     pub fn chat_id(&self) -> Option<String> {
@@ -117,7 +125,9 @@ impl ChatFile {
     /// split each time and never says what is visible, so an open chat is shown only when asked for twice.
     pub fn invite(&self, context: Option<Context>) -> bool {
         let mut state = self.state.lock();
-        let place = |context: &Option<Context>| context.as_ref().map(|context| (context.path.clone(), context.lines));
+        let place = |context: &Option<Context>| {
+            context.as_ref().map(|context| (context.path.clone(), context.lines))
+        };
         let insists = state.reminded && place(&state.context) == place(&context);
         (state.reminded, state.context) = (state.buffer.is_some() && !insists, context);
         self.refresh();
@@ -127,7 +137,11 @@ impl ChatFile {
     pub fn prompt(&self) -> Option<Prompt> {
         let state = self.state.lock();
         let written = state.drawn.prompt(&state.buffer.as_ref()?.text.to_string());
-        let text = written.trim().strip_prefix(state.sent.as_deref().unwrap_or_default()).unwrap_or(&written).trim();
+        let text = written
+            .trim()
+            .strip_prefix(state.sent.as_deref().unwrap_or_default())
+            .unwrap_or(&written)
+            .trim();
         (!text.is_empty()).then(|| Prompt { text: text.to_owned(), context: state.context.clone() })
     }
 
@@ -135,8 +149,10 @@ impl ChatFile {
     pub fn consume(&self, text: &str) {
         if self.prompt().is_some_and(|prompt| prompt.text == text) {
             let mut state = self.state.lock();
-            let whole =
-                state.buffer.as_ref().map(|buffer| state.drawn.prompt(&buffer.text.to_string()).trim().to_owned());
+            let whole = state
+                .buffer
+                .as_ref()
+                .map(|buffer| state.drawn.prompt(&buffer.text.to_string()).trim().to_owned());
             (state.sent, state.context, state.reminded) = (whole, None, false);
             self.refresh();
         }
@@ -174,7 +190,8 @@ impl Server {
         }
         chat.with_events(|events| {
             let mut state = self.chat_file.state.lock();
-            (state.chat_id, state.switch_to, state.view) = (Some(chat.id().to_owned()), None, View::default());
+            (state.chat_id, state.switch_to, state.view) =
+                (Some(chat.id().to_owned()), None, View::default());
             events.iter().for_each(|event| state.view.apply(event));
             state.shortened = state.view.keep_last(TURNS_SHOWN, BLOCKS_SHOWN);
             self.chat_file.refresh();
@@ -188,7 +205,11 @@ impl Server {
             (None, Some((path, _))) if path.exists() => path.clone(),
             _ => {
                 state.claim = None;
-                state.claim.insert(claim(&self.agent.workspace).context("cannot create the chat file")?).0.clone()
+                state
+                    .claim
+                    .insert(claim(&self.agent.workspace).context("cannot create the chat file")?)
+                    .0
+                    .clone()
             }
         };
         self.editor.show_document(&path, 0, false)
@@ -198,9 +219,15 @@ impl Server {
 fn claim(workspace: &Workspace) -> Result<(PathBuf, File)> {
     let folder = workspace.scratch_folder()?;
     for number in 1..100 {
-        let path = folder.join(if number == 1 { "chat.md".to_owned() } else { format!("chat-{number}.md") });
+        let path = folder.join(if number == 1 {
+            "chat.md".to_owned()
+        } else {
+            format!("chat-{number}.md")
+        });
         let lock = dirs::open_private_log(
-            &dirs::state().join("locks").join(crate::text::digest(path.as_os_str().as_encoded_bytes())),
+            &dirs::state()
+                .join("locks")
+                .join(crate::text::digest(path.as_os_str().as_encoded_bytes())),
         )?;
         if !path.is_symlink() && lock.try_lock().is_ok() {
             if !path.exists() {

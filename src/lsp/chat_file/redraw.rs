@@ -19,7 +19,8 @@ impl Server {
     pub async fn keep_chat_file_current(self: Arc<Self>) {
         let file = &self.chat_file;
         loop {
-            let counting_down = file.state.lock().retry.as_ref().is_some_and(|(at, _)| *at > Instant::now());
+            let counting_down =
+                file.state.lock().retry.as_ref().is_some_and(|(at, _)| *at > Instant::now());
             tokio::select! {
                 () = file.stale.notified() => {}
                 () = tokio::time::sleep(Duration::from_secs(1)), if counting_down => {}
@@ -55,7 +56,9 @@ impl Server {
             let body = self.body(state, &status, &pending);
             let Some(buffer) = &state.buffer else { return false };
             let base = buffer.text.to_string();
-            state.sent.take_if(|sent| !state.drawn.prompt(&base).trim_start().starts_with(sent.as_str()));
+            state
+                .sent
+                .take_if(|sent| !state.drawn.prompt(&base).trim_start().starts_with(sent.as_str()));
             let target = state.drawn.redraw(&base, state.sent.as_deref(), &body);
             (buffer.named.clone(), base, buffer.version, target)
         };
@@ -77,8 +80,11 @@ impl Server {
         let _ = tokio::time::timeout(Duration::from_millis(500), edited.changed()).await;
         // The user may write the same words again before the next redraw.
         let state = &mut *self.chat_file.state.lock();
-        let written =
-            state.buffer.as_ref().map(|buffer| state.drawn.prompt(&buffer.text.to_string())).unwrap_or_default();
+        let written = state
+            .buffer
+            .as_ref()
+            .map(|buffer| state.drawn.prompt(&buffer.text.to_string()))
+            .unwrap_or_default();
         state.sent.take_if(|sent| !written.trim_start().starts_with(sent.as_str()));
         true
     }

@@ -4,11 +4,15 @@ use serde_json::{Value, json};
 
 use super::{append, count, items, plain};
 use crate::model::reply::Draft;
-use crate::model::{Assistant, Content, Failure, Image, Message, Model, Request, Stop, ToolDefinition};
+use crate::model::{
+    Assistant, Content, Failure, Image, Message, Model, Request, Stop, ToolDefinition,
+};
 
 pub fn body(model: &Model, request: &Request) -> Value {
     let mut messages = vec![json!({"role": "system", "content": request.prefix.system})];
-    for group in request.messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_)))) {
+    for group in
+        request.messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_))))
+    {
         // Tool messages hold only text, and nothing may come between them.
         let mut images: Vec<Image> = Vec::new();
         for message in group {
@@ -22,7 +26,10 @@ pub fn body(model: &Model, request: &Request) -> Value {
             });
         }
         if !images.is_empty() {
-            messages.push(user(&Content { text: "Images from the tool results above.".to_owned(), images }));
+            messages.push(user(&Content {
+                text: "Images from the tool results above.".to_owned(),
+                images,
+            }));
         }
     }
     let mut body = json!({
@@ -32,11 +39,14 @@ pub fn body(model: &Model, request: &Request) -> Value {
         "temperature": model.temperature,
         "tools": request.prefix.tools.iter().map(tool).collect::<Value>(),
     });
-    let is_reasoner = ["o1", "o3", "o4", "gpt-5"].iter().any(|family| model.name.starts_with(family));
-    body[if is_reasoner { "max_completion_tokens" } else { "max_tokens" }] = model.max_output_tokens.into();
+    let is_reasoner =
+        ["o1", "o3", "o4", "gpt-5"].iter().any(|family| model.name.starts_with(family));
+    body[if is_reasoner { "max_completion_tokens" } else { "max_tokens" }] =
+        model.max_output_tokens.into();
     if model.provider.name == "openrouter" {
         body["reasoning"] = model.reasoning.as_ref().map(|effort| json!({"effort": effort})).into();
-        body["cache_control"] = model.name.starts_with("anthropic/").then(|| json!({"type": "ephemeral"})).into();
+        body["cache_control"] =
+            model.name.starts_with("anthropic/").then(|| json!({"type": "ephemeral"})).into();
     } else {
         body["reasoning_effort"] = model.reasoning.clone().into();
     }
@@ -52,16 +62,22 @@ fn user(content: &Content) -> Value {
     if content.images.is_empty() {
         return json!({"role": "user", "content": content.text});
     }
-    let images =
-        content.images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
-    let parts: Value = [json!({"type": "text", "text": content.text})].into_iter().chain(images).collect();
+    let images = content
+        .images
+        .iter()
+        .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+    let parts: Value =
+        [json!({"type": "text", "text": content.text})].into_iter().chain(images).collect();
     json!({"role": "user", "content": parts})
 }
 
 fn assistant(model: &Model, message: &Assistant) -> Value {
     let opaque = message.opaque_for(&model.id).unwrap_or(&Value::Null);
     let mut rendered = json!({"role": "assistant", "content": message.text});
-    for field in ["reasoning_content", "reasoning_details"].into_iter().filter(|field| !opaque[field].is_null()) {
+    for field in ["reasoning_content", "reasoning_details"]
+        .into_iter()
+        .filter(|field| !opaque[field].is_null())
+    {
         rendered[field] = opaque[field].clone();
     }
     if message.calls.is_empty() {
@@ -133,8 +149,8 @@ pub fn event(event: &Value, draft: &mut Draft) -> Result<(), Failure> {
     if usage.is_object() {
         draft.usage.input_tokens = count(&usage["prompt_tokens"]);
         draft.usage.output_tokens = count(&usage["completion_tokens"]);
-        draft.usage.cached_tokens =
-            count(&usage["prompt_tokens_details"]["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
+        draft.usage.cached_tokens = count(&usage["prompt_tokens_details"]["cached_tokens"])
+            .max(count(&usage["prompt_cache_hit_tokens"]));
         draft.usage.cost_usd = usage["cost"].as_f64();
     }
     Ok(())

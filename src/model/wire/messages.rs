@@ -110,14 +110,15 @@ pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Resul
                     .iter()
                     .find(|entry| entry["index"].as_u64() == call.index)
                     .map(|entry| &entry["block"]["input"]);
-                if let Some(input) = input.filter(|input| input.as_object().is_some_and(|fields| !fields.is_empty())) {
+                if let Some(input) =
+                    input.filter(|input| input.as_object().is_some_and(|fields| !fields.is_empty()))
+                {
                     call.arguments = input.to_string();
                 }
             }
-            if blocks
-                .iter()
-                .any(|entry| matches!(entry["block"]["type"].as_str(), Some("thinking" | "redacted_thinking")))
-            {
+            if blocks.iter().any(|entry| {
+                matches!(entry["block"]["type"].as_str(), Some("thinking" | "redacted_thinking"))
+            }) {
                 draft.opaque = Some(blocks.iter_mut().map(|entry| entry["block"].take()).collect());
             }
         }
@@ -129,9 +130,13 @@ pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Resul
 /// Counts are cumulative, and each event may leave some out.
 fn add_usage(draft: &mut Draft, reported: &Value) {
     let usage = &mut draft.usage;
-    let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
+    let fresh = usage
+        .input_tokens
+        .saturating_sub(usage.cached_tokens)
+        .saturating_sub(usage.cache_write_tokens);
     usage.cached_tokens = usage.cached_tokens.max(count(&reported["cache_read_input_tokens"]));
-    usage.cache_write_tokens = usage.cache_write_tokens.max(count(&reported["cache_creation_input_tokens"]));
+    usage.cache_write_tokens =
+        usage.cache_write_tokens.max(count(&reported["cache_creation_input_tokens"]));
     usage.input_tokens = fresh
         .max(count(&reported["input_tokens"]))
         .saturating_add(usage.cached_tokens)

@@ -56,7 +56,9 @@ impl Format {
             Format::Ollama => ollama::body(model, request),
         };
         if let Some(fields) = body.as_object_mut() {
-            fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+            fields.retain(|_, value| {
+                !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
+            });
         }
         body
     }
@@ -101,7 +103,8 @@ impl Decoder {
             return Err(Failure::fatal("the model's reply is larger than 128 MiB"));
         }
         self.unread.extend_from_slice(bytes);
-        let unreadable = |error| Failure::fatal(format!("the model's stream cannot be read: {error}"));
+        let unreadable =
+            |error| Failure::fatal(format!("the model's stream cannot be read: {error}"));
         while !self.draft.ended
             && let Some(line) = self.lines.decode(&mut self.unread).map_err(unreadable)?
         {
@@ -146,11 +149,15 @@ impl Decoder {
             _ if self.format == Format::Ollama => line,
             Some(("data", data)) => data.trim(),
             Some(("error", data)) => {
-                return Err(Failure::from_event(&serde_json::from_str(data).unwrap_or(data.into())));
+                return Err(Failure::from_event(
+                    &serde_json::from_str(data).unwrap_or(data.into()),
+                ));
             }
             Some(("" | "event" | "id" | "retry", _)) => return Ok(()),
             _ => {
-                self.stray.push_str(clip(line, 4096usize.saturating_sub(self.stray.len())).trim_end_matches('…'));
+                self.stray.push_str(
+                    clip(line, 4096usize.saturating_sub(self.stray.len())).trim_end_matches('…'),
+                );
                 return Ok(());
             }
         };
@@ -192,5 +199,8 @@ fn append(object: &mut Value, field: &str, text: &Value) {
 
 /// Ids and names from one vendor must pass the next one's checks.
 fn plain(name: &str) -> String {
-    name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    name.chars()
+        .take(64)
+        .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+        .collect()
 }

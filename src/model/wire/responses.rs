@@ -18,7 +18,8 @@ pub fn body(model: &Model, request: &Request) -> Value {
         json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
     });
     // Models that do not reason refuse both fields.
-    let reasons = model.reasoning.is_some() || !model.name.starts_with("gpt-4") && !model.name.starts_with("gpt-3");
+    let reasons = model.reasoning.is_some()
+        || !model.name.starts_with("gpt-4") && !model.name.starts_with("gpt-3");
     json!({
         "model": model.name,
         "stream": true,
@@ -38,7 +39,10 @@ fn content(content: &Content) -> Value {
     if content.images.is_empty() {
         return content.text.as_str().into();
     }
-    let images = content.images.iter().map(|image| json!({"type": "input_image", "image_url": image.data_url()}));
+    let images = content
+        .images
+        .iter()
+        .map(|image| json!({"type": "input_image", "image_url": image.data_url()}));
     [json!({"type": "input_text", "text": content.text})].into_iter().chain(images).collect()
 }
 
@@ -70,11 +74,14 @@ fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
 
 pub fn event(event: &Value, draft: &mut Draft, done: &mut Vec<Value>) -> Result<(), Failure> {
     let (item, response) = (&event["item"], &event["response"]);
-    let start_call = |draft: &mut Draft| draft.call(item["call_id"].as_str(), None, item["name"].as_str());
+    let start_call =
+        |draft: &mut Draft| draft.call(item["call_id"].as_str(), None, item["name"].as_str());
     match event["type"].as_str().unwrap_or_default().trim_start_matches("response.") {
         "output_text.delta" | "refusal.delta" => draft.text(&event["delta"]),
         "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(&event["delta"]),
-        "reasoning_summary_part.added" if !draft.reasoning.is_empty() => draft.reasoning(&"\n\n".into()),
+        "reasoning_summary_part.added" if !draft.reasoning.is_empty() => {
+            draft.reasoning(&"\n\n".into())
+        }
         "output_item.added" if item["type"] == "function_call" => {
             // Not valid JSON, so a call that never gets its `done` cannot run.
             let at = start_call(draft);

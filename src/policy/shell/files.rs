@@ -11,8 +11,16 @@ use crate::host::Risk;
 use crate::policy::{Question, Target, Verdict};
 
 const MAX_GLOB_MATCHES: usize = 2000;
-const STREAMS: &[&str] =
-    &["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero", "/dev/fd/1", "/dev/fd/2"];
+const STREAMS: &[&str] = &[
+    "/dev/null",
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/tty",
+    "/dev/zero",
+    "/dev/fd/1",
+    "/dev/fd/2",
+];
 
 impl Findings<'_> {
     /// Takes every argument for a path, which it may be.
@@ -22,9 +30,11 @@ impl Findings<'_> {
         for word in command.arguments().iter().flat_map(path_readings) {
             match self.targets(&word) {
                 Some(targets) => paths.extend(targets),
-                None if reads.is_some() => {
-                    self.unproven(Risk::Medium, format!("it is unclear what `{}` stands for", word.text), Vec::new())
-                }
+                None if reads.is_some() => self.unproven(
+                    Risk::Medium,
+                    format!("it is unclear what `{}` stands for", word.text),
+                    Vec::new(),
+                ),
                 None => {}
             }
         }
@@ -41,14 +51,14 @@ impl Findings<'_> {
         let everything = paths.len() < programs::operands(command.arguments()).len().max(2)
             && !self.names_its_folders(command)
             || reads == Some(Reads::History);
-        let starts =
-            paths.into_iter().map(|target| target.real).chain(self.folders.iter().filter(|_| everything).cloned());
+        let starts = paths
+            .into_iter()
+            .map(|target| target.real)
+            .chain(self.folders.iter().filter(|_| everything).cloned());
         let guarded = |path: &Path| !policy.may_show(path, true);
-        if starts
-            .collect::<Vec<_>>()
-            .iter()
-            .any(|start| policy.is_inside(start) && policy.files.any_below(start, skips_ignored, &guarded))
-        {
+        if starts.collect::<Vec<_>>().iter().any(|start| {
+            policy.is_inside(start) && policy.files.any_below(start, skips_ignored, &guarded)
+        }) {
             self.unproven(
                 Risk::Medium,
                 format!("`{}` may read secrets or denied files", command.program()),
@@ -60,7 +70,9 @@ impl Findings<'_> {
     /// Whether the last of several operands is a path, and not the value of an option.
     fn names_its_folders(&self, command: &Command) -> bool {
         let [.., before, last] = command.arguments() else { return false };
-        let exists = |targets: Vec<Target>| targets.iter().all(|target| self.policy.files.exists(&target.real));
+        let exists = |targets: Vec<Target>| {
+            targets.iter().all(|target| self.policy.files.exists(&target.real))
+        };
         let plain = |word: &Word| {
             !word.is_flag()
                 || word.text.contains('=')
@@ -77,7 +89,9 @@ impl Findings<'_> {
         let secret = policy.is_secret(&target.real) || policy.is_secret(&target.named);
         match policy.judge_read("Read", target) {
             Verdict::Ask(_) if secret && !content && policy.is_inside(&target.real) => {}
-            Verdict::Ask(question) if !secret && !question.grants.is_empty() => self.open.push(question),
+            Verdict::Ask(question) if !secret && !question.grants.is_empty() => {
+                self.open.push(question)
+            }
             verdict => self.guard(Some(verdict)),
         }
     }
@@ -88,13 +102,16 @@ impl Findings<'_> {
         // `rm link` removes the link, and not what it points at.
         if command.program() == "rm" && !word.text.ends_with('/') {
             for target in &mut targets {
-                if let (Some(folder), Some(name)) = (target.named.parent(), target.named.file_name()) {
+                if let (Some(folder), Some(name)) =
+                    (target.named.parent(), target.named.file_name())
+                {
                     target.real = policy.files.real(folder).join(name);
                 }
             }
         }
         for target in targets {
-            let whole_workspace = policy.places.roots.contains(&target.real) && command.program() == "rm";
+            let whole_workspace =
+                policy.places.roots.contains(&target.real) && command.program() == "rm";
             if programs::sweeps(command) && (!policy.is_inside(&target.real) || whole_workspace) {
                 self.destructive(format!(
                     "`{}` sweeps through {}, beyond the workspace's contents",
@@ -103,13 +120,17 @@ impl Findings<'_> {
                 ));
             }
             self.add_device(&target);
-            self.guard(policy.restrict_write(TOOL, &target, false).filter(|_| policy.mode != Mode::Plan));
+            self.guard(
+                policy.restrict_write(TOOL, &target, false).filter(|_| policy.mode != Mode::Plan),
+            );
         }
     }
 
     fn add_device(&mut self, target: &Target) {
         let is_device = target.real.starts_with("/dev")
-            && !["/dev/shm", "/dev/tcp", "/dev/udp"].iter().any(|folder| target.real.starts_with(folder));
+            && !["/dev/shm", "/dev/tcp", "/dev/udp"]
+                .iter()
+                .any(|folder| target.real.starts_with(folder));
         if is_device && !STREAMS.iter().any(|stream| target.real == Path::new(stream)) {
             self.destructive(format!("it writes to the device {}", target.real.display()));
         }
@@ -117,14 +138,19 @@ impl Findings<'_> {
 
     pub fn add_redirection(&mut self, direction: Direction, word: &Word) {
         let policy = self.policy;
-        let Some(targets) =
-            self.targets(word).filter(|_| !word.text.starts_with("/dev/tcp") && !word.text.starts_with("/dev/udp"))
+        let Some(targets) = self
+            .targets(word)
+            .filter(|_| !word.text.starts_with("/dev/tcp") && !word.text.starts_with("/dev/udp"))
         else {
             self.cannot_rule_out(
                 |rule| rule.names(if direction == Direction::Read { "Read" } else { "Write" }),
                 "a file's name is computed",
             );
-            return self.unproven(Risk::Medium, format!("it redirects to `{}`", word.text), Vec::new());
+            return self.unproven(
+                Risk::Medium,
+                format!("it redirects to `{}`", word.text),
+                Vec::new(),
+            );
         };
         for target in targets {
             if direction == Direction::Read {
@@ -134,10 +160,17 @@ impl Findings<'_> {
             self.read_only = false;
             self.add_device(&target);
             let overwrites = direction == Direction::Overwrite && policy.files.exists(&target.real);
-            match (policy.restrict_write(TOOL, &target, overwrites), policy.judge_write(TOOL, &target, overwrites)) {
+            match (
+                policy.restrict_write(TOOL, &target, overwrites),
+                policy.judge_write(TOOL, &target, overwrites),
+            ) {
                 (None, Verdict::Ask(question)) => {
                     let reason = format!("it writes {}", target.real.display());
-                    self.open.push(Question { reason, risk: question.risk.max(Risk::Medium), ..question });
+                    self.open.push(Question {
+                        reason,
+                        risk: question.risk.max(Risk::Medium),
+                        ..question
+                    });
                 }
                 (None, allowed) => self.allowance = Some(allowed),
                 (restricted, _) => self.guard(restricted),
@@ -165,17 +198,27 @@ impl Findings<'_> {
                 paths.iter().map(|path| path.join(part)).collect()
             };
         }
-        Some(paths.into_iter().map(|named| Target { real: self.policy.files.real(&named), named }).collect())
+        Some(
+            paths
+                .into_iter()
+                .map(|named| Target { real: self.policy.files.real(&named), named })
+                .collect(),
+        )
     }
 
     fn expand(&self, folders: &[PathBuf], part: &str) -> Option<Vec<PathBuf>> {
-        let glob = globset::Glob::new(part).ok().filter(|_| !part.contains("[:"))?.compile_matcher();
+        let glob =
+            globset::Glob::new(part).ok().filter(|_| !part.contains("[:"))?.compile_matcher();
         let mut matches = Vec::new();
         for folder in folders {
             let mut names = self.policy.files.list(folder)?;
-            names.retain(|name| glob.is_match(name) && (part.starts_with('.') || !name.starts_with('.')));
+            names.retain(|name| {
+                glob.is_match(name) && (part.starts_with('.') || !name.starts_with('.'))
+            });
             // A file named like an option would become one.
-            if names.iter().any(|name| name.starts_with('-')) || matches.len() + names.len() > MAX_GLOB_MATCHES {
+            if names.iter().any(|name| name.starts_with('-'))
+                || matches.len() + names.len() > MAX_GLOB_MATCHES
+            {
                 return None;
             }
             if names.is_empty() {
@@ -191,12 +234,17 @@ impl Findings<'_> {
 fn path_readings(word: &Word) -> Vec<Word> {
     let text = word.text.as_str();
     let attached = text.starts_with('-') && !text.starts_with("--");
-    let letters = text.char_indices().skip(2).take(if attached { 8 } else { 0 }).map(|(at, _)| &text[at..]);
+    let letters =
+        text.char_indices().skip(2).take(if attached { 8 } else { 0 }).map(|(at, _)| &text[at..]);
     let values = ['=', ':', '@']
         .into_iter()
         .filter_map(|separator| Some(text.split_once(separator)?.1))
         .filter(|value| !value.starts_with("//"));
     let parts = letters.chain(values).filter(|part| !part.is_empty() && *part != "/");
-    let part = |text: &str| Word { text: text.to_owned(), in_home: text.starts_with("~/"), ..word.clone() };
+    let part = |text: &str| Word {
+        text: text.to_owned(),
+        in_home: text.starts_with("~/"),
+        ..word.clone()
+    };
     [word.clone()].into_iter().chain(parts.map(part)).collect()
 }

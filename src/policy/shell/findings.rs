@@ -76,10 +76,14 @@ impl<'a> Findings<'a> {
     pub fn cannot_rule_out(&mut self, might_match: impl Fn(&Rule) -> bool, why: &str) {
         let unattended = self.policy.mode == Mode::Yolo || self.policy.approve_all;
         let denying = self.policy.deny.iter().find(|rule| might_match(rule));
-        if let Some(rule) = denying.or_else(|| self.policy.ask.iter().find(|rule| might_match(rule))) {
+        if let Some(rule) =
+            denying.or_else(|| self.policy.ask.iter().find(|rule| might_match(rule)))
+        {
             let reason = format!("the rule {} cannot be checked, because {why}", rule.text);
             self.guard(Some(match denying {
-                Some(_) if unattended => Verdict::deny(&rule.describe(), format!("{reason}; spell the command out")),
+                Some(_) if unattended => {
+                    Verdict::deny(&rule.describe(), format!("{reason}; spell the command out"))
+                }
                 _ => Verdict::ask(Risk::High, reason, Vec::new()),
             }));
         }
@@ -87,7 +91,9 @@ impl<'a> Findings<'a> {
 
     pub fn destructive(&mut self, what: String) {
         if !self.policy.allow_destructive {
-            let reason = format!("{what}, which is denied until the user sets `permissions.destructive = true`");
+            let reason = format!(
+                "{what}, which is denied until the user sets `permissions.destructive = true`"
+            );
             self.guard(Some(Verdict::deny("permissions.destructive", reason)));
         }
     }
@@ -95,7 +101,9 @@ impl<'a> Findings<'a> {
     fn add_command(&mut self, command: &Command) {
         let (policy, program) = (self.policy, command.program());
         let meaning = |rule: &Rule| {
-            rule.argument().filter(|_| rule.names(TOOL)).map_or(Match::No, |pattern| pattern::means(pattern, command))
+            rule.argument()
+                .filter(|_| rule.names(TOOL))
+                .map_or(Match::No, |pattern| pattern::means(pattern, command))
         };
         self.guard(policy.by_restrictions(|rule| meaning(rule) == Match::Yes));
         self.cannot_rule_out(|rule| meaning(rule) == Match::Perhaps, "an argument is computed");
@@ -107,7 +115,8 @@ impl<'a> Findings<'a> {
         }
 
         let allowed = policy.by_allowance(|rule| {
-            rule.names(TOOL) && rule.argument().is_some_and(|pattern| pattern::spells(pattern, command))
+            rule.names(TOOL)
+                && rule.argument().is_some_and(|pattern| pattern::spells(pattern, command))
         });
         let reads = programs::read_only(command);
         let asked_before = self.open.len();
@@ -120,7 +129,8 @@ impl<'a> Findings<'a> {
         if reads.is_none() {
             let hazard = programs::hazard(command);
             let grant = programs::task_length(command).map(|length| {
-                let task: Vec<&str> = command.words[..length].iter().map(|word| word.text.as_str()).collect();
+                let task: Vec<&str> =
+                    command.words[..length].iter().map(|word| word.text.as_str()).collect();
                 format!("{TOOL}({} *)", task.join(" "))
             });
             let reason = format!("`{program}` {}", hazard.unwrap_or("may change things"));
@@ -139,7 +149,8 @@ impl<'a> Findings<'a> {
         }
         if matches!(program, "cd" | "pushd") {
             let home = Word { in_home: true, ..Word::fixed("~") };
-            let entered = self.targets(programs::operands(command.arguments()).first().copied().unwrap_or(&home));
+            let entered = self
+                .targets(programs::operands(command.arguments()).first().copied().unwrap_or(&home));
             match entered {
                 Some(entered) if self.folders.len() < MAX_FOLDERS => {
                     entered
@@ -148,7 +159,11 @@ impl<'a> Findings<'a> {
                         .for_each(|home| self.add_read(home, false));
                     self.folders.extend(entered.into_iter().map(|target| target.real));
                 }
-                _ => self.unproven(Risk::Medium, "it is unclear which folder it runs in".to_owned(), Vec::new()),
+                _ => self.unproven(
+                    Risk::Medium,
+                    "it is unclear which folder it runs in".to_owned(),
+                    Vec::new(),
+                ),
             }
         }
     }

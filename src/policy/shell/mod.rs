@@ -21,16 +21,22 @@ pub fn judge(policy: &Policy, line: &str) -> Verdict {
         return denial;
     }
     if policy.mode == Mode::Plan && !findings.read_only {
-        return Verdict::deny("mode plan", "plan mode runs only commands that provably change nothing");
+        return Verdict::deny(
+            "mode plan",
+            "plan mode runs only commands that provably change nothing",
+        );
     }
     let line_rule = format!("{TOOL}({})", rule::literal(line));
-    let whole = policy
-        .by_allowance(|rule| rule.names(TOOL) && rule.argument().is_none_or(|pattern| pattern == rule::literal(line)));
+    let whole = policy.by_allowance(|rule| {
+        rule.names(TOOL) && rule.argument().is_none_or(|pattern| pattern == rule::literal(line))
+    });
     let confined = policy.mode == Mode::Auto && policy.no_sandbox.is_none();
     let mut questions = findings.guarded;
     if questions.is_empty() {
         match whole {
-            _ if findings.open.is_empty() => return findings.allowance.unwrap_or_else(|| Verdict::allow("read-only")),
+            _ if findings.open.is_empty() => {
+                return findings.allowance.unwrap_or_else(|| Verdict::allow("read-only"));
+            }
             Some(allowed) => return allowed,
             None if confined => return Verdict::allow("sandbox"),
             None => {}
@@ -42,7 +48,13 @@ pub fn judge(policy: &Policy, line: &str) -> Verdict {
     }
     // What no narrower rule describes is granted as this exact line.
     let mut grants: Vec<String> = (questions.iter())
-        .flat_map(|question| if question.grants.is_empty() { vec![line_rule.clone()] } else { question.grants.clone() })
+        .flat_map(|question| {
+            if question.grants.is_empty() {
+                vec![line_rule.clone()]
+            } else {
+                question.grants.clone()
+            }
+        })
         .filter(|_| grantable)
         .collect();
     grants.sort();
@@ -52,7 +64,9 @@ pub fn judge(policy: &Policy, line: &str) -> Verdict {
         return Verdict::allow("read-only");
     };
     let reason = match &policy.no_sandbox {
-        Some(why) if policy.mode == Mode::Auto => format!("{}; there is no sandbox, because {why}", worst.reason),
+        Some(why) if policy.mode == Mode::Auto => {
+            format!("{}; there is no sandbox, because {why}", worst.reason)
+        }
         _ => worst.reason,
     };
     Verdict::Ask(Question { risk: worst.risk, reason, grants, insistent })

@@ -73,7 +73,10 @@ impl Command {
 
     /// Whether the name means the program that everyone knows by it, and not a file of the project.
     pub fn is_the_usual_program(&self) -> bool {
-        let in_system = self.words[0].text.rsplit_once('/').is_none_or(|(folder, _)| SYSTEM_FOLDERS.contains(&folder));
+        let in_system = self.words[0]
+            .text
+            .rsplit_once('/')
+            .is_none_or(|(folder, _)| SYSTEM_FOLDERS.contains(&folder));
         self.words[0].is_known() && self.assignments.is_empty() && in_system
     }
 }
@@ -124,20 +127,23 @@ impl Script {
             return self.hide("it is too long to analyse");
         }
         // Bash joins the two halves of a word that is split over lines; the parser does not.
-        let splits_word = source.match_indices("\\\n").any(|(at, _)| !source[..at].ends_with([' ', '\t']));
+        let splits_word =
+            source.match_indices("\\\n").any(|(at, _)| !source[..at].ends_with([' ', '\t']));
         let joined = source.replace("\\\n", "");
         if splits_word && depth < MAX_NESTING {
             self.doubt("a word is split over lines".to_owned());
             self.add_source(&joined, assignments, depth + MAX_NESTING / 4);
         }
-        if source
-            .contains(|c: char| (c.is_control() || c.is_whitespace()) && !matches!(c, ' ' | '\n' | '\t' | '\u{3000}'))
-        {
+        if source.contains(|c: char| {
+            (c.is_control() || c.is_whitespace()) && !matches!(c, ' ' | '\n' | '\t' | '\u{3000}')
+        }) {
             self.doubt("it holds control characters".to_owned());
         }
         let mut parser = Parser::new();
-        let tree =
-            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(source, None));
+        let tree = parser
+            .set_language(&tree_sitter_bash::LANGUAGE.into())
+            .ok()
+            .and_then(|()| parser.parse(source, None));
         let Some(tree) = tree else { return self.hide("it cannot be parsed") };
         if tree.root_node().has_error() {
             self.hide("it cannot be parsed");
@@ -159,7 +165,9 @@ impl Script {
             "command" => self.add_command_node(node, at, std::mem::take(&mut trailing)),
             "redirected_statement" => {
                 heir = node.child_by_field_name("body");
-                trailing.extend(children.iter().flat_map(|child| words_after_target(*child, at.source)));
+                trailing.extend(
+                    children.iter().flat_map(|child| words_after_target(*child, at.source)),
+                );
             }
             "file_redirect" => self.add_redirection(node, at.source),
             "heredoc_redirect" => self.add_heredoc(node, at),
@@ -167,14 +175,21 @@ impl Script {
                 at.in_loop = true;
                 self.note_variable(node.child_by_field_name("variable"), at.source);
             }
-            "variable_assignment" if node.parent().is_none_or(|parent| parent.kind() != "command") => {
+            "variable_assignment"
+                if node.parent().is_none_or(|parent| parent.kind() != "command") =>
+            {
                 self.note_variable(node.child_by_field_name("name"), at.source);
             }
             "test_command" => self.add_test(node, at),
             "command_substitution" if written.starts_with('`') && written.contains('\\') => {
                 self.hide("it nests backticks")
             }
-            "expansion" if !written.trim_matches(['$', '{', '}']).chars().all(|c| c.is_alphanumeric() || c == '_') => {
+            "expansion"
+                if !written
+                    .trim_matches(['$', '{', '}'])
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || c == '_') =>
+            {
                 if written.contains('`')
                     || written.contains("@P")
                     || written.contains("$(") && !has_descendant(node, "command")
@@ -184,7 +199,9 @@ impl Script {
                 self.doubt(format!("it uses `{written}`"));
             }
             "variable_assignment" | "command_substitution" | "expansion" | "heredoc_body" => {}
-            "compound_statement" if written.starts_with("((") => self.doubt("it uses arithmetic".to_owned()),
+            "compound_statement" if written.starts_with("((") => {
+                self.doubt("it uses arithmetic".to_owned())
+            }
             kind if INERT.contains(&kind) => {}
             kind => self.doubt(format!("it uses a {}", kind.replace('_', " "))),
         }
@@ -194,7 +211,9 @@ impl Script {
     }
 
     fn note_variable(&mut self, name: Option<Node>, source: &str) {
-        if let Some(name) = name.map(|name| &source[name.byte_range()]).filter(|name| !is_harmless_variable(name)) {
+        if let Some(name) =
+            name.map(|name| &source[name.byte_range()]).filter(|name| !is_harmless_variable(name))
+        {
             self.doubt(format!("it sets {name}"));
         }
     }
@@ -204,14 +223,17 @@ impl Script {
         let mut last_end = None;
         for child in node.children(&mut node.walk()) {
             match child.kind() {
-                "variable_assignment" => command.assignments.push(at.source[child.byte_range()].to_owned()),
+                "variable_assignment" => {
+                    command.assignments.push(at.source[child.byte_range()].to_owned())
+                }
                 "file_redirect" | "herestring_redirect" | "comment" => {
                     command.words.extend(words_after_target(child, at.source))
                 }
                 _ => {
                     let word = Word::of(child, at.source);
                     // The parser sometimes splits one word in two.
-                    match command.words.last_mut().filter(|_| last_end == Some(child.start_byte())) {
+                    match command.words.last_mut().filter(|_| last_end == Some(child.start_byte()))
+                    {
                         Some(last) => {
                             last.text.push_str(&word.text);
                             last.dynamic |= word.dynamic || word.in_home;
@@ -257,13 +279,17 @@ impl Script {
     }
 
     fn add_redirection(&mut self, node: Node, source: &str) {
-        let Some(target) =
-            node.child_by_field_name("destination").filter(|target| target.kind() != "process_substitution")
+        let Some(target) = node
+            .child_by_field_name("destination")
+            .filter(|target| target.kind() != "process_substitution")
         else {
             return;
         };
         let target = Word::of(target, source);
-        let operator = node.children(&mut node.walk()).find(|child| !child.is_named()).map_or("", |child| child.kind());
+        let operator = node
+            .children(&mut node.walk())
+            .find(|child| !child.is_named())
+            .map_or("", |child| child.kind());
         let is_descriptor = target.text == "-" || target.text.parse::<u16>().is_ok();
         let direction = match operator {
             ">&" | "<&" if is_descriptor => return,
@@ -278,8 +304,8 @@ impl Script {
     /// The parser misses backticks in a here-document, and substitutions in some.
     fn add_heredoc(&mut self, node: Node, at: At) {
         let part = |kind: &str| node.children(&mut node.walk()).find(|child| child.kind() == kind);
-        let quoted =
-            part("heredoc_start").is_some_and(|start| at.source[start.byte_range()].contains(['\'', '"', '\\']));
+        let quoted = part("heredoc_start")
+            .is_some_and(|start| at.source[start.byte_range()].contains(['\'', '"', '\\']));
         if let Some(body) = part("heredoc_body").filter(|_| !quoted) {
             let text = &at.source[body.byte_range()];
             if text.contains('`') || text.contains("$(") {
@@ -314,10 +340,12 @@ fn has_descendant(node: Node, kind: &str) -> bool {
 
 /// In `git >log push`, the parser takes `push` for part of the redirection.
 fn words_after_target(node: Node, source: &str) -> Vec<Word> {
-    let field = |name: &str| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
+    let field =
+        |name: &str| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
     let closes = node.children(&mut node.walk()).any(|child| matches!(child.kind(), ">&-" | "<&-"));
     let own = field("destination").into_iter().skip(usize::from(!closes)).chain(field("argument"));
-    let nested = field("redirect").into_iter().flat_map(|redirect| words_after_target(redirect, source));
+    let nested =
+        field("redirect").into_iter().flat_map(|redirect| words_after_target(redirect, source));
     own.map(|word| Word::of(word, source)).chain(nested).collect()
 }
 

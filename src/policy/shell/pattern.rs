@@ -18,16 +18,27 @@ pub enum Match {
 
 /// For allow rules: the command is spelled as the pattern says.
 pub fn spells(pattern: &str, command: &Command) -> bool {
-    let program = if command.is_the_usual_program() { command.program().to_owned() } else { quoted(&command.words[0]) };
-    let words = command.assignments.iter().cloned().chain([program]).chain(command.arguments().iter().map(quoted));
+    let program = if command.is_the_usual_program() {
+        command.program().to_owned()
+    } else {
+        quoted(&command.words[0])
+    };
+    let words = command
+        .assignments
+        .iter()
+        .cloned()
+        .chain([program])
+        .chain(command.arguments().iter().map(quoted));
     command.words[0].is_known() && matches_text(pattern, &words.collect::<Vec<_>>().join(" "))
 }
 
 /// For ask and deny rules: the command does what the pattern says, in any order and spelling.
 pub fn means(pattern: &str, command: &Command) -> Match {
     let arguments = command.arguments();
-    let text: Vec<&str> =
-        [command.program()].into_iter().chain(arguments.iter().map(|word| word.text.as_str())).collect();
+    let text: Vec<&str> = [command.program()]
+        .into_iter()
+        .chain(arguments.iter().map(|word| word.text.as_str()))
+        .collect();
     if spells(pattern, command) || matches_text(pattern, &text.join(" ")) {
         return Match::Yes;
     }
@@ -59,9 +70,12 @@ fn has(arguments: &[Word], option: &str) -> bool {
     };
     arguments.iter().any(|word| wildcard(option, &word.text))
         || match option.strip_prefix("--") {
-            Some(name) => has_option(arguments, "", &[name]) || by_synonym(&|(_, long)| *long == name),
+            Some(name) => {
+                has_option(arguments, "", &[name]) || by_synonym(&|(_, long)| *long == name)
+            }
             None => option[1..].chars().all(|letter| {
-                has_option(arguments, &letter.to_string(), &[]) || by_synonym(&|(short, _)| short.contains(letter))
+                has_option(arguments, &letter.to_string(), &[])
+                    || by_synonym(&|(short, _)| short.contains(letter))
             }),
         }
 }

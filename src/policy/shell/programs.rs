@@ -20,7 +20,10 @@ pub enum Reads {
 
 /// Programs with no option that writes or runs anything.
 const ALWAYS: &[(Reads, &str)] = &[
-    (Reads::Nothing, "true false : echo pwd whoami id uname nproc basename dirname seq sleep tr which type exit wait"),
+    (
+        Reads::Nothing,
+        "true false : echo pwd whoami id uname nproc basename dirname seq sleep tr which type exit wait",
+    ),
     (Reads::Names, "ls stat du df realpath readlink cd"),
     (
         Reads::Contents,
@@ -42,7 +45,11 @@ pub fn has_option(arguments: &[Word], short: &str, long: &[&str]) -> bool {
 
 pub fn operands(arguments: &[Word]) -> Vec<&Word> {
     let end = arguments.iter().position(|word| word.text == "--").unwrap_or(arguments.len());
-    arguments[..end].iter().filter(|word| !word.is_flag()).chain(arguments.iter().skip(end + 1)).collect()
+    arguments[..end]
+        .iter()
+        .filter(|word| !word.is_flag())
+        .chain(arguments.iter().skip(end + 1))
+        .collect()
 }
 
 /// `None` unless the command provably changes nothing.
@@ -50,55 +57,80 @@ pub fn read_only(command: &Command) -> Option<Reads> {
     let (program, arguments) = (command.program(), command.arguments());
     let lacks = |short: &str, long: &[&str]| !has_option(arguments, short, long);
     let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
-    let always = ALWAYS.iter().find(|(_, names)| names.split(' ').any(|name| name == program)).map(|(reads, _)| *reads);
+    let always = ALWAYS
+        .iter()
+        .find(|(_, names)| names.split(' ').any(|name| name == program))
+        .map(|(reads, _)| *reads);
     if !command.is_the_usual_program() {
         return None;
     }
     if arguments.iter().any(|word| word.dynamic) {
         let names_secret = |text: &&str| {
-            ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"].iter().any(|part| text.to_uppercase().contains(part))
+            ["KEY", "TOKEN", "SECRET", "PASS", "AUTH"]
+                .iter()
+                .any(|part| text.to_uppercase().contains(part))
         };
-        return always.filter(|reads| *reads == Reads::Nothing && program != "wait" && !texts.iter().any(names_secret));
+        return always.filter(|reads| {
+            *reads == Reads::Nothing && program != "wait" && !texts.iter().any(names_secret)
+        });
     }
     let (harmless, reads) = match program {
-        "cd" => (texts.len() <= 1 && !texts.iter().any(|folder| folder.starts_with('-')), Reads::Names),
-        "wait" => (texts.is_empty(), Reads::Nothing),
-        "wc" | "du" | "md5sum" | "sha1sum" | "sha256sum" | "cksum" => {
-            (lacks(if program.ends_with("sum") { "c" } else { "" }, &["files0-from", "check"]), always?)
+        "cd" => {
+            (texts.len() <= 1 && !texts.iter().any(|folder| folder.starts_with('-')), Reads::Names)
         }
+        "wait" => (texts.is_empty(), Reads::Nothing),
+        "wc" | "du" | "md5sum" | "sha1sum" | "sha256sum" | "cksum" => (
+            lacks(if program.ends_with("sum") { "c" } else { "" }, &["files0-from", "check"]),
+            always?,
+        ),
         _ if always.is_some() => (true, always?),
         "printf" => (lacks("v", &[]), Reads::Nothing),
         "set" => (
-            texts
-                .iter()
-                .all(|text| *text == "pipefail" || text.starts_with('-') && text.chars().all(|c| "-euxo".contains(c)))
-                && !texts.is_empty(),
+            texts.iter().all(|text| {
+                *text == "pipefail"
+                    || text.starts_with('-') && text.chars().all(|c| "-euxo".contains(c))
+            }) && !texts.is_empty(),
             Reads::Nothing,
         ),
         "command" => (matches!(texts.first(), Some(&"-v" | &"-V")), Reads::Nothing),
-        "date" => {
-            (texts.iter().all(|text| text.starts_with('+') || matches!(*text, "-u" | "-I" | "-R")), Reads::Nothing)
-        }
+        "date" => (
+            texts.iter().all(|text| text.starts_with('+') || matches!(*text, "-u" | "-I" | "-R")),
+            Reads::Nothing,
+        ),
         "test" => (!texts.iter().any(|text| matches!(*text, "-v" | "-R")), Reads::Names),
         "file" => (lacks("Cfm", &["compile", "files-from", "magic-file"]), Reads::Contents),
         "tree" => (lacks("oRl", &[]), Reads::Names),
-        "sort" => (lacks("oT", &["output", "compress-program", "temporary-directory", "files0-from"]), Reads::Contents),
-        "uniq" | "xxd" => (operands(arguments).len() <= 1 && !arguments.iter().any(|word| word.glob), Reads::Contents),
+        "sort" => (
+            lacks("oT", &["output", "compress-program", "temporary-directory", "files0-from"]),
+            Reads::Contents,
+        ),
+        "uniq" | "xxd" => (
+            operands(arguments).len() <= 1 && !arguments.iter().any(|word| word.glob),
+            Reads::Contents,
+        ),
         "jq" => (
-            !texts.iter().any(|text| ["env", "$ENV", "import", "include"].iter().any(|word| text.contains(word)))
-                && lacks("f", &["from-file"]),
+            !texts.iter().any(|text| {
+                ["env", "$ENV", "import", "include"].iter().any(|word| text.contains(word))
+            }) && lacks("f", &["from-file"]),
             Reads::Contents,
         ),
         "sed" => (is_printing_sed(&texts), Reads::Contents),
         "diff" => (true, Reads::Tree { skips_ignored: false }),
-        "grep" | "egrep" | "fgrep" if lacks("rRd", &["recursive", "dereference-recursive", "directories"]) => {
+        "grep" | "egrep" | "fgrep"
+            if lacks("rRd", &["recursive", "dereference-recursive", "directories"]) =>
+        {
             (true, Reads::Contents)
         }
-        "grep" | "egrep" | "fgrep" => (lacks("R", &["dereference-recursive"]), Reads::Tree { skips_ignored: false }),
+        "grep" | "egrep" | "fgrep" => {
+            (lacks("R", &["dereference-recursive"]), Reads::Tree { skips_ignored: false })
+        }
         "rg" => {
             let widens = texts.iter().any(|text| text.starts_with("--no-ignore"))
                 || !lacks("u.g", &["hidden", "unrestricted", "glob", "iglob"]);
-            (lacks("zL", &["pre", "hostname-bin", "search-zip", "follow"]), Reads::Tree { skips_ignored: !widens })
+            (
+                lacks("zL", &["pre", "hostname-bin", "search-zip", "follow"]),
+                Reads::Tree { skips_ignored: !widens },
+            )
         }
         "find" => {
             let acts = |text: &&str| {
@@ -108,7 +140,9 @@ pub fn read_only(command: &Command) -> Option<Reads> {
             };
             (!texts.iter().any(acts), Reads::Names)
         }
-        _ if texts == ["--version"] => (VERSIONED.split(' ').any(|name| name == program), Reads::Nothing),
+        _ if texts == ["--version"] => {
+            (VERSIONED.split(' ').any(|name| name == program), Reads::Nothing)
+        }
         "git" => return git(arguments),
         _ => return None,
     };
@@ -117,31 +151,44 @@ pub fn read_only(command: &Command) -> Option<Reads> {
 
 /// Only `sed -n '10,20p'` and the like: the full language can write files and run commands.
 fn is_printing_sed(arguments: &[&str]) -> bool {
-    let prints =
-        |script: &str| script.ends_with('p') && script.chars().all(|c| c.is_ascii_digit() || ",;$p".contains(c));
+    let prints = |script: &str| {
+        script.ends_with('p') && script.chars().all(|c| c.is_ascii_digit() || ",;$p".contains(c))
+    };
     matches!(arguments, ["-n", script, files @ ..] if prints(script) && !files.iter().any(|file| file.starts_with('-')))
 }
 
 fn git(arguments: &[Word]) -> Option<Reads> {
-    let [subcommand, rest @ ..] = &arguments[arguments.iter().take_while(|word| word.text == "--no-pager").count()..]
+    let [subcommand, rest @ ..] =
+        &arguments[arguments.iter().take_while(|word| word.text == "--no-pager").count()..]
     else {
         return None;
     };
-    let only = |allowed: &str| rest.iter().all(|word| allowed.split(' ').any(|known| known == word.text));
+    let only =
+        |allowed: &str| rest.iter().all(|word| allowed.split(' ').any(|known| known == word.text));
     if has_option(
         rest,
         "O",
-        &["output", "ext-diff", "textconv", "open-files-in-pager", "no-index", "help", "untracked", "contents"],
+        &[
+            "output",
+            "ext-diff",
+            "textconv",
+            "open-files-in-pager",
+            "no-index",
+            "help",
+            "untracked",
+            "contents",
+        ],
     ) {
         return None;
     }
     match subcommand.text.as_str() {
         "status" if !has_option(rest, "v", &["verbose"]) => Some(Reads::Names),
-        "rev-parse" | "ls-files" | "ls-tree" | "merge-base" | "rev-list" | "shortlog" | "describe" => {
-            Some(Reads::Names)
-        }
+        "rev-parse" | "ls-files" | "ls-tree" | "merge-base" | "rev-list" | "shortlog"
+        | "describe" => Some(Reads::Names),
         "log" | "diff" | "show" | "blame" | "grep" => Some(Reads::History),
-        "branch" if only("-a -r -v -vv --all --list --remotes --show-current") => Some(Reads::Nothing),
+        "branch" if only("-a -r -v -vv --all --list --remotes --show-current") => {
+            Some(Reads::Nothing)
+        }
         "tag" if only("-l --list") => Some(Reads::Nothing),
         "remote" if only("-v") => Some(Reads::Nothing),
         "stash" | "worktree" if !rest.is_empty() && only("list") => Some(Reads::Nothing),
@@ -154,17 +201,23 @@ pub fn written(command: &Command) -> Vec<Word> {
     let arguments = command.arguments();
     let all = || operands(arguments).into_iter().cloned();
     match command.program() {
-        "rm" | "rmdir" | "unlink" | "shred" | "mv" | "tee" | "touch" | "mkdir" | "truncate" => all().collect(),
-        "cp" | "install" | "ln" if has_option(arguments, "t", &["target-directory"]) => all().collect(),
+        "rm" | "rmdir" | "unlink" | "shred" | "mv" | "tee" | "touch" | "mkdir" | "truncate" => {
+            all().collect()
+        }
+        "cp" | "install" | "ln" if has_option(arguments, "t", &["target-directory"]) => {
+            all().collect()
+        }
         "cp" | "install" | "ln" | "rsync" => all().next_back().into_iter().collect(),
         "chmod" | "chown" | "chgrp" => all().skip(1).collect(),
         "sed" | "perl" if has_option(arguments, "i", &["in-place"]) => all().skip(1).collect(),
         "find" if arguments.iter().any(|word| matches!(word.text.as_str(), "-delete" | "rm")) => {
             arguments.iter().take_while(|word| !word.is_flag()).cloned().collect()
         }
-        "dd" => {
-            all().filter_map(|word| Some(Word { text: word.text.strip_prefix("of=")?.to_owned(), ..word })).collect()
-        }
+        "dd" => all()
+            .filter_map(|word| {
+                Some(Word { text: word.text.strip_prefix("of=")?.to_owned(), ..word })
+            })
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -183,7 +236,9 @@ pub fn destructive(command: &Command) -> Option<&'static str> {
     match command.program() {
         "sudo" | "sudoedit" | "su" | "doas" | "pkexec" | "runuser" => Some("runs as another user"),
         "shutdown" | "reboot" | "halt" | "poweroff" => Some("stops the machine"),
-        "fdisk" | "sfdisk" | "parted" | "wipefs" | "mkswap" | "blkdiscard" => Some("rewrites a disk"),
+        "fdisk" | "sfdisk" | "parted" | "wipefs" | "mkswap" | "blkdiscard" => {
+            Some("rewrites a disk")
+        }
         program => program.starts_with("mkfs").then_some("rewrites a disk"),
     }
 }
@@ -195,10 +250,14 @@ pub fn hazard(command: &Command) -> Option<&'static str> {
     match command.program() {
         "rm" | "rmdir" | "unlink" | "shred" | "truncate" => Some("deletes data"),
         "find" if has(&["-delete"]) => Some("deletes data"),
-        "curl" | "wget" | "ssh" | "scp" | "rsync" | "nc" | "ncat" | "socat" => Some("uses the network"),
+        "curl" | "wget" | "ssh" | "scp" | "rsync" | "nc" | "ncat" | "socat" => {
+            Some("uses the network")
+        }
         "kill" | "pkill" | "killall" => Some("ends processes"),
         "git" if has(&["push"]) => Some("publishes commits"),
-        "git" if has(&["clean", "--hard", "restore", "checkout", "-D", "drop"]) => Some("can discard work"),
+        "git" if has(&["clean", "--hard", "restore", "checkout", "-D", "drop"]) => {
+            Some("can discard work")
+        }
         "cargo" | "npm" | "pnpm" | "yarn" if has(&["publish"]) => Some("publishes a package"),
         _ => destructive(command),
     }
@@ -208,17 +267,24 @@ pub fn hazard(command: &Command) -> Option<&'static str> {
 pub fn task_length(command: &Command) -> Option<usize> {
     let words: Vec<&str> = command.words.iter().map(|word| word.text.as_str()).collect();
     let is_name = |word: &str| {
-        !word.is_empty() && !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "-_:.".contains(c))
+        !word.is_empty()
+            && !word.starts_with('-')
+            && word.chars().all(|c| c.is_alphanumeric() || "-_:.".contains(c))
     };
     match words[..] {
         _ if hazard(command).is_some() || !command.is_the_usual_program() => None,
-        ["pytest" | "tsc" | "eslint" | "ruff" | "mypy" | "jest" | "vitest" | "ctest" | "rspec", ..] => Some(1),
+        [
+            "pytest" | "tsc" | "eslint" | "ruff" | "mypy" | "jest" | "vitest" | "ctest" | "rspec",
+            ..,
+        ] => Some(1),
         ["python" | "python3", "-m", "pytest" | "unittest" | "mypy", ..] => Some(3),
         ["npm" | "pnpm" | "yarn" | "bun", "run", script, ..] if is_name(script) => Some(3),
         ["npm" | "pnpm" | "yarn" | "bun", "test", ..] | ["git", "add" | "commit", ..] => Some(2),
-        ["cargo" | "go" | "dotnet", "test" | "build" | "check" | "clippy" | "fmt" | "vet" | "doc" | "nextest", ..] => {
-            Some(2)
-        }
+        [
+            "cargo" | "go" | "dotnet",
+            "test" | "build" | "check" | "clippy" | "fmt" | "vet" | "doc" | "nextest",
+            ..,
+        ] => Some(2),
         ["make" | "just" | "mvn" | "gradle", target, ..] if is_name(target) => Some(2),
         _ => None,
     }

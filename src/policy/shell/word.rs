@@ -48,16 +48,23 @@ impl Word {
     fn push(&mut self, node: Node, source: &str) {
         let written = &source[node.byte_range()];
         match node.kind() {
-            "word" | "number" | "variable_name" | "test_operator" | "==" | "=~" => self.push_unquoted(written),
+            "word" | "number" | "variable_name" | "test_operator" | "==" | "=~" => {
+                self.push_unquoted(written)
+            }
             "raw_string" => self.text.push_str(written.trim_matches('\'')),
-            "ansi_c_string" if !written.contains('\\') => self.text.push_str(written[1..].trim_matches('\'')),
+            "ansi_c_string" if !written.contains('\\') => {
+                self.text.push_str(written[1..].trim_matches('\''))
+            }
             "concatenation" | "command_name" => {
                 node.children(&mut node.walk()).for_each(|part| self.push(part, source))
             }
             "string" => {
                 let end = node.end_byte().saturating_sub(1);
                 let mut at = node.start_byte() + 1;
-                for part in node.named_children(&mut node.walk()).filter(|part| part.kind() != "string_content") {
+                for part in node
+                    .named_children(&mut node.walk())
+                    .filter(|part| part.kind() != "string_content")
+                {
                     self.push_quoted(source.get(at..part.start_byte()).unwrap_or_default());
                     self.push(part, source);
                     at = part.end_byte();

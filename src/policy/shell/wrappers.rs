@@ -19,7 +19,12 @@ struct Wrapper {
     inert: Option<&'static str>,
 }
 
-const fn wrapper(name: &'static str, valued: &'static str, operands: usize, inert: Option<&'static str>) -> Wrapper {
+const fn wrapper(
+    name: &'static str,
+    valued: &'static str,
+    operands: usize,
+    inert: Option<&'static str>,
+) -> Wrapper {
     Wrapper { name, valued, operands, inert }
 }
 
@@ -73,27 +78,42 @@ const COMPUTED: &str = "it runs text that is computed";
 pub fn unwrap(command: &Command) -> (Vec<Wrapped>, bool) {
     let (program, arguments) = (command.program(), command.arguments());
     let after = |flags: &[&str]| {
-        arguments.iter().position(|word| flags.contains(&word.text.as_str())).map(|at| &arguments[at + 1..])
+        arguments
+            .iter()
+            .position(|word| flags.contains(&word.text.as_str()))
+            .map(|at| &arguments[at + 1..])
     };
     match program {
         "eval" => return (vec![source(arguments)], false),
-        "trap" => return (arguments.iter().find(|word| !word.is_flag()).map(one_source).into_iter().collect(), false),
-        "find" => return (executed(arguments, &["-exec", "-execdir", "-ok", "-okdir"], false), false),
-        "fd" | "fdfind" => return (executed(arguments, &["-x", "-X", "--exec", "--exec-batch"], true), false),
+        "trap" => {
+            return (
+                arguments.iter().find(|word| !word.is_flag()).map(one_source).into_iter().collect(),
+                false,
+            );
+        }
+        "find" => {
+            return (executed(arguments, &["-exec", "-execdir", "-ok", "-okdir"], false), false);
+        }
+        "fd" | "fdfind" => {
+            return (executed(arguments, &["-x", "-X", "--exec", "--exec-batch"], true), false);
+        }
         "command" if after(&["-v", "-V"]).is_some_and(|rest| rest.len() + 1 == arguments.len()) => {
             return (Vec::new(), false);
         }
         "alias" | "hash" | "enable" if !arguments.is_empty() => {
             return (vec![Wrapped::Unknown("it renames a command")], false);
         }
-        "source" | "." if arguments.first().is_some_and(is_stream) => return (vec![Wrapped::Unknown(COMPUTED)], false),
+        "source" | "." if arguments.first().is_some_and(is_stream) => {
+            return (vec![Wrapped::Unknown(COMPUTED)], false);
+        }
         "su" | "runuser" | "script" | "flock" => {
             if let Some([text, ..]) = after(&["-c", "--command", "-qc"]) {
                 return (vec![one_source(text)], false);
             }
         }
         "env" => {
-            let splits = |word: &Word| word.text.starts_with("-S") || word.text.starts_with("--split");
+            let splits =
+                |word: &Word| word.text.starts_with("-S") || word.text.starts_with("--split");
             if let Some(at) = arguments.iter().take_while(|word| word.is_flag()).position(splits) {
                 let mut rest = arguments[at..].to_vec();
                 rest[0].text = rest[0]
@@ -128,14 +148,17 @@ impl Wrapper {
                 if text == "--" {
                     break;
                 }
-                let name = if text.starts_with("--") { text.split('=').next() } else { text.get(..2) }.unwrap_or(text);
+                let name =
+                    if text.starts_with("--") { text.split('=').next() } else { text.get(..2) }
+                        .unwrap_or(text);
                 inert &= word.is_known()
-                    && self
-                        .inert
-                        .is_some_and(|options| listed(options, name) && (name == text || listed(self.valued, name)));
+                    && self.inert.is_some_and(|options| {
+                        listed(options, name) && (name == text || listed(self.valued, name))
+                    });
                 // In `-0n 1`, the value belongs to the last letter.
-                let last_letter =
-                    text.get(text.len() - 1..).filter(|_| !text.starts_with("--") && !listed(self.valued, name));
+                let last_letter = text
+                    .get(text.len() - 1..)
+                    .filter(|_| !text.starts_with("--") && !listed(self.valued, name));
                 let mut value = text.get(name.len()..).unwrap_or_default().trim_start_matches('=');
                 if listed(self.valued, text)
                     || last_letter.is_some_and(|letter| listed(self.valued, &format!("-{letter}")))
@@ -144,7 +167,9 @@ impl Wrapper {
                     inert &= rest.first().is_some_and(Word::is_known);
                     rest = rest.get(1..).unwrap_or_default();
                 }
-                if self.name == "xargs" && (matches!(name, "-I" | "-i" | "--replace") || last_letter == Some("I")) {
+                if self.name == "xargs"
+                    && (matches!(name, "-I" | "-i" | "--replace") || last_letter == Some("I"))
+                {
                     placeholder = Some(if value.is_empty() { "{}" } else { value });
                 }
             } else if matches!(self.name, "env" | "sudo" | "time") && text.contains('=') {
@@ -174,7 +199,9 @@ impl Wrapper {
 
 fn fill_in(words: &mut Vec<Word>, placeholder: Option<&str>) {
     match placeholder {
-        Some(placeholder) => words.iter_mut().for_each(|word| word.dynamic |= word.text.contains(placeholder)),
+        Some(placeholder) => {
+            words.iter_mut().for_each(|word| word.dynamic |= word.text.contains(placeholder))
+        }
         None => words.push(Word::unknown()),
     }
 }
@@ -198,7 +225,8 @@ fn executed(arguments: &[Word], flags: &[&str], appends: bool) -> Vec<Wrapped> {
 }
 
 fn shell(program: &str, arguments: &[Word]) -> (Vec<Wrapped>, bool) {
-    let (mut runs_text, mut reads_input, mut plain) = (false, false, matches!(program, "sh" | "bash" | "dash"));
+    let (mut runs_text, mut reads_input, mut plain) =
+        (false, false, matches!(program, "sh" | "bash" | "dash"));
     let mut rest = arguments;
     while let [word, others @ ..] = rest
         && (word.is_flag() || word.text.starts_with('+'))
@@ -207,7 +235,8 @@ fn shell(program: &str, arguments: &[Word]) -> (Vec<Wrapped>, bool) {
         runs_text |= letters.contains('c');
         reads_input |= letters.contains('s');
         plain &= !letters.is_empty() && letters.chars().all(|letter| "ceux".contains(letter));
-        let has_value = letters.ends_with(['o', 'O']) || matches!(word.text.as_str(), "--rcfile" | "--init-file");
+        let has_value = letters.ends_with(['o', 'O'])
+            || matches!(word.text.as_str(), "--rcfile" | "--init-file");
         rest = others.get(usize::from(has_value)..).unwrap_or_default();
     }
     match rest.first() {

@@ -9,19 +9,31 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
-    RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
 };
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 use tokio::process::Command;
 
 use super::{Kind, Sandbox};
 use crate::process::{find_program, plain_command};
 
-const BWRAP_BASE: &[&str] =
-    &["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"];
+const BWRAP_BASE: &[&str] = &[
+    "--ro-bind",
+    "/",
+    "/",
+    "--dev",
+    "/dev",
+    "--proc",
+    "/proc",
+    "--unshare-pid",
+    "--unshare-ipc",
+    "--cap-drop",
+    "ALL",
+];
 /// What a command could use to run code outside the sandbox later.
 const READ_ONLY_IN_ROOT: &[&str] = &[".git/hooks", ".git/config", ".bufmate", ".mcp.json"];
 const HARMLESS_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/shm", "/dev/ptmx"];
@@ -33,13 +45,17 @@ pub fn probe(kind: Kind) -> Result<(), String> {
         trial.args(BWRAP_BASE).args(["--unshare-net", "/bin/sh", "-c", ":"]).stdin(Stdio::null());
         match trial.output() {
             Ok(output) if output.status.success() => Ok(()),
-            Ok(output) => Err(format!("bwrap fails ({})", String::from_utf8_lossy(&output.stderr).trim())),
+            Ok(output) => {
+                Err(format!("bwrap fails ({})", String::from_utf8_lossy(&output.stderr).trim()))
+            }
             Err(error) => Err(format!("bwrap does not start ({error})")),
         }
     });
     match kind {
         Kind::Bwrap => BWRAP.clone(),
-        Kind::Landlock => ruleset().map(drop).map_err(|_| "this kernel lacks Landlock 3 (Linux 6.2)".to_owned()),
+        Kind::Landlock => {
+            ruleset().map(drop).map_err(|_| "this kernel lacks Landlock 3 (Linux 6.2)".to_owned())
+        }
     }
 }
 
@@ -54,7 +70,8 @@ pub fn command(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Co
         command.pre_exec(move || {
             let refused = || io::Error::from_raw_os_error(libc::EPERM);
             if let Some(rules) = rules.take()
-                && rules.restrict_self().map_err(|_| refused())?.ruleset == RulesetStatus::NotEnforced
+                && rules.restrict_self().map_err(|_| refused())?.ruleset
+                    == RulesetStatus::NotEnforced
             {
                 return Err(refused());
             }
@@ -83,7 +100,8 @@ fn bwrap(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Command>
         } else if git.is_file() {
             bind("--ro-bind", &git);
         }
-        for path in READ_ONLY_IN_ROOT.iter().filter_map(|name| root.join(name).canonicalize().ok()) {
+        for path in READ_ONLY_IN_ROOT.iter().filter_map(|name| root.join(name).canonicalize().ok())
+        {
             bind("--ro-bind", &path);
         }
     }
@@ -108,7 +126,10 @@ fn ruleset() -> Result<RulesetCreated> {
     let required = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(ABI::V3))?;
-    Ok(required.set_compatibility(CompatLevel::BestEffort).scope(Scope::from_all(ABI::V6))?.create()?)
+    Ok(required
+        .set_compatibility(CompatLevel::BestEffort)
+        .scope(Scope::from_all(ABI::V6))?
+        .create()?)
 }
 
 fn landlock(sandbox: &Sandbox) -> Result<RulesetCreated> {
@@ -133,7 +154,10 @@ fn around(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         return vec![path.to_owned()];
     }
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
-    entries.filter(|entry| !entry.path().is_symlink()).flat_map(|entry| around(&entry.path(), hidden)).collect()
+    entries
+        .filter(|entry| !entry.path().is_symlink())
+        .flat_map(|entry| around(&entry.path(), hidden))
+        .collect()
 }
 
 /// Unix sockets lead to Docker, D-Bus and the editor, all of which run commands outside the sandbox.
@@ -144,7 +168,9 @@ fn socket_filter(sandbox: &Sandbox) -> Result<BpfProgram> {
         _ => &[libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
     };
     let other_family = (allowed.iter())
-        .map(|family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, *family as u64))
+        .map(|family| {
+            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, *family as u64)
+        })
         .collect::<Result<_, _>>()?;
     let mut rules = BTreeMap::from([
         (libc::SYS_socket, vec![SeccompRule::new(other_family)?]),
@@ -152,8 +178,12 @@ fn socket_filter(sandbox: &Sandbox) -> Result<BpfProgram> {
     ]);
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
-        rules.extend([(X32 | libc::SYS_socket, Vec::new()), (X32 | libc::SYS_io_uring_setup, Vec::new())]);
+        rules.extend([
+            (X32 | libc::SYS_socket, Vec::new()),
+            (X32 | libc::SYS_io_uring_setup, Vec::new()),
+        ]);
     }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()?)
+    Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?
+        .try_into()?)
 }

@@ -36,11 +36,14 @@ impl Sandbox {
     pub fn new(settings: &SandboxSettings, roots: Vec<PathBuf>) -> Result<Self> {
         let kind = available(settings.kind)?;
         let first = roots.first().context("no folder to confine commands to")?;
-        let configured = settings.writable.iter().map(|path| paths::real(&first.join(dirs::expand_home(path))));
-        let writable = roots.iter().cloned().chain(configured).filter(|path| path.exists()).collect();
+        let configured =
+            settings.writable.iter().map(|path| paths::real(&first.join(dirs::expand_home(path))));
+        let writable =
+            roots.iter().cloned().chain(configured).filter(|path| path.exists()).collect();
         let credentials = secrets::CREDENTIAL_PLACES.iter().map(|place| dirs::home().join(place));
-        let hidden =
-            (credentials.chain([dirs::state(), dirs::config()])).filter_map(|path| path.canonicalize().ok()).collect();
+        let hidden = (credentials.chain([dirs::state(), dirs::config()]))
+            .filter_map(|path| path.canonicalize().ok())
+            .collect();
         Ok(Self { kind, roots, writable, hidden, network: settings.network })
     }
 
@@ -104,7 +107,8 @@ fn temporary_folder() -> Result<PathBuf> {
     let mut folder = TEMPORARY.lock();
     let folder = match &mut *folder {
         Some(folder) => folder,
-        empty => empty.insert(TempDir::with_prefix("bufmate-").context("cannot create a temporary folder")?),
+        empty => empty
+            .insert(TempDir::with_prefix("bufmate-").context("cannot create a temporary folder")?),
     };
     Ok(paths::real(folder.path()))
 }

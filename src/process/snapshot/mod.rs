@@ -45,8 +45,11 @@ impl Snapshot {
         ignored.extend(self.ignored.iter().filter(|file| is_elsewhere(file)).cloned());
         let mut dirty = self.dirty.clone();
         dirty.retain(|file, _| is_elsewhere(file));
-        let size = |content: &Content| if let Content::Bytes(bytes) = content { bytes.len() as u64 } else { 0 };
-        let mut room = MAX_KEPT_BYTES.saturating_sub(dirty.values().map(|(_, content)| size(content)).sum());
+        let size = |content: &Content| {
+            if let Content::Bytes(bytes) = content { bytes.len() as u64 } else { 0 }
+        };
+        let mut room =
+            MAX_KEPT_BYTES.saturating_sub(dirty.values().map(|(_, content)| size(content)).sum());
         for path in &status.dirty {
             let stamp = disk::stamp(path);
             let content = match self.dirty.get(path) {
@@ -68,11 +71,14 @@ impl Snapshot {
         if Arc::ptr_eq(self, later) {
             return Ok(Vec::new());
         }
-        let mut suspects: BTreeSet<PathBuf> = self.dirty.keys().chain(later.dirty.keys()).cloned().collect();
+        let mut suspects: BTreeSet<PathBuf> =
+            self.dirty.keys().chain(later.dirty.keys()).cloned().collect();
         if let (Some(old), Some(new)) = (&self.head, &later.head)
             && old != new
         {
-            let names = git::run(top, sandbox, &["diff", "--name-only", "--no-renames", "-z", old, new]).await?;
+            let names =
+                git::run(top, sandbox, &["diff", "--name-only", "--no-renames", "-z", old, new])
+                    .await?;
             let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
             suspects.extend(names.map(|name| top.join(OsStr::from_bytes(name))));
         }
@@ -85,11 +91,14 @@ impl Snapshot {
                 _ if changes.len() >= MAX_CHANGES => Content::NotKept,
                 Some((_, content)) => content.clone(),
                 None => match (&self.head, path.strip_prefix(top)) {
-                    (Some(head), Ok(relative)) => git::committed(top, sandbox, head, relative).await,
+                    (Some(head), Ok(relative)) => {
+                        git::committed(top, sandbox, head, relative).await
+                    }
                     _ => Content::Absent,
                 },
             };
-            let after = if before == Content::NotKept { Content::NotKept } else { git::on_disk(&path) };
+            let after =
+                if before == Content::NotKept { Content::NotKept } else { git::on_disk(&path) };
             if before != after || before == Content::NotKept {
                 changes.push(FileChange { path, before, after });
             }

@@ -36,19 +36,29 @@ impl Repository {
     pub fn at(top: &Path) -> Arc<Self> {
         let mut known = KNOWN.lock();
         known.retain(|repository| repository.strong_count() > 0);
-        known.iter().filter_map(Weak::upgrade).find(|repository| repository.top == top).unwrap_or_else(|| {
-            let state = State { watch: Watch::new(top), touched: vec![top.to_owned()], ..State::default() };
-            let repository = Arc::new(Self { top: top.to_owned(), state: state.into() });
-            known.push(Arc::downgrade(&repository));
-            repository
-        })
+        known
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|repository| repository.top == top)
+            .unwrap_or_else(|| {
+                let state = State {
+                    watch: Watch::new(top),
+                    touched: vec![top.to_owned()],
+                    ..State::default()
+                };
+                let repository = Arc::new(Self { top: top.to_owned(), state: state.into() });
+                known.push(Arc::downgrade(&repository));
+                repository
+            })
     }
 
     /// The files as they are now. It runs no program if none has been touched since the last one.
     pub async fn snapshot(&self, sandbox: Option<&Sandbox>) -> Result<Arc<Snapshot>> {
         let state = &mut *self.state.lock().await;
         let everything = || vec![self.top.clone()];
-        state.touched.extend(state.watch.as_mut().and_then(Watch::touched).unwrap_or_else(everything));
+        state
+            .touched
+            .extend(state.watch.as_mut().and_then(Watch::touched).unwrap_or_else(everything));
         state.touched.sort();
         state.touched.dedup_by(|path, folder| path.starts_with(folder));
         if state.touched.is_empty() {
@@ -58,7 +68,9 @@ impl Repository {
             state.touched = everything();
         }
         let mut status = Status::of(&self.top, sandbox, &state.touched).await;
-        if state.touched != everything() && !status.as_ref().is_ok_and(|status| status.head == state.snapshot.head) {
+        if state.touched != everything()
+            && !status.as_ref().is_ok_and(|status| status.head == state.snapshot.head)
+        {
             state.touched = everything();
             status = Status::of(&self.top, sandbox, &state.touched).await;
         }
@@ -72,7 +84,11 @@ impl Repository {
         Ok(state.snapshot.clone())
     }
 
-    pub async fn changes_since(&self, before: &Arc<Snapshot>, sandbox: Option<&Sandbox>) -> Result<Vec<FileChange>> {
+    pub async fn changes_since(
+        &self,
+        before: &Arc<Snapshot>,
+        sandbox: Option<&Sandbox>,
+    ) -> Result<Vec<FileChange>> {
         before.changes_until(&self.snapshot(sandbox).await?, &self.top, sandbox).await
     }
 }
@@ -82,7 +98,9 @@ impl State {
     async fn watch_new_folders(&mut self, ignored: HashSet<PathBuf>) -> bool {
         let Some(mut watch) = self.watch.take() else { return false };
         let paths = self.touched.clone();
-        let walk = tokio::task::spawn_blocking(move || watch.extend(paths, &ignored).map(|grew| (watch, grew)));
+        let walk = tokio::task::spawn_blocking(move || {
+            watch.extend(paths, &ignored).map(|grew| (watch, grew))
+        });
         let Ok(Some((watch, grew))) = walk.await else { return false };
         self.watch = Some(watch);
         grew

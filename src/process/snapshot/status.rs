@@ -37,12 +37,15 @@ impl Status {
     pub async fn of(top: &Path, sandbox: Option<&Sandbox>, paths: &[PathBuf]) -> Result<Self> {
         let mut arguments: Vec<&OsStr> = ARGUMENTS.iter().map(OsStr::new).collect();
         if !paths.iter().any(|path| path == top) {
-            arguments.extend(paths.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.as_os_str())));
+            arguments.extend(
+                paths.iter().filter_map(|path| Some(path.strip_prefix(top).ok()?.as_os_str())),
+            );
         }
         let mut status = Self::default();
         for record in git::run(top, sandbox, &arguments).await?.split(|byte| *byte == 0) {
             let path_after = |fields: usize| {
-                let name = record.splitn(fields + 1, |byte| *byte == b' ').last().unwrap_or_default();
+                let name =
+                    record.splitn(fields + 1, |byte| *byte == b' ').last().unwrap_or_default();
                 top.join(OsStr::from_bytes(name))
             };
             match record.first() {
@@ -51,7 +54,9 @@ impl Status {
                 Some(b'u') => status.dirty.push(path_after(10)),
                 Some(b'!') => _ = status.ignored.insert(path_after(1)),
                 _ => {
-                    if let Some(commit) = record.strip_prefix(b"# branch.oid ").filter(|id| *id != b"(initial)") {
+                    if let Some(commit) =
+                        record.strip_prefix(b"# branch.oid ").filter(|id| *id != b"(initial)")
+                    {
                         status.head = Some(String::from_utf8_lossy(commit).into_owned());
                     }
                 }

@@ -13,8 +13,16 @@ use inotify::{EventMask, Inotify, WatchMask};
 const MAX_FOLDERS: usize = 20_000;
 
 /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On a shared one, another machine's writes go unreported.
-const LOCAL_FILE_SYSTEMS: [u32; 8] =
-    [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630, 0x2FC1_2FC1, 0xF2F5_2010, 0xCA45_1A4E];
+const LOCAL_FILE_SYSTEMS: [u32; 8] = [
+    0xEF53,
+    0x5846_5342,
+    0x9123_683E,
+    0x0102_1994,
+    0x794C_7630,
+    0x2FC1_2FC1,
+    0xF2F5_2010,
+    0xCA45_1A4E,
+];
 
 pub struct Watch {
     inotify: Inotify,
@@ -30,8 +38,13 @@ impl Watch {
 
     /// Watches the folders at and below `paths`. Returns whether any is new, or `None` if one cannot be watched.
     pub fn extend(&mut self, mut paths: Vec<PathBuf>, ignored: &HashSet<PathBuf>) -> Option<bool> {
-        let changes = WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::CREATE | WatchMask::DELETE;
-        let mask = changes | WatchMask::MOVE | WatchMask::MOVE_SELF | WatchMask::ONLYDIR | WatchMask::DONT_FOLLOW;
+        let changes =
+            WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::CREATE | WatchMask::DELETE;
+        let mask = changes
+            | WatchMask::MOVE
+            | WatchMask::MOVE_SELF
+            | WatchMask::ONLYDIR
+            | WatchMask::DONT_FOLLOW;
         let mut grew = false;
         while let Some(folder) = paths.pop() {
             if ignored.contains(&folder) || folder.ends_with(".git") {
@@ -61,11 +74,15 @@ impl Watch {
 
     /// The paths touched since the last call, where a folder stands for all in it. `None` if they are not known.
     pub fn touched(&mut self) -> Option<Vec<PathBuf>> {
-        let (mut buffer, mut touched, mut incomplete) = ([0; 4096], Vec::new(), self.folders.is_empty());
+        let (mut buffer, mut touched, mut incomplete) =
+            ([0; 4096], Vec::new(), self.folders.is_empty());
         loop {
             let events = match self.inotify.read_events(&mut buffer) {
                 Ok(events) => events,
-                Err(error) => return (error.kind() == ErrorKind::WouldBlock && !incomplete).then_some(touched),
+                Err(error) => {
+                    return (error.kind() == ErrorKind::WouldBlock && !incomplete)
+                        .then_some(touched);
+                }
             };
             for event in events {
                 incomplete |= event.mask.contains(EventMask::Q_OVERFLOW);
@@ -88,6 +105,7 @@ fn is_local(folder: &Path) -> bool {
     // SAFETY: `statfs` is plain integers, and both pointers are valid for the call.
     unsafe {
         let mut found: libc::statfs = std::mem::zeroed();
-        libc::statfs(folder.as_ptr(), &mut found) == 0 && LOCAL_FILE_SYSTEMS.contains(&(found.f_type as u32))
+        libc::statfs(folder.as_ptr(), &mut found) == 0
+            && LOCAL_FILE_SYSTEMS.contains(&(found.f_type as u32))
     }
 }

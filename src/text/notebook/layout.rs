@@ -11,11 +11,13 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(text: &str) -> Self {
-        let before_first_key = text.split_once('{').and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default();
+        let before_first_key =
+            text.split_once('{').and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default();
         match before_first_key.rsplit_once('\n') {
-            Some((line, indent)) => {
-                Self { ending: if line.ends_with('\r') { "\r\n" } else { "\n" }, indent: indent.to_owned() }
-            }
+            Some((line, indent)) => Self {
+                ending: if line.ends_with('\r') { "\r\n" } else { "\n" },
+                indent: indent.to_owned(),
+            },
             None => Self { ending: "", indent: String::new() },
         }
     }

@@ -43,22 +43,31 @@ impl Cell {
 impl Notebook {
     pub fn shows(&self, live: &[LiveCell]) -> bool {
         self.cells.len() == live.len()
-            && self.cells.iter().zip(live).all(|(cell, live)| cell.shows(&live.id, live.kind, &live.source))
+            && self
+                .cells
+                .iter()
+                .zip(live)
+                .all(|(cell, live)| cell.shows(&live.id, live.kind, &live.source))
     }
 
     /// This notebook's text with the editor's cells. Each keeps the outputs and metadata that it has here.
     pub fn with_live_cells(&self, live: &[LiveCell]) -> String {
         let mut counterparts: Vec<Option<&Cell>> = vec![None; live.len()];
         let known: Vec<&str> = self.cells.iter().map(Cell::identity).collect();
-        let current: Vec<&str> =
-            live.iter().map(|cell| cell.id.as_deref().filter(|_| self.has_ids).unwrap_or(&cell.source)).collect();
+        let current: Vec<&str> = live
+            .iter()
+            .map(|cell| cell.id.as_deref().filter(|_| self.has_ids).unwrap_or(&cell.source))
+            .collect();
         for run in capture_diff_slices(Algorithm::Myers, &known, &current) {
-            run.old_range().zip(run.new_range()).for_each(|(old, new)| counterparts[new] = Some(&self.cells[old]));
+            run.old_range()
+                .zip(run.new_range())
+                .for_each(|(old, new)| counterparts[new] = Some(&self.cells[old]));
         }
         let text_of = |(live, by_place): (&LiveCell, Option<&Cell>)| {
             let by_id = self.cells.iter().find(|cell| cell.id.is_some() && cell.id == live.id);
             let counterpart = by_id.or(by_place.filter(|cell| cell.id.is_none()));
-            let rewritten = counterpart.and_then(|cell| self.rewritten(cell, live.kind, &live.source).ok());
+            let rewritten =
+                counterpart.and_then(|cell| self.rewritten(cell, live.kind, &live.source).ok());
             rewritten.unwrap_or_else(|| self.new_cell(live.id.as_deref(), live.kind, &live.source))
         };
         let cells: Vec<String> = live.iter().zip(counterparts).map(text_of).collect();
@@ -67,14 +76,17 @@ impl Notebook {
 
     /// The edits that lead to `target`, last cell first, so that each index holds when its turn comes.
     pub fn cell_edits(&self, target: &Notebook) -> Result<Vec<CellEdit>> {
-        let frame = |notebook: &Notebook| serde_json::from_str::<Value>(&notebook.with_cells(&[])).ok();
+        let frame =
+            |notebook: &Notebook| serde_json::from_str::<Value>(&notebook.with_cells(&[])).ok();
         ensure!(frame(self) == frame(target), "it changes more than cells");
         let pairs = || self.cells.iter().zip(&target.cells);
         ensure!(
-            self.cells.len() != target.cells.len() || !pairs().all(|(a, b)| a.shows(&b.id, b.kind, &b.source)),
+            self.cells.len() != target.cells.len()
+                || !pairs().all(|(a, b)| a.shows(&b.id, b.kind, &b.source)),
             "it changes no cell's text"
         );
-        let [before, after] = [self, target].map(|side| side.cells.iter().map(Cell::identity).collect::<Vec<_>>());
+        let [before, after] =
+            [self, target].map(|side| side.cells.iter().map(Cell::identity).collect::<Vec<_>>());
         let mut edits = Vec::new();
         for run in capture_diff_slices(Algorithm::Myers, &before, &after) {
             let (old, new) = (run.old_range(), run.new_range());
@@ -83,16 +95,27 @@ impl Notebook {
             }
             if old.len() != new.len() {
                 let paired = old.len().min(new.len());
-                let added = target.cells[new.start + paired..new.end].iter().map(|cell| target.fields(cell));
+                let added = target.cells[new.start + paired..new.end]
+                    .iter()
+                    .map(|cell| target.fields(cell));
                 let cells = added.collect::<Result<_>>()?;
-                edits.push(CellEdit::Splice { index: old.start + paired, remove: old.len() - paired, cells });
+                edits.push(CellEdit::Splice {
+                    index: old.start + paired,
+                    remove: old.len() - paired,
+                    cells,
+                });
             }
         }
         edits.reverse();
         Ok(edits)
     }
 
-    fn cell_edit(&self, index: usize, target: &Notebook, wanted: &Cell) -> Result<Option<CellEdit>> {
+    fn cell_edit(
+        &self,
+        index: usize,
+        target: &Notebook,
+        wanted: &Cell,
+    ) -> Result<Option<CellEdit>> {
         let cell = &self.cells[index];
         if self.raw(cell) == target.raw(wanted) {
             return Ok(None);

@@ -15,7 +15,8 @@ use serde_json::{Map, Value, json};
 use super::endings::to_lf;
 use layout::Layout;
 
-const EMPTY: &str = "{\n \"cells\": [],\n \"metadata\": {},\n \"nbformat\": 4,\n \"nbformat_minor\": 5\n}\n";
+const EMPTY: &str =
+    "{\n \"cells\": [],\n \"metadata\": {},\n \"nbformat\": 4,\n \"nbformat_minor\": 5\n}\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -64,16 +65,19 @@ impl Notebook {
     /// A blank file is a notebook without cells, as it is to editors.
     pub fn parse(text: &str) -> Result<Self> {
         let text = if text.trim().is_empty() { EMPTY } else { text };
-        let fields: RawFields =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not a JSON object")?;
+        let fields: RawFields = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .context("it is not a JSON object")?;
         let number = |name: &str| fields.get(name).and_then(|raw| raw.get().parse::<u64>().ok());
         match number("nbformat") {
             Some(4) => {}
-            Some(other) => bail!("it is in nbformat {other}; convert it with `jupyter nbconvert --to notebook`"),
+            Some(other) => bail!(
+                "it is in nbformat {other}; convert it with `jupyter nbconvert --to notebook`"
+            ),
             None => bail!("it has no `nbformat` number"),
         }
         let list = fields.get("cells").context("it has no `cells`")?;
-        let cells: Vec<&RawValue> = serde_json::from_str(list.get()).context("`cells` is not a list")?;
+        let cells: Vec<&RawValue> =
+            serde_json::from_str(list.get()).context("`cells` is not a list")?;
         let read = |(at, raw)| Cell::parse(text, raw).with_context(|| format!("cell {}", at + 1));
         Ok(Self {
             cells: cells.into_iter().enumerate().map(read).collect::<Result<_>>()?,
@@ -90,9 +94,17 @@ impl Notebook {
     }
 
     pub fn find(&self, label: &str) -> Result<usize> {
-        let found: Vec<usize> = (0..self.cells.len()).filter(|at| self.label(*at) == label).collect();
-        ensure!(found.len() < 2, "{} cells have the id `{label}`; use Edit to tell them apart", found.len());
-        found.first().copied().with_context(|| format!("no cell has the id `{label}`. Read the notebook for its ids"))
+        let found: Vec<usize> =
+            (0..self.cells.len()).filter(|at| self.label(*at) == label).collect();
+        ensure!(
+            found.len() < 2,
+            "{} cells have the id `{label}`; use Edit to tell them apart",
+            found.len()
+        );
+        found
+            .first()
+            .copied()
+            .with_context(|| format!("no cell has the id `{label}`. Read the notebook for its ids"))
     }
 
     pub fn fields(&self, cell: &Cell) -> Result<Map<String, Value>> {
@@ -106,8 +118,11 @@ impl Notebook {
 
     pub fn insert(&self, at: usize, kind: Kind, source: &str) -> String {
         // The same insertion gets the same id, so that a rejected one is recognised when it comes again.
-        let mut ids = (0..).map(|round| super::digest(format!("{round}{source}").as_bytes())[..8].to_owned());
-        let id = ids.find(|id| self.cells.iter().all(|cell| cell.id.as_ref() != Some(id))).filter(|_| self.has_ids);
+        let mut ids =
+            (0..).map(|round| super::digest(format!("{round}{source}").as_bytes())[..8].to_owned());
+        let id = ids
+            .find(|id| self.cells.iter().all(|cell| cell.id.as_ref() != Some(id)))
+            .filter(|_| self.has_ids);
         self.splice(at..at, Some(self.new_cell(id.as_deref(), kind, source)))
     }
 
@@ -128,12 +143,17 @@ impl Notebook {
         }
         let is_one_string = self.text[cell.source_range.clone()].starts_with('"');
         let value = if is_one_string { source.into() } else { lines(source) };
-        let (head, tail) = (cell.range.start..cell.source_range.start, cell.source_range.end..cell.range.end);
+        let (head, tail) =
+            (cell.range.start..cell.source_range.start, cell.source_range.end..cell.range.end);
         Ok([&self.text[head], &self.layout.format(&value, 3), &self.text[tail]].concat())
     }
 
     fn new_cell(&self, id: Option<&str>, kind: Kind, source: &str) -> String {
-        self.cell_from(id.map(|id| ("id".to_owned(), id.into())).into_iter().collect(), kind, source)
+        self.cell_from(
+            id.map(|id| ("id".to_owned(), id.into())).into_iter().collect(),
+            kind,
+            source,
+        )
     }
 
     /// Adds what nbformat requires of this kind of cell, and drops what it forbids.
@@ -161,14 +181,22 @@ impl Notebook {
     fn with_cells(&self, cells: &[&str]) -> String {
         let (start, end) = (self.list.start + 1, self.list.end - 1);
         let (new_lead, new_trail) = (self.layout.line_break(2), self.layout.line_break(1));
-        let lead = self.cells.first().map_or(&*new_lead, |first| &self.text[start..first.range.start]);
+        let lead =
+            self.cells.first().map_or(&*new_lead, |first| &self.text[start..first.range.start]);
         let trail = self.cells.last().map_or(&*new_trail, |last| &self.text[last.range.end..end]);
-        let gaps: Vec<&str> =
-            self.cells.windows(2).map(|two| &self.text[two[0].range.end..two[1].range.start]).collect();
+        let gaps: Vec<&str> = self
+            .cells
+            .windows(2)
+            .map(|two| &self.text[two[0].range.end..two[1].range.start])
+            .collect();
         let new_gap = format!(",{lead}");
         let mut text = self.text[..start].to_owned();
         for (at, cell) in cells.iter().enumerate() {
-            text += if at == 0 { lead } else { gaps.get(at - 1).or(gaps.last()).copied().unwrap_or(&new_gap) };
+            text += if at == 0 {
+                lead
+            } else {
+                gaps.get(at - 1).or(gaps.last()).copied().unwrap_or(&new_gap)
+            };
             text += cell;
         }
         text + if cells.is_empty() { "" } else { trail } + &self.text[end..]
@@ -177,13 +205,17 @@ impl Notebook {
 
 impl Cell {
     fn parse(text: &str, raw: &RawValue) -> Result<Self> {
-        let fields: RawFields = serde_json::from_str(raw.get()).ok().context("it is not an object")?;
-        let field = |name: &str| fields.get(name).copied().with_context(|| format!("it has no `{name}`"));
+        let fields: RawFields =
+            serde_json::from_str(raw.get()).ok().context("it is not an object")?;
+        let field =
+            |name: &str| fields.get(name).copied().with_context(|| format!("it has no `{name}`"));
         let (kind, source) = (field("cell_type")?.get(), field("source")?);
         let content = serde_json::from_str(source.get()).ok().and_then(|value| multiline(&value));
         Ok(Self {
             id: fields.get("id").and_then(|id| serde_json::from_str(id.get()).ok()),
-            kind: serde_json::from_str(kind).ok().context("its `cell_type` is not code, markdown or raw")?,
+            kind: serde_json::from_str(kind)
+                .ok()
+                .context("its `cell_type` is not code, markdown or raw")?,
             source: to_lf(&content.context("its `source` is not text")?).into_owned(),
             range: range_in(text, raw),
             source_range: range_in(text, source),

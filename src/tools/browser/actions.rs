@@ -43,7 +43,10 @@ impl Driver {
             Verb::Tabs => return self.tabs().await,
             Verb::Close => {
                 self.close_tab(&self.numbered_tab(input.tab.unwrap_or_default())?).await?;
-                return Ok(self.tabs().await.unwrap_or_else(|_| Output::new("Closed the last tab.", "closed")));
+                return Ok(self
+                    .tabs()
+                    .await
+                    .unwrap_or_else(|_| Output::new("Closed the last tab.", "closed")));
             }
             Verb::Type => {
                 let tab = self.judged_tab().await?;
@@ -57,14 +60,26 @@ impl Driver {
             Verb::Open => self.open(&input.url()?, input.new_tab == Some(true)).await?,
             Verb::Back => self.back().await?,
             Verb::Click => self.click(&self.judged_tab().await?, input.reference()?).await?,
-            Verb::Select => self.select(&self.judged_tab().await?, input.reference()?, input.text()?).await?,
-            Verb::Press => self.press(&self.judged_tab().await?, input.reference.as_deref(), input.key()?).await?,
-            Verb::Scroll => self.scroll(&self.judged_tab().await?, input.reference.as_deref(), input.screens).await?,
+            Verb::Select => {
+                self.select(&self.judged_tab().await?, input.reference()?, input.text()?).await?
+            }
+            Verb::Press => {
+                self.press(&self.judged_tab().await?, input.reference.as_deref(), input.key()?)
+                    .await?
+            }
+            Verb::Scroll => {
+                self.scroll(&self.judged_tab().await?, input.reference.as_deref(), input.screens)
+                    .await?
+            }
         }
         self.settle().await?;
         let before = self.shown.lock().clone();
         let output = self.show(0, call).await?;
-        Ok(if *self.shown.lock() == before { Output::new("The snapshot is unchanged.", "no change") } else { output })
+        Ok(if *self.shown.lock() == before {
+            Output::new("The snapshot is unchanged.", "no change")
+        } else {
+            output
+        })
     }
 
     async fn show(&self, offset: usize, call: &Call) -> Result<Output> {
@@ -77,13 +92,17 @@ impl Driver {
     }
 
     async fn wait(&self, input: &Input, call: &Call) -> Timed<Output> {
-        let usual =
-            if input.text.is_some() { call.session.rules().settings.browser.timeout.as_secs_f64() } else { 1.0 };
+        let usual = if input.text.is_some() {
+            call.session.rules().settings.browser.timeout.as_secs_f64()
+        } else {
+            1.0
+        };
         let seconds = input.seconds.unwrap_or(usual).clamp(0.0, MAX_WAIT_SECONDS);
         let deadline = Instant::now() + Duration::from_secs_f64(seconds);
         loop {
             let output = self.in_time(call, self.act(input, call)).await?;
-            let is_shown = |wanted: &String| self.shown.lock().iter().any(|line| line.contains(wanted));
+            let is_shown =
+                |wanted: &String| self.shown.lock().iter().any(|line| line.contains(wanted));
             let is_found = output.is_ok() && input.text.as_ref().is_some_and(is_shown);
             if is_found || self.reports().has_failure() || self.tab().is_err() || !self.is_alive() {
                 return Some(output);
@@ -102,16 +121,22 @@ impl Driver {
         let tab = self.judged_tab().await?;
         // A tab in the background paints nothing.
         self.switch_to(&tab).await?;
-        let taken = self.call(&tab.session, "Page.captureScreenshot", json!({"format": "png"})).await?;
-        let Ok(bytes) = BASE64_STANDARD.decode(text(&taken["data"])) else { bail!("the browser sent a broken image") };
-        let picture = tokio::task::spawn_blocking(move || image::prepare(&bytes)).await?.context("the screenshot")?;
+        let taken =
+            self.call(&tab.session, "Page.captureScreenshot", json!({"format": "png"})).await?;
+        let Ok(bytes) = BASE64_STANDARD.decode(text(&taken["data"])) else {
+            bail!("the browser sent a broken image")
+        };
+        let picture = tokio::task::spawn_blocking(move || image::prepare(&bytes))
+            .await?
+            .context("the screenshot")?;
         let text = format!("Tab {}: {}.", tab.number, picture.description);
         Ok(Output::new(text, picture.description).with_images(vec![picture.image]))
     }
 
     fn console(&self) -> Output {
         let lines = Vec::from(std::mem::take(&mut self.watcher.state.lock().console));
-        let text = if lines.is_empty() { "No new console messages.".to_owned() } else { lines.join("\n") };
+        let text =
+            if lines.is_empty() { "No new console messages.".to_owned() } else { lines.join("\n") };
         Output::new(text, counted(lines.len(), "message"))
     }
 

@@ -12,7 +12,8 @@ use crate::config::{BrowserSettings, dirs};
 use crate::process::{Launch, Scratch, Tree, find_program};
 use crate::text::display::head_and_tail;
 
-const NAMES: &[&str] = &["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"];
+const NAMES: &[&str] =
+    &["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"];
 
 /// Chromium takes commands on descriptor 3 and answers on 4.
 const CONNECT_PIPES: &str = r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#;
@@ -38,7 +39,8 @@ const FLAGS: &[&str] = &[
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 ];
-const HEADLESS_FLAGS: &[&str] = &["--headless", "--disable-gpu", "--mute-audio", "--password-store=basic"];
+const HEADLESS_FLAGS: &[&str] =
+    &["--headless", "--disable-gpu", "--mute-audio", "--password-store=basic"];
 
 /// Fields drop in order: the processes end before their folder goes.
 pub struct Chromium {
@@ -49,16 +51,25 @@ pub struct Chromium {
 }
 
 impl Chromium {
-    pub fn start(settings: &BrowserSettings, relay_port: u16) -> Result<(Self, ChildStdin, ChildStdout)> {
+    pub fn start(
+        settings: &BrowserSettings,
+        relay_port: u16,
+    ) -> Result<(Self, ChildStdin, ChildStdout)> {
         let program = find(settings)?;
         let scratch = Scratch::new("bufmate-browser-")?;
         let (profile, profile_lock) = match settings.visible {
             true => lasting_profile().map(|(folder, lock)| (folder, Some(lock)))?,
             false => (scratch.path().join("profile"), None),
         };
-        let mut argv: Vec<OsString> = vec!["/bin/sh".into(), "-c".into(), CONNECT_PIPES.into(), "sh".into()];
+        let mut argv: Vec<OsString> =
+            vec!["/bin/sh".into(), "-c".into(), CONNECT_PIPES.into(), "sh".into()];
         argv.push(program.into());
-        argv.extend(FLAGS.iter().chain(HEADLESS_FLAGS.iter().filter(|_| !settings.visible)).map(OsString::from));
+        argv.extend(
+            FLAGS
+                .iter()
+                .chain(HEADLESS_FLAGS.iter().filter(|_| !settings.visible))
+                .map(OsString::from),
+        );
         argv.push(format!("--user-data-dir={}", profile.display()).into());
         argv.push(format!("--proxy-server=socks5://127.0.0.1:{relay_port}").into());
         // SAFETY: `geteuid` takes nothing and cannot fail.
@@ -69,12 +80,15 @@ impl Chromium {
         argv.push("about:blank".into());
 
         // Its sockets and crash reports would otherwise outlive it.
-        let environment =
-            ["TMPDIR", "CHROME_CONFIG_HOME"].map(|name| (name.into(), scratch.path().display().to_string()));
+        let environment = ["TMPDIR", "CHROME_CONFIG_HOME"]
+            .map(|name| (name.into(), scratch.path().display().to_string()));
         let log = File::create(scratch.path().join("log"))?;
-        let (mut child, tree) = Launch { environment: environment.into(), ..Launch::new(argv, scratch.path()) }
-            .spawn(|command| _ = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log))?;
-        let (commands, replies) = child.stdin.take().zip(child.stdout.take()).context("the browser has no pipes")?;
+        let (mut child, tree) =
+            Launch { environment: environment.into(), ..Launch::new(argv, scratch.path()) }.spawn(
+                |command| _ = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log),
+            )?;
+        let (commands, replies) =
+            child.stdin.take().zip(child.stdout.take()).context("the browser has no pipes")?;
         Ok((Self { _tree: tree, child, scratch, _profile_lock: profile_lock }, commands, replies))
     }
 
@@ -99,9 +113,12 @@ fn find(settings: &BrowserSettings) -> Result<PathBuf> {
             .context("No Chromium or Chrome is on PATH. The user must install one, or set `browser.program`.");
     };
     let path = dirs::expand_home(name);
-    let found = if path.is_absolute() { path.is_file().then_some(path) } else { find_program(name) };
+    let found =
+        if path.is_absolute() { path.is_file().then_some(path) } else { find_program(name) };
     found.with_context(|| {
-        format!("`browser.program` is `{name}`, which is neither on PATH nor the full path of a file.")
+        format!(
+            "`browser.program` is `{name}`, which is neither on PATH nor the full path of a file."
+        )
     })
 }
 
@@ -109,6 +126,9 @@ fn lasting_profile() -> Result<(PathBuf, File)> {
     let folder = dirs::state().join("browser-profile");
     dirs::create_private(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let lock = File::create(folder.join("bufmate.lock"))?;
-    ensure!(lock.try_lock().is_ok(), "Another chat has the browser window. The user must close it first.");
+    ensure!(
+        lock.try_lock().is_ok(),
+        "Another chat has the browser window. The user must close it first."
+    );
     Ok((folder, lock))
 }

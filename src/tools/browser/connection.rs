@@ -12,7 +12,8 @@ use tokio::sync::{mpsc, oneshot};
 
 /// The DevTools session of the browser itself. Each tab, and each frame of another site, has its own.
 pub const BROWSER: &str = "";
-pub const ENDED: &str = "The browser crashed or was closed, and its tabs are gone. `open` starts a new one.";
+pub const ENDED: &str =
+    "The browser crashed or was closed, and its tabs are gone. `open` starts a new one.";
 const MAX_MESSAGE_BYTES: u64 = 256 << 20;
 
 pub struct Connection {
@@ -43,7 +44,9 @@ impl Connection {
         let mut pipe = BufReader::new(pipe);
         loop {
             let mut bytes = Vec::new();
-            if (&mut pipe).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await.is_err() || bytes.pop() != Some(0) {
+            if (&mut pipe).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await.is_err()
+                || bytes.pop() != Some(0)
+            {
                 break;
             }
             let Some(mut message) = decode(&bytes) else { continue };
@@ -51,7 +54,9 @@ impl Connection {
                 on_event(text(&message["sessionId"]), text(&message["method"]), &message["params"]);
                 continue;
             };
-            if let Some(waiter) = self.waiting.lock().as_mut().and_then(|waiting| waiting.remove(&id)) {
+            if let Some(waiter) =
+                self.waiting.lock().as_mut().and_then(|waiting| waiting.remove(&id))
+            {
                 let _ = waiter.reply.send(match message["error"]["message"].as_str() {
                     Some(error) => Err(anyhow!("the browser answered: {error}")),
                     None => Ok(message["result"].take()),
@@ -68,9 +73,10 @@ impl Connection {
     pub async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value> {
         let (reply, replied) = oneshot::channel();
         match self.waiting.lock().as_mut() {
-            Some(waiting) => {
-                waiting.insert(self.send(session, method, params), Waiter { session: session.into(), reply })
-            }
+            Some(waiting) => waiting.insert(
+                self.send(session, method, params),
+                Waiter { session: session.into(), reply },
+            ),
             None => return Err(anyhow!(ENDED)),
         };
         replied.await.unwrap_or_else(|_| Err(anyhow!(ENDED)))
@@ -100,7 +106,8 @@ impl Connection {
 /// A page's strings may hold half of a surrogate pair, which `serde_json` refuses.
 fn decode(bytes: &[u8]) -> Option<Value> {
     let message = serde_json::from_slice(bytes).ok().or_else(|| {
-        let escapes = regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..").ok()?;
+        let escapes =
+            regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..").ok()?;
         serde_json::from_str(&escapes.replace_all(&String::from_utf8_lossy(bytes), "$1")).ok()
     });
     message.filter(Value::is_object)

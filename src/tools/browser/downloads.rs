@@ -58,7 +58,11 @@ impl Driver {
             match self.keep(&download, &held, call).await {
                 Ok(path) => self.reports().note(format!("Downloaded to {}", path.display())),
                 Err(why) => {
-                    self.watcher.connection.send(BROWSER, "Browser.cancelDownload", json!({"guid": download.id}));
+                    self.watcher.connection.send(
+                        BROWSER,
+                        "Browser.cancelDownload",
+                        json!({"guid": download.id}),
+                    );
                     self.reports().fail(format!("Did not download {}: {why:#}", download.name));
                 }
             }
@@ -79,14 +83,22 @@ impl Driver {
         let ended = async {
             loop {
                 ensure!(self.is_alive(), ENDED);
-                let now = self.watcher.state.lock().downloads.iter().find(|other| other.id == download.id).cloned();
+                let now = self
+                    .watcher
+                    .state
+                    .lock()
+                    .downloads
+                    .iter()
+                    .find(|other| other.id == download.id)
+                    .cloned();
                 match now.map(|download| download.progress) {
                     Some(Progress::Running) => tokio::time::sleep(TICK).await,
                     progress => return Ok(progress),
                 }
             }
         };
-        let progress = self.in_time(call, ended).await.context("it took longer than `browser.timeout`")??;
+        let progress =
+            self.in_time(call, ended).await.context("it took longer than `browser.timeout`")??;
         ensure!(progress == Some(Progress::Complete), "it broke off");
         let folder = dirs::state().join("downloads").join(&download.id);
         dirs::create_private(&folder)?;

@@ -40,14 +40,22 @@ impl Driver {
     pub async fn start(call: &Call) -> Result<Self> {
         let settings = call.session.rules().settings.browser.clone();
         let listener = relay::listen().await?;
-        let (chromium, commands, replies) = Chromium::start(&settings, listener.local_addr()?.port())?;
+        let (chromium, commands, replies) =
+            Chromium::start(&settings, listener.local_addr()?.port())?;
         let gate = Arc::new(Gate::new(&call.session, settings.visible));
         let mut tasks = JoinSet::new();
         tasks.spawn(relay::serve(listener, gate.clone()));
-        let watcher = Arc::new(Watcher { connection: Connection::new(commands), gate, state: Mutex::default() });
+        let watcher = Arc::new(Watcher {
+            connection: Connection::new(commands),
+            gate,
+            state: Mutex::default(),
+        });
         let driver_watcher = watcher.clone();
         tasks.spawn(async move {
-            watcher.connection.listen(replies, |session, method, params| watcher.handle(session, method, params)).await;
+            watcher
+                .connection
+                .listen(replies, |session, method, params| watcher.handle(session, method, params))
+                .await;
             watcher.gate.close();
         });
         let driver = Self {
@@ -59,7 +67,10 @@ impl Driver {
         };
         if !matches!(timeout(START_TIME, driver.prepare()).await, Ok(Ok(()))) {
             let needs = if settings.visible { "; `browser.visible` needs a display" } else { "" };
-            bail!("The browser did not start. Check `browser.program`{needs}. It printed:\n{}", driver.chromium.log());
+            bail!(
+                "The browser did not start. Check `browser.program`{needs}. It printed:\n{}",
+                driver.chromium.log()
+            );
         }
         Ok(driver)
     }
@@ -68,10 +79,10 @@ impl Driver {
         // On the browser's own session this covers every tab, frame and worker from its first request.
         self.call(BROWSER, "Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]})).await?;
         let held = self.chromium.held_downloads().display().to_string();
-        let downloads = json!({"behavior": "allowAndName", "downloadPath": held, "eventsEnabled": true});
+        let downloads =
+            json!({"behavior": "allowAndName", "downloadPath": held, "eventsEnabled": true});
         self.call(BROWSER, "Browser.setDownloadBehavior", downloads).await?;
-        let pages =
-            json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});
+        let pages = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});
         self.call(BROWSER, "Target.setAutoAttach", pages).await?;
         self.until(|| self.tab().is_ok()).await?;
         self.tab_started().await
@@ -174,13 +185,19 @@ impl Driver {
     pub async fn judged_tab(&self) -> Result<Tab> {
         let tab = self.tab()?;
         if let Ok(url) = Url::parse(&self.title_and_address(&tab).await?.1) {
-            self.watcher.gate.judge(&url, Purpose::Page).await.context("the page in this tab is not allowed")?;
+            self.watcher
+                .gate
+                .judge(&url, Purpose::Page)
+                .await
+                .context("the page in this tab is not allowed")?;
         }
         Ok(tab)
     }
 
     pub async fn title_and_address(&self, tab: &Tab) -> Result<(String, String)> {
-        let info = &self.call(BROWSER, "Target.getTargetInfo", json!({"targetId": tab.target})).await?["targetInfo"];
+        let info = &self
+            .call(BROWSER, "Target.getTargetInfo", json!({"targetId": tab.target}))
+            .await?["targetInfo"];
         Ok((one_line(text(&info["title"]), 200), text(&info["url"]).to_owned()))
     }
 
@@ -197,7 +214,8 @@ impl Driver {
     pub async fn open(&self, url: &Url, in_new_tab: bool) -> Result<()> {
         self.watcher.gate.judge(url, Purpose::Opened).await?;
         if in_new_tab || self.tab().is_err() {
-            let created = self.call(BROWSER, "Target.createTarget", json!({"url": "about:blank"})).await?;
+            let created =
+                self.call(BROWSER, "Target.createTarget", json!({"url": "about:blank"})).await?;
             self.until(|| self.tab().is_ok_and(|tab| created["targetId"] == tab.target)).await?;
             self.tab_started().await?;
         }
@@ -215,8 +233,12 @@ impl Driver {
         let history = self.call(&tab.session, "Page.getNavigationHistory", json!({})).await?;
         let at = history["currentIndex"].as_u64().and_then(|at| at.checked_sub(1));
         let earlier = at.and_then(|at| items(&history["entries"]).get(at as usize));
-        let earlier = earlier.filter(|entry| entry["url"] != "about:blank").context("This tab has no earlier page.")?;
-        self.call(&tab.session, "Page.navigateToHistoryEntry", json!({"entryId": earlier["id"]})).await.map(drop)
+        let earlier = earlier
+            .filter(|entry| entry["url"] != "about:blank")
+            .context("This tab has no earlier page.")?;
+        self.call(&tab.session, "Page.navigateToHistoryEntry", json!({"entryId": earlier["id"]}))
+            .await
+            .map(drop)
     }
 
     pub fn numbered_tab(&self, number: usize) -> Result<Tab> {

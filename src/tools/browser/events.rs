@@ -53,14 +53,22 @@ impl Watcher {
         match method {
             "Fetch.requestPaused" => self.judge_request(params),
             "Network.webSocketCreated" => self.judge_socket(text(&params["url"])),
-            "Target.attachedToTarget" if params["targetInfo"]["type"] == "page" => self.add_tab(params),
-            "Target.detachedFromTarget" => self.remove_tab(text(&params["sessionId"]), "The tab was closed."),
+            "Target.attachedToTarget" if params["targetInfo"]["type"] == "page" => {
+                self.add_tab(params)
+            }
+            "Target.detachedFromTarget" => {
+                self.remove_tab(text(&params["sessionId"]), "The tab was closed.")
+            }
             "Inspector.targetCrashed" => self.close_crashed(session),
             "Page.javascriptDialogOpening" => self.answer_dialog(session, params),
-            "Browser.downloadWillBegin" => self.state.lock().downloads.push(Download::from_event(params)),
+            "Browser.downloadWillBegin" => {
+                self.state.lock().downloads.push(Download::from_event(params))
+            }
             "Browser.downloadProgress" => {
                 let mut state = self.state.lock();
-                if let Some(download) = state.downloads.iter_mut().find(|download| params["guid"] == download.id) {
+                if let Some(download) =
+                    state.downloads.iter_mut().find(|download| params["guid"] == download.id)
+                {
                     download.progress = Progress::from_event(params);
                 }
             }
@@ -74,9 +82,11 @@ impl Watcher {
     fn judge_request(self: &Arc<Self>, params: &Value) {
         let (watcher, id) = (self.clone(), params["requestId"].clone());
         let url = Url::parse(text(&params["request"]["url"]));
-        let purpose = if params["resourceType"] == "Document" { Purpose::Page } else { Purpose::Resource };
+        let purpose =
+            if params["resourceType"] == "Document" { Purpose::Page } else { Purpose::Resource };
         let mut state = self.state.lock();
-        let is_main = purpose == Purpose::Page && state.tabs.iter().any(|tab| params["frameId"] == tab.target);
+        let is_main = purpose == Purpose::Page
+            && state.tabs.iter().any(|tab| params["frameId"] == tab.target);
         state.paused += 1;
         tokio::spawn(async move {
             if let Ok(url) = url
@@ -118,7 +128,11 @@ impl Watcher {
         for domain in ["Page", "Runtime", "Log", "Network"] {
             self.connection.send(session, &format!("{domain}.enable"), json!({}));
         }
-        self.connection.send(session, "Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        self.connection.send(
+            session,
+            "Emulation.setFocusEmulationEnabled",
+            json!({"enabled": true}),
+        );
         self.connection.send(session, "Runtime.runIfWaitingForDebugger", json!({}));
         let mut state = self.state.lock();
         state.tabs_opened += 1;
@@ -128,7 +142,13 @@ impl Watcher {
             requests.insert(FIRST_PAGE.to_owned());
             self.gate.reports.note(format!("The page opened tab {number}."));
         }
-        state.tabs.push(Tab { number, target, session: session.to_owned(), is_loading: false, requests });
+        state.tabs.push(Tab {
+            number,
+            target,
+            session: session.to_owned(),
+            is_loading: false,
+            requests,
+        });
     }
 
     pub fn remove_tab(&self, session: &str, why: &'static str) {
@@ -139,7 +159,10 @@ impl Watcher {
     }
 
     fn close_crashed(&self, session: &str) {
-        let Some(tab) = self.state.lock().tabs.iter().find(|tab| tab.session == session).cloned() else { return };
+        let Some(tab) = self.state.lock().tabs.iter().find(|tab| tab.session == session).cloned()
+        else {
+            return;
+        };
         self.gate.reports.fail(format!("Tab {} crashed.", tab.number));
         self.connection.send(BROWSER, "Target.closeTarget", json!({"targetId": tab.target}));
         self.remove_tab(&tab.session, TAB_CRASHED);
@@ -153,12 +176,17 @@ impl Watcher {
         let (kind, accept) = (text(&params["type"]), self.state.lock().accepts_dialogs);
         let answer = json!({"accept": accept, "promptText": text(&params["defaultPrompt"])});
         self.connection.send(session, "Page.handleJavaScriptDialog", answer);
-        let dialog = format!("The page showed a dialog ({kind}): {:?}.", one_line(text(&params["message"]), 300));
+        let dialog = format!(
+            "The page showed a dialog ({kind}): {:?}.",
+            one_line(text(&params["message"]), 300)
+        );
         match (accept, kind) {
             (true, _) => self.gate.reports.note(format!("{dialog} It was accepted.")),
             (false, "alert") => self.gate.reports.fail(format!("{dialog} It was dismissed.")),
             (false, _) => {
-                self.gate.reports.fail(format!("{dialog} It was dismissed. To agree, repeat with accept=true."));
+                self.gate
+                    .reports
+                    .fail(format!("{dialog} It was dismissed. To agree, repeat with accept=true."));
             }
         }
     }
@@ -185,7 +213,9 @@ impl Watcher {
                 tab.requests.retain(|request| request == FIRST_PAGE);
                 state.references.forget(session);
             }
-            "Network.requestWillBeSent" if matches!(text(&params["type"]), "XHR" | "Fetch" | "Script") => {
+            "Network.requestWillBeSent"
+                if matches!(text(&params["type"]), "XHR" | "Fetch" | "Script") =>
+            {
                 tab.requests.insert(request.to_owned());
             }
             "Network.loadingFinished" | "Network.loadingFailed" => _ = tab.requests.remove(request),
@@ -206,8 +236,12 @@ fn console_line(method: &str, params: &Value) -> Option<String> {
             let words: Vec<String> = items(&params["args"]).iter().map(shown).collect();
             format!("{}: {}", text(&params["type"]), words.join(" "))
         }
-        "Runtime.exceptionThrown" => format!("error: {} {}", text(&thrown["text"]), shown(&thrown["exception"])),
-        "Log.entryAdded" => format!("{}: {} {}", text(&entry["level"]), text(&entry["text"]), text(&entry["url"])),
+        "Runtime.exceptionThrown" => {
+            format!("error: {} {}", text(&thrown["text"]), shown(&thrown["exception"]))
+        }
+        "Log.entryAdded" => {
+            format!("{}: {} {}", text(&entry["level"]), text(&entry["text"]), text(&entry["url"]))
+        }
         _ => return None,
     })
 }
@@ -217,10 +251,16 @@ fn shown(object: &Value) -> String {
     match (&object["value"], items(&object["preview"]["properties"])) {
         (Value::String(value), _) => value.clone(),
         (Value::Null, fields) if fields.is_empty() || object["subtype"] == "error" => {
-            ["description", "subtype", "type"].iter().find_map(|key| object[key].as_str()).unwrap_or_default().into()
+            ["description", "subtype", "type"]
+                .iter()
+                .find_map(|key| object[key].as_str())
+                .unwrap_or_default()
+                .into()
         }
         (Value::Null, fields) => {
-            let fields = fields.iter().map(|field| format!("{}: {}", text(&field["name"]), text(&field["value"])));
+            let fields = fields
+                .iter()
+                .map(|field| format!("{}: {}", text(&field["name"]), text(&field["value"])));
             format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
         }
         (value, _) => value.to_string(),

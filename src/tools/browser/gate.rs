@@ -140,23 +140,35 @@ impl Gate {
         };
         let (mut state, ruling) = (self.state.lock(), call.ruling.lock().take());
         let was_asked = ruling.as_ref().is_some_and(|ruling| ruling.by.starts_with("user"));
-        if (was_asked || verdict.is_err()) && state.ruling.as_ref().is_none_or(|earlier| earlier.allowed) {
+        if (was_asked || verdict.is_err())
+            && state.ruling.as_ref().is_none_or(|earlier| earlier.allowed)
+        {
             state.ruling = ruling;
         }
         match verdict {
             Ok(()) if purpose != Purpose::Resource || was_asked => _ = state.approved.insert(place),
             Ok(()) => {}
-            Err(_) if call.cancel.is_cancelled() => bail!("it needs the user's approval; `open` it to ask"),
+            Err(_) if call.cancel.is_cancelled() => {
+                bail!("it needs the user's approval; `open` it to ask")
+            }
             Err(_) if state.caller.is_some() => _ = state.refused.insert(place),
             Err(_) => {}
         }
         verdict
     }
 
-    async fn judge_site(&self, url: &Url, purpose: Purpose, is_approved: bool, call: &Call) -> Result<()> {
+    async fn judge_site(
+        &self,
+        url: &Url,
+        purpose: Purpose,
+        is_approved: bool,
+        call: &Call,
+    ) -> Result<()> {
         let (action, endpoint) = (action_for(url), endpoint(url));
         // A deny rule also holds against what was approved before it was added.
-        let question = call.question_for(&action).inspect_err(|_| _ = self.state.lock().routes.remove(&endpoint))?;
+        let question = call
+            .question_for(&action)
+            .inspect_err(|_| _ = self.state.lock().routes.remove(&endpoint))?;
         // Pages draw on many public hosts. Those pass unless a rule asks, in which case no grant is offered.
         let is_public_resource = purpose == Purpose::Resource
             && matches!(action, Action::Fetch { .. })
@@ -208,7 +220,8 @@ pub fn action_for_page(url: &Url) -> Result<Action> {
             detail: url.to_string(),
             subject: format!("file:{}", file_path(url)?.display()),
             risk: Risk::Medium,
-            reason: "shows a local file and runs its scripts, which can reach public hosts".to_owned(),
+            reason: "shows a local file and runs its scripts, which can reach public hosts"
+                .to_owned(),
             changes_things: false,
         })),
         other => bail!("only http, https and file pages can be opened, not {other}:"),
@@ -216,7 +229,8 @@ pub fn action_for_page(url: &Url) -> Result<Action> {
 }
 
 fn file_path(url: &Url) -> Result<PathBuf> {
-    let path = url.to_file_path().ok().with_context(|| format!("{url} is not a file on this machine"))?;
+    let path =
+        url.to_file_path().ok().with_context(|| format!("{url} is not a file on this machine"))?;
     // An encoded slash would carry `..` past a rule.
     ensure!(path.iter().all(|part| part != ".."), "{url} holds `..`; give the plain path");
     Ok(path)

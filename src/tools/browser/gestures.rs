@@ -15,14 +15,19 @@ const ON_ELEMENT: &str = include_str!("element.js");
 impl Driver {
     pub async fn click(&self, tab: &Tab, reference: &str) -> Result<()> {
         let element = self.on_element(tab, reference, "click", Value::Null).await?;
-        let quads = self.call(&element.session, "DOM.getContentQuads", json!({"backendNodeId": element.node})).await?;
+        let quads = self
+            .call(&element.session, "DOM.getContentQuads", json!({"backendNodeId": element.node}))
+            .await?;
         let number = |quad: &Value, at: usize| quad[at].as_f64().unwrap_or_default();
-        let quad = items(&quads["quads"]).iter().find(|quad| quad[0] != quad[4] && quad[1] != quad[5]);
+        let quad =
+            items(&quads["quads"]).iter().find(|quad| quad[0] != quad[4] && quad[1] != quad[5]);
         let quad = quad.with_context(|| format!("Cannot click {reference}: it is not visible."))?;
-        let (mut x, mut y) = ((number(quad, 0) + number(quad, 4)) / 2.0, (number(quad, 1) + number(quad, 5)) / 2.0);
+        let (mut x, mut y) =
+            ((number(quad, 0) + number(quad, 4)) / 2.0, (number(quad, 1) + number(quad, 5)) / 2.0);
         for (session, node) in &element.frames {
-            let frame =
-                &self.call(session, "DOM.getBoxModel", json!({"backendNodeId": node})).await?["model"]["content"];
+            let frame = &self
+                .call(session, "DOM.getBoxModel", json!({"backendNodeId": node}))
+                .await?["model"]["content"];
             (x, y) = (x + number(frame, 0), y + number(frame, 1));
         }
         let mouse = |kind: &str, button: &str| json!({"type": kind, "x": x, "y": y, "button": button, "clickCount": 1});
@@ -56,7 +61,12 @@ impl Driver {
     }
 
     /// Scrolls the page, or else to an element and then within the box around it.
-    pub async fn scroll(&self, tab: &Tab, reference: Option<&str>, screens: Option<f64>) -> Result<()> {
+    pub async fn scroll(
+        &self,
+        tab: &Tab,
+        reference: Option<&str>,
+        screens: Option<f64>,
+    ) -> Result<()> {
         if let Some(reference) = reference {
             return self.on_element(tab, reference, "scroll", screens.into()).await.map(drop);
         }
@@ -79,18 +89,29 @@ impl Driver {
         }
     }
 
-    async fn on_element(&self, tab: &Tab, reference: &str, step: &str, argument: Value) -> Result<Element> {
-        let stale = || format!("`{reference}` is stale, or not a reference of this tab. Take a new snapshot.");
+    async fn on_element(
+        &self,
+        tab: &Tab,
+        reference: &str,
+        step: &str,
+        argument: Value,
+    ) -> Result<Element> {
+        let stale = || {
+            format!("`{reference}` is stale, or not a reference of this tab. Take a new snapshot.")
+        };
         let element = self.watcher.state.lock().references.find(reference);
         let element = element.filter(|element| element.tab == tab.session).with_context(stale)?;
-        let resolved = self.call(&element.session, "DOM.resolveNode", json!({"backendNodeId": element.node})).await;
+        let resolved = self
+            .call(&element.session, "DOM.resolveNode", json!({"backendNodeId": element.node}))
+            .await;
         let params = json!({
             "objectId": resolved.with_context(stale)?["object"]["objectId"],
             "functionDeclaration": ON_ELEMENT,
             "arguments": [{"value": step}, {"value": argument}],
             "awaitPromise": true,
         });
-        let answer = &self.call(&element.session, "Runtime.callFunctionOn", params).await?["result"];
+        let answer =
+            &self.call(&element.session, "Runtime.callFunctionOn", params).await?["result"];
         if let Some(problem) = answer["value"].as_str().or(answer["description"].as_str()) {
             bail!("Cannot {step} {reference}: {}.", one_line(problem, 1000));
         }

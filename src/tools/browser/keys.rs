@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 const SHIFT: u8 = 8;
-const MODIFIERS: &[(&str, u8)] = &[("alt", 1), ("control", 2), ("ctrl", 2), ("meta", 4), ("shift", SHIFT)];
+const MODIFIERS: &[(&str, u8)] =
+    &[("alt", 1), ("control", 2), ("ctrl", 2), ("meta", 4), ("shift", SHIFT)];
 
 /// The name, the Windows key code that pages see as `keyCode`, and the text that it types.
 const NAMED: &[(&str, u32, &str)] = &[
@@ -28,7 +29,8 @@ const NAMED: &[(&str, u32, &str)] = &[
 pub fn events(chord: &str) -> Result<[Value; 2]> {
     let (mut name, mut modifiers) = (chord, 0);
     while let Some((first, rest)) = name.split_once('+')
-        && let Some((_, bit)) = MODIFIERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(first))
+        && let Some((_, bit)) =
+            MODIFIERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(first))
     {
         (name, modifiers) = (rest, modifiers | bit);
     }
@@ -38,7 +40,10 @@ pub fn events(chord: &str) -> Result<[Value; 2]> {
             (if typed == " " { typed } else { known }, known.to_owned(), number, typed)
         }
         (None, [letter]) if letter.is_ascii_alphanumeric() => {
-            let (kind, upper) = (if letter.is_ascii_digit() { "Digit" } else { "Key" }, letter.to_ascii_uppercase());
+            let (kind, upper) = (
+                if letter.is_ascii_digit() { "Digit" } else { "Key" },
+                letter.to_ascii_uppercase(),
+            );
             (name, format!("{kind}{upper}"), upper.into(), name)
         }
         (None, [_]) => (name, String::new(), 0, name),

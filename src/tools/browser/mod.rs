@@ -94,7 +94,8 @@ impl Input {
 
     fn url(&self) -> Result<Url> {
         let text = self.needed("url", &self.url)?;
-        Url::parse(text.trim()).with_context(|| format!("`{text}` is not a full http, https or file address"))
+        Url::parse(text.trim())
+            .with_context(|| format!("`{text}` is not a full http, https or file address"))
     }
 
     fn reference(&self) -> Result<&str> {
@@ -128,9 +129,13 @@ impl Tool for Browser {
     async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
         if input.action == Verb::Open {
             let url = input.url()?;
-            return Ok(Intent { target: format!("open {url}"), action: gate::action_for_page(&url)? });
+            return Ok(Intent {
+                target: format!("open {url}"),
+                action: gate::action_for_page(&url)?,
+            });
         }
-        if !matches!(input.action, Verb::Click | Verb::Type | Verb::Select | Verb::Press) && input.accept != Some(true)
+        if !matches!(input.action, Verb::Click | Verb::Type | Verb::Select | Verb::Press)
+            && input.accept != Some(true)
         {
             return Ok(Intent::free(input.verb()));
         }
@@ -146,7 +151,13 @@ impl Tool for Browser {
             return Ok(Intent::free(target));
         }
         let reason = "acts on a page where you may be logged in".to_owned();
-        let using = Use { detail: target.clone(), subject: site, risk: Risk::Medium, reason, changes_things: true };
+        let using = Use {
+            detail: target.clone(),
+            subject: site,
+            risk: Risk::Medium,
+            reason,
+            changes_things: true,
+        };
         Ok(Intent { target, action: Action::Other(using) })
     }
 
@@ -182,7 +193,9 @@ impl Tool for Browser {
                 "The browser hung and was ended; `open` starts a new one."
             });
             let seconds = call.session.rules().settings.browser.timeout.as_secs_f64();
-            return gate.reports.add_to(Err(anyhow!("`{}` timed out after {seconds} s. {fate}", input.verb())));
+            return gate
+                .reports
+                .add_to(Err(anyhow!("`{}` timed out after {seconds} s. {fate}", input.verb())));
         };
         let mut output = gate.reports.add_to(outcome)?;
         output.note(unsaved);
@@ -192,7 +205,8 @@ impl Tool for Browser {
 
 /// A local page is made from files on disk, which must hold the agent's edits.
 async fn save_for_local_page(input: &Input, call: &Call) -> Result<Option<String>> {
-    let is_local = input.url().is_ok_and(|url| url.scheme() == "file" || crate::http::is_local(url.as_str()));
+    let is_local =
+        input.url().is_ok_and(|url| url.scheme() == "file" || crate::http::is_local(url.as_str()));
     if input.action == Verb::Open && is_local && call.session.rules().policy.mode != Mode::Plan {
         return call.pass_save_gate().await;
     }

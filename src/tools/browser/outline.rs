@@ -30,7 +30,8 @@ const WRAPPERS: &[&str] = &[
 const INLINE: &[&str] = &["strong", "emphasis", "code", "mark", "time"];
 const NOISE: &[&str] = &["InlineTextBox", "LineBreak", "ListMarker"];
 const CELLS: &[&str] = &["cell", "gridcell", "columnheader", "rowheader"];
-const STATES: &[&str] = &["checked", "pressed", "selected", "expanded", "disabled", "required", "invalid"];
+const STATES: &[&str] =
+    &["checked", "pressed", "selected", "expanded", "disabled", "required", "invalid"];
 /// Reading recurses once for each level.
 const MAX_DEPTH: usize = 200;
 
@@ -78,7 +79,8 @@ impl Tree<'_> {
             _ => {}
         }
         let mut inner = self.children(node, level);
-        let is_control = role == "generic" && (property(node, "focusable") == true || !name.is_empty());
+        let is_control =
+            role == "generic" && (property(node, "focusable") == true || !name.is_empty());
         if WRAPPERS.contains(&role) && !is_control {
             return inner;
         }

@@ -21,7 +21,9 @@ const CONNECT_TO_NAME: [u8; 4] = [5, 1, 0, 3];
 const CONNECTED: [u8; 10] = [5, 0, 0, 1, 0, 0, 0, 0, 0, 0];
 
 pub async fn listen() -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot open a loopback port for the browser's traffic")
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .await
+        .context("cannot open a loopback port for the browser's traffic")
 }
 
 pub async fn serve(listener: TcpListener, gate: Arc<Gate>) {
@@ -49,8 +51,12 @@ async fn wanted_endpoint(browser: &mut TcpStream) -> Result<String> {
     ensure!(browser.read_u8().await? == 5, "not SOCKS5");
     let _methods = counted_bytes(browser).await?;
     browser.write_all(&NO_AUTHENTICATION).await?;
-    ensure!(browser.read_u32().await?.to_be_bytes() == CONNECT_TO_NAME, "not a connection to a name");
-    let (host, port) = (String::from_utf8(counted_bytes(browser).await?)?, browser.read_u16().await?);
+    ensure!(
+        browser.read_u32().await?.to_be_bytes() == CONNECT_TO_NAME,
+        "not a connection to a name"
+    );
+    let (host, port) =
+        (String::from_utf8(counted_bytes(browser).await?)?, browser.read_u16().await?);
     Ok(match host.parse::<Ipv6Addr>() {
         Ok(address) => format!("{}:{port}", url::Host::<String>::Ipv6(address)),
         Err(_) => format!("{host}:{port}"),
@@ -66,7 +72,9 @@ async fn counted_bytes(stream: &mut TcpStream) -> Result<Vec<u8>> {
 async fn connect(endpoint: &str, addresses: &[SocketAddr]) -> Result<TcpStream> {
     let is_public = addresses.iter().all(|address| classify(address.ip()) == Class::Public);
     let variable = |name: &&str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    if is_public && let Some(proxy) = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"].iter().find_map(variable)
+    if is_public
+        && let Some(proxy) =
+            ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"].iter().find_map(variable)
     {
         return tunnel(&proxy, endpoint).await.context("through the proxy in the environment");
     }
@@ -75,7 +83,11 @@ async fn connect(endpoint: &str, addresses: &[SocketAddr]) -> Result<TcpStream> 
 }
 
 async fn tunnel(proxy: &str, endpoint: &str) -> Result<TcpStream> {
-    let proxy = Url::parse(&if proxy.contains("://") { proxy.to_owned() } else { format!("http://{proxy}") })?;
+    let proxy = Url::parse(&if proxy.contains("://") {
+        proxy.to_owned()
+    } else {
+        format!("http://{proxy}")
+    })?;
     ensure!(proxy.scheme() == "http", "Browser can use only an http:// proxy");
     let mut request = format!("CONNECT {endpoint} HTTP/1.1\r\nHost: {endpoint}\r\n");
     if let Some(password) = proxy.password() {

@@ -42,7 +42,8 @@ impl Reports {
     pub fn add_to(&self, outcome: anyhow::Result<Output>) -> anyhow::Result<Output> {
         let Pending { notes, failure } = std::mem::take(&mut *self.0.lock());
         let is_failure = failure.is_some();
-        let lines: String = failure.into_iter().chain(notes).map(|line| format!("[{line}]\n")).collect();
+        let lines: String =
+            failure.into_iter().chain(notes).map(|line| format!("[{line}]\n")).collect();
         let mut output = outcome.map_err(|error| anyhow::anyhow!("{lines}{error:#}"))?;
         output.content.text.insert_str(0, &lines);
         output.failed |= is_failure;

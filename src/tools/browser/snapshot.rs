@@ -45,8 +45,12 @@ impl References {
     }
 
     pub fn find(&self, reference: &str) -> Option<Element> {
-        let wanted: u64 = reference.trim_matches(['[', ']', ' ']).trim_start_matches('e').parse().ok()?;
-        self.numbers.iter().find(|(_, number)| **number == wanted).map(|(element, _)| element.clone())
+        let wanted: u64 =
+            reference.trim_matches(['[', ']', ' ']).trim_start_matches('e').parse().ok()?;
+        self.numbers
+            .iter()
+            .find(|(_, number)| **number == wanted)
+            .map(|(element, _)| element.clone())
     }
 
     pub fn forget(&mut self, session: &str) {
@@ -60,7 +64,12 @@ impl Driver {
         let tree = self.call(&tab.session, "Accessibility.getFullAXTree", json!({})).await?;
         let (title, address) = self.title_and_address(tab).await?;
         let mut lines = vec![format!("Tab {}: {title} <{}>", tab.number, one_line(&address, 500))];
-        let root = Element { tab: tab.session.clone(), session: tab.session.clone(), node: 0, frames: Vec::new() };
+        let root = Element {
+            tab: tab.session.clone(),
+            session: tab.session.clone(),
+            node: 0,
+            frames: Vec::new(),
+        };
         lines.extend(self.frame_lines(&tree, &root, MAX_FRAME_DEPTH).await);
         // Links within the site are shorter as paths.
         if let Ok(url) = Url::parse(&address) {
@@ -75,19 +84,27 @@ impl Driver {
         for line in outline::of(items(&tree["nodes"])) {
             let indent = " ".repeat(line.depth);
             let element = line.node.map(|node| Element { node, ..root.clone() });
-            let number = element.clone().map(|element| self.watcher.state.lock().references.number(element));
+            let number =
+                element.clone().map(|element| self.watcher.state.lock().references.number(element));
             let reference = number.map(|number| format!("[e{number}] ")).unwrap_or_default();
-            let words: Vec<char> = line.words.split_whitespace().collect::<Vec<_>>().join(" ").chars().collect();
+            let words: Vec<char> =
+                line.words.split_whitespace().collect::<Vec<_>>().join(" ").chars().collect();
             let mut pieces = words.chunks(MAX_LINE_CHARS).map(String::from_iter);
             lines.push(match pieces.next() {
                 Some(words) if line.is_text() => format!("{indent}{reference}{words}"),
-                Some(words) => format!("{indent}{reference}{} \"{words}\"{}", line.role, line.details),
+                Some(words) => {
+                    format!("{indent}{reference}{} \"{words}\"{}", line.role, line.details)
+                }
                 None => format!("{indent}{reference}{}{}", line.role, line.details),
             });
             lines.extend(pieces.map(|piece| format!("{indent} {piece}")));
-            if let Some(owner) = element.filter(|_| line.role.starts_with("Iframe") && depth_left > 0) {
+            if let Some(owner) =
+                element.filter(|_| line.role.starts_with("Iframe") && depth_left > 0)
+            {
                 let inner = match self.frame_tree(owner).await {
-                    Ok((tree, root)) => Box::pin(self.frame_lines(&tree, &root, depth_left - 1)).await,
+                    Ok((tree, root)) => {
+                        Box::pin(self.frame_lines(&tree, &root, depth_left - 1)).await
+                    }
                     Err(_) => vec!["[not loaded]".to_owned()],
                 };
                 lines.extend(inner.iter().map(|line| format!("{indent} {line}")));
@@ -97,7 +114,9 @@ impl Driver {
     }
 
     async fn frame_tree(&self, mut owner: Element) -> Result<(Value, Element)> {
-        let described = self.call(&owner.session, "DOM.describeNode", json!({"backendNodeId": owner.node})).await?;
+        let described = self
+            .call(&owner.session, "DOM.describeNode", json!({"backendNodeId": owner.node}))
+            .await?;
         let frame = described["node"]["frameId"].as_str().context("it has no frame")?;
         if !described["node"]["contentDocument"].is_object() {
             let known = self.watcher.state.lock().references.frame_sessions.get(frame).cloned();
@@ -105,20 +124,34 @@ impl Driver {
                 Some(session) => session,
                 None => {
                     let params = json!({"targetId": frame, "flatten": true});
-                    text(&self.call(BROWSER, "Target.attachToTarget", params).await?["sessionId"]).to_owned()
+                    text(&self.call(BROWSER, "Target.attachToTarget", params).await?["sessionId"])
+                        .to_owned()
                 }
             };
-            self.watcher.state.lock().references.frame_sessions.insert(frame.to_owned(), session.clone());
+            self.watcher
+                .state
+                .lock()
+                .references
+                .frame_sessions
+                .insert(frame.to_owned(), session.clone());
             owner.frames.push((std::mem::replace(&mut owner.session, session), owner.node));
         }
-        Ok((self.call(&owner.session, "Accessibility.getFullAXTree", json!({"frameId": frame})).await?, owner))
+        Ok((
+            self.call(&owner.session, "Accessibility.getFullAXTree", json!({"frameId": frame}))
+                .await?,
+            owner,
+        ))
     }
 }
 
 /// As many lines from `offset` on as a result has room for.
 pub fn page(lines: &[String], offset: usize, call: &Call) -> Result<Output> {
     let total = lines.len();
-    ensure!(offset < total, "offset {offset} is past the end: the snapshot has {}", counted(total, "line"));
+    ensure!(
+        offset < total,
+        "offset {offset} is past the end: the snapshot has {}",
+        counted(total, "line")
+    );
     let room = call.session.rules().settings.fetch_max_chars.min(call.output_room * 3 / 4);
     let sizes = lines[offset..].iter().scan(0, |size, line| {
         *size += line.len() + 1;
@@ -126,7 +159,10 @@ pub fn page(lines: &[String], offset: usize, call: &Call) -> Result<Output> {
     });
     let end = offset + sizes.take_while(|size| *size <= room).count().max(1);
     let mut output = Output::new(lines[offset..end].join("\n"), counted(end - offset, "line"));
-    output
-        .note((end < total).then(|| format!("[Lines {offset}-{end} of {total}. Go on with snapshot, offset={end}.]")));
+    output.note(
+        (end < total).then(|| {
+            format!("[Lines {offset}-{end} of {total}. Go on with snapshot, offset={end}.]")
+        }),
+    );
     Ok(output)
 }

@@ -90,19 +90,26 @@ impl TryFrom<&Input> for Gesture {
     fn try_from(input: &Input) -> Result<Self> {
         let needs = |what: &str| format!("`{}` needs {what}", input.action.name());
         let count = |usual: u32, most: u32| {
-            let count = Some(input.count.unwrap_or(usual)).filter(|count| (1..=most).contains(count));
+            let count =
+                Some(input.count.unwrap_or(usual)).filter(|count| (1..=most).contains(count));
             count.with_context(|| needs(&format!("a `count` from 1 to {most}")))
         };
         let button = input.button.unwrap_or(Button::Left);
         let motion = match input.action {
             Verb::Screenshot => return Ok(Gesture::Screenshot),
-            Verb::Type => return typable(input.text.as_deref().unwrap_or_default()).map(Gesture::Type),
-            Verb::Key => return keysyms::chord(input.keys().with_context(|| needs("`keys`"))?).map(Gesture::Chord),
+            Verb::Type => {
+                return typable(input.text.as_deref().unwrap_or_default()).map(Gesture::Type);
+            }
+            Verb::Key => {
+                return keysyms::chord(input.keys().with_context(|| needs("`keys`"))?)
+                    .map(Gesture::Chord);
+            }
             Verb::Move => Motion::Move,
             Verb::Click => Motion::Click { button, count: count(1, MAX_CLICKS)? },
-            Verb::Drag => {
-                Motion::Drag { button, to: input.to_x.zip(input.to_y).with_context(|| needs("`to_x` and `to_y`"))? }
-            }
+            Verb::Drag => Motion::Drag {
+                button,
+                to: input.to_x.zip(input.to_y).with_context(|| needs("`to_x` and `to_y`"))?,
+            },
             Verb::Scroll => Motion::Scroll {
                 direction: input.direction.with_context(|| needs("`direction`"))?,
                 steps: count(3, MAX_SCROLL_STEPS)?,
@@ -114,7 +121,10 @@ impl TryFrom<&Input> for Gesture {
             _ => bail!(needs("both `x` and `y`")),
         };
         let holding = input.keys().map(keysyms::chord).transpose()?.unwrap_or_default();
-        ensure!(holding.iter().all(|key| keysyms::is_modifier(*key)), needs("`keys` that are only modifiers"));
+        ensure!(
+            holding.iter().all(|key| keysyms::is_modifier(*key)),
+            needs("`keys` that are only modifiers")
+        );
         Ok(Gesture::Pointer { at, holding, motion })
     }
 }
@@ -127,7 +137,10 @@ impl Input {
         match self.action {
             Verb::Screenshot => name.to_owned(),
             Verb::Type => {
-                format!("{name} {}", counted(self.text.as_deref().unwrap_or_default().chars().count(), "character"))
+                format!(
+                    "{name} {}",
+                    counted(self.text.as_deref().unwrap_or_default().chars().count(), "character")
+                )
             }
             Verb::Key => format!("{name} {}", self.keys().unwrap_or_default()),
             Verb::Move | Verb::Click | Verb::Drag | Verb::Scroll => {
@@ -157,7 +170,10 @@ fn typable(text: &str) -> Result<String> {
         "`type` needs a `text` of 1 to {MAX_CHARACTERS} characters"
     );
     if let Some(control) = text.chars().find(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
-        bail!("the text holds the control character U+{:04X}; use the action `key` for such keys", control as u32);
+        bail!(
+            "the text holds the control character U+{:04X}; use the action `key` for such keys",
+            control as u32
+        );
     }
     Ok(text)
 }

@@ -22,7 +22,9 @@ pub fn type_text(desktop: &Desktop, text: &str) -> Result<()> {
     }
     // Keys are looked up in the first layout, and would give other characters in a second.
     let is_first_layout = u16::from(state) & LAYOUT_BITS == 0;
-    let in_layout = |c: char| keyboard.find(keysyms::of_character(c)).filter(|_| is_first_layout || c.is_control());
+    let in_layout = |c: char| {
+        keyboard.find(keysyms::of_character(c)).filter(|_| is_first_layout || c.is_control())
+    };
     let strokes: Vec<_> = text.chars().map(|c| (keysyms::of_character(c), in_layout(c))).collect();
     for (at, (key, keycodes)) in strokes.iter().enumerate() {
         let keycodes = match keycodes {
@@ -59,15 +61,24 @@ pub struct Keyboard<'a> {
 
 impl<'a> Keyboard<'a> {
     pub fn read(desktop: &'a Desktop) -> Result<Self> {
-        let (first, last) = (desktop.connection.setup().min_keycode, desktop.connection.setup().max_keycode);
+        let (first, last) =
+            (desktop.connection.setup().min_keycode, desktop.connection.setup().max_keycode);
         let count = last.saturating_sub(first).saturating_add(1);
         let mapping = desktop.connection.get_keyboard_mapping(first, count)?.reply()?;
         let rows = mapping.keysyms.chunks(usize::from(mapping.keysyms_per_keycode).max(1));
         let layout: Vec<_> = (first..=last).zip(rows.map(<[Keysym]>::to_vec)).collect();
         // Toolkits take the lowest keycode for no key at all.
-        let unused = layout.iter().skip(1).filter(|(_, keys)| keys.iter().all(|key| *key == NO_SYMBOL));
+        let unused =
+            layout.iter().skip(1).filter(|(_, keys)| keys.iter().all(|key| *key == NO_SYMBOL));
         let unused = unused.map(|(keycode, _)| *keycode).collect();
-        Ok(Self { desktop, layout, unused, bound: Vec::new(), changed: 0, suspended_caps_lock: None })
+        Ok(Self {
+            desktop,
+            layout,
+            unused,
+            bound: Vec::new(),
+            changed: 0,
+            suspended_caps_lock: None,
+        })
     }
 
     /// What to hold down for a chord.
@@ -77,7 +88,10 @@ impl<'a> Keyboard<'a> {
             let keycodes = match self.find(key) {
                 Some(keycodes) => keycodes,
                 None => {
-                    ensure!(!keysyms::is_modifier(key), "the keyboard layout lacks one of these modifiers");
+                    ensure!(
+                        !keysyms::is_modifier(key),
+                        "the keyboard layout lacks one of these modifiers"
+                    );
                     vec![self.bind(key, [])?]
                 }
             };
@@ -93,7 +107,10 @@ impl<'a> Keyboard<'a> {
     /// The key in the user's layout, after Shift if it needs that.
     fn find(&self, key: Keysym) -> Option<Vec<Keycode>> {
         let at_level = |level: usize, key: Keysym| {
-            self.layout.iter().find(|(_, keys)| keys.get(level) == Some(&key)).map(|(keycode, _)| *keycode)
+            self.layout
+                .iter()
+                .find(|(_, keys)| keys.get(level) == Some(&key))
+                .map(|(keycode, _)| *keycode)
         };
         let plain = at_level(0, key).map(|keycode| vec![keycode]);
         plain.or_else(|| Some(vec![at_level(0, SHIFT)?, at_level(1, key)?]))
@@ -104,7 +121,10 @@ impl<'a> Keyboard<'a> {
         if let Some(at) = self.bound.iter().position(|bound| *bound == key) {
             return Ok(self.unused[at]);
         }
-        ensure!(!self.unused.is_empty(), "the keyboard layout lacks a character, and has no unused key to bind it to");
+        ensure!(
+            !self.unused.is_empty(),
+            "the keyboard layout lacks a character, and has no unused key to bind it to"
+        );
         if !self.bound.is_empty() {
             // A program looks a key up when it reads the event, so the key must keep its meaning until then.
             self.desktop.wait_until_read();
@@ -133,7 +153,9 @@ impl<'a> Keyboard<'a> {
     }
 
     fn suspend_caps_lock(&mut self) -> Result<()> {
-        let keycodes = self.find(CAPS_LOCK).context("Caps Lock is on and has no key; ask the user to turn it off")?;
+        let keycodes = self
+            .find(CAPS_LOCK)
+            .context("Caps Lock is on and has no key; ask the user to turn it off")?;
         drop(self.desktop.hold_keys(&keycodes)?);
         self.suspended_caps_lock = Some(keycodes);
         Ok(())

@@ -64,7 +64,8 @@ pub fn chord(text: &str) -> Result<Vec<Keysym>> {
     };
     // `Ctrl+S` does not mean Shift, but a lone `S` does.
     let text = if text.contains('+') { text.to_ascii_lowercase() } else { text };
-    let keys: Vec<Keysym> = text.split('+').map(|name| named(name.trim())).collect::<Result<_>>()?;
+    let keys: Vec<Keysym> =
+        text.split('+').map(|name| named(name.trim())).collect::<Result<_>>()?;
     ensure!(
         keys.iter().rev().skip(1).all(|key| is_modifier(*key)),
         "a chord is modifiers and then one key, such as `ctrl+shift+t`; send one chord in each call"
@@ -77,17 +78,21 @@ fn named(name: &str) -> Result<Keysym> {
         return Ok(of_character(character));
     }
     let plain = name.replace(['_', '-', ' '], "").to_lowercase();
-    if let Some(number @ 1..=24) = plain.strip_prefix('f').and_then(|number| number.parse::<Keysym>().ok()) {
+    if let Some(number @ 1..=24) =
+        plain.strip_prefix('f').and_then(|number| number.parse::<Keysym>().ok())
+    {
         return Ok(F1 + number - 1);
     }
     let known = || MODIFIERS.iter().chain(NAMED);
-    known().find(|(names, _)| names.contains(&plain.as_str())).map(|(_, key)| *key).with_context(|| {
-        let names: Vec<&str> = known().map(|(names, _)| names[0]).collect();
-        format!(
-            "There is no key `{}`.{} A key is one character, f1 to f24, or one of: {}.",
-            one_line(name, 40),
-            text::suggestion(&plain, names.iter().copied()),
-            names.join(", ")
-        )
-    })
+    known().find(|(names, _)| names.contains(&plain.as_str())).map(|(_, key)| *key).with_context(
+        || {
+            let names: Vec<&str> = known().map(|(names, _)| names[0]).collect();
+            format!(
+                "There is no key `{}`.{} A key is one character, f1 to f24, or one of: {}.",
+                one_line(name, 40),
+                text::suggestion(&plain, names.iter().copied()),
+                names.join(", ")
+            )
+        },
+    )
 }

@@ -52,7 +52,8 @@ impl Tool for Computer {
         let display = display(&call.session.rules().settings.computer)?;
         let gesture = Gesture::try_from(input)?;
         let target = input.summary();
-        let typed = if let Gesture::Type(text) = &gesture { format!(":\n{text}") } else { String::new() };
+        let typed =
+            if let Gesture::Type(text) = &gesture { format!(":\n{text}") } else { String::new() };
         let using = Use {
             detail: format!("On display {display}, {target}{typed}"),
             subject: input.action.name().to_owned(),
@@ -66,15 +67,20 @@ impl Tool for Computer {
     async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
         let display = display(&call.session.rules().settings.computer)?;
         let gesture = Gesture::try_from(&input)?;
-        let characters = if let Gesture::Type(text) = &gesture { text.chars().count() as u32 } else { 0 };
+        let characters =
+            if let Gesture::Type(text) = &gesture { text.chars().count() as u32 } else { 0 };
         // The thread outlives a dropped future, so it is told to stop, and lets go of what it holds.
         let stop = call.cancel.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
-        let work = tokio::task::spawn_blocking(move || perform(&display, &gesture, &input.summary(), stop));
+        let work = tokio::task::spawn_blocking(move || {
+            perform(&display, &gesture, &input.summary(), stop)
+        });
         tokio::time::timeout(PATIENCE + PATIENCE_PER_CHARACTER * characters, work)
             .await
             .ok()
-            .context("The desktop did not answer in time. Take a screenshot to see how much was done.")??
+            .context(
+                "The desktop did not answer in time. Take a screenshot to see how much was done.",
+            )??
     }
 }
 
@@ -91,14 +97,22 @@ fn display(settings: &ComputerSettings) -> Result<String> {
     }
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     // XWayland and XQuartz set DISPLAY too, but show only some of the desktop's windows.
-    if variable("WAYLAND_DISPLAY").is_some() || variable("XDG_SESSION_TYPE").is_some_and(|kind| kind == "wayland") {
+    if variable("WAYLAND_DISPLAY").is_some()
+        || variable("XDG_SESSION_TYPE").is_some_and(|kind| kind == "wayland")
+    {
         bail!("This desktop is Wayland. {SUPPORTED}.");
     }
     ensure!(!cfg!(target_os = "macos"), "This desktop is macOS. {SUPPORTED}.");
-    variable("DISPLAY").with_context(|| format!("There is no desktop: DISPLAY is not set. {SUPPORTED}."))
+    variable("DISPLAY")
+        .with_context(|| format!("There is no desktop: DISPLAY is not set. {SUPPORTED}."))
 }
 
-fn perform(display: &str, gesture: &Gesture, summary: &str, stop: CancellationToken) -> Result<Output> {
+fn perform(
+    display: &str,
+    gesture: &Gesture,
+    summary: &str,
+    stop: CancellationToken,
+) -> Result<Output> {
     let _turn = IN_USE.lock();
     let desktop = Desktop::connect(display, stop)?;
     desktop.ensure_running()?;
@@ -106,7 +120,9 @@ fn perform(display: &str, gesture: &Gesture, summary: &str, stop: CancellationTo
         Gesture::Screenshot => return screen::capture(&desktop),
         Gesture::Type(text) => keyboard::type_text(&desktop, text)?,
         Gesture::Chord(chord) => keyboard::press_chord(&desktop, chord)?,
-        Gesture::Pointer { at, holding, motion } => pointer::perform(&desktop, *at, holding, motion)?,
+        Gesture::Pointer { at, holding, motion } => {
+            pointer::perform(&desktop, *at, holding, motion)?
+        }
     }
     Ok(Output::new(format!("Done: {summary}."), "done"))
 }

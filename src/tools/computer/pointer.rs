@@ -14,7 +14,12 @@ const BETWEEN_STEPS: Duration = Duration::from_millis(15);
 /// Programs start a drag only after they have seen the pointer travel.
 const DRAG_STEPS: i32 = 20;
 
-pub fn perform(desktop: &Desktop, at: Option<Point>, holding: &[Keysym], motion: &Motion) -> Result<()> {
+pub fn perform(
+    desktop: &Desktop,
+    at: Option<Point>,
+    holding: &[Keysym],
+    motion: &Motion,
+) -> Result<()> {
     let scale = Scale::of(desktop);
     let pointer = desktop.pointer()?;
     let start = at.map_or(Ok((pointer.root_x, pointer.root_y)), |point| scale.to_screen(point))?;

@@ -22,20 +22,31 @@ pub struct Scale {
 
 impl Scale {
     pub fn of(desktop: &Desktop) -> Self {
-        let (width, height) = (desktop.screen.width_in_pixels.max(1), desktop.screen.height_in_pixels.max(1));
-        let factor = (MAX_LONG_SIDE / f64::from(width.max(height))).min(MAX_SHORT_SIDE / f64::from(width.min(height)));
+        let (width, height) =
+            (desktop.screen.width_in_pixels.max(1), desktop.screen.height_in_pixels.max(1));
+        let factor = (MAX_LONG_SIDE / f64::from(width.max(height)))
+            .min(MAX_SHORT_SIDE / f64::from(width.min(height)));
         let shrink = |side: u16| ((f64::from(side) * factor.min(1.0)).round() as u32).max(1);
         Self { screen: (width.into(), height.into()), shown: (shrink(width), shrink(height)) }
     }
 
     pub fn to_screen(&self, (x, y): Point) -> Result<(i16, i16)> {
         let (width, height) = self.shown;
-        ensure!(x < width && y < height, "({x}, {y}) is outside the screenshot, which is {width}×{height}");
-        Ok((rescale(x, width, self.screen.0).try_into()?, rescale(y, height, self.screen.1).try_into()?))
+        ensure!(
+            x < width && y < height,
+            "({x}, {y}) is outside the screenshot, which is {width}×{height}"
+        );
+        Ok((
+            rescale(x, width, self.screen.0).try_into()?,
+            rescale(y, height, self.screen.1).try_into()?,
+        ))
     }
 
     fn to_shown(&self, x: i16, y: i16) -> Point {
-        (rescale(x.max(0) as u32, self.screen.0, self.shown.0), rescale(y.max(0) as u32, self.screen.1, self.shown.1))
+        (
+            rescale(x.max(0) as u32, self.screen.0, self.shown.0),
+            rescale(y.max(0) as u32, self.screen.1, self.shown.1),
+        )
     }
 }
 
@@ -48,7 +59,8 @@ pub fn capture(desktop: &Desktop) -> Result<Output> {
     let scale = Scale::of(desktop);
     let (width, height) = scale.shown;
     let whole = DynamicImage::from(pixels(desktop)?);
-    let shown = if scale.shown == scale.screen { whole } else { whole.thumbnail_exact(width, height) };
+    let shown =
+        if scale.shown == scale.screen { whole } else { whole.thumbnail_exact(width, height) };
     let pointer = desktop.pointer()?;
     let text = format!(
         "A {width}×{height} screenshot. Give coordinates in its pixels. The pointer is at {:?}.",
@@ -67,11 +79,19 @@ fn pixels(desktop: &Desktop) -> Result<RgbImage> {
         .filter(|visual| visual.class == VisualClass::TRUE_COLOR)
         .zip(format.filter(|format| matches!(format.bits_per_pixel, 16 | 24 | 32)))
         .context("screenshots need a true-colour display of 16 bits or more")?;
-    let data = desktop.connection.get_image(ImageFormat::Z_PIXMAP, screen.root, 0, 0, width, height, !0)?.reply()?.data;
+    let data = desktop
+        .connection
+        .get_image(ImageFormat::Z_PIXMAP, screen.root, 0, 0, width, height, !0)?
+        .reply()?
+        .data;
 
     let pixel_bytes = usize::from(format.bits_per_pixel / 8);
-    let row_bytes = (usize::from(width) * pixel_bytes).next_multiple_of(usize::from(format.scanline_pad / 8).max(1));
-    ensure!(data.len() >= row_bytes * usize::from(height), "the display sent an incomplete image; try again");
+    let row_bytes = (usize::from(width) * pixel_bytes)
+        .next_multiple_of(usize::from(format.scanline_pad / 8).max(1));
+    ensure!(
+        data.len() >= row_bytes * usize::from(height),
+        "the display sent an incomplete image; try again"
+    );
     let is_big_endian = setup.image_byte_order == ImageOrder::MSB_FIRST;
     Ok(RgbImage::from_fn(width.into(), height.into(), |x, y| {
         let start = y as usize * row_bytes + x as usize * pixel_bytes;

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 use x11rb::connection::{Connection, RequestConnection};
 use x11rb::protocol::Event;
 use x11rb::protocol::xproto::{
-    self, Atom, AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConnectionExt as _, EventMask,
-    QueryPointerReply, Screen, Window,
+    self, Atom, AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConnectionExt as _,
+    EventMask, QueryPointerReply, Screen, Window,
 };
 use x11rb::protocol::xtest::{self, ConnectionExt as _};
 use x11rb::rust_connection::RustConnection;
@@ -46,12 +46,16 @@ impl Desktop {
             connection.extension_information(xtest::X11_EXTENSION_NAME)?.is_some(),
             "The display `{display}` lacks XTEST. {SUPPORTED}."
         );
-        let screen = connection.setup().roots.get(number).context("the display has no such screen")?.clone();
+        let screen =
+            connection.setup().roots.get(number).context("the display has no such screen")?.clone();
         Ok(Self { connection, screen, stop })
     }
 
     pub fn ensure_running(&self) -> Result<()> {
-        ensure!(!self.stop.is_cancelled(), "Cancelled by the user while it ran. Part of it may have been done.");
+        ensure!(
+            !self.stop.is_cancelled(),
+            "Cancelled by the user while it ran. Part of it may have been done."
+        );
         Ok(())
     }
 
@@ -66,7 +70,10 @@ impl Desktop {
 
     pub fn move_pointer(&self, (x, y): (i16, i16)) -> Result<()> {
         let root = self.screen.root;
-        Ok(self.connection.xtest_fake_input(xproto::MOTION_NOTIFY_EVENT, 0, CURRENT_TIME, root, x, y, 0)?.check()?)
+        Ok(self
+            .connection
+            .xtest_fake_input(xproto::MOTION_NOTIFY_EVENT, 0, CURRENT_TIME, root, x, y, 0)?
+            .check()?)
     }
 
     pub fn hold_keys(&self, keycodes: &[u8]) -> Result<Held<'_>> {
@@ -94,7 +101,10 @@ impl Desktop {
 
     /// Returns once the server has handled all that was sent.
     pub fn sync(&self) -> Result<()> {
-        self.connection.get_input_focus()?.reply().context("the connection to the display was lost")?;
+        self.connection
+            .get_input_focus()?
+            .reply()
+            .context("the connection to the display was lost")?;
         Ok(())
     }
 
@@ -104,14 +114,18 @@ impl Desktop {
         if self.ping_focused_window().unwrap_or(false) {
             return;
         }
-        while start.elapsed() < if self.stop.is_cancelled() { LAST_READING_TIME } else { READING_TIME } {
+        while start.elapsed()
+            < if self.stop.is_cancelled() { LAST_READING_TIME } else { READING_TIME }
+        {
             std::thread::sleep(POLL_INTERVAL);
         }
     }
 
     /// A program answers `_NET_WM_PING` after the events that came before it.
     fn ping_focused_window(&self) -> Result<bool> {
-        let atom = |name: &str| anyhow::Ok(self.connection.intern_atom(false, name.as_bytes())?.reply()?.atom);
+        let atom = |name: &str| {
+            anyhow::Ok(self.connection.intern_atom(false, name.as_bytes())?.reply()?.atom)
+        };
         let (protocols, ping) = (atom("WM_PROTOCOLS")?, atom("_NET_WM_PING")?);
         let Some(window) = self.focused_window_with(protocols, ping)? else { return Ok(false) };
         let answers = ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY);
@@ -123,7 +137,11 @@ impl Desktop {
         let start = Instant::now();
         while start.elapsed() < PING_PATIENCE && !self.stop.is_cancelled() {
             match self.connection.poll_for_event()? {
-                Some(Event::ClientMessage(answer)) if answer.data.as_data32()[..2] == [ping, stamp] => return Ok(true),
+                Some(Event::ClientMessage(answer))
+                    if answer.data.as_data32()[..2] == [ping, stamp] =>
+                {
+                    return Ok(true);
+                }
                 Some(_) => {}
                 None => std::thread::sleep(POLL_INTERVAL),
             }
@@ -142,7 +160,10 @@ impl Desktop {
             }
         }
         while window != NONE {
-            let listed = self.connection.get_property(false, window, property, AtomEnum::ATOM, 0, 64)?.reply()?;
+            let listed = self
+                .connection
+                .get_property(false, window, property, AtomEnum::ATOM, 0, 64)?
+                .reply()?;
             if listed.value32().into_iter().flatten().any(|atom| atom == protocol) {
                 return Ok(Some(window));
             }

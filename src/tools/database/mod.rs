@@ -63,8 +63,13 @@ impl Tool for DatabaseSchema {
         if input.is_connection_string() {
             return Ok(Intent::free("a connection string"));
         }
-        ensure!(!input.table().is_some_and(|table| table.contains('\0')), "the table's name holds a NUL");
-        let part = input.table().map_or("all tables".to_owned(), |table| format!("table {}", one_line(table, 200)));
+        ensure!(
+            !input.table().is_some_and(|table| table.contains('\0')),
+            "the table's name holds a NUL"
+        );
+        let part = input
+            .table()
+            .map_or("all tables".to_owned(), |table| format!("table {}", one_line(table, 200)));
         let settings = call.session.rules().settings.clone();
         if settings.databases.named.contains_key(&input.database) {
             let target = format!("{}, {part}", input.database);
@@ -82,7 +87,10 @@ impl Tool for DatabaseSchema {
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             format!("`database` is neither a name in the settings (they have {names}) nor a file")
         })?;
-        Ok(Intent { target: format!("{}, {part}", call.workspace.display(&file.real)), action: Action::Read(file) })
+        Ok(Intent {
+            target: format!("{}, {part}", call.workspace.display(&file.real)),
+            action: Action::Read(file),
+        })
     }
 
     async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
@@ -105,7 +113,11 @@ impl Tool for DatabaseSchema {
         let tables = tables.await.with_context(|| format!("Cannot read {}", input.database))?;
         if let Some(table) = input.table() {
             let table = one_line(table, 200);
-            ensure!(!tables.is_empty(), "{} has no table `{table}`. Leave out `table` to list them.", input.database);
+            ensure!(
+                !tables.is_empty(),
+                "{} has no table `{table}`. Leave out `table` to list them.",
+                input.database
+            );
         }
         Ok(report::write(tables, call.output_room * 3 / 4))
     }

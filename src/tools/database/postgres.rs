@@ -17,7 +17,8 @@ use super::table::{Column, Key, KeyKind, Table};
 use super::tls::Tls;
 
 /// With this search path, nothing in the database can stand in for a built-in function.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = pg_catalog, pg_temp";
+const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = pg_catalog, pg_temp";
 const LIMIT_TIME: &str = "SELECT set_config('statement_timeout', $1, true)";
 const TABLES: &str = "
     SELECT c.oid, concat(nullif(n.nspname, 'public') || '.', c.relname),
@@ -47,10 +48,16 @@ const FOREIGN_KEYS: &str = "
     FROM pg_constraint f JOIN pg_class c ON c.oid = f.confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE f.contype = 'f' AND f.conrelid = ANY($1) AND (f.conparentid = 0 OR NOT c.relispartition) ORDER BY f.conname";
 
-pub async fn read(connection_string: &str, table: Option<&str>, timeout: Duration) -> Result<Vec<Table>> {
-    let (client, connection) = configure(connection_string)?.connect(Tls::default()).await.map_err(explain)?;
+pub async fn read(
+    connection_string: &str,
+    table: Option<&str>,
+    timeout: Duration,
+) -> Result<Vec<Table>> {
+    let (client, connection) =
+        configure(connection_string)?.connect(Tls::default()).await.map_err(explain)?;
     // The client is dropped with the first future, which lets the second say goodbye and end.
-    let (tables, _) = tokio::join!(async move { read_tables(&client, table, timeout).await }, connection);
+    let (tables, _) =
+        tokio::join!(async move { read_tables(&client, table, timeout).await }, connection);
     tables.map_err(explain)
 }
 
@@ -76,35 +83,53 @@ fn configure(connection_string: &str) -> Result<Config> {
 
 fn is_local(config: &Config) -> bool {
     let is_here = |host: &Host| match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        }
         Host::Unix(_) => true,
     };
     config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }
 
-async fn read_tables(client: &Client, only: Option<&str>, timeout: Duration) -> Result<Vec<Table>, Error> {
+async fn read_tables(
+    client: &Client,
+    only: Option<&str>,
+    timeout: Duration,
+) -> Result<Vec<Table>, Error> {
     client.batch_execute(BEGIN).await?;
     // A server that waits for a lock does not notice that its client has left.
-    client.execute(LIMIT_TIME, &[&timeout.as_millis().clamp(1, i32::MAX as u128).to_string()]).await?;
+    client
+        .execute(LIMIT_TIME, &[&timeout.as_millis().clamp(1, i32::MAX as u128).to_string()])
+        .await?;
 
     let mut tables = BTreeMap::<Oid, Table>::new();
     for row in client.query(TABLES, &[&only]).await? {
-        tables.insert(row.try_get(0)?, Table { name: row.try_get(1)?, kind: row.try_get(2)?, ..Table::default() });
+        tables.insert(
+            row.try_get(0)?,
+            Table { name: row.try_get(1)?, kind: row.try_get(2)?, ..Table::default() },
+        );
     }
     let ids: Vec<Oid> = tables.keys().copied().collect();
     for row in client.query(COLUMNS, &[&ids]).await? {
-        let column = Column { name: row.try_get(1)?, data_type: row.try_get(2)?, not_null: row.try_get(3)? };
+        let column =
+            Column { name: row.try_get(1)?, data_type: row.try_get(2)?, not_null: row.try_get(3)? };
         tables.entry(row.try_get(0)?).or_default().columns.push(column);
     }
     for row in client.query(INDEXES, &[&ids]).await? {
         let kind = match row.try_get(2)? {
             true => KeyKind::Primary,
-            false => KeyKind::Index { name: row.try_get(1)?, unique: row.try_get(3)?, partial: row.try_get(4)? },
+            false => KeyKind::Index {
+                name: row.try_get(1)?,
+                unique: row.try_get(3)?,
+                partial: row.try_get(4)?,
+            },
         };
-        let (mut columns, mut expressions): (Vec<Option<String>>, String) = (row.try_get(6)?, row.try_get(7)?);
+        let (mut columns, mut expressions): (Vec<Option<String>>, String) =
+            (row.try_get(6)?, row.try_get(7)?);
         let key_length = (row.try_get::<_, i16>(5)? as usize).min(columns.len());
         // The columns of an INCLUDE clause are no part of the key.
-        expressions.extend(columns.drain(key_length..).flatten().map(|included| format!(" {included}")));
+        expressions
+            .extend(columns.drain(key_length..).flatten().map(|included| format!(" {included}")));
         tables.entry(row.try_get(0)?).or_default().keys.push(Key { kind, columns, expressions });
     }
     for row in client.query(FOREIGN_KEYS, &[&ids]).await? {
@@ -123,16 +148,21 @@ fn explain(error: Error) -> anyhow::Error {
         return explain_state(state);
     }
     let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
-    let is_tls = cause.and_then(|cause| cause.get_ref()).is_some_and(|inner| inner.is::<rustls::Error>());
+    let is_tls =
+        cause.and_then(|cause| cause.get_ref()).is_some_and(|inner| inner.is::<rustls::Error>());
     match cause.map(std::io::Error::kind) {
         _ if is_tls => anyhow!(
             "TLS failed: the server's certificate must be valid for its host, and signed by an authority that the \
              system or SSL_CERT_FILE trusts"
         ),
         Some(std::io::ErrorKind::TimedOut) => anyhow!(BUSY),
-        Some(kind) => anyhow!("the server cannot be reached ({kind}). Check that it runs, and its host and port"),
+        Some(kind) => anyhow!(
+            "the server cannot be reached ({kind}). Check that it runs, and its host and port"
+        ),
         None if error.is_closed() => anyhow!("the server closed the connection. Its log says why"),
-        None => anyhow!("no login was agreed on. Check that the settings give a password, and the right `sslmode`"),
+        None => anyhow!(
+            "no login was agreed on. Check that the settings give a password, and the right `sslmode`"
+        ),
     }
 }
 
@@ -146,8 +176,12 @@ fn explain_state(state: &SqlState) -> anyhow::Error {
         SqlState::INVALID_PASSWORD | SqlState::INVALID_AUTHORIZATION_SPECIFICATION => {
             anyhow!("the server refused the login. Check the user and the password in the settings")
         }
-        SqlState::INVALID_CATALOG_NAME => anyhow!("the server has no such database. Check its name in the settings"),
-        SqlState::INSUFFICIENT_PRIVILEGE => anyhow!("its user needs the right to connect and to read the catalogue"),
+        SqlState::INVALID_CATALOG_NAME => {
+            anyhow!("the server has no such database. Check its name in the settings")
+        }
+        SqlState::INSUFFICIENT_PRIVILEGE => {
+            anyhow!("its user needs the right to connect and to read the catalogue")
+        }
         _ => anyhow!("the server answered with SQLSTATE {}. Its log says more", state.code()),
     }
 }

@@ -7,19 +7,25 @@ use crate::text::display::{counted, one_line};
 /// Several tables that need more than `room` bytes are only listed.
 pub fn write(mut tables: Vec<Table>, room: usize) -> Output {
     let left_out: Vec<LeftOut> = tables.iter_mut().map(Table::remove_secrets).collect();
-    let described: Vec<String> = tables.iter().zip(&left_out).map(|(table, left)| describe(table, *left)).collect();
+    let described: Vec<String> =
+        tables.iter().zip(&left_out).map(|(table, left)| describe(table, *left)).collect();
     let mut text = described.join("\n\n");
     let mut summary = counted(tables.len(), "table");
     if tables.is_empty() {
         text = "The database has no tables.".to_owned();
     } else if text.len() > room && tables.len() > 1 {
         let names: Vec<String> = tables.iter().map(|table| shown(&table.name)).collect();
-        text = format!("{summary}, too many to describe at once. Name one in `table`:\n{}", names.join(", "));
+        text = format!(
+            "{summary}, too many to describe at once. Name one in `table`:\n{}",
+            names.join(", ")
+        );
     }
     let hidden: usize = left_out.iter().map(|left| left.columns).sum();
     if hidden > 0 {
         let columns = counted(hidden, "column");
-        text += &format!("\n\n[{columns} left out in all, for names that suggest passwords, secrets or tokens.]");
+        text += &format!(
+            "\n\n[{columns} left out in all, for names that suggest passwords, secrets or tokens.]"
+        );
         summary += &format!(", {columns} left out");
     }
     Output::new(text, summary)
@@ -52,10 +58,15 @@ fn describe_key(key: &Key) -> String {
             format!("foreign key {own} references {}", shown(table))
         }
         KeyKind::Foreign { table, columns } => {
-            format!("foreign key {own} references {} {}", shown(table), list(columns.iter().map(String::as_str)))
+            format!(
+                "foreign key {own} references {} {}",
+                shown(table),
+                list(columns.iter().map(String::as_str))
+            )
         }
         KeyKind::Index { name, unique, partial } => {
-            let (unique, partial) = (if *unique { "unique " } else { "" }, if *partial { "partial " } else { "" });
+            let (unique, partial) =
+                (if *unique { "unique " } else { "" }, if *partial { "partial " } else { "" });
             format!("{unique}{partial}index {} {own}", shown(name))
         }
     }

@@ -23,9 +23,11 @@ const TABLES: &str = r"
     WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
         AND (?1 IS NULL OR name = ?1 COLLATE NOCASE)
     ORDER BY name";
-const COLUMNS: &str = r#"SELECT name, type, "notnull" FROM pragma_table_xinfo(?1) WHERE hidden != 1 ORDER BY cid"#;
+const COLUMNS: &str =
+    r#"SELECT name, type, "notnull" FROM pragma_table_xinfo(?1) WHERE hidden != 1 ORDER BY cid"#;
 const PRIMARY_KEY: &str = "SELECT name FROM pragma_table_xinfo(?1) WHERE pk > 0 ORDER BY pk";
-const FOREIGN_KEYS: &str = r#"SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?1) ORDER BY id, seq"#;
+const FOREIGN_KEYS: &str =
+    r#"SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?1) ORDER BY id, seq"#;
 const INDEXES: &str = r#"
     SELECT list.name, list."unique", list.partial, coalesce(stored.sql, '')
     FROM pragma_index_list(?1) AS list LEFT JOIN sqlite_schema AS stored ON stored.name = list.name
@@ -40,7 +42,12 @@ pub async fn read(path: &Path, table: Option<&str>, timeout: Duration) -> Result
     tokio::task::spawn_blocking(move || read_file(&path, table.as_deref(), timeout, &stop)).await?
 }
 
-fn read_file(path: &Path, table: Option<&str>, timeout: Duration, stop: &CancellationToken) -> Result<Vec<Table>> {
+fn read_file(
+    path: &Path,
+    table: Option<&str>,
+    timeout: Duration,
+    stop: &CancellationToken,
+) -> Result<Vec<Table>> {
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
     let mut header = Vec::new();
     File::open(path)?.take(100).read_to_end(&mut header)?;
@@ -79,9 +86,14 @@ fn read_file(path: &Path, table: Option<&str>, timeout: Duration, stop: &Cancell
     tables.map_err(|error| explain(&error))
 }
 
-fn read_tables(connection: &Connection, only: Option<&str>, stop: &CancellationToken) -> rusqlite::Result<Vec<Table>> {
-    let mut tables =
-        rows(connection, TABLES, [only], |row| Ok(Table { name: row.get(0)?, kind: row.get(1)?, ..Table::default() }))?;
+fn read_tables(
+    connection: &Connection,
+    only: Option<&str>,
+    stop: &CancellationToken,
+) -> rusqlite::Result<Vec<Table>> {
+    let mut tables = rows(connection, TABLES, [only], |row| {
+        Ok(Table { name: row.get(0)?, kind: row.get(1)?, ..Table::default() })
+    })?;
     for table in tables.iter_mut().take_while(|_| !stop.is_cancelled()) {
         let columns = rows(connection, COLUMNS, [&table.name], |row| {
             Ok(Column { name: row.get(0)?, data_type: row.get(1)?, not_null: row.get(2)? })
@@ -89,9 +101,13 @@ fn read_tables(connection: &Connection, only: Option<&str>, stop: &CancellationT
         match columns {
             // SQLite's plain error code, which is about this table alone.
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::Unknown) => {
-                table.problem = Some("its columns are unknown: it needs an extension, or something that is gone");
+                table.problem = Some(
+                    "its columns are unknown: it needs an extension, or something that is gone",
+                );
             }
-            columns => (table.columns, table.keys) = (columns?, read_keys(connection, &table.name)?),
+            columns => {
+                (table.columns, table.keys) = (columns?, read_keys(connection, &table.name)?)
+            }
         }
     }
     Ok(tables)
@@ -113,7 +129,8 @@ fn read_keys(connection: &Connection, table: &str) -> rusqlite::Result<Vec<Key>>
             expressions: String::new(),
         });
     }
-    let indexes: Vec<(String, bool, bool, String)> = rows(connection, INDEXES, [table], |row| row.try_into())?;
+    let indexes: Vec<(String, bool, bool, String)> =
+        rows(connection, INDEXES, [table], |row| row.try_into())?;
     for (name, unique, partial, sql) in indexes {
         let columns = rows(connection, INDEX_COLUMNS, [&name], |row| row.get(0))?;
         let expressions = sql.split_once('(').map(|(_, rest)| rest.to_owned()).unwrap_or_default();
@@ -134,14 +151,20 @@ fn rows<T>(
 /// SQLite's own messages quote the schema, hidden columns included.
 fn explain(error: &rusqlite::Error) -> anyhow::Error {
     match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::FileLockingProtocolFailed) => {
+        Some(
+            ErrorCode::DatabaseBusy
+            | ErrorCode::DatabaseLocked
+            | ErrorCode::FileLockingProtocolFailed,
+        ) => {
             anyhow!(BUSY)
         }
         Some(ErrorCode::NotADatabase) => anyhow!(NOT_SQLITE),
         Some(ErrorCode::ReadOnly) => {
             anyhow!("a write to it was interrupted. Open it with its own program to recover it")
         }
-        Some(ErrorCode::CannotOpen) => anyhow!("it or its log cannot be opened. Check their permissions"),
+        Some(ErrorCode::CannotOpen) => {
+            anyhow!("it or its log cannot be opened. Check their permissions")
+        }
         Some(ErrorCode::DatabaseCorrupt) | None => {
             anyhow!("it is damaged. `PRAGMA integrity_check` in sqlite3 says how")
         }

@@ -69,9 +69,14 @@ pub struct LeftOut {
 impl Table {
     /// A key goes whole: its name often repeats the column's, and the rest of it would claim a false uniqueness.
     pub fn remove_secrets(&mut self) -> LeftOut {
-        let hidden: Vec<Column> = self.columns.extract_if(.., |column| suggests_secret(&column.name)).collect();
+        let hidden: Vec<Column> =
+            self.columns.extract_if(.., |column| suggests_secret(&column.name)).collect();
         let reveals = |key: &mut Key| {
-            let referenced = if let KeyKind::Foreign { columns, .. } = &key.kind { columns.as_slice() } else { &[] };
+            let referenced = if let KeyKind::Foreign { columns, .. } = &key.kind {
+                columns.as_slice()
+            } else {
+                &[]
+            };
             key.columns.iter().flatten().chain(referenced).any(|name| suggests_secret(name))
                 || hidden.iter().any(|column| mentions(&key.expressions, &column.name))
         };
@@ -91,7 +96,8 @@ fn suggests_secret(name: &str) -> bool {
     }
     let spaced = spaced.to_lowercase().replace("secretary", "");
     let joined = spaced.replace(' ', "");
-    SECRET_PARTS.iter().any(|part| joined.contains(part)) || spaced.split(' ').any(|word| SECRET_WORDS.contains(&word))
+    SECRET_PARTS.iter().any(|part| joined.contains(part))
+        || spaced.split(' ').any(|word| SECRET_WORDS.contains(&word))
 }
 
 fn mentions(sql: &str, column: &str) -> bool {
@@ -99,6 +105,7 @@ fn mentions(sql: &str, column: &str) -> bool {
     let plain = |text: &str| text.to_lowercase().replace("\"\"", "\"").replace("``", "`");
     let (sql, column) = (plain(sql), plain(column));
     let in_name = |character: char| character.is_alphanumeric() || character == '_';
-    sql.match_indices(&column)
-        .any(|(at, _)| !sql[..at].ends_with(in_name) && !sql[at + column.len()..].starts_with(in_name))
+    sql.match_indices(&column).any(|(at, _)| {
+        !sql[..at].ends_with(in_name) && !sql[at + column.len()..].starts_with(in_name)
+    })
 }

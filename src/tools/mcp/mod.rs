@@ -38,11 +38,16 @@ impl McpTools {
         let reaches = |pattern: &str, server: &Server| {
             pattern.starts_with(&server.prefix) || policy::names_tool(pattern, &server.prefix)
         };
-        if let Some(stray) = patterns.iter().find(|pattern| !self.servers.iter().any(|server| reaches(pattern, server)))
+        if let Some(stray) = patterns
+            .iter()
+            .find(|pattern| !self.servers.iter().any(|server| reaches(pattern, server)))
         {
             anyhow::bail!("`{stray}` names no configured MCP server");
         }
-        let servers = self.servers.iter().filter(|server| patterns.iter().any(|pattern| reaches(pattern, server)));
+        let servers = self
+            .servers
+            .iter()
+            .filter(|server| patterns.iter().any(|pattern| reaches(pattern, server)));
         let chosen = Some(patterns.iter().map(|pattern| (*pattern).to_owned()).collect());
         Ok(Self { servers: servers.cloned().collect(), chosen })
     }
@@ -65,10 +70,18 @@ impl McpTools {
         let lists = self.servers.iter().map(|server| in_time(server, server.tools()));
         let (mut tools, mut problems) = (Vec::<Arc<dyn AnyTool>>::new(), Vec::new());
         for (server, list) in self.servers.iter().zip(futures::future::join_all(lists).await) {
-            for tool in list.map_err(|error| problems.push(format!("{error:#}"))).iter().flat_map(|list| list.iter()) {
+            for tool in list
+                .map_err(|error| problems.push(format!("{error:#}")))
+                .iter()
+                .flat_map(|list| list.iter())
+            {
                 let name = server.full_name(&tool.name);
                 if self.is_chosen(&name) {
-                    tools.push(Arc::new(McpTool { server: server.clone(), name, listed: Some(tool.clone()) }));
+                    tools.push(Arc::new(McpTool {
+                        server: server.clone(),
+                        name,
+                        listed: Some(tool.clone()),
+                    }));
                 }
             }
         }
@@ -76,12 +89,15 @@ impl McpTools {
     }
 
     fn is_chosen(&self, name: &str) -> bool {
-        self.chosen.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| policy::names_tool(pattern, name)))
+        self.chosen
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| policy::names_tool(pattern, name)))
     }
 }
 
 async fn in_time<T>(server: &Server, list: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = |_| anyhow!("The MCP server `{}` has not answered yet; try again later.", server.name);
+    let late =
+        |_| anyhow!("The MCP server `{}` has not answered yet; try again later.", server.name);
     tokio::time::timeout(LIST_PATIENCE, list).await.map_err(late)?
 }
 
@@ -107,7 +123,11 @@ impl McpTool {
     /// What the server calls it.
     async fn own_name(&self) -> Result<String> {
         let find = |tools: &[mcp::Tool]| {
-            tools.iter().map(|tool| &tool.name).find(|name| self.server.full_name(name) == self.name).cloned()
+            tools
+                .iter()
+                .map(|tool| &tool.name)
+                .find(|name| self.server.full_name(name) == self.name)
+                .cloned()
         };
         if let Some(name) = find(&self.server.tools().await?) {
             return Ok(name);
@@ -115,7 +135,8 @@ impl McpTool {
         self.server.forget_tools();
         let tools = self.server.tools().await?;
         find(&tools).with_context(|| {
-            let names: Vec<String> = tools.iter().map(|tool| self.server.full_name(&tool.name)).collect();
+            let names: Vec<String> =
+                tools.iter().map(|tool| self.server.full_name(&tool.name)).collect();
             let hint = text::suggestion(&self.name, names.iter().map(String::as_str));
             format!("There is no tool `{}`.{hint} ToolSearch finds the server's tools.", self.name)
         })
@@ -143,14 +164,19 @@ impl AnyTool for McpTool {
             changes_things: true,
         });
         // Nobody is asked about a tool that does not exist, and no server starts for one that is denied.
-        if !matches!(call.session.rules().policy.judge(&self.name, &action), policy::Verdict::Deny { .. }) {
+        if !matches!(
+            call.session.rules().policy.judge(&self.name, &action),
+            policy::Verdict::Deny { .. }
+        ) {
             until_cancelled(call, self.own_name()).await?;
         }
         Ok(Intent { target: input.to_string(), action })
     }
 
     async fn run(&self, input: &Value, _: &Action, call: &Call) -> Result<Output> {
-        let reply = until_cancelled(call, async { self.server.call(&self.own_name().await?, input).await }).await?;
+        let reply =
+            until_cancelled(call, async { self.server.call(&self.own_name().await?, input).await })
+                .await?;
         let mut output = present(reply).await?;
         output.note(call.reload_changed_buffers().await);
         Ok(output)
@@ -159,7 +185,8 @@ impl AnyTool for McpTool {
 
 async fn until_cancelled<T>(call: &Call, work: impl Future<Output = Result<T>>) -> Result<T> {
     let finished = call.cancel.run_until_cancelled(work).await;
-    finished.context("Cancelled by the user. Check what the server had done before you rely on it.")?
+    finished
+        .context("Cancelled by the user. Check what the server had done before you rely on it.")?
 }
 
 async fn present(reply: Reply) -> Result<Output> {
@@ -168,7 +195,9 @@ async fn present(reply: Reply) -> Result<Output> {
         for part in reply.parts {
             let line = match part {
                 Part::Text(text) => text,
-                Part::Image(_) if output.content.images.len() == MAX_IMAGES => "[Left out: one more image.]".to_owned(),
+                Part::Image(_) if output.content.images.len() == MAX_IMAGES => {
+                    "[Left out: one more image.]".to_owned()
+                }
                 Part::Image(bytes) => match image::prepare(&bytes) {
                     Ok(picture) => {
                         output.content.images.push(picture.image);
@@ -179,8 +208,11 @@ async fn present(reply: Reply) -> Result<Output> {
             };
             output.note(line);
         }
-        output.summary =
-            if reply.failed { "failed".to_owned() } else { counted(output.content.text.lines().count(), "line") };
+        output.summary = if reply.failed {
+            "failed".to_owned()
+        } else {
+            counted(output.content.text.lines().count(), "line")
+        };
         output
     });
     Ok(decoding.await?)

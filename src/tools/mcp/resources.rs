@@ -47,12 +47,18 @@ impl Tool for ListMcpResources {
             None => self.0.iter().filter(|server| !is_denied(&server.prefix, call)).collect(),
         };
         ensure!(!servers.is_empty(), "No MCP server is configured.");
-        let lists = futures::future::join_all(servers.iter().map(|server| in_time(server, server.resources()))).await;
+        let lists = futures::future::join_all(
+            servers.iter().map(|server| in_time(server, server.resources())),
+        )
+        .await;
         let summary = counted(lists.iter().flatten().map(Vec::len).sum(), "resource");
-        let mut output = Output { failed: lists.iter().all(Result::is_err), ..Output::new("", summary) };
+        let mut output =
+            Output { failed: lists.iter().all(Result::is_err), ..Output::new("", summary) };
         for (server, list) in servers.iter().zip(lists) {
             output.note(match list {
-                Ok(lines) if lines.is_empty() => format!("Server {} has no resources.", server.name),
+                Ok(lines) if lines.is_empty() => {
+                    format!("Server {} has no resources.", server.name)
+                }
                 Ok(lines) => format!("Server {}:\n{}", server.name, lines.join("\n")),
                 Err(error) => format!("[{error:#}]"),
             });
@@ -97,19 +103,30 @@ impl Tool for ReadMcpResource {
     }
 
     async fn run(&self, input: ReadInput, _: &Action, call: &Call) -> Result<Output> {
-        present(until_cancelled(call, find(&self.0, &input.server, call)?.read(&input.uri)).await?).await
+        present(until_cancelled(call, find(&self.0, &input.server, call)?.read(&input.uri)).await?)
+            .await
     }
 }
 
 /// By its name in the settings, or by the start of its tools' names.
 fn find<'a>(servers: &'a [Arc<Server>], name: &str, call: &Call) -> Result<&'a Arc<Server>> {
-    let prefix =
-        format!("{0}{1}__", crate::mcp::PREFIX, name.trim_start_matches(crate::mcp::PREFIX).trim_end_matches('_'));
-    let server = servers.iter().find(|server| server.name == name || server.prefix == prefix).with_context(|| {
-        let names: Vec<&str> = servers.iter().map(|server| server.name.as_str()).collect();
-        let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-        format!("There is no MCP server `{}`. Configured: {known}.", one_line(name, 80))
-    })?;
-    ensure!(!is_denied(&server.prefix, call), "Denied: a rule denies the MCP server `{}`.", server.name);
+    let prefix = format!(
+        "{0}{1}__",
+        crate::mcp::PREFIX,
+        name.trim_start_matches(crate::mcp::PREFIX).trim_end_matches('_')
+    );
+    let server = servers
+        .iter()
+        .find(|server| server.name == name || server.prefix == prefix)
+        .with_context(|| {
+            let names: Vec<&str> = servers.iter().map(|server| server.name.as_str()).collect();
+            let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            format!("There is no MCP server `{}`. Configured: {known}.", one_line(name, 80))
+        })?;
+    ensure!(
+        !is_denied(&server.prefix, call),
+        "Denied: a rule denies the MCP server `{}`.",
+        server.name
+    );
     Ok(server)
 }

@@ -20,7 +20,8 @@ pub struct Picture {
 
 pub fn prepare(bytes: &[u8]) -> Result<Picture> {
     ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than 32 MiB");
-    let format = image::guess_format(bytes).ok().context("its content is not PNG, JPEG, GIF or WebP")?;
+    let format =
+        image::guess_format(bytes).ok().context("its content is not PNG, JPEG, GIF or WebP")?;
     // The JPEG decoder fills in what is missing without a word.
     ensure!(format != ImageFormat::Jpeg || has_jpeg_end(bytes), "it is cut off");
     let mut limits = Limits::default();
@@ -41,10 +42,17 @@ pub fn prepare(bytes: &[u8]) -> Result<Picture> {
         && matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
         && orientation == Orientation::NoTransforms
     {
-        return Ok(Picture { image: encoded(bytes, format), description: format!("{width}×{height} image") });
+        return Ok(Picture {
+            image: encoded(bytes, format),
+            description: format!("{width}×{height} image"),
+        });
     }
     let scaled = if fits { decoded } else { decoded.thumbnail(MAX_SIDE, MAX_SIDE) };
-    let note = if fits { String::new() } else { format!(", shown at {}×{}", scaled.width(), scaled.height()) };
+    let note = if fits {
+        String::new()
+    } else {
+        format!(", shown at {}×{}", scaled.width(), scaled.height())
+    };
     Ok(Picture { image: compress(&scaled)?, description: format!("{width}×{height} image{note}") })
 }
 

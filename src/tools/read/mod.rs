@@ -79,9 +79,13 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
         let output = Output::new(format!("{name}: {}", picture.description), picture.description);
         Output { bytes: Some(size), ..output.with_images(vec![picture.image]) }
     } else if extension == "pdf" {
-        pdf::read(path, input.pages.as_deref(), room).await.with_context(|| format!("Cannot read {name}"))?
+        pdf::read(path, input.pages.as_deref(), room)
+            .await
+            .with_context(|| format!("Cannot read {name}"))?
     } else if extension == "ipynb" {
-        read_notebook(path, input, room, call).await.with_context(|| format!("Cannot read {name}"))?
+        read_notebook(path, input, room, call)
+            .await
+            .with_context(|| format!("Cannot read {name}"))?
     } else {
         call.try_reload(path).await;
         let text = call.workspace.read(path)?.with_context(missing)?;
@@ -90,7 +94,10 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
         output
     };
     if call.is_outdated(path) {
-        output.note("[This is the editor's buffer. The file on disk has changed since it was loaded.]".to_owned());
+        output.note(
+            "[This is the editor's buffer. The file on disk has changed since it was loaded.]"
+                .to_owned(),
+        );
     } else if call.workspace.unseen_edits().iter().any(|unseen| unseen == path) {
         output.note(
             "[This is the file on disk. The editor has unsaved changes to it that bufmate cannot see.]".to_owned(),
@@ -101,8 +108,11 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
 
 async fn read_notebook(path: &Path, input: &Input, room: usize, call: &Call) -> Result<Output> {
     call.try_reload(path).await;
-    let (text, offset, limit) = (call.workspace.read(path)?.context("it does not exist")?, input.offset, input.limit);
-    let (page, text) = tokio::task::spawn_blocking(move || (notebook::page(&text, offset, limit, room), text)).await?;
+    let (text, offset, limit) =
+        (call.workspace.read(path)?.context("it does not exist")?, input.offset, input.limit);
+    let (page, text) =
+        tokio::task::spawn_blocking(move || (notebook::page(&text, offset, limit, room), text))
+            .await?;
     let ((mut output, is_whole), is_open) = (page?, call.workspace.buffers.get(path).is_some());
     output.note(is_open.then(|| "[Outputs are as last saved.]".to_owned()));
     call.seen.lock().read(path, text, 0..if is_whole { usize::MAX } else { 0 }, is_open);
@@ -122,12 +132,15 @@ fn page(text: &str, input: &Input, room: usize) -> Result<(Output, std::ops::Ran
     let skipped_chars = input.column.unwrap_or(1).saturating_sub(1);
     let limit = input.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
     let width = (room / 4).min(if limit == 1 { usize::MAX } else { MAX_LINE_CHARS });
-    let (mut shown, mut end, mut first_cut) = (String::new(), first, (skipped_chars > 0).then_some(first));
+    let (mut shown, mut end, mut first_cut) =
+        (String::new(), first, (skipped_chars > 0).then_some(first));
     for line in text.lines().skip(first).take(limit) {
         if end > first && shown.len() + line.len().min(4 * width) > room {
             break;
         }
-        let after = |text: &'_ str, chars: usize| text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at);
+        let after = |text: &'_ str, chars: usize| {
+            text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at)
+        };
         let rest = &line[after(line, skipped_chars)..];
         let part = &rest[..after(rest, width)];
         end += 1;
@@ -142,8 +155,10 @@ fn page(text: &str, input: &Input, room: usize) -> Result<(Output, std::ops::Ran
         }
         shown.push('\n');
     }
-    let mut output = Output { bytes: Some(text.len()), ..Output::new(shown, counted(end - first, "line")) };
-    output
-        .note((end < total).then(|| format!("[Lines {}-{end} of {total}. Go on with offset={}.]", first + 1, end + 1)));
+    let mut output =
+        Output { bytes: Some(text.len()), ..Output::new(shown, counted(end - first, "line")) };
+    output.note((end < total).then(|| {
+        format!("[Lines {}-{end} of {total}. Go on with offset={}.]", first + 1, end + 1)
+    }));
     Ok((output, first..first_cut.unwrap_or(end)))
 }

@@ -24,8 +24,13 @@ pub struct Download {
 }
 
 pub fn parse(text: &str) -> Result<Url> {
-    let url = Url::parse(text.trim()).with_context(|| format!("`{text}` is not a full http or https address"))?;
-    ensure!(matches!(url.scheme(), "http" | "https"), "only http and https can be fetched, not {}:", url.scheme());
+    let url = Url::parse(text.trim())
+        .with_context(|| format!("`{text}` is not a full http or https address"))?;
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "only http and https can be fetched, not {}:",
+        url.scheme()
+    );
     Ok(url)
 }
 
@@ -71,12 +76,15 @@ impl Allowance {
 
 /// `permitted` is what the dispatcher has judged already.
 pub async fn get(mut url: Url, permitted: &Action, call: &Call) -> Result<Download> {
-    let mut time = Allowance { whole: call.session.rules().settings.fetch_timeout, used: Duration::ZERO };
+    let mut time =
+        Allowance { whole: call.session.rules().settings.fetch_timeout, used: Duration::ZERO };
     let mut origin = (!matches!(permitted, Action::Free)).then(|| url.origin());
     let mut client = None;
     for _ in 0..=MAX_REDIRECTS {
         if origin.replace(url.origin()) != Some(url.origin()) {
-            call.permit(&action_for(&url)).await.with_context(|| format!("it redirects to {url}"))?;
+            call.permit(&action_for(&url))
+                .await
+                .with_context(|| format!("it redirects to {url}"))?;
             client = None;
         }
         let client = match &mut client {
@@ -86,26 +94,32 @@ pub async fn get(mut url: Url, permitted: &Action, call: &Call) -> Result<Downlo
                 empty.insert(pinned_client(&url, addresses, call).await?)
             }
         };
-        let request = client.get(url.clone()).header("accept", "text/markdown, text/html;q=0.9, */*;q=0.8");
-        let response = time
-            .spend(request.send())
-            .await?
-            .map_err(|error| anyhow!("cannot reach {}: {}", host_name(&url), http::cause(&error)))?;
-        if let Some(location) = header(&response, "location").filter(|_| response.status().is_redirection()) {
-            url = parse(url.join(&location).context("it redirects to an invalid address")?.as_str())?;
+        let request =
+            client.get(url.clone()).header("accept", "text/markdown, text/html;q=0.9, */*;q=0.8");
+        let response = time.spend(request.send()).await?.map_err(|error| {
+            anyhow!("cannot reach {}: {}", host_name(&url), http::cause(&error))
+        })?;
+        if let Some(location) =
+            header(&response, "location").filter(|_| response.status().is_redirection())
+        {
+            url =
+                parse(url.join(&location).context("it redirects to an invalid address")?.as_str())?;
             continue;
         }
         match response.status().as_u16() {
             200..300 => {}
             status @ (401 | 403) => {
-                bail!("{url} refused access ({status}). It may need a login, or block automated clients.")
+                bail!(
+                    "{url} refused access ({status}). It may need a login, or block automated clients."
+                )
             }
             status @ (404 | 410) => bail!("{url} was not found ({status}). Check the address."),
             429 => bail!("{url} is limiting requests (429). Try again later."),
             _ => bail!("{url} answered {}.", response.status()),
         }
         let content_type = header(&response, "content-type").unwrap_or_default().to_lowercase();
-        let (bytes, is_cut) = time.spend(http::body(response, MAX_BYTES)).await?.context("the download broke off")?;
+        let (bytes, is_cut) =
+            time.spend(http::body(response, MAX_BYTES)).await?.context("the download broke off")?;
         return Ok(Download { url, content_type, bytes, is_cut });
     }
     bail!("it redirects more than {MAX_REDIRECTS} times")
@@ -126,7 +140,10 @@ pub async fn look_up(url: &Url) -> Vec<SocketAddr> {
 
 /// Asks if a name that looked public leads somewhere private. Returns whether it does.
 pub async fn permit_addresses(url: &Url, addresses: &[SocketAddr], call: &Call) -> Result<bool> {
-    let class = addresses.iter().map(|address| classify(address.ip())).find(|class| *class != Class::Public);
+    let class = addresses
+        .iter()
+        .map(|address| classify(address.ip()))
+        .find(|class| *class != Class::Public);
     if let (Some(class), Action::Fetch { .. }) = (class, action_for(url)) {
         call.permit(&private(url, class)).await?;
     }
@@ -134,8 +151,13 @@ pub async fn permit_addresses(url: &Url, addresses: &[SocketAddr], call: &Call) 
 }
 
 /// A client that connects only to the addresses that were judged, whatever the name resolves to later.
-async fn pinned_client(url: &Url, addresses: Vec<SocketAddr>, call: &Call) -> Result<reqwest::Client> {
+async fn pinned_client(
+    url: &Url,
+    addresses: Vec<SocketAddr>,
+    call: &Call,
+) -> Result<reqwest::Client> {
     let is_private = permit_addresses(url, &addresses, call).await?;
-    let builder = http::client_for(url.as_str()).resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
+    let builder = http::client_for(url.as_str())
+        .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
     Ok(if is_private { builder.no_proxy() } else { builder }.build()?)
 }

@@ -29,7 +29,9 @@ pub struct Input {
 impl WebFetch {
     fn remembered(&self, input: &Input) -> Option<Arc<str>> {
         let last = self.last.lock();
-        last.as_ref().filter(|(url, _)| *url == input.url && input.offset > Some(0)).map(|(_, text)| text.clone())
+        last.as_ref()
+            .filter(|(url, _)| *url == input.url && input.offset > Some(0))
+            .map(|(_, text)| text.clone())
     }
 }
 
@@ -50,7 +52,11 @@ impl Tool for WebFetch {
 
     async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
         let url = download::parse(&input.url)?;
-        let action = if self.remembered(input).is_some() { Action::Free } else { download::action_for(&url) };
+        let action = if self.remembered(input).is_some() {
+            Action::Free
+        } else {
+            download::action_for(&url)
+        };
         Ok(Intent { target: url.into(), action })
     }
 
@@ -59,19 +65,27 @@ impl Tool for WebFetch {
             Some(text) => text,
             None => {
                 let download = download::get(download::parse(&input.url)?, action, call).await?;
-                let text: Arc<str> = tokio::task::spawn_blocking(move || page::text(&download)).await??.into();
+                let text: Arc<str> =
+                    tokio::task::spawn_blocking(move || page::text(&download)).await??.into();
                 *self.last.lock() = Some((input.url, text.clone()));
                 text
             }
         };
         let (start, total) = (input.offset.unwrap_or(0), text.chars().count());
-        ensure!(start == 0 || start < total, "offset {start} is past the end: the page has {total} characters");
+        ensure!(
+            start == 0 || start < total,
+            "offset {start} is past the end: the page has {total} characters"
+        );
         let end = total.min(start + call.session.rules().settings.fetch_max_chars);
         let mut output = Output::new(
             text.chars().skip(start).take(end - start).collect::<String>(),
             format!("{} characters", end - start),
         );
-        output.note((end < total).then(|| format!("[Characters {start}-{end} of {total}. Go on with offset={end}.]")));
+        output.note(
+            (end < total).then(|| {
+                format!("[Characters {start}-{end} of {total}. Go on with offset={end}.]")
+            }),
+        );
         Ok(output)
     }
 }

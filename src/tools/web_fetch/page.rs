@@ -17,19 +17,32 @@ const MAX_UNCLOSED_TAGS: usize = 10_000;
 
 pub fn text(download: &Download) -> Result<String> {
     let kind = download.content_type.split(';').next().unwrap_or_default().trim();
-    let not_text =
-        || format!("{} is not text: it is {}", download.url, if kind.is_empty() { "binary data" } else { kind });
+    let not_text = || {
+        format!(
+            "{} is not text: it is {}",
+            download.url,
+            if kind.is_empty() { "binary data" } else { kind }
+        )
+    };
     let binary = ["image/", "audio/", "video/", "font/", "application/pdf", "application/zip"]
         .iter()
         .any(|start| kind.starts_with(start));
     ensure!(!binary || kind.ends_with("+xml"), not_text());
 
-    let start = String::from_utf8_lossy(&download.bytes[..download.bytes.len().min(4096)]).to_lowercase();
-    let is_html =
-        kind.contains("html") || kind.is_empty() && (start.contains("<html") || start.contains("<!doctype html"));
-    let in_meta =
-        || start.split("<meta").skip(1).find_map(|tag| declared_encoding(tag.split('>').next()?)).filter(|_| is_html);
-    let source = match declared_encoding(&download.content_type).or_else(|| in_meta().map(Encoding::output_encoding)) {
+    let start =
+        String::from_utf8_lossy(&download.bytes[..download.bytes.len().min(4096)]).to_lowercase();
+    let is_html = kind.contains("html")
+        || kind.is_empty() && (start.contains("<html") || start.contains("<!doctype html"));
+    let in_meta = || {
+        start
+            .split("<meta")
+            .skip(1)
+            .find_map(|tag| declared_encoding(tag.split('>').next()?))
+            .filter(|_| is_html)
+    };
+    let source = match declared_encoding(&download.content_type)
+        .or_else(|| in_meta().map(Encoding::output_encoding))
+    {
         Some(encoding) => encoding.decode(&download.bytes).0.into_owned(),
         None => charset::decode(&download.bytes).with_context(not_text)?,
     };
@@ -46,10 +59,14 @@ fn declared_encoding(text: &str) -> Option<&'static Encoding> {
 }
 
 fn markdown(source: &str, url: &Url) -> Result<String> {
-    ensure!(unclosed_tags(source) <= MAX_UNCLOSED_TAGS, "the page nests more than {MAX_UNCLOSED_TAGS} elements");
+    ensure!(
+        unclosed_tags(source) <= MAX_UNCLOSED_TAGS,
+        "the page nests more than {MAX_UNCLOSED_TAGS} elements"
+    );
     let select = |selectors: &str| Selector::parse(selectors).expect("the selectors are constants");
     let mut page = Html::parse_document(source);
-    let title = page.select(&select("head > title")).next().map(|title| title.text().collect::<String>());
+    let title =
+        page.select(&select("head > title")).next().map(|title| title.text().collect::<String>());
     let has_scripts = page.select(&select("script")).next().is_some();
 
     let clutter: Vec<_> = page.select(&select(CLUTTER)).map(|element| element.id()).collect();
@@ -58,7 +75,9 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
     }
     for node in page.tree.values_mut() {
         let Node::Element(element) = node else { continue };
-        for (_, value) in element.attrs.iter_mut().filter(|(name, _)| matches!(&*name.local, "href" | "src")) {
+        for (_, value) in
+            element.attrs.iter_mut().filter(|(name, _)| matches!(&*name.local, "href" | "src"))
+        {
             if let Ok(absolute) = url.join(value) {
                 *value = absolute.as_str().into();
             }
@@ -80,22 +99,26 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
     );
     let needs_scripts = has_scripts && body.trim().chars().count() < 40;
     parts.push(body);
-    parts
-        .extend(needs_scripts.then(|| {
-            "[The page shows little or nothing without JavaScript. The Browser tool can show it.]".to_owned()
-        }));
+    parts.extend(needs_scripts.then(|| {
+        "[The page shows little or nothing without JavaScript. The Browser tool can show it.]"
+            .to_owned()
+    }));
     Ok(parts.join("\n\n"))
 }
 
 /// An estimate of the deepest nesting, without parsing.
 fn unclosed_tags(source: &str) -> usize {
     const SELF_CLOSING: &[&str] = &[
-        "p", "li", "br", "hr", "td", "th", "tr", "dd", "dt", "img", "input", "meta", "link", "option", "wbr", "path",
-        "a",
+        "p", "li", "br", "hr", "td", "th", "tr", "dd", "dt", "img", "input", "meta", "link",
+        "option", "wbr", "path", "a",
     ];
     let (mut open, mut most) = (0usize, 0);
     for tag in source.split('<').skip(1) {
-        let name = tag.trim_start_matches('/').split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let name = tag
+            .trim_start_matches('/')
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .next()
+            .unwrap_or_default();
         if !name.is_empty() && !SELF_CLOSING.iter().any(|known| known.eq_ignore_ascii_case(name)) {
             open = if tag.starts_with('/') { open.saturating_sub(1) } else { open + 1 };
             most = most.max(open);

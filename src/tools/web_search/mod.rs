@@ -43,7 +43,10 @@ impl Tool for WebSearch {
     async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
         let query = input.query.trim();
         ensure!(!query.is_empty(), "the query is empty");
-        ensure!(query.chars().count() <= MAX_QUERY_CHARS, "the query is over {MAX_QUERY_CHARS} characters; shorten it");
+        ensure!(
+            query.chars().count() <= MAX_QUERY_CHARS,
+            "the query is over {MAX_QUERY_CHARS} characters; shorten it"
+        );
         let service = Service::new(&call.session.rules().settings.search)?;
         let using = Use {
             detail: query.to_owned(),
@@ -57,15 +60,28 @@ impl Tool for WebSearch {
 
     async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
         let rules = call.session.rules();
-        let (service, timeout) = (Service::new(&rules.settings.search)?, rules.settings.fetch_timeout);
-        let limit = input.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_RESULTS).min(MAX_RESULTS);
-        let late = |_| anyhow!("{} did not answer within {} s", service.name(), timeout.as_secs_f64());
-        let hits = tokio::time::timeout(timeout, service.search(input.query.trim(), limit)).await.map_err(late)??;
+        let (service, timeout) =
+            (Service::new(&rules.settings.search)?, rules.settings.fetch_timeout);
+        let limit =
+            input.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_RESULTS).min(MAX_RESULTS);
+        let late =
+            |_| anyhow!("{} did not answer within {} s", service.name(), timeout.as_secs_f64());
+        let hits = tokio::time::timeout(timeout, service.search(input.query.trim(), limit))
+            .await
+            .map_err(late)??;
         if hits.is_empty() {
-            return Ok(Output::new(format!("{} found no results. Try other words.", service.name()), "no results"));
+            return Ok(Output::new(
+                format!("{} found no results. Try other words.", service.name()),
+                "no results",
+            ));
         }
         let entries = hits.iter().zip(1..).map(|(hit, rank)| {
-            format!("{rank}. {}\n{}\n{}", clip(&hit.title, 300), clip(&hit.url, 2000), clip(&hit.snippet, 700))
+            format!(
+                "{rank}. {}\n{}\n{}",
+                clip(&hit.title, 300),
+                clip(&hit.url, 2000),
+                clip(&hit.snippet, 700)
+            )
         });
         Ok(Output::new(entries.collect::<Vec<_>>().join("\n\n"), counted(hits.len(), "result")))
     }

@@ -44,7 +44,9 @@ pub struct FileMatches {
 
 impl Scope {
     pub fn grep(&self, query: &Query) -> Result<Found<FileMatches>> {
-        let invalid = |error: &dyn std::fmt::Display| anyhow!("the pattern is not a valid regular expression: {error}");
+        let invalid = |error: &dyn std::fmt::Display| {
+            anyhow!("the pattern is not a valid regular expression: {error}")
+        };
         let regex = RegexMatcherBuilder::new()
             .case_insensitive(query.ignore_case)
             .multi_line(true)
@@ -56,8 +58,11 @@ impl Scope {
             Some(glob) => (glob.starts_with('!'), Some(matcher(glob.trim_start_matches('!'))?)),
             None => (false, None),
         };
-        let wanted = move |relative: &Path| glob.as_ref().is_none_or(|glob| glob.is_match(relative) != negated);
-        let (found, total, failed) = (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));
+        let wanted = move |relative: &Path| {
+            glob.as_ref().is_none_or(|glob| glob.is_match(relative) != negated)
+        };
+        let (found, total, failed) =
+            (Mutex::new(Vec::new()), AtomicUsize::new(0), AtomicUsize::new(0));
         let unreadable = self.walk(wanted, || {
             let mut file_search = FileSearch::new(query, regex.clone());
             let (found, total, failed) = (&found, &total, &failed);
@@ -71,13 +76,22 @@ impl Scope {
                 };
                 match searched {
                     Ok(hits) if hits.count > 0 && (self.is_visible)(path) => {
-                        total.fetch_add(if query.lines { hits.count } else { 1 }, Ordering::Relaxed);
-                        found.lock().push(FileMatches { path: path.to_owned(), count: hits.count, lines: hits.lines });
+                        total
+                            .fetch_add(if query.lines { hits.count } else { 1 }, Ordering::Relaxed);
+                        found.lock().push(FileMatches {
+                            path: path.to_owned(),
+                            count: hits.count,
+                            lines: hits.lines,
+                        });
                     }
                     Ok(_) => {}
                     Err(_) => drop(failed.fetch_add(1, Ordering::Relaxed)),
                 }
-                if total.load(Ordering::Relaxed) > query.limit { WalkState::Quit } else { WalkState::Continue }
+                if total.load(Ordering::Relaxed) > query.limit {
+                    WalkState::Quit
+                } else {
+                    WalkState::Continue
+                }
             })
         });
 
@@ -87,12 +101,18 @@ impl Scope {
         items.retain_mut(|file| {
             let taken = room.min(if query.lines { file.count } else { 1 });
             room -= taken;
-            if let Some((excess, _)) = file.lines.iter().enumerate().filter(|(_, line)| line.is_match).nth(taken) {
+            if let Some((excess, _)) =
+                file.lines.iter().enumerate().filter(|(_, line)| line.is_match).nth(taken)
+            {
                 file.lines.truncate(excess);
             }
             taken > 0
         });
-        Ok(Found { items, cut: total.into_inner() > query.limit, unreadable: unreadable + failed.into_inner() })
+        Ok(Found {
+            items,
+            cut: total.into_inner() > query.limit,
+            unreadable: unreadable + failed.into_inner(),
+        })
     }
 }
 
@@ -110,14 +130,23 @@ struct FileSearch<'a> {
 impl<'a> FileSearch<'a> {
     fn new(query: &'a Query, regex: RegexMatcher) -> Self {
         let mut builder = SearcherBuilder::new();
-        builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(disk::MAX_FILE_BYTES as usize));
+        builder
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(disk::MAX_FILE_BYTES as usize));
         let scout = builder.clone().line_number(false).build();
         let searcher = builder.before_context(query.context).after_context(query.context).build();
         Self { query, regex, searcher, scout, head: vec![0; HEAD_BYTES], bytes: Vec::new() }
     }
 
     fn hits(&self, limit: usize) -> Hits {
-        Hits { count: 0, lines: Vec::new(), keep_lines: self.query.lines, limit, regex: None, may_be_utf16: false }
+        Hits {
+            count: 0,
+            lines: Vec::new(),
+            keep_lines: self.query.lines,
+            limit,
+            regex: None,
+            may_be_utf16: false,
+        }
     }
 
     fn text(&mut self, text: &[u8]) -> io::Result<Hits> {
@@ -192,9 +221,13 @@ impl Hits {
         } else {
             let at = regex.find(line).ok().flatten().map_or(0, |found| found.start());
             let start = at.saturating_sub(MAX_LINE_BYTES / 4);
-            let part = String::from_utf8_lossy(&line[start..line.len().min(start + MAX_LINE_BYTES)]);
+            let part =
+                String::from_utf8_lossy(&line[start..line.len().min(start + MAX_LINE_BYTES)]);
             let column = String::from_utf8_lossy(&line[..start]).chars().count() + 1;
-            format!("{} [long line, cut; shown from column {column}]", part.trim_matches('\u{fffd}'))
+            format!(
+                "{} [long line, cut; shown from column {column}]",
+                part.trim_matches('\u{fffd}')
+            )
         };
         self.lines.push(Line { number: number.unwrap_or(0), text, is_match });
     }

@@ -43,7 +43,9 @@ impl Scope {
         for start in &starts {
             ensure!(workspace.exists(start), "{} does not exist", workspace.display(start));
         }
-        let nested = |start: &&PathBuf| starts.iter().any(|other| other != *start && start.starts_with(other));
+        let nested = |start: &&PathBuf| {
+            starts.iter().any(|other| other != *start && start.starts_with(other))
+        };
         let starts: Vec<PathBuf> = starts.iter().filter(|start| !nested(start)).cloned().collect();
         let buffers = (workspace.buffers.paths().into_iter())
             .filter(|path| starts.iter().any(|start| path.starts_with(start)))
@@ -59,7 +61,11 @@ impl Scope {
     }
 
     /// Files whose path below the start passes `wanted`, sorted.
-    pub fn files(&self, limit: usize, wanted: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Found<PathBuf> {
+    pub fn files(
+        &self,
+        limit: usize,
+        wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,
+    ) -> Found<PathBuf> {
         let found = Mutex::new(Vec::new());
         let unreadable = self.walk(wanted, || {
             Box::new(|path, _| {
@@ -87,6 +93,9 @@ fn matcher(pattern: &str) -> Result<GlobSet> {
         None => format!("**/{pattern}"),
     };
     // Unlike a lone glob, a set needs no regular expression for the usual `*.rs`.
-    let glob = GlobBuilder::new(&anchored).literal_separator(true).build().and_then(|glob| GlobSet::new([glob]));
+    let glob = GlobBuilder::new(&anchored)
+        .literal_separator(true)
+        .build()
+        .and_then(|glob| GlobSet::new([glob]));
     glob.with_context(|| format!("`{pattern}` is not a valid glob"))
 }

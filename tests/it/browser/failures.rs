@@ -31,7 +31,8 @@ fn a_dialog_a_stale_reference_and_a_crash_are_errors_that_pass() {
     kill(processes(&project, |line| !line.contains("--type=")));
     browser(act("snapshot")).has("crashed");
     browser(open(&site)).has("Ready");
-    let results: Vec<Value> = run.done().events("toolFinished").iter().map(|event| event["ok"].clone()).collect();
+    let results: Vec<Value> =
+        run.done().events("toolFinished").iter().map(|event| event["ok"].clone()).collect();
     assert_eq!(results, [true, false, true, true, false, false, false, true, false, true]);
 }
 

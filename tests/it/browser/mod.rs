@@ -8,7 +8,10 @@ use crate::support::*;
 
 /// The browser's temporary folders go to `outside`.
 fn project(settings: &str) -> Option<Project> {
-    if ["chromium", "google-chrome"].iter().all(|name| bufmate::process::find_program(name).is_none()) {
+    if ["chromium", "google-chrome"]
+        .iter()
+        .all(|name| bufmate::process::find_program(name).is_none())
+    {
         assert!(std::env::var_os("CI").is_none(), "Chromium is not installed");
         eprintln!("not tested, because Chromium is not installed");
         return None;
@@ -20,13 +23,18 @@ fn project(settings: &str) -> Option<Project> {
 
 /// Serves HTML by path. `/to/ADDRESS` redirects, and `/file` is a download.
 fn site(pages: &[(&str, &str)]) -> String {
-    let pages: Vec<(String, String)> = pages.iter().map(|(path, html)| (path.to_string(), html.to_string())).collect();
+    let pages: Vec<(String, String)> =
+        pages.iter().map(|(path, html)| (path.to_string(), html.to_string())).collect();
     Server::serve(move |request| {
         let path = request.path.clone();
         match (pages.iter().find(|(known, _)| *known == path), path.strip_prefix("/to/")) {
-            (Some((_, html)), _) => request.respond(200, &["Content-Type: text/html; charset=utf-8"], html),
+            (Some((_, html)), _) => {
+                request.respond(200, &["Content-Type: text/html; charset=utf-8"], html)
+            }
             (_, Some(address)) => request.respond(302, &[&format!("Location: {address}")], ""),
-            _ if path == "/file" => request.respond(200, &["Content-Disposition: attachment; filename=a.csv"], "1,2"),
+            _ if path == "/file" => {
+                request.respond(200, &["Content-Disposition: attachment; filename=a.csv"], "1,2")
+            }
             _ => request.respond(404, &["Content-Type: text/html"], "Nothing here"),
         }
     })
@@ -51,7 +59,8 @@ fn wait_for(text: &str) -> Value {
 /// An action on the first element whose line in `snapshot` holds `label`.
 #[track_caller]
 fn on(action: &str, snapshot: &str, label: &str) -> Value {
-    let line = snapshot.lines().find(|line| line.trim_start().starts_with("[e") && line.contains(label));
+    let line =
+        snapshot.lines().find(|line| line.trim_start().starts_with("[e") && line.contains(label));
     let line = line.unwrap_or_else(|| panic!("no {label:?} in:\n{snapshot}"));
     json!({"action": action, "ref": line.split(['[', ']']).nth(1)})
 }

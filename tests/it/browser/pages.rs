@@ -15,11 +15,18 @@ document.forms[0].onsubmit = async (event) => {
 #[test]
 fn the_agent_logs_in_and_reads_a_table_that_web_fetch_cannot_see() {
     let Some(project) = project("") else { return };
-    let site = Server::serve(|request| match request.body == json!({"user": "ada", "password": "hunter2-é"}) {
-        true => request.respond(200, &[], r#"[["Bolts", 412], ["Nuts", 97]]"#),
-        false => request.respond(200, &["Content-Type: text/html"], APP),
+    let site = Server::serve(|request| {
+        match request.body == json!({"user": "ada", "password": "hunter2-é"}) {
+            true => request.respond(200, &[], r#"[["Bolts", 412], ["Nuts", 97]]"#),
+            false => request.respond(200, &["Content-Type: text/html"], APP),
+        }
     });
-    let mut run = project.run(&["--json", "--allow", &format!("WebFetch({})", host(&site)), "Count the bolts."]);
+    let mut run = project.run(&[
+        "--json",
+        "--allow",
+        &format!("WebFetch({})", host(&site)),
+        "Count the bolts.",
+    ]);
     assert!(!run.peek().tool_names().contains(&"Browser"));
     run.tool("WebFetch", json!({"url": site})).has("The Browser tool can show it").lacks("Sign in");
     assert!(processes(&project, |_| true).is_empty());
@@ -35,16 +42,24 @@ fn the_agent_logs_in_and_reads_a_table_that_web_fetch_cannot_see() {
 
     run.tool("Browser", act("screenshot")).has("image");
     let sent = run.peek().body.to_string();
-    let png =
-        BASE64_STANDARD.decode(sent.split("image/png;base64,").nth(1).unwrap().split('"').next().unwrap()).unwrap();
+    let png = BASE64_STANDARD
+        .decode(sent.split("image/png;base64,").nth(1).unwrap().split('"').next().unwrap())
+        .unwrap();
     std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/browser.png"), &png).unwrap();
-    assert_eq!(image::load_from_memory(&png).unwrap().to_rgb8().get_pixel(600, 400).0, [200, 230, 255]);
+    assert_eq!(
+        image::load_from_memory(&png).unwrap().to_rgb8().get_pixel(600, 400).0,
+        [200, 230, 255]
+    );
 
     let is_root = unsafe { libc::geteuid() } == 0;
     let main = |line: &str| !line.contains("--type=") && line.contains("--no-sandbox") == is_root;
     assert!(!processes(&project, main).is_empty());
     run.done().stdout.lacks("hunter2");
-    project.bufmate(&["audit", "--json"]).stdout.has(&format!(" on {}", host(&site))).lacks("hunter2");
+    project
+        .bufmate(&["audit", "--json"])
+        .stdout
+        .has(&format!(" on {}", host(&site)))
+        .lacks("hunter2");
     eventually("the browser ends", || processes(&project, |_| true).is_empty());
     assert_eq!(project.sh("ls -A ../outside"), "");
 }
@@ -98,9 +113,11 @@ fn every_action_works_on_a_page() {
 #[test]
 fn frames_are_part_of_the_snapshot_and_a_long_one_is_paged() {
     let Some(project) = project("fetch.max_chars = 600") else { return };
-    let button = |name: &str| format!("<button onclick=\"innerText = '{name} pressed'\">{name}</button>");
+    let button =
+        |name: &str| format!("<button onclick=\"innerText = '{name} pressed'\">{name}</button>");
     let other = site(&[("/", &button("Far"))]).replace("127.0.0.1", "localhost");
-    let frames = format!("<iframe src=/near></iframe><iframe style='margin: 90px' src={other}></iframe>");
+    let frames =
+        format!("<iframe src=/near></iframe><iframe style='margin: 90px' src={other}></iframe>");
     let long: String = (0..60).map(|row| format!("<p>Row {row}.")).collect();
     let site = site(&[("/", &frames), ("/near", &button("Near")), ("/long", &long)]);
     let mut run = project.run_in("yolo");
@@ -112,7 +129,8 @@ fn frames_are_part_of_the_snapshot_and_a_long_one_is_paged() {
 
     let start = run.tool("Browser", open(&format!("{site}/long")));
     start.has("Row 0.").lacks("Row 59.");
-    let offset: usize = start.split("offset=").nth(1).unwrap().trim_end_matches(".]").parse().unwrap();
+    let offset: usize =
+        start.split("offset=").nth(1).unwrap().trim_end_matches(".]").parse().unwrap();
     let rest = run.tool("Browser", with(act("snapshot"), "offset", offset));
     rest.has("Row 59.").lacks("offset=");
     assert_eq!(start.matches("Row").count() + rest.matches("Row").count(), 60);
@@ -123,9 +141,13 @@ fn the_visible_window_keeps_its_profile_and_asks_before_a_click() {
     let Some(project) = project("browser.visible = true") else { return };
     let Some(chromium) = bufmate::process::find_program("chromium") else { return };
     // Its own window system stands in for a display.
-    project.write("browser", format!("#!/bin/sh\nexec {} --ozone-platform=headless \"$@\"\n", chromium.display()));
+    project.write(
+        "browser",
+        format!("#!/bin/sh\nexec {} --ozone-platform=headless \"$@\"\n", chromium.display()),
+    );
     project.sh("chmod +x browser");
-    let settings = format!("[browser]\nvisible = true\nprogram = '{}/browser'", project.root.display());
+    let settings =
+        format!("[browser]\nvisible = true\nprogram = '{}/browser'", project.root.display());
     let project = project.with_settings(&settings);
     let site = site(&[(
         "/",
@@ -135,7 +157,10 @@ fn the_visible_window_keeps_its_profile_and_asks_before_a_click() {
         let mut run = project.run(&["--allow", &format!("WebFetch({})", host(&site)), "go"]);
         let page = run.tool("Browser", open(&site));
         page.has(visits);
-        assert!(processes(&project, |line| line.contains(" --headless") && !line.contains("--type=")).is_empty());
+        assert!(
+            processes(&project, |line| line.contains(" --headless") && !line.contains("--type="))
+                .is_empty()
+        );
         run.tool("Browser", on("click", &page, "Buy")).has("you may be logged in");
         run.tool("Browser", act("close"));
         run.done();

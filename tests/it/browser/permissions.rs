@@ -22,13 +22,19 @@ fn no_route_leads_to_an_origin_that_was_not_approved() {
         host(&other)
     );
     let site = site(&[("/", &links), ("/loads", &loads)]);
-    let (allowed, denied) = (format!("WebFetch({})", host(&site)), format!("WebFetch({})", host(&other)));
-    for (flags, why) in [(&["--allow", &allowed][..], "approval"), (&["--mode", "yolo", "--deny", &denied], "Denied")] {
+    let (allowed, denied) =
+        (format!("WebFetch({})", host(&site)), format!("WebFetch({})", host(&other)));
+    for (flags, why) in [
+        (&["--allow", &allowed][..], "approval"),
+        (&["--mode", "yolo", "--deny", &denied], "Denied"),
+    ] {
         let mut run = project.run(&[flags, &["go"]].concat());
         run.tool("Browser", open(&other)).has(why);
         let page = run.tool("Browser", open(&site));
         for label in ["Link", "Redirect", "Script", "Aside"] {
-            run.tool("Browser", on("click", &page, label)).has(&format!("Did not go to {other}")).has(why);
+            run.tool("Browser", on("click", &page, label))
+                .has(&format!("Did not go to {other}"))
+                .has(why);
         }
         run.tool("Browser", open(&format!("{site}/loads"))).has(&format!("Blocked {other}"));
         run.tool("Browser", wait_for("All ended")).has("All ended");
@@ -56,29 +62,44 @@ fn a_click_that_leaves_the_origin_asks_first() {
     let (asked, result) = editor.tool_answered("Browser", on("click", &page, "Leave"), "once");
     asked["detail"].as_str().unwrap().has(&other);
     result.has("Elsewhere");
-    let decisions: Vec<Value> = project.json(&["audit"]).iter().map(|entry| entry["decision"].clone()).collect();
+    let decisions: Vec<Value> =
+        project.json(&["audit"]).iter().map(|entry| entry["decision"].clone()).collect();
     assert_eq!(decisions.iter().filter(|decision| *decision == "deny").count(), 1);
 }
 
 #[test]
 fn files_and_downloads_ask_and_plan_mode_only_looks() {
     let Some(project) = project("permissions.deny = ['Read(hidden.*)']") else { return };
-    project.write("page.html", "<p>Local</p><a href=other.html>Other</a><script src=hidden.js></script>");
+    project.write(
+        "page.html",
+        "<p>Local</p><a href=other.html>Other</a><script src=hidden.js></script>",
+    );
     project.write("other.html", "Other page");
     project.write("hidden.js", "document.write('Leaked')");
-    let (site, root) = (site(&[("/", "<a href=/file>Export</a>")]), format!("file://{}", project.root.display()));
+    let (site, root) =
+        (site(&[("/", "<a href=/file>Export</a>")]), format!("file://{}", project.root.display()));
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.ask("go");
     editor.tool("Browser", open("chrome://version")).has("only http, https and file");
     let (_, page) = editor.tool_answered("Browser", open(&format!("{root}/page.html")), "once");
     page.has("Local").has("Blocked").lacks("Leaked");
-    editor.tool_answered("Browser", on("click", &page, "\"Other"), "deny").1.has("declined").lacks("Other page");
+    editor
+        .tool_answered("Browser", on("click", &page, "\"Other"), "deny")
+        .1
+        .has("declined")
+        .lacks("Other page");
 
     let (_, page) = editor.tool_answered("Browser", open(&site), "chat");
-    editor.tool_answered("Browser", on("click", &page, "Export"), "deny").1.has("Did not download a.csv");
+    editor
+        .tool_answered("Browser", on("click", &page, "Export"), "deny")
+        .1
+        .has("Did not download a.csv");
     assert!(!project.state().join("downloads").exists());
     let (_, result) = editor.tool_answered("Browser", on("click", &page, "Export"), "once");
-    assert_eq!(project.read(result.split("Downloaded to ").nth(1).unwrap().split(']').next().unwrap()), "1,2");
+    assert_eq!(
+        project.read(result.split("Downloaded to ").nth(1).unwrap().split(']').next().unwrap()),
+        "1,2"
+    );
     editor.done();
 
     editor.slash("/mode plan");

@@ -31,10 +31,13 @@ impl Server {
         let ((sender, arrivals), closed) = (channel(), Arc::new(AtomicBool::new(false)));
         let (requests, is_closed) = (sender.clone(), closed.clone());
         std::thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !is_closed.load(Ordering::SeqCst)) {
+            for socket in
+                listener.incoming().flatten().take_while(|_| !is_closed.load(Ordering::SeqCst))
+            {
                 let requests = requests.clone();
                 std::thread::spawn(move || {
-                    Exchange::read(socket).map(|exchange| requests.send(Arrival::Request(exchange)).is_ok())
+                    Exchange::read(socket)
+                        .map(|exchange| requests.send(Arrival::Request(exchange)).is_ok())
                 });
             }
         });
@@ -77,15 +80,26 @@ impl Exchange {
     fn read(socket: TcpStream) -> Option<Self> {
         socket.set_nodelay(true).ok()?;
         let mut reader = BufReader::new(&socket);
-        let head: Vec<String> =
-            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let path = head.first()?.split(' ').nth(1)?.to_owned();
         let fields = head.iter().filter_map(|line| line.split_once(": "));
         let headers: HashMap<String, String> =
             fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        let mut body =
+            vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
-        Some(Self { path, headers, body: serde_json::from_slice(&body).unwrap_or_default(), socket, started: false })
+        Some(Self {
+            path,
+            headers,
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+            socket,
+            started: false,
+        })
     }
 
     pub fn begin(&mut self, status: u16, headers: &[&str]) {

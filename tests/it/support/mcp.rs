@@ -9,7 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{PATIENCE, Value, json};
 
-const USUAL_TOOLS: &[&str] = &["echo", "fail", "picture", "broken_picture", "grow", "hang", "freeze", "crash", "huge"];
+const USUAL_TOOLS: &[&str] =
+    &["echo", "fail", "picture", "broken_picture", "grow", "hang", "freeze", "crash", "huge"];
 
 pub struct MockMcp {
     port: u16,
@@ -26,7 +27,9 @@ impl MockMcp {
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let (tools, sender) = (tools.to_vec(), sender.clone());
-                std::thread::spawn(move || serve(socket, tools, |message| drop(sender.send(message.clone()))));
+                std::thread::spawn(move || {
+                    serve(socket, tools, |message| drop(sender.send(message.clone())))
+                });
             }
         });
         Self { port, received }
@@ -39,7 +42,10 @@ impl MockMcp {
 
     /// For `bash -c`. It runs `first`, and adds its own id and its child's to the file `pids`.
     pub fn script(&self, first: &str) -> String {
-        format!("{first}\nexec 3<>/dev/tcp/127.0.0.1/{}; cat <&0 >&3 & echo $$ $! >>pids; cat <&3; exit 7", self.port)
+        format!(
+            "{first}\nexec 3<>/dev/tcp/127.0.0.1/{}; cat <&0 >&3 & echo $$ $! >>pids; cat <&3; exit 7",
+            self.port
+        )
     }
 
     /// Those of a server named `mock`.
@@ -48,7 +54,8 @@ impl MockMcp {
     }
 
     pub fn next(&self, method: &str) -> Value {
-        let mut messages = std::iter::repeat_with(|| self.received.recv_timeout(PATIENCE).expect(method));
+        let mut messages =
+            std::iter::repeat_with(|| self.received.recv_timeout(PATIENCE).expect(method));
         messages.find(|message| message["method"] == method).unwrap()
     }
 
@@ -56,35 +63,50 @@ impl MockMcp {
     pub fn answer(request: &Value, tools: &[Value]) -> Option<Value> {
         let (id, params) = (request.get("id")?, &request["params"]);
         let text = |text: String| json!({"type": "text", "text": text});
-        let image =
-            |bytes: &[u8]| json!({"type": "image", "mimeType": "image/png", "data": BASE64_STANDARD.encode(bytes)});
-        let result = match (request["method"].as_str()?, params["name"].as_str().unwrap_or_default()) {
+        let image = |bytes: &[u8]| json!({"type": "image", "mimeType": "image/png", "data": BASE64_STANDARD.encode(bytes)});
+        let result = match (
+            request["method"].as_str()?,
+            params["name"].as_str().unwrap_or_default(),
+        ) {
             ("initialize", _) => {
                 json!({"protocolVersion": "2025-06-18", "serverInfo": {"name": "mock", "version": "1"},
                 "capabilities": {"tools": {"listChanged": true}, "resources": {}, "prompts": {}}})
             }
             ("tools/list", _) => {
-                let from: usize = params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+                let from: usize =
+                    params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
                 let to = tools.len().min(from + 100);
                 json!({"tools": tools[from..to], "nextCursor": (to < tools.len()).then(|| to.to_string())})
             }
             ("tools/call", "hang" | "freeze") => return None,
-            ("tools/call", "fail") => json!({"content": [text("no such row".into())], "isError": true}),
-            ("tools/call", "picture") => json!({"content": [image(include_bytes!("../../fixtures/dot.png"))]}),
+            ("tools/call", "fail") => {
+                json!({"content": [text("no such row".into())], "isError": true})
+            }
+            ("tools/call", "picture") => {
+                json!({"content": [image(include_bytes!("../../fixtures/dot.png"))]})
+            }
             ("tools/call", "broken_picture") => json!({"content": [image(b"not a picture")]}),
             ("tools/call", "huge") => json!({"content": [text("x".repeat(17 << 20))]}),
-            ("tools/call", name) => json!({"content": [text(format!("{name} got {}", params["arguments"]))]}),
+            ("tools/call", name) => {
+                json!({"content": [text(format!("{name} got {}", params["arguments"]))]})
+            }
             ("resources/list", _) => json!({"resources": [{"uri": "note://one", "name": "One"}]}),
             ("resources/read", _) if params["uri"] == "note://one" => {
                 json!({"contents": [{"uri": "note://one", "text": "第一"}]})
             }
-            ("prompts/list", _) => json!({"prompts": [{"name": "Review", "description": "Review a file",
-                "arguments": [{"name": "file", "required": true}, {"name": "focus"}]}]}),
+            ("prompts/list", _) => {
+                json!({"prompts": [{"name": "Review", "description": "Review a file",
+                "arguments": [{"name": "file", "required": true}, {"name": "focus"}]}]})
+            }
             ("prompts/get", _) => {
                 let [file, focus] = ["file", "focus"].map(|name| &params["arguments"][name]);
                 json!({"messages": [{"role": "user", "content": text(format!("Review {file} for {focus}"))}]})
             }
-            _ => return Some(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not here"}})),
+            _ => {
+                return Some(
+                    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not here"}}),
+                );
+            }
         };
         Some(json!({"jsonrpc": "2.0", "id": id, "result": result}))
     }

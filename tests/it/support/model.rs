@@ -7,7 +7,10 @@ use super::{Exchange, Value, json};
 
 impl Exchange {
     pub fn messages(&self) -> &[Value] {
-        self.body["messages"].as_array().or(self.body["input"].as_array()).expect("not a model request")
+        self.body["messages"]
+            .as_array()
+            .or(self.body["input"].as_array())
+            .expect("not a model request")
     }
 
     /// The tool results since the model last spoke.
@@ -25,9 +28,13 @@ impl Exchange {
     /// What the user and bufmate have said since the model last spoke.
     pub fn news(&self) -> String {
         let said = self.since_reply().filter(|message| message["role"] == "user");
-        said.map(|message| message["content"].as_str().map_or_else(|| message["content"].to_string(), str::to_owned))
-            .collect::<Vec<_>>()
-            .join("\n")
+        said.map(|message| {
+            message["content"]
+                .as_str()
+                .map_or_else(|| message["content"].to_string(), str::to_owned)
+        })
+        .collect::<Vec<_>>()
+        .join("\n")
     }
 
     pub fn system(&self) -> &str {
@@ -45,7 +52,11 @@ impl Exchange {
 
     fn since_reply(&self) -> impl Iterator<Item = &Value> {
         let messages = self.messages();
-        messages[messages.iter().rposition(|message| message["role"] == "assistant").map_or(0, |at| at + 1)..].iter()
+        messages[messages
+            .iter()
+            .rposition(|message| message["role"] == "assistant")
+            .map_or(0, |at| at + 1)..]
+            .iter()
     }
 
     pub fn event(&mut self, event: Value) {
@@ -97,8 +108,9 @@ impl Exchange {
                     (Some("tool_use"), _) => vec![id("id")],
                     (Some("function_call"), _) => vec![id("call_id")],
                     (Some("tool_result" | "function_call_output"), _) | (_, Some("tool")) => {
-                        let answered =
-                            ["tool_use_id", "call_id", "tool_call_id"].iter().find_map(|field| item[field].as_str());
+                        let answered = ["tool_use_id", "call_id", "tool_call_id"]
+                            .iter()
+                            .find_map(|field| item[field].as_str());
                         assert_eq!(
                             open.pop_front().as_deref(),
                             answered,
@@ -109,7 +121,8 @@ impl Exchange {
                     }
                     _ => {
                         assert!(
-                            open.is_empty() || item["type"] == "text" && message["role"] == "assistant",
+                            open.is_empty()
+                                || item["type"] == "text" && message["role"] == "assistant",
                             "a call without a result in {:#}",
                             self.body
                         );

@@ -9,7 +9,9 @@ use super::PATIENCE;
 /// Where a program is missing, its test says so and passes, except in CI.
 pub fn are_installed(programs: &[&str]) -> bool {
     let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
-    let missing = programs.iter().find(|program| !folders.iter().any(|folder| folder.join(program).is_file()));
+    let missing = programs
+        .iter()
+        .find(|program| !folders.iter().any(|folder| folder.join(program).is_file()));
     if let Some(program) = missing {
         assert!(std::env::var_os("CI").is_none(), "{program} is not installed");
         eprintln!("not tested, because {program} is not installed");
@@ -27,14 +29,22 @@ pub struct Program {
 impl Program {
     /// It gets the signal `ends_on` when it is dropped.
     pub fn start(command: &mut Command, ends_on: i32) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (sender, lines) = channel();
         let pipes: [Box<dyn Read + Send>; 2] =
             [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
         for pipe in pipes {
             let sender = sender.clone();
             std::thread::spawn(move || {
-                BufReader::new(pipe).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+                BufReader::new(pipe)
+                    .lines()
+                    .map_while(Result::ok)
+                    .try_for_each(|line| sender.send(line))
             });
         }
         Self { child, lines, ends_on }

@@ -19,8 +19,8 @@ pub struct Project {
 impl Project {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
-        let [root, home, outside] =
-            ["project", "home", "outside"].map(|name| folder.path().canonicalize().unwrap().join(name));
+        let [root, home, outside] = ["project", "home", "outside"]
+            .map(|name| folder.path().canonicalize().unwrap().join(name));
         [&root, &home, &outside].iter().for_each(|path| std::fs::create_dir(path).unwrap());
         let project = Self { root, home, outside, env: Vec::new(), _folder: folder };
         files.iter().for_each(|(name, text)| project.write(name, text));
@@ -81,7 +81,9 @@ impl Project {
             .env("HOME", &self.home)
             .env("BUFMATE_DISCOVERY", "");
         if let Some(url) = model_url {
-            command.env("BUFMATE_MODEL", "compatible/scripted").env("BUFMATE_BASE_URL", format!("{url}/v1"));
+            command
+                .env("BUFMATE_MODEL", "compatible/scripted")
+                .env("BUFMATE_BASE_URL", format!("{url}/v1"));
         }
         command.envs(self.env.iter().cloned()).current_dir(&self.root).stdin(Stdio::null());
         command
@@ -97,10 +99,12 @@ impl Project {
     }
 
     pub fn json(&self, arguments: &[&str]) -> Vec<Value> {
-        serde_json::from_str(&self.bufmate(&[arguments, &["--json"]].concat()).success().stdout).unwrap()
+        serde_json::from_str(&self.bufmate(&[arguments, &["--json"]].concat()).success().stdout)
+            .unwrap()
     }
 
     pub fn last_transcript(&self) -> PathBuf {
-        self.state().join(format!("chats/{}.jsonl", self.json(&["chats"])[0]["chatId"].as_str().unwrap()))
+        self.state()
+            .join(format!("chats/{}.jsonl", self.json(&["chats"])[0]["chatId"].as_str().unwrap()))
     }
 }

@@ -7,9 +7,12 @@ pub fn for_seeds(usual_runs: u64, threads: usize, run: impl Fn(&mut fastrand::Rn
     let first = number("BUFMATE_SEED").unwrap_or(0);
     let (next, end) = (AtomicU64::new(first), first + number("BUFMATE_RUNS").unwrap_or(usual_runs));
     let work = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end);
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            .take_while(|seed| *seed < end);
         let attempt = |seed: &u64| {
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(&mut fastrand::Rng::with_seed(*seed))))
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                run(&mut fastrand::Rng::with_seed(*seed))
+            }))
         };
         seeds.filter(|seed| attempt(seed).is_err()).take(2).collect::<Vec<_>>()
     };

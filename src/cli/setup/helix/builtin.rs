@@ -23,7 +23,8 @@ pub struct Language {
 
 impl Language {
     pub fn read(table: &Table) -> Option<Self> {
-        let list = |key| table.get(key).and_then(Item::as_array).into_iter().flatten().map(canonical);
+        let list =
+            |key| table.get(key).and_then(Item::as_array).into_iter().flatten().map(canonical);
         Some(Self {
             name: table.get("name")?.as_str()?.to_owned(),
             servers: list("language-servers").collect(),
@@ -34,23 +35,36 @@ impl Language {
 
 pub async fn languages(program: &Path) -> Result<Vec<Language>> {
     let version = version_of(program).await?;
-    ensure!(version.is_none_or(|version| version >= OLDEST), "bufmate needs Helix 25.07 or later; upgrade it");
+    ensure!(
+        version.is_none_or(|version| version >= OLDEST),
+        "bufmate needs Helix 25.07 or later; upgrade it"
+    );
     if let Some(languages) = compiled_into(program) {
         return Ok(languages);
     }
     let health = output_of(program, &["--health"]).await?;
     behind_wrapper(&health).iter().find_map(|real| compiled_into(real)).with_context(|| {
-        format!("cannot find Helix's languages in {}; name the real program with --program", program.display())
+        format!(
+            "cannot find Helix's languages in {}; name the real program with --program",
+            program.display()
+        )
     })
 }
 
 /// Package managers wrap Helix in scripts. Its last runtime folder is always beside the real program.
 fn behind_wrapper(health: &str) -> Vec<PathBuf> {
-    let runtime = health.lines().find_map(|line| line.strip_prefix("Runtime directories: ")?.rsplit(';').next());
+    let runtime = health
+        .lines()
+        .find_map(|line| line.strip_prefix("Runtime directories: ")?.rsplit(';').next());
     let folder = runtime.and_then(|runtime| std::fs::read_dir(Path::new(runtime).parent()?).ok());
-    let is_helix = |name: &str| ["hx", "helix"].iter().any(|start| name.trim_start_matches('.').starts_with(start));
+    let is_helix = |name: &str| {
+        ["hx", "helix"].iter().any(|start| name.trim_start_matches('.').starts_with(start))
+    };
     let files = folder.into_iter().flatten().flatten();
-    files.filter(|file| file.file_name().to_str().is_some_and(is_helix)).map(|file| file.path()).collect()
+    files
+        .filter(|file| file.file_name().to_str().is_some_and(is_helix))
+        .map(|file| file.path())
+        .collect()
 }
 
 fn compiled_into(program: &Path) -> Option<Vec<Language>> {
@@ -61,8 +75,12 @@ fn compiled_into(program: &Path) -> Option<Vec<Language>> {
     let document = loop {
         match Document::parse(text) {
             Ok(document) => break document,
-            Err(error) => text = &text[..text[..text.floor_char_boundary(error.span()?.start)].rfind('\n')?],
+            Err(error) => {
+                text = &text[..text[..text.floor_char_boundary(error.span()?.start)].rfind('\n')?]
+            }
         }
     };
-    Some(document.get("language")?.as_array_of_tables()?.iter().filter_map(Language::read).collect())
+    Some(
+        document.get("language")?.as_array_of_tables()?.iter().filter_map(Language::read).collect(),
+    )
 }

@@ -15,7 +15,8 @@ pub const LEGEND: &str = "  i  ask                c  open the chat    s  send th
 
 /// The key after Space that opens the menu, and the menu for each mode. `None` if the user has taken them all.
 pub fn menu(config: &TomlText) -> Option<(&'static str, [Section; 2])> {
-    let is_free = |key: &&str| MODES.iter().all(|mode| config.is_free(&["keys", mode, "space", key]));
+    let is_free =
+        |key: &&str| MODES.iter().all(|mode| config.is_free(&["keys", mode, "space", key]));
     let key = MENU_KEYS.into_iter().find(is_free)?;
     Some((key, MODES.map(|mode| Section::new(&["keys", mode, "space", key], bindings()))))
 }
@@ -39,9 +40,11 @@ fn bindings() -> [(&'static str, String); 8] {
 /// The menu's key, if the user has one already, from setup or from their dotfiles.
 pub fn existing_menu(config: &TomlText) -> Option<&'static str> {
     MENU_KEYS.into_iter().find(|key| {
-        let menu = config.get(&["keys", "normal", "space", key]).and_then(|menu| menu.as_table_like());
+        let menu =
+            config.get(&["keys", "normal", "space", key]).and_then(|menu| menu.as_table_like());
         menu.is_some_and(|menu| {
-            menu.iter().any(|(_, bound)| bound.as_str().is_some_and(|bound| bound.contains("bufmate.")))
+            menu.iter()
+                .any(|(_, bound)| bound.as_str().is_some_and(|bound| bound.contains("bufmate.")))
         })
     })
 }
@@ -49,5 +52,7 @@ pub fn existing_menu(config: &TomlText) -> Option<&'static str> {
 /// `None` if the user has decided about auto-save either way.
 pub fn auto_save(config: &TomlText) -> Option<Section> {
     let entries = [("enable", "true".to_owned()), ("timeout", "1000".to_owned())];
-    config.is_free(&AUTO_SAVE).then(|| Section::new(&[&AUTO_SAVE[..], &["after-delay"]].concat(), entries))
+    config
+        .is_free(&AUTO_SAVE)
+        .then(|| Section::new(&[&AUTO_SAVE[..], &["after-delay"]].concat(), entries))
 }

@@ -50,7 +50,11 @@ impl Written {
 /// Names in `attached` that this Helix no longer knows. It would refuse the whole file for them.
 pub fn vanished(attached: &Attached, builtin: &[Language]) -> Attached {
     let is_gone = |name: &str| !builtin.iter().any(|language| language.name == name);
-    attached.clone().into_iter().filter(|(name, written)| written.needs_builtin() && is_gone(name)).collect()
+    attached
+        .clone()
+        .into_iter()
+        .filter(|(name, written)| written.needs_builtin() && is_gone(name))
+        .collect()
 }
 
 pub fn attach(file: &mut TomlText, builtin: &[Language], attached: &mut Attached) -> Result<()> {
@@ -73,21 +77,36 @@ pub fn attach(file: &mut TomlText, builtin: &[Language], attached: &mut Attached
     }
 
     let missing = builtin.iter().filter(|language| !deciding.contains_key(language.name.as_str()));
-    let theirs = tables.iter().filter(|(name, table)| !attached.get(*name).is_some_and(|written| written.owns(table)));
+    let theirs = tables
+        .iter()
+        .filter(|(name, table)| !attached.get(*name).is_some_and(|written| written.owns(table)));
     let theirs: Vec<&Table> = theirs.map(|(_, table)| *table).collect();
     let (early, late) = split_by_rivalry(missing.collect(), &theirs, builtin);
-    let entries = |language: &Language| vec![("name", quoted(&language.name)), (SERVERS, server_list(Some(language)))];
-    let is_new = |name: &str| !deciding.contains_key(name) && !builtin.iter().any(|language| language.name == name);
+    let entries = |language: &Language| {
+        vec![("name", quoted(&language.name)), (SERVERS, server_list(Some(language)))]
+    };
+    let is_new = |name: &str| {
+        !deciding.contains_key(name) && !builtin.iter().any(|language| language.name == name)
+    };
     let own = own_languages(builtin, &theirs).into_iter().filter(|(name, _)| is_new(name));
 
     let early = early.into_iter().map(|language| (language.name.as_str(), entries(language)));
-    if let Some(lines) =
-        write_tables(early, "these share a file type with a language below, which wins by coming later", attached)
-    {
-        edits.extend(theirs.first().and_then(|table| table.span()).map(|first| file.before_line(first.start, &lines)));
+    if let Some(lines) = write_tables(
+        early,
+        "these share a file type with a language below, which wins by coming later",
+        attached,
+    ) {
+        edits.extend(
+            theirs
+                .first()
+                .and_then(|table| table.span())
+                .map(|first| file.before_line(first.start, &lines)),
+        );
     }
-    let late = own.chain(late.into_iter().map(|language| (language.name.as_str(), entries(language))));
-    let comment = "each language keeps its default servers; run `bufmate setup helix` after upgrading Helix";
+    let late =
+        own.chain(late.into_iter().map(|language| (language.name.as_str(), entries(language))));
+    let comment =
+        "each language keeps its default servers; run `bufmate setup helix` after upgrading Helix";
     let appended = write_tables(late, comment, attached);
     file.edit(edits)?;
     file.edit(appended.iter().map(|lines| file.appending(lines)).collect())
@@ -101,7 +120,8 @@ fn attaching(
     attached: &mut Attached,
 ) -> Option<Replacement> {
     let Some(list) = table.get(SERVERS).and_then(Item::as_value) else {
-        let edit = file.after_line(table.get("name")?.span()?.end - 1, &format!("{SERVERS} = {wanted}"));
+        let edit =
+            file.after_line(table.get("name")?.span()?.end - 1, &format!("{SERVERS} = {wanted}"));
         set_servers(attached.entry(name.to_owned()).or_default(), wanted);
         return Some(edit);
     };
@@ -125,7 +145,14 @@ fn set_servers(written: &mut Written, list: String) {
 /// bufmate comes last, so that features which use only the first server stay with the others.
 fn server_list(defaults: Option<&Language>) -> String {
     let defaults = defaults.into_iter().flat_map(|language| &language.servers).map(String::as_str);
-    format!("[{}]", defaults.filter(|server| *server != BUFMATE).chain([BUFMATE]).collect::<Vec<_>>().join(", "))
+    format!(
+        "[{}]",
+        defaults
+            .filter(|server| *server != BUFMATE)
+            .chain([BUFMATE])
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 /// A file type belongs to the last language that claims it, and naming a language moves it to the end.
@@ -137,8 +164,12 @@ fn split_by_rivalry<'a>(
 ) -> (Vec<&'a Language>, Vec<&'a Language>) {
     let mut claimed = HashSet::new();
     for language in theirs.iter().filter_map(|table| Language::read(table)) {
-        claimed
-            .extend(builtin.iter().filter(|known| known.name == language.name).flat_map(|known| known.claims.clone()));
+        claimed.extend(
+            builtin
+                .iter()
+                .filter(|known| known.name == language.name)
+                .flat_map(|known| known.claims.clone()),
+        );
         claimed.extend(language.claims);
     }
     // Backwards, because one that moves up must still come after those that it beat.
@@ -157,13 +188,25 @@ type Entries = Vec<(&'static str, String)>;
 fn own_languages(builtin: &[Language], theirs: &[&Table]) -> [(&'static str, Entries); 2] {
     let theirs: Vec<Language> = theirs.iter().filter_map(|table| Language::read(table)).collect();
     let is_free = |claim: &&str| {
-        !builtin.iter().chain(&theirs).any(|language| language.claims.iter().any(|taken| taken == claim))
+        !builtin
+            .iter()
+            .chain(&theirs)
+            .any(|language| language.claims.iter().any(|taken| taken == claim))
     };
-    let plain = [r#""txt""#, r#""text""#, r#"{ glob = "README" }"#, r#"{ glob = "LICENSE" }"#, r#"{ glob = "TODO" }"#];
+    let plain = [
+        r#""txt""#,
+        r#""text""#,
+        r#"{ glob = "README" }"#,
+        r#"{ glob = "LICENSE" }"#,
+        r#"{ glob = "TODO" }"#,
+    ];
     let text = vec![
         ("name", quoted("text")),
         ("scope", quoted("text.plain")),
-        ("file-types", format!("[{}]", plain.into_iter().filter(is_free).collect::<Vec<_>>().join(", "))),
+        (
+            "file-types",
+            format!("[{}]", plain.into_iter().filter(is_free).collect::<Vec<_>>().join(", ")),
+        ),
         (SERVERS, server_list(None)),
     ];
     // As plain Markdown, the chat would not wrap, and would be linted and formatted.
@@ -187,7 +230,8 @@ fn write_tables<'a>(
 ) -> Option<String> {
     let mut tables = Vec::new();
     for (name, entries) in languages {
-        let entries: Vec<_> = entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let entries: Vec<_> =
+            entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         tables.push(format!("[[language]]\n{}", assignments(&entries).join("\n")));
         attached.insert(name.to_owned(), Written { table: true, entries });
     }
@@ -204,7 +248,9 @@ pub fn detach(file: &mut TomlText, attached: &Attached) -> Result<()> {
         } else if written.owns_list_of(table) {
             removals.extend(file.removing_entry(table, SERVERS));
         } else {
-            removals.extend(bufmate_in(table).and_then(Value::span).map(|server| file.removing_item(server)));
+            removals.extend(
+                bufmate_in(table).and_then(Value::span).map(|server| file.removing_item(server)),
+            );
         }
     }
     file.remove(removals)
@@ -218,7 +264,8 @@ pub fn count_attached(file: &TomlText) -> Result<usize> {
 
 fn bufmate_in(table: &Table) -> Option<&Value> {
     let is_bufmate = |server: &&Value| {
-        server.as_inline_table().and_then(|table| table.get("name")).unwrap_or(server).as_str() == Some("bufmate")
+        server.as_inline_table().and_then(|table| table.get("name")).unwrap_or(server).as_str()
+            == Some("bufmate")
     };
     table.get(SERVERS)?.as_array()?.iter().find(is_bufmate)
 }
@@ -231,9 +278,14 @@ fn tables(file: &TomlText) -> Result<Vec<(&str, &Table)>> {
     let mut named = Vec::new();
     for table in tables {
         let name = table.get("name").and_then(Item::as_str);
-        named.push((name.ok_or_else(|| file.fault(table.span(), "this language has no `name`"))?, table));
+        named.push((
+            name.ok_or_else(|| file.fault(table.span(), "this language has no `name`"))?,
+            table,
+        ));
         if let Some(servers) = table.get(SERVERS).filter(|servers| !servers.is_array()) {
-            return Err(file.fault(servers.span(), "write `language-servers` as a list in brackets"));
+            return Err(
+                file.fault(servers.span(), "write `language-servers` as a list in brackets")
+            );
         }
     }
     Ok(named)

@@ -73,7 +73,9 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
         record.config.iter().try_for_each(|section| config.toml.remove_section(section))?;
         record = Record { created: record.created, queries: record.queries, ..Record::default() };
     } else {
-        let program = arguments.program(find).context("Helix is not on PATH; install it, or name it with --program")?;
+        let program = arguments
+            .program(find)
+            .context("Helix is not on PATH; install it, or name it with --program")?;
         let builtin = builtin::languages(&program).await?;
         define_server(&mut languages.toml, &mut record)?;
         languages::attach(&mut languages.toml, &builtin, &mut record.languages)?;
@@ -82,12 +84,19 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
 
     let advice = advice(&config.toml);
     let runtime = folder().join("runtime");
-    let queries = QUERIES.map(|(name, content)| (format!("queries/{CHAT_LANGUAGE}/{name}"), content));
-    let queries: Vec<_> =
-        queries.iter().filter(|_| !arguments.undo).map(|(name, content)| (&**name, *content)).collect();
-    let mut changes = Vec::from([languages, config].map(|file| file.into_change(&mut record.created)));
+    let queries =
+        QUERIES.map(|(name, content)| (format!("queries/{CHAT_LANGUAGE}/{name}"), content));
+    let queries: Vec<_> = queries
+        .iter()
+        .filter(|_| !arguments.undo)
+        .map(|(name, content)| (&**name, *content))
+        .collect();
+    let mut changes =
+        Vec::from([languages, config].map(|file| file.into_change(&mut record.created)));
     changes.extend(record.queries.replace_with(&runtime, &queries)?);
-    let outcome = files::carry_out(changes, arguments, advice, || files::store_record("helix", &folder(), record))?;
+    let outcome = files::carry_out(changes, arguments, advice, || {
+        files::store_record("helix", &folder(), record)
+    })?;
     earlier.queries.tidy(&runtime);
     Ok(outcome)
 }
@@ -98,8 +107,10 @@ fn define_server(file: &mut TomlText, record: &mut Record) -> Result<()> {
         Some(_) => "bufmate".into(),
         None => std::env::current_exe().context("cannot find bufmate's own path")?,
     };
-    let server =
-        Section::new(&SERVER, [("command", quoted(&command.to_string_lossy())), ("args", r#"["lsp"]"#.to_owned())]);
+    let server = Section::new(
+        &SERVER,
+        [("command", quoted(&command.to_string_lossy())), ("args", r#"["lsp"]"#.to_owned())],
+    );
     if let Some(moved) = record.server.as_ref().filter(|earlier| **earlier != server)
         && let Some(table) = file.get(&SERVER).and_then(|table| table.as_table_like())
         && table.len() == moved.entries.len()
@@ -109,9 +120,10 @@ fn define_server(file: &mut TomlText, record: &mut Record) -> Result<()> {
     }
     if file.get(&SERVER).is_none() {
         if !file.is_free(&SERVER) {
-            return Err(
-                file.fault(file.get(&SERVER[..1]).and_then(|item| item.span()), "`language-server` must be a table")
-            );
+            return Err(file.fault(
+                file.get(&SERVER[..1]).and_then(|item| item.span()),
+                "`language-server` must be a table",
+            ));
         }
         file.add_section(&server, "`bufmate setup helix --undo` takes out what was added")?;
         record.server = Some(server);
@@ -129,13 +141,18 @@ fn offer_extras(config: &mut TomlText, record: &mut Record, arguments: &Argument
     if !arguments.no_keys && keys::existing_menu(config).is_none() {
         match keys::menu(config) {
             Some((key, menus))
-                if arguments.offer(&format!("{}\nAdd these keys under Space {key}?", keys::LEGEND), true)? =>
+                if arguments.offer(
+                    &format!("{}\nAdd these keys under Space {key}?", keys::LEGEND),
+                    true,
+                )? =>
             {
                 let comment = "i ask, c chat, s send, y save and approve, n reject, x stop, ] and [ go to changes";
                 menus.into_iter().try_for_each(|menu| add(config, menu, comment))?;
             }
             Some(_) => {}
-            None => say("No key is free under Space, so no bindings are added. Code actions do all that they do."),
+            None => say(
+                "No key is free under Space, so no bindings are added. Code actions do all that they do.",
+            ),
         }
     }
     let question = "A command waits until the agent's edits are saved. Turn on Helix's auto-save, for all files?";
@@ -159,7 +176,8 @@ pub async fn health(program: &Path) -> Result<Health> {
     File::read("config.toml")?;
     let mut file = File::read("languages.toml")?.toml;
     let count = languages::count_attached(&file)?;
-    let command = file.get(&[&SERVER[..], &["command"]].concat()).and_then(|command| command.as_str());
+    let command =
+        file.get(&[&SERVER[..], &["command"]].concat()).and_then(|command| command.as_str());
     let Some(command) = command.filter(|_| count > 0) else { return Ok(Health::NotSetUp) };
     ensure!(
         find_program(command).is_some(),

@@ -27,7 +27,11 @@ pub struct Page {
 }
 
 pub fn main(first: usize, last: usize) -> Result<()> {
-    let limits = [(libc::RLIMIT_DATA, MAX_MEMORY_BYTES), (libc::RLIMIT_CPU, MAX_CPU_SECONDS), (libc::RLIMIT_CORE, 0)];
+    let limits = [
+        (libc::RLIMIT_DATA, MAX_MEMORY_BYTES),
+        (libc::RLIMIT_CPU, MAX_CPU_SECONDS),
+        (libc::RLIMIT_CORE, 0),
+    ];
     for (resource, limit) in limits {
         // SAFETY: the pointer is to a live value. A limit that is already lower makes the call fail, and stays.
         unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
@@ -45,7 +49,9 @@ fn extract(bytes: Vec<u8>, first: usize, last: usize) -> Result<Extracted> {
         LoadPdfError::Decryption(DecryptionError::PasswordProtected) => {
             anyhow!("it is encrypted with a password; ask the user for a decrypted copy")
         }
-        LoadPdfError::Decryption(_) => anyhow!("it is encrypted in an unknown way; ask the user for a decrypted copy"),
+        LoadPdfError::Decryption(_) => {
+            anyhow!("it is encrypted in an unknown way; ask the user for a decrypted copy")
+        }
         LoadPdfError::Invalid => anyhow!("it is damaged: its structure cannot be parsed"),
     })?;
     ensure!(!pdf.pages().is_empty(), "it is damaged: no page can be found");
@@ -53,7 +59,13 @@ fn extract(bytes: Vec<u8>, first: usize, last: usize) -> Result<Extracted> {
     for page in pdf.pages().iter().take(last).skip(first.saturating_sub(1)) {
         let (width, height) = page.base_dimensions();
         let area = Rect::new(0.0, 0.0, width.into(), height.into());
-        let mut context = Context::new(Affine::IDENTITY, area, &cache, pdf.xref(), InterpreterSettings::default());
+        let mut context = Context::new(
+            Affine::IDENTITY,
+            area,
+            &cache,
+            pdf.xref(),
+            InterpreterSettings::default(),
+        );
         let mut text = PageText::default();
         interpret_page(page, &mut context, &mut text);
         pages.push(text.finish());

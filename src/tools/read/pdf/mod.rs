@@ -19,9 +19,14 @@ const MAX_PAGES: usize = 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn read(path: &Path, pages: Option<&str>, room: usize) -> Result<Output> {
-    let (first, last) = pages.filter(|pages| !pages.trim().is_empty()).map_or(Ok((1, usize::MAX)), page_range)?;
+    let (first, last) =
+        pages.filter(|pages| !pages.trim().is_empty()).map_or(Ok((1, usize::MAX)), page_range)?;
     let size = path.metadata()?.len();
-    ensure!(size <= MAX_FILE_BYTES, "it has {} MiB, over the limit of 64 MiB for a PDF; split it first", size >> 20);
+    ensure!(
+        size <= MAX_FILE_BYTES,
+        "it has {} MiB, over the limit of 64 MiB for a PDF; split it first",
+        size >> 20
+    );
     let bytes = disk::read(path)?.context("it does not exist")?;
     let holds = |part: &[u8], mark: &[u8; 5]| part.windows(5).any(|window| window == mark);
     ensure!(holds(&bytes[..bytes.len().min(1024)], b"%PDF-"), "its content is not PDF");
@@ -29,7 +34,10 @@ pub async fn read(path: &Path, pages: Option<&str>, room: usize) -> Result<Outpu
 
     let extracted = in_child(bytes, first, last.min(first.saturating_add(MAX_PAGES - 1))).await;
     let has_text = |extracted: &Extracted| extracted.pages.iter().any(|page| !page.text.is_empty());
-    ensure!(!is_cut_off || extracted.as_ref().is_ok_and(has_text), "it is cut off; get a complete copy");
+    ensure!(
+        !is_cut_off || extracted.as_ref().is_ok_and(has_text),
+        "it is cut off; get a complete copy"
+    );
     let extracted = extracted?;
     let total = extracted.total;
     ensure!(first <= total, "page {first} is past the end: it has {}", counted(total, "page"));
@@ -50,8 +58,12 @@ pub async fn read(path: &Path, pages: Option<&str>, room: usize) -> Result<Outpu
         shown += &block;
         next += 1;
     }
-    let mut output = Output { bytes: Some(size as usize), ..Output::new(shown, counted(next - first, "page")) };
-    output.note((next <= last.min(total)).then(|| format!("[Go on with pages=\"{next}-{}\".]", last.min(total))));
+    let mut output =
+        Output { bytes: Some(size as usize), ..Output::new(shown, counted(next - first, "page")) };
+    output.note(
+        (next <= last.min(total))
+            .then(|| format!("[Go on with pages=\"{next}-{}\".]", last.min(total))),
+    );
     output.note(is_cut_off.then(|| "[The file is cut off, so text may be missing.]".to_owned()));
     Ok(output)
 }
@@ -72,18 +84,33 @@ fn page_range(pages: &str) -> Result<(usize, usize)> {
     let last = if last.trim().is_empty() { Ok(usize::MAX) } else { last.trim().parse() };
     match (first.trim().parse(), last) {
         (Ok(first), Ok(last)) if 1 <= first && first <= last => Ok((first, last)),
-        _ => bail!("pages must be like \"3\", \"1-5\" or \"6-\", counted from 1, not \"{}\"", one_line(pages, 40)),
+        _ => bail!(
+            "pages must be like \"3\", \"1-5\" or \"6-\", counted from 1, not \"{}\"",
+            one_line(pages, 40)
+        ),
     }
 }
 
 async fn in_child(bytes: Vec<u8>, first: usize, last: usize) -> Result<Extracted> {
     // The link still leads to this program after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
-    let argv = [program.into_os_string(), "pdf-text".into(), first.to_string().into(), last.to_string().into()];
-    let answer = Launch { input: Some(bytes), ..Launch::new(argv, Path::new("/")) }.stdout(TIMEOUT).await;
+    let program = if cfg!(target_os = "linux") {
+        PathBuf::from("/proc/self/exe")
+    } else {
+        std::env::current_exe()?
+    };
+    let argv = [
+        program.into_os_string(),
+        "pdf-text".into(),
+        first.to_string().into(),
+        last.to_string().into(),
+    ];
+    let answer =
+        Launch { input: Some(bytes), ..Launch::new(argv, Path::new("/")) }.stdout(TIMEOUT).await;
     let answer = answer.map_err(|error| {
         let cause = one_line(&format!("{error:#}"), 200);
-        anyhow!("it is damaged, or needs more than 30 s or 1 GiB to read ({cause}). Try fewer pages")
+        anyhow!(
+            "it is damaged, or needs more than 30 s or 1 GiB to read ({cause}). Try fewer pages"
+        )
     })?;
     serde_json::from_slice::<Result<Extracted, String>>(&answer)?.map_err(anyhow::Error::msg)
 }

@@ -4,7 +4,9 @@ use hayro_interpret::font::{Glyph, GlyphRun};
 use hayro_interpret::hayro_cmap::{BfString, WritingMode};
 use hayro_interpret::hayro_syntax::object::{self, Dict};
 use hayro_interpret::kurbo::{Affine, BezPath, Point};
-use hayro_interpret::{BlendMode, ClipPath, Device, DrawMode, DrawProps, Image, ImageDrawProps, SoftMask};
+use hayro_interpret::{
+    BlendMode, ClipPath, Device, DrawMode, DrawProps, Image, ImageDrawProps, SoftMask,
+};
 
 use super::extract::Page;
 
@@ -14,7 +16,8 @@ const COLUMN_GAP: f64 = 1500.0;
 const LINE_GAP: f64 = 600.0;
 const PARAGRAPH_GAP: f64 = 1900.0;
 const USUAL_WIDTH: f32 = 500.0;
-const LIGATURES: &[(char, &str)] = &[('ﬀ', "ff"), ('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬃ', "ffi"), ('ﬄ', "ffl")];
+const LIGATURES: &[(char, &str)] =
+    &[('ﬀ', "ff"), ('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬃ', "ffi"), ('ﬄ', "ffl")];
 
 #[derive(Default)]
 pub struct PageText {
@@ -30,7 +33,9 @@ pub struct PageText {
 
 impl PageText {
     pub fn finish(self) -> Page {
-        let text = LIGATURES.iter().fold(self.text, |text, (ligature, letters)| text.replace(*ligature, letters));
+        let text = LIGATURES
+            .iter()
+            .fold(self.text, |text, (ligature, letters)| text.replace(*ligature, letters));
         let lines: Vec<&str> = text.trim().lines().map(str::trim_end).collect();
         Page { text: lines.join("\n"), has_images: self.has_images }
     }
@@ -39,7 +44,8 @@ impl PageText {
         if let Some(pen) = self.pen {
             // In the glyph's own space, so that size and rotation do not matter.
             let behind = placement.inverse() * pen;
-            let (along, across) = if is_vertical { (0.0, behind.x.abs()) } else { (-behind.x, behind.y.abs()) };
+            let (along, across) =
+                if is_vertical { (0.0, behind.x.abs()) } else { (-behind.x, behind.y.abs()) };
             self.text += match () {
                 () if across > PARAGRAPH_GAP => "\n\n",
                 () if across > LINE_GAP => "\n",
@@ -51,7 +57,9 @@ impl PageText {
         match (self.spans.iter_mut().flatten().next(), glyph.as_unicode()) {
             (Some(declared), _) => self.text += &std::mem::take(declared),
             (None, Some(BfString::Char(' '))) if self.text.ends_with(' ') => {}
-            (None, Some(BfString::Char(character))) if character != '\0' => self.text.push(character),
+            (None, Some(BfString::Char(character))) if character != '\0' => {
+                self.text.push(character)
+            }
             (None, Some(BfString::String(text))) => self.text += &text,
             (None, _) => self.text.push(char::REPLACEMENT_CHARACTER),
         }
@@ -59,8 +67,13 @@ impl PageText {
             Glyph::Outline(glyph) => glyph.advance_width(),
             Glyph::Type3(glyph) => glyph.advance_width(),
         };
-        self.pen =
-            Some(placement * Point::new(if is_vertical { 0.0 } else { width.unwrap_or(USUAL_WIDTH).into() }, 0.0));
+        self.pen = Some(
+            placement
+                * Point::new(
+                    if is_vertical { 0.0 } else { width.unwrap_or(USUAL_WIDTH).into() },
+                    0.0,
+                ),
+        );
     }
 }
 
@@ -80,8 +93,11 @@ impl<'a> Device<'a> for PageText {
     }
 
     fn begin_marked_content(&mut self, _: &[u8], properties: Option<&Dict<'_>>) {
-        let declared = properties.and_then(|properties| properties.get::<object::String>(b"ActualText".as_slice()));
-        self.spans.push(declared.map(|text| encoding_rs::WINDOWS_1252.decode(text.as_bytes()).0.into_owned()));
+        let declared = properties
+            .and_then(|properties| properties.get::<object::String>(b"ActualText".as_slice()));
+        self.spans.push(
+            declared.map(|text| encoding_rs::WINDOWS_1252.decode(text.as_bytes()).0.into_owned()),
+        );
     }
 
     fn end_marked_content(&mut self) {
