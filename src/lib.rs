@@ -9,9 +9,11 @@ pub mod config;
 
 pub mod host;
 
-pub mod workspace;
+pub mod os;
 
-pub mod process;
+pub mod git;
+
+pub mod workspace;
 
 pub mod http;
 

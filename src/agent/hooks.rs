@@ -9,8 +9,8 @@ use super::turn::{Ending, Turn};
 use crate::config::{Hook, Moment, Named};
 use crate::host::Level;
 use crate::model::Message;
+use crate::os::{Exit, Launch};
 use crate::policy::{self, Action};
-use crate::process::{Exit, Launch};
 use crate::session::{Call, Output, Ruling};
 use crate::text::display::head_and_tail;
 

@@ -152,6 +152,6 @@ impl Agent {
         )
         .await;
         self.mcp.close().await;
-        crate::process::end_all();
+        crate::os::end_all();
     }
 }

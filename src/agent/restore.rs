@@ -9,10 +9,11 @@ use super::log::Log;
 use super::transcript::{self, Record};
 use crate::host::{Approval, ApprovalKind, Event, Level, Outcome, Resolution};
 use crate::model::{Assistant, Message};
+use crate::os::disk;
 use crate::session::Call;
 use crate::text::{diff, edits, endings};
 use crate::workspace::journal::{Entry, Journal, TURNS_KEPT};
-use crate::workspace::{Change, Landed, disk};
+use crate::workspace::{Change, Landed};
 
 /// The records that close whatever the last process left open.
 pub fn loose_ends(records: &[Record]) -> Vec<Record> {

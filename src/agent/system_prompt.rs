@@ -8,10 +8,10 @@ use super::turn::Turn;
 use crate::config::{self, Profile, dirs};
 use crate::host::Level;
 use crate::model::{Prefix, ToolDefinition};
+use crate::os::paths;
 use crate::policy::Action;
 use crate::session::Call;
 use crate::text::display::head_and_tail;
-use crate::workspace::paths;
 
 const FULL: &str = "\
 You are bufmate, a coding agent that works in the user's project.

@@ -13,8 +13,7 @@ use super::say;
 use super::terminal::Style;
 use crate::config::{Entry, Overrides, Settings};
 use crate::model::{HOW_TO_GET_ONE, Model};
-use crate::process::{Exit, Launch};
-use crate::workspace::paths;
+use crate::os::{Exit, Launch, paths};
 
 const PROMPT: &str = "`sh test.sh` fails. Find the bug, fix it, and run the test again.";
 const FILES: &[(&str, &str)] = &[

@@ -11,12 +11,12 @@ use super::say;
 use super::setup::{Health, helix, neovim, vscode};
 use crate::config::{Mode, Overrides, Profile, Settings, dirs, secrets};
 use crate::model::{Message, Model, Prefix, Reply, Request, Stop, ToolDefinition};
-use crate::process::find_program;
-use crate::process::sandbox::{Kind, Sandbox};
+use crate::os::sandbox::{Kind, Sandbox};
+use crate::os::{find_program, paths};
 use crate::session::{Choices, Rules};
 use crate::text::display::{escape, one_line};
 use crate::tools::Registry;
-use crate::workspace::{Workspace, paths};
+use crate::workspace::Workspace;
 
 const SOMETHING_FAILED: u8 = 1;
 /// Long enough for a local server to load a model.

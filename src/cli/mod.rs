@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::workspace::paths;
+use crate::os::paths;
 
 const BAD_USAGE: u8 = 2;
 
@@ -99,7 +99,7 @@ pub async fn main(arguments: Arguments) -> u8 {
             crate::tools::extract_pdf_text(first, last).map(succeeded)
         }
     };
-    crate::process::end_all();
+    crate::os::end_all();
     result.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "bufmate: {error:#}");
         BAD_USAGE

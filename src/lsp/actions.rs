@@ -9,9 +9,9 @@ use super::documents::{is_foreign, path_of};
 use super::server::Server;
 use crate::agent::review::{Hunk, Source};
 use crate::host::{ApprovalKind, Decision};
+use crate::os::paths;
 use crate::text::diff;
 use crate::text::display::{escape, fenced, one_line};
-use crate::workspace::paths;
 
 /// A title, and the prompt that it sends.
 const TASKS: &[(&str, &str)] = &[

@@ -12,7 +12,7 @@ use super::documents::path_of;
 use super::server::Server;
 use crate::agent::{Chat, Context, Prompt};
 use crate::host::{ApprovalKind, Decision};
-use crate::workspace::paths;
+use crate::os::paths;
 
 pub const COMMANDS: &[&str] = &[
     "bufmate.ask",

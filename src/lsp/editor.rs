@@ -15,8 +15,8 @@ use tower_service::Service;
 use super::documents::{self, Documents};
 use super::notebooks::Notebooks;
 use crate::host::{Abilities, BufferEdit, Diagnostics, EditReply, Editor};
+use crate::os::paths;
 use crate::text::display::head_and_tail;
-use crate::workspace::paths;
 
 /// What a client declares under `capabilities.experimental.bufmate`.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]

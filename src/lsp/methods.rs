@@ -14,7 +14,7 @@ use super::server::{Backend, Server, failed};
 use crate::agent::review::Selection;
 use crate::agent::{Chat, Context, Prompt, transcript, view};
 use crate::host::Decision;
-use crate::workspace::paths;
+use crate::os::paths;
 
 pub const METHODS: &[&str] = &[
     "bufmate/chat/send",

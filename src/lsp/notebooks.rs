@@ -12,11 +12,11 @@ use tower_lsp::lsp_types::Url;
 
 use super::documents::path_of;
 use crate::host::BufferEdit;
+use crate::os::{disk, paths};
 use crate::text::edits;
 use crate::text::notebook::Notebook;
 use crate::text::notebook::live::{CellEdit, LiveCell};
 use crate::workspace::buffers::{Buffers, DiskState};
-use crate::workspace::{disk, paths};
 
 #[derive(Deserialize)]
 pub struct Report {

@@ -229,10 +229,7 @@ impl LanguageServer for Backend {
             .notebooks
             .hides(&named, |hidden| *hidden = Some((text.as_str().into(), version)));
         if !is_hidden && !server.chat_file.opened(&named, &text, version) {
-            server
-                .whereabouts
-                .lock()
-                .get_or_insert_with(|| (crate::workspace::paths::real(&named), 0));
+            server.whereabouts.lock().get_or_insert_with(|| (crate::os::paths::real(&named), 0));
             server.agent.workspace.buffers.open(named, &text, version);
         }
     }

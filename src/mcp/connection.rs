@@ -25,7 +25,7 @@ use super::content::{self, Tool};
 use super::variables::expand;
 use crate::config::{McpServer, dirs, secrets};
 use crate::http;
-use crate::process::{Capture, Launch};
+use crate::os::{Capture, Launch};
 use crate::text::display::clip;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -9,7 +9,7 @@ use super::discovery;
 use super::wire::Format;
 use crate::config::{Price, Settings, dirs, secrets};
 use crate::host::Usage;
-use crate::process::Launch;
+use crate::os::Launch;
 use crate::{http, text};
 
 pub struct Provider {

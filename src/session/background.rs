@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Call, Output};
 use crate::host::Level;
-use crate::process::{Capture, Exit, Launch};
+use crate::os::{Capture, Exit, Launch};
 use crate::tasks::{Kind, Status};
 
 const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 
 use super::Call;
 use crate::host::{Diagnostic, Diagnostics};
-use crate::process::{Exit, Finished, Launch};
+use crate::os::{Exit, Finished, Launch};
 use crate::text::display::{clip, head_and_tail};
 use crate::workspace::buffers::DiskState;
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::os::paths;
 use crate::policy::Files;
-use crate::workspace::paths;
 
 /// Past this many entries, asking the user is quicker than looking.
 const MAX_ENTRIES: usize = 20_000;

@@ -23,10 +23,9 @@ pub use files::DiskFiles;
 pub use rules::{Choices, Rules};
 
 use crate::config::Settings;
+use crate::git::{Repository, Worktree};
 use crate::host::approvals::{Answer, Approvals};
 use crate::host::{Approval, Event, Level};
-use crate::process::snapshot::Repository;
-use crate::process::worktree::Worktree;
 use crate::tasks::{Task, Tasks};
 use crate::workspace::Workspace;
 use crate::workspace::journal::{Entry, Journal};

@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use super::DiskFiles;
 use crate::config::{Mode, RuleText, Settings, dirs, grants};
+use crate::git::Worktree;
+use crate::os::paths;
+use crate::os::sandbox::Sandbox;
 use crate::policy::{Places, Policy};
-use crate::process::sandbox::Sandbox;
-use crate::process::worktree::Worktree;
-use crate::workspace::{Workspace, paths};
+use crate::workspace::Workspace;
 
 /// What the user chose in this chat, on top of the settings.
 #[derive(Clone, Default)]

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::{Call, Session};
-use crate::process::git;
-use crate::process::snapshot::{FileChange, Repository, Snapshot};
+use crate::git::{self, FileChange, Repository, Snapshot};
 use crate::workspace::journal::Entry;
 
 /// The request to the model goes out first.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::process::Capture;
+use crate::os::Capture;
 use crate::text::display::one_line;
 
 const MAX_TASKS: usize = 500;

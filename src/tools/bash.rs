@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool};
+use crate::os::sandbox::{self, Sandbox};
+use crate::os::{Exit, Finished, Launch};
 use crate::policy::Action;
-use crate::process::sandbox::{self, Sandbox};
-use crate::process::{Exit, Finished, Launch};
 use crate::session::{Call, Output};
 
 const USUAL_SECONDS: f64 = 120.0;

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, judged_path};
+use crate::os::Exit;
 use crate::policy::Action;
-use crate::process::Exit;
 use crate::session::{Call, Output, checks};
 use crate::text::display::counted;
 

@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, judged_path};
+use crate::os::disk;
 use crate::policy::Action;
 use crate::session::{Call, Output};
 use crate::text::endings::to_lf;
 use crate::text::matching::{self, Miss};
-use crate::workspace::{Change, disk};
+use crate::workspace::Change;
 
 pub struct Edit;
 

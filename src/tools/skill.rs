@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, read_file};
 use crate::config::skills;
+use crate::os::paths;
 use crate::policy::Action;
 use crate::session::{Call, Output};
-use crate::workspace::paths;
 
 const FILES_LISTED: usize = 30;
 

@@ -6,16 +6,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool};
+use crate::git::{self, Content, Worktree};
 use crate::host::{Approval, Risk};
+use crate::os::paths;
 use crate::policy::{Action, Target, Use};
-use crate::process::git::{self, Content};
-use crate::process::worktree::Worktree;
 use crate::session::{Call, Output};
 use crate::tasks::Kind;
 use crate::text::display::counted;
 use crate::text::{edits, endings};
+use crate::workspace::Change;
 use crate::workspace::journal::Entry;
-use crate::workspace::{Change, paths};
 
 pub struct EnterWorktree;
 pub struct ExitWorktree;

@@ -34,7 +34,7 @@ impl Tool for Write {
     async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
         anyhow::ensure!(!input.file_path.ends_with('/'), "{} names a folder", input.file_path);
         anyhow::ensure!(
-            input.content.len() as u64 <= crate::workspace::disk::MAX_FILE_BYTES,
+            input.content.len() as u64 <= crate::os::disk::MAX_FILE_BYTES,
             "the content is over the limit of 64 MiB"
         );
         let target = call.target(&input.file_path)?;

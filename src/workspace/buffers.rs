@@ -8,9 +8,11 @@ use parking_lot::Mutex;
 use ropey::Rope;
 use tokio::sync::watch;
 
-use super::disk::{self, Stamp};
-use super::paths;
-use crate::text::{charset::Charset, diff, edits, endings::same_content};
+use crate::os::disk::{self, Stamp};
+use crate::os::paths;
+use crate::text::charset::Charset;
+use crate::text::endings::same_content;
+use crate::text::{diff, edits};
 
 #[derive(Clone)]
 pub struct Snapshot {

@@ -2,11 +2,11 @@
 
 pub mod buffers;
 mod change;
-pub mod disk;
+
 pub mod journal;
 mod landing;
 mod misplaced;
-pub mod paths;
+
 pub mod search;
 pub mod seen;
 mod unseen;
@@ -21,9 +21,10 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::config::dirs;
 use crate::host::{Abilities, Editor};
+use crate::os::disk;
+use crate::os::paths::{self, Root};
 use buffers::Buffers;
 pub use change::{Change, Landed};
-use paths::Root;
 
 pub const SCRATCH_FOLDER: &str = ".bufmate/chat";
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Workspace;
 use super::buffers::matches_disk;
-use super::{Workspace, disk};
+use crate::os::disk;
 
 pub(super) struct Unseen {
     pub expected: String,

@@ -13,7 +13,7 @@ prototype.listen = function (port) {
 };";
 
 fn is_installed() -> bool {
-    let found = bufmate::process::find_program(PROGRAM).is_some();
+    let found = bufmate::os::find_program(PROGRAM).is_some();
     if !found {
         assert!(std::env::var_os("CI").is_none(), "{PROGRAM} is not on PATH");
         eprintln!("not tested, because {PROGRAM} is not on PATH");

@@ -107,8 +107,7 @@ fn test_runners_work_inside() {
             ("npm", "npm test --no-update-notifier", "42"),
             ("pytest", "pytest -q", "1 passed"),
         ] {
-            if bufmate::process::find_program(program).is_some() || std::env::var_os("CI").is_some()
-            {
+            if bufmate::os::find_program(program).is_some() || std::env::var_os("CI").is_some() {
                 run.tool("Bash", command(line)).has(success).has("exit code 0");
             }
         }

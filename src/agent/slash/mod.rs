@@ -106,7 +106,7 @@ pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
     };
     let in_project = files(root.join(".bufmate/commands"))
-        .filter(|path| crate::workspace::paths::real(path).starts_with(root));
+        .filter(|path| crate::os::paths::real(path).starts_with(root));
     let named = |path: PathBuf| {
         Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path))
     };

@@ -143,7 +143,7 @@ impl Command {
                     "{} exists; name another file",
                     path.display()
                 );
-                crate::workspace::disk::write(&path, chat.export()?.as_bytes())?;
+                crate::os::disk::write(&path, chat.export()?.as_bytes())?;
                 format!("Wrote {}.", agent.workspace.display(&path))
             }
             (Kind::Delete, _) => {

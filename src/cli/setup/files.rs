@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{Arguments, Outcome};
 use crate::cli::say;
 use crate::config::dirs;
+use crate::os::{disk, paths};
 use crate::text::display::{counted, escape};
 use crate::text::{self, diff};
-use crate::workspace::{disk, paths};
 
 /// A longer run of added or removed lines is a generated list.
 const RUN_SHOWN: usize = 40;

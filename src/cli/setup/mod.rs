@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::say;
-use crate::process::{Launch, find_program};
+use crate::os::{Launch, find_program};
 
 const DECLINED: u8 = 1;
 const EDITOR_PATIENCE: Duration = Duration::from_secs(120);

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::files::{self, Owned};
 use super::{Arguments, Health, Outcome, output_of, version_of};
 use crate::config::dirs;
-use crate::process::find_program;
+use crate::os::find_program;
 
 const OLDEST: (u32, u32) = (0, 12);
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Arguments, Health, Outcome, files, output_of};
 use crate::cli::say;
-use crate::process::find_program;
+use crate::os::find_program;
 use crate::text;
 
 const EXTENSION: &str = "bufmate.bufmate";

@@ -20,7 +20,8 @@ use crate::agent::view::View;
 use crate::agent::{Chat, Context, Prompt};
 use crate::config::dirs;
 use crate::host::Event;
-use crate::workspace::{SCRATCH_FOLDER, Workspace, paths};
+use crate::os::paths;
+use crate::workspace::{SCRATCH_FOLDER, Workspace};
 use layout::Drawn;
 
 const TURNS_SHOWN: usize = 20;

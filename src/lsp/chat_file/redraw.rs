@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use crate::host::{BufferEdit, Editor};
 use crate::lsp::server::Server;
+use crate::os::paths;
 use crate::text::{edits, endings};
-use crate::workspace::paths;
 
 /// Helix spends much CPU on a long buffer that changes often.
 const PAUSE: Duration = Duration::from_millis(125);

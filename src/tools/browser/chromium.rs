@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
 use crate::config::{BrowserSettings, dirs};
-use crate::process::{Launch, Scratch, Tree, find_program};
+use crate::os::{Launch, Scratch, Tree, find_program};
 use crate::text::display::head_and_tail;
 
 const NAMES: &[&str] =

@@ -11,10 +11,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, judged_path};
+use crate::os::disk;
 use crate::policy::Action;
 use crate::session::{Call, Output};
 use crate::text::display::counted;
-use crate::workspace::disk;
 
 const MAX_LINES: usize = 2000;
 const MAX_LINE_CHARS: usize = 2000;

@@ -12,8 +12,8 @@ use ignore::WalkState;
 use parking_lot::Mutex;
 
 use super::{Found, Scope, matcher};
+use crate::os::disk;
 use crate::text::charset::Charset;
-use crate::workspace::disk;
 
 const MAX_LINE_BYTES: usize = 400;
 const HEAD_BYTES: usize = 64 << 10;

@@ -8,10 +8,7 @@ use crate::support::*;
 
 /// The browser's temporary folders go to `outside`.
 fn project(settings: &str) -> Option<Project> {
-    if ["chromium", "google-chrome"]
-        .iter()
-        .all(|name| bufmate::process::find_program(name).is_none())
-    {
+    if ["chromium", "google-chrome"].iter().all(|name| bufmate::os::find_program(name).is_none()) {
         assert!(std::env::var_os("CI").is_none(), "Chromium is not installed");
         eprintln!("not tested, because Chromium is not installed");
         return None;

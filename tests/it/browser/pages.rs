@@ -139,7 +139,7 @@ fn frames_are_part_of_the_snapshot_and_a_long_one_is_paged() {
 #[test]
 fn the_visible_window_keeps_its_profile_and_asks_before_a_click() {
     let Some(project) = project("browser.visible = true") else { return };
-    let Some(chromium) = bufmate::process::find_program("chromium") else { return };
+    let Some(chromium) = bufmate::os::find_program("chromium") else { return };
     // Its own window system stands in for a display.
     project.write(
         "browser",

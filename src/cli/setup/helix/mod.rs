@@ -14,7 +14,7 @@ use super::toml_text::{Section, TomlText, quoted};
 use super::{Arguments, Health, Outcome};
 use crate::cli::say;
 use crate::config::dirs;
-use crate::process::find_program;
+use crate::os::find_program;
 use languages::{Attached, CHAT_LANGUAGE};
 
 const SERVER: [&str; 2] = ["language-server", "bufmate"];

@@ -59,7 +59,7 @@ impl Drop for Tree {
 }
 
 /// Ends everything that this process ever started.
-pub fn end_all() {
+pub(super) fn end_all() {
     if SPAWNED.load(Ordering::Relaxed) == 0 {
         return;
     }
@@ -68,8 +68,6 @@ pub fn end_all() {
         LEFT_BEHIND.lock().iter().copied().filter(|leader| !signal(*leader, 0)).collect();
     leaders.extend(std::mem::take(&mut *RUNNING.lock()));
     end(&leaders, &OUR_MARK);
-    super::sandbox::remove_temporary_folder();
-    super::scratch::remove_all();
 }
 
 fn end(leaders: &[i32], mark: &str) {

@@ -7,10 +7,10 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::snapshot::{FileChange, Snapshot};
 use super::status::Status;
-use super::watch::Watch;
-use super::{FileChange, Snapshot};
-use crate::process::sandbox::Sandbox;
+use crate::os::Watch;
+use crate::os::sandbox::Sandbox;
 
 /// Past this many, one status of everything is cheaper.
 const MAX_NAMED_PATHS: usize = 100;

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::process::git;
-use crate::process::sandbox::Sandbox;
+use super::run as git;
+use crate::os::sandbox::Sandbox;
 
 const ARGUMENTS: &[&str] = &[
     "--literal-pathspecs",

@@ -19,7 +19,7 @@ use seccompiler::{
 use tokio::process::Command;
 
 use super::{Kind, Sandbox};
-use crate::process::{find_program, plain_command};
+use crate::os::programs::{find_program, plain_command};
 
 const BWRAP_BASE: &[&str] = &[
     "--ro-bind",

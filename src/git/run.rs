@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::Launch;
-use super::sandbox::Sandbox;
+use crate::os::sandbox::Sandbox;
+use crate::os::{Launch, disk};
 use crate::text::charset;
-use crate::workspace::disk;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const GIT_TIMEOUT: Duration = Duration::from_secs(20);

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::config::{SandboxChoice, SandboxSettings, dirs, secrets};
-use crate::workspace::paths;
+use crate::os::paths;
 
 static TEMPORARY: Mutex<Option<TempDir>> = Mutex::new(None);
 

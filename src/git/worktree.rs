@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::git;
-use super::sandbox::Sandbox;
+use super::run as git;
 use crate::config::dirs;
-use crate::workspace::paths;
+use crate::os::paths;
+use crate::os::sandbox::Sandbox;
 
 /// Transcripts hold these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,6 @@
 //! Finds out which files a command changed in a git repository, and what they held before.
 //! It only reads: the user's index, stash, refs and objects stay as they are.
 
-mod repository;
-mod status;
-#[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
-mod watch;
-
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -14,11 +9,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::git::{self, Content};
-use super::sandbox::Sandbox;
-use crate::workspace::disk::{self, Stamp};
-pub use repository::Repository;
-use status::Status;
+use super::run::{self as git, Content};
+use super::status::Status;
+use crate::os::disk::{self, Stamp};
+use crate::os::sandbox::Sandbox;
 
 const MAX_KEPT_BYTES: u64 = 32 << 20;
 const MAX_CHANGES: usize = 200;
@@ -32,14 +26,14 @@ pub struct FileChange {
 /// A commit, and every file that differs from it.
 #[derive(Default)]
 pub struct Snapshot {
-    head: Option<String>,
+    pub(super) head: Option<String>,
     dirty: BTreeMap<PathBuf, (Option<Stamp>, Content)>,
     ignored: HashSet<PathBuf>,
 }
 
 impl Snapshot {
     /// This one, with `paths` as `status` finds them. A file that has not changed is not read again.
-    fn updated(&self, paths: &[PathBuf], status: Status) -> Self {
+    pub(super) fn updated(&self, paths: &[PathBuf], status: Status) -> Self {
         let is_elsewhere = |file: &Path| !paths.iter().any(|path| file.starts_with(path));
         let mut ignored = status.ignored;
         ignored.extend(self.ignored.iter().filter(|file| is_elsewhere(file)).cloned());
@@ -62,7 +56,7 @@ impl Snapshot {
         Self { head: status.head, dirty, ignored }
     }
 
-    async fn changes_until(
+    pub(super) async fn changes_until(
         self: &Arc<Self>,
         later: &Arc<Self>,
         top: &Path,

@@ -1,13 +1,5 @@
 //! Child processes. Each has an owner that ends it, with everything that it started.
 
-pub mod git;
-mod output;
-pub mod sandbox;
-mod scratch;
-pub mod snapshot;
-mod tree;
-pub mod worktree;
-
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -20,11 +12,11 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep_until};
 
-pub use output::{Capture, readable};
-use sandbox::Sandbox;
-pub use scratch::Scratch;
-pub use tree::{Tree, end_all};
-
+use super::output::{Capture, readable};
+use super::programs::{find_program, plain_command};
+use super::sandbox::{self, Sandbox};
+use super::scratch;
+use super::tree::{self, Tree};
 use crate::config::secrets;
 
 /// Live output goes out at most this often, and this much at a time.
@@ -78,18 +70,6 @@ pub struct Finished {
     /// Stdout and stderr together: the head and tail, if long.
     pub output: String,
     pub left_running: bool,
-}
-
-pub fn find_program(name: &str) -> Option<PathBuf> {
-    use std::os::unix::fs::PermissionsExt;
-    let is_program = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let folders = std::env::var_os("PATH")?;
-    std::env::split_paths(&folders)
-        .filter(|folder| folder.is_absolute())
-        .map(|folder| folder.join(name))
-        .find(is_program)
 }
 
 impl Launch {
@@ -214,8 +194,9 @@ impl Launch {
     }
 }
 
-fn plain_command(argv: &[OsString]) -> Command {
-    let mut command = Command::new(&argv[0]);
-    command.args(&argv[1..]);
-    command
+/// Ends every process that bufmate started, and removes their temporary folders.
+pub fn end_all() {
+    tree::end_all();
+    sandbox::remove_temporary_folder();
+    scratch::remove_all();
 }
