@@ -7,6 +7,8 @@ pub mod text;
 
 pub mod config;
 
+pub mod log;
+
 pub mod host;
 
 pub mod os;

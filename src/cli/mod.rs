@@ -5,6 +5,7 @@ mod demo;
 mod doctor;
 mod keyboard;
 mod lists;
+mod logs;
 mod run;
 mod setup;
 mod terminal;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::log::{self, LogError};
 use crate::os::paths;
 
 const BAD_USAGE: u8 = 2;
@@ -54,6 +56,8 @@ enum Command {
     Chats(lists::Chats),
     /// Show what tools were called, and who allowed it
     Audit(lists::Audit),
+    /// Print the newest diagnostic log
+    Logs(logs::Arguments),
     /// List or revoke what is always allowed in this project
     Grants(lists::Grants),
     /// Write shell completions and man pages into a folder
@@ -73,8 +77,25 @@ enum Command {
     PdfText { first: usize, last: usize },
 }
 
+impl Command {
+    /// The other commands only print, and their logs would hide the one that the user wants.
+    fn runs_agent(&self) -> bool {
+        matches!(
+            self,
+            Self::Lsp { .. }
+                | Self::Run(_)
+                | Self::Demo(_)
+                | Self::Doctor
+                | Self::Cron(cron::Action::Run)
+        )
+    }
+}
+
 /// Returns the exit code.
 pub async fn main(arguments: Arguments) -> u8 {
+    if arguments.command.runs_agent() {
+        log::start();
+    }
     let succeeded = |()| 0;
     let result = match arguments.command {
         Command::Lsp { .. } => Ok(crate::lsp::serve(
@@ -91,6 +112,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Tools { json } => lists::tools(json).await.map(succeeded),
         Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
         Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),
+        Command::Logs(arguments) => logs::main(&arguments),
         Command::Grants(arguments) => lists::grants(arguments).map(succeeded),
         Command::Manuals { folder } => write_manuals(&folder).map(succeeded),
         Command::Cron(action) => cron::main(action).await,
@@ -101,6 +123,7 @@ pub async fn main(arguments: Arguments) -> u8 {
     };
     crate::os::end_all();
     result.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
         let _ = writeln!(std::io::stderr(), "bufmate: {error:#}");
         BAD_USAGE
     })
@@ -109,7 +132,10 @@ pub async fn main(arguments: Arguments) -> u8 {
 /// Listens from the moment that it is called, and not only once it is polled.
 fn interruption() -> impl Future<Output = ()> {
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-    let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
+    let mut signals: Vec<_> = kinds
+        .into_iter()
+        .filter_map(|kind| signal(kind).or_log("cannot listen for a signal"))
+        .collect();
     std::future::poll_fn(move |context| {
         match signals.iter_mut().any(|signal| signal.poll_recv(context).is_ready()) {
             true => std::task::Poll::Ready(()),

@@ -78,7 +78,6 @@ pub fn mask_credentials(text: &str) -> String {
         "signature",
         "bearer",
         "basic",
-        "://",
         " -u",
         "--user",
     ];
@@ -95,7 +94,8 @@ pub fn mask_credentials(text: &str) -> String {
         "aiza",
         "glpat-",
     ];
-    if !hints.iter().chain(&prefixes).any(|hint| lower.contains(hint)) {
+    let may_hold_login = lower.contains("://") && lower.contains('@');
+    if !may_hold_login && !hints.iter().chain(&prefixes).any(|hint| lower.contains(hint)) {
         return text.into_owned();
     }
     PATTERN.replace_all(&text, format!("${{a}}${{b}}${{c}}${{d}}{MASK}${{e}}")).into_owned()
