@@ -29,6 +29,14 @@ pub fn is_local(url: &str) -> bool {
     })
 }
 
+/// An address for the log, without the login or the query that could hold a key.
+pub fn without_credentials(url: &str) -> String {
+    match url::Url::parse(url) {
+        Ok(url) => url.origin().ascii_serialization() + url.path(),
+        Err(error) => format!("[{error}]"),
+    }
+}
+
 /// Up to `limit` decoded bytes of a body, and whether there were more.
 pub async fn body(response: Response, limit: usize) -> Result<(Vec<u8>, bool)> {
     let mut bytes = Vec::new();

@@ -1,16 +1,18 @@
 //! Sends a request, streams the reply, and retries by the vendors' rules.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
+use tracing::{Instrument, Span, field};
 
 use super::failure::{Failure, FailureKind, backoff};
 use super::wire::{Decoder, Format};
 use super::{Delta, Model, Reply, Request};
 use crate::host::Event;
 use crate::http;
+use crate::log::LogError;
 
 /// A local server that refuses the connection is not running, and waiting will not start it.
 const RETRIES_WHEN_NOT_RUNNING: u64 = 2;
@@ -46,11 +48,11 @@ impl Model {
         let mut attempt = 0;
         loop {
             let mut retries = self.retries;
-            let result = match self.send(body.clone(), &mut retries).await {
-                Ok(response) => self.receive(response, &mut |delta| shown.add(delta, report)).await,
-                Err(failure) => Err(failure),
-            };
             attempt += 1;
+            let result = self
+                .exchange(body.clone(), &mut retries, &mut |delta| shown.add(delta, report))
+                .instrument(self.span(attempt))
+                .await;
             match result {
                 Ok(mut reply) => {
                     shown.settle(report);
@@ -61,6 +63,7 @@ impl Model {
                     if attempt <= retries =>
                 {
                     let delay = wait.unwrap_or_else(|| backoff(attempt));
+                    tracing::info!(attempt, ?delay, "retrying the model request");
                     report(Progress::Retry(Retry { attempt, delay, reason: message }));
                     tokio::time::sleep(delay).await;
                     shown.repeated = [0, 0];
@@ -70,10 +73,41 @@ impl Model {
         }
     }
 
+    fn url(&self) -> String {
+        format!("{}/{}", self.base_url, self.provider.format.path())
+    }
+
+    fn span(&self, attempt: u64) -> Span {
+        tracing::info_span!(
+            "model_request",
+            address = %http::without_credentials(&self.url()),
+            model = %self.id,
+            attempt,
+            status = field::Empty,
+            ms = field::Empty,
+        )
+    }
+
+    /// One attempt. It records its outcome in the current span.
+    async fn exchange(
+        &self,
+        body: Bytes,
+        retries: &mut u64,
+        show: &mut (dyn FnMut(Delta) + Send),
+    ) -> Result<Reply, Failure> {
+        let start = Instant::now();
+        let result = match self.send(body, retries).await {
+            Ok(response) => self.receive(response, show).await,
+            Err(failure) => Err(failure),
+        };
+        Span::current().record("ms", start.elapsed().as_millis());
+        result.inspect_err(|failure| tracing::warn!("the model request failed: {failure}"))
+    }
+
     async fn send(&self, body: Bytes, retries: &mut u64) -> Result<reqwest::Response, Failure> {
         let format = self.provider.format;
-        let url = format!("{}/{}", self.base_url, format.path());
-        let mut request = self.http.post(url).header("content-type", "application/json").body(body);
+        let mut request =
+            self.http.post(self.url()).header("content-type", "application/json").body(body);
         if format == Format::Messages {
             request = request.header("anthropic-version", "2023-06-01");
         }
@@ -97,12 +131,14 @@ impl Model {
                 http::cause(&error)
             ))
         })?;
+        Span::current().record("status", response.status().as_u16());
         if response.status().is_success() {
             return Ok(response);
         }
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body = timeout(Duration::from_secs(5), http::body(response, 64 << 10)).await;
-        let (body, _) = body.ok().and_then(Result::ok).unwrap_or_default();
+        let body = body.unwrap_or_else(|late| Err(late.into()));
+        let (body, _) = body.or_log("cannot read the model server's error").unwrap_or_default();
         Err(Failure::from_response(status, &headers, &String::from_utf8_lossy(&body)))
     }
 
