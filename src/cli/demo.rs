@@ -12,6 +12,7 @@ use super::run::{Answerer, Run};
 use super::say;
 use super::terminal::Style;
 use crate::config::{Entry, Overrides, Settings};
+use crate::log::LogError;
 use crate::model::{HOW_TO_GET_ONE, Model};
 use crate::os::{Exit, Launch, paths};
 
@@ -133,7 +134,11 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
 async fn find_model(root: &Path) -> Result<Option<Model>> {
     let settings = Settings::load(root, &Overrides::default())?;
     let selected = Model::select(&settings, None).await;
-    if settings.model.is_some() { selected.map(Some) } else { Ok(selected.ok()) }
+    if settings.model.is_some() {
+        selected.map(Some)
+    } else {
+        Ok(selected.or_log("cannot find a model"))
+    }
 }
 
 /// Plays the recording as a Chat Completions server, so that the real client runs too.

@@ -3,14 +3,17 @@
 use std::io::{BufRead, IsTerminal, Write};
 
 use crate::host::{Approval, ApprovalKind, Decision};
+use crate::log::LogError;
+
+const NO_KEYBOARD: &str = "cannot read from the terminal";
 
 /// The terminal to read answers from. Stdin may be busy with the prompt.
 pub fn open(prompt_is_piped: bool) -> Option<std::fs::File> {
     use std::os::fd::AsFd;
     match std::io::stdin().is_terminal() {
-        true => std::io::stdin().as_fd().try_clone_to_owned().ok().map(Into::into),
+        true => std::io::stdin().as_fd().try_clone_to_owned().or_log(NO_KEYBOARD).map(Into::into),
         false if prompt_is_piped && std::io::stderr().is_terminal() => {
-            std::fs::File::open("/dev/tty").ok()
+            std::fs::File::open("/dev/tty").or_log(NO_KEYBOARD)
         }
         false => None,
     }
@@ -35,7 +38,7 @@ pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, O
     loop {
         let _ = write!(std::io::stderr(), "{menu}  > ");
         let mut line = String::new();
-        let _ = std::io::BufReader::new(keyboard).read_line(&mut line);
+        std::io::BufReader::new(keyboard).read_line(&mut line).or_log(NO_KEYBOARD);
         let (word, reason) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
         let word = word.to_lowercase();
         let chosen = request

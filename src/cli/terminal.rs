@@ -71,7 +71,12 @@ impl Terminal {
             if coloured { format!("\x1b[{colour}m{plain}\x1b[0m") } else { plain.into_owned() };
         let mut out: Box<dyn Write> =
             if to_stdout { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
-        let _ = out.write_all(shown.as_bytes()).and_then(|()| out.flush());
+        // The reader may have gone, as with `| head`.
+        if let Err(error) = out.write_all(shown.as_bytes()).and_then(|()| out.flush())
+            && error.kind() != std::io::ErrorKind::BrokenPipe
+        {
+            tracing::warn!("cannot print: {error}");
+        }
         if !text.is_empty() {
             state.mid_line = (!text.ends_with('\n')).then_some(stream);
         }

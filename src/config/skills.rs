@@ -1,6 +1,8 @@
 //! Finds `SKILL.md` folders.
 
 use std::collections::BTreeMap;
+use std::fs::DirEntry;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -28,9 +30,8 @@ pub fn find(root: &Path) -> BTreeMap<String, Skill> {
         .map(|place| (place, anywhere));
     let mut skills = BTreeMap::new();
     for (place, bounds) in in_project.chain(of_user) {
-        for entry in std::fs::read_dir(place).into_iter().flatten().flatten().take(MAX_SKILLS) {
-            let mut files = std::fs::read_dir(entry.path()).into_iter().flatten().flatten();
-            let file = files
+        for entry in entries(&place).take(MAX_SKILLS) {
+            let file = entries(&entry.path())
                 .find(|file| file.file_name().eq_ignore_ascii_case("SKILL.md"))
                 .and_then(|file| file.path().canonicalize().ok());
             let (Some(file), Ok(folder)) = (file, entry.path().canonicalize()) else { continue };
@@ -50,4 +51,14 @@ pub fn find(root: &Path) -> BTreeMap<String, Skill> {
         }
     }
     skills
+}
+
+/// Most places do not exist, which is no error.
+fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let listed = std::fs::read_dir(folder).inspect_err(|error| {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+            tracing::warn!("cannot look for skills in {}: {error}", folder.display());
+        }
+    });
+    listed.into_iter().flatten().flatten()
 }

@@ -25,6 +25,7 @@ use super::content::{self, Tool};
 use super::variables::expand;
 use crate::config::{McpServer, dirs, secrets};
 use crate::http;
+use crate::log::LogError;
 use crate::os::{Capture, Launch};
 use crate::text::display::clip;
 
@@ -111,10 +112,10 @@ impl Connection {
 
     /// `capability` is `tools`, `prompts` or `resources`.
     pub fn offers(&self, capability: &str) -> bool {
-        let capabilities = self
-            .peer
-            .peer_info()
-            .and_then(|info| content::convert::<Value>(&info.capabilities).ok());
+        let capabilities = self.peer.peer_info().and_then(|info| {
+            content::convert::<Value>(&info.capabilities)
+                .or_log("cannot read an MCP server's capabilities")
+        });
         capabilities.is_some_and(|capabilities| !capabilities[capability].is_null())
     }
 
@@ -163,7 +164,7 @@ impl Connection {
     pub async fn close(&self) {
         let service = self.service.lock().take();
         if let Some(service) = service {
-            let _ = service.cancel().await;
+            service.cancel().await.or_log("cannot close an MCP connection");
         }
         if let Some(process) = &self.process {
             process.ending().await;
@@ -261,7 +262,7 @@ impl Process {
         let (report, exit) = watch::channel(None);
         tokio::spawn(async move {
             let status = tokio::select! {
-                status = child.wait() => status.ok(),
+                status = child.wait() => status.or_log("cannot wait for an MCP server"),
                 () = report.closed() => None,
             };
             drop(tree);
@@ -269,7 +270,7 @@ impl Process {
             let _ = report.send(Some(
                 status.map_or("it ended".to_owned(), |status| format!("it ended ({status})")),
             ));
-            let _ = child.wait().await;
+            child.wait().await.or_log("cannot reap an MCP server");
         });
         Ok((Self { stderr, exit }, output, input))
     }

@@ -17,6 +17,7 @@ pub use names::PREFIX;
 pub use server::Server;
 
 use crate::config::Settings;
+use crate::log::LogError;
 
 /// How long servers get to end by themselves before they are killed.
 const FAREWELL: Duration = Duration::from_millis(300);
@@ -44,6 +45,6 @@ impl Servers {
     pub async fn close(&self) {
         let servers = std::mem::take(&mut *self.0.lock());
         let closing = futures::future::join_all(servers.iter().map(|server| server.close()));
-        let _ = tokio::time::timeout(FAREWELL, closing).await;
+        tokio::time::timeout(FAREWELL, closing).await.or_log("cannot close every MCP server");
     }
 }

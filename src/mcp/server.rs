@@ -96,10 +96,9 @@ impl Server {
             let mut all: Vec<Value> =
                 convert(connection.answer(connection.peer.list_all_resources()).await?)?;
             // Many servers do not know this request.
-            if let Ok(templates) =
-                connection.answer(connection.peer.list_all_resource_templates()).await
-            {
-                all.extend(convert::<Vec<Value>>(templates)?);
+            match connection.answer(connection.peer.list_all_resource_templates()).await {
+                Ok(templates) => all.extend(convert::<Vec<Value>>(templates)?),
+                Err(error) => tracing::debug!("cannot list resource templates: {error:#}"),
             }
             Ok(all.iter().map(content::describe_resource).collect())
         })

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Model, PROVIDERS};
 use crate::config::Settings;
 use crate::http;
+use crate::log::LogError;
 
 const PATIENCE: Duration = Duration::from_millis(1500);
 
@@ -53,7 +54,9 @@ pub fn ollama_host() -> Option<String> {
 
 async fn models_at(address: &str) -> Vec<(String, String)> {
     let root = address.trim_end_matches("/v1");
-    let Ok(client) = http::client_for(root).build() else { return Vec::new() };
+    let Some(client) = http::client_for(root).build().or_log("cannot set up HTTPS") else {
+        return Vec::new();
+    };
     let named = |models: &Value, field: &str, provider: &str, url: &str| {
         let names =
             models.as_array().into_iter().flatten().filter_map(|model| model[field].as_str());
@@ -91,8 +94,12 @@ pub async fn trained_context(model: &Model) -> Option<u64> {
 /// `Null` for anything but JSON in time.
 async fn ask(request: reqwest::RequestBuilder) -> Value {
     let answer = async {
-        let response = request.timeout(PATIENCE).send().await.ok()?;
-        serde_json::from_slice(&http::body(response, 4 << 20).await.ok()?.0).ok()
+        let response = request.timeout(PATIENCE).send().await?;
+        anyhow::Ok(serde_json::from_slice(&http::body(response, 4 << 20).await?.0)?)
     };
-    answer.await.unwrap_or_default()
+    answer.await.unwrap_or_else(|error| {
+        // Most of the usual addresses have no server, so this is no warning.
+        tracing::debug!("a model server gave no answer: {error:#}");
+        Value::Null
+    })
 }

@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+use crate::log::LogError;
+
 /// bufmate exits without dropping its chats, so `end_all` needs its own list.
 static FOLDERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
@@ -51,4 +53,5 @@ fn remove(folder: &Path) {
         }
         std::thread::sleep(Duration::from_millis(20));
     }
+    std::fs::remove_dir_all(folder).or_log("cannot remove a temporary folder");
 }

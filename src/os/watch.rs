@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use inotify::{EventMask, Inotify, WatchMask};
 
+use crate::log::LogError;
+
 /// The editor needs watches too, from the same allowance.
 const MAX_FOLDERS: usize = 20_000;
 
@@ -32,7 +34,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(top: &Path) -> Option<Self> {
-        let inotify = is_local(top).then(Inotify::init)?.ok()?;
+        let inotify = is_local(top).then(Inotify::init)?.or_log("cannot watch for changes")?;
         Some(Self { inotify, top: top.to_owned(), folders: HashMap::new() })
     }
 
@@ -57,7 +59,12 @@ impl Watch {
             }
             let id = match self.inotify.watches().add(&folder, mask) {
                 Ok(watched) => watched.get_watch_descriptor_id(),
-                Err(error) if error.kind() == ErrorKind::StorageFull => return None,
+                Err(error) if error.kind() == ErrorKind::StorageFull => {
+                    tracing::warn!(
+                        "cannot watch for changes: the user's inotify watches are used up"
+                    );
+                    return None;
+                }
                 // Not a folder, gone, or as unreadable to git as to us.
                 Err(_) => continue,
             };

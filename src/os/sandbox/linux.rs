@@ -19,6 +19,7 @@ use seccompiler::{
 use tokio::process::Command;
 
 use super::{Kind, Sandbox};
+use crate::log::LogError;
 use crate::os::programs::{find_program, plain_command};
 
 const BWRAP_BASE: &[&str] = &[
@@ -96,7 +97,7 @@ fn bwrap(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Command>
         if git.is_dir() {
             // As a mount point it cannot be renamed away from what is read-only inside it.
             bind("--bind", &git);
-            let _ = std::fs::create_dir(git.join("hooks"));
+            std::fs::create_dir_all(git.join("hooks")).or_log("cannot create .git/hooks");
         } else if git.is_file() {
             bind("--ro-bind", &git);
         }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
 use crate::config::{BrowserSettings, dirs};
+use crate::log::LogError;
 use crate::os::{Launch, Scratch, Tree, find_program};
 use crate::text::display::head_and_tail;
 
@@ -103,7 +104,7 @@ impl Chromium {
     }
 
     pub async fn exited(&mut self) {
-        let _ = self.child.wait().await;
+        self.child.wait().await.or_log("cannot wait for the browser");
     }
 }
 

@@ -10,6 +10,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::log::LogError;
+
 /// The DevTools session of the browser itself. Each tab, and each frame of another site, has its own.
 pub const BROWSER: &str = "";
 pub const ENDED: &str =
@@ -33,7 +35,11 @@ impl Connection {
         let (outgoing, mut queue) = mpsc::unbounded_channel::<String>();
         tokio::spawn(async move {
             while let Some(message) = queue.recv().await
-                && pipe.write_all(message.as_bytes()).await.is_ok()
+                && pipe
+                    .write_all(message.as_bytes())
+                    .await
+                    .or_log("cannot write to the browser")
+                    .is_some()
             {}
         });
         Self { outgoing, last_id: AtomicU64::new(0), waiting: Mutex::new(Some(HashMap::new())) }
@@ -44,9 +50,8 @@ impl Connection {
         let mut pipe = BufReader::new(pipe);
         loop {
             let mut bytes = Vec::new();
-            if (&mut pipe).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await.is_err()
-                || bytes.pop() != Some(0)
-            {
+            let read = (&mut pipe).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await;
+            if read.or_log("cannot read from the browser").is_none() || bytes.pop() != Some(0) {
                 break;
             }
             let Some(mut message) = decode(&bytes) else { continue };
@@ -108,7 +113,8 @@ fn decode(bytes: &[u8]) -> Option<Value> {
     let message = serde_json::from_slice(bytes).ok().or_else(|| {
         let escapes =
             regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..").ok()?;
-        serde_json::from_str(&escapes.replace_all(&String::from_utf8_lossy(bytes), "$1")).ok()
+        serde_json::from_str(&escapes.replace_all(&String::from_utf8_lossy(bytes), "$1"))
+            .or_log("cannot parse a message of the browser")
     });
     message.filter(Value::is_object)
 }

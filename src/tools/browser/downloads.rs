@@ -10,6 +10,7 @@ use super::connection::{BROWSER, ENDED, text};
 use super::driver::Driver;
 use crate::config::dirs;
 use crate::host::Risk;
+use crate::log::LogError;
 use crate::policy::{Action, Use};
 use crate::session::Call;
 
@@ -66,7 +67,9 @@ impl Driver {
                     self.reports().fail(format!("Did not download {}: {why:#}", download.name));
                 }
             }
-            let _ = std::fs::remove_file(held);
+            if held.exists() {
+                std::fs::remove_file(held).or_log("cannot remove a held download");
+            }
             self.watcher.state.lock().downloads.retain(|other| other.id != download.id);
         }
     }

@@ -16,6 +16,7 @@ use super::events::{Tab, Watcher};
 use super::gate::{Gate, Purpose};
 use super::reports::Reports;
 use super::{NO_PAGE, TICK, relay};
+use crate::log::LogError;
 use crate::session::Call;
 use crate::text::display::one_line;
 
@@ -96,7 +97,7 @@ impl Driver {
     /// Lets it write out its profile before it is killed.
     pub async fn close(mut self) {
         self.watcher.connection.send(BROWSER, "Browser.close", json!({}));
-        let _ = timeout(PROMPTLY, self.chromium.exited()).await;
+        timeout(PROMPTLY, self.chromium.exited()).await.or_log("cannot close the browser gently");
     }
 
     pub fn is_alive(&self) -> bool {
@@ -173,7 +174,8 @@ impl Driver {
         if let Ok(Ok(_)) = timeout(PROMPTLY, self.evaluate(&tab, "0")).await {
             return Some("Loading was stopped; `snapshot` shows what is there.");
         }
-        timeout(PROMPTLY * 2, self.close_tab(&tab)).await.ok()?.ok()?;
+        let closed = timeout(PROMPTLY * 2, self.close_tab(&tab)).await;
+        closed.unwrap_or_else(|late| Err(late.into())).or_log("cannot close a hung tab")?;
         Some("The page hung, so its tab was closed.")
     }
 

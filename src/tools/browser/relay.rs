@@ -8,12 +8,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::TryFutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use url::Url;
 
 use super::gate::Gate;
+use crate::log::LogError;
 use crate::policy::address::{Class, classify};
 
 const NO_AUTHENTICATION: [u8; 2] = [5, 0];
@@ -28,9 +30,14 @@ pub async fn listen() -> Result<TcpListener> {
 
 pub async fn serve(listener: TcpListener, gate: Arc<Gate>) {
     let mut connections = JoinSet::new();
-    while let Ok((browser, _)) = listener.accept().await {
+    while let Some((browser, _)) =
+        listener.accept().await.or_log("cannot accept the browser's connection")
+    {
         while connections.try_join_next().is_some() {}
-        connections.spawn(relay(browser, gate.clone()));
+        // Refused and reset connections are routine, so they are no warning.
+        connections.spawn(relay(browser, gate.clone()).inspect_err(|error| {
+            tracing::debug!("a connection of the browser ended: {error:#}");
+        }));
     }
 }
 

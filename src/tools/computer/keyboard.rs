@@ -9,6 +9,7 @@ use x11rb::protocol::xproto::{ConnectionExt, KeyButMask, Keycode, Keysym};
 
 use super::keysyms::{self, CAPS_LOCK, SHIFT};
 use super::x11::Desktop;
+use crate::log::LogError;
 
 const BETWEEN_KEYS: Duration = Duration::from_millis(4);
 /// The bits of the modifier state that number the active layout.
@@ -165,11 +166,12 @@ impl<'a> Keyboard<'a> {
 impl Drop for Keyboard<'_> {
     fn drop(&mut self) {
         if let Some(keycodes) = &self.suspended_caps_lock {
-            drop(self.desktop.hold_keys(keycodes));
+            self.desktop.hold_keys(keycodes).or_log("cannot restore Caps Lock");
         }
         if self.changed > 0 {
             self.desktop.wait_until_read();
-            let _ = self.assign(&vec![NO_SYMBOL; self.changed]);
+            self.assign(&vec![NO_SYMBOL; self.changed])
+                .or_log("cannot restore the keyboard layout");
         }
     }
 }

@@ -15,6 +15,7 @@ use x11rb::rust_connection::RustConnection;
 use x11rb::{CURRENT_TIME, NONE};
 
 use super::SUPPORTED;
+use crate::log::LogError;
 
 /// Given to a program that cannot say when it has read its input.
 const READING_TIME: Duration = Duration::from_millis(500);
@@ -177,8 +178,8 @@ impl Drop for Held<'_> {
     fn drop(&mut self) {
         // These fail only when the connection is gone, and then nothing more can be sent.
         for (release, code) in self.releases.iter().rev() {
-            let _ = self.desktop.send(*release, *code);
+            self.desktop.send(*release, *code).or_log("cannot release a key or button");
         }
-        let _ = self.desktop.sync();
+        self.desktop.sync().or_log("cannot reach the X server");
     }
 }

@@ -15,6 +15,7 @@ use tokio_rustls::rustls;
 use super::BUSY;
 use super::table::{Column, Key, KeyKind, Table};
 use super::tls::Tls;
+use crate::log::LogError;
 
 /// With this search path, nothing in the database can stand in for a built-in function.
 const BEGIN: &str =
@@ -56,8 +57,9 @@ pub async fn read(
     let (client, connection) =
         configure(connection_string)?.connect(Tls::default()).await.map_err(explain)?;
     // The client is dropped with the first future, which lets the second say goodbye and end.
-    let (tables, _) =
+    let (tables, closed) =
         tokio::join!(async move { read_tables(&client, table, timeout).await }, connection);
+    closed.map_err(explain).or_log("cannot keep the connection to PostgreSQL");
     tables.map_err(explain)
 }
 
