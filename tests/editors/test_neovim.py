@@ -396,6 +396,28 @@ def test_the_chat_goes_on_after_the_server_dies(model, start):
     nvim.finish(request)
 
 
+def test_the_log_opens_while_the_server_runs_and_after_it_died(model, start):
+    nvim = start(config="vim.o.cmdheight = 4")
+    nvim.command("Bufmate log")
+    nvim.see("There is no log yet")
+
+    def open_log():
+        nvim.command("Bufmate log")
+        nvim.until("vim.fn.expand('%:e') == 'log' and vim.bo.readonly and vim.fn.search('status=200', 'nw') > 0")
+        name = nvim.lua("vim.fn.expand('%:t')")
+        nvim.command("bwipeout")
+        nvim.until("vim.fn.tabpagenr('$') == 1")
+        return name
+
+    nvim.command("Bufmate ask Hello")
+    nvim.finish(model.next())
+    (server,) = nvim.lua("vim.api.nvim_get_proc_children(vim.fn.getpid())")
+    assert open_log().endswith(f"-{server}.log")
+    os.kill(server, 9)
+    nvim.until("require('bufmate.server').running() == nil")
+    assert open_log().endswith(f"-{server}.log")
+
+
 def test_a_stream_leaves_selections_menus_and_a_reader_alone(home, model, start):
     home.write("a.txt", "alpha alpine\nbeta\n")
     nvim = start("a.txt")

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import wait_for
+from harness import BUFMATE, wait_for
 from playwright.sync_api import expect
 
 
@@ -427,3 +427,19 @@ def test_questions_and_an_edited_plan(code):
     request = code.choose("Approve")
     assert "Paint it twice" in request.result
     code.finish(request)
+
+
+def test_the_log_opens_also_without_a_server(code):
+    log = code.page.locator('.monaco-editor[data-uri*="/bufmate/logs/"]')
+    code.finish(code.ask("Hello"))
+    code.command("bufmate: Open Log")
+    expect(log).to_contain_text("status=200")
+    code.command("View: Close All Editors")
+    expect(log).to_be_hidden()
+
+    broken = code.home.write(code.home.path / "broken", f'#!/bin/sh\n[ "$1" != lsp ] && exec "{BUFMATE}" "$@"\n')
+    broken.chmod(0o755)
+    with code.restarting():
+        code.configure({"bufmate.server.path": str(broken)})
+    code.command("bufmate: Open Log")
+    expect(log).to_contain_text("status=200")

@@ -11,6 +11,7 @@ import { showMarks } from "./review/marks";
 import { Proposals } from "./review/proposals";
 import { Connection } from "./server/connection";
 import { removeKey, setKey } from "./server/keys";
+import { openLog } from "./server/log";
 import { needsRestart } from "./server/settings";
 
 let connection: Connection | undefined;
@@ -51,6 +52,7 @@ export function activate(extension: vscode.ExtensionContext): void {
       "key.remove": () => removeKey(extension.secrets),
       "server.restart": start,
       "server.log": () => server.log.show(),
+      "log.open": () => openLog(server, extension.extensionPath),
       "server.settings": openSettings,
     }),
     extension.secrets.onDidChange(restartUnlessWorking),

@@ -148,6 +148,7 @@ local ROOT = {
     },
     diff = plain(require('bufmate.diff').open),
     revert = plain(chat.revert),
+    log = plain(require('bufmate.log').open),
     chats = {
       default = 'list',
       group = {

@@ -27,7 +27,10 @@ local function check_server()
   local status = server.fetch('chat/status', {})
   local client = server.running()
   if not client or not status then
-    vim.health.error('The server does not answer', { 'Run `bufmate doctor`', 'Read ' .. vim.lsp.log.get_filename() })
+    vim.health.error('The server does not answer', {
+      'Run `bufmate doctor`',
+      'Read :Bufmate log, and ' .. vim.lsp.log.get_filename(),
+    })
     return
   end
   vim.health.ok(('The server is running in %s'):format(client.root_dir))
