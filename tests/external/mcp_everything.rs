@@ -1,7 +1,10 @@
-//! The reference server, `@modelcontextprotocol/server-everything`. Without it these say so and pass, except in CI.
+//! The reference server, `@modelcontextprotocol/server-everything`.
 
 use std::process::{Child, Stdio};
 
+use libtest_mimic::Trial;
+
+use crate::needs::installed;
 use crate::support::*;
 
 const PROGRAM: &str = "mcp-server-everything";
@@ -11,15 +14,6 @@ const { prototype } = require('net').Server, listen = prototype.listen;
 prototype.listen = function (port) {
   return listen.call(this, Number(port), '127.0.0.1', () => require('fs').writeFileSync('port', `${this.address().port}\\n`));
 };";
-
-fn is_installed() -> bool {
-    let found = bufmate::os::find_program(PROGRAM).is_some();
-    if !found {
-        assert!(std::env::var_os("CI").is_none(), "{PROGRAM} is not on PATH");
-        eprintln!("not tested, because {PROGRAM} is not on PATH");
-    }
-    found
-}
 
 struct Listening(Child);
 
@@ -86,38 +80,39 @@ fn use_everything(editor: &mut Editor) {
     editor.done();
 }
 
-#[test]
-fn over_stdio() {
-    if is_installed() {
-        let settings =
-            format!("[mcp.all]\ncommand = '{PROGRAM}'\nenv = {{ GIVEN = 'by the settings' }}");
-        let project =
-            Project::new(&[]).with_settings(&settings).with_env("OPENAI_API_KEY", "a-model-key");
-        let mut editor = project.editor(Kind::Glue, "yolo");
-        editor.ask("start it");
-        editor.tool("mcp__all__get-env", json!({})).has("by the settings").lacks("OPENAI_API_KEY");
-        editor.done();
-        use_everything(&mut editor);
-    }
+pub fn trials() -> Vec<Trial> {
+    trials![
+        || installed(&[PROGRAM]) =>
+        over_stdio,
+        over_streamable_http_and_across_a_restart,
+    ]
 }
 
-#[test]
-fn over_streamable_http_and_across_a_restart() {
-    if is_installed() {
-        let project = Project::new(&[]);
-        let (server, port) = Listening::start(&project, "0");
-        let project =
-            project.with_settings(&format!("[mcp.all]\nurl = 'http://127.0.0.1:{port}/mcp'"));
-        let mut editor = project.editor(Kind::Glue, "yolo");
-        use_everything(&mut editor);
+fn over_stdio() {
+    let settings =
+        format!("[mcp.all]\ncommand = '{PROGRAM}'\nenv = {{ GIVEN = 'by the settings' }}");
+    let project =
+        Project::new(&[]).with_settings(&settings).with_env("OPENAI_API_KEY", "a-model-key");
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    editor.ask("start it");
+    editor.tool("mcp__all__get-env", json!({})).has("by the settings").lacks("OPENAI_API_KEY");
+    editor.done();
+    use_everything(&mut editor);
+}
 
-        drop(server);
-        editor.ask("again");
-        editor
-            .tool("mcp__all__echo", json!({"message": "gone"}))
-            .has("The MCP server `all`")
-            .lacks("Echo");
-        let _server = Listening::start(&project, &port);
-        editor.tool("mcp__all__echo", json!({"message": "back"})).has("Echo: back");
-    }
+fn over_streamable_http_and_across_a_restart() {
+    let project = Project::new(&[]);
+    let (server, port) = Listening::start(&project, "0");
+    let project = project.with_settings(&format!("[mcp.all]\nurl = 'http://127.0.0.1:{port}/mcp'"));
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    use_everything(&mut editor);
+
+    drop(server);
+    editor.ask("again");
+    editor
+        .tool("mcp__all__echo", json!({"message": "gone"}))
+        .has("The MCP server `all`")
+        .lacks("Echo");
+    let _server = Listening::start(&project, &port);
+    editor.tool("mcp__all__echo", json!({"message": "back"})).has("Echo: back");
 }

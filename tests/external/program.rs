@@ -4,20 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use super::PATIENCE;
-
-/// Where a program is missing, its test says so and passes, except in CI.
-pub fn are_installed(programs: &[&str]) -> bool {
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
-    let missing = programs
-        .iter()
-        .find(|program| !folders.iter().any(|folder| folder.join(program).is_file()));
-    if let Some(program) = missing {
-        assert!(std::env::var_os("CI").is_none(), "{program} is not installed");
-        eprintln!("not tested, because {program} is not installed");
-    }
-    missing.is_none()
-}
+use crate::support::PATIENCE;
 
 pub struct Program {
     child: Child,

@@ -4,8 +4,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use libtest_mimic::Trial;
 use tempfile::TempDir;
 
+use crate::needs::{Check, installed};
+use crate::program::Program;
 use crate::support::*;
 
 const PASSWORD: &str = "open-sesame";
@@ -23,6 +26,17 @@ const SHOP: &str = r#"
     CREATE VIEW logins AS SELECT email, password_hash FROM users;
     INSERT INTO users (email) VALUES ('ada@example.invalid');"#;
 
+/// Debian keeps the server's programs off the PATH. Elsewhere this is empty.
+fn programs() -> PathBuf {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    versions.map(|version| version.path().join("bin")).max().unwrap_or_default()
+}
+
+fn has_postgres() -> Check {
+    let [initdb, psql] = ["initdb", "psql"].map(|name| programs().join(name));
+    installed(&[initdb.to_str().unwrap(), psql.to_str().unwrap(), "openssl"])
+}
+
 struct Cluster {
     _server: Program,
     programs: PathBuf,
@@ -32,15 +46,9 @@ struct Cluster {
 
 impl Cluster {
     /// It listens on a Unix socket and on loopback, with a self-signed certificate.
-    fn start() -> Option<Self> {
-        // Debian keeps the server's programs off the PATH.
-        let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        let programs = versions.map(|version| version.path().join("bin")).max().unwrap_or_default();
-        let [initdb, postgres, psql] =
-            ["initdb", "postgres", "psql"].map(|name| programs.join(name));
-        if !are_installed(&[initdb.to_str().unwrap(), psql.to_str().unwrap(), "openssl"]) {
-            return None;
-        }
+    fn start() -> Self {
+        let programs = programs();
+        let [initdb, postgres] = ["initdb", "postgres"].map(|name| programs.join(name));
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("password"), PASSWORD).unwrap();
         let owner = (unsafe { libc::geteuid() } == 0).then(|| {
@@ -74,7 +82,7 @@ impl Cluster {
         server.line(|line| line.contains("ready to accept connections"));
         let cluster = Self { _server: server, programs, folder, port };
         succeed(cluster.psql().args(["-c", SHOP]));
-        Some(cluster)
+        cluster
     }
 
     fn psql(&self) -> Command {
@@ -106,9 +114,16 @@ fn schema(database: &str, table: Option<&str>) -> Value {
     json!({"database": database, "table": table})
 }
 
-#[test]
+pub fn trials() -> Vec<Trial> {
+    trials![
+        has_postgres =>
+        the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy,
+        tls_is_verified_and_no_failure_shows_the_connection_string,
+    ]
+}
+
 fn the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let settings = "databases.shop.url_variable = 'SHOP_URL'";
     let project =
         Project::new(&[]).with_settings(settings).with_env("SHOP_URL", cluster.socket_address());
@@ -139,9 +154,8 @@ fn the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy() {
     project.run_in("yolo").tool("DatabaseSchema", schema("shop", None)).has("the database is busy");
 }
 
-#[test]
 fn tls_is_verified_and_no_failure_shows_the_connection_string() {
-    let Some(cluster) = Cluster::start() else { return };
+    let cluster = Cluster::start();
     let (url, empty) = (cluster.url(), TempDir::new().unwrap());
     let cases = [
         ("local", url.clone(), "table users"),

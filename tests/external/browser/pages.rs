@@ -12,9 +12,18 @@ document.forms[0].onsubmit = async (event) => {
   app.innerHTML = '<table border><tr><th>Part<th>Count' + rows.map(([part, count]) => `<tr><td>${part}<td>${count}`).join('');
 };</script>"#;
 
-#[test]
+pub fn trials() -> Vec<Trial> {
+    trials![
+        has_chromium =>
+        the_agent_logs_in_and_reads_a_table_that_web_fetch_cannot_see,
+        every_action_works_on_a_page,
+        frames_are_part_of_the_snapshot_and_a_long_one_is_paged,
+        the_visible_window_keeps_its_profile_and_asks_before_a_click,
+    ]
+}
+
 fn the_agent_logs_in_and_reads_a_table_that_web_fetch_cannot_see() {
-    let Some(project) = project("") else { return };
+    let project = project("");
     let site = Server::serve(|request| {
         match request.body == json!({"user": "ada", "password": "hunter2-é"}) {
             true => request.respond(200, &[], r#"[["Bolts", 412], ["Nuts", 97]]"#),
@@ -64,9 +73,8 @@ fn the_agent_logs_in_and_reads_a_table_that_web_fetch_cannot_see() {
     assert_eq!(project.sh("ls -A ../outside"), "");
 }
 
-#[test]
 fn every_action_works_on_a_page() {
-    let Some(project) = project("") else { return };
+    let project = project("");
     let first = r#"<title>First</title><p>Plain <b>bold</b> and <em>more</em>.</p><p id=said></p>
         <select aria-label=Size onchange="said.innerText = 'size ' + value"><option>Small<option value=l>Large</select>
         <input type=checkbox aria-label=Gift><button disabled>Off</button>
@@ -110,9 +118,8 @@ fn every_action_works_on_a_page() {
     assert_eq!(project.sh("ls -A ../outside"), "");
 }
 
-#[test]
 fn frames_are_part_of_the_snapshot_and_a_long_one_is_paged() {
-    let Some(project) = project("fetch.max_chars = 600") else { return };
+    let project = project("fetch.max_chars = 600");
     let button =
         |name: &str| format!("<button onclick=\"innerText = '{name} pressed'\">{name}</button>");
     let other = site(&[("/", &button("Far"))]).replace("127.0.0.1", "localhost");
@@ -136,10 +143,9 @@ fn frames_are_part_of_the_snapshot_and_a_long_one_is_paged() {
     assert_eq!(start.matches("Row").count() + rest.matches("Row").count(), 60);
 }
 
-#[test]
 fn the_visible_window_keeps_its_profile_and_asks_before_a_click() {
-    let Some(project) = project("browser.visible = true") else { return };
-    let Some(chromium) = bufmate::os::find_program("chromium") else { return };
+    let project = project("browser.visible = true");
+    let chromium = chromium().unwrap();
     // Its own window system stands in for a display.
     project.write(
         "browser",

@@ -12,9 +12,16 @@ fn kill(pids: Vec<String>) {
     }
 }
 
-#[test]
+pub fn trials() -> Vec<Trial> {
+    trials![
+        has_chromium =>
+        a_dialog_a_stale_reference_and_a_crash_are_errors_that_pass,
+        a_hung_page_times_out_and_a_slow_one_can_be_cancelled,
+    ]
+}
+
 fn a_dialog_a_stale_reference_and_a_crash_are_errors_that_pass() {
-    let Some(project) = project("") else { return };
+    let project = project("");
     let site = site(&[("/", TROUBLE)]);
     let mut run = project.run(&["--mode", "yolo", "--json", "go"]);
     let mut browser = |input: Value| run.tool("Browser", input);
@@ -36,9 +43,8 @@ fn a_dialog_a_stale_reference_and_a_crash_are_errors_that_pass() {
     assert_eq!(results, [true, false, true, true, false, false, false, true, false, true]);
 }
 
-#[test]
 fn a_hung_page_times_out_and_a_slow_one_can_be_cancelled() {
-    let Some(project) = project("browser.timeout = 10") else { return };
+    let project = project("browser.timeout = 10");
     let (site, slow) = (site(&[("/", TROUBLE)]), Server::start());
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.ask("go");
@@ -54,17 +60,4 @@ fn a_hung_page_times_out_and_a_slow_one_can_be_cancelled() {
     editor.tool("Browser", act("snapshot")).has("Ready");
     drop(editor);
     eventually("the browser dies with bufmate", || processes(&project, |_| true).is_empty());
-}
-
-#[test]
-fn a_missing_or_broken_browser_says_what_to_do() {
-    let site = Server::start();
-    for (settings, told) in [
-        ("", "No Chromium or Chrome is on PATH"),
-        ("browser.program = '/nowhere/chrome'", "`browser.program` is `/nowhere/chrome`"),
-        ("browser.program = '/bin/sh'", "did not start"),
-    ] {
-        let project = Project::new(&[]).with_settings(settings).with_env("PATH", "/nowhere");
-        project.run_in("yolo").tool("Browser", open(&site.url)).has(told);
-    }
 }

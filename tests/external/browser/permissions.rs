@@ -2,9 +2,17 @@ use std::net::TcpListener;
 
 use super::*;
 
-#[test]
+pub fn trials() -> Vec<Trial> {
+    trials![
+        has_chromium =>
+        no_route_leads_to_an_origin_that_was_not_approved,
+        a_click_that_leaves_the_origin_asks_first,
+        files_and_downloads_ask_and_plan_mode_only_looks,
+    ]
+}
+
 fn no_route_leads_to_an_origin_that_was_not_approved() {
-    let Some(project) = project("") else { return };
+    let project = project("");
     let forbidden = TcpListener::bind("127.0.0.1:0").unwrap();
     forbidden.set_nonblocking(true).unwrap();
     let other = format!("http://{}", forbidden.local_addr().unwrap());
@@ -43,9 +51,8 @@ fn no_route_leads_to_an_origin_that_was_not_approved() {
     }
 }
 
-#[test]
 fn a_click_that_leaves_the_origin_asks_first() {
-    let Some(project) = project("") else { return };
+    let project = project("");
     let (other, sockets) = (site(&[("/", "Elsewhere")]), Server::start());
     let page = format!(
         "<a href={other}>Leave</a><button onclick=\"new WebSocket('ws://{}/live')\">Live</button>",
@@ -67,9 +74,8 @@ fn a_click_that_leaves_the_origin_asks_first() {
     assert_eq!(decisions.iter().filter(|decision| *decision == "deny").count(), 1);
 }
 
-#[test]
 fn files_and_downloads_ask_and_plan_mode_only_looks() {
-    let Some(project) = project("permissions.deny = ['Read(hidden.*)']") else { return };
+    let project = project("permissions.deny = ['Read(hidden.*)']");
     project.write(
         "page.html",
         "<p>Local</p><a href=other.html>Other</a><script src=hidden.js></script>",

@@ -1,21 +1,33 @@
-//! Real Chromium on loopback pages. Where it is missing, a test says so and passes, except in CI.
+//! Real Chromium on loopback pages.
 
 mod failures;
 mod pages;
 mod permissions;
 
+use std::path::PathBuf;
+
+use libtest_mimic::Trial;
+
+use crate::needs::Check;
 use crate::support::*;
 
+pub fn trials() -> Vec<Trial> {
+    [failures::trials(), pages::trials(), permissions::trials()].into_iter().flatten().collect()
+}
+
+fn chromium() -> Option<PathBuf> {
+    ["chromium", "google-chrome"].into_iter().find_map(bufmate::os::find_program)
+}
+
+fn has_chromium() -> Check {
+    chromium().map(drop).ok_or("Chromium is not installed".to_owned())
+}
+
 /// The browser's temporary folders go to `outside`.
-fn project(settings: &str) -> Option<Project> {
-    if ["chromium", "google-chrome"].iter().all(|name| bufmate::os::find_program(name).is_none()) {
-        assert!(std::env::var_os("CI").is_none(), "Chromium is not installed");
-        eprintln!("not tested, because Chromium is not installed");
-        return None;
-    }
+fn project(settings: &str) -> Project {
     let project = Project::new(&[]).with_settings(settings);
     let temporary = project.outside.display().to_string();
-    Some(project.with_env("TMPDIR", temporary))
+    project.with_env("TMPDIR", temporary)
 }
 
 /// Serves HTML by path. `/to/ADDRESS` redirects, and `/file` is a download.

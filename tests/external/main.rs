@@ -1,0 +1,33 @@
+//! The tests that need a program or a kernel feature that the machine may lack.
+//!
+//! The standard harness cannot skip a test at run time, so these have their own. Each module lists
+//! its tests in `trials`; the compiler reports one that is left out as dead code.
+
+// The other test binary uses the rest of it.
+#[allow(dead_code, unused_imports)]
+#[path = "../it/support/mod.rs"]
+mod support;
+
+#[macro_use]
+mod needs;
+
+mod browser;
+mod computer;
+mod mcp_everything;
+mod postgres_schema;
+mod program;
+#[cfg(target_os = "linux")]
+mod sandbox;
+
+fn main() -> std::process::ExitCode {
+    let modules = [
+        browser::trials(),
+        computer::trials(),
+        mcp_everything::trials(),
+        postgres_schema::trials(),
+        #[cfg(target_os = "linux")]
+        sandbox::trials(),
+    ];
+    let trials = modules.into_iter().flatten().collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
+}
