@@ -1,10 +1,15 @@
-//! Files as people save them. An edit rewrites only the bytes that it names.
+//! The one place that turns bytes into text: files, pages and command output.
+//! An edit rewrites only the bytes that it names.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::edits::{self, Replacement};
+use super::endings::same_content;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charset {
@@ -116,8 +121,56 @@ impl Charset {
 
 /// Text in whatever encoding it has; `None` for binary data.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    Charset::detect(bytes).map(|charset| charset.decode(bytes))
+    decode_declared(bytes, None)
 }
+
+/// Like `decode`, but only a BOM overrules the encoding that the source has `declared`.
+pub fn decode_declared(bytes: &[u8], declared: Option<&'static Encoding>) -> Option<String> {
+    match declared {
+        Some(encoding) => Some(encoding.decode(bytes).0.into_owned()),
+        None => Charset::detect(bytes).map(|charset| charset.decode(bytes)),
+    }
+}
+
+/// Like `decode`, but shows binary data too, as UTF-8 with replacement characters.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+/// Whether an editor could show `bytes` as `text`, perhaps in another encoding than we detect.
+///
+/// It is true only if some encoding gives exactly that text, so an unsaved edit makes it false.
+pub fn could_decode_to(bytes: &[u8], text: &str) -> bool {
+    let detected = decode_lossy(bytes);
+    if same_content(&detected, text) {
+        return true;
+    }
+    if str::from_utf8(bytes).is_ok() {
+        return false;
+    }
+    // Trying the first line that differs spares decoding a large file many times.
+    let mut lines = bytes.split(|&byte| byte == b'\n').zip(detected.lines().zip(text.lines()));
+    let Some((raw_line, (_, shown_line))) = lines.find(|(_, (ours, shown))| ours != shown) else {
+        return false;
+    };
+    let raw_line = raw_line.strip_suffix(b"\r").unwrap_or(raw_line);
+    let fits = |decode: &dyn Fn(&[u8]) -> Cow<'_, str>| {
+        decode(raw_line) == shown_line && same_content(&decode(bytes), text)
+    };
+    // Vim falls back to true Latin-1, which the Encoding Standard lacks.
+    fits(&encoding_rs::mem::decode_latin1)
+        || CODE_PAGES.iter().any(|encoding| fits(&|bytes| encoding.decode(bytes).0))
+}
+
+/// Every multi-byte encoding and Windows code page. The other single-byte encodings mostly
+/// rearrange the same letters, so they would make a changed letter look unchanged.
+static CODE_PAGES: LazyLock<Vec<&Encoding>> = LazyLock::new(|| {
+    (0..=u16::MAX)
+        .filter_map(codepage::to_encoding)
+        .filter(|encoding| encoding.is_ascii_compatible())
+        .filter(|encoding| !encoding.is_single_byte() || encoding.name().starts_with("windows"))
+        .collect()
+});
 
 /// One damaged character does not make a UTF-8 file Latin-1.
 fn is_mostly_utf8(bytes: &[u8]) -> bool {

@@ -40,12 +40,9 @@ pub fn text(download: &Download) -> Result<String> {
             .find_map(|tag| declared_encoding(tag.split('>').next()?))
             .filter(|_| is_html)
     };
-    let source = match declared_encoding(&download.content_type)
-        .or_else(|| in_meta().map(Encoding::output_encoding))
-    {
-        Some(encoding) => encoding.decode(&download.bytes).0.into_owned(),
-        None => charset::decode(&download.bytes).with_context(not_text)?,
-    };
+    let declared = declared_encoding(&download.content_type)
+        .or_else(|| in_meta().map(Encoding::output_encoding));
+    let source = charset::decode_declared(&download.bytes, declared).with_context(not_text)?;
     let mut text = if is_html { markdown(&source, &download.url)? } else { source };
     if download.is_cut {
         text.insert_str(0, "[The download was cut at 2 MB.]\n");

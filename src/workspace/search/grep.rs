@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::{Found, Scope, matcher};
 use crate::os::disk;
-use crate::text::charset::Charset;
+use crate::text::charset;
 
 const MAX_LINE_BYTES: usize = 400;
 const HEAD_BYTES: usize = 64 << 10;
@@ -179,8 +179,8 @@ impl<'a> FileSearch<'a> {
             self.searcher.search_path(&self.regex, path, &mut hits)?;
             return Ok(hits);
         }
-        match Charset::detect(&self.bytes) {
-            Some(charset) => self.text(charset.decode(&self.bytes).as_bytes()),
+        match charset::decode(&self.bytes) {
+            Some(text) => self.text(text.as_bytes()),
             None => Ok(self.hits(0)),
         }
     }
