@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::text::charset::Charset;
+use anstream::adapter::strip_str;
+
+use crate::text::charset;
 
 pub struct Capture {
     half: usize,
@@ -32,9 +34,14 @@ impl Capture {
         self.head.len() > unfinished_character(&self.head)
     }
 
+    /// Whether the middle of the output has been left out.
+    pub fn is_cut(&self) -> bool {
+        self.skipped > 0
+    }
+
     pub fn text(&self) -> String {
         let tail = Vec::from(self.tail.clone());
-        if self.skipped == 0 {
+        if !self.is_cut() {
             return readable(&[&self.head[..], &tail].concat());
         }
         let head = &self.head[..self.head.len() - unfinished_character(&self.head)];
@@ -71,27 +78,12 @@ fn unfinished_character(bytes: &[u8]) -> usize {
 
 /// Output as text, without terminal escapes or the lines that a progress bar overwrote.
 pub fn readable(bytes: &[u8]) -> String {
-    let text = Charset::detect(bytes).map_or_else(
-        || String::from_utf8_lossy(bytes).into_owned(),
-        |charset| charset.decode(bytes),
-    );
-    let mut plain = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\x1b' => match chars.next() {
-                Some('[') => drop(chars.find(|c| ('@'..='~').contains(c))),
-                Some(']') => drop(chars.find(|c| matches!(c, '\x07' | '\\' | '\n'))),
-                _ => {}
-            },
-            '\r' if chars.peek().is_some_and(|next| *next != '\n') => {
-                plain.truncate(plain.rfind('\n').map_or(0, |at| at + 1))
-            }
-            '\n' | '\t' => plain.push(c),
-            '\0' => plain.push('␀'),
-            _ if c.is_control() => {}
-            _ => plain.push(c),
-        }
-    }
-    plain
+    let text = charset::decode_lossy(bytes).replace('\0', "␀");
+    // Each line is stripped alone, so that an escape that never ends cannot hide the rest.
+    text.split('\n').map(readable_line).collect::<Vec<_>>().join("\n")
+}
+
+fn readable_line(line: &str) -> String {
+    let last_drawn = line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default();
+    strip_str(last_drawn).flat_map(str::chars).filter(|&c| c == '\t' || !c.is_control()).collect()
 }
