@@ -1,9 +1,10 @@
 //! Line diffs, as edits and as unified text.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffTag};
+use similar::{Algorithm, ChangeTag, DiffOp, DiffTag};
 
 use super::edits::Replacement;
 use super::position::line_of;
@@ -54,60 +55,66 @@ pub fn lines(old: &str, new: &str) -> Vec<Replacement> {
 /// A unified diff without file headers.
 pub fn unified(old: &str, new: &str) -> String {
     let edits = lines(old, new);
-    let line_count = |text: &str| text.split_inclusive('\n').count();
-    let near = |a: &Replacement, b: &Replacement| {
-        line_count(&old[a.range.end..b.range.start]) <= 2 * CONTEXT_LINES
+    let (Some(first), Some(last)) = (edits.first(), edits.last()) else { return String::new() };
+    // Only the part that is shown gets split, so a small change to a large file stays cheap.
+    let above = old[..first.range.start].split_inclusive('\n').rev().take(CONTEXT_LINES);
+    let below = old[last.range.end..].split_inclusive('\n').take(CONTEXT_LINES);
+    let start = first.range.start - above.map(str::len).sum::<usize>();
+    let end = last.range.end + below.map(str::len).sum::<usize>();
+    let old_lines: Vec<&str> = old[start..end].split_inclusive('\n').collect();
+    let new_end = new.len() - (old.len() - end);
+    let new_lines: Vec<&str> = new[start..new_end].split_inclusive('\n').collect();
+
+    // similar's own printer would number the lines from `start`, and show the CR of each CRLF.
+    let lines_above = line_of(old, start);
+    let span = |lines: Range<usize>| {
+        format!("{},{}", lines_above + lines.start + usize::from(!lines.is_empty()), lines.len())
     };
     let mut out = String::new();
-    let (mut counted, mut old_line, mut added) = (0, 0, 0isize);
-    for group in edits.chunk_by(near) {
-        let (first, last) = (group[0].range.start, group[group.len() - 1].range.end);
-        let start = first
-            - old[..first]
-                .split_inclusive('\n')
-                .rev()
-                .take(CONTEXT_LINES)
-                .map(str::len)
-                .sum::<usize>();
-        let end = last
-            + old[last..].split_inclusive('\n').take(CONTEXT_LINES).map(str::len).sum::<usize>();
-        old_line += line_of(&old[counted..], start - counted);
-        counted = start;
-
-        let (mut body, mut at, mut growth) = (String::new(), start, 0isize);
-        for edit in group {
-            push_lines(&mut body, ' ', &old[at..edit.range.start]);
-            push_lines(&mut body, '-', &old[edit.range.clone()]);
-            push_lines(&mut body, '+', &edit.text);
-            growth +=
-                line_count(&edit.text) as isize - line_count(&old[edit.range.clone()]) as isize;
-            at = edit.range.end;
+    for ops in similar::group_diff_ops(as_ops(old, start..end, &edits), CONTEXT_LINES) {
+        let (first, last) = (ops[0], ops[ops.len() - 1]);
+        let old_span = span(first.old_range().start..last.old_range().end);
+        let new_span = span(first.new_range().start..last.new_range().end);
+        let _ = writeln!(out, "@@ -{old_span} +{new_span} @@");
+        for change in ops.iter().flat_map(|op| op.iter_changes(&old_lines, &new_lines)) {
+            push_lines(&mut out, change.tag(), change.value());
         }
-        push_lines(&mut body, ' ', &old[at..end]);
-
-        let old_count = line_count(&old[start..end]);
-        let span = |line: usize, count: usize| format!("{},{count}", line + usize::from(count > 0));
-        let new_span =
-            span(old_line.saturating_add_signed(added), old_count.saturating_add_signed(growth));
-        let _ = write!(out, "@@ -{} +{new_span} @@\n{body}", span(old_line, old_count));
-        added += growth;
     }
     out
+}
+
+/// Whole-line edits as similar's operations on the lines of `old[part]`.
+fn as_ops(old: &str, part: Range<usize>, edits: &[Replacement]) -> Vec<DiffOp> {
+    let count = |text: &str| text.split_inclusive('\n').count();
+    let mut ops = Vec::new();
+    let mut at = part.start;
+    let (mut old_index, mut new_index) = (0, 0);
+    for edit in edits {
+        let len = count(&old[at..edit.range.start]);
+        ops.push(DiffOp::Equal { old_index, new_index, len });
+        (old_index, new_index) = (old_index + len, new_index + len);
+        let (old_len, new_len) = (count(&old[edit.range.clone()]), count(&edit.text));
+        ops.push(DiffOp::Replace { old_index, old_len, new_index, new_len });
+        (old_index, new_index) = (old_index + old_len, new_index + new_len);
+        at = edit.range.end;
+    }
+    ops.push(DiffOp::Equal { old_index, new_index, len: count(&old[at..part.end]) });
+    ops
 }
 
 /// One change as `-` and `+` lines.
 pub fn hunk(old: &str, new: &str) -> String {
     let mut out = String::new();
-    push_lines(&mut out, '-', old);
-    push_lines(&mut out, '+', new);
+    push_lines(&mut out, ChangeTag::Delete, old);
+    push_lines(&mut out, ChangeTag::Insert, new);
     out
 }
 
-fn push_lines(out: &mut String, sign: char, text: &str) {
+fn push_lines(out: &mut String, sign: ChangeTag, text: &str) {
     for line in text.lines() {
         let _ = writeln!(out, "{sign}{line}");
     }
-    if sign != ' ' && !text.is_empty() && !text.ends_with('\n') {
+    if sign != ChangeTag::Equal && !text.is_empty() && !text.ends_with('\n') {
         out.push_str("\\ No newline at end of file\n");
     }
 }

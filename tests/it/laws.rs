@@ -57,6 +57,37 @@ fn the_mirror_equals_the_clients_text_in_every_position_encoding() {
 }
 
 #[test]
+fn a_unified_diff_leads_from_the_old_text_to_the_new() {
+    const LINES: &[&str] = &["a\n", "b\n", "c\n", "d\n", "\n"];
+    let header = regex::Regex::new(r"^-(\d+),(\d+) \+(\d+),(\d+) @@\n").unwrap();
+    for_seeds(5000, 1, |random| {
+        let old = text(random, LINES, 40);
+        let new = mutated(random, LINES, &old) + "\n";
+        let old_lines: Vec<&str> = old.lines().collect();
+        let shown = format!("\n{}", diff::unified(&old, &new));
+        let mut patched: Vec<&str> = Vec::new();
+        let mut copied = 0;
+        for hunk in shown.split("\n@@ ").skip(1) {
+            let (_, numbers) = header.captures(hunk).unwrap().extract();
+            let [old_start, old_count, new_start, new_count] =
+                numbers.map(|number| number.parse::<usize>().unwrap());
+            let without = |sign| -> Vec<&str> {
+                let lines = hunk.lines().skip(1).filter(|line| !line.starts_with(sign));
+                lines.map(|line| &line[1..]).collect()
+            };
+            let start = old_start - usize::from(old_count > 0);
+            assert_eq!(without('+'), old_lines[start..start + old_count], "{shown}");
+            patched.extend(&old_lines[copied..start]);
+            assert_eq!((patched.len() + 1, without('-').len()), (new_start, new_count), "{shown}");
+            patched.extend(without('-'));
+            copied = start + old_count;
+        }
+        patched.extend(&old_lines[copied..]);
+        assert_eq!(patched, new.lines().collect::<Vec<_>>(), "{shown}");
+    });
+}
+
+#[test]
 fn edits_are_ordered_disjoint_and_give_exactly_the_target() {
     for_seeds(5000, 1, |random| {
         let base = text(random, PIECES, 40);
