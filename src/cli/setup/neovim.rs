@@ -37,6 +37,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/highlights.lua",
     "lua/bufmate/init.lua",
     "lua/bufmate/lifecycle.lua",
+    "lua/bufmate/log.lua",
     "lua/bufmate/markdown.lua",
     "lua/bufmate/marks.lua",
     "lua/bufmate/notify.lua",
