@@ -15,8 +15,6 @@ pub mod os;
 
 pub mod git;
 
-pub mod workspace;
-
 pub mod http;
 
 pub mod mcp;
@@ -25,13 +23,19 @@ pub mod model;
 
 pub mod policy;
 
-pub mod tasks;
+pub mod schedules;
 
-pub mod session;
+pub mod workspace;
+
+pub mod permissions;
+
+pub mod changes;
+
+pub mod commands;
 
 pub mod tools;
 
-pub mod agent;
+pub mod chat;
 
 pub mod lsp;
 

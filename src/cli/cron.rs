@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::say;
-use crate::agent::scheduler;
+use crate::chat::{Chats, scheduler};
 use crate::config::Overrides;
-use crate::tasks::schedules;
+use crate::host::{ChatId, Event, User};
+use crate::schedules;
 use crate::workspace::Workspace;
 
 #[derive(clap::Subcommand)]
@@ -45,9 +46,21 @@ async fn run_due() -> Result<u8> {
     let mut all_finished = true;
     while let Some(schedule) = schedules::claim_due(None)? {
         let workspace = Arc::new(Workspace::new(schedule.root.clone(), None));
-        let (finished, line) = scheduler::fire(&schedule, workspace, Overrides::default()).await;
-        all_finished &= finished;
-        say(line);
+        let chats = Chats::new(workspace, Arc::new(Nobody), Overrides::default(), Vec::new());
+        let fired = scheduler::fire(&chats, &schedule).await;
+        chats.close_all().await;
+        all_finished &= fired.has_finished;
+        say(fired.report);
     }
     Ok(u8::from(!all_finished))
+}
+
+struct Nobody;
+
+impl User for Nobody {
+    fn show(&self, _: &ChatId, _: &Event) {}
+
+    fn can_answer(&self) -> bool {
+        false
+    }
 }

@@ -13,7 +13,7 @@ use crate::config::{Mode, Overrides, Profile, Settings, dirs, secrets};
 use crate::model::{Message, Model, Prefix, Reply, Request, Stop, ToolDefinition};
 use crate::os::sandbox::{Kind, Sandbox};
 use crate::os::{find_program, paths};
-use crate::session::{Choices, Rules};
+use crate::permissions::{Choices, Rules};
 use crate::text::display::{escape, one_line};
 use crate::tools::Registry;
 use crate::workspace::Workspace;
@@ -66,6 +66,7 @@ fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
             &settings,
             &[],
             crate::mcp::Servers::default().configured(&settings, root),
+            Default::default(),
         )?;
         let workspace = Arc::new(Workspace::new(root.to_owned(), None));
         Rules::new(Arc::new(settings.clone()), tools.names(), &workspace, &Choices::default())?;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::terminal::{Style, Terminal};
 use super::{current_folder, say};
-use crate::agent::{audit, transcript, view};
+use crate::chat::{audit, transcript, view};
 use crate::config::{self, Overrides, Settings, trust};
 use crate::host::User;
 use crate::text::display::{counted, one_line};
@@ -85,7 +85,8 @@ fn local(time: Timestamp) -> String {
 pub async fn tools(json: bool) -> Result<()> {
     let (root, servers) = (current_folder()?, crate::mcp::Servers::default());
     let settings = Settings::load(&root, &Overrides::default())?;
-    let mut registry = Registry::new(&settings, &[], servers.configured(&settings, &root))?;
+    let mut registry =
+        Registry::new(&settings, &[], servers.configured(&settings, &root), Default::default())?;
     for problem in registry.add_mcp_tools().await {
         eprintln!("Warning: {}", crate::text::display::escape(&problem));
     }
@@ -136,7 +137,7 @@ pub fn chats(arguments: Chats) -> Result<()> {
 pub fn audit(filter: &Audit) -> Result<()> {
     let since = filter.since.as_deref().map(moment).transpose()?;
     let chat = match filter.chat.as_deref() {
-        Some("last") => Some(transcript::resolve("last", &current_folder()?)?),
+        Some("last") => Some(transcript::resolve("last", &current_folder()?)?.to_string()),
         id => id.map(str::to_owned),
     };
     let wanted = |entry: &audit::Entry| {

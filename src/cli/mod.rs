@@ -75,6 +75,15 @@ enum Command {
     /// The child process in which Read parses a PDF
     #[command(hide = true)]
     PdfText { first: usize, last: usize },
+    /// Ends the children of a bufmate that was killed
+    #[command(hide = true)]
+    Reap {
+        mark: String,
+        #[arg(long)]
+        running: Vec<i32>,
+        #[arg(long)]
+        left_behind: Vec<i32>,
+    },
 }
 
 impl Command {
@@ -95,6 +104,7 @@ impl Command {
 pub async fn main(arguments: Arguments) -> u8 {
     if arguments.command.runs_agent() {
         log::start();
+        crate::os::watchdog::enable();
     }
     let succeeded = |()| 0;
     let result = match arguments.command {
@@ -119,6 +129,11 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
         Command::PdfText { first, last } => {
             crate::tools::extract_pdf_text(first, last).map(succeeded)
+        }
+        Command::Reap { mark, running, left_behind } => {
+            crate::os::reap(&mark, &running, &left_behind);
+            crate::os::watchdog::note_end(&mark);
+            Ok(0)
         }
     };
     crate::os::end_all();

@@ -9,9 +9,10 @@ use tokio::sync::mpsc;
 
 use super::keyboard;
 use super::terminal::{Style, Terminal};
-use crate::agent::{Agent, transcript};
+use crate::chat::{Chat, Chats, SendOptions, transcript};
 use crate::config::{Entry, Overrides};
 use crate::host::{Decision, Outcome};
+use crate::log::LogError;
 use crate::model::Model;
 use crate::workspace::Workspace;
 
@@ -105,27 +106,27 @@ impl Run {
         );
         let overrides_model = self.flags.iter().any(|flag| flag.path == ["model"]);
         let workspace = Arc::new(Workspace::new(self.root.clone(), None));
-        let agent = Agent::new(
+        let chats = Chats::new(
             workspace,
             Arc::new(terminal),
             Overrides { flags: self.flags, ..Overrides::default() },
             Vec::new(),
         );
         let chat = match &self.resume {
-            Some(name) => agent.chat(&transcript::resolve(name, &self.root)?)?,
-            None => agent.new_chat()?,
+            Some(name) => Chat::open(&chats, &transcript::resolve(name, &self.root)?).await?,
+            None => Chat::start(&chats)?,
         };
+        let permissions = chat.permissions();
         if overrides_model {
-            chat.choose_model(None);
+            permissions.choose(|choices| choices.model = None)?;
         }
+        let mut options = SendOptions::default();
         if !self.prompt.starts_with('/') {
-            chat.prepare(
-                Model::select(&chat.session.rules().settings, chat.chosen_model().as_deref())
-                    .await?,
-            );
+            let (rules, chosen) = (permissions.rules(), permissions.choices().model);
+            options.model = Some(Model::select(&rules.settings, chosen.as_deref()).await?);
         }
 
-        let approvals = agent.approvals.clone();
+        let approvals = chats.approvals.clone();
         if !matches!(self.answerer, Answerer::Nobody) {
             std::thread::spawn(move || {
                 while let Some((id, request)) = asked.blocking_recv() {
@@ -136,17 +137,17 @@ impl Run {
                             (Decision::Once, None)
                         }
                     };
-                    let _ = approvals.answer(Some(&id), decision, reason);
+                    approvals.answer(Some(&id), decision, reason).or_log("an answer came too late");
                 }
             });
         }
         let interruption = super::interruption();
-        chat.send(self.prompt.as_str().into())?;
+        let sent = chat.send_with(self.prompt.as_str().into(), options).await?;
         let outcome = tokio::select! {
-            (outcome, _) = chat.until_idle() => outcome,
+            ending = sent.until_ended() => ending.outcome,
             () = interruption => Outcome::Cancelled,
         };
-        agent.shut_down().await;
+        chats.shut_down().await;
         Ok(match outcome {
             Outcome::Finished => 0,
             Outcome::Failed => 1,

@@ -6,8 +6,8 @@ use std::io::{IsTerminal, Write};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::agent::view;
-use crate::host::{Approval, ApprovalKind, Event, Level, User};
+use crate::chat::view;
+use crate::host::{Approval, ApprovalKind, ChatId, Event, Level, User};
 use crate::text::display::escape;
 
 const DIM: &str = "2";
@@ -209,12 +209,12 @@ impl Terminal {
 }
 
 impl User for Terminal {
-    fn show(&self, chat_id: &str, event: &Event) {
+    fn show(&self, chat_id: &ChatId, event: &Event) {
         let state = &mut self.state.lock();
         if self.style != Style::Json {
             self.print(state, event);
         } else if let Ok(mut line) = serde_json::to_value(event) {
-            line["chatId"] = chat_id.into();
+            line["chatId"] = serde_json::json!(chat_id);
             super::say(line);
         }
         if let (Event::ApprovalRequested { approval_id, request }, Some(questions)) =

@@ -37,6 +37,15 @@ pub fn state() -> PathBuf {
     xdg("XDG_STATE_HOME", ".local/state").join("bufmate")
 }
 
+pub fn chats() -> PathBuf {
+    state().join("chats")
+}
+
+/// Holds a chat's ledger, its file versions and its sub-agents' transcripts.
+pub fn chat_files(chat_id: &str) -> PathBuf {
+    chats().join(format!("{chat_id}.files"))
+}
+
 pub fn expand_home(path: &str) -> PathBuf {
     match path.strip_prefix("~/") {
         Some(rest) => home().join(rest),

@@ -42,6 +42,11 @@ pub enum Mode {
 impl Mode {
     pub const ALL: [Mode; 5] = [Mode::Plan, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Yolo];
 
+    /// Whether it lets less happen unasked than `other` does.
+    pub fn is_stricter_than(self, other: Self) -> bool {
+        (self as usize) < (other as usize)
+    }
+
     pub fn parse(name: &str) -> Result<Self> {
         keys::choice(name, &Self::ALL.map(|mode| (mode.name(), mode)))
     }

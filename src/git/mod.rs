@@ -1,12 +1,16 @@
 //! Git, for finding out what a command changed, and for worktrees.
 
+mod content;
+mod objects;
 mod repository;
 mod run;
 mod snapshot;
 mod status;
 mod worktree;
 
+pub use content::{Content, on_disk};
+pub use objects::committed;
 pub use repository::Repository;
-pub use run::{Content, committed, on_disk, top_folder};
+pub use run::top_folder;
 pub use snapshot::{FileChange, Snapshot};
 pub use worktree::Worktree;

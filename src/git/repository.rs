@@ -18,6 +18,7 @@ const MAX_NAMED_PATHS: usize = 100;
 /// Chats share them, because a user has only so many watches.
 static KNOWN: Mutex<Vec<Weak<Repository>>> = Mutex::new(Vec::new());
 
+/// Owns what is known of one checkout's files, and the watches that keep that true.
 pub struct Repository {
     top: PathBuf,
     state: tokio::sync::Mutex<State>,
@@ -89,7 +90,15 @@ impl Repository {
         before: &Arc<Snapshot>,
         sandbox: Option<&Sandbox>,
     ) -> Result<Vec<FileChange>> {
-        before.changes_until(&self.snapshot(sandbox).await?, &self.top, sandbox).await
+        let later = self.snapshot(sandbox).await?;
+        if Arc::ptr_eq(before, &later) {
+            return Ok(Vec::new());
+        }
+        before.changes_until(&later, &self.top, sandbox).await
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
     }
 }
 

@@ -2,33 +2,48 @@
 //! It only reads: the user's index, stash, refs and objects stay as they are.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use super::run::{self as git, Content};
+use super::content::{self, Content};
+use super::objects::{self, Blob};
 use super::status::Status;
 use crate::os::disk::{self, Stamp};
 use crate::os::sandbox::Sandbox;
 
-const MAX_KEPT_BYTES: u64 = 32 << 20;
-const MAX_CHANGES: usize = 200;
+/// Of the files that differ from the commit.
+const MAX_UNCOMMITTED_BYTES: u64 = 32 << 20;
+/// Of the new texts of one command.
+const MAX_CHANGED_BYTES: u64 = 128 << 20;
 
 pub struct FileChange {
     pub path: PathBuf,
     pub before: Content,
     pub after: Content,
+    /// The permission bits that it had before.
+    pub mode: u32,
 }
 
 /// A commit, and every file that differs from it.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub(super) head: Option<String>,
-    dirty: BTreeMap<PathBuf, (Option<Stamp>, Content)>,
     ignored: HashSet<PathBuf>,
+    /// Stored file by file.
+    #[serde(skip)]
+    pub dirty: BTreeMap<PathBuf, DirtyFile>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DirtyFile {
+    pub stamp: Option<Stamp>,
+    content: Content,
+    mode: u32,
+    /// What the commit has there.
+    #[serde(skip)]
+    committed: Option<Blob>,
 }
 
 impl Snapshot {
@@ -39,62 +54,63 @@ impl Snapshot {
         ignored.extend(self.ignored.iter().filter(|file| is_elsewhere(file)).cloned());
         let mut dirty = self.dirty.clone();
         dirty.retain(|file, _| is_elsewhere(file));
-        let size = |content: &Content| {
-            if let Content::Bytes(bytes) = content { bytes.len() as u64 } else { 0 }
-        };
-        let mut room =
-            MAX_KEPT_BYTES.saturating_sub(dirty.values().map(|(_, content)| size(content)).sum());
-        for path in &status.dirty {
-            let stamp = disk::stamp(path);
-            let content = match self.dirty.get(path) {
-                Some((known, content)) if *known == stamp => content.clone(),
-                _ => git::on_disk_within(path, room),
+        let used: u64 = dirty.values().map(|file| file.content.size()).sum();
+        let mut room = MAX_UNCOMMITTED_BYTES.saturating_sub(used);
+        for (path, committed) in status.dirty {
+            let stamp = disk::stamp(&path);
+            let content = match self.dirty.get(&path) {
+                Some(known) if known.stamp == stamp => known.content.clone(),
+                _ => content::on_disk_within(&path, room),
             };
-            room = room.saturating_sub(size(&content));
-            dirty.insert(path.clone(), (stamp, content));
+            room = room.saturating_sub(content.size());
+            let mode = disk::mode(&path).unwrap_or(disk::USUAL_MODE);
+            dirty.insert(path, DirtyFile { stamp, content, mode, committed });
         }
         Self { head: status.head, dirty, ignored }
     }
 
+    /// However many files changed, one git process reads their old texts.
     pub(super) async fn changes_until(
-        self: &Arc<Self>,
-        later: &Arc<Self>,
+        &self,
+        later: &Self,
         top: &Path,
         sandbox: Option<&Sandbox>,
     ) -> Result<Vec<FileChange>> {
-        if Arc::ptr_eq(self, later) {
-            return Ok(Vec::new());
+        let mut committed: BTreeMap<PathBuf, Option<Blob>> = (later.dirty.iter())
+            .map(|(path, file)| (path.clone(), file.committed.clone()))
+            .collect();
+        match (&self.head, &later.head) {
+            (Some(old), Some(new)) if old != new => {
+                committed.extend(objects::differences(top, sandbox, old, new).await?);
+            }
+            (None, _) => committed.values_mut().for_each(|blob| *blob = None),
+            _ => {}
         }
-        let mut suspects: BTreeSet<PathBuf> =
-            self.dirty.keys().chain(later.dirty.keys()).cloned().collect();
-        if let (Some(old), Some(new)) = (&self.head, &later.head)
-            && old != new
-        {
-            let names =
-                git::run(top, sandbox, &["diff", "--name-only", "--no-renames", "-z", old, new])
-                    .await?;
-            let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-            suspects.extend(names.map(|name| top.join(OsStr::from_bytes(name))));
-        }
+        // It only looks new if git has stopped ignoring it.
+        let was_ignored = |path: &Path| path.ancestors().any(|path| self.ignored.contains(path));
+        committed.retain(|path, _| !self.dirty.contains_key(path) && !was_ignored(path));
+        let wanted = committed.iter().filter_map(|(path, blob)| Some((path, blob.as_ref()?)));
+        let mut old_texts = objects::read(top, sandbox, wanted.collect()).await?;
+
+        let touched = self.dirty.iter().filter(|(path, file)| file.stamp != disk::stamp(path));
+        let suspects: BTreeSet<&PathBuf> =
+            touched.map(|(path, _)| path).chain(committed.keys()).collect();
+        let mut room = MAX_CHANGED_BYTES;
         let mut changes = Vec::new();
         for path in suspects {
-            let before = match self.dirty.get(&path) {
-                Some((stamp, _)) if *stamp == disk::stamp(&path) => continue,
-                // It only looks new, because git has stopped ignoring it.
-                None if path.ancestors().any(|path| self.ignored.contains(path)) => continue,
-                _ if changes.len() >= MAX_CHANGES => Content::NotKept,
-                Some((_, content)) => content.clone(),
-                None => match (&self.head, path.strip_prefix(top)) {
-                    (Some(head), Ok(relative)) => {
-                        git::committed(top, sandbox, head, relative).await
-                    }
-                    _ => Content::Absent,
-                },
+            let (before, mode) = match (self.dirty.get(path), committed.get(path)) {
+                (Some(file), _) => (file.content.clone(), file.mode),
+                (None, Some(Some(blob))) => {
+                    (old_texts.remove(path).unwrap_or(Content::NotKept), blob.file_mode())
+                }
+                (None, _) => (Content::Absent, disk::USUAL_MODE),
             };
+            let is_lost = before == Content::NotKept;
             let after =
-                if before == Content::NotKept { Content::NotKept } else { git::on_disk(&path) };
-            if before != after || before == Content::NotKept {
-                changes.push(FileChange { path, before, after });
+                if is_lost { Content::NotKept } else { content::on_disk_within(path, room) };
+            room = room.saturating_sub(after.size());
+            if before != after || is_lost {
+                changes.push(FileChange { path: path.clone(), before, after, mode });
             }
         }
         Ok(changes)

@@ -1,12 +1,13 @@
 //! What `git status` says of a repository, or of some paths in it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::objects::Blob;
 use super::run as git;
 use crate::os::sandbox::Sandbox;
 
@@ -25,10 +26,10 @@ const ARGUMENTS: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub struct Status {
+pub(super) struct Status {
     pub head: Option<String>,
-    /// Files that may differ from `head`.
-    pub dirty: Vec<PathBuf>,
+    /// Files that may differ from `head`, each with what `head` has there.
+    pub dirty: BTreeMap<PathBuf, Option<Blob>>,
     /// An ignored folder stands for everything in it.
     pub ignored: HashSet<PathBuf>,
 }
@@ -48,10 +49,15 @@ impl Status {
                     record.splitn(fields + 1, |byte| *byte == b' ').last().unwrap_or_default();
                 top.join(OsStr::from_bytes(name))
             };
+            let blob_in = |mode: usize, id: usize| {
+                let field = |at: usize| record.split(|byte| *byte == b' ').nth(at);
+                Blob::parse(field(mode)?, field(id)?)
+            };
             match record.first() {
-                Some(b'?') => status.dirty.push(path_after(1)),
-                Some(b'1') => status.dirty.push(path_after(8)),
-                Some(b'u') => status.dirty.push(path_after(10)),
+                Some(b'?') => _ = status.dirty.entry(path_after(1)).or_default(),
+                Some(b'1') => _ = status.dirty.insert(path_after(8), blob_in(3, 6)),
+                // In a conflict, the second stage is the commit's.
+                Some(b'u') => _ = status.dirty.insert(path_after(10), blob_in(4, 8)),
                 Some(b'!') => _ = status.ignored.insert(path_after(1)),
                 _ => {
                     if let Some(commit) =

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Approval, ApprovalKind, Decision, Event, Resolution};
+use super::{Approval, ApprovalKind, ChatId, Decision, Event, Resolution};
 use crate::text::diff;
 use crate::text::edits::Replacement;
 
@@ -33,7 +33,7 @@ impl Answer {
 #[derive(Clone)]
 pub struct Pending {
     pub id: String,
-    pub chat_id: String,
+    pub chat_id: ChatId,
     pub request: Arc<Approval>,
     /// An edit's hunks against `request.old_text`.
     pub hunks: Arc<[Replacement]>,
@@ -41,6 +41,7 @@ pub struct Pending {
     pub kept: BTreeMap<usize, bool>,
 }
 
+/// Every open question of every chat. An entry lasts as long as its asker waits.
 pub struct Approvals {
     queue: Mutex<Vec<(Pending, oneshot::Sender<Answer>)>>,
     last_id: AtomicU64,
@@ -57,7 +58,7 @@ impl Approvals {
     /// Waits for the user. Dropping the future withdraws the entry.
     pub async fn ask(
         &self,
-        chat_id: &str,
+        chat_id: &ChatId,
         request: Approval,
         emit: &(dyn Fn(Event) + Sync),
     ) -> Answer {
@@ -84,7 +85,7 @@ impl Approvals {
         };
         let pending = Pending {
             id: id.clone(),
-            chat_id: chat_id.to_owned(),
+            chat_id: chat_id.clone(),
             request: Arc::new(request.clone()),
             hunks: hunks.into(),
             kept: BTreeMap::new(),

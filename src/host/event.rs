@@ -1,9 +1,10 @@
 //! Everything that a chat tells its user. Clients and transcripts hold these, so fields are only ever added.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::ids::{ChatId, TurnId};
 use crate::config::Mode;
 use crate::text::display::compact_number;
 
@@ -11,7 +12,10 @@ use crate::text::display::compact_number;
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
     TurnStarted {
-        turn_id: String,
+        turn_id: TurnId,
+        /// A schedule started it, and not the user.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        scheduled: bool,
     },
     UserMessage {
         text: String,
@@ -66,10 +70,10 @@ pub enum Event {
     },
     /// The user asked to go on in another chat.
     ChatSwitched {
-        to: String,
+        to: ChatId,
     },
     TurnEnded {
-        turn_id: String,
+        turn_id: TurnId,
         outcome: Outcome,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
@@ -148,6 +152,12 @@ pub struct Choice {
     pub label: String,
 }
 
+impl Choice {
+    pub fn new(decision: Decision, label: impl Into<String>) -> Self {
+        Self { decision, label: label.into() }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Approval {
@@ -173,15 +183,27 @@ pub struct Approval {
 impl Approval {
     /// A question that is answered for this time only.
     pub fn yes_or_no(title: String, detail: String, reason: &str) -> Self {
-        let choices = [(Decision::Once, "Approve"), (Decision::Deny, "Reject")];
         Self {
             title,
             detail,
             risk: Risk::Medium,
             reason: reason.to_owned(),
-            choices: choices
-                .map(|(decision, label)| Choice { decision, label: label.to_owned() })
-                .into(),
+            choices: vec![
+                Choice::new(Decision::Once, "Approve"),
+                Choice::new(Decision::Deny, "Reject"),
+            ],
+            ..Self::default()
+        }
+    }
+
+    /// Waits for the user to do what `detail` says about `path`.
+    pub fn wait(title: String, detail: String, path: &Path) -> Self {
+        Self {
+            kind: ApprovalKind::Wait,
+            title,
+            detail,
+            path: Some(path.to_owned()),
+            choices: vec![Choice::new(Decision::Deny, "Skip this step")],
             ..Self::default()
         }
     }

@@ -1,195 +1,227 @@
-//! `workspace/executeCommand`: everything that a client without our glue can do. Each answers at once.
+//! `workspace/executeCommand`: all that a client without our glue can do. Each answers at once.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tower_lsp::lsp_types::{MessageType, Url};
 
-use super::documents::path_of;
+use super::convert::path_of;
+use super::protocol::{self, SendResult};
 use super::server::Server;
-use crate::agent::{Chat, Context, Prompt};
+use crate::changes::review::Verdict;
+use crate::chat::{EditorContext, Prompt};
 use crate::host::{ApprovalKind, Decision};
 use crate::os::paths;
 
-pub const COMMANDS: &[&str] = &[
-    "bufmate.ask",
-    "bufmate.openChat",
-    "bufmate.openFile",
-    "bufmate.send",
-    "bufmate.stop",
-    "bufmate.approve",
-    "bufmate.reject",
-    "bufmate.revertTurn",
-    "bufmate.keepChange",
-    "bufmate.rejectChange",
-    "bufmate.nextChange",
-    "bufmate.previousChange",
+#[derive(Clone, Copy)]
+enum Command {
+    Ask,
+    OpenChat,
+    OpenFile,
+    OpenLog,
+    Send,
+    Stop,
+    Approve,
+    Reject,
+    RevertTurn,
+    Decide(Verdict),
+    GoToChange(Direction),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Next,
+    Previous,
+}
+
+const COMMANDS: &[(&str, Command)] = &[
+    ("bufmate.ask", Command::Ask),
+    ("bufmate.openChat", Command::OpenChat),
+    ("bufmate.openFile", Command::OpenFile),
+    ("bufmate.openLog", Command::OpenLog),
+    ("bufmate.send", Command::Send),
+    ("bufmate.stop", Command::Stop),
+    ("bufmate.approve", Command::Approve),
+    ("bufmate.reject", Command::Reject),
+    ("bufmate.revertTurn", Command::RevertTurn),
+    ("bufmate.keepChange", Command::Decide(Verdict::Keep)),
+    ("bufmate.rejectChange", Command::Decide(Verdict::Reject)),
+    ("bufmate.nextChange", Command::GoToChange(Direction::Next)),
+    ("bufmate.previousChange", Command::GoToChange(Direction::Previous)),
 ];
 
-impl Server {
-    pub fn execute(self: &Arc<Self>, command: &str, arguments: &[Value]) -> Result<Value> {
-        let text = |at: usize| {
-            arguments.get(at).and_then(Value::as_str).filter(|text| !text.trim().is_empty())
-        };
-        match command.trim_start_matches("bufmate.") {
-            "ask" => {
-                let text = text(0).context("bufmate.ask takes one string: the prompt")?;
-                let sent = self.send(
-                    &self.current_chat()?,
-                    Prompt { text: text.to_owned(), context: self.context_in(&arguments[1..])? },
-                )?;
-                if !self.presenter.is_subscribed()
-                    && !self.editor.glue.chat
-                    && !self.chat_file.is_open()
-                {
-                    self.open_chat_file()?;
-                }
-                return Ok(sent);
-            }
-            "openChat" => {
-                if self.chat_file.invite(self.context_in(arguments)?) {
-                    self.open_chat_file()?;
-                } else {
-                    self.presenter.toast(
-                        MessageType::INFO,
-                        "the chat is open; write there, or repeat this to show it",
-                    );
-                }
-            }
-            "openFile" => {
-                let name = text(0).context("bufmate.openFile takes a file")?;
-                let by_uri = Url::parse(name)
-                    .ok()
-                    .and_then(|uri| path_of(&uri))
-                    .map(|path| paths::real(&path));
-                self.editor.show_document(
-                    &by_uri.unwrap_or_else(|| self.agent.workspace.resolve(name)),
-                    0,
-                    true,
-                )?
-            }
-            "send" => {
-                let prompt = self
-                    .chat_file
-                    .prompt()
-                    .context("write a message at the top of the chat first")?;
-                let written = prompt.text.clone();
-                let sent = self.send(&self.current_chat()?, prompt)?;
-                self.chat_file.consume(&written);
-                return Ok(sent);
-            }
-            "stop" => self.agent.open_chats().iter().for_each(|chat| chat.cancel()),
-            "approve" => self.approve(text(0), text(1))?,
-            "reject" => self.answer_approval(text(0), Decision::Deny, text(1))?,
-            "revertTurn" => return self.send(&self.current_chat()?, "/undo".into()),
-            "keepChange" => self.decide(text(0), true)?,
-            "rejectChange" => self.decide(text(0), false)?,
-            direction @ ("nextChange" | "previousChange") => {
-                let line = line_in(arguments, 1).map_or(0, |line| line - 1);
-                let from =
-                    text(0).and_then(|name| self.open_file_named(name)).map(|path| (path, line));
-                self.go_to_hunk(from, direction == "nextChange")?;
-            }
-            _ => bail!("unknown command {command}"),
+pub fn command_names() -> impl Iterator<Item = &'static str> {
+    COMMANDS.iter().map(|(name, _)| *name)
+}
+
+pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result<Value> {
+    let known = COMMANDS.iter().find(|(known, _)| *known == name);
+    let (_, command) = known.with_context(|| format!("unknown command {name}"))?;
+    let text = |at: usize| arguments.get(at)?.as_str().filter(|text| !text.trim().is_empty());
+    match *command {
+        Command::Ask => {
+            let text = text(0).context("bufmate.ask takes one string: the prompt")?;
+            return ask(server, text, context_in(server, &arguments[1..])?).await;
         }
-        Ok(Value::Null)
-    }
-
-    /// `word` is a decision, or the answer to a question.
-    fn approve(&self, id: Option<&str>, word: Option<&str>) -> Result<()> {
-        let meant = self
-            .agent
-            .approvals
-            .pending()
-            .into_iter()
-            .find(|pending| id.is_none_or(|id| id == pending.id));
-        if meant.is_some_and(|pending| pending.request.kind == ApprovalKind::Question) {
-            let answer =
-                word.context("a question is waiting; pick an answer from the code actions")?;
-            return self.answer_approval(id, Decision::Once, Some(answer));
+        Command::Send => {
+            let prompt = server
+                .chat_file
+                .prompt()
+                .context("write a message at the top of the chat first")?;
+            let written = prompt.text.clone();
+            let sent = send(server, prompt).await?;
+            server.chat_file.consume(&written);
+            return Ok(sent);
         }
-        let named = word.map(|word| {
-            Decision::deserialize(Value::from(word))
-                .with_context(|| format!("`{word}` is not once, chat, always or all"))
-        });
-        self.answer_approval(id, named.transpose()?.unwrap_or(Decision::Once), None)
+        Command::RevertTurn => return send(server, "/undo".into()).await,
+        Command::OpenLog => return open_log(server),
+        Command::OpenChat => open_chat(server, context_in(server, arguments)?)?,
+        Command::OpenFile => open_file(server, text(0).context("bufmate.openFile takes a file")?)?,
+        Command::Stop => server.chats.stop_all(),
+        Command::Approve => approve(server, text(0), text(1))?,
+        Command::Reject => answer(server, text(0), Decision::Deny, text(1))?,
+        Command::Decide(verdict) => server.decide(text(0), verdict).await?,
+        Command::GoToChange(direction) => {
+            let line = line_in(arguments, 1).map_or(0, |line| line - 1);
+            let file = text(0).and_then(|name| open_file_named(server, name));
+            go_to_hunk(server, file.map(|path| (path, line)), direction)?;
+        }
     }
+    Ok(Value::Null)
+}
 
-    fn answer_approval(
-        &self,
-        id: Option<&str>,
-        decision: Decision,
-        reason: Option<&str>,
-    ) -> Result<()> {
-        self.agent.approvals.answer(id, decision, reason.map(str::to_owned))?;
-        reason.into_iter().for_each(|reason| self.chat_file.consume(reason));
-        Ok(())
+async fn send(server: &Server, prompt: Prompt) -> Result<Value> {
+    let chat = server.current_or_new().await?;
+    let sent = server.send(&chat, prompt).await?;
+    Ok(json!(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id }))
+}
+
+async fn ask(server: &Server, text: &str, context: Option<EditorContext>) -> Result<Value> {
+    let sent = send(server, Prompt { text: text.to_owned(), context }).await?;
+    let has_a_view = server.presenter.is_subscribed() || server.editor.profile.glue.chat;
+    if !has_a_view && !server.chat_file.is_open() {
+        show_chat_file(server)?;
     }
+    Ok(sent)
+}
 
-    fn current_chat(&self) -> Result<Arc<Chat>> {
-        self.chat_file
-            .chat_id()
-            .and_then(|id| self.agent.open_chat(&id))
-            .map_or_else(|| self.agent.new_chat(), Ok)
+fn open_chat(server: &Server, context: Option<EditorContext>) -> Result<()> {
+    if server.chat_file.invite(context) {
+        return show_chat_file(server);
     }
+    let hint = "the chat is open; write there, or repeat this to show it";
+    server.presenter.toast(MessageType::INFO, hint);
+    Ok(())
+}
 
-    /// The open file that a URI or a name means. Helix's names are relative to its own current folder,
-    /// which need not be a workspace folder, and which it does not tell us.
-    fn open_file_named(&self, name: &str) -> Option<PathBuf> {
-        let workspace = &self.agent.workspace;
-        let open = workspace.buffers.paths();
-        let by_uri = Url::parse(name).ok().and_then(|uri| path_of(&uri));
-        let from_shell = std::env::var_os("PWD").map(|folder| PathBuf::from(folder).join(name));
-        let mut guesses = by_uri
-            .into_iter()
-            .chain(from_shell)
-            .map(|named| paths::real(&named))
-            .chain([workspace.resolve(name)]);
-        guesses.find(|path| open.contains(path)).or_else(|| {
-            let mut alike = open.iter().filter(|path| path.ends_with(name));
-            alike.next().filter(|_| alike.next().is_none()).cloned()
-        })
+fn show_chat_file(server: &Server) -> Result<()> {
+    server.editor.show_document(&server.chat_file.path(&server.chats.workspace)?, 0, false)
+}
+
+fn open_file(server: &Server, name: &str) -> Result<()> {
+    let workspace = &server.chats.workspace;
+    let real = path_in_uri(name).map_or_else(|| workspace.resolve(name), |path| paths::real(&path));
+    server.editor.show_document(&workspace.named(&real), 0, true)
+}
+
+/// A client with a view of its own opens the file itself.
+fn open_log(server: &Server) -> Result<Value> {
+    let path = crate::log::path()
+        .context("there is no log: BUFMATE_LOG is off, or it cannot be written")?;
+    if !server.editor.profile.glue.chat {
+        server.editor.show_document(&path, 0, true)?;
     }
+    Ok(json!({"path": path.to_string_lossy()}))
+}
 
-    /// A `context` object, or a file's name, a line and maybe a last line, which is all that a key binding can supply.
-    fn context_in(&self, arguments: &[Value]) -> Result<Option<Context>> {
-        let Some(name) = arguments.first().and_then(Value::as_str) else {
-            return self.context(arguments.first().unwrap_or(&Value::Null));
-        };
-        let Some(path) = self.open_file_named(name) else { return Ok(None) };
-        let Some(buffer) = self.agent.workspace.buffers.get(&path) else { return Ok(None) };
-        let lines = line_in(arguments, 1)
-            .map(|first| (first, line_in(arguments, 2).unwrap_or(first).max(first)));
-        // One line is where the cursor happens to be; several were selected on purpose.
-        let selected = lines.filter(|(first, last)| first < last).map(|(first, last)| {
+/// `word` is a decision, or the answer to a question.
+fn approve(server: &Server, id: Option<&str>, word: Option<&str>) -> Result<()> {
+    let pending = server.chats.approvals.pending();
+    let meant = pending.iter().find(|pending| id.is_none_or(|id| id == pending.id));
+    if meant.is_some_and(|pending| pending.request.kind == ApprovalKind::Question) {
+        let word = word.context("a question is waiting; pick an answer from the code actions")?;
+        return answer(server, id, Decision::Once, Some(word));
+    }
+    let decision = match word {
+        None => Decision::Once,
+        Some(word) => Decision::deserialize(Value::from(word))
+            .with_context(|| format!("`{word}` is not once, chat, always or all"))?,
+    };
+    answer(server, id, decision, None)
+}
+
+fn answer(
+    server: &Server,
+    id: Option<&str>,
+    decision: Decision,
+    reason: Option<&str>,
+) -> Result<()> {
+    server.chats.approvals.answer(id, decision, reason.map(str::to_owned))?;
+    if let Some(reason) = reason
+        && server.chat_file.prompt().is_some_and(|prompt| prompt.text == reason)
+    {
+        server.chat_file.consume(reason);
+    }
+    Ok(())
+}
+
+fn path_in_uri(text: &str) -> Option<PathBuf> {
+    path_of(&Url::parse(text).ok()?)
+}
+
+/// The open file that a URI or a name means. Helix's names are relative to its own current folder,
+/// which need not be a workspace folder, and which it does not tell us.
+fn open_file_named(server: &Server, name: &str) -> Option<PathBuf> {
+    let workspace = &server.chats.workspace;
+    let open = workspace.documents.paths();
+    let from_shell = std::env::var_os("PWD").map(|folder| PathBuf::from(folder).join(name));
+    let guesses = path_in_uri(name).into_iter().chain(from_shell).map(|named| paths::real(&named));
+    guesses.chain([workspace.resolve(name)]).find(|path| open.contains(path)).or_else(|| {
+        let mut alike = open.iter().filter(|path| path.ends_with(name));
+        alike.next().filter(|_| alike.next().is_none()).cloned()
+    })
+}
+
+/// A `context` object, or what a key binding can supply: a file's name, a line and a last line.
+fn context_in(server: &Server, arguments: &[Value]) -> Result<Option<EditorContext>> {
+    let Some(first) = arguments.first() else { return Ok(None) };
+    let Some(name) = first.as_str() else {
+        let given = protocol::context_if_object(first).context("the parameter `context`")?;
+        return Ok(given.and_then(|given| server.editor_context(given)));
+    };
+    let Some(path) = open_file_named(server, name) else { return Ok(None) };
+    let Some(buffer) = server.chats.workspace.documents.get(&path) else { return Ok(None) };
+    let lines = line_in(arguments, 1)
+        .map(|first| (first, line_in(arguments, 2).unwrap_or(first).max(first)));
+    // One line is where the cursor happens to be; several were selected on purpose.
+    let selected = match lines {
+        Some((first, last)) if first < last => {
             buffer.text.lines().take(last).skip(first - 1).map(String::from).collect()
-        });
-        Ok(Some(Context {
-            path,
-            lines,
-            selected: selected.unwrap_or_default(),
-            ..Context::default()
-        }))
-    }
-
-    fn go_to_hunk(&self, from: Option<(PathBuf, usize)>, forward: bool) -> Result<()> {
-        let mut places: Vec<(PathBuf, usize)> =
-            self.agent.hunks().into_iter().map(|hunk| (hunk.path, hunk.start_line)).collect();
-        places.sort();
-        if !forward {
-            places.reverse();
         }
-        let from = from.or(self.visited_hunk.lock().clone());
-        let beyond = places.iter().find(|place| {
-            from.as_ref().is_none_or(|from| if forward { *place > from } else { *place < from })
-        });
-        let (path, line) = beyond.or(places.first()).context("no changes wait for review")?;
-        *self.visited_hunk.lock() = Some((path.clone(), *line));
-        self.editor.show_document(path, *line, true)
+        _ => String::new(),
+    };
+    Ok(Some(EditorContext { path, lines, selected, ..EditorContext::default() }))
+}
+
+fn go_to_hunk(server: &Server, from: Option<(PathBuf, usize)>, direction: Direction) -> Result<()> {
+    let mut places: Vec<(PathBuf, usize)> =
+        server.hunks().into_iter().map(|hunk| (hunk.path, hunk.start_line)).collect();
+    places.sort();
+    if direction == Direction::Previous {
+        places.reverse();
     }
+    let from = from.or(server.visited_hunk.lock().clone());
+    let is_beyond = |place: &&(PathBuf, usize)| match (&from, direction) {
+        (None, _) => true,
+        (Some(from), Direction::Next) => *place > from,
+        (Some(from), Direction::Previous) => *place < from,
+    };
+    let found = places.iter().find(is_beyond).or(places.first());
+    let (path, line) = found.context("no changes wait for review")?;
+    *server.visited_hunk.lock() = Some((path.clone(), *line));
+    server.editor.show_document(&server.chats.workspace.named(path), *line, true)
 }
 
 /// Commands count lines from 1, as editors show them.

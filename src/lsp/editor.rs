@@ -6,107 +6,125 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
-use serde::Deserialize;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tower_lsp::jsonrpc::Request;
 use tower_lsp::{Client, lsp_types as lsp};
 use tower_service::Service;
 
-use super::documents::{self, Documents};
+use super::client::ClientProfile;
+use super::convert::{self, Converter};
 use super::notebooks::Notebooks;
+use super::protocol::{DiagnosticsParams, EditCellsParams, FileParams, ForwardedDiagnostic};
 use crate::host::{Abilities, BufferEdit, Diagnostics, EditReply, Editor};
+use crate::log::LogError;
 use crate::os::paths;
 use crate::text::display::head_and_tail;
 
-/// What a client declares under `capabilities.experimental.bufmate`.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Glue {
-    pub chat: bool,
-    pub review: bool,
-    pub open: bool,
-    pub save: bool,
-    pub reload: bool,
-    pub diagnostics: bool,
-}
+/// Until the settings have been read.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// For a request that the editor holds while it asks the user.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+const MAX_CONFIRMATION_BYTES: usize = 64_000;
 
+/// Sends every request to the client, each with a deadline and in a form that the client takes.
 pub struct LspEditor {
     client: Client,
-    pub documents: Arc<Documents>,
+    pub profile: ClientProfile,
+    pub converter: Converter,
     pub notebooks: Notebooks,
-    pub glue: Glue,
-    abilities: Abilities,
-    applies_edits: bool,
-    shows_quietly: bool,
+    timeout: Mutex<Duration>,
 }
 
 impl LspEditor {
-    pub fn new(
-        client: Client,
-        documents: Arc<Documents>,
-        capabilities: &lsp::ClientCapabilities,
-        is_neovim: bool,
-    ) -> Self {
-        let declared =
-            capabilities.experimental.as_ref().and_then(|experimental| experimental.get("bufmate"));
-        let glue =
-            declared.and_then(|declared| Glue::deserialize(declared).ok()).unwrap_or_default();
-        let workspace = capabilities.workspace.as_ref();
-        let annotations = workspace.and_then(|workspace| {
-            workspace.workspace_edit.as_ref()?.change_annotation_support.as_ref()
-        });
-        let abilities = Abilities {
-            confirms_edits: annotations.is_some() && !glue.review,
-            answers_truthfully: !is_neovim || glue != Glue::default(),
-            // An empty edit opens a file in every editor but Neovim.
-            opens: glue.open || !is_neovim,
-            saves: glue.save,
-            reloads: glue.reload,
-            forwards_diagnostics: glue.diagnostics,
-            columns: documents.unit,
-        };
-        let shows_quietly = capabilities
-            .window
-            .as_ref()
-            .is_some_and(|window| window.show_document.as_ref().is_some_and(|show| show.support));
+    pub fn new(client: Client, profile: ClientProfile) -> Self {
         Self {
-            shows_quietly,
             client,
-            documents,
+            converter: Converter::new(&profile),
+            profile,
             notebooks: Notebooks::default(),
-            glue,
-            abilities,
-            applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
+            timeout: Mutex::new(DEFAULT_TIMEOUT),
         }
     }
 
-    /// In a task of its own, because tower-lsp panics at a late reply to a dropped future.
-    pub async fn request(&self, method: &'static str, params: Value) -> Result<Value> {
-        let request =
-            Request::build(method).id(self.client.next_request_id()).params(params).finish();
-        let response = tokio::spawn(self.client.clone().call(request))
-            .await?
-            .ok()
-            .flatten()
-            .context("the editor has gone")?;
+    pub async fn request(&self, method: &'static str, params: impl Serialize) -> Result<Value> {
+        self.request_within(self.timeout(), method, json!(params)).await
+    }
+
+    /// Some editors move the focus whatever they are told, so this is only for when the user asked.
+    pub fn show_document(self: &Arc<Self>, named: &Path, line: usize, focus: bool) -> Result<()> {
+        let at = lsp::Position::new(line as u32, 0);
+        let params = lsp::ShowDocumentParams {
+            uri: self.converter.uri(named)?,
+            external: None,
+            take_focus: Some(focus),
+            selection: Some(lsp::Range::new(at, at)),
+        };
+        let editor = self.clone();
+        tokio::spawn(async move {
+            editor.request("window/showDocument", params).await.or_log("cannot show a file");
+        });
+        Ok(())
+    }
+
+    fn timeout(&self) -> Duration {
+        *self.timeout.lock()
+    }
+
+    async fn request_within(
+        &self,
+        timeout: Duration,
+        method: &'static str,
+        params: Value,
+    ) -> Result<Value> {
+        let request = Request::build(method).id(self.client.next_request_id()).params(params);
+        // In a task of its own, because tower-lsp panics at a late reply to a dropped future.
+        let answering = tokio::spawn(self.client.clone().call(request.finish()));
+        let Ok(answer) = tokio::time::timeout(timeout, answering).await else {
+            bail!("the editor did not answer within {} s", timeout.as_secs_f64());
+        };
+        let response = answer?.ok().flatten().context("the editor has gone")?;
         response.into_parts().1.map_err(|error| anyhow!("{}", error.message))
     }
 
-    async fn apply_edit(&self, label: &str, edit: Value) -> Result<EditReply> {
-        if !self.applies_edits {
-            return Ok(EditReply::Refused(Some(
-                "this editor does not support workspace/applyEdit".to_owned(),
-            )));
+    async fn request_edit(
+        &self,
+        method: &'static str,
+        params: Value,
+        asks: bool,
+    ) -> Result<EditReply> {
+        let timeout = if asks { CONFIRMATION_TIMEOUT } else { self.timeout() };
+        let reply = self.request_within(timeout, method, params).await?;
+        Ok(match reply["applied"] == true {
+            true => EditReply::Applied,
+            false => EditReply::Refused(reply["failureReason"].as_str().map(str::to_owned)),
+        })
+    }
+
+    async fn apply_edit(&self, label: &str, edit: Value, asks: bool) -> Result<EditReply> {
+        if !self.profile.applies_edits {
+            let reason = "this editor does not support workspace/applyEdit";
+            return Ok(EditReply::Refused(Some(reason.to_owned())));
         }
-        self.request_edit("workspace/applyEdit", json!({"label": label, "edit": edit})).await
+        self.request_edit("workspace/applyEdit", json!({"label": label, "edit": edit}), asks).await
+    }
+
+    /// A `WorkspaceEdit` of one document.
+    fn edit_of(&self, named: &Path, version: Option<i32>, edits: Value) -> Result<Value> {
+        let uri = self.converter.uri(named)?;
+        if !self.profile.abilities.checks_versions {
+            return Ok(json!({"changes": {uri: edits}}));
+        }
+        // Neovim skips its check for version 0, and any typing takes a buffer past 1.
+        let lowest = if self.profile.abilities.answers_truthfully { i32::MIN } else { 1 };
+        let document = json!({"uri": uri, "version": version.map(|version| version.max(lowest))});
+        Ok(json!({"documentChanges": [{"textDocument": document, "edits": edits}]}))
     }
 
     /// `None` unless the file is open as a notebook.
     async fn apply_to_cells(&self, edit: &BufferEdit<'_>) -> Result<Option<EditReply>> {
-        let uri = self.documents.uri(edit.path)?;
-        let edits = match documents::path_of(&uri)
-            .and_then(|named| self.notebooks.translate(&named, edit))
-        {
+        let edits = match self.notebooks.translate(edit) {
             None => return Ok(None),
             Some(Ok(edits)) => edits,
             Some(Err(error)) => {
@@ -114,21 +132,17 @@ impl LspEditor {
                 return Ok(Some(EditReply::Refused(Some(reason))));
             }
         };
-        let (version, label, confirm) = (edit.version, edit.label, edit.confirmation.is_some());
-        let params = json!({"uri": uri, "version": version, "edits": edits, "label": label, "confirm": confirm});
-        self.request_edit("bufmate/editor/editCells", params).await.map(Some)
+        let confirm = edit.confirmation.is_some();
+        let uri = self.converter.uri(edit.path)?;
+        let params =
+            EditCellsParams { uri, version: edit.version, edits, label: edit.label, confirm };
+        self.request_edit("bufmate/editor/editCells", json!(params), confirm).await.map(Some)
     }
 
-    async fn request_edit(&self, method: &'static str, params: Value) -> Result<EditReply> {
-        let reply = self.request(method, params).await?;
-        Ok(match reply["applied"] == true {
-            true => EditReply::Applied,
-            false => EditReply::Refused(reply["failureReason"].as_str().map(str::to_owned)),
-        })
-    }
-
-    async fn change_file(&self, label: &str, change: Value) -> Result<()> {
-        match self.apply_edit(label, json!({"documentChanges": [change]})).await? {
+    async fn change_file(&self, kind: &str, named: &Path, options: Value) -> Result<()> {
+        let change = json!({"kind": kind, "uri": self.converter.uri(named)?, "options": options});
+        let edit = json!({"documentChanges": [change]});
+        match self.apply_edit(&format!("bufmate: {kind}"), edit, false).await? {
             EditReply::Applied => Ok(()),
             EditReply::Refused(reason) => {
                 bail!("the editor refused: {}", reason.as_deref().unwrap_or("it gave no reason"))
@@ -136,104 +150,89 @@ impl LspEditor {
         }
     }
 
-    async fn about(&self, method: &'static str, path: &Path) -> Result<()> {
-        self.request(method, json!({"uri": self.documents.uri(path)?})).await.map(drop)
-    }
-
-    /// Some editors move the focus whatever they are told, so this is only for when the user has just asked.
-    pub fn show_document(
-        self: &Arc<Self>,
-        path: &Path,
-        line: usize,
-        take_focus: bool,
-    ) -> Result<()> {
-        let at = lsp::Position::new(line as u32, 0);
-        let params = json!({"uri": self.documents.uri(path)?, "takeFocus": take_focus, "selection": lsp::Range::new(at, at)});
-        let editor = self.clone();
-        tokio::spawn(async move { editor.request("window/showDocument", params).await });
-        Ok(())
+    async fn request_about(&self, method: &'static str, named: &Path) -> Result<()> {
+        self.request(method, FileParams { uri: self.converter.uri(named)? }).await.map(drop)
     }
 }
 
 #[async_trait]
 impl Editor for LspEditor {
     fn abilities(&self) -> Abilities {
-        self.abilities
+        self.profile.abilities
     }
 
-    async fn open(&self, path: &Path) -> Result<()> {
-        if self.glue.open {
-            return self.about("bufmate/editor/open", path).await;
+    fn set_timeout(&self, timeout: Duration) {
+        *self.timeout.lock() = timeout;
+    }
+
+    async fn open(&self, named: &Path) -> Result<()> {
+        if self.profile.glue.open {
+            return self.request_about("bufmate/editor/open", named).await;
         }
-        let nothing = json!({"textDocument": {"uri": self.documents.uri(path)?, "version": null}, "edits": []});
-        self.apply_edit("bufmate: open", json!({"documentChanges": [nothing]})).await.map(drop)
+        let nothing = self.edit_of(named, None, json!([]))?;
+        self.apply_edit("bufmate: open", nothing, false).await.map(drop)
     }
 
-    async fn show(&self, path: &Path) -> Result<()> {
-        // Helix, which would move the focus, does not declare that it shows documents.
-        if !self.shows_quietly {
-            return self.open(path).await;
+    async fn show(&self, named: &Path) -> Result<()> {
+        if !self.profile.shows_quietly {
+            return self.open(named).await;
         }
-        self.request(
-            "window/showDocument",
-            json!({"uri": self.documents.uri(path)?, "takeFocus": false}),
-        )
-        .await
-        .map(drop)
+        let params = json!({"uri": self.converter.uri(named)?, "takeFocus": false});
+        self.request("window/showDocument", params).await.map(drop)
     }
 
-    async fn create(&self, path: &Path) -> Result<()> {
-        let create = json!({"kind": "create", "uri": self.documents.uri(path)?, "options": {"ignoreIfExists": true}});
-        self.change_file("bufmate: create", create).await
+    async fn create(&self, named: &Path) -> Result<()> {
+        self.change_file("create", named, json!({"ignoreIfExists": true})).await
     }
 
-    async fn delete(&self, path: &Path) -> Result<()> {
-        let delete = json!({"kind": "delete", "uri": self.documents.uri(path)?, "options": {"ignoreIfNotExists": true}});
-        self.change_file("bufmate: delete", delete).await
+    async fn delete(&self, named: &Path) -> Result<()> {
+        self.change_file("delete", named, json!({"ignoreIfNotExists": true})).await
     }
 
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply> {
         if let Some(reply) = self.apply_to_cells(&edit).await? {
             return Ok(reply);
         }
-        let mut edits = json!(self.documents.text_edits(edit.base, edit.edits));
-        let mut whole = json!({});
-        if let Some(shown) = edit.confirmation {
-            edits
-                .as_array_mut()
-                .into_iter()
-                .flatten()
-                .for_each(|edit| edit["annotationId"] = "bufmate".into());
-            let description = format!("\n{}", head_and_tail(shown.trim_end(), 64_000));
-            whole["changeAnnotations"] = json!({"bufmate": {"label": edit.label, "needsConfirmation": true, "description": description}});
+        let mut edits = json!(self.converter.text_edits(edit.base, edit.edits));
+        let Some(shown) = edit.confirmation else {
+            let whole = self.edit_of(edit.path, edit.version, edits)?;
+            return self.apply_edit(edit.label, whole, false).await;
+        };
+        for text_edit in edits.as_array_mut().into_iter().flatten() {
+            text_edit["annotationId"] = "bufmate".into();
         }
-        // Neovim skips its check for version 0, and any typing takes a buffer past 1.
-        let version = edit.version.map(|version| {
-            if self.abilities.answers_truthfully { version } else { version.max(1) }
-        });
-        whole["documentChanges"] = json!([{"textDocument": {"uri": self.documents.uri(edit.path)?, "version": version}, "edits": edits}]);
-        self.apply_edit(edit.label, whole).await
+        let annotation = lsp::ChangeAnnotation {
+            label: edit.label.to_owned(),
+            needs_confirmation: Some(true),
+            description: Some(format!(
+                "\n{}",
+                head_and_tail(shown.trim_end(), MAX_CONFIRMATION_BYTES)
+            )),
+        };
+        let mut whole = self.edit_of(edit.path, edit.version, edits)?;
+        whole["changeAnnotations"] = json!({"bufmate": annotation});
+        self.apply_edit(edit.label, whole, true).await
     }
 
-    async fn save(&self, path: &Path) -> Result<()> {
-        self.about("bufmate/editor/save", path).await
+    async fn save(&self, named: &Path) -> Result<()> {
+        self.request_about("bufmate/editor/save", named).await
     }
 
-    async fn reload(&self, path: &Path) -> Result<()> {
-        self.about("bufmate/editor/reload", path).await
+    async fn reload(&self, named: &Path) -> Result<()> {
+        self.request_about("bufmate/editor/reload", named).await
     }
 
-    async fn diagnostics(&self, path: Option<&Path>, patience: Duration) -> Result<Diagnostics> {
-        let mut params = json!({"waitMs": patience.as_millis() as u64});
-        if let Some(path) = path {
-            params["uri"] = json!(self.documents.uri(path)?);
-        }
+    async fn diagnostics(&self, named: Option<&Path>, patience: Duration) -> Result<Diagnostics> {
+        let uri = named.map(|named| self.converter.uri(named)).transpose()?;
+        let params = DiagnosticsParams { uri, wait_ms: patience.as_millis() as u64 };
         let reply = self.request("bufmate/editor/diagnostics", params).await?;
+        // One odd item must not cost the others.
         let read = |item: &Value| {
-            let named = documents::path_of(&lsp::Url::parse(item["uri"].as_str()?).ok()?)?;
-            let diagnostic =
-                lsp::Diagnostic::deserialize(item).ok().filter(documents::is_foreign)?;
-            Some(documents::diagnostic(&paths::real(&named), &diagnostic))
+            let found =
+                ForwardedDiagnostic::deserialize(item).or_log("cannot read a diagnostic")?;
+            let path = paths::real(&convert::path_of(&found.uri)?);
+            convert::is_foreign(&found.diagnostic)
+                .then(|| convert::diagnostic(&path, &found.diagnostic))
         };
         let items =
             reply["diagnostics"].as_array().into_iter().flatten().filter_map(read).collect();

@@ -1,19 +1,23 @@
 //! The language server: the only module that knows LSP.
 
 mod actions;
+mod backend;
 pub mod chat_file;
+mod client;
 mod commands;
-mod documents;
+mod convert;
 mod editor;
 pub mod frames;
 mod marks;
-mod methods;
 mod notebooks;
 mod outbox;
 mod presenter;
+pub mod protocol;
+mod redraw;
+mod requests;
 mod server;
+mod sync;
 mod transport;
 
-pub use commands::COMMANDS;
-pub use methods::METHODS;
+pub use commands::command_names;
 pub use transport::serve;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
+/// Owns the order in which messages reach the client.
 #[derive(Clone)]
 pub struct Outbox {
     /// `None` asks the writer to finish.
@@ -24,6 +25,8 @@ impl Outbox {
             while receiver.recv_many(&mut batch, 64).await > 0 {
                 let last = batch.contains(&None);
                 let bodies = batch.drain(..).flatten().map(|message| message.to_string());
+                let bodies =
+                    bodies.inspect(|body| tracing::trace!(target: "bufmate::lsp", "-> {body}"));
                 let frames: String = bodies
                     .map(|body| format!("Content-Length: {}\r\n\r\n{body}", body.len()))
                     .collect();

@@ -12,13 +12,17 @@ use tower_lsp::lsp_types::MessageType;
 use super::chat_file::ChatFile;
 use super::editor::LspEditor;
 use super::outbox::Outbox;
-use crate::agent::view;
-use crate::host::{Event, Level, Outcome, User};
+use super::protocol::EventParams;
+use crate::chat::view;
+use crate::host::{ChatId, Event, Level, Outcome, User};
+use crate::log::LogError;
 use crate::text::display::one_line;
 
 /// A message that wraps makes Neovim wait for a key.
 const TOAST_BYTES: usize = 66;
+const ANNOUNCEMENT_BYTES: usize = 150;
 
+/// Owns which kinds of view the client has asked for, and the progress of each running turn.
 pub struct Presenter {
     /// Signalled when approvals or hunks may have changed.
     pub marks_changed: Notify,
@@ -27,17 +31,12 @@ pub struct Presenter {
     chat_file: Arc<ChatFile>,
     subscribed: AtomicBool,
     /// What each running turn is doing, by chat. `None` if the client shows no progress.
-    progress: Option<Mutex<HashMap<String, watch::Sender<String>>>>,
+    progress: Option<Mutex<HashMap<ChatId, watch::Sender<String>>>>,
 }
 
 impl Presenter {
-    pub fn new(
-        outbox: Outbox,
-        editor: Arc<LspEditor>,
-        chat_file: Arc<ChatFile>,
-        shows_progress: bool,
-    ) -> Self {
-        let progress = shows_progress.then(Mutex::default);
+    pub fn new(outbox: Outbox, editor: Arc<LspEditor>, chat_file: Arc<ChatFile>) -> Self {
+        let progress = editor.profile.shows_progress.then(Mutex::default);
         Self {
             marks_changed: Notify::new(),
             outbox,
@@ -57,13 +56,18 @@ impl Presenter {
     }
 
     pub fn toast(&self, kind: MessageType, text: &str) {
-        if !self.editor.glue.chat {
+        if !self.editor.profile.glue.chat {
             let limit = if kind == MessageType::ERROR { 3 * TOAST_BYTES } else { TOAST_BYTES };
             self.outbox.notify(
                 "window/showMessage",
                 json!({"type": kind, "message": format!("bufmate: {}", one_line(text, limit))}),
             );
         }
+    }
+
+    pub fn report_error(&self, error: &anyhow::Error) {
+        tracing::warn!("{error:#}");
+        self.toast(MessageType::ERROR, &format!("{error:#}"));
     }
 
     fn toast_event(&self, event: &Event) {
@@ -85,12 +89,12 @@ impl Presenter {
         }
     }
 
-    fn report_progress(&self, chat_id: &str, event: &Event) {
+    fn report_progress(&self, chat_id: &ChatId, event: &Event) {
         let Some(mut turns) = self.progress.as_ref().map(Mutex::lock) else { return };
         let doing = match event {
-            Event::TurnStarted { turn_id } => {
+            Event::TurnStarted { turn_id, .. } => {
                 let (sender, receiver) = watch::channel("thinking".to_owned());
-                turns.insert(chat_id.to_owned(), sender);
+                turns.insert(chat_id.clone(), sender);
                 tokio::spawn(show_progress(
                     self.editor.clone(),
                     self.outbox.clone(),
@@ -120,7 +124,8 @@ async fn show_progress(
     token: String,
     mut doing: watch::Receiver<String>,
 ) {
-    if editor.request("window/workDoneProgress/create", json!({"token": token})).await.is_err() {
+    let created = editor.request("window/workDoneProgress/create", json!({"token": token})).await;
+    if created.or_log("cannot show progress").is_none() {
         return;
     }
     let report = |value| outbox.notify("$/progress", json!({"token": token, "value": value}));
@@ -132,11 +137,12 @@ async fn show_progress(
 }
 
 impl User for Presenter {
-    fn show(&self, chat_id: &str, event: &Event) {
+    fn show(&self, chat_id: &ChatId, event: &Event) {
         if !self.is_subscribed() {
             self.toast_event(event);
-        } else if let Ok(mut params) = serde_json::to_value(event) {
-            params["chatId"] = chat_id.into();
+        } else if let Some(params) =
+            serde_json::to_value(EventParams { event, chat_id }).or_log("cannot send an event")
+        {
             self.outbox.notify("bufmate/chat/event", params);
         }
         self.report_progress(chat_id, event);
@@ -145,6 +151,15 @@ impl User for Presenter {
         {
             self.marks_changed.notify_one();
         }
+    }
+
+    fn announce(&self, level: Level, text: &str) {
+        tracing::info!("{text}");
+        let kind = if level == Level::Warning { MessageType::WARNING } else { MessageType::INFO };
+        let text = one_line(text, ANNOUNCEMENT_BYTES);
+        let params = json!({"type": kind, "message": format!("bufmate: {text}")});
+        self.outbox.notify("window/showMessage", params);
+        self.chat_file.announce(&text);
     }
 
     fn can_answer(&self) -> bool {

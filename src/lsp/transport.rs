@@ -1,21 +1,27 @@
 //! The read loop around tower-lsp's service. Its own loop reorders notifications, lets a reply
 //! overtake an earlier `didChange`, deadlocks on waiting handlers, and ends at a bad frame.
+//!
+//! The loop applies text sync itself, and hands every other message to one dispatcher task, in
+//! order. So a slow disk can hold up a request, but never the mirror of the user's typing.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::{FutureExt, SinkExt, StreamExt};
+use futures::{FutureExt, Sink, SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader};
+use tokio::sync::{mpsc, oneshot};
 use tower_lsp::LspService;
 use tower_lsp::jsonrpc::{Request, Response};
 use tower_service::Service;
 
+use super::backend::Backend;
 use super::outbox::Outbox;
-use super::server::Backend;
-use super::{frames, methods};
-use crate::agent::panic_message;
+use super::server::Server;
+use super::{frames, requests, sync};
+use crate::chat::panic_message;
+use crate::log::LogError;
 use crate::tools::AnyTool;
 
 const PARSE_ERROR: i64 = -32700;
@@ -23,17 +29,30 @@ const INVALID_REQUEST: i64 = -32600;
 const METHOD_NOT_FOUND: i64 = -32601;
 const INTERNAL_ERROR: i64 = -32603;
 
-/// Requests that never wait. They finish before the next message is read, which keeps their order,
-/// and their response goes out before the events that they cause.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+/// How long the last messages get to be handled, and then to be written.
+const FAREWELL: Duration = Duration::from_millis(200);
+
+/// Requests that wait for neither the user nor the editor. Each finishes before the next message is
+/// dispatched, and its response goes out before the events that it causes.
 const IN_ORDER: &[&str] = &[
     "initialize",
     "shutdown",
     "bufmate/chat/send",
     "bufmate/chat/cancel",
     "bufmate/chat/resume",
+    "bufmate/chat/leave",
     "bufmate/approval/answer",
     "workspace/executeCommand",
 ];
+
+enum Incoming {
+    Message(Value),
+    /// Answered once everything before it has been dispatched.
+    Barrier(oneshot::Sender<()>),
+}
+
+type SharedServer = Arc<OnceLock<Arc<Server>>>;
 
 /// Serves one client until `exit`, the end of input, or `stop`. Returns the exit code.
 pub async fn serve(
@@ -43,92 +62,152 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> u8 {
     let (outbox, writer) = Outbox::start(output);
-    let server = Arc::new(OnceLock::new());
+    let server = SharedServer::default();
     let backend =
         |client| Backend { client, outbox: outbox.clone(), extra_tools, server: server.clone() };
-    let (mut service, socket) = methods::register(LspService::build(backend)).finish();
-    let (requests, mut replies) = socket.split();
+    let (service, socket) = requests::register(LspService::build(backend)).finish();
+    let (requests, replies) = socket.split();
     let to_client = outbox.clone();
     let forwarder = tokio::spawn(requests.for_each(move |request| {
         to_client.send(json!(request));
         std::future::ready(())
     }));
+    let (queue, queued) = mpsc::unbounded_channel();
+    let dispatcher =
+        Dispatcher { service, replies, outbox: outbox.clone(), server: server.clone() };
+    let dispatcher = tokio::spawn(dispatcher.run(queued));
 
-    let mut input = BufReader::with_capacity(64 << 10, input);
-    let reading = async {
-        let mut shut_down = false;
-        while let Ok(Some(frame)) = frames::read(&mut input).await {
-            let mut message = match frame {
-                Ok(message) => message,
-                Err(reason) => {
-                    outbox.send(error(Value::Null, PARSE_ERROR, &reason));
-                    continue;
-                }
-            };
-            let id = message["id"].clone();
-            let Some(method) = message["method"].as_str().map(str::to_owned) else {
-                match reply_in(message) {
-                    Some(reply) => _ = replies.send(reply).await,
-                    None => outbox.send(error(
-                        id,
-                        INVALID_REQUEST,
-                        "a message is neither a request, a notification nor a response",
-                    )),
-                }
-                continue;
-            };
-            match method.as_str() {
-                "exit" => return u8::from(!shut_down),
-                "shutdown" => shut_down = true,
-                _ => {}
-            }
-            tidy_params(&mut message, &method);
-            let request: Request = match serde_json::from_value(message) {
-                Ok(request) => request,
-                Err(reason) => {
-                    outbox.send(error(
-                        id,
-                        INVALID_REQUEST,
-                        &format!("{method} is not a valid request: {reason}"),
-                    ));
-                    continue;
-                }
-            };
-            let (is_notification, in_order) =
-                (request.id().is_none(), IN_ORDER.contains(&method.as_str()));
-            if method.starts_with("bufmate/") {
-                server.get().iter().for_each(|server| server.presenter.subscribe());
-            }
-            if std::future::poll_fn(|context| service.poll_ready(context)).await.is_err() {
-                break;
-            }
-            let handled = respond(service.call(request), id, method);
-            if in_order {
-                outbox.hold();
-                outbox.release(handled.await);
-            } else if is_notification {
-                handled.await.into_iter().for_each(|failure| outbox.send(failure));
-            } else {
-                let outbox = outbox.clone();
-                tokio::spawn(async move {
-                    handled.await.into_iter().for_each(|response| outbox.send(response))
-                });
-            }
-        }
-        0
-    };
+    let input = BufReader::with_capacity(READ_BUFFER_BYTES, input);
     let code = tokio::select! {
-        code = reading => code,
+        code = read(input, &queue, &server, &outbox) => code,
         () = stop => 0,
     };
+    tokio::time::timeout(FAREWELL, until_dispatched(&queue))
+        .await
+        .or_log("a request was cut short");
+    dispatcher.abort();
     outbox.release(None);
     if let Some(server) = server.get() {
         server.shut_down().await;
     }
     forwarder.abort();
     outbox.close();
-    let _ = tokio::time::timeout(Duration::from_millis(200), writer).await;
+    if let Ok(Ok(written)) = tokio::time::timeout(FAREWELL, writer).await {
+        written.or_log("cannot write to the editor");
+    }
     code
+}
+
+/// Returns the exit code.
+async fn read(
+    mut input: impl AsyncBufRead + Unpin,
+    queue: &mpsc::UnboundedSender<Incoming>,
+    server: &SharedServer,
+    outbox: &Outbox,
+) -> u8 {
+    let mut has_shut_down = false;
+    while let Some(frame) =
+        frames::read(&mut input).await.or_log("cannot read from the editor").flatten()
+    {
+        let mut message = match frame {
+            Ok(message) => message,
+            Err(reason) => {
+                outbox.send(error(Value::Null, PARSE_ERROR, &reason));
+                continue;
+            }
+        };
+        tracing::trace!(target: "bufmate::lsp", "<- {message}");
+        let method = message["method"].as_str().unwrap_or_default().to_owned();
+        if let (Some(handler), Some(server)) = (sync::handler_for(&method), server.get()) {
+            let params = message["params"].take();
+            match catch_unwind(AssertUnwindSafe(|| handler(server, params))) {
+                Ok(handled) => drop(handled.or_log("cannot read a text document notification")),
+                Err(panic) => outbox.send(crash_report(&*panic, Value::Null, &method)),
+            }
+            continue;
+        }
+        if method == "exit" {
+            return u8::from(!has_shut_down);
+        }
+        has_shut_down |= method == "shutdown";
+        if queue.send(Incoming::Message(message)).is_err() {
+            break;
+        }
+        // Until then there is no mirror to apply text sync to.
+        if method == "initialize" {
+            until_dispatched(queue).await;
+        }
+    }
+    0
+}
+
+async fn until_dispatched(queue: &mpsc::UnboundedSender<Incoming>) {
+    let (reached, barrier) = oneshot::channel();
+    if queue.send(Incoming::Barrier(reached)).is_ok() {
+        barrier.await.or_log("the dispatcher has ended");
+    }
+}
+
+struct Dispatcher<Replies> {
+    service: LspService<Backend>,
+    /// Takes the client's answers to our requests.
+    replies: Replies,
+    outbox: Outbox,
+    server: SharedServer,
+}
+
+impl<Replies: Sink<Response, Error: std::fmt::Display> + Unpin> Dispatcher<Replies> {
+    async fn run(mut self, mut queued: mpsc::UnboundedReceiver<Incoming>) {
+        while let Some(incoming) = queued.recv().await {
+            match incoming {
+                Incoming::Message(message) => self.dispatch(message).await,
+                // The read loop may have stopped waiting.
+                Incoming::Barrier(reached) => _ = reached.send(()),
+            }
+        }
+    }
+
+    async fn dispatch(&mut self, mut message: Value) {
+        let id = message["id"].clone();
+        let Some(method) = message["method"].as_str().map(str::to_owned) else {
+            let Some(reply) = reply_in(message) else {
+                let reason = "a message is neither a request, a notification nor a response";
+                return self.outbox.send(error(id, INVALID_REQUEST, reason));
+            };
+            self.replies.send(reply).await.or_log("cannot take a reply");
+            return;
+        };
+        tidy_params(&mut message, &method);
+        let request: Request = match serde_json::from_value(message) {
+            Ok(request) => request,
+            Err(reason) => {
+                let reason = format!("{method} is not a valid request: {reason}");
+                return self.outbox.send(error(id, INVALID_REQUEST, &reason));
+            }
+        };
+        if let Some(server) = self.server.get().filter(|_| method.starts_with("bufmate/")) {
+            server.presenter.subscribe();
+        }
+        let ready = std::future::poll_fn(|context| self.service.poll_ready(context)).await;
+        if ready.or_log("cannot take a request").is_none() {
+            return;
+        }
+        let is_notification = request.id().is_none();
+        let is_in_order = IN_ORDER.contains(&method.as_str());
+        let handled = respond(self.service.call(request), id, method);
+        let outbox = self.outbox.clone();
+        if is_in_order {
+            outbox.hold();
+            return outbox.release(handled.await);
+        }
+        let answering =
+            async move { handled.await.into_iter().for_each(|answer| outbox.send(answer)) };
+        if is_notification {
+            answering.await;
+        } else {
+            tokio::spawn(answering);
+        }
+    }
 }
 
 async fn respond<E>(
@@ -144,12 +223,17 @@ async fn respond<E>(
             }
             Some(response)
         }
-        Err(panic) => {
-            let text = format!("bufmate crashed in {method}: {}", panic_message(&*panic));
-            let logged = json!({"jsonrpc": "2.0", "method": "window/logMessage", "params": {"type": 1, "message": text}});
-            Some(if id.is_null() { logged } else { error(id, INTERNAL_ERROR, &text) })
-        }
+        Err(panic) => Some(crash_report(&*panic, id, &method)),
     }
+}
+
+fn crash_report(panic: &(dyn std::any::Any + Send), id: Value, method: &str) -> Value {
+    let text = format!("bufmate crashed in {method}: {}", panic_message(panic));
+    if id.is_null() {
+        let params = json!({"type": 1, "message": text});
+        return json!({"jsonrpc": "2.0", "method": "window/logMessage", "params": params});
+    }
+    error(id, INTERNAL_ERROR, &text)
 }
 
 /// Clients send `null`, `{}` and `[]` for no parameters, and tower-lsp takes each for a mistake somewhere.
@@ -178,5 +262,6 @@ fn reply_in(mut message: Value) -> Option<Response> {
 }
 
 fn error(id: Value, code: i64, message: &str) -> Value {
+    tracing::warn!("{message}");
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
 }

@@ -32,7 +32,7 @@ pub async fn find(settings: &Settings) -> Result<(String, Option<String>)> {
 }
 
 /// The id and address of every model that a local server offers.
-pub async fn local_models(settings: &Settings) -> Vec<(String, String)> {
+pub(super) async fn local_models(settings: &Settings) -> Vec<(String, String)> {
     let addresses: Vec<String> = match &settings.base_url {
         Some(url) if settings.model.is_none() => vec![url.clone()],
         _ => ollama_host().into_iter().chain(settings.discovery.iter().cloned()).collect(),
@@ -102,4 +102,15 @@ async fn ask(request: reqwest::RequestBuilder) -> Value {
         tracing::debug!("a model server gave no answer: {error:#}");
         Value::Null
     })
+}
+
+/// The configured models, the default of each provider that has a key, and whatever runs locally.
+pub async fn reachable_models(settings: &Settings) -> Vec<String> {
+    let with_keys = PROVIDERS.iter().filter(|provider| provider.key_in_environment().is_some());
+    let hosted = with_keys
+        .filter_map(|provider| Some(format!("{}/{}", provider.name, provider.default_model?)));
+    let local = local_models(settings).await.into_iter().map(|(id, _)| id);
+    let configured = settings.model.iter().chain(&settings.models).cloned();
+    let mut listed = std::collections::HashSet::new();
+    configured.chain(hosted).chain(local).filter(|id| listed.insert(id.clone())).collect()
 }

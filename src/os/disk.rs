@@ -6,18 +6,29 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::text::charset::Charset;
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Of a new file, before the umask.
+pub const USUAL_MODE: u32 = 0o666;
 
 /// Changes whenever the file does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     inode: u64,
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
+}
+
+impl Stamp {
+    /// When the file was last written, moved or created. Unlike its mtime, no program can set this.
+    pub fn changed_at(&self) -> jiff::Timestamp {
+        jiff::Timestamp::new(self.changed.0, self.changed.1 as i32).unwrap_or_default()
+    }
 }
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
@@ -84,6 +95,19 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The permission bits of a file.
+pub fn mode(path: &Path) -> Option<u32> {
+    Some(path.metadata().ok()?.mode() & 0o777)
+}
+
+/// Writes a file that is not there, all at once. The umask applies to `mode`.
+pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    create_parent(path)?;
+    let created = temporary_beside(path, bytes, mode)
+        .and_then(|file| Ok(file.persist_noclobber(path).map(drop)?));
+    created.with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// Replaces the file at the real `path`, keeping its mode, owner and links. On failure it is as it was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     create_parent(path)?;
@@ -91,7 +115,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let written = match path.metadata() {
         // A rename would cut the other names loose.
         Ok(old) if old.nlink() > 1 => write_in_place(path, bytes),
-        Ok(old) => match write_by_rename(path, bytes, Some(&old)) {
+        Ok(old) => match write_by_rename(path, bytes, &old) {
             Err(error)
                 if matches!(
                     error.kind(),
@@ -102,26 +126,26 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
             }
             written => written,
         },
-        Err(_) => write_by_rename(path, bytes, None),
+        Err(_) => return create(path, bytes, USUAL_MODE),
     };
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn write_by_rename(path: &Path, bytes: &[u8], old: Option<&Metadata>) -> io::Result<()> {
-    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
-    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    let mut file =
-        tempfile::Builder::new().prefix(".bufmate-").permissions(mode).tempfile_in(folder)?;
-    file.as_file_mut().write_all(bytes)?;
-    match old {
-        Some(old) => {
-            fchown(file.as_file(), Some(old.uid()), Some(old.gid()))?;
-            file.as_file().set_permissions(old.permissions())?;
-            file.persist(path)?
-        }
-        None => file.persist_noclobber(path)?,
-    };
+fn write_by_rename(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
+    let file = temporary_beside(path, bytes, 0o600)?;
+    fchown(file.as_file(), Some(old.uid()), Some(old.gid()))?;
+    file.as_file().set_permissions(old.permissions())?;
+    file.persist(path)?;
     Ok(())
+}
+
+fn temporary_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".bufmate-").permissions(Permissions::from_mode(mode));
+    let mut file = builder.tempfile_in(folder)?;
+    file.as_file_mut().write_all(bytes)?;
+    Ok(file)
 }
 
 /// Grows the file before overwriting any of it, so that a full disk fails with the old bytes intact.

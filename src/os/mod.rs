@@ -11,10 +11,11 @@ mod scratch;
 mod tree;
 #[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
 mod watch;
+pub mod watchdog;
 
 pub use output::{Capture, readable};
 pub use process::{Exit, Finished, Launch, end_all};
 pub use programs::find_program;
 pub use scratch::Scratch;
-pub use tree::Tree;
+pub use tree::{Tree, process_mark, reap};
 pub use watch::Watch;

@@ -18,6 +18,7 @@ use super::sandbox::{self, Sandbox};
 use super::scratch;
 use super::tree::{self, Tree};
 use crate::config::secrets;
+use crate::log::LogError;
 
 /// Live output goes out at most this often, and this much at a time.
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
@@ -37,6 +38,7 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("NO_COLOR", "1"),
 ];
 
+/// How to start one program.
 pub struct Launch {
     pub argv: Vec<OsString>,
     pub folder: PathBuf,
@@ -69,6 +71,8 @@ pub struct Finished {
     pub exit: Exit,
     /// Stdout and stderr together: the head and tail, if long.
     pub output: String,
+    /// The middle of the output was left out.
+    pub is_cut: bool,
     pub left_running: bool,
 }
 
@@ -151,10 +155,11 @@ impl Launch {
         }
         let Some(exit) = exit else {
             drop(tree);
-            let _ = child.wait().await;
+            child.wait().await.or_log("cannot wait for a killed command");
             return Ok(Finished {
                 exit: Exit::TimedOut,
                 output: whole.text(),
+                is_cut: whole.is_cut(),
                 left_running: false,
             });
         };
@@ -163,7 +168,7 @@ impl Launch {
             tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
         }
         tree.release();
-        Ok(Finished { exit, output: whole.text(), left_running: open })
+        Ok(Finished { exit, output: whole.text(), is_cut: whole.is_cut(), left_running: open })
     }
 
     /// The stdout of a program that must succeed.

@@ -8,13 +8,37 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use tokio::process::{Child, Command};
 
+use super::watchdog;
+
 /// Inherited by every descendant, which identifies a daemon that has lost its parent and session.
 const MARK_VARIABLE: &str = "BUFMATE_PROCESS";
 static OUR_MARK: LazyLock<String> = LazyLock::new(|| format!("{:016x}", fastrand::u64(..)));
 static SPAWNED: AtomicU64 = AtomicU64::new(0);
-/// Session leaders that are running, and those that exited and left their group behind.
-static RUNNING: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
-static LEFT_BEHIND: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
+static LEADERS: Mutex<Leaders> =
+    Mutex::new(Leaders { running: BTreeSet::new(), left_behind: BTreeSet::new() });
+/// A process may start another between being listed and being killed.
+const MAX_SWEEPS: usize = 10;
+
+/// The session leaders that this process started.
+#[derive(Default)]
+struct Leaders {
+    running: BTreeSet<i32>,
+    /// Those that exited and left their group behind.
+    left_behind: BTreeSet<i32>,
+}
+
+impl Leaders {
+    fn tell_watchdog(&self) {
+        let running = self.running.iter().map(|leader| format!("--running={leader}"));
+        let left = self.left_behind.iter().map(|leader| format!("--left-behind={leader}"));
+        watchdog::update(&OUR_MARK, &running.chain(left).collect::<Vec<_>>().join(" "));
+    }
+}
+
+/// Names this bufmate process among all that ever run.
+pub fn process_mark() -> &'static str {
+    &OUR_MARK
+}
 
 /// Kills the tree when dropped.
 pub struct Tree {
@@ -34,40 +58,51 @@ impl Tree {
                 if libc::setsid() == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
             });
         }
-        let mut running = RUNNING.lock();
+        let mut leaders = LEADERS.lock();
+        // The watchdog must be there before the child is.
+        leaders.tell_watchdog();
         let child = command.spawn()?;
         let leader = child.id().ok_or(io::ErrorKind::NotFound)? as i32;
-        running.insert(leader);
+        leaders.running.insert(leader);
+        leaders.tell_watchdog();
         Ok((child, Self { leader, mark }))
     }
 
     /// The leader has exited. What it left in the background may run on until bufmate ends.
-    pub(super) fn release(self) {
-        RUNNING.lock().remove(&self.leader);
-        let mut left = LEFT_BEHIND.lock();
-        left.insert(self.leader);
-        left.retain(|leader| signal(-leader, 0));
+    pub fn release(self) {
+        let mut leaders = LEADERS.lock();
+        leaders.running.remove(&self.leader);
+        leaders.left_behind.insert(self.leader);
+        leaders.left_behind.retain(|leader| signal(-leader, 0));
+        leaders.tell_watchdog();
     }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        if RUNNING.lock().remove(&self.leader) {
+        let was_running = LEADERS.lock().running.remove(&self.leader);
+        if was_running {
             end(&[self.leader], &self.mark);
+            LEADERS.lock().tell_watchdog();
         }
     }
 }
 
 /// Ends everything that this process ever started.
 pub(super) fn end_all() {
-    if SPAWNED.load(Ordering::Relaxed) == 0 {
-        return;
+    if SPAWNED.load(Ordering::Relaxed) > 0 {
+        let Leaders { running, left_behind } = std::mem::take(&mut *LEADERS.lock());
+        reap(&OUR_MARK, &Vec::from_iter(running), &Vec::from_iter(left_behind));
+        watchdog::dismiss();
     }
+}
+
+/// Ends everything that the process with this mark started.
+pub fn reap(mark: &str, running: &[i32], left_behind: &[i32]) {
     // If a process has an exited leader's id again, that group is somebody else's now.
-    let mut leaders: Vec<i32> =
-        LEFT_BEHIND.lock().iter().copied().filter(|leader| !signal(*leader, 0)).collect();
-    leaders.extend(std::mem::take(&mut *RUNNING.lock()));
-    end(&leaders, &OUR_MARK);
+    let still_ours = left_behind.iter().filter(|leader| !signal(**leader, 0));
+    let leaders: Vec<i32> = still_ours.chain(running).copied().collect();
+    end(&leaders, mark);
 }
 
 fn end(leaders: &[i32], mark: &str) {
@@ -75,9 +110,18 @@ fn end(leaders: &[i32], mark: &str) {
     for leader in leaders {
         signal(-leader, libc::SIGSTOP);
     }
-    let members = members(leaders, mark);
-    for target in leaders.iter().map(|leader| -leader).chain(members) {
-        signal(target, libc::SIGKILL);
+    let mut found = members(leaders, mark);
+    for leader in leaders {
+        signal(-leader, libc::SIGKILL);
+    }
+    let mut killed = BTreeSet::new();
+    for _ in 0..MAX_SWEEPS {
+        found.retain(|member| killed.insert(*member));
+        if found.is_empty() {
+            break;
+        }
+        found.iter().for_each(|member| _ = signal(*member, libc::SIGKILL));
+        found = members(leaders, mark);
     }
 }
 

@@ -1,12 +1,18 @@
 //! Follows the agent's hunks in one file through everyone's later changes.
 
+use std::collections::HashSet;
 use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 
 use super::diff;
 use super::edits::{self, Replacement};
 use super::endings::{same_content, to_lf};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Lines that are at least this alike count as one line that was changed.
+const SAME_LINE_LIKENESS: f64 = 0.5;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hunk {
     /// Stable for the life of the hunk.
     pub id: usize,
@@ -19,7 +25,8 @@ pub struct Hunk {
 
 /// Hunks are kept against the text as the agent last left it, and located afresh on demand.
 /// That way undo, redo, reloads and restarts need no handling of their own.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Tracked {
     anchor: String,
     hunks: Vec<Hunk>,
@@ -57,25 +64,115 @@ impl Tracked {
 
     /// The hunks that still stand in `current`.
     pub fn locate(&self, current: &str) -> Vec<Hunk> {
+        self.standing(current).into_iter().map(|standing| standing.hunk).collect()
+    }
+
+    /// `current` without the hunks that stand in it.
+    pub fn without(&self, current: &str) -> String {
+        let undo = self.locate(current).into_iter().map(Hunk::into_undo);
+        edits::apply(current, &undo.collect::<Vec<_>>())
+    }
+
+    /// Forgets the hunks that are gone from `current`, and the `chosen` ones, as if the agent had
+    /// never made them. Returns the old and the new text of each.
+    pub fn withdraw(
+        &mut self,
+        current: &str,
+        chosen: impl Fn(&Hunk) -> bool,
+    ) -> Vec<(String, String)> {
+        let staying = self.members(current, |hunk| !chosen(hunk));
+        let (mut undo, mut withdrawn) = (Vec::new(), Vec::new());
+        let mut shift = 0;
+        for mut hunk in std::mem::take(&mut self.hunks) {
+            if staying.contains(&hunk.id) {
+                let start = hunk.range.start.saturating_add_signed(shift);
+                hunk.range = start..start + hunk.range.len();
+                self.hunks.push(hunk);
+            } else {
+                withdrawn.push((hunk.old.clone(), self.anchor[hunk.range.clone()].to_owned()));
+                let replacement = hunk.into_undo();
+                shift += replacement.growth();
+                undo.push(replacement);
+            }
+        }
+        if !undo.is_empty() {
+            self.anchor = edits::apply(&self.anchor, &undo);
+        }
+        withdrawn
+    }
+
+    /// Stops following the `chosen` hunks of those that stand in `text`. They stay in the file.
+    pub fn release(&mut self, text: &str, chosen: impl Fn(&Hunk) -> bool) {
+        let released = self.members(text, chosen);
+        self.hunks.retain(|hunk| !released.contains(&hunk.id));
+    }
+
+    /// The text as the agent last left it.
+    pub fn anchor(&self) -> &str {
+        &self.anchor
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.hunks.is_empty()
+    }
+
+    /// Whether every hunk lies in the anchor, in order. A stored one may be damaged.
+    pub fn is_sound(&self) -> bool {
+        self.hunks.iter().all(|hunk| self.anchor.get(hunk.range.clone()).is_some())
+            && self.hunks.is_sorted_by(|a, b| a.range.end <= b.range.start)
+    }
+
+    fn members(&self, current: &str, test: impl Fn(&Hunk) -> bool) -> HashSet<usize> {
+        let standing = self.standing(current).into_iter();
+        standing.filter(|found| test(&found.hunk)).flat_map(|found| found.members).collect()
+    }
+
+    fn standing(&self, current: &str) -> Vec<Standing> {
         if self.hunks.is_empty() {
             return Vec::new();
         }
         let changes = changes_by_line(&self.anchor, current);
-        (groups(&self.hunks, &changes).into_iter())
-            .filter_map(|group| {
-                let hunk = group.merge(group.hunks.first()?.id, &self.anchor);
-                let now = &current[hunk.range.clone()];
-                let undone = now.is_empty() == hunk.old.is_empty() && same_content(now, &hunk.old);
-                let retouched = !same_content(now, &self.anchor[group.range.clone()]);
-                (!undone).then_some(Hunk { mixed: hunk.mixed || retouched, ..hunk })
-            })
-            .collect()
+        let find = |group: Group| {
+            let hunk = group.merge(group.hunks.first()?.id, &self.anchor);
+            let now = &current[hunk.range.clone()];
+            let is_undone = now.is_empty() == hunk.old.is_empty() && same_content(now, &hunk.old);
+            let is_retouched = !same_content(now, &self.anchor[group.range.clone()]);
+            // A diff cannot tell an undone hunk from typing right beside it.
+            let is_back = |made: &&Hunk| {
+                has_lines(now, &made.old) && !has_lines(now, &self.anchor[made.range.clone()])
+            };
+            if is_undone || is_retouched && group.hunks.iter().all(is_back) {
+                return None;
+            }
+            let members = group.hunks.iter().map(|hunk| hunk.id).collect();
+            Some(Standing { hunk: Hunk { mixed: hunk.mixed || is_retouched, ..hunk }, members })
+        };
+        groups(&self.hunks, &changes).into_iter().filter_map(find).collect()
     }
 
     /// Each hunk as the agent made it: id, old text and new text.
     pub fn made(&self) -> impl Iterator<Item = (usize, &str, &str)> {
         self.hunks.iter().map(|hunk| (hunk.id, hunk.old.as_str(), &self.anchor[hunk.range.clone()]))
     }
+}
+
+impl Hunk {
+    /// The edit that takes it out.
+    pub fn into_undo(self) -> Replacement {
+        Replacement { range: self.range, text: self.old }
+    }
+}
+
+/// A hunk as it stands now. Later changes may have joined several of the agent's into it.
+struct Standing {
+    hunk: Hunk,
+    members: Vec<usize>,
+}
+
+/// Whether `text` holds `lines` as whole lines. Blank ones are too common to count.
+fn has_lines(text: &str, lines: &str) -> bool {
+    let starts_line = |(at, _): (usize, &str)| at == 0 || text[..at].ends_with('\n');
+    !lines.trim().is_empty() && text.match_indices(lines).any(starts_line)
 }
 
 /// A line diff whose hunks are split wherever a line of one side can be paired with a line of the
@@ -85,7 +182,9 @@ fn changes_by_line(old: &str, new: &str) -> Vec<Replacement> {
     for change in diff::lines(old, new) {
         let old_lines: Vec<&str> = old[change.range.clone()].split_inclusive('\n').collect();
         let new_lines: Vec<&str> = change.text.split_inclusive('\n').collect();
-        let alike = |(a, b): (&&str, &&str)| strsim::sorensen_dice(&to_lf(a), &to_lf(b)) > 0.5;
+        let alike = |(a, b): (&&str, &&str)| {
+            strsim::sorensen_dice(&to_lf(a), &to_lf(b)) > SAME_LINE_LIKENESS
+        };
         if old_lines.len() != new_lines.len() || !old_lines.iter().zip(&new_lines).all(alike) {
             changes.push(change);
             continue;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Intent, Spec, Tool};
 use crate::policy::Action;
-use crate::session::{Brief, Call, Output, Recipient};
+use crate::tools::{Brief, Output, Recipient, ToolContext};
 
 pub struct Agent;
 pub struct SendMessage;
@@ -37,14 +37,19 @@ pub struct MessageInput {
 }
 
 async fn delegate(
-    call: &Call,
+    context: &ToolContext,
     to: Recipient,
     text: String,
     background: Option<bool>,
 ) -> Result<Output> {
     ensure!(!text.trim().is_empty(), "the message is empty");
-    let delegate = call.delegate.clone().context("a sub-agent cannot start or message another")?;
-    delegate.send(call, Brief { to, text, background: background.unwrap_or(false) }).await
+    let subagents =
+        context.subagents.as_ref().context("a sub-agent cannot start or message another")?;
+    let (reply, report) = tokio::sync::oneshot::channel();
+    let (background, call_id) = (background.unwrap_or(false), context.call_id.clone());
+    let sent = subagents.send(Brief { to, text, background, call_id, reply });
+    ensure!(sent.is_ok(), "the turn has ended");
+    report.await.context("the sub-agent crashed")?
 }
 
 #[async_trait]
@@ -64,15 +69,15 @@ impl Tool for Agent {
         }
     }
 
-    async fn intent(&self, input: &AgentInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &AgentInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(
             input.name.iter().chain([&input.prompt]).cloned().collect::<Vec<_>>().join(": "),
         ))
     }
 
-    async fn run(&self, input: AgentInput, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: AgentInput, _: &Action, context: &ToolContext) -> Result<Output> {
         let new = Recipient::New { name: input.name, explorer: input.kind == Some(Kind::Explorer) };
-        delegate(call, new, input.prompt, input.run_in_background).await
+        delegate(context, new, input.prompt, input.run_in_background).await
     }
 }
 
@@ -93,11 +98,11 @@ impl Tool for SendMessage {
         }
     }
 
-    async fn intent(&self, input: &MessageInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &MessageInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(format!("{}: {}", input.to, input.message)))
     }
 
-    async fn run(&self, input: MessageInput, _: &Action, call: &Call) -> Result<Output> {
-        delegate(call, Recipient::Known(input.to), input.message, input.run_in_background).await
+    async fn run(&self, input: MessageInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        delegate(context, Recipient::Known(input.to), input.message, input.run_in_background).await
     }
 }

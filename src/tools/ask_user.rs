@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::{Intent, Spec, Tool};
 use crate::host::{Approval, ApprovalKind, Choice, Decision};
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::display::one_line;
+use crate::tools::{Output, ToolContext};
 
 const MAX_OPTIONS: usize = 9;
 
@@ -36,7 +36,7 @@ impl Tool for AskUserQuestion {
         }
     }
 
-    async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
         ensure!(!input.question.trim().is_empty(), "the question is empty");
         ensure!(
             input.options.iter().flatten().count() <= MAX_OPTIONS,
@@ -45,9 +45,9 @@ impl Tool for AskUserQuestion {
         Ok(Intent::free(&input.question))
     }
 
-    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
         ensure!(
-            call.session.can_answer(),
+            context.caller.can_answer,
             "There is nobody to ask. Decide yourself, and say what you assumed."
         );
         let request = Approval {
@@ -55,13 +55,17 @@ impl Tool for AskUserQuestion {
             title: input.question.clone(),
             detail: input.question,
             options: input.options.iter().flatten().map(|option| one_line(option, 300)).collect(),
-            choices: [(Decision::Once, "Answer"), (Decision::Deny, "Skip")]
-                .map(|(decision, label)| Choice { decision, label: label.to_owned() })
-                .into(),
+            choices: vec![
+                Choice::new(Decision::Once, "Answer"),
+                Choice::new(Decision::Deny, "Skip"),
+            ],
             ..Approval::default()
         };
-        let answer = call.ask(request).await;
-        ensure!(!call.cancel.is_cancelled(), "Cancelled by the user before they answered.");
+        let answer = context.caller.ask(request).await;
+        ensure!(
+            !context.caller.cancel.is_cancelled(),
+            "Cancelled by the user before they answered."
+        );
         Ok(match answer.reason {
             Some(text) => Output::new(format!("The user answered: {text}"), one_line(&text, 60)),
             None => Output::new("The user gave no answer.", "no answer"),

@@ -5,12 +5,13 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool};
-use crate::os::sandbox::{self, Sandbox};
-use crate::os::{Exit, Finished, Launch};
+use super::{Intent, Output, Spec, Tool, ToolContext};
+use crate::commands::{Command, Purpose, Ran};
+use crate::host::Event;
+use crate::os::{Exit, Finished, sandbox};
 use crate::policy::Action;
-use crate::session::{Call, Output};
 
+const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
 const USUAL_SECONDS: f64 = 120.0;
 const MAX_SECONDS: f64 = 3600.0;
 /// Linux refuses a longer argument.
@@ -43,19 +44,17 @@ impl Tool for Bash {
         }
     }
 
-    async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
         intent(&input.command)
     }
 
-    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
         let seconds =
             input.timeout.filter(|seconds| *seconds > 0.0).map(|seconds| seconds.min(MAX_SECONDS));
         if input.run_in_background == Some(true) {
-            return call
-                .start_in_background(&input.command, seconds.map(Duration::from_secs_f64))
-                .await;
+            return start_job(&input.command, seconds.map(Duration::from_secs_f64), context).await;
         }
-        run_command(&input.command, None, seconds, call).await
+        run_command(&input.command, None, seconds, context).await
     }
 }
 
@@ -76,16 +75,16 @@ pub(super) async fn run_command(
     command: &str,
     stdin: Option<&str>,
     timeout: Option<f64>,
-    call: &Call,
+    context: &ToolContext,
 ) -> Result<Output> {
     let seconds =
         timeout.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
-    let rules = call.session.rules();
-    let mut output = attempt(command, stdin, seconds, rules.sandbox.clone(), call).await?;
+    let rules = context.rules();
+    let mut output = attempt(command, stdin, seconds, Purpose::Tool, context).await?;
     if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
-        match call.permit(&Action::Unconfined(command.to_owned())).await {
+        match context.caller.permit(&Action::Unconfined(command.to_owned())).await {
             Ok(()) => {
-                output = attempt(command, stdin, seconds, None, call).await?;
+                output = attempt(command, stdin, seconds, Purpose::Unconfined, context).await?;
                 output.note(
                     "[The sandbox blocked it, so it ran again outside, with approval.]".to_owned(),
                 );
@@ -98,51 +97,53 @@ pub(super) async fn run_command(
     Ok(output)
 }
 
+pub(super) async fn start_job(
+    line: &str,
+    timeout: Option<Duration>,
+    context: &ToolContext,
+) -> Result<Output> {
+    let timeout = timeout.unwrap_or(LONGEST_JOB);
+    let (id, notes) = context.runner.start_job(&context.caller, line, timeout).await?;
+    let text = format!("Started task {id}. You will hear when it ends; TaskGet reads its output.");
+    let mut output = Output::new(text, format!("task {id}"));
+    notes.into_iter().for_each(|note| output.note(note));
+    Ok(output)
+}
+
 async fn attempt(
-    command: &str,
+    line: &str,
     stdin: Option<&str>,
     seconds: f64,
-    sandbox: Option<Sandbox>,
-    call: &Call,
+    purpose: Purpose,
+    context: &ToolContext,
 ) -> Result<Output> {
-    let unsaved = call.pass_save_gate().await?;
-    let watched = !call.session.rules().policy.is_read_only(command);
-    let before = if watched { Some(call.snapshot().await) } else { None };
-
-    let launch = Launch {
-        sandbox,
-        input: stdin.map(Vec::from),
-        ..Launch::shell(command, &call.workspace.root())
+    let timeout = Duration::from_secs_f64(seconds);
+    let command =
+        Command { line: line.to_owned(), stdin: stdin.map(str::to_owned), timeout, purpose };
+    // A sub-agent's calls are not on show.
+    let events = context.caller.agent.is_none().then(|| context.caller.events.clone());
+    let call_id = context.call_id.clone();
+    let show = move |text| {
+        if let Some(events) = &events {
+            events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
+        }
     };
-    let finished = tokio::select! {
-        biased;
-        () = call.cancel.cancelled() => None,
-        finished = launch.run(Duration::from_secs_f64(seconds), |text| call.live_output(text)) => Some(finished?),
-    };
-    // Also after a cancel: what a stopped command changed is part of the turn.
-    if let Some(before) = before {
-        call.record_changes_since(before).await;
-    }
-    let Finished { exit, output: text, left_running } = finished
-        .ok_or_else(|| anyhow::anyhow!("Cancelled by the user; the command was killed."))?;
+    let Ran { finished, notes } = context.runner.run(&context.caller, command, show).await?;
+    let Finished { exit, output: text, is_cut, left_running } = finished;
 
-    let is_cut = text.contains(" bytes left out …]\n");
     let mut output =
         Output { failed: exit != Exit::Code(0), ..Output::new(text, exit.to_string()) };
     output.note(match exit {
         Exit::TimedOut => format!("[timed out after {seconds} s; all its processes were killed]"),
         _ => format!("[{exit}]"),
     });
-    output.note(
-        is_cut
-            .then(|| "[To see all of it, redirect it to a file and use Read or Grep.]".to_owned()),
-    );
-    output.note(
-        left_running.then(|| {
-            "[A process that it started is still running, until bufmate exits.]".to_owned()
-        }),
-    );
-    output.note(unsaved);
-    output.note(call.reload_changed_buffers().await);
+    if is_cut {
+        output.note("[To see all of it, redirect it to a file and use Read or Grep.]".to_owned());
+    }
+    if left_running {
+        output
+            .note("[A process that it started is still running, until bufmate exits.]".to_owned());
+    }
+    notes.into_iter().for_each(|note| output.note(note));
     Ok(output)
 }

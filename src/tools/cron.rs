@@ -6,9 +6,9 @@ use serde::Deserialize;
 use super::{Intent, NoInput, Spec, Tool};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
-use crate::tasks::schedules::{self, Schedule};
+use crate::schedules::{self, Schedule};
 use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 
 pub struct CronCreate;
 pub struct CronList;
@@ -55,7 +55,7 @@ impl Tool for CronCreate {
         }
     }
 
-    async fn intent(&self, input: &CreateInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &CreateInput, _: &ToolContext) -> Result<Intent> {
         ensure!(
             !input.prompt.trim().is_empty() && input.prompt.len() <= 16_000,
             "the prompt must have 1 to 16,000 bytes"
@@ -71,9 +71,9 @@ impl Tool for CronCreate {
         ))
     }
 
-    async fn run(&self, input: CreateInput, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: CreateInput, _: &Action, context: &ToolContext) -> Result<Output> {
         let schedule = schedules::create(
-            &call.session.project().root(),
+            &context.caller.permissions.project().root(),
             &input.cron,
             &input.prompt,
             input.once.unwrap_or(false),
@@ -97,15 +97,16 @@ impl Tool for CronList {
         }
     }
 
-    async fn intent(&self, _: &NoInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(""))
     }
 
-    async fn run(&self, _: NoInput, _: &Action, call: &Call) -> Result<Output> {
-        let lines: Vec<String> = schedules::list(Some(&call.session.project().root()))?
-            .iter()
-            .map(Schedule::line)
-            .collect();
+    async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        let lines: Vec<String> =
+            schedules::list(Some(&context.caller.permissions.project().root()))?
+                .iter()
+                .map(Schedule::line)
+                .collect();
         Ok(Output::new(
             if lines.is_empty() { "No schedules.".to_owned() } else { lines.join("\n") },
             counted(lines.len(), "schedule"),
@@ -128,8 +129,8 @@ impl Tool for CronDelete {
         }
     }
 
-    async fn intent(&self, input: &DeleteInput, call: &Call) -> Result<Intent> {
-        let known = schedules::list(Some(&call.session.project().root()))?
+    async fn intent(&self, input: &DeleteInput, context: &ToolContext) -> Result<Intent> {
+        let known = schedules::list(Some(&context.caller.permissions.project().root()))?
             .into_iter()
             .find(|schedule| schedule.id == input.id);
         let schedule = known.ok_or_else(|| {
@@ -138,8 +139,8 @@ impl Tool for CronDelete {
         Ok(changes_schedules(schedule.line(), "it deletes a schedule"))
     }
 
-    async fn run(&self, input: DeleteInput, _: &Action, call: &Call) -> Result<Output> {
-        schedules::delete(Some(&call.session.project().root()), &input.id)?;
+    async fn run(&self, input: DeleteInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        schedules::delete(Some(&context.caller.permissions.project().root()), &input.id)?;
         Ok(Output::new("Deleted.", "deleted"))
     }
 }

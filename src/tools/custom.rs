@@ -8,7 +8,7 @@ use super::{AnyTool, Intent, Spec, bash, schema};
 use crate::config::{CustomTool, Named};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
+use crate::tools::{Output, ToolContext};
 
 pub struct Custom(pub Named<CustomTool>);
 
@@ -29,7 +29,7 @@ impl AnyTool for Custom {
         self.0.value.schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}))
     }
 
-    async fn intent(&self, input: &Value, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Value, _: &ToolContext) -> Result<Intent> {
         schema::check(input, &self.schema())?;
         let action = Action::Program(Use {
             detail: format!("{}\n\nwith the input {input:#}", self.0.value.command),
@@ -41,8 +41,9 @@ impl AnyTool for Custom {
         Ok(Intent { target: input.to_string(), action })
     }
 
-    async fn run(&self, input: &Value, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: &Value, _: &Action, context: &ToolContext) -> Result<Output> {
         let seconds = self.0.value.timeout.map(|timeout| timeout.as_secs_f64());
-        bash::run_command(&self.0.value.command, Some(&format!("{input}\n")), seconds, call).await
+        bash::run_command(&self.0.value.command, Some(&format!("{input}\n")), seconds, context)
+            .await
     }
 }

@@ -4,10 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, judged_path};
+use crate::commands::{Purpose, checks};
+use crate::host::Severity;
 use crate::os::Exit;
 use crate::policy::Action;
-use crate::session::{Call, Output, checks};
 use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 
 pub struct Diagnostics;
 
@@ -31,20 +33,21 @@ impl Tool for Diagnostics {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
-        let target = call
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        let target = context
             .existing(input.file_path.as_deref().filter(|name| !name.is_empty()).unwrap_or("."))
             .await?;
-        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Read(target) })
+        Ok(Intent { target: context.workspace.display(&target.real), action: Action::Read(target) })
     }
 
-    async fn run(&self, _: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, _: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let file = Some(judged_path(action)?).filter(|path| !path.is_dir());
         let (forwarded, rules) =
-            (call.workspace.abilities().forwards_diagnostics, call.session.rules());
+            (context.workspace.abilities().forwards_diagnostics, context.rules());
         if rules.settings.check_command.is_some() && (!forwarded || file.is_none()) {
-            call.pass_save_gate().await?;
-            let check = checks::run_check(call).await?;
+            let check =
+                checks::run_check(&context.runner, &context.caller, Purpose::RequestedCheck)
+                    .await?;
             let verdict = if check.exit == Exit::Code(0) { "passes" } else { "fails" };
             return Ok(Output::new(
                 format!("The check command {verdict} ({}).\n{}", check.exit, check.output),
@@ -56,11 +59,11 @@ impl Tool for Diagnostics {
                 "Unknown: this editor forwards no diagnostics, and no `check_command` is set. Run the project's own checks with Bash."
             );
         }
-        let mut found = checks::forwarded(call, file, checks::PATIENCE).await?;
+        let mut found = checks::forwarded(&context.caller, file, checks::PATIENCE).await?;
         found.items.retain(|item| file.is_none_or(|file| item.path == file));
-        found.items.sort_by_key(|item| item.severity != "error");
+        found.items.sort_by_key(|item| item.severity != Severity::Error);
         let text = match (found.items.is_empty(), found.fresh && file.is_some()) {
-            (false, _) => checks::list(call, found.items.iter().collect()),
+            (false, _) => checks::list(&context.workspace, found.items.iter().collect()),
             (true, true) => "No diagnostics.".to_owned(),
             (true, false) => {
                 "Unknown: none are reported, but no language server has confirmed that it checked this.".to_owned()

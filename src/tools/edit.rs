@@ -3,13 +3,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, judged_path};
+use super::{Intent, Spec, Tool, editing, judged_path};
+use crate::changes::recording;
 use crate::os::disk;
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::endings::to_lf;
 use crate::text::matching::{self, Miss};
-use crate::workspace::Change;
+use crate::tools::{Output, ToolContext};
+use crate::workspace;
 
 pub struct Edit;
 
@@ -37,7 +38,7 @@ impl Tool for Edit {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         ensure!(
             !input.old_string.is_empty(),
             "old_string is empty. Use Write to create a file, or name the text to insert beside"
@@ -46,18 +47,19 @@ impl Tool for Edit {
             input.old_string != input.new_string,
             "old_string and new_string are the same, so nothing would change"
         );
-        let target = call.existing(&input.file_path).await?;
+        let target = context.existing(&input.file_path).await?;
         Ok(Intent {
-            target: call.workspace.display(&target.real),
+            target: context.workspace.display(&target.real),
             action: Action::Write { target, overwrites: false },
         })
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let path = judged_path(action)?;
-        let name = call.workspace.display(path);
-        let base =
-            call.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
+        let name = context.workspace.display(path);
+        let base = recording::text_for_edit(&context.caller, path)
+            .await?
+            .with_context(|| format!("{name} does not exist"))?;
         let (old, new, all) = (
             to_lf(&input.old_string),
             to_lf(&input.new_string),
@@ -74,15 +76,15 @@ impl Tool for Edit {
                 let lines: Vec<String> = lines.iter().map(usize::to_string).collect();
                 anyhow!("old_string matches more than once in {name}, at lines {}. Add surrounding lines, or set replace_all.", lines.join(", "))
             }
-            Miss::NotFound { nearest } if nearest.is_empty() || !may_quote(call, action) => {
+            Miss::NotFound { nearest } if nearest.is_empty() || !may_quote(context, action) => {
                 anyhow!("old_string was not found in {name}. Read the file again.")
             }
             Miss::NotFound { nearest } => anyhow!("old_string was not found in {name}. The nearest lines are:\n{nearest}"),
         })?;
-        let change = Change::towards(path.to_owned(), Some(base), &replaced.text);
+        let change = workspace::Edit::towards(path.to_owned(), Some(base), &replaced.text);
         ensure!(!change.hunks.is_empty(), "{name} already reads that way, so nothing would change");
 
-        let mut output = call.land(change, action).await?;
+        let mut output = editing::apply(change, action, context).await?;
         output.note(
             replaced.overlooked.map(|what| {
                 format!("old_string differed in {what}; the file's own style was kept.")
@@ -96,7 +98,7 @@ impl Tool for Edit {
 }
 
 /// A miss must not reveal a file that reading would have asked about.
-fn may_quote(call: &Call, action: &Action) -> bool {
+fn may_quote(context: &ToolContext, action: &Action) -> bool {
     let Action::Write { target, .. } = action else { return false };
-    call.session.rules().policy.judge("Read", &Action::Read(target.clone())).is_allow()
+    context.rules().policy.judge("Read", &Action::Read(target.clone())).is_allow()
 }

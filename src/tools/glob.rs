@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, judged_path};
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 use crate::workspace::search::Found;
 
 const MAX_FILES: usize = 200;
@@ -51,20 +51,20 @@ impl Tool for Glob {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         let (folder, pattern) = input.folder_and_pattern();
-        search_intent(pattern, folder, call).await
+        search_intent(pattern, folder, context).await
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let scope =
-            call.scope(search_starts(input.folder_and_pattern().0, action, call)?, false)?;
+            context.scope(search_starts(input.folder_and_pattern().0, action, context)?, false)?;
         let found = tokio::task::spawn_blocking(move || {
             scope.glob(input.folder_and_pattern().1, MAX_FILES)
         })
         .await??;
         let names: Vec<String> =
-            found.items.iter().map(|path| call.workspace.display(path)).collect();
+            found.items.iter().map(|path| context.workspace.display(path)).collect();
         Ok(search_output(names.join("\n"), counted(names.len(), "file"), &found))
     }
 }
@@ -72,11 +72,11 @@ impl Tool for Glob {
 pub(super) async fn search_intent(
     pattern: &str,
     folder: Option<&str>,
-    call: &Call,
+    context: &ToolContext,
 ) -> Result<Intent> {
     let folder = folder.filter(|folder| !folder.is_empty());
-    let target = call.existing(folder.unwrap_or(".")).await?;
-    let place = folder.map(|_| format!(" in {}", call.workspace.display(&target.real)));
+    let target = context.existing(folder.unwrap_or(".")).await?;
+    let place = folder.map(|_| format!(" in {}", context.workspace.display(&target.real)));
     Ok(Intent {
         target: format!("{pattern}{}", place.unwrap_or_default()),
         action: Action::Read(target),
@@ -87,10 +87,10 @@ pub(super) async fn search_intent(
 pub(super) fn search_starts(
     folder: Option<&str>,
     action: &Action,
-    call: &Call,
+    context: &ToolContext,
 ) -> Result<Vec<PathBuf>> {
     Ok(if folder.is_none_or(str::is_empty) {
-        call.workspace.roots()
+        context.workspace.roots()
     } else {
         vec![judged_path(action)?.to_owned()]
     })

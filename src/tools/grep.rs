@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::glob::{search_intent, search_output, search_starts};
 use super::{Intent, Spec, Tool};
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 use crate::workspace::search::Query;
 
 const MAX_RESULTS: usize = 100;
@@ -56,12 +56,12 @@ impl Tool for Grep {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
-        search_intent(&input.pattern, input.path.as_deref(), call).await
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        search_intent(&input.pattern, input.path.as_deref(), context).await
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
-        let scope = call.scope(search_starts(input.path.as_deref(), action, call)?, true)?;
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
+        let scope = context.scope(search_starts(input.path.as_deref(), action, context)?, true)?;
         let listing = input.output_mode.unwrap_or(Listing::Content);
         let query = Query {
             pattern: input.pattern,
@@ -75,7 +75,7 @@ impl Tool for Grep {
 
         let mut text = String::new();
         for file in &found.items {
-            let name = call.workspace.display(&file.path);
+            let name = context.workspace.display(&file.path);
             let _ = match listing {
                 Listing::FilesWithMatches => writeln!(text, "{name}"),
                 Listing::Count => writeln!(text, "{name}:{}", file.count),

@@ -3,129 +3,40 @@
 mod agent;
 mod ask_user;
 mod bash;
+mod brief;
 mod browser;
 mod computer;
+mod context;
 mod cron;
 mod custom;
 mod database;
 mod diagnostics;
 mod edit;
+mod editing;
 mod glob;
 mod grep;
 mod mcp;
 mod notebook_edit;
+mod output;
 mod plan;
 mod read;
 mod registry;
 mod schema;
 mod skill;
 mod task;
+mod tool;
 mod tool_search;
 mod web_fetch;
 mod web_search;
 mod worktree;
 mod write;
 
-use std::borrow::Cow;
-
-use anyhow::Result;
-use async_trait::async_trait;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
+pub use brief::{Brief, BriefSender, Recipient};
+pub use browser::Browser;
+pub use context::ToolContext;
+pub use output::Output;
 pub use read::pdf::extract::main as extract_pdf_text;
 pub use read::read_file;
 pub use registry::Registry;
-
-use crate::policy::Action;
-use crate::session::{Call, Output};
-
-#[derive(Clone, Debug)]
-pub struct Spec {
-    pub name: Cow<'static, str>,
-    /// For the model.
-    pub description: Cow<'static, str>,
-    /// What it may touch and how much, for the user.
-    pub boundary: &'static str,
-    pub failure: &'static str,
-    /// What the audit log's `target` holds.
-    pub audit: &'static str,
-    /// It changes nothing, so it may run beside others.
-    pub read_only: bool,
-}
-
-/// What a call is about to do.
-pub struct Intent {
-    /// The file, command or address, for the user and the audit log.
-    pub target: String,
-    pub action: Action,
-}
-
-impl Intent {
-    /// For a call that changes nothing outside the chat, or asks by itself.
-    pub fn free(target: impl ToString) -> Self {
-        Self { target: target.to_string(), action: Action::Free }
-    }
-}
-
-#[derive(serde::Deserialize, JsonSchema)]
-pub struct NoInput {}
-
-#[async_trait]
-pub trait Tool: Send + Sync + 'static {
-    type Input: DeserializeOwned + JsonSchema + Send + Sync;
-
-    fn spec(&self) -> Spec;
-
-    /// Must have no effects: it runs before the call is permitted.
-    async fn intent(&self, input: &Self::Input, call: &Call) -> Result<Intent>;
-
-    /// `action` is the intent's. It has been permitted, except that a write is put to the user by
-    /// `Call::land`, with its diff. The future may be dropped at any point.
-    async fn run(&self, input: Self::Input, action: &Action, call: &Call) -> Result<Output>;
-}
-
-/// A tool whose input is JSON. Every `Tool` is one.
-#[async_trait]
-pub trait AnyTool: Send + Sync {
-    fn spec(&self) -> Spec;
-    fn schema(&self) -> Value;
-    /// The input as the tool reads it, whatever the model called the arguments.
-    fn understood(&self, input: &Value) -> Value {
-        input.clone()
-    }
-    async fn intent(&self, input: &Value, call: &Call) -> Result<Intent>;
-    async fn run(&self, input: &Value, action: &Action, call: &Call) -> Result<Output>;
-}
-
-#[async_trait]
-impl<T: Tool> AnyTool for T {
-    fn spec(&self) -> Spec {
-        Tool::spec(self)
-    }
-
-    fn schema(&self) -> Value {
-        schema::of::<T::Input>()
-    }
-
-    fn understood(&self, input: &Value) -> Value {
-        schema::tidy(input, &self.schema()).unwrap_or_else(|_| input.clone())
-    }
-
-    async fn intent(&self, input: &Value, call: &Call) -> Result<Intent> {
-        Tool::intent(self, &schema::parse(input)?, call).await
-    }
-
-    async fn run(&self, input: &Value, action: &Action, call: &Call) -> Result<Output> {
-        Tool::run(self, schema::parse(input)?, action, call).await
-    }
-}
-
-/// The real path that an action was judged for, so that a link cannot change between judging and acting.
-fn judged_path(action: &Action) -> Result<&std::path::Path> {
-    match action {
-        Action::Read(target) | Action::Write { target, .. } => Ok(&target.real),
-        _ => anyhow::bail!("the call was not judged for a path"),
-    }
-}
+use tool::judged_path;
+pub use tool::{AnyTool, Intent, NoInput, Spec, Tool};

@@ -3,13 +3,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, judged_path};
+use super::{Intent, Spec, Tool, editing, judged_path};
+use crate::changes::recording;
 use crate::os::disk;
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::endings::to_lf;
 use crate::text::notebook::{Kind, Notebook};
-use crate::workspace::Change;
+use crate::tools::{Output, ToolContext};
+use crate::workspace;
 
 pub struct NotebookEdit;
 
@@ -47,24 +48,25 @@ impl Tool for NotebookEdit {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
-        let target = call.existing(&input.file_path).await?;
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        let target = context.existing(&input.file_path).await?;
         let is_notebook = target
             .real
             .extension()
             .is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb"));
         ensure!(is_notebook, "{} is not an .ipynb file; use Edit", input.file_path);
         Ok(Intent {
-            target: call.workspace.display(&target.real),
+            target: context.workspace.display(&target.real),
             action: Action::Write { target, overwrites: false },
         })
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let path = judged_path(action)?;
-        let name = call.workspace.display(path);
-        let base =
-            call.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
+        let name = context.workspace.display(path);
+        let base = recording::text_for_edit(&context.caller, path)
+            .await?
+            .with_context(|| format!("{name} does not exist"))?;
         let notebook =
             Notebook::parse(&base).with_context(|| format!("{name} is not a usable notebook"))?;
         let (text, note) =
@@ -73,13 +75,13 @@ impl Tool for NotebookEdit {
             text.len() as u64 <= disk::MAX_FILE_BYTES,
             "the file would grow past the limit of 64 MiB"
         );
-        let change = Change::towards(path.to_owned(), Some(base), &text);
+        let change = workspace::Edit::towards(path.to_owned(), Some(base), &text);
         ensure!(
             !change.hunks.is_empty(),
             "the cell already reads that way, so nothing would change"
         );
 
-        let mut output = call.land(change, action).await?;
+        let mut output = editing::apply(change, action, context).await?;
         output.note(note.filter(|_| !output.failed));
         Ok(output)
     }

@@ -7,8 +7,8 @@ use super::{Intent, NoInput, Spec, Tool};
 use crate::config::{Mode, dirs};
 use crate::host::{Approval, Risk};
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::endings::same_content;
+use crate::tools::{Output, ToolContext};
 
 pub struct EnterPlanMode;
 pub struct ExitPlanMode;
@@ -34,15 +34,15 @@ impl Tool for EnterPlanMode {
         }
     }
 
-    async fn intent(&self, _: &NoInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(""))
     }
 
-    async fn run(&self, _: NoInput, _: &Action, call: &Call) -> Result<Output> {
-        ensure!(call.session.can_answer(), "nobody is there to approve a plan; go on without one");
-        let now = call.session.rules().policy.mode;
+    async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        ensure!(context.caller.can_answer, "nobody is there to approve a plan; go on without one");
+        let now = context.rules().policy.mode;
         ensure!(now != Mode::Plan, "plan mode is on already");
-        call.session.choose(|choices| {
+        context.caller.permissions.choose(|choices| {
             (choices.mode, choices.before_plan) = (Some(Mode::Plan), Some(now))
         })?;
         Ok(Output::new("When the plan is ready, call ExitPlanMode with it.", "read-only"))
@@ -66,28 +66,28 @@ impl Tool for ExitPlanMode {
         }
     }
 
-    async fn intent(&self, input: &ExitInput, call: &Call) -> Result<Intent> {
-        ensure!(call.session.rules().policy.mode == Mode::Plan, "plan mode is not on");
+    async fn intent(&self, input: &ExitInput, context: &ToolContext) -> Result<Intent> {
+        ensure!(context.rules().policy.mode == Mode::Plan, "plan mode is not on");
         ensure!(!input.plan.trim().is_empty(), "the plan is empty");
         Ok(Intent::free(&input.plan))
     }
 
-    async fn run(&self, input: ExitInput, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: ExitInput, _: &Action, context: &ToolContext) -> Result<Output> {
         ensure!(
-            call.session.can_answer(),
+            context.caller.can_answer,
             "nobody is there to approve it, so plan mode stays on; give the plan as your answer"
         );
-        let project = call.session.project();
+        let project = context.caller.permissions.project();
         // A new file each time, because the last one may be open.
         let path = project.scratch_folder()?.join(format!(
             "plans/{}-{:04x}.md",
-            call.session.chat_id,
+            context.caller.chat_id,
             fastrand::u16(..)
         ));
         dirs::write_private(&path, format!("{}\n", input.plan.trim()).as_bytes())
             .with_context(|| format!("cannot write {}", path.display()))?;
         if let Some(editor) = project.editor() {
-            project.in_time(editor.show(&path)).await?;
+            editor.show(&project.named(&path)).await?;
         }
         let reason = format!(
             "the agent leaves plan mode and carries it out; you can edit {} first",
@@ -95,8 +95,10 @@ impl Tool for ExitPlanMode {
         );
         let request =
             Approval::yes_or_no("Approve the plan".to_owned(), input.plan.clone(), &reason);
-        let answer =
-            call.decide(Approval { path: Some(path.clone()), risk: Risk::Low, ..request }).await;
+        let answer = context
+            .caller
+            .confirm(Approval { path: Some(path.clone()), risk: Risk::Low, ..request })
+            .await;
 
         let plan =
             project.read(&path)?.context("the plan's file was deleted, so plan mode stays on")?;
@@ -105,7 +107,7 @@ impl Tool for ExitPlanMode {
         if let Err(declined) = answer {
             bail!("{declined} Plan mode stays on.\n{}", edited.unwrap_or_default());
         }
-        call.session.choose(|choices| {
+        context.caller.permissions.choose(|choices| {
             choices.mode = Some(choices.before_plan.take().unwrap_or(Mode::Ask))
         })?;
         let mut output = Output::new(

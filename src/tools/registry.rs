@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use super::browser::Browser;
 use super::custom::Custom;
 use super::mcp::{McpTools, resources};
+use super::tool::{define, plain};
 use super::tool_search::{self, CallTool, ToolSearch};
 use super::{AnyTool, Spec, bash, diagnostics, edit, glob, grep, read, schema, web_fetch, write};
 use crate::config::{Profile, Settings};
@@ -41,7 +43,7 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("WebFetch", &["fetch", "fetchurl"]),
 ];
 
-fn built_in() -> Vec<Arc<dyn AnyTool>> {
+fn built_in(browser: Arc<Browser>) -> Vec<Arc<dyn AnyTool>> {
     vec![
         Arc::new(read::Read),
         Arc::new(edit::Edit),
@@ -53,7 +55,7 @@ fn built_in() -> Vec<Arc<dyn AnyTool>> {
         Arc::new(super::web_search::WebSearch),
         Arc::new(super::notebook_edit::NotebookEdit),
         Arc::new(diagnostics::Diagnostics),
-        Arc::new(super::browser::Browser),
+        browser,
         Arc::new(super::agent::Agent),
         Arc::new(super::agent::SendMessage),
         Arc::new(super::task::TaskCreate),
@@ -75,6 +77,7 @@ fn built_in() -> Vec<Arc<dyn AnyTool>> {
     ]
 }
 
+/// Built afresh from the settings for each turn.
 #[derive(Clone)]
 pub struct Registry {
     enabled: Vec<Arc<dyn AnyTool>>,
@@ -86,14 +89,15 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// `extra` are tools that a front end adds.
+    /// `extra` are tools that a front end adds. `browser` is the chat's own.
     pub fn new(
         settings: &Settings,
         extra: &[Arc<dyn AnyTool>],
         servers: Vec<Arc<mcp::Server>>,
+        browser: Arc<Browser>,
     ) -> Result<Self> {
         let mut all: Vec<Arc<dyn AnyTool>> =
-            built_in().into_iter().chain(extra.iter().cloned()).collect();
+            built_in(browser).into_iter().chain(extra.iter().cloned()).collect();
         all.push(Arc::new(resources::ListMcpResources(servers.clone())));
         all.push(Arc::new(resources::ReadMcpResource(servers.clone())));
         for tool in &settings.custom_tools {
@@ -260,18 +264,4 @@ fn finders(tools: &[Arc<dyn AnyTool>], mcp: &McpTools) -> [Arc<dyn AnyTool>; 2] 
 
 fn is_finder(name: &str) -> bool {
     [tool_search::SEARCH, tool_search::CALL].contains(&name)
-}
-
-pub(super) fn define(tool: &Arc<dyn AnyTool>) -> ToolDefinition {
-    let spec = tool.spec();
-    ToolDefinition {
-        name: spec.name.into_owned(),
-        description: spec.description.into_owned(),
-        schema: tool.schema(),
-    }
-}
-
-/// A name without what models get wrong in it.
-pub(super) fn plain(name: &str) -> String {
-    name.trim_start_matches("functions.").replace(['_', '-', ' '], "").to_lowercase()
 }

@@ -7,7 +7,7 @@ use super::{Intent, Spec, Tool, read_file};
 use crate::config::skills;
 use crate::os::paths;
 use crate::policy::Action;
-use crate::session::{Call, Output};
+use crate::tools::{Output, ToolContext};
 
 const FILES_LISTED: usize = 30;
 
@@ -35,14 +35,14 @@ impl Tool for Skill {
         }
     }
 
-    async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(
             [&input.name].into_iter().chain(&input.file).cloned().collect::<Vec<_>>().join(" "),
         ))
     }
 
-    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        let mut known = skills::find(&call.workspace.root());
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
+        let mut known = skills::find(&context.workspace.root());
         let skill = known.remove(&input.name.to_lowercase());
         let skill = skill.with_context(|| {
             format!(
@@ -53,7 +53,7 @@ impl Tool for Skill {
         })?;
         let path = paths::real(&skill.folder.join(input.file.as_deref().unwrap_or("SKILL.md")));
         ensure!(
-            call.session.rules().policy.may_show(&path, true),
+            context.rules().policy.may_show(&path, true),
             "{} is denied, or may hold secrets",
             path.display()
         );
@@ -63,10 +63,10 @@ impl Tool for Skill {
                 "{} is outside the skill's folder",
                 path.display()
             );
-            return read_file(&path, call).await;
+            return read_file(&path, context).await;
         }
         let mut output = Output::new(skill.document?.body, "loaded");
-        let scope = call.scope(vec![skill.folder.clone()], false)?;
+        let scope = context.scope(vec![skill.folder.clone()], false)?;
         let files = tokio::task::spawn_blocking(move || {
             scope.files(FILES_LISTED, |name| !name.as_os_str().eq_ignore_ascii_case("SKILL.md"))
         })

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, NoInput, Spec, Tool, bash};
+use crate::commands::tasks::{Kind, Status};
 use crate::host::Level;
 use crate::policy::Action;
-use crate::session::{Call, Output};
-use crate::tasks::{Kind, Status};
 use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 
 const LONGEST_WAIT: f64 = 600.0;
 
@@ -57,10 +57,9 @@ fn spec(name: &'static str, description: &'static str, boundary: &'static str) -
     }
 }
 
-/// Stores the list, and shows it to the user.
-fn changed(call: &Call, text: String) -> Output {
-    call.session.save_state();
-    call.session.notice(Level::Info, call.session.tasks.checklist());
+/// Shows the list to the user.
+fn changed(context: &ToolContext, text: String) -> Output {
+    context.caller.notice(Level::Info, context.tasks.checklist());
     Output::new(text, "done")
 }
 
@@ -69,7 +68,7 @@ impl Tool for TaskCreate {
     type Input = CreateInput;
 
     fn spec(&self) -> Spec {
-        let boundary = "A to-do runs unasked; a command is judged as Bash is. At most 500 tasks a chat, 16 of them running. Jobs end with bufmate.";
+        let boundary = "A to-do runs unasked; a command is judged as Bash is. At most 500 tasks a chat, 16 of them running. Jobs end when their chat is left.";
         spec(
             "TaskCreate",
             "Add a to-do item to the user's checklist, or start a background command.",
@@ -77,7 +76,7 @@ impl Tool for TaskCreate {
         )
     }
 
-    async fn intent(&self, input: &CreateInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &CreateInput, _: &ToolContext) -> Result<Intent> {
         let subject = input.subject.as_deref().unwrap_or_default();
         ensure!(
             input.command.is_some() || !subject.trim().is_empty(),
@@ -86,16 +85,16 @@ impl Tool for TaskCreate {
         input.command.as_deref().map_or_else(|| Ok(Intent::free(subject)), bash::intent)
     }
 
-    async fn run(&self, input: CreateInput, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: CreateInput, _: &Action, context: &ToolContext) -> Result<Output> {
         if let Some(command) = &input.command {
-            return call.start_in_background(command, None).await;
+            return bash::start_job(command, None, context).await;
         }
-        let id = call.session.tasks.add(
+        let id = context.tasks.add(
             Kind::Todo,
             &input.subject.unwrap_or_default(),
             Default::default(),
         )?;
-        Ok(changed(call, format!("Added task {id}.")))
+        Ok(changed(context, format!("Added task {id}.")))
     }
 }
 
@@ -111,16 +110,17 @@ impl Tool for TaskGet {
         )
     }
 
-    async fn intent(&self, input: &GetInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &GetInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(input.id))
     }
 
-    async fn run(&self, input: GetInput, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: GetInput, _: &Action, context: &ToolContext) -> Result<Output> {
         let (tasks, wait) = (
-            &call.session.tasks,
+            &context.tasks,
             Duration::from_secs_f64(input.wait.unwrap_or(0.0).clamp(0.0, LONGEST_WAIT)),
         );
-        let _ = call
+        let _ = context
+            .caller
             .cancel
             .run_until_cancelled(tokio::time::timeout(wait, tasks.until_ended(input.id)))
             .await;
@@ -142,14 +142,14 @@ impl Tool for TaskList {
         spec("TaskList", "List this chat's to-do items and background tasks.", "Runs unasked.")
     }
 
-    async fn intent(&self, _: &NoInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(""))
     }
 
-    async fn run(&self, _: NoInput, _: &Action, call: &Call) -> Result<Output> {
-        let count = call.session.tasks.list().len();
+    async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        let count = context.tasks.list().len();
         Ok(Output::new(
-            if count == 0 { "No tasks.".to_owned() } else { call.session.tasks.checklist() },
+            if count == 0 { "No tasks.".to_owned() } else { context.tasks.checklist() },
             counted(count, "task"),
         ))
     }
@@ -163,13 +163,13 @@ impl Tool for TaskUpdate {
         spec("TaskUpdate", "Change a to-do item's status or subject.", "Runs unasked.")
     }
 
-    async fn intent(&self, input: &UpdateInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &UpdateInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(input.id))
     }
 
-    async fn run(&self, input: UpdateInput, _: &Action, call: &Call) -> Result<Output> {
-        call.session.tasks.update(input.id, input.status, input.subject.as_deref())?;
-        Ok(changed(call, format!("Updated task {}.", input.id)))
+    async fn run(&self, input: UpdateInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        context.tasks.update(input.id, input.status, input.subject.as_deref())?;
+        Ok(changed(context, format!("Updated task {}.", input.id)))
     }
 }
 
@@ -185,12 +185,12 @@ impl Tool for TaskStop {
         )
     }
 
-    async fn intent(&self, input: &StopInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &StopInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(input.id))
     }
 
-    async fn run(&self, input: StopInput, _: &Action, call: &Call) -> Result<Output> {
-        call.session.tasks.stop(input.id).await?;
-        Ok(changed(call, format!("Task {} is not running now.", input.id)))
+    async fn run(&self, input: StopInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        context.tasks.stop(input.id).await?;
+        Ok(changed(context, format!("Task {} is not running now.", input.id)))
     }
 }

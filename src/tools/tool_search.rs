@@ -11,12 +11,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::mcp::McpTools;
-use super::registry::{define, plain};
+use super::tool::{define, plain};
 use super::{AnyTool, Intent, Spec, Tool};
 use crate::model::{ToolCall, ToolDefinition};
 use crate::policy::{Action, Verdict};
-use crate::session::{Call, Output};
 use crate::text::display::{clip, counted, one_line};
+use crate::tools::{Output, ToolContext};
 
 pub const SEARCH: &str = "ToolSearch";
 pub const CALL: &str = "CallTool";
@@ -52,12 +52,12 @@ impl Tool for ToolSearch {
         }
     }
 
-    async fn intent(&self, input: &Query, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Query, _: &ToolContext) -> Result<Intent> {
         ensure!(!words(&input.query).is_empty(), "the query is empty; give tool names or keywords");
         Ok(Intent { target: input.query.clone(), action: Action::Free })
     }
 
-    async fn run(&self, input: Query, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Query, _: &Action, context: &ToolContext) -> Result<Output> {
         let words = words(&input.query);
         let mut known: Vec<ToolDefinition> = self.tools.iter().map(define).collect();
         // A search by names waits only for the servers that it names.
@@ -71,20 +71,20 @@ impl Tool for ToolSearch {
                 || prefix.starts_with(word)
         };
         let servers = self.mcp.only(|server| {
-            !is_denied(&server.name, call)
+            !is_denied(&server.name, context)
                 && unknown.iter().any(|word| may_have(&server.name.to_lowercase(), word))
         });
         let (listed, problems) = servers.list().await;
         known.extend(listed.iter().map(define));
-        known.retain(|tool| !is_denied(&tool.name, call));
-        let mut output = present(&known, &words, call.output_room);
+        known.retain(|tool| !is_denied(&tool.name, context));
+        let mut output = present(&known, &words, context.output_room);
         problems.iter().for_each(|problem| output.note(format!("[{problem}]")));
         Ok(output)
     }
 }
 
-pub fn is_denied(tool: &str, call: &Call) -> bool {
-    matches!(call.session.rules().policy.judge(tool, &Action::Free), Verdict::Deny { .. })
+pub fn is_denied(tool: &str, context: &ToolContext) -> bool {
+    matches!(context.rules().policy.judge(tool, &Action::Free), Verdict::Deny { .. })
 }
 
 fn words(query: &str) -> Vec<String> {
@@ -197,13 +197,13 @@ impl Tool for CallTool {
     }
 
     /// Reached only by a call that `inner` could not read.
-    async fn intent(&self, wrapped: &Wrapped, _: &Call) -> Result<Intent> {
+    async fn intent(&self, wrapped: &Wrapped, _: &ToolContext) -> Result<Intent> {
         let name = one_line(&wrapped.name, 80);
         let input = Value::Object(wrapped.input.clone().unwrap_or_default());
         bail!("Bad arguments. Write it as {}", json!({"name": name, "input": input}))
     }
 
-    async fn run(&self, _: Wrapped, _: &Action, _: &Call) -> Result<Output> {
+    async fn run(&self, _: Wrapped, _: &Action, _: &ToolContext) -> Result<Output> {
         bail!("{CALL} does not run by itself")
     }
 }

@@ -3,10 +3,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, judged_path};
+use super::{Intent, Spec, Tool, editing, judged_path};
+use crate::changes::recording;
 use crate::policy::Action;
-use crate::session::{Call, Output};
-use crate::workspace::Change;
+use crate::tools::{Output, ToolContext};
+use crate::workspace;
 
 pub struct Write;
 
@@ -31,32 +32,32 @@ impl Tool for Write {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         anyhow::ensure!(!input.file_path.ends_with('/'), "{} names a folder", input.file_path);
         anyhow::ensure!(
             input.content.len() as u64 <= crate::os::disk::MAX_FILE_BYTES,
             "the content is over the limit of 64 MiB"
         );
-        let target = call.target(&input.file_path)?;
-        let overwrites = call.workspace.exists(&target.real);
+        let target = context.caller.target(&input.file_path)?;
+        let overwrites = context.workspace.exists(&target.real);
         Ok(Intent {
-            target: call.workspace.display(&target.real),
+            target: context.workspace.display(&target.real),
             action: Action::Write { target, overwrites },
         })
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let path = judged_path(action)?;
-        let name = call.workspace.display(path);
-        let base = call.text_for_edit(path).await?;
+        let name = context.workspace.display(path);
+        let base = recording::text_for_edit(&context.caller, path).await?;
         if let Some(current) = &base {
-            let replaceable = call.seen.lock().ensure_replaceable(path, current, &input.content);
+            let replaceable = context.seen.lock().ensure_replaceable(path, current, &input.content);
             replaceable.with_context(|| format!("Not written: {name}"))?;
         }
-        let change = Change::towards(path.to_owned(), base, &input.content);
+        let change = workspace::Edit::towards(path.to_owned(), base, &input.content);
         if change.base.is_some() && change.hunks.is_empty() {
             return Ok(Output::new(format!("{name} already has this content."), "unchanged"));
         }
-        call.land(change, action).await
+        editing::apply(change, action, context).await
     }
 }

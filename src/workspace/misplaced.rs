@@ -3,7 +3,7 @@
 
 use ropey::Rope;
 
-use super::buffers::Step;
+use super::documents::Step;
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::same_content;
@@ -20,7 +20,6 @@ type Placed<'a> = (Position, Position, &'a str);
 impl Misplaced {
     /// Looks for the change that `sent`, which are edits of `base`, would make at the same lines and columns.
     pub fn find(steps: &[Step], base: &str, sent: &[Replacement], unit: Unit) -> Option<Self> {
-        let steps = &steps[steps.iter().position(|step| step.is_load)?..];
         let rope = Rope::from_str(base);
         let at = |byte| position::from_byte(&rope, byte, unit);
         // Last first, so that none moves the place of the next.

@@ -1,51 +1,58 @@
 //! The project as the agent sees it: open buffers over the disk.
 
-pub mod buffers;
-mod change;
-
-pub mod journal;
-mod landing;
+mod change_set;
+mod delivery;
+mod document;
+mod documents;
+pub mod landing;
+mod mirror;
 mod misplaced;
-
 pub mod search;
 pub mod seen;
-mod unseen;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::OwnedMutexGuard;
+
+pub use change_set::{Change, ChangeSet, Edit, Landed, Original, Transition};
+pub use delivery::Sending;
+pub use document::{DiskState, matches_disk};
+pub use documents::{Buffer, Documents};
+pub use mirror::{BufferName, Form, Mirror};
 
 use crate::config::dirs;
 use crate::host::{Abilities, Editor};
-use crate::os::disk;
+use crate::log::LogError;
+use crate::os::disk::{self, Stamp};
 use crate::os::paths::{self, Root};
-use buffers::Buffers;
-pub use change::{Change, Landed};
 
 pub const SCRATCH_FOLDER: &str = ".bufmate/chat";
+/// How long a save or reload may take to be reported, once the editor has said that it is done.
+pub const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+const NAMES_LISTED: usize = 10;
 
+/// The project's folders, and the editor whose buffers lie over them. It knows no permissions.
 pub struct Workspace {
-    pub buffers: Arc<Buffers>,
+    pub documents: Arc<Documents>,
     /// Never empty. The first is where commands run and relative paths start.
     roots: RwLock<Vec<Root>>,
     editor: Option<Arc<dyn Editor>>,
-    editor_timeout: Arc<Mutex<Duration>>,
-    /// The agent's own copy of the project, whose files go through the editor only while the user has them open.
-    is_agents_copy: bool,
-    unseen: Mutex<HashMap<PathBuf, unseen::Unseen>>,
-    /// Edits to one file land one at a time, whichever chat makes them.
-    landing_turns: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
+    /// The files of a worktree go through the editor only while the user has them open.
+    is_worktree: bool,
+    /// Changes to one file land one at a time, whichever chat makes them.
+    file_locks: Arc<Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>>,
 }
 
 /// What identifies a file's content without reading it.
 #[derive(Clone)]
 pub enum Revision {
     Buffer(ropey::Rope),
-    Disk(Option<disk::Stamp>),
+    Disk(Option<Stamp>),
 }
 
 impl PartialEq for Revision {
@@ -61,31 +68,28 @@ impl PartialEq for Revision {
 impl Workspace {
     pub fn new(root: PathBuf, editor: Option<Arc<dyn Editor>>) -> Self {
         Self {
-            buffers: Arc::default(),
-            is_agents_copy: false,
+            documents: Arc::default(),
             roots: RwLock::new(vec![Root::new(root)]),
             editor,
-            editor_timeout: Arc::new(Mutex::new(Duration::from_secs(30))),
-            unseen: Mutex::default(),
-            landing_turns: Mutex::default(),
+            is_worktree: false,
+            file_locks: Arc::default(),
         }
     }
 
     /// The same editor, on a worktree.
-    pub fn agents_copy(&self, root: PathBuf) -> Self {
-        let (buffers, editor_timeout) = (self.buffers.clone(), self.editor_timeout.clone());
+    pub fn for_worktree(&self, root: PathBuf) -> Self {
         Self {
-            buffers,
-            editor_timeout,
-            is_agents_copy: true,
+            documents: self.documents.clone(),
+            file_locks: self.file_locks.clone(),
+            is_worktree: true,
             ..Self::new(root, self.editor.clone())
         }
     }
 
-    /// A folder in the project for files that the user opens. It ignores itself, so git never shows it.
+    /// A folder in the project for files that the user opens. Git never shows it.
     pub fn scratch_folder(&self) -> Result<PathBuf> {
         let folder = self.root().join(SCRATCH_FOLDER);
-        anyhow::ensure!(paths::real(&folder) == folder, "{} is a link", folder.display());
+        ensure!(paths::real(&folder) == folder, "{} is a link", folder.display());
         std::fs::create_dir_all(self.root().join(".bufmate"))?;
         dirs::write_private(&folder.join(".gitignore"), b"*\n")?;
         Ok(folder)
@@ -101,8 +105,9 @@ impl Workspace {
 
     /// The last folder stays, because something must anchor relative paths.
     pub fn change_roots(&self, added: Vec<PathBuf>, removed: &[PathBuf]) {
+        let added: Vec<Root> = added.into_iter().map(Root::new).collect();
         let mut roots = self.roots.write();
-        for root in added.into_iter().map(Root::new) {
+        for root in added {
             if roots.iter().all(|known| known.real != root.real) {
                 roots.push(root);
             }
@@ -130,35 +135,40 @@ impl Workspace {
         }
     }
 
+    /// `a, b, 3 more`.
+    pub fn display_all(&self, paths: &[PathBuf]) -> String {
+        let mut names: Vec<String> =
+            paths.iter().take(NAMES_LISTED).map(|path| self.display(path)).collect();
+        if paths.len() > NAMES_LISTED {
+            names.push(format!("{} more", paths.len() - NAMES_LISTED));
+        }
+        names.join(", ")
+    }
+
     /// The spelling that the editor knows, so that it opens no second buffer for the same file.
     pub fn named(&self, real: &Path) -> PathBuf {
-        if let Some(buffer) = self.buffers.get(real) {
-            return buffer.named;
-        }
-        let roots = self.roots.read();
-        let inside = roots
-            .iter()
-            .find_map(|root| Some(root.named.join(real.strip_prefix(&root.real).ok()?)));
-        inside.unwrap_or_else(|| real.to_owned())
+        let in_root = |root: &Root| Some(root.named.join(real.strip_prefix(&root.real).ok()?));
+        let known = self.documents.named(real);
+        known.or_else(|| self.roots.read().iter().find_map(in_root)).unwrap_or(real.to_owned())
     }
 
     pub fn exists(&self, real: &Path) -> bool {
-        real.exists() || self.buffers.get(real).is_some()
+        real.exists() || self.documents.get(real).is_some()
     }
 
     /// The buffer's text, or else the disk's. `None` if there is neither.
     pub fn read(&self, real: &Path) -> Result<Option<String>> {
-        match self.buffers.get(real) {
+        match self.documents.get(real) {
             Some(buffer) => Ok(Some(buffer.text.to_string())),
             None => Ok(disk::read_text(real)?.map(|file| file.text)),
         }
     }
 
     pub fn revision(&self, real: &Path) -> Revision {
-        self.buffers.get(real).map_or_else(
-            || Revision::Disk(disk::stamp(real)),
-            |buffer| Revision::Buffer(buffer.text),
-        )
+        match self.documents.get(real) {
+            Some(buffer) => Revision::Buffer(buffer.text),
+            None => Revision::Disk(disk::stamp(real)),
+        }
     }
 
     pub fn editor(&self) -> Option<&dyn Editor> {
@@ -167,25 +177,30 @@ impl Workspace {
 
     /// `None` if changes to the file go to the disk.
     pub fn editor_for(&self, real: &Path) -> Option<&dyn Editor> {
-        self.editor().filter(|_| {
-            !self.is_agents_copy
-                || !real.starts_with(self.root())
-                || self.buffers.get(real).is_some()
-        })
+        let is_agents_own = self.is_worktree && real.starts_with(self.root());
+        self.editor().filter(|_| !is_agents_own || self.documents.is_open(real))
     }
 
     pub fn abilities(&self) -> Abilities {
         self.editor().map(Editor::abilities).unwrap_or_default()
     }
 
-    pub fn set_editor_timeout(&self, timeout: Duration) {
-        *self.editor_timeout.lock() = timeout;
+    /// Reloads an outdated buffer, if the editor can and that discards nothing.
+    pub async fn try_reload(&self, real: &Path) {
+        if let Some(editor) = self.editor().filter(|editor| editor.abilities().reloads)
+            && self.documents.disk_state(real) == Some(DiskState::Outdated { clean: true })
+            && editor.reload(&self.named(real)).await.or_log("cannot reload a buffer").is_some()
+        {
+            self.documents.within(REPORT_PATIENCE, || !self.documents.is_outdated(real)).await;
+        }
     }
 
-    /// Gives up on an editor that does not answer.
-    pub async fn in_time<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
-        let timeout = *self.editor_timeout.lock();
-        let late = || anyhow!("the editor did not answer within {} s", timeout.as_secs_f64());
-        tokio::time::timeout(timeout, request).await.map_err(|_| late())?
+    async fn lock_file(&self, real: &Path) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.file_locks.lock();
+            locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+            locks.entry(real.to_owned()).or_default().clone()
+        };
+        lock.lock_owned().await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use bufmate::agent::{History, transcript, view};
+use bufmate::chat::{History, transcript, view};
 use bufmate::config::{Mode, Permissions, RuleText};
 use bufmate::lsp::chat_file::layout::Drawn;
 use bufmate::model::Message;

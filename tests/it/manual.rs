@@ -67,7 +67,7 @@ fn the_protocol_page_and_the_code_name_the_same_things() {
     };
     assert_eq!(all(r"`(bufmate/\w+/\w+)`", &page), all(r#""(bufmate/\w+/\w+)""#, &code));
     let commands =
-        bufmate::lsp::COMMANDS.iter().chain(&["bufmate.prompt"]).map(|name| name.to_string());
+        bufmate::lsp::command_names().chain(["bufmate.prompt"]).map(|name| name.to_string());
     assert_eq!(all(r"`(bufmate\.\w+)`", &page), commands.collect());
 
     let events = read("src/host/event.rs");

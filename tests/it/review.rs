@@ -246,6 +246,10 @@ fn what_the_user_saves_while_a_command_runs_is_not_reverted() {
     hunks(&mut editor);
     project.write("../gate", "");
     editor.done();
-    editor.slash("/undo").has("Reverted its.txt").has("mine.txt, which you saved");
+    editor
+        .slash_answered("/undo", "once")
+        .1
+        .has("Reverted its.txt")
+        .has("mine.txt, which you saved");
     assert_eq!([editor.text("mine.txt"), editor.text("its.txt")], ["typed\n", "a\n"]);
 }

@@ -98,7 +98,7 @@ fn local_times_hold_across_clock_changes() {
     let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
     let times = |cron: &str, from: &str| {
         let next = |after: &jiff::Timestamp| {
-            bufmate::tasks::schedules::next_time(cron, *after, zone.clone()).ok()
+            bufmate::schedules::next_time(cron, *after, zone.clone()).ok()
         };
         std::iter::successors(from.parse().ok(), next)
             .skip(1)

@@ -2,8 +2,8 @@
 
 use bufmate::config::{Mode, Permissions, RuleText};
 use bufmate::host::Risk;
+use bufmate::permissions::DiskFiles;
 use bufmate::policy::{Action, Places, Policy, Verdict};
-use bufmate::session::DiskFiles;
 
 use crate::support::*;
 

@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::connection::text;
 use super::driver::Driver;
 use super::{Input, Verb, snapshot};
-use crate::session::{Call, Output};
 use crate::text::display::counted;
 use crate::tools::read::image;
+use crate::tools::{Output, ToolContext};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAIT_SECONDS: f64 = 600.0;
@@ -21,23 +21,25 @@ const MAX_WAIT_SECONDS: f64 = 600.0;
 pub type Timed<T> = Option<Result<T>>;
 
 impl Driver {
-    pub async fn perform(&self, input: &Input, call: &Call) -> Timed<Output> {
+    pub async fn perform(&self, input: &Input, context: &ToolContext) -> Timed<Output> {
         self.watcher.state.lock().accepts_dialogs = input.accept == Some(true);
         let outcome = match input.action {
-            Verb::Wait => self.wait(input, call).await,
-            _ => self.in_time(call, self.act(input, call)).await,
+            Verb::Wait => self.wait(input, context).await,
+            _ => self.in_time(context, self.act(input, context)).await,
         };
         self.watcher.state.lock().accepts_dialogs = false;
-        self.decide_downloads(call).await;
+        self.decide_downloads(context).await;
         outcome
     }
 
-    async fn act(&self, input: &Input, call: &Call) -> Result<Output> {
+    async fn act(&self, input: &Input, context: &ToolContext) -> Result<Output> {
         if let Some(number) = input.tab.filter(|_| input.action != Verb::Close) {
             self.switch_to(&self.numbered_tab(number)?).await?;
         }
         match input.action {
-            Verb::Snapshot | Verb::Wait => return self.show(input.offset.unwrap_or(0), call).await,
+            Verb::Snapshot | Verb::Wait => {
+                return self.show(input.offset.unwrap_or(0), context).await;
+            }
             Verb::Screenshot => return self.screenshot().await,
             Verb::Console => return Ok(self.console()),
             Verb::Tabs => return self.tabs().await,
@@ -74,7 +76,7 @@ impl Driver {
         }
         self.settle().await?;
         let before = self.shown.lock().clone();
-        let output = self.show(0, call).await?;
+        let output = self.show(0, context).await?;
         Ok(if *self.shown.lock() == before {
             Output::new("The snapshot is unchanged.", "no change")
         } else {
@@ -82,25 +84,25 @@ impl Driver {
         })
     }
 
-    async fn show(&self, offset: usize, call: &Call) -> Result<Output> {
+    async fn show(&self, offset: usize, context: &ToolContext) -> Result<Output> {
         let tab = self.judged_tab().await?;
         if offset == 0 {
             let lines = self.snapshot(&tab).await?;
             *self.shown.lock() = lines;
         }
-        snapshot::page(&self.shown.lock(), offset, call)
+        snapshot::page(&self.shown.lock(), offset, context)
     }
 
-    async fn wait(&self, input: &Input, call: &Call) -> Timed<Output> {
+    async fn wait(&self, input: &Input, context: &ToolContext) -> Timed<Output> {
         let usual = if input.text.is_some() {
-            call.session.rules().settings.browser.timeout.as_secs_f64()
+            context.rules().settings.browser.timeout.as_secs_f64()
         } else {
             1.0
         };
         let seconds = input.seconds.unwrap_or(usual).clamp(0.0, MAX_WAIT_SECONDS);
         let deadline = Instant::now() + Duration::from_secs_f64(seconds);
         loop {
-            let output = self.in_time(call, self.act(input, call)).await?;
+            let output = self.in_time(context, self.act(input, context)).await?;
             let is_shown =
                 |wanted: &String| self.shown.lock().iter().any(|line| line.contains(wanted));
             let is_found = output.is_ok() && input.text.as_ref().is_some_and(is_shown);

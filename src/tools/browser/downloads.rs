@@ -12,7 +12,7 @@ use crate::config::dirs;
 use crate::host::Risk;
 use crate::log::LogError;
 use crate::policy::{Action, Use};
-use crate::session::Call;
+use crate::tools::ToolContext;
 
 #[derive(Clone)]
 pub struct Download {
@@ -52,11 +52,11 @@ impl Progress {
 }
 
 impl Driver {
-    pub async fn decide_downloads(&self, call: &Call) {
+    pub async fn decide_downloads(&self, context: &ToolContext) {
         let begun = self.watcher.state.lock().downloads.clone();
         for download in begun {
             let held = self.chromium.held_downloads().join(&download.id);
-            match self.keep(&download, &held, call).await {
+            match self.keep(&download, &held, context).await {
                 Ok(path) => self.reports().note(format!("Downloaded to {}", path.display())),
                 Err(why) => {
                     self.watcher.connection.send(
@@ -74,15 +74,22 @@ impl Driver {
         }
     }
 
-    async fn keep(&self, download: &Download, held: &Path, call: &Call) -> Result<PathBuf> {
-        call.permit(&Action::Other(Use {
-            detail: download.url.clone(),
-            subject: format!("download:{}", download.name),
-            risk: Risk::Medium,
-            reason: "saves a file from the page".to_owned(),
-            changes_things: true,
-        }))
-        .await?;
+    async fn keep(
+        &self,
+        download: &Download,
+        held: &Path,
+        context: &ToolContext,
+    ) -> Result<PathBuf> {
+        context
+            .caller
+            .permit(&Action::Other(Use {
+                detail: download.url.clone(),
+                subject: format!("download:{}", download.name),
+                risk: Risk::Medium,
+                reason: "saves a file from the page".to_owned(),
+                changes_things: true,
+            }))
+            .await?;
         let ended = async {
             loop {
                 ensure!(self.is_alive(), ENDED);
@@ -100,8 +107,10 @@ impl Driver {
                 }
             }
         };
-        let progress =
-            self.in_time(call, ended).await.context("it took longer than `browser.timeout`")??;
+        let progress = self
+            .in_time(context, ended)
+            .await
+            .context("it took longer than `browser.timeout`")??;
         ensure!(progress == Some(Progress::Complete), "it broke off");
         let folder = dirs::state().join("downloads").join(&download.id);
         dirs::create_private(&folder)?;

@@ -17,8 +17,8 @@ use super::gate::{Gate, Purpose};
 use super::reports::Reports;
 use super::{NO_PAGE, TICK, relay};
 use crate::log::LogError;
-use crate::session::Call;
 use crate::text::display::one_line;
+use crate::tools::ToolContext;
 
 const START_TIME: Duration = Duration::from_secs(60);
 /// A page has settled once nothing has loaded for this long.
@@ -38,12 +38,12 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub async fn start(call: &Call) -> Result<Self> {
-        let settings = call.session.rules().settings.browser.clone();
+    pub async fn start(context: &ToolContext) -> Result<Self> {
+        let settings = context.rules().settings.browser.clone();
         let listener = relay::listen().await?;
         let (chromium, commands, replies) =
             Chromium::start(&settings, listener.local_addr()?.port())?;
-        let gate = Arc::new(Gate::new(&call.session, settings.visible));
+        let gate = Arc::new(Gate::new(&context.caller, settings.visible));
         let mut tasks = JoinSet::new();
         tasks.spawn(relay::serve(listener, gate.clone()));
         let watcher = Arc::new(Watcher {
@@ -126,8 +126,12 @@ impl Driver {
     }
 
     /// `None` after `browser.timeout`. Waiting for the user does not count.
-    pub async fn in_time<T>(&self, call: &Call, work: impl Future<Output = T>) -> Option<T> {
-        let mut left = call.session.rules().settings.browser.timeout;
+    pub async fn in_time<T>(
+        &self,
+        context: &ToolContext,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let mut left = context.rules().settings.browser.timeout;
         let expiry = async {
             while !left.is_zero() {
                 sleep(TICK).await;

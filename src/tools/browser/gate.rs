@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,8 +15,8 @@ use url::Url;
 use super::reports::Reports;
 use super::{NAME, TICK};
 use crate::host::Risk;
+use crate::permissions::{Caller, Ruling};
 use crate::policy::{Action, Use};
-use crate::session::{Call, Ruling, Session};
 use crate::tools::web_fetch::download::{action_for, look_up, permit_addresses};
 
 /// A connection may arrive a moment before the event that has it judged.
@@ -34,7 +34,8 @@ pub enum Purpose {
 
 pub struct Gate {
     pub reports: Reports,
-    session: Weak<Session>,
+    /// The call that started the browser. Questions between calls are asked in its name.
+    opener: Caller,
     /// The user may be using the window, so questions can come between calls too.
     is_visible: bool,
     closed: CancellationToken,
@@ -55,16 +56,10 @@ struct State {
     ruling: Option<Ruling>,
 }
 
-struct Caller {
-    asker: Option<String>,
-    turn_id: String,
-    cancel: CancellationToken,
-}
-
 /// While it lives, questions are asked on behalf of a call.
 pub struct Attendance<'a> {
     gate: Arc<Gate>,
-    call: &'a Call,
+    caller: &'a Caller,
 }
 
 impl Drop for Attendance<'_> {
@@ -72,27 +67,23 @@ impl Drop for Attendance<'_> {
         let mut state = self.gate.state.lock();
         state.caller.take().inspect(|caller| caller.cancel.cancel());
         if let Some(ruling) = state.ruling.take() {
-            *self.call.ruling.lock() = Some(ruling);
+            *self.caller.ruling.lock() = Some(ruling);
         }
     }
 }
 
 impl Gate {
-    pub fn new(session: &Arc<Session>, is_visible: bool) -> Self {
+    pub fn new(opener: &Caller, is_visible: bool) -> Self {
         let (reports, closed, state) = Default::default();
-        Self { reports, session: Arc::downgrade(session), is_visible, closed, state }
+        Self { reports, opener: opener.clone(), is_visible, closed, state }
     }
 
-    pub fn attend<'a>(self: &Arc<Self>, call: &'a Call) -> Attendance<'a> {
+    pub fn attend<'a>(self: &Arc<Self>, caller: &'a Caller) -> Attendance<'a> {
         let mut state = self.state.lock();
         state.refused.clear();
         state.ruling = None;
-        state.caller = Some(Caller {
-            asker: call.asker.clone(),
-            turn_id: call.turn_id.clone(),
-            cancel: call.cancel.child_token(),
-        });
-        Attendance { gate: self.clone(), call }
+        state.caller = Some(Caller { cancel: caller.cancel.child_token(), ..caller.clone() });
+        Attendance { gate: self.clone(), caller }
     }
 
     /// Withdraws the questions that are still open.
@@ -106,7 +97,7 @@ impl Gate {
     }
 
     pub fn is_asking(&self) -> bool {
-        self.session.upgrade().is_some_and(|session| session.is_asking())
+        self.opener.permissions.is_asking()
     }
 
     /// The judged addresses of `host:port`, if the browser may connect there.
@@ -132,14 +123,14 @@ impl Gate {
         let _turn = queue.lock().await;
         ensure!(!self.state.lock().refused.contains(&place), "it was not allowed");
 
-        let call = self.stand_in()?;
+        let caller = self.stand_in();
         let is_approved = self.state.lock().approved.contains(&place);
         let verdict = match url.scheme() {
-            "file" => judge_file(url, purpose, is_approved, &call).await,
-            _ => self.judge_site(url, purpose, is_approved, &call).await,
+            "file" => judge_file(url, purpose, is_approved, &caller).await,
+            _ => self.judge_site(url, purpose, is_approved, &caller).await,
         };
-        let (mut state, ruling) = (self.state.lock(), call.ruling.lock().take());
-        let was_asked = ruling.as_ref().is_some_and(|ruling| ruling.by.starts_with("user"));
+        let (mut state, ruling) = (self.state.lock(), caller.ruling.lock().take());
+        let was_asked = ruling.as_ref().is_some_and(Ruling::is_users);
         if (was_asked || verdict.is_err())
             && state.ruling.as_ref().is_none_or(|earlier| earlier.allowed)
         {
@@ -148,7 +139,7 @@ impl Gate {
         match verdict {
             Ok(()) if purpose != Purpose::Resource || was_asked => _ = state.approved.insert(place),
             Ok(()) => {}
-            Err(_) if call.cancel.is_cancelled() => {
+            Err(_) if caller.cancel.is_cancelled() => {
                 bail!("it needs the user's approval; `open` it to ask")
             }
             Err(_) if state.caller.is_some() => _ = state.refused.insert(place),
@@ -162,11 +153,11 @@ impl Gate {
         url: &Url,
         purpose: Purpose,
         is_approved: bool,
-        call: &Call,
+        caller: &Caller,
     ) -> Result<()> {
         let (action, endpoint) = (action_for(url), endpoint(url));
         // A deny rule also holds against what was approved before it was added.
-        let question = call
+        let question = caller
             .question_for(&action)
             .inspect_err(|_| _ = self.state.lock().routes.remove(&endpoint))?;
         // Pages draw on many public hosts. Those pass unless a rule asks, in which case no grant is offered.
@@ -174,41 +165,37 @@ impl Gate {
             && matches!(action, Action::Fetch { .. })
             && question.is_some_and(|question| !question.grants.is_empty());
         if !is_approved && !is_public_resource && purpose != Purpose::Opened {
-            call.permit(&action).await?;
+            caller.permit(&action).await?;
         }
         if self.state.lock().routes.get(&endpoint).is_none_or(Vec::is_empty) {
             let addresses = look_up(url).await;
-            permit_addresses(url, &addresses, call).await?;
+            permit_addresses(url, &addresses, caller).await?;
             self.state.lock().routes.insert(endpoint, addresses);
         }
         Ok(())
     }
 
-    /// Requests come at any time and outlive calls, so each is judged through a `Call` of its own.
-    fn stand_in(&self) -> Result<Call> {
-        let session = self.session.upgrade().context("the chat has ended")?;
+    /// Requests come at any time and outlive calls, so each is judged as a call of its own.
+    fn stand_in(&self) -> Caller {
         if let Some(caller) = &self.state.lock().caller {
-            return Ok(Call {
-                asker: caller.asker.clone(),
-                ..Call::new(&session, NAME, &caller.turn_id, &caller.cancel)
-            });
+            return caller.using(NAME);
         }
         let cancel = self.closed.child_token();
         if !self.is_visible {
             // An idle page must not raise questions.
             cancel.cancel();
         }
-        Ok(Call::new(&session, NAME, "", &cancel))
+        Caller { agent: None, cancel, ..self.opener.using(NAME) }
     }
 }
 
-async fn judge_file(url: &Url, purpose: Purpose, is_approved: bool, call: &Call) -> Result<()> {
-    let read = Action::Read(call.target(&file_path(url)?.to_string_lossy())?);
-    if call.question_for(&read)?.is_some() && !is_approved {
-        call.permit(&read).await?;
+async fn judge_file(url: &Url, purpose: Purpose, is_approved: bool, caller: &Caller) -> Result<()> {
+    let read = Action::Read(caller.target(&file_path(url)?.to_string_lossy())?);
+    if caller.question_for(&read)?.is_some() && !is_approved {
+        caller.permit(&read).await?;
     }
     if purpose == Purpose::Page && !is_approved {
-        call.permit(&action_for_page(url)?).await?;
+        caller.permit(&action_for_page(url)?).await?;
     }
     Ok(())
 }

@@ -23,10 +23,11 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Intent, Spec, Tool};
+use crate::commands::save_gate;
 use crate::config::Mode;
 use crate::host::Risk;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
+use crate::tools::{Output, ToolContext};
 use driver::Driver;
 
 const NAME: &str = "Browser";
@@ -34,11 +35,12 @@ const NO_PAGE: &str = "No page is open. Use `open` first.";
 /// How often a wait looks at what the events have changed.
 const TICK: Duration = Duration::from_millis(25);
 
-pub struct Browser;
-
-/// The lock also makes a chat and its sub-agents take turns.
+/// Each chat has its own, and dropping it ends Chromium.
 #[derive(Default)]
-struct Running(tokio::sync::Mutex<Option<Driver>>);
+pub struct Browser {
+    /// The lock also makes a chat and its sub-agents take turns.
+    driver: tokio::sync::Mutex<Option<Driver>>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -126,7 +128,7 @@ impl Tool for Browser {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         if input.action == Verb::Open {
             let url = input.url()?;
             return Ok(Intent {
@@ -139,15 +141,15 @@ impl Tool for Browser {
         {
             return Ok(Intent::free(input.verb()));
         }
-        let running = call.session.kept::<Running>();
-        let running = running.0.lock().await;
+
+        let running = self.driver.lock().await;
         let Some(driver) = running.as_ref() else { bail!(NO_PAGE) };
         let site = driver.site(input.tab).await.unwrap_or_default();
         // Any text or key may be part of a password, so none is named.
         let what = format!("{} {}", input.verb(), input.reference.as_deref().unwrap_or_default());
         let target = format!("{} on {site}", what.trim_end());
         // A throw-away profile holds none of the user's logins, so there the origin's approval is enough.
-        if !driver.is_visible && call.session.rules().policy.mode != Mode::Plan {
+        if !driver.is_visible && context.rules().policy.mode != Mode::Plan {
             return Ok(Intent::free(target));
         }
         let reason = "acts on a page where you may be logged in".to_owned();
@@ -161,9 +163,8 @@ impl Tool for Browser {
         Ok(Intent { target, action: Action::Other(using) })
     }
 
-    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        let running = call.session.kept::<Running>();
-        let mut running = running.0.lock().await;
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
+        let mut running = self.driver.lock().await;
         if input.action == Verb::Close && input.tab.is_none() {
             running.take().context("The browser is not running.")?.close().await;
             return Ok(Output::new("Closed the browser.", "closed"));
@@ -171,28 +172,28 @@ impl Tool for Browser {
         if running.take_if(|driver| !driver.is_alive()).is_some() && input.action != Verb::Open {
             bail!(connection::ENDED);
         }
-        let unsaved = save_for_local_page(&input, call).await?;
+        let unsaved = save_for_local_page(&input, context).await?;
         let driver = match &mut *running {
             Some(driver) => driver,
-            empty if input.action == Verb::Open => empty.insert(Driver::start(call).await?),
+            empty if input.action == Verb::Open => empty.insert(Driver::start(context).await?),
             _ => bail!(NO_PAGE),
         };
         let gate = driver.watcher.gate.clone();
-        let _attendance = gate.attend(call);
+        let _attendance = gate.attend(&context.caller);
         let outcome = tokio::select! {
             biased;
-            () = call.cancel.cancelled() => {
+            () = context.caller.cancel.cancelled() => {
                 driver.stop_loading();
                 Some(Err(anyhow!("Cancelled by the user. Take a snapshot to see what it had done.")))
             }
-            outcome = driver.perform(&input, call) => outcome,
+            outcome = driver.perform(&input, context) => outcome,
         };
         let Some(outcome) = outcome else {
             let fate = driver.recover().await.unwrap_or_else(|| {
                 running.take();
                 "The browser hung and was ended; `open` starts a new one."
             });
-            let seconds = call.session.rules().settings.browser.timeout.as_secs_f64();
+            let seconds = context.rules().settings.browser.timeout.as_secs_f64();
             return gate
                 .reports
                 .add_to(Err(anyhow!("`{}` timed out after {seconds} s. {fate}", input.verb())));
@@ -204,11 +205,11 @@ impl Tool for Browser {
 }
 
 /// A local page is made from files on disk, which must hold the agent's edits.
-async fn save_for_local_page(input: &Input, call: &Call) -> Result<Option<String>> {
+async fn save_for_local_page(input: &Input, context: &ToolContext) -> Result<Option<String>> {
     let is_local =
         input.url().is_ok_and(|url| url.scheme() == "file" || crate::http::is_local(url.as_str()));
-    if input.action == Verb::Open && is_local && call.session.rules().policy.mode != Mode::Plan {
-        return call.pass_save_gate().await;
+    if input.action == Verb::Open && is_local && context.rules().policy.mode != Mode::Plan {
+        return save_gate::pass(&context.ledger, &context.caller).await;
     }
     Ok(None)
 }

@@ -2,8 +2,8 @@
 
 use parking_lot::Mutex;
 
-use crate::session::Output;
 use crate::text::display::one_line;
+use crate::tools::Output;
 
 const MAX_NOTES: usize = 12;
 

@@ -10,8 +10,8 @@ use super::connection::{BROWSER, items, text};
 use super::driver::Driver;
 use super::events::Tab;
 use super::outline;
-use crate::session::{Call, Output};
 use crate::text::display::{counted, one_line};
+use crate::tools::{Output, ToolContext};
 
 const MAX_FRAME_DEPTH: usize = 4;
 /// Longer text goes on in the next line, so that any line fits a page.
@@ -145,14 +145,14 @@ impl Driver {
 }
 
 /// As many lines from `offset` on as a result has room for.
-pub fn page(lines: &[String], offset: usize, call: &Call) -> Result<Output> {
+pub fn page(lines: &[String], offset: usize, context: &ToolContext) -> Result<Output> {
     let total = lines.len();
     ensure!(
         offset < total,
         "offset {offset} is past the end: the snapshot has {}",
         counted(total, "line")
     );
-    let room = call.session.rules().settings.fetch_max_chars.min(call.output_room * 3 / 4);
+    let room = context.rules().settings.fetch_max_chars.min(context.output_room * 3 / 4);
     let sizes = lines[offset..].iter().scan(0, |size, line| {
         *size += line.len() + 1;
         Some(*size)

@@ -18,7 +18,7 @@ use super::{Intent, Spec, Tool};
 use crate::config::{ComputerSettings, dirs};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
+use crate::tools::{Output, ToolContext};
 use gesture::{Gesture, Input};
 use x11::Desktop;
 
@@ -48,8 +48,8 @@ impl Tool for Computer {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
-        let display = display(&call.session.rules().settings.computer)?;
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        let display = display(&context.rules().settings.computer)?;
         let gesture = Gesture::try_from(input)?;
         let target = input.summary();
         let typed =
@@ -64,13 +64,13 @@ impl Tool for Computer {
         Ok(Intent { target, action: Action::Desktop(using) })
     }
 
-    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        let display = display(&call.session.rules().settings.computer)?;
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
+        let display = display(&context.rules().settings.computer)?;
         let gesture = Gesture::try_from(&input)?;
         let characters =
             if let Gesture::Type(text) = &gesture { text.chars().count() as u32 } else { 0 };
         // The thread outlives a dropped future, so it is told to stop, and lets go of what it holds.
-        let stop = call.cancel.child_token();
+        let stop = context.caller.cancel.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let work = tokio::task::spawn_blocking(move || {
             perform(&display, &gesture, &input.summary(), stop)

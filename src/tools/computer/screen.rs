@@ -7,7 +7,7 @@ use x11rb::protocol::xproto::{ConnectionExt, ImageFormat, ImageOrder, VisualClas
 
 use super::gesture::Point;
 use super::x11::Desktop;
-use crate::session::Output;
+use crate::tools::Output;
 use crate::tools::read::image::compress;
 
 /// Providers shrink a larger image once more, and the model's coordinates would then be off.

@@ -14,8 +14,8 @@ use serde::Deserialize;
 use super::{Intent, Spec, Tool, judged_path};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
 use crate::text::display::one_line;
+use crate::tools::{Output, ToolContext};
 
 const BUSY: &str = "the database is busy: it is locked, or did not answer in time. Try again later";
 
@@ -58,7 +58,7 @@ impl Tool for DatabaseSchema {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         // `run` refuses it. An error here would put the input in the audit log.
         if input.is_connection_string() {
             return Ok(Intent::free("a connection string"));
@@ -70,7 +70,7 @@ impl Tool for DatabaseSchema {
         let part = input
             .table()
             .map_or("all tables".to_owned(), |table| format!("table {}", one_line(table, 200)));
-        let settings = call.session.rules().settings.clone();
+        let settings = context.rules().settings.clone();
         if settings.databases.named.contains_key(&input.database) {
             let target = format!("{}, {part}", input.database);
             let using = Use {
@@ -82,24 +82,24 @@ impl Tool for DatabaseSchema {
             };
             return Ok(Intent { target, action: Action::Other(using) });
         }
-        let file = call.existing(&input.database).await.with_context(|| {
+        let file = context.existing(&input.database).await.with_context(|| {
             let names: Vec<&str> = settings.databases.named.keys().map(String::as_str).collect();
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             format!("`database` is neither a name in the settings (they have {names}) nor a file")
         })?;
         Ok(Intent {
-            target: format!("{}, {part}", call.workspace.display(&file.real)),
+            target: format!("{}, {part}", context.workspace.display(&file.real)),
             action: Action::Read(file),
         })
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         ensure!(
             !input.is_connection_string(),
             "Connection strings are not accepted. Give a SQLite file's path, or a name that the user has put in their \
              settings as `databases.NAME.url`."
         );
-        let settings = call.session.rules().settings.clone();
+        let settings = context.rules().settings.clone();
         let timeout = settings.databases.timeout;
         let reading = async {
             match (action, settings.databases.named.get(&input.database)) {
@@ -119,6 +119,6 @@ impl Tool for DatabaseSchema {
                 input.database
             );
         }
-        Ok(report::write(tables, call.output_room * 3 / 4))
+        Ok(report::write(tables, context.output_room * 3 / 4))
     }
 }

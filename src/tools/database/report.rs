@@ -1,8 +1,8 @@
 //! Tables as text for the model.
 
 use super::table::{Key, KeyKind, LeftOut, Table};
-use crate::session::Output;
 use crate::text::display::{counted, one_line};
+use crate::tools::Output;
 
 /// Several tables that need more than `room` bytes are only listed.
 pub fn write(mut tables: Vec<Table>, room: usize) -> Output {

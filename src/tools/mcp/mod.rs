@@ -14,8 +14,9 @@ use super::{AnyTool, Intent, Spec};
 use crate::host::Risk;
 use crate::mcp::{self, Part, Reply, Server};
 use crate::policy::{self, Action, Use};
-use crate::session::{Call, Output};
-use crate::text::{self, display::counted};
+use crate::text;
+use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 
 /// How long a list waits for one server before it goes on with the others.
 const LIST_PATIENCE: Duration = Duration::from_secs(10);
@@ -155,7 +156,7 @@ impl AnyTool for McpTool {
         schema
     }
 
-    async fn intent(&self, input: &Value, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Value, context: &ToolContext) -> Result<Intent> {
         let action = Action::Other(Use {
             detail: format!("{input:#}"),
             subject: String::new(),
@@ -165,26 +166,30 @@ impl AnyTool for McpTool {
         });
         // Nobody is asked about a tool that does not exist, and no server starts for one that is denied.
         if !matches!(
-            call.session.rules().policy.judge(&self.name, &action),
+            context.rules().policy.judge(&self.name, &action),
             policy::Verdict::Deny { .. }
         ) {
-            until_cancelled(call, self.own_name()).await?;
+            until_cancelled(context, self.own_name()).await?;
         }
         Ok(Intent { target: input.to_string(), action })
     }
 
-    async fn run(&self, input: &Value, _: &Action, call: &Call) -> Result<Output> {
-        let reply =
-            until_cancelled(call, async { self.server.call(&self.own_name().await?, input).await })
-                .await?;
+    async fn run(&self, input: &Value, _: &Action, context: &ToolContext) -> Result<Output> {
+        let reply = until_cancelled(context, async {
+            self.server.call(&self.own_name().await?, input).await
+        })
+        .await?;
         let mut output = present(reply).await?;
-        output.note(call.reload_changed_buffers().await);
+        output.note(crate::commands::save_gate::reload_changed_buffers(&context.caller).await);
         Ok(output)
     }
 }
 
-async fn until_cancelled<T>(call: &Call, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let finished = call.cancel.run_until_cancelled(work).await;
+async fn until_cancelled<T>(
+    context: &ToolContext,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let finished = context.caller.cancel.run_until_cancelled(work).await;
     finished
         .context("Cancelled by the user. Check what the server had done before you rely on it.")?
 }

@@ -9,10 +9,9 @@ use super::{in_time, present, until_cancelled};
 use crate::host::Risk;
 use crate::mcp::Server;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
 use crate::text::display::{counted, one_line};
 use crate::tools::tool_search::is_denied;
-use crate::tools::{Intent, Spec, Tool};
+use crate::tools::{Intent, Output, Spec, Tool, ToolContext};
 
 pub struct ListMcpResources(pub Vec<Arc<Server>>);
 
@@ -37,14 +36,14 @@ impl Tool for ListMcpResources {
         }
     }
 
-    async fn intent(&self, input: &ListInput, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &ListInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent { target: input.server.clone().unwrap_or_default(), action: Action::Free })
     }
 
-    async fn run(&self, input: ListInput, _: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: ListInput, _: &Action, context: &ToolContext) -> Result<Output> {
         let servers = match input.server.filter(|name| !name.is_empty()) {
-            Some(name) => vec![find(&self.0, &name, call)?],
-            None => self.0.iter().filter(|server| !is_denied(&server.prefix, call)).collect(),
+            Some(name) => vec![find(&self.0, &name, context)?],
+            None => self.0.iter().filter(|server| !is_denied(&server.prefix, context)).collect(),
         };
         ensure!(!servers.is_empty(), "No MCP server is configured.");
         let lists = futures::future::join_all(
@@ -90,8 +89,8 @@ impl Tool for ReadMcpResource {
         }
     }
 
-    async fn intent(&self, input: &ReadInput, call: &Call) -> Result<Intent> {
-        let server = &find(&self.0, &input.server, call)?.name;
+    async fn intent(&self, input: &ReadInput, context: &ToolContext) -> Result<Intent> {
+        let server = &find(&self.0, &input.server, context)?.name;
         let action = Action::Other(Use {
             detail: input.uri.clone(),
             subject: server.clone(),
@@ -102,14 +101,21 @@ impl Tool for ReadMcpResource {
         Ok(Intent { target: format!("{server} {}", input.uri), action })
     }
 
-    async fn run(&self, input: ReadInput, _: &Action, call: &Call) -> Result<Output> {
-        present(until_cancelled(call, find(&self.0, &input.server, call)?.read(&input.uri)).await?)
-            .await
+    async fn run(&self, input: ReadInput, _: &Action, context: &ToolContext) -> Result<Output> {
+        present(
+            until_cancelled(context, find(&self.0, &input.server, context)?.read(&input.uri))
+                .await?,
+        )
+        .await
     }
 }
 
 /// By its name in the settings, or by the start of its tools' names.
-fn find<'a>(servers: &'a [Arc<Server>], name: &str, call: &Call) -> Result<&'a Arc<Server>> {
+fn find<'a>(
+    servers: &'a [Arc<Server>],
+    name: &str,
+    context: &ToolContext,
+) -> Result<&'a Arc<Server>> {
     let prefix = format!(
         "{0}{1}__",
         crate::mcp::PREFIX,
@@ -124,7 +130,7 @@ fn find<'a>(servers: &'a [Arc<Server>], name: &str, call: &Call) -> Result<&'a A
             format!("There is no MCP server `{}`. Configured: {known}.", one_line(name, 80))
         })?;
     ensure!(
-        !is_denied(&server.prefix, call),
+        !is_denied(&server.prefix, context),
         "Denied: a rule denies the MCP server `{}`.",
         server.name
     );

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use super::{Intent, Spec, Tool, judged_path};
 use crate::os::disk;
 use crate::policy::Action;
-use crate::session::{Call, Output};
 use crate::text::display::counted;
+use crate::tools::{Output, ToolContext};
 
 const MAX_LINES: usize = 2000;
 const MAX_LINE_CHARS: usize = 2000;
@@ -50,26 +50,26 @@ impl Tool for Read {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
-        let target = call.existing(&input.file_path).await?;
-        Ok(Intent { target: call.workspace.display(&target.real), action: Action::Read(target) })
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        let target = context.existing(&input.file_path).await?;
+        Ok(Intent { target: context.workspace.display(&target.real), action: Action::Read(target) })
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
-        read(judged_path(action)?, &input, call).await
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
+        read(judged_path(action)?, &input, context).await
     }
 }
 
 /// The start of a file, as Read shows it. The caller has judged the path.
-pub async fn read_file(path: &Path, call: &Call) -> Result<Output> {
-    read(path, &Input::default(), call).await
+pub async fn read_file(path: &Path, context: &ToolContext) -> Result<Output> {
+    read(path, &Input::default(), context).await
 }
 
-async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
-    let name = call.workspace.display(path);
+async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Output> {
+    let name = context.workspace.display(path);
     let missing = || format!("{name} does not exist");
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let room = MAX_BYTES.min(call.output_room * 3 / 4);
+    let room = MAX_BYTES.min(context.output_room * 3 / 4);
     let mut output = if image::EXTENSIONS.contains(&extension.as_str()) {
         let bytes = disk::read(path)?.with_context(missing)?;
         let size = bytes.len();
@@ -83,22 +83,27 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
             .await
             .with_context(|| format!("Cannot read {name}"))?
     } else if extension == "ipynb" {
-        read_notebook(path, input, room, call)
+        read_notebook(path, input, room, context)
             .await
             .with_context(|| format!("Cannot read {name}"))?
     } else {
-        call.try_reload(path).await;
-        let text = call.workspace.read(path)?.with_context(missing)?;
+        context.workspace.try_reload(path).await;
+        let text = context.workspace.read(path)?.with_context(missing)?;
         let (output, lines) = page(&text, input, room)?;
-        call.seen.lock().read(path, text, lines, call.workspace.buffers.get(path).is_some());
+        context.seen.lock().read(
+            path,
+            text,
+            lines,
+            context.workspace.documents.get(path).is_some(),
+        );
         output
     };
-    if call.is_outdated(path) {
+    if context.workspace.documents.is_outdated(path) {
         output.note(
             "[This is the editor's buffer. The file on disk has changed since it was loaded.]"
                 .to_owned(),
         );
-    } else if call.workspace.unseen_edits().iter().any(|unseen| unseen == path) {
+    } else if context.workspace.documents.unreported_edits().iter().any(|unseen| unseen == path) {
         output.note(
             "[This is the file on disk. The editor has unsaved changes to it that bufmate cannot see.]".to_owned(),
         );
@@ -106,16 +111,22 @@ async fn read(path: &Path, input: &Input, call: &Call) -> Result<Output> {
     Ok(Output { path: Some(path.to_owned()), ..output })
 }
 
-async fn read_notebook(path: &Path, input: &Input, room: usize, call: &Call) -> Result<Output> {
-    call.try_reload(path).await;
+async fn read_notebook(
+    path: &Path,
+    input: &Input,
+    room: usize,
+    context: &ToolContext,
+) -> Result<Output> {
+    context.workspace.try_reload(path).await;
     let (text, offset, limit) =
-        (call.workspace.read(path)?.context("it does not exist")?, input.offset, input.limit);
+        (context.workspace.read(path)?.context("it does not exist")?, input.offset, input.limit);
     let (page, text) =
         tokio::task::spawn_blocking(move || (notebook::page(&text, offset, limit, room), text))
             .await?;
-    let ((mut output, is_whole), is_open) = (page?, call.workspace.buffers.get(path).is_some());
+    let ((mut output, is_whole), is_open) =
+        (page?, context.workspace.documents.get(path).is_some());
     output.note(is_open.then(|| "[Outputs are as last saved.]".to_owned()));
-    call.seen.lock().read(path, text, 0..if is_whole { usize::MAX } else { 0 }, is_open);
+    context.seen.lock().read(path, text, 0..if is_whole { usize::MAX } else { 0 }, is_open);
     Ok(output)
 }
 

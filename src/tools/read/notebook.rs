@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::image;
 use crate::model::Image;
 use crate::os::readable;
-use crate::session::Output;
 use crate::text::display::{counted, head_and_tail};
 use crate::text::notebook::{Notebook, multiline};
+use crate::tools::Output;
 
 const MAX_IMAGES: usize = 4;
 const MAX_OUTPUT_BYTES: usize = 3000;

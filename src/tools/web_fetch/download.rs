@@ -9,9 +9,10 @@ use tokio::time::Instant;
 use url::{Host, Url};
 
 use crate::http;
+use crate::permissions::Caller;
 use crate::policy::Action;
 use crate::policy::address::{Class, classify};
-use crate::session::Call;
+use crate::tools::ToolContext;
 
 const MAX_BYTES: usize = 2_000_000;
 const MAX_REDIRECTS: usize = 10;
@@ -75,14 +76,16 @@ impl Allowance {
 }
 
 /// `permitted` is what the dispatcher has judged already.
-pub async fn get(mut url: Url, permitted: &Action, call: &Call) -> Result<Download> {
+pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Result<Download> {
     let mut time =
-        Allowance { whole: call.session.rules().settings.fetch_timeout, used: Duration::ZERO };
+        Allowance { whole: context.rules().settings.fetch_timeout, used: Duration::ZERO };
     let mut origin = (!matches!(permitted, Action::Free)).then(|| url.origin());
     let mut client = None;
     for _ in 0..=MAX_REDIRECTS {
         if origin.replace(url.origin()) != Some(url.origin()) {
-            call.permit(&action_for(&url))
+            context
+                .caller
+                .permit(&action_for(&url))
                 .await
                 .with_context(|| format!("it redirects to {url}"))?;
             client = None;
@@ -91,7 +94,7 @@ pub async fn get(mut url: Url, permitted: &Action, call: &Call) -> Result<Downlo
             Some(client) => client,
             empty => {
                 let addresses = time.spend(look_up(&url)).await?;
-                empty.insert(pinned_client(&url, addresses, call).await?)
+                empty.insert(pinned_client(&url, addresses, context).await?)
             }
         };
         let request =
@@ -139,13 +142,17 @@ pub async fn look_up(url: &Url) -> Vec<SocketAddr> {
 }
 
 /// Asks if a name that looked public leads somewhere private. Returns whether it does.
-pub async fn permit_addresses(url: &Url, addresses: &[SocketAddr], call: &Call) -> Result<bool> {
+pub async fn permit_addresses(
+    url: &Url,
+    addresses: &[SocketAddr],
+    caller: &Caller,
+) -> Result<bool> {
     let class = addresses
         .iter()
         .map(|address| classify(address.ip()))
         .find(|class| *class != Class::Public);
     if let (Some(class), Action::Fetch { .. }) = (class, action_for(url)) {
-        call.permit(&private(url, class)).await?;
+        caller.permit(&private(url, class)).await?;
     }
     Ok(class.is_some())
 }
@@ -154,9 +161,9 @@ pub async fn permit_addresses(url: &Url, addresses: &[SocketAddr], call: &Call) 
 async fn pinned_client(
     url: &Url,
     addresses: Vec<SocketAddr>,
-    call: &Call,
+    context: &ToolContext,
 ) -> Result<reqwest::Client> {
-    let is_private = permit_addresses(url, &addresses, call).await?;
+    let is_private = permit_addresses(url, &addresses, &context.caller).await?;
     let builder = http::client_for(url.as_str())
         .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
     Ok(if is_private { builder.no_proxy() } else { builder }.build()?)

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{Intent, Spec, Tool};
 use crate::policy::Action;
-use crate::session::{Call, Output};
+use crate::tools::{Output, ToolContext};
 
 #[derive(Default)]
 pub struct WebFetch {
@@ -50,7 +50,7 @@ impl Tool for WebFetch {
         }
     }
 
-    async fn intent(&self, input: &Input, _: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
         let url = download::parse(&input.url)?;
         let action = if self.remembered(input).is_some() {
             Action::Free
@@ -60,11 +60,11 @@ impl Tool for WebFetch {
         Ok(Intent { target: url.into(), action })
     }
 
-    async fn run(&self, input: Input, action: &Action, call: &Call) -> Result<Output> {
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let text = match self.remembered(&input) {
             Some(text) => text,
             None => {
-                let download = download::get(download::parse(&input.url)?, action, call).await?;
+                let download = download::get(download::parse(&input.url)?, action, context).await?;
                 let text: Arc<str> =
                     tokio::task::spawn_blocking(move || page::text(&download)).await??.into();
                 *self.last.lock() = Some((input.url, text.clone()));
@@ -76,7 +76,7 @@ impl Tool for WebFetch {
             start == 0 || start < total,
             "offset {start} is past the end: the page has {total} characters"
         );
-        let end = total.min(start + call.session.rules().settings.fetch_max_chars);
+        let end = total.min(start + context.rules().settings.fetch_max_chars);
         let mut output = Output::new(
             text.chars().skip(start).take(end - start).collect::<String>(),
             format!("{} characters", end - start),

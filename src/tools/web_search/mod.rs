@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::{Intent, Spec, Tool};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
-use crate::session::{Call, Output};
 use crate::text::display::{clip, counted};
+use crate::tools::{Output, ToolContext};
 use service::Service;
 
 const MAX_QUERY_CHARS: usize = 400;
@@ -40,14 +40,14 @@ impl Tool for WebSearch {
         }
     }
 
-    async fn intent(&self, input: &Input, call: &Call) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         let query = input.query.trim();
         ensure!(!query.is_empty(), "the query is empty");
         ensure!(
             query.chars().count() <= MAX_QUERY_CHARS,
             "the query is over {MAX_QUERY_CHARS} characters; shorten it"
         );
-        let service = Service::new(&call.session.rules().settings.search)?;
+        let service = Service::new(&context.rules().settings.search)?;
         let using = Use {
             detail: query.to_owned(),
             subject: service.name().to_lowercase(),
@@ -58,8 +58,8 @@ impl Tool for WebSearch {
         Ok(Intent { target: query.to_owned(), action: Action::Other(using) })
     }
 
-    async fn run(&self, input: Input, _: &Action, call: &Call) -> Result<Output> {
-        let rules = call.session.rules();
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
+        let rules = context.rules();
         let (service, timeout) =
             (Service::new(&rules.settings.search)?, rules.settings.fetch_timeout);
         let limit =

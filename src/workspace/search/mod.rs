@@ -47,9 +47,9 @@ impl Scope {
             starts.iter().any(|other| other != *start && start.starts_with(other))
         };
         let starts: Vec<PathBuf> = starts.iter().filter(|start| !nested(start)).cloned().collect();
-        let buffers = (workspace.buffers.paths().into_iter())
+        let buffers = (workspace.documents.paths().into_iter())
             .filter(|path| starts.iter().any(|start| path.starts_with(start)))
-            .filter_map(|path| Some((path.clone(), workspace.buffers.get(&path)?.text)))
+            .filter_map(|path| Some((path.clone(), workspace.documents.get(&path)?.text)))
             .collect();
         Ok(Self { starts, buffers, is_visible: Box::new(is_visible), cancel })
     }

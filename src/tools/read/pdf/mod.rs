@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::os::{Launch, disk};
-use crate::session::Output;
 use crate::text::display::{counted, one_line};
+use crate::tools::Output;
 use extract::{Extracted, Page};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;

@@ -1,0 +1,536 @@
+//! One chat's part of the ledger. Every method that changes it also notes which rows to store.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, from_value, to_value};
+
+use super::entry::{Entry, Fingerprint};
+use super::intent::{Cause, Intent, Origin};
+use super::store::Store;
+use super::unfinished::{InterruptedCommand, RunningCommand};
+use super::unsaved::{Offer, Unsaved};
+use crate::git::Snapshot;
+use crate::host::TurnId;
+use crate::log::LogError;
+use crate::os::disk::Stamp;
+use crate::workspace::{Revision, Transition};
+
+/// How many turns can be undone, and how many reverts redone.
+pub const TURNS_KEPT: usize = 50;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Key {
+    // Loading goes in this order, so a turn is there before its files.
+    Turn(TurnId),
+    File(TurnId, PathBuf),
+    Unsaved(PathBuf),
+    Intent(u64),
+    Refusal(Fingerprint),
+    Command,
+    Baseline,
+    BaselineFile(PathBuf),
+}
+
+/// A turn that changed files, or may have.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Turn {
+    pub id: TurnId,
+    order: u64,
+    /// The turn that this one took changes out of.
+    pub reverts: Option<TurnId>,
+    pub unattended: bool,
+    /// What a revert cannot restore.
+    pub gaps: Vec<String>,
+    #[serde(skip)]
+    pub files: BTreeMap<PathBuf, Entry>,
+}
+
+pub(super) struct Book {
+    /// Oldest first.
+    turns: Vec<Turn>,
+    intents: BTreeMap<u64, Intent>,
+    unsaved: BTreeMap<PathBuf, Unsaved>,
+    /// Hunks that the user rejected or undid.
+    refusals: BTreeSet<Fingerprint>,
+    /// The first of the commands that are running, and the files as it found them.
+    command: Option<RunningCommand>,
+    baseline: Option<Arc<Snapshot>>,
+    running_commands: usize,
+    /// Files in which the user took something back, which the model has yet to hear.
+    pub taken_back: BTreeSet<PathBuf>,
+    /// Each file when it was last compared with its entry.
+    pub compared: HashMap<PathBuf, (Revision, Option<Stamp>)>,
+    /// How many changes this process has recorded.
+    pub recorded: u64,
+    store: Store<Key>,
+    unwritten: BTreeSet<Key>,
+}
+
+impl Book {
+    pub fn load(folder: PathBuf) -> Result<Self> {
+        let (store, rows) = Store::load(folder)?;
+        let mut book = Self {
+            turns: Vec::new(),
+            intents: BTreeMap::new(),
+            unsaved: BTreeMap::new(),
+            refusals: BTreeSet::new(),
+            command: None,
+            baseline: None,
+            running_commands: 0,
+            taken_back: BTreeSet::new(),
+            compared: HashMap::new(),
+            recorded: 0,
+            store,
+            unwritten: BTreeSet::new(),
+        };
+        for (key, value) in rows {
+            let loaded = value.context("its text is lost").and_then(|row| book.load_row(&key, row));
+            if loaded.or_log("cannot load a row of the ledger").is_some() {
+                continue;
+            }
+            match &key {
+                Key::File(turn_id, path) => book.add_lost_text(turn_id, path),
+                Key::BaselineFile(_) => book.set_baseline(None),
+                _ => {}
+            }
+            book.unwritten.insert(key);
+        }
+        book.turns.sort_by_key(|turn| turn.order);
+        Ok(book)
+    }
+
+    fn load_row(&mut self, key: &Key, row: Value) -> Result<()> {
+        match key.clone() {
+            Key::Turn(_) => self.turns.push(from_value(row)?),
+            Key::File(turn_id, path) => {
+                let entry: Entry = from_value(row)?;
+                ensure!(entry.is_sound(), "its hunks do not fit its text");
+                self.turn_or_new(&turn_id).files.insert(path, entry);
+            }
+            Key::Unsaved(path) => {
+                let unsaved: Unsaved = from_value(row)?;
+                ensure!(unsaved.tracked.is_sound(), "its hunks do not fit its text");
+                self.unsaved.insert(path, unsaved);
+            }
+            Key::Intent(id) => drop(self.intents.insert(id, from_value(row)?)),
+            Key::Refusal(fingerprint) => drop(self.refusals.insert(fingerprint)),
+            Key::Command => self.command = Some(from_value(row)?),
+            Key::Baseline => self.baseline = Some(Arc::new(from_value(row)?)),
+            Key::BaselineFile(path) => {
+                let baseline = self.baseline.as_mut().and_then(Arc::get_mut);
+                baseline.context("it has no baseline")?.dirty.insert(path, from_value(row)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn row(&self, key: &Key) -> serde_json::Result<Value> {
+        let baseline = self.baseline.as_deref();
+        match key {
+            Key::Turn(turn_id) => to_value(self.turn(turn_id)),
+            Key::File(turn_id, path) => to_value(self.entry(turn_id, path)),
+            Key::Unsaved(path) => to_value(self.unsaved.get(path)),
+            Key::Intent(id) => to_value(self.intents.get(id)),
+            Key::Refusal(fingerprint) => to_value(self.refusals.get(fingerprint).map(|_| true)),
+            Key::Command => to_value(&self.command),
+            Key::Baseline => to_value(baseline),
+            Key::BaselineFile(path) => to_value(baseline.and_then(|files| files.dirty.get(path))),
+        }
+    }
+
+    /// Stores what has changed, and says whether anything had. What fails is tried again next time.
+    pub fn flush(&mut self) -> Result<bool> {
+        if self.unwritten.is_empty() {
+            return Ok(false);
+        }
+        let row = |key: &Key| Some((key.clone(), self.row(key).or_log("cannot store a change")?));
+        let rows = self.unwritten.iter().filter_map(row).collect();
+        self.store.write(rows)?;
+        self.unwritten.clear();
+        Ok(true)
+    }
+
+    pub fn store(&self) -> &Store<Key> {
+        &self.store
+    }
+
+    pub fn turn(&self, turn_id: &TurnId) -> Option<&Turn> {
+        self.turns.iter().rfind(|turn| turn.id == *turn_id)
+    }
+
+    pub fn entry(&self, turn_id: &TurnId, path: &Path) -> Option<&Entry> {
+        self.turn(turn_id)?.files.get(path)
+    }
+
+    /// The agent's own turns, newest first.
+    pub fn agent_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().rev().filter(|turn| turn.reverts.is_none())
+    }
+
+    /// The turn whose unreviewed hunks are marked.
+    pub fn turn_under_review(&self) -> Option<&Turn> {
+        self.agent_turns().find(|turn| !turn.files.is_empty())
+    }
+
+    pub fn awaiting_review(&self) -> impl Iterator<Item = (&TurnId, &PathBuf, &Entry)> {
+        let files = self
+            .turn_under_review()
+            .into_iter()
+            .flat_map(|turn| turn.files.iter().map(|(path, entry)| (&turn.id, path, entry)));
+        files.filter(|(.., entry)| entry.awaits_review())
+    }
+
+    /// The turns that a bare `/undo` stops at, newest first. Unknown changes count too.
+    pub fn undoable_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.agent_turns().filter(|turn| {
+            !turn.files.is_empty()
+                || !turn.gaps.is_empty()
+                || self.intents_of(&turn.id).any(|intent| !intent.was_reported)
+        })
+    }
+
+    pub fn latest_revert(&self) -> Option<&Turn> {
+        self.turns.iter().rfind(|turn| turn.reverts.is_some() && !turn.files.is_empty())
+    }
+
+    /// A name for a revert that is no turn of the chat, as when a hunk is rejected.
+    pub fn unused_turn_id(&self) -> TurnId {
+        format!("r{}", self.next_order()).as_str().into()
+    }
+
+    /// Whether anything in it still concerns the user once the chat is closed.
+    pub fn has_open_matters(&self) -> bool {
+        self.awaiting_review().next().is_some()
+            || self.intents.values().any(|intent| !intent.was_reported)
+            || self.unsaved.values().any(|file| !file.is_lost() || file.offer == Offer::NotYet)
+    }
+
+    pub fn intents(&self) -> &BTreeMap<u64, Intent> {
+        &self.intents
+    }
+
+    pub fn intents_of<'a>(&'a self, turn_id: &'a TurnId) -> impl Iterator<Item = &'a Intent> {
+        self.intents.values().filter(move |intent| intent.origin.turn_id == *turn_id)
+    }
+
+    pub fn set_intent(&mut self, id: u64, intent: Intent) {
+        if matches!(intent.origin.cause, Cause::Tool { .. }) {
+            self.turn_or_new(&intent.origin.turn_id);
+        }
+        self.intents.insert(id, intent);
+        self.unwritten.insert(Key::Intent(id));
+    }
+
+    /// From now on the file alone tells what became of it.
+    pub fn stop_awaiting(&mut self, id: u64) {
+        if let Some(intent) = self.intents.get_mut(&id) {
+            intent.is_awaited = false;
+        }
+    }
+
+    pub fn remove_intent(&mut self, id: u64) -> Option<Intent> {
+        let intent = self.intents.remove(&id)?;
+        self.unwritten.insert(Key::Intent(id));
+        Some(intent)
+    }
+
+    /// Notes a change that has landed. `stamp` is the file on disk when it was sent.
+    pub fn record(
+        &mut self,
+        origin: &Origin,
+        path: &Path,
+        change: &Transition,
+        stamp: Option<Stamp>,
+    ) {
+        self.recorded += 1;
+        self.compared.remove(path);
+        self.drop_intents(|intent| intent.path == path && !intent.is_awaited);
+        if change.in_buffer {
+            self.record_unsaved(path, change, stamp);
+        } else if change.after.is_none() {
+            self.remove_unsaved(path);
+        }
+        match &origin.cause {
+            Cause::Tool { reviewed } => {
+                self.entry_for(origin, path, change).record(change, *reviewed)
+            }
+            Cause::Command => {
+                let entry = self.entry_for(origin, path, change);
+                entry.record(change, false);
+                entry.by_command = true;
+            }
+            Cause::Revert { of, hunks } => self.record_revert(origin, of, path, change, hunks),
+            Cause::Redo { of, hunks } => self.record_redo(of, path, change, hunks),
+            Cause::Recovery => self.update_unsaved(path, |unsaved| unsaved.offer = Offer::Made),
+        }
+    }
+
+    fn record_revert(
+        &mut self,
+        origin: &Origin,
+        of: &TurnId,
+        path: &Path,
+        change: &Transition,
+        hunks: &[usize],
+    ) {
+        let Some(entry) = self.entry_mut(of, path) else { return };
+        let earlier = entry.clone();
+        let taken_out = entry.take_out(path, change, hunks);
+        self.refuse(taken_out);
+        self.taken_back.insert(path.to_owned());
+        self.turn_or_new(&origin.turn_id).reverts = Some(of.clone());
+        let revert = self.entry_for(origin, path, change);
+        revert.record(change, true);
+        revert.by_command = earlier.by_command;
+        revert.reverted.get_or_insert(Box::new(earlier));
+    }
+
+    fn record_redo(&mut self, of: &TurnId, path: &Path, change: &Transition, hunks: &[usize]) {
+        let target = self.turn(of).and_then(|turn| turn.reverts.clone());
+        let Some(revert) = self.entry_mut(of, path) else { return };
+        revert.take_out(path, change, hunks);
+        let earlier = revert.reverted.clone();
+        if revert.is_spent() {
+            self.remove_entry(of, path);
+        }
+        self.taken_back.remove(path);
+        if let (Some(target), Some(earlier)) = (target, earlier) {
+            self.allow_again(earlier.fingerprints(path));
+            self.turn_or_new(&target).files.insert(path.to_owned(), *earlier);
+            self.unwritten.insert(Key::File(target, path.to_owned()));
+        }
+    }
+
+    pub fn record_unsaved(&mut self, path: &Path, change: &Transition, stamp: Option<Stamp>) {
+        if self.unsaved.get(path).is_some_and(Unsaved::is_lost) {
+            self.unsaved.remove(path);
+        }
+        let unsaved = self.unsaved.entry(path.to_owned()).or_insert_with(|| Unsaved::new(stamp));
+        unsaved.tracked.record(change.text_before(), change.text_after());
+        unsaved.is_undone = false;
+        unsaved.offer = Offer::NotYet;
+        unsaved.seen = Some(Instant::now());
+        self.unwritten.insert(Key::Unsaved(path.to_owned()));
+    }
+
+    pub fn unsaved(&self) -> &BTreeMap<PathBuf, Unsaved> {
+        &self.unsaved
+    }
+
+    pub fn update_unsaved(&mut self, path: &Path, update: impl FnOnce(&mut Unsaved)) {
+        self.update_unsaved_if(path, |unsaved| {
+            update(unsaved);
+            true
+        });
+    }
+
+    /// `update` says whether it changed anything that is stored.
+    pub fn update_unsaved_if(&mut self, path: &Path, update: impl FnOnce(&mut Unsaved) -> bool) {
+        if self.unsaved.get_mut(path).is_some_and(update) {
+            self.unwritten.insert(Key::Unsaved(path.to_owned()));
+        }
+    }
+
+    pub fn remove_unsaved(&mut self, path: &Path) {
+        if self.unsaved.remove(path).is_some() {
+            self.unwritten.insert(Key::Unsaved(path.to_owned()));
+        }
+    }
+
+    /// Compares the latest entry for `path` with the file, for hunks that were undone or redone.
+    pub fn compare(&mut self, path: &Path, current: &str) {
+        let mut agent_turns = self.turns.iter_mut().rev().filter(|turn| turn.reverts.is_none());
+        let latest =
+            agent_turns.find_map(|turn| Some((turn.id.clone(), turn.files.get_mut(path)?)));
+        let Some((turn_id, entry)) = latest else { return };
+        let redone = entry.notice_redone(path, current);
+        let undone = entry.notice_undone(path, current);
+        if !undone.is_empty() {
+            self.taken_back.insert(path.to_owned());
+        } else if !redone.is_empty() {
+            self.taken_back.remove(path);
+        } else {
+            return;
+        }
+        self.unwritten.insert(Key::File(turn_id, path.to_owned()));
+        self.allow_again(redone);
+        self.refuse(undone);
+    }
+
+    pub fn is_refused(&self, hunk: &Fingerprint) -> bool {
+        self.refusals.contains(hunk)
+    }
+
+    pub fn refuse(&mut self, hunks: impl IntoIterator<Item = Fingerprint>) {
+        for hunk in hunks {
+            if self.refusals.insert(hunk.clone()) {
+                self.unwritten.insert(Key::Refusal(hunk));
+            }
+        }
+    }
+
+    pub fn allow_again(&mut self, hunks: impl IntoIterator<Item = Fingerprint>) {
+        for hunk in hunks {
+            if self.refusals.remove(&hunk) {
+                self.unwritten.insert(Key::Refusal(hunk));
+            }
+        }
+    }
+
+    pub fn add_gap(&mut self, turn_id: &TurnId, what: String) {
+        let turn = self.turn_or_new(turn_id);
+        if !turn.gaps.contains(&what) {
+            turn.gaps.push(what);
+            self.unwritten.insert(Key::Turn(turn_id.clone()));
+        }
+    }
+
+    pub fn add_lost_text(&mut self, turn_id: &TurnId, path: &Path) {
+        self.add_gap(turn_id, format!("a change to {}, whose stored text is lost", path.display()));
+    }
+
+    /// The user has been told what cannot be restored of the turn, so `/undo` may go past it.
+    pub fn acknowledge_gaps(&mut self, turn_id: &TurnId) {
+        self.turn_or_new(turn_id).gaps.clear();
+        self.unwritten.insert(Key::Turn(turn_id.clone()));
+        for (id, intent) in self.intents.iter_mut() {
+            if intent.origin.turn_id == *turn_id {
+                intent.was_reported = true;
+                self.unwritten.insert(Key::Intent(*id));
+            }
+        }
+    }
+
+    pub fn entry_mut(&mut self, turn_id: &TurnId, path: &Path) -> Option<&mut Entry> {
+        let turn = self.turns.iter_mut().rfind(|turn| turn.id == *turn_id)?;
+        let entry = turn.files.get_mut(path)?;
+        self.unwritten.insert(Key::File(turn_id.clone(), path.to_owned()));
+        Some(entry)
+    }
+
+    pub fn remove_entry(&mut self, turn_id: &TurnId, path: &Path) {
+        if self.entry(turn_id, path).is_some() {
+            self.turn_or_new(turn_id).files.remove(path);
+            self.unwritten.insert(Key::File(turn_id.clone(), path.to_owned()));
+        }
+    }
+
+    pub fn remove_entries(&mut self, unwanted: impl Fn(&TurnId, &Path) -> bool) {
+        for turn in &mut self.turns {
+            for (path, _) in turn.files.extract_if(.., |path, _| unwanted(&turn.id, path)) {
+                self.unwritten.insert(Key::File(turn.id.clone(), path));
+            }
+        }
+    }
+
+    /// Drops what can no longer be undone or redone.
+    pub fn prune(&mut self) {
+        let reverts = self.turns.iter().rev().filter(|turn| turn.reverts.is_some());
+        let reverts: Vec<&Turn> =
+            reverts.filter(|turn| !turn.files.is_empty()).take(TURNS_KEPT).collect();
+        let is_in_use = |turn: &&Turn| {
+            !turn.files.is_empty()
+                || !turn.gaps.is_empty()
+                || self.intents_of(&turn.id).next().is_some()
+                || self.command.iter().any(|command| command.origin.turn_id == turn.id)
+                || reverts.iter().any(|revert| revert.reverts.as_ref() == Some(&turn.id))
+        };
+        let mut wanted: BTreeSet<TurnId> = (self.agent_turns().filter(is_in_use))
+            .take(TURNS_KEPT)
+            .map(|turn| turn.id.clone())
+            .collect();
+        for revert in reverts {
+            if revert.reverts.iter().any(|target| wanted.contains(target)) {
+                wanted.insert(revert.id.clone());
+            }
+        }
+        let dropped: Vec<Turn> =
+            self.turns.extract_if(.., |turn| !wanted.contains(&turn.id)).collect();
+        for turn in dropped {
+            self.drop_intents(|intent| intent.origin.turn_id == turn.id && !intent.is_awaited);
+            let files = turn.files.into_keys().map(|path| Key::File(turn.id.clone(), path));
+            self.unwritten.extend(files);
+            self.unwritten.insert(Key::Turn(turn.id));
+        }
+    }
+
+    pub fn begin_command(&mut self, command: RunningCommand, before: &Arc<Snapshot>) {
+        self.running_commands += 1;
+        // The earliest baseline also covers the commands that run beside it.
+        if self.running_commands == 1 {
+            self.command = Some(command);
+            self.unwritten.insert(Key::Command);
+            self.set_baseline(Some(before.clone()));
+        }
+    }
+
+    pub fn end_command(&mut self) {
+        self.running_commands = self.running_commands.saturating_sub(1);
+        if self.running_commands == 0 && self.command.take().is_some() {
+            self.unwritten.insert(Key::Command);
+        }
+    }
+
+    /// Whether files may hold changes that are not recorded yet.
+    pub fn has_unrecorded_command(&self) -> bool {
+        self.command.is_some()
+    }
+
+    pub fn interrupted_command(&self) -> Option<InterruptedCommand> {
+        let command = self.command.clone().filter(|_| self.running_commands == 0)?;
+        let RunningCommand { origin, repository, process } = command;
+        let before = self.baseline.as_deref().cloned();
+        Some(InterruptedCommand { origin, repository, process, before })
+    }
+
+    /// The baseline stays between commands, so that each stores only what differs from the last.
+    pub fn set_baseline(&mut self, new: Option<Arc<Snapshot>>) {
+        let old = std::mem::replace(&mut self.baseline, new.clone());
+        if old.as_ref().map(Arc::as_ptr) == new.as_ref().map(Arc::as_ptr) {
+            return;
+        }
+        self.unwritten.insert(Key::Baseline);
+        let stamp_in = |snapshot: &Option<Arc<Snapshot>>, path: &Path| {
+            snapshot.as_ref().and_then(|snapshot| Some(snapshot.dirty.get(path)?.stamp))
+        };
+        let paths = old.iter().chain(&new).flat_map(|snapshot| snapshot.dirty.keys());
+        let differing = paths.filter(|path| stamp_in(&old, path) != stamp_in(&new, path));
+        self.unwritten.extend(differing.cloned().map(Key::BaselineFile));
+    }
+
+    fn drop_intents(&mut self, unwanted: impl Fn(&Intent) -> bool) {
+        let dropped = self.intents.extract_if(.., |_, intent| unwanted(intent));
+        self.unwritten.extend(dropped.map(|(id, _)| Key::Intent(id)));
+    }
+
+    fn entry_for(&mut self, origin: &Origin, path: &Path, change: &Transition) -> &mut Entry {
+        self.unwritten.insert(Key::File(origin.turn_id.clone(), path.to_owned()));
+        if self.turn(&origin.turn_id).is_none_or(|turn| turn.files.is_empty()) {
+            self.turn_or_new(&origin.turn_id).unattended = origin.unattended;
+            self.unwritten.insert(Key::Turn(origin.turn_id.clone()));
+        }
+        let files = &mut self.turn_or_new(&origin.turn_id).files;
+        files.entry(path.to_owned()).or_insert_with(|| Entry::new(change))
+    }
+
+    fn turn_or_new(&mut self, turn_id: &TurnId) -> &mut Turn {
+        let at = self.turns.iter().rposition(|turn| turn.id == *turn_id).unwrap_or_else(|| {
+            let order = self.next_order();
+            self.turns.push(Turn { id: turn_id.clone(), order, ..Turn::default() });
+            self.unwritten.insert(Key::Turn(turn_id.clone()));
+            self.turns.len() - 1
+        });
+        &mut self.turns[at]
+    }
+
+    fn next_order(&self) -> u64 {
+        self.turns.iter().map(|turn| turn.order + 1).max().unwrap_or(1)
+    }
+}

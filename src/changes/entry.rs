@@ -1,0 +1,142 @@
+//! What one turn did to one file.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::tracked::{Hunk, Tracked};
+use crate::text::{self, diff, edits};
+use crate::workspace::{Original, Transition};
+
+/// Identifies a hunk by its file, old text and new text, wherever in the file it stands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Fingerprint(String);
+
+impl Fingerprint {
+    pub fn of(path: &Path, old: &str, new: &str) -> Self {
+        Self(text::digest(format!("{}\0{old}\0{new}", path.display()).as_bytes()))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Entry {
+    pub tracked: Tracked,
+    pub created: bool,
+    pub deleted: bool,
+    pub original: Option<Original>,
+    /// The file changed while a command ran, so nobody can prove whose work that was.
+    pub by_command: bool,
+    /// The hunks that need no more review.
+    kept: BTreeSet<usize>,
+    /// Hunks that the user undid in the editor, and may redo there.
+    undone: BTreeSet<Fingerprint>,
+    /// In a revert: the entry as it was before, for `/redo`.
+    pub reverted: Option<Box<Entry>>,
+}
+
+impl Entry {
+    pub fn new(first: &Transition) -> Self {
+        Self { created: first.before.is_none(), ..Self::default() }
+    }
+
+    /// A `reviewed` change was approved before it landed.
+    pub fn record(&mut self, change: &Transition, reviewed: bool) {
+        let earlier: HashSet<(usize, String)> =
+            self.tracked.made().map(|(id, _, new)| (id, new.to_owned())).collect();
+        self.tracked.record(change.text_before(), change.text_after());
+        self.deleted = change.after.is_none();
+        self.original.clone_from(&change.original);
+        for (id, _, new) in self.tracked.made() {
+            if earlier.contains(&(id, new.to_owned())) {
+                continue;
+            }
+            if reviewed {
+                self.kept.insert(id);
+            } else {
+                self.kept.remove(&id);
+            }
+        }
+    }
+
+    /// Notes that `change` took out the hunks `ids`. They never come back, and are returned.
+    pub fn take_out(
+        &mut self,
+        path: &Path,
+        change: &Transition,
+        ids: &[usize],
+    ) -> Vec<Fingerprint> {
+        self.created &= change.after.is_some();
+        if change.before.is_none() {
+            (self.deleted, self.original) = (false, None);
+        }
+        let withdrawn = self.tracked.withdraw(change.text_before(), |hunk| ids.contains(&hunk.id));
+        withdrawn.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
+    }
+
+    /// Drops the hunks that `current` no longer shows, and returns them.
+    pub fn notice_undone(&mut self, path: &Path, current: &str) -> Vec<Fingerprint> {
+        let withdrawn = self.tracked.withdraw(current, |_| false);
+        let undone: Vec<Fingerprint> =
+            withdrawn.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect();
+        self.undone.extend(undone.iter().cloned());
+        undone
+    }
+
+    /// Takes up the undone hunks that are back in `current` exactly as they were, and returns them.
+    pub fn notice_redone(&mut self, path: &Path, current: &str) -> Vec<Fingerprint> {
+        if self.undone.is_empty() {
+            return Vec::new();
+        }
+        let before = self.tracked.anchor().to_owned();
+        let mut redone = Vec::new();
+        let mut hunks = diff::lines(&before, current);
+        hunks.retain(|hunk| {
+            let fingerprint = Fingerprint::of(path, &before[hunk.range.clone()], &hunk.text);
+            let is_back = self.undone.contains(&fingerprint);
+            redone.extend(is_back.then_some(fingerprint));
+            is_back
+        });
+        if !hunks.is_empty() {
+            self.tracked.record(&before, &edits::apply(&before, &hunks));
+            self.undone.retain(|fingerprint| !redone.contains(fingerprint));
+        }
+        redone
+    }
+
+    pub fn fingerprints<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Fingerprint> + 'a {
+        self.tracked.made().map(move |(_, old, new)| Fingerprint::of(path, old, new))
+    }
+
+    pub fn keep(&mut self, hunk_id: usize) {
+        self.kept.insert(hunk_id);
+    }
+
+    pub fn keep_all(&mut self) {
+        self.kept.extend(self.tracked.made().map(|(id, ..)| id));
+    }
+
+    pub fn awaits_review(&self) -> bool {
+        self.tracked.made().any(|(id, ..)| !self.kept.contains(&id))
+    }
+
+    pub fn may_be_redone(&self) -> bool {
+        !self.undone.is_empty()
+    }
+
+    pub fn unreviewed(&self, current: &str) -> Vec<Hunk> {
+        let mut hunks = self.tracked.locate(current);
+        hunks.retain(|hunk| !self.kept.contains(&hunk.id));
+        hunks
+    }
+
+    /// Whether nothing is left to take out.
+    pub fn is_spent(&self) -> bool {
+        self.tracked.is_empty() && self.created == self.deleted
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.tracked.is_sound() && self.reverted.as_ref().is_none_or(|earlier| earlier.is_sound())
+    }
+}

@@ -1,0 +1,22 @@
+//! What the agent changed, and where that is now. Review and revert are views of the ledger.
+
+mod book;
+mod entry;
+mod handover;
+mod intent;
+mod ledger;
+pub mod proposal;
+mod reconcile;
+pub mod recording;
+pub mod recovery;
+pub mod revert;
+mod revert_plan;
+pub mod review;
+mod store;
+mod unfinished;
+mod unsaved;
+
+pub use book::TURNS_KEPT;
+pub use intent::{Cause, Origin};
+pub use ledger::{Imported, Ledger, UnsavedFile};
+pub use unfinished::InterruptedCommand;

@@ -1,0 +1,153 @@
+//! The one way from a tool to a changed file: judge, ask, and land.
+
+use anyhow::{Result, bail};
+
+use super::entry::Fingerprint;
+use super::intent::Cause;
+use super::ledger::Ledger;
+use super::recording::{self, Occasion};
+use crate::host::approvals::Answer;
+use crate::host::{Approval, ApprovalKind, Risk};
+use crate::permissions::{Caller, Decider, declined};
+use crate::policy::{Action, Question};
+use crate::text::diff;
+use crate::text::edits::{self, Replacement};
+use crate::workspace::{Change, Edit, Landed, Transition};
+
+/// What came of an edit that was not refused.
+pub enum Outcome {
+    /// `left_out` is a diff of the hunks that the user declined.
+    Landed { change: Transition, left_out: String },
+    /// It was sent, and this is why nobody knows more.
+    Unverified(String),
+}
+
+/// `action` is the write that the rules judge. An edit that does not land is an error.
+pub async fn propose(
+    ledger: &Ledger,
+    caller: &Caller,
+    mut edit: Edit,
+    action: &Action,
+) -> Result<Outcome> {
+    let workspace = caller.workspace();
+    let name = workspace.display(&edit.path);
+    let title = format!("{} {name}", if edit.base.is_some() { "Edit" } else { "Create" });
+    let mut label = format!("{}: {title}", caller.agent.as_deref().unwrap_or("bufmate"));
+
+    ledger.refresh();
+    let mut turn_to_ask = None;
+    if question_about(ledger, caller, &edit, action)?.is_some() {
+        turn_to_ask = Some(caller.permissions.turn_to_ask().await);
+    }
+    // The answer to an earlier question may have settled this one.
+    let question = question_about(ledger, caller, &edit, action)?;
+    // Some editors create a file without asking, so that goes through the queue.
+    let editor_confirms = question.is_some()
+        && caller.can_answer
+        && edit.base.is_some()
+        && workspace.editor_for(&edit.path).is_some()
+        && workspace.abilities().confirms_edits;
+    let mut left_out = String::new();
+    match &question {
+        Some(question) if editor_confirms => {
+            label += &format!(" ({} risk: {})", question.risk.name(), question.reason);
+            caller.record_ruling(false, Decider::NoAnswer);
+        }
+        Some(question) => left_out = review(ledger, caller, &mut edit, title, question).await?,
+        None => {}
+    }
+    let _turn_to_ask = turn_to_ask.filter(|_| editor_confirms);
+
+    let cause = Cause::Tool { reviewed: question.is_some() };
+    let occasion = Occasion { cause, label: &label, editor_confirms };
+    let landed = recording::land(ledger, caller, &Change::Edit(edit.clone()), occasion).await?;
+    if editor_confirms {
+        let is_allowed = !matches!(landed, Landed::Declined);
+        caller.record_ruling(is_allowed, Decider::User(Some("in the editor")));
+    }
+    match landed {
+        Landed::Applied(change) => Ok(Outcome::Landed { change, left_out }),
+        Landed::Partly(change) => {
+            left_out += &diff::unified(change.text_after(), &edit.after());
+            Ok(Outcome::Landed { change, left_out })
+        }
+        Landed::Unverified(reason) => Ok(Outcome::Unverified(reason)),
+        Landed::Declined => {
+            ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(&edit, &edit.hunks)));
+            bail!("{} {name} is unchanged by this edit.", declined(&Answer::no(None)))
+        }
+        Landed::Refused(reason) => bail!("Not applied: the edit to {name} was refused: {reason}."),
+        Landed::Conflict => bail!(
+            "Not applied: conflict. The same lines of {name} were changed meanwhile. Read it again."
+        ),
+    }
+}
+
+/// A change that the user has already refused is never made again unasked.
+fn question_about(
+    ledger: &Ledger,
+    caller: &Caller,
+    edit: &Edit,
+    action: &Action,
+) -> Result<Option<Question>> {
+    let question = caller.question_for(action)?;
+    let hunks = fingerprints(edit, &edit.hunks);
+    let repeats =
+        ledger.read(&caller.chat_id, |book| hunks.iter().any(|hunk| book.is_refused(hunk)));
+    if repeats != Some(true) {
+        return Ok(question);
+    }
+    let reason = "it repeats a change that you rejected or undid".to_owned();
+    Ok(Some(match question {
+        Some(question) => Question { reason: format!("{}; {reason}", question.reason), ..question },
+        None => Question { risk: Risk::Medium, reason, grants: Vec::new(), insistent: true },
+    }))
+}
+
+/// Asks through the queue, and takes out the hunks that the user rejected. Returns those as a diff.
+async fn review(
+    ledger: &Ledger,
+    caller: &Caller,
+    edit: &mut Edit,
+    title: String,
+    question: &Question,
+) -> Result<String> {
+    let before = edit.before().to_owned();
+    let after = edit.after();
+    let hunks = diff::lines(&before, &after);
+    let request = Approval {
+        kind: ApprovalKind::Edit,
+        title,
+        detail: diff::unified(&before, &after),
+        path: Some(edit.path.clone()),
+        old_text: Some(before.clone()),
+        new_text: Some(after),
+        ..Approval::default()
+    };
+    let answer = caller.ask_permission(request, question).await;
+    if answer.is_err() && caller.can_answer && !caller.cancel.is_cancelled() {
+        ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(edit, &hunks)));
+    }
+    let answer = answer?;
+    let mut rejected = Vec::new();
+    edit.hunks.clear();
+    for (index, hunk) in hunks.into_iter().enumerate() {
+        if answer.rejected_hunks.contains(&index) {
+            rejected.push(hunk);
+        } else {
+            edit.hunks.push(hunk);
+        }
+    }
+    ledger.update(&caller.chat_id, |book| {
+        book.refuse(fingerprints(edit, &rejected));
+        book.allow_again(fingerprints(edit, &edit.hunks));
+    });
+    Ok(diff::unified(&before, &edits::apply(&before, &rejected)))
+}
+
+fn fingerprints(edit: &Edit, hunks: &[Replacement]) -> Vec<Fingerprint> {
+    let of = |hunk: &Replacement| {
+        Fingerprint::of(&edit.path, &edit.before()[hunk.range.clone()], &hunk.text)
+    };
+    hunks.iter().map(of).collect()
+}

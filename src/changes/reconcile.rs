@@ -1,0 +1,72 @@
+//! Brings a book up to date with the buffers and the disk.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::book::Book;
+use super::intent::{Fate, Intent};
+use super::unsaved::{Unsaved, Update};
+use crate::os::disk;
+use crate::workspace::Workspace;
+
+/// Settles the intents that nobody waits for any more: after a cancel, a timeout or a crash.
+pub(super) fn settle_intents(book: &mut Book, workspace: &Workspace) {
+    let abandoned = book.intents().iter().filter(|(_, intent)| !intent.is_awaited);
+    let fates: Vec<(u64, Fate)> =
+        abandoned.map(|(id, intent)| (*id, intent.fate(workspace))).collect();
+    for (id, fate) in fates.into_iter().filter(|(_, fate)| !matches!(fate, Fate::Open)) {
+        let Some(Intent { origin, path, change, stamp, .. }) = book.remove_intent(id) else {
+            continue;
+        };
+        match fate {
+            Fate::Landed(change) => {
+                tracing::info!(path = %path.display(), "found a change whose fate was unknown");
+                book.record(&origin, &path, &change, stamp);
+            }
+            Fate::Unknown => {
+                let name = workspace.display(&path);
+                let gap = format!("an edit to {name} that may have landed: its lines have changed");
+                book.add_gap(&origin.turn_id, gap);
+                // The buffer may hold some of it, so a command must not run without it.
+                if change.in_buffer {
+                    book.record_unsaved(&path, &change, stamp);
+                }
+            }
+            Fate::Missed | Fate::Open => {}
+        }
+    }
+}
+
+/// The files in which typing, saving or closing can change what the book says.
+pub(super) fn followed_files(book: &Book) -> BTreeSet<PathBuf> {
+    let entries = book.turn_under_review().into_iter().flat_map(|turn| &turn.files);
+    let marked = entries.filter(|(_, entry)| entry.awaits_review() || entry.may_be_redone());
+    marked.map(|(path, _)| path).chain(book.unsaved().keys()).cloned().collect()
+}
+
+/// Notices what the user has saved, discarded, undone or redone in one file.
+pub(super) fn follow_file(book: &mut Book, path: &Path, workspace: &Workspace) {
+    let revision = (workspace.revision(path), disk::stamp(path));
+    if book.compared.get(path) == Some(&revision) {
+        return;
+    }
+    let mut update = Update::Same;
+    book.update_unsaved_if(path, |unsaved| {
+        update = unsaved.follow(path, &workspace.documents);
+        update == Update::Changed
+    });
+    if update == Update::Over {
+        book.remove_unsaved(path);
+    }
+    // In each of these cases a missing hunk says nothing about what the user wants.
+    if book.has_unrecorded_command()
+        || book.unsaved().get(path).is_some_and(Unsaved::is_lost)
+        || workspace.documents.is_outdated(path)
+    {
+        return;
+    }
+    if let Ok(Some(current)) = workspace.read(path) {
+        book.compare(path, &current);
+    }
+    book.compared.insert(path.to_owned(), revision);
+}

@@ -1,0 +1,90 @@
+//! Lands a change with the ledger looking on: the intent first, and the result afterwards.
+
+use anyhow::Result;
+use tracing::Instrument;
+
+use super::intent::{Cause, Intent, Origin};
+use super::ledger::Ledger;
+use crate::host::{Approval, ChatId};
+use crate::permissions::Caller;
+use crate::workspace::{Change, Landed, Sending, Transition, landing};
+
+/// How a change comes about.
+pub struct Occasion<'a> {
+    pub cause: Cause,
+    /// Names the undo step.
+    pub label: &'a str,
+    pub editor_confirms: bool,
+}
+
+/// If this future is dropped or fails, the intent stays, and the ledger settles it from the file.
+pub async fn land(
+    ledger: &Ledger,
+    caller: &Caller,
+    change: &Change,
+    occasion: Occasion<'_>,
+) -> Result<Landed> {
+    let (workspace, path) = (caller.workspace(), change.path());
+    let origin = Origin::new(caller, occasion.cause);
+    let awaited = Awaited { ledger, chat_id: &caller.chat_id, id: fastrand::u64(..) };
+    let record_intent = |planned: &Transition| {
+        ledger.refresh();
+        let intent = Intent::new(origin.clone(), path.to_owned(), planned.clone());
+        ledger.update(&caller.chat_id, |book| book.set_intent(awaited.id, intent));
+    };
+    let Occasion { label, editor_confirms, .. } = occasion;
+    let sending = Sending { label, editor_confirms, record_intent: &record_intent };
+
+    let existed = path.exists();
+    let span = tracing::info_span!("edit", path = %path.display());
+    let landed = landing::land(&workspace, change, sending).instrument(span.clone()).await;
+    span.in_scope(|| match &landed {
+        Ok(landed) => tracing::info!("{}", landed.describe()),
+        Err(error) => tracing::warn!("it failed: {error:#}"),
+    });
+    let landed = landed?;
+    let result = match &landed {
+        Landed::Unverified(_) => return Ok(landed),
+        Landed::Applied(change) | Landed::Partly(change) => Some(change),
+        // The empty file that was made for the edit is a change all the same.
+        _ if !existed && path.metadata().is_ok_and(|file| file.len() == 0) => {
+            Some(&Transition { after: Some(String::new()), ..Transition::default() })
+        }
+        Landed::Declined | Landed::Refused(_) | Landed::Conflict => None,
+    };
+    ledger.settle(&caller.chat_id, awaited.id, result);
+    Ok(landed)
+}
+
+/// The text to compute a change against, once buffer and disk agree. `None` if there is no file.
+pub async fn text_for_edit(caller: &Caller, real: &std::path::Path) -> Result<Option<String>> {
+    let workspace = caller.workspace();
+    workspace.try_reload(real).await;
+    let is_current = || !workspace.documents.is_outdated(real);
+    if !is_current() {
+        let name = workspace.display(real);
+        let detail = format!(
+            "{name} changed on disk, and its buffer shows other text. The edit goes on when you \
+             have reloaded it."
+        );
+        let request = Approval::wait(format!("Reload {name} to go on"), detail, real);
+        if caller.ask_until(request, is_current).await.is_some() {
+            anyhow::bail!(
+                "Not applied: {name} changed on disk, and the user did not reload its buffer."
+            );
+        }
+    }
+    landing::text_for_edit(&workspace, real).await
+}
+
+struct Awaited<'a> {
+    ledger: &'a Ledger,
+    chat_id: &'a ChatId,
+    id: u64,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.ledger.update(self.chat_id, |book| book.stop_awaiting(self.id));
+    }
+}

@@ -1,0 +1,250 @@
+//! Takes the agent's changes out again, and leaves everyone else's in. A revert is a change too.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::book::{Book, TURNS_KEPT, Turn};
+use super::intent::Cause;
+use super::ledger::Ledger;
+use super::recording::{self, Occasion};
+use super::revert_plan::{Plan, Target};
+use crate::host::TurnId;
+use crate::log::LogError;
+use crate::permissions::Caller;
+use crate::workspace::{Change, DiskState, Landed, Workspace};
+
+const MAX_PROBLEMS_LISTED: usize = 20;
+
+pub struct Report {
+    pub text: String,
+    /// Nothing that could be taken out is left.
+    pub is_complete: bool,
+    pub changed_files: bool,
+}
+
+/// What carrying out a plan came to.
+#[derive(Default)]
+struct Done {
+    reverted: Vec<PathBuf>,
+    changed_files: bool,
+    staying: Vec<(PathBuf, String)>,
+    /// What is left for the user to do in the editor.
+    chores: Vec<String>,
+}
+
+/// Reverts `wanted`, or else the latest turn that changed something or may have.
+pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> Result<Report> {
+    ledger.refresh();
+    let workspace = caller.workspace();
+    let found = ledger.read(&caller.chat_id, |book| turn_to_undo(book, wanted, &workspace));
+    let (turn, unknown) = found.context("the chat is closed")??;
+    let targets = targets_in(&turn, |_| Some(None));
+    let by_command = |path: &Path| turn.files.get(path).is_some_and(|entry| entry.by_command);
+
+    let mut plan = Plan::new(caller, &targets).await;
+    plan.confirm(caller, by_command).await;
+    let done =
+        carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
+    let done = done.await;
+    let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
+    let next = ledger.update(&caller.chat_id, |book| {
+        book.remove_entries(|turn_id, path| *turn_id == turn.id && !staying.contains(path));
+        if staying.is_empty() {
+            book.acknowledge_gaps(&turn.id);
+        }
+        book.prune();
+        book.undoable_turns().next().map(|turn| turn.id.clone())
+    });
+
+    let only_unknown = !done.changed_files && staying.is_empty() && !unknown.is_empty();
+    let mut lines = vec![match done.reverted.as_slice() {
+        [_, ..] => format!("Reverted {}.", workspace.display_all(&done.reverted)),
+        [] if only_unknown => {
+            format!("Nothing was reverted: turn {}'s changes are unknown.", turn.id)
+        }
+        [] if staying.is_empty() => "That turn's changes had been taken out already.".to_owned(),
+        [] => "No file was fully reverted.".to_owned(),
+    }];
+    lines.extend(done.details());
+    lines.extend(unknown.iter().map(|what| format!("- Cannot restore {what}.")));
+    if !caller.can_answer && done.reverted.iter().any(|path| by_command(path)) {
+        lines.push("- Whatever else changed these files while a command ran is gone too.".into());
+    }
+    if done.changed_files {
+        lines.push("\n`/redo` takes this back.".to_owned());
+    } else if let Some(next) = next.flatten().filter(|_| only_unknown) {
+        lines.push(format!("\nAnother `/undo` reverts turn {next}."));
+    }
+    let is_complete = staying.is_empty() && !only_unknown;
+    Ok(Report { text: lines.join("\n"), is_complete, changed_files: done.changed_files })
+}
+
+/// Takes the latest revert back.
+pub async fn redo(ledger: &Ledger, caller: &Caller) -> Result<Report> {
+    ledger.refresh();
+    let revert = ledger.read(&caller.chat_id, |book| book.latest_revert().cloned()).flatten();
+    let revert = revert.context("this chat has no revert left to take back")?;
+    let plan = Plan::new(caller, &targets_in(&revert, |_| Some(None))).await;
+    let done =
+        carry_out(ledger, caller, plan, |hunks| Cause::Redo { of: revert.id.clone(), hunks });
+    let done = done.await;
+    let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
+    ledger.update(&caller.chat_id, |book| {
+        book.remove_entries(|turn_id, path| *turn_id == revert.id && !staying.contains(path));
+        book.prune();
+    });
+    let headline = match done.reverted.as_slice() {
+        [_, ..] => format!("Redid {}.", caller.workspace().display_all(&done.reverted)),
+        [] if staying.is_empty() => "That revert had been taken back already.".to_owned(),
+        [] => "No file was fully redone.".to_owned(),
+    };
+    let text = [vec![headline], done.details()].concat().join("\n");
+    Ok(Report { text, is_complete: staying.is_empty(), changed_files: done.changed_files })
+}
+
+/// Takes out some hunks of a turn. The report's text is empty if there is nothing to add.
+pub async fn reject(
+    ledger: &Ledger,
+    caller: &Caller,
+    turn_id: &TurnId,
+    hunks: &BTreeMap<PathBuf, Vec<usize>>,
+) -> Result<Report> {
+    let found = ledger
+        .read(&caller.chat_id, |book| Some((book.turn(turn_id)?.clone(), book.unused_turn_id())));
+    let (turn, revert_id) = found.flatten().context("those changes are no longer known")?;
+    let caller = &Caller { turn_id: revert_id, ..caller.clone() };
+    let targets = targets_in(&turn, |path| hunks.get(path).cloned().map(Some));
+    let mut plan = Plan::new(caller, &targets).await;
+    // The user is looking at these hunks, so only a deletion needs a question.
+    plan.confirm(caller, |_| false).await;
+    let done =
+        carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
+    let done = done.await;
+    let (text, is_complete) = (done.details().join("\n"), done.staying.is_empty());
+    Ok(Report { text, is_complete, changed_files: done.changed_files })
+}
+
+/// The turn, and what is unknown about it.
+fn turn_to_undo(
+    book: &Book,
+    wanted: Option<&TurnId>,
+    workspace: &Workspace,
+) -> Result<(Turn, Vec<String>)> {
+    let found = book.undoable_turns().find(|turn| wanted.is_none_or(|wanted| turn.id == *wanted));
+    let Some(turn) = found else {
+        let limit = format!("The last {TURNS_KEPT} turns with changes can be reverted.");
+        match wanted {
+            Some(wanted) => bail!("turn {wanted} has no changes left to revert. {limit}"),
+            None => bail!("no turn of this chat has changes left to revert. {limit}"),
+        }
+    };
+    let unverified = book.intents_of(&turn.id).map(|intent| {
+        let name = workspace.display(&intent.path);
+        format!("an edit to {name} that was sent and not seen to land; if it shows, undo it there")
+    });
+    Ok((turn.clone(), turn.gaps.iter().cloned().chain(unverified).collect()))
+}
+
+/// `hunks_of` gives `None` for a file to leave alone, and `Some(None)` for all of its hunks.
+fn targets_in(turn: &Turn, hunks_of: impl Fn(&Path) -> Option<Option<Vec<usize>>>) -> Vec<Target> {
+    let targets = turn.files.iter().filter_map(|(path, entry)| {
+        Some(Target { hunks: hunks_of(path)?, path: path.clone(), entry: entry.clone() })
+    });
+    targets.collect()
+}
+
+async fn carry_out(
+    ledger: &Ledger,
+    caller: &Caller,
+    mut plan: Plan,
+    cause: impl Fn(Vec<usize>) -> Cause,
+) -> Done {
+    let workspace = caller.workspace();
+    let mut done = Done { staying: plan.staying, ..Done::default() };
+    let mut landed = Vec::new();
+    let mut has_failed = false;
+    for change in plan.changes {
+        let path = change.path().to_owned();
+        let name = workspace.display(&path);
+        let cause = cause(plan.hunks.remove(&path).unwrap_or_default());
+        let label = &format!("bufmate: Revert {name}");
+        let failure = if caller.cancel.is_cancelled() {
+            Some("it was stopped".to_owned())
+        } else if has_failed && matches!(change, Change::Delete { .. }) {
+            Some("another file could not be restored, and this may be its only copy".to_owned())
+        } else {
+            let occasion = Occasion { cause, label, editor_confirms: false };
+            let landing = recording::land(ledger, caller, &change, occasion);
+            match caller.cancel.run_until_cancelled(landing).await {
+                Some(Ok(Landed::Applied(_))) => None,
+                Some(Ok(other)) => Some(other.describe()),
+                Some(Err(error)) => Some(format!("{error:#}")),
+                None => Some("it was stopped on its way, and may still land".to_owned()),
+            }
+        };
+        match failure {
+            Some(reason) => {
+                has_failed |= !matches!(change, Change::Delete { .. });
+                done.staying.push((path, format!("{name} was not reverted: {reason}")));
+            }
+            None => landed.push(change),
+        }
+    }
+    let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
+    let whole = landed.iter().map(Change::path).filter(|path| !staying.contains(path));
+    done.reverted = whole.map(Path::to_owned).collect();
+    done.changed_files = !landed.is_empty();
+    done.chores = update_buffers(&workspace, &landed).await;
+    done
+}
+
+/// Has the editor catch up with what changed beneath its buffers, or says what it cannot do.
+async fn update_buffers(workspace: &Workspace, landed: &[Change]) -> Vec<String> {
+    let documents = &workspace.documents;
+    let (mut to_close, mut to_reload) = (Vec::new(), Vec::new());
+    for change in landed.iter().filter(|change| documents.is_open(change.path())) {
+        let path = change.path();
+        let is_clean = matches!(
+            documents.disk_state(path),
+            Some(DiskState::Saved | DiskState::Outdated { clean: true })
+        );
+        match (change, workspace.editor().filter(|editor| editor.abilities().reloads)) {
+            (Change::Edit(_), _) => {}
+            (Change::Delete { .. }, None) => to_close.push(path.to_owned()),
+            (Change::Delete { .. }, Some(_)) => {}
+            // Even with the same text, the editor would object to the file's new time at a save.
+            (_, Some(editor)) if is_clean => {
+                editor.reload(&workspace.named(path)).await.or_log("cannot reload a buffer");
+            }
+            _ if is_clean || documents.is_outdated(path) => to_reload.push(path.to_owned()),
+            _ => {}
+        }
+    }
+    let mut chores = Vec::new();
+    if !to_close.is_empty() {
+        chores.push(format!(
+            "Close {} without saving, or a save creates it again. In Helix that is `:bc!`.",
+            workspace.display_all(&to_close)
+        ));
+    }
+    if !to_reload.is_empty() {
+        let names = workspace.display_all(&to_reload);
+        chores.push(format!("Reload {names} in the editor: it has changed on disk."));
+    }
+    chores
+}
+
+impl Done {
+    fn details(&self) -> Vec<String> {
+        let problems = self.staying.iter().take(MAX_PROBLEMS_LISTED).map(|(_, why)| why.clone());
+        let unlisted = self.staying.len().saturating_sub(MAX_PROBLEMS_LISTED);
+        let more = (unlisted > 0).then(|| format!("and {unlisted} more"));
+        problems
+            .chain(more)
+            .chain(self.chores.iter().cloned())
+            .map(|line| format!("- {line}"))
+            .collect()
+    }
+}

@@ -1,0 +1,191 @@
+//! Works out the change set that takes a turn's changes out, and asks what must be asked first.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::entry::Entry;
+use super::recording;
+use crate::host::{Approval, ApprovalKind};
+use crate::os::disk;
+use crate::permissions::Caller;
+use crate::text::display::counted;
+use crate::text::endings::same_content;
+use crate::text::tracked::Hunk;
+use crate::text::{diff, edits};
+use crate::workspace::{Change, ChangeSet, Edit};
+
+/// An editor that can save gets a command's closed files as buffers, up to this many.
+const MAX_OPENED_FILES: usize = 20;
+const MAX_LISTED_FILES: usize = 200;
+
+/// One file's part of a revert.
+pub(super) struct Target {
+    pub path: PathBuf,
+    pub entry: Entry,
+    /// `None` stands for all of them.
+    pub hunks: Option<Vec<usize>>,
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub changes: ChangeSet,
+    /// The hunks that each change takes out.
+    pub hunks: HashMap<PathBuf, Vec<usize>>,
+    /// The files that keep some of the turn's work, each with a line for the report.
+    pub staying: Vec<(PathBuf, String)>,
+}
+
+impl Plan {
+    /// Asks about each hunk in which the user has typed.
+    pub async fn new(caller: &Caller, targets: &[Target]) -> Self {
+        let workspace = caller.workspace();
+        let may_open = workspace.abilities().saves && targets.len() <= MAX_OPENED_FILES;
+        let mut plan = Self::default();
+        for target in targets {
+            if let Err(error) = plan.add(caller, target, may_open).await {
+                let name = workspace.display(&target.path);
+                plan.leave(&target.path, format!("{name} was not reverted: {error:#}"));
+            }
+        }
+        plan
+    }
+
+    async fn add(&mut self, caller: &Caller, target: &Target, may_open: bool) -> Result<()> {
+        let Target { path, entry, .. } = target;
+        let workspace = caller.workspace();
+        let documents = &workspace.documents;
+        if entry.deleted && !entry.created && !path.exists() {
+            let (text, original) = (entry.tracked.without(""), entry.original.clone());
+            self.push(
+                Change::Restore { path: path.clone(), text, original },
+                &entry.tracked.locate(""),
+            );
+            return Ok(());
+        }
+
+        // What a command did on disk is taken back there, unless a buffer shows it.
+        workspace.try_reload(path).await;
+        let on_disk = entry.by_command
+            && if documents.is_open(path) { documents.is_outdated(path) } else { !may_open };
+        let current = match on_disk {
+            true => disk::read_text(path)?.map(|file| file.text),
+            false => recording::text_for_edit(caller, path).await?,
+        };
+        let Some(current) = current else {
+            if !entry.created && !entry.is_spent() {
+                bail!("it has been deleted since");
+            }
+            return Ok(());
+        };
+
+        let hunks = self.choose_hunks(caller, target, &current).await;
+        let undo: Vec<_> = hunks.iter().cloned().map(Hunk::into_undo).collect();
+        if entry.created && !entry.deleted && same_content(&edits::apply(&current, &undo), "") {
+            self.push(Change::Delete { path: path.clone(), text: current }, &hunks);
+        } else if !undo.is_empty() {
+            let edit = Edit { path: path.clone(), base: Some(current), hunks: undo };
+            self.push(if on_disk { Change::EditOnDisk(edit) } else { Change::Edit(edit) }, &hunks);
+        }
+        Ok(())
+    }
+
+    async fn choose_hunks(&mut self, caller: &Caller, target: &Target, current: &str) -> Vec<Hunk> {
+        let name = caller.workspace().display(&target.path);
+        let mut located = target.entry.tracked.locate(current);
+        located.retain(|hunk| target.hunks.as_ref().is_none_or(|ids| ids.contains(&hunk.id)));
+        let mut chosen = Vec::new();
+        let mut declined = 0;
+        for hunk in located {
+            if hunk.mixed {
+                let request = Approval::yes_or_no(
+                    format!("Revert lines of {name} that you also changed"),
+                    diff::hunk(&current[hunk.range.clone()], &hunk.old),
+                    "you changed these lines after the agent did; reverting takes your changes out too",
+                );
+                let path = Some(target.path.clone());
+                let request = Approval { kind: ApprovalKind::Edit, path, ..request };
+                if !caller.ask(request).await.is_yes() {
+                    declined += 1;
+                    continue;
+                }
+            }
+            chosen.push(hunk);
+        }
+        if declined > 0 {
+            let hunks = counted(declined, "hunk");
+            self.leave(&target.path, format!("{name}: {hunks} that you also changed stayed in"));
+        }
+        chosen
+    }
+
+    /// Asks once about the files that would be deleted, and the `unproven` ones, which may hold
+    /// someone else's work. With nobody to ask, only deletions that lose text are left out.
+    pub async fn confirm(&mut self, caller: &Caller, unproven: impl Fn(&Path) -> bool) {
+        let workspace = caller.workspace();
+        let is_deletion = |change: &Change| matches!(change, Change::Delete { .. });
+        let needs_consent = |change: &&Change| match change {
+            _ if caller.can_answer => is_deletion(change) || unproven(change.path()),
+            Change::Delete { text, .. } => !self.changes.creates(text),
+            _ => false,
+        };
+        let doubtful: Vec<&Change> = self.changes.changes().iter().filter(needs_consent).collect();
+        if doubtful.is_empty() {
+            return;
+        }
+        let paths: Vec<PathBuf> = doubtful.iter().map(|change| change.path().to_owned()).collect();
+        let request = if paths.iter().any(|path| unproven(path)) {
+            let line = |change: &&Change| {
+                let verb = match change {
+                    Change::Delete { .. } => "delete",
+                    Change::Restore { .. } => "restore",
+                    Change::Edit(_) | Change::EditOnDisk(_) => "revert",
+                };
+                format!("{verb} {}", workspace.display(change.path()))
+            };
+            let mut lines: Vec<String> = doubtful.iter().take(MAX_LISTED_FILES).map(line).collect();
+            if doubtful.len() > lines.len() {
+                lines.push(format!("and {} more", doubtful.len() - lines.len()));
+            }
+            Approval::yes_or_no(
+                format!("Revert {} that changed while commands ran", counted(paths.len(), "file")),
+                lines.join("\n"),
+                "whatever else changed them meanwhile goes too, until `/redo`; rejecting leaves \
+                 just these files",
+            )
+        } else {
+            let detail: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+            let title = format!("Delete {}", workspace.display_all(&paths));
+            let reason =
+                if paths.len() == 1 { "the agent created it" } else { "the agent created them" };
+            Approval {
+                path: Some(paths[0].clone()),
+                ..Approval::yes_or_no(title, detail.join("\n"), reason)
+            }
+        };
+        if caller.ask(request).await.is_yes() {
+            return;
+        }
+        let line = |change: &&Change| {
+            let why = match is_deletion(change) {
+                true => "the turn created it, and deleting it was not confirmed",
+                false => "reverting it was not confirmed",
+            };
+            (change.path().to_owned(), format!("{}: {why}", workspace.display(change.path())))
+        };
+        let left: Vec<_> = doubtful.iter().map(line).collect();
+        self.staying.extend(left);
+        let paths: std::collections::HashSet<PathBuf> = paths.into_iter().collect();
+        self.changes.retain(|change| !paths.contains(change.path()));
+    }
+
+    pub fn leave(&mut self, path: &Path, why: String) {
+        self.staying.push((path.to_owned(), why));
+    }
+
+    fn push(&mut self, change: Change, hunks: &[Hunk]) {
+        self.hunks.insert(change.path().to_owned(), hunks.iter().map(|hunk| hunk.id).collect());
+        self.changes.push(change);
+    }
+}

@@ -1,0 +1,197 @@
+//! Review by hunk, both before an edit lands and afterwards.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::ledger::Ledger;
+use crate::host::approvals::{Approvals, Pending};
+use crate::host::{ChatId, TurnId};
+use crate::text::position::line_of;
+use crate::text::{self, diff, edits};
+use crate::workspace::Workspace;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hunk {
+    pub id: String,
+    pub path: PathBuf,
+    pub source: Source,
+    /// Zero-based, in the text as it is now.
+    pub start_line: usize,
+    pub line_count: usize,
+    pub old_text: String,
+    pub new_text: String,
+    /// The user has typed inside it.
+    pub mixed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Proposed { approval_id: String, index: usize },
+    Landed { chat_id: ChatId, turn_id: TurnId, hunk_id: usize },
+}
+
+pub enum Selection {
+    Hunk(String),
+    File(PathBuf),
+    All,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Keep,
+    Reject,
+}
+
+/// Landed hunks that the user has rejected, and that their chat must now take out.
+pub struct Rejection {
+    pub chat_id: ChatId,
+    pub turn_id: TurnId,
+    pub hunks: BTreeMap<PathBuf, Vec<usize>>,
+}
+
+impl Hunk {
+    pub fn has_landed(&self) -> bool {
+        matches!(self.source, Source::Landed { .. })
+    }
+}
+
+/// Pending edits first, then what landed unasked in each chat's latest turn with changes.
+pub fn hunks(ledger: &Ledger, approvals: &Approvals) -> Vec<Hunk> {
+    ledger.refresh();
+    let workspace = ledger.workspace();
+    let mut landed: BTreeMap<ChatId, Vec<Hunk>> = BTreeMap::new();
+    ledger.read_all(|chat_id, book| {
+        for (turn_id, path, entry) in book.awaiting_review() {
+            // An outdated buffer has yet to show the change, and a deleted file no longer does.
+            if workspace.documents.is_outdated(path) || !entry.deleted && !workspace.exists(path) {
+                continue;
+            }
+            let now = text_of(workspace, path);
+            let file = text::digest(format!("{chat_id}{}", path.display()).as_bytes());
+            let mut lines = LineCounter::new(&now);
+            let found = entry.unreviewed(&now).into_iter().map(|hunk| Hunk {
+                id: format!("{turn_id}.{}.{}", &file[..6], hunk.id),
+                path: path.clone(),
+                source: Source::Landed {
+                    chat_id: chat_id.clone(),
+                    turn_id: turn_id.clone(),
+                    hunk_id: hunk.id,
+                },
+                start_line: lines.line_at(hunk.range.start),
+                line_count: now[hunk.range.clone()].lines().count(),
+                new_text: now[hunk.range].to_owned(),
+                old_text: hunk.old,
+                mixed: hunk.mixed,
+            });
+            landed.entry(chat_id.clone()).or_default().extend(found);
+        }
+    });
+    let pending = approvals.pending();
+    let proposed = pending.iter().flat_map(|pending| proposed_hunks(pending, workspace));
+    proposed.chain(landed.into_values().flatten()).collect()
+}
+
+fn proposed_hunks(pending: &Pending, workspace: &Workspace) -> Vec<Hunk> {
+    let (Some(path), Some(base)) = (&pending.request.path, &pending.request.old_text) else {
+        return Vec::new();
+    };
+    let now = text_of(workspace, path);
+    let typed = diff::lines(base, &now);
+    let undecided =
+        pending.hunks.iter().enumerate().filter(|(index, _)| !pending.kept.contains_key(index));
+    let hunks = undecided.map(|(index, hunk)| {
+        let moved = edits::carry(&hunk.range, &typed);
+        Hunk {
+            id: format!("{}.{index}", pending.id),
+            path: path.clone(),
+            source: Source::Proposed { approval_id: pending.id.clone(), index },
+            start_line: match &moved {
+                Some(range) => line_of(&now, range.start),
+                None => line_of(base, hunk.range.start),
+            },
+            line_count: base[hunk.range.clone()].lines().count(),
+            old_text: base[hunk.range.clone()].to_owned(),
+            new_text: hunk.text.clone(),
+            mixed: moved.is_none(),
+        }
+    });
+    hunks.collect()
+}
+
+/// Rules on the selected hunks. Rejecting what has landed may have to ask, so that is returned.
+pub fn decide(
+    ledger: &Ledger,
+    approvals: &Approvals,
+    selection: &Selection,
+    verdict: Verdict,
+) -> Result<Vec<Rejection>> {
+    let mut selected = hunks(ledger, approvals);
+    selected.retain(|hunk| match selection {
+        Selection::Hunk(id) => hunk.id == *id,
+        Selection::File(path) => hunk.path == *path,
+        Selection::All => true,
+    });
+    ensure!(!selected.is_empty(), "no such change is waiting for review");
+    let mut landed: BTreeMap<(ChatId, TurnId), BTreeMap<PathBuf, Vec<usize>>> = BTreeMap::new();
+    for hunk in selected {
+        match hunk.source {
+            Source::Proposed { approval_id, index } => {
+                approvals.decide_hunk(&approval_id, index, verdict == Verdict::Keep)?;
+            }
+            Source::Landed { chat_id, turn_id, hunk_id } => {
+                let files = landed.entry((chat_id, turn_id)).or_default();
+                files.entry(hunk.path).or_default().push(hunk_id);
+            }
+        }
+    }
+    let mut rejections = Vec::new();
+    for ((chat_id, turn_id), hunks) in landed {
+        match verdict {
+            Verdict::Keep => keep(ledger, &chat_id, &turn_id, &hunks),
+            Verdict::Reject => rejections.push(Rejection { chat_id, turn_id, hunks }),
+        }
+    }
+    Ok(rejections)
+}
+
+fn keep(
+    ledger: &Ledger,
+    chat_id: &ChatId,
+    turn_id: &TurnId,
+    hunks: &BTreeMap<PathBuf, Vec<usize>>,
+) {
+    ledger.update(chat_id, |book| {
+        for (path, ids) in hunks {
+            if let Some(entry) = book.entry_mut(turn_id, path) {
+                ids.iter().for_each(|id| entry.keep(*id));
+            }
+        }
+    });
+}
+
+fn text_of(workspace: &Workspace, path: &Path) -> String {
+    let text = workspace.read(path).inspect_err(|error| tracing::debug!("no marks: {error:#}"));
+    text.ok().flatten().unwrap_or_default()
+}
+
+/// Gives the lines of ascending offsets in one pass over the text.
+struct LineCounter<'a> {
+    text: &'a str,
+    offset: usize,
+    line: usize,
+}
+
+impl<'a> LineCounter<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, offset: 0, line: 0 }
+    }
+
+    fn line_at(&mut self, offset: usize) -> usize {
+        self.line += line_of(&self.text[self.offset..], offset - self.offset);
+        self.offset = offset;
+        self.line
+    }
+}

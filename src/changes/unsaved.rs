@@ -1,0 +1,103 @@
+//! The part of one buffer's unsaved text that is bufmate's.
+
+use std::path::Path;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::os::disk::{self, Stamp};
+use crate::text::tracked::Tracked;
+use crate::workspace::{DiskState, Documents};
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Unsaved {
+    /// Every edit and revert since the buffer was last saved.
+    pub tracked: Tracked,
+    /// The file that they are missing from.
+    pub stamp: Option<Stamp>,
+    /// The user has taken all of them out of the buffer.
+    pub is_undone: bool,
+    pub offer: Offer,
+    /// When this process last knew them to be in a buffer. `None` if they may have died with one.
+    #[serde(skip)]
+    pub seen: Option<Instant>,
+}
+
+/// How far the user has been told that the edits can be recovered.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Offer {
+    NotYet,
+    Announced,
+    Made,
+}
+
+/// What following the buffer did to the record.
+#[derive(PartialEq, Eq)]
+pub(super) enum Update {
+    Same,
+    Changed,
+    /// They have been saved or discarded.
+    Over,
+}
+
+impl Unsaved {
+    pub fn new(stamp: Option<Stamp>) -> Self {
+        let tracked = Tracked::default();
+        Self { tracked, stamp, is_undone: false, offer: Offer::NotYet, seen: None }
+    }
+
+    /// Whether a command would miss them.
+    pub fn is_in_buffer(&self) -> bool {
+        self.seen.is_some() && !self.is_undone
+    }
+
+    /// Whether an earlier process made them, and no buffer has shown them since.
+    pub fn is_lost(&self) -> bool {
+        self.seen.is_none()
+    }
+
+    pub fn follow(&mut self, path: &Path, documents: &Documents) -> Update {
+        let stamp = disk::stamp(path);
+        let state = documents.disk_state(path);
+        let text = documents.get(path).map(|buffer| buffer.text.to_string());
+        let shows = |tracked: &Tracked| text.iter().any(|text| !tracked.locate(text).is_empty());
+        let is_dirty = matches!(
+            state,
+            Some(
+                DiskState::Unsaved
+                    | DiskState::Outdated { clean: false }
+                    | DiskState::Deleted { clean: false }
+            )
+        );
+
+        let seen = match self.seen {
+            Some(seen) => seen,
+            None if is_dirty && shows(&self.tracked) => *self.seen.insert(Instant::now()),
+            None if self.is_undone || stamp != self.stamp => return Update::Over,
+            None => return Update::Same,
+        };
+        if !is_dirty && (text.is_none() || stamp != self.stamp || shows(&self.tracked)) {
+            return Update::Over;
+        }
+        let mut update = Update::Same;
+        if state == Some(DiskState::Unsaved) && stamp != self.stamp {
+            // The buffer was saved, and has changed again since.
+            let was_saved = documents.was_saved_since(path, seen);
+            if let Ok(Some(file)) = disk::read_text(path) {
+                self.tracked.release(&file.text, |hunk| was_saved || !hunk.mixed);
+            }
+            self.stamp = stamp;
+            update = Update::Changed;
+        }
+        if self.tracked.is_empty() {
+            return Update::Over;
+        }
+        let is_undone = !is_dirty || !shows(&self.tracked);
+        if std::mem::replace(&mut self.is_undone, is_undone) != is_undone {
+            update = Update::Changed;
+        }
+        update
+    }
+}

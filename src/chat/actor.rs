@@ -1,0 +1,393 @@
+//! One chat's task: it takes messages, runs one turn at a time, and closes when it is left.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Result, ensure};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::chats::{Chats, Dormant};
+use super::context::ChatContext;
+use super::ending::Ending;
+use super::handle::{ChatHandle, Closing, Request, SendOptions, Sent, Shared};
+use super::prompt::Prompt;
+use super::restore::{self, Opened};
+use super::slash::{self, Input, Kind};
+use super::transcript::{Record, SavedState};
+use super::work::{self, Conversation, Work};
+use crate::changes::recovery;
+use crate::commands::tasks::{self, Task};
+use crate::host::{ChatId, Event, Events, Level, Outcome, TurnId};
+use crate::log::LogError;
+use crate::permissions::Caller;
+use crate::text::display::{counted, one_line};
+
+const MAX_PROMPT_BYTES: usize = 4 << 20;
+
+/// Owns one chat's plain state: its threads, its turn and its queue. Only its own task touches it;
+/// everything else goes through a `ChatHandle`.
+pub struct Chat {
+    context: Arc<ChatContext>,
+    shared: Arc<Shared>,
+    /// `None` while a turn has it.
+    conversation: Option<Conversation>,
+    inbox: mpsc::UnboundedSender<Prompt>,
+    turns_started: u64,
+    running: Option<Running>,
+    /// Messages that cannot join the running turn, as after a Stop.
+    queue: VecDeque<Queued>,
+    /// At most one: the running turn.
+    turn_task: JoinSet<(Conversation, Ending)>,
+    /// Rejections, and slash commands that run beside a turn.
+    side_tasks: JoinSet<()>,
+    side_cancel: CancellationToken,
+    saved: SavedState,
+    closing: Option<Closing>,
+}
+
+struct Running {
+    caller: Caller,
+    /// Whether the model is at work, so that a message can join it.
+    is_conversation: bool,
+    waiters: Vec<oneshot::Sender<Ending>>,
+    _keeps_open: ChatHandle,
+}
+
+struct Queued {
+    turn_id: TurnId,
+    cancel: CancellationToken,
+    /// As the user wrote it, and as it was understood. `None` offers recovery.
+    message: Option<(String, Input)>,
+    options: SendOptions,
+    waiter: oneshot::Sender<Ending>,
+    handle: ChatHandle,
+}
+
+impl Chat {
+    pub fn start(chats: &Arc<Chats>) -> Result<ChatHandle> {
+        Self::spawn(chats, &chats.reserve())
+    }
+
+    /// The chat, resumed from its transcript if it is not open.
+    pub async fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<ChatHandle> {
+        let _opening = chats.opening.lock().await;
+        match chats.settled(id).await {
+            Some(chat) => Ok(chat),
+            None => Self::spawn(chats, id),
+        }
+    }
+
+    fn spawn(chats: &Arc<Chats>, id: &ChatId) -> Result<ChatHandle> {
+        let Opened { context, conversation, turns, saved } = restore::open(chats, id)?;
+        let shared = Arc::new(Shared {
+            id: id.clone(),
+            transcript: context.transcript.clone(),
+            permissions: context.permissions.clone(),
+            status: context.status.clone(),
+            is_running: false.into(),
+            closed: CancellationToken::new(),
+        });
+        let (handle, requests) = ChatHandle::new(shared.clone());
+        chats.register(&handle);
+        let chat = Self {
+            context: Arc::new(context),
+            shared,
+            inbox: conversation.thread.inbox.sender(),
+            conversation: Some(conversation),
+            turns_started: turns,
+            running: None,
+            queue: VecDeque::new(),
+            turn_task: JoinSet::new(),
+            side_tasks: JoinSet::new(),
+            side_cancel: CancellationToken::new(),
+            saved,
+            closing: None,
+        };
+        tokio::spawn(chat.run(requests).instrument(tracing::info_span!(parent: None, "chat", %id)));
+        Ok(handle)
+    }
+
+    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<(Request, ChatHandle)>) {
+        let mut tasks = self.context.tasks.subscribe();
+        let mut rules = self.context.permissions.subscribe();
+        self.publish_state();
+        while self.closing.is_none() || self.running.is_some() {
+            tokio::select! {
+                Some(joined) = self.turn_task.join_next() => {
+                    // A turn catches its own panics, so this only fails as the runtime ends.
+                    let Some((conversation, ending)) = joined.or_log("a turn was lost") else { break };
+                    self.end_turn(conversation, ending);
+                }
+                request = requests.recv() => match request {
+                    Some((request, handle)) => self.handle(request, handle),
+                    None => break,
+                },
+                Some(joined) = self.side_tasks.join_next() => drop(joined.or_log("a task was lost")),
+                Ok(()) = tasks.changed() => self.publish_state(),
+                Ok(()) = rules.changed() => self.publish_state(),
+            }
+        }
+        drop(requests);
+        self.close().await;
+    }
+
+    fn handle(&mut self, request: Request, handle: ChatHandle) {
+        match request {
+            Request::Send { prompt, options, reply } => {
+                // The sender may have stopped waiting; the turn goes on all the same.
+                let _ = reply.send(self.accept(prompt, *options, handle));
+            }
+            Request::Stop => self.stop(),
+            Request::OfferRecovery => {
+                let context = &self.context;
+                if self.running.is_none()
+                    && recovery::has_lost_edits(&context.chats.ledger, &context.id)
+                {
+                    self.enqueue(None, SendOptions::default(), oneshot::channel().0, handle);
+                }
+            }
+            Request::Reject(rejection) => {
+                let context = self.context.clone();
+                let caller =
+                    context.caller(rejection.turn_id.clone(), self.side_cancel.clone(), false);
+                let rejecting = async move {
+                    work::reject(&context, &caller.using("Revert"), rejection).await;
+                    drop(handle);
+                };
+                self.side_tasks.spawn(rejecting.in_current_span());
+            }
+            Request::Close(closing) => {
+                self.closing = Some(closing);
+                self.queue.clear();
+                self.stop();
+            }
+        }
+    }
+
+    fn accept(&mut self, prompt: Prompt, options: SendOptions, handle: ChatHandle) -> Result<Sent> {
+        ensure!(self.closing.is_none(), "the chat is closing");
+        ensure!(!prompt.text.trim().is_empty(), "the message is empty");
+        ensure!(prompt.text.len() <= MAX_PROMPT_BYTES, "the message is larger than 4 MiB");
+        let written = prompt.text.clone();
+        let input = slash::parse(prompt, &self.context.chats.workspace.root())?;
+        if matches!(input, Input::Prompt(_)) {
+            self.context.transcript.title_after(&written)?;
+        }
+        let (waiter, ending) = oneshot::channel();
+        let turn_id = match self.running.as_mut() {
+            Some(running) if running.takes(&input, self.queue.is_empty())? => {
+                running.waiters.push(waiter);
+                let caller = running.caller.clone();
+                self.join(&caller, written, input, handle);
+                caller.turn_id
+            }
+            _ => self.enqueue(Some((written, input)), options, waiter, handle),
+        };
+        Ok(Sent { turn_id, ending })
+    }
+
+    /// Adds a message to the turn that is running.
+    fn join(&mut self, caller: &Caller, written: String, input: Input, handle: ChatHandle) {
+        self.context.transcript.emit(Event::UserMessage { text: written });
+        match input {
+            Input::Prompt(prompt) => _ = self.inbox.send(prompt).or_log("cannot deliver a message"),
+            Input::Command(command) if command.kind == Kind::Stop => self.stop(),
+            Input::Command(command) => {
+                let context = self.context.clone();
+                let caller = context.caller(caller.turn_id.clone(), caller.cancel.clone(), false);
+                let running = async move {
+                    match slash::run_beside_turn(&command, &context, &caller).await {
+                        Ok(answer) => {
+                            answer.iter().for_each(|text| caller.notice(Level::Info, text))
+                        }
+                        Err(error) => caller.notice(Level::Warning, format!("{error:#}")),
+                    }
+                    drop(handle);
+                };
+                self.side_tasks.spawn(running.in_current_span());
+            }
+        }
+    }
+
+    fn enqueue(
+        &mut self,
+        message: Option<(String, Input)>,
+        options: SendOptions,
+        waiter: oneshot::Sender<Ending>,
+        handle: ChatHandle,
+    ) -> TurnId {
+        let is_prompt = |message: &Option<_>| matches!(message, Some((_, Input::Prompt(_))));
+        let shares_turn = |last: &&Queued| {
+            is_prompt(&message) && is_prompt(&last.message) && !last.cancel.is_cancelled()
+        };
+        let (turn_id, cancel) = match self.queue.back().filter(shares_turn) {
+            Some(last) => (last.turn_id.clone(), last.cancel.clone()),
+            None => {
+                self.turns_started += 1;
+                (TurnId::numbered(self.turns_started), CancellationToken::new())
+            }
+        };
+        let queued = Queued { turn_id: turn_id.clone(), cancel, message, options, waiter, handle };
+        self.queue.push_back(queued);
+        self.start_next_turn();
+        turn_id
+    }
+
+    fn start_next_turn(&mut self) {
+        let Some(mut conversation) = self.conversation.take_if(|_| !self.queue.is_empty()) else {
+            return;
+        };
+        let Some(first) = self.queue.pop_front() else { return };
+        let Queued { turn_id, cancel, message, options, waiter, handle } = first;
+        let SendOptions { scheduled, model } = options;
+        let transcript = &self.context.transcript;
+        self.shared.is_running.store(true, Ordering::Relaxed);
+        transcript.emit(Event::TurnStarted { turn_id: turn_id.clone(), scheduled });
+
+        let (mut messages, mut waiters) = (Vec::from_iter(message), vec![waiter]);
+        while let Some(next) = self.queue.pop_front_if(|next| next.turn_id == turn_id) {
+            messages.extend(next.message);
+            waiters.push(next.waiter);
+        }
+        let mut work = match messages.is_empty() {
+            true => Work::OfferRecovery,
+            false => Work::Converse(model.map(Box::new)),
+        };
+        for (written, input) in messages {
+            transcript.emit(Event::UserMessage { text: written });
+            match input {
+                Input::Prompt(prompt) => conversation.thread.inbox.push(prompt),
+                Input::Command(command) => work = Work::Slash(command),
+            }
+        }
+        let is_conversation = match &work {
+            Work::Converse(_) => true,
+            Work::Slash(command) => command.kind == Kind::McpPrompt,
+            Work::OfferRecovery => false,
+        };
+        let caller = self.context.caller(turn_id, cancel, scheduled);
+        self.spawn_work(conversation, caller.clone(), work);
+        self.running = Some(Running { caller, is_conversation, waiters, _keeps_open: handle });
+    }
+
+    fn spawn_work(&mut self, mut conversation: Conversation, caller: Caller, work: Work) {
+        let context = self.context.clone();
+        let span = tracing::info_span!("turn", id = %caller.turn_id);
+        let turn = async move {
+            let ending = conversation.perform(&context, &caller, work).await;
+            if let Some(message) = &ending.message {
+                tracing::warn!(outcome = ?ending.outcome, "{message}");
+            }
+            (conversation, ending)
+        };
+        self.turn_task.spawn(turn.instrument(span));
+    }
+
+    fn end_turn(&mut self, mut conversation: Conversation, ending: Ending) {
+        let Some(running) = self.running.take() else { return };
+        // A message may have come after the model's last look at the inbox.
+        if ending.outcome == Outcome::Finished && !conversation.thread.inbox.is_empty() {
+            self.spawn_work(conversation, running.caller.clone(), Work::Converse(None));
+            self.running = Some(running);
+            return;
+        }
+        conversation.thread.shelve_unanswered();
+        self.conversation = Some(conversation);
+        self.publish_state();
+        self.shared.is_running.store(false, Ordering::Relaxed);
+        self.context.transcript.emit(Event::TurnEnded {
+            turn_id: running.caller.turn_id,
+            outcome: ending.outcome,
+            message: ending.message.clone(),
+        });
+        self.context.transcript.sync();
+        for waiter in running.waiters {
+            // Most senders do not wait for the end.
+            let _ = waiter.send(ending.clone());
+        }
+        self.context.chats.turn_ended.notify_one();
+        self.start_next_turn();
+    }
+
+    fn stop(&self) {
+        self.running.iter().for_each(|running| running.caller.cancel.cancel());
+        self.queue.iter().for_each(|queued| queued.cancel.cancel());
+    }
+
+    /// Stores what a resumed chat takes up again, and shows a change of mode.
+    fn publish_state(&mut self) {
+        let ChatContext { permissions, tasks, transcript, status, .. } = &*self.context;
+        let choices = permissions.choices();
+        let state = SavedState {
+            tasks: tasks.list(),
+            worktree: choices.worktree,
+            mode: choices.mode,
+            before_plan: choices.before_plan,
+        };
+        if state != self.saved {
+            // Even a chat with no message yet must stay as strict after a restart.
+            if state
+                .mode
+                .is_some_and(|mode| mode.is_stricter_than(permissions.rules().settings.mode))
+            {
+                transcript.keep();
+            }
+            transcript.write(Record::State { state: state.clone() });
+            self.saved = state;
+        }
+        status.report(|_| {});
+    }
+
+    /// Lets go of the chat's jobs, browser, memory and lock.
+    async fn close(mut self) {
+        self.side_cancel.cancel();
+        while self.side_tasks.join_next().await.is_some() {}
+        if self.closing != Some(Closing::ShuttingDown) {
+            self.stop_jobs().await;
+        }
+        let Self { context, shared, conversation, turns_started, .. } = self;
+        let chats = context.chats.clone();
+        chats.ledger.close(&context.id);
+        context.transcript.close();
+        let choices = context.permissions.choices();
+        drop((context, conversation));
+        chats.retire(Dormant { id: shared.id.clone(), choices, turns: turns_started });
+        shared.closed.cancel();
+    }
+
+    async fn stop_jobs(&mut self) {
+        let context = self.context.clone();
+        let jobs: Vec<Task> = context.tasks.list().into_iter().filter(Task::is_running).collect();
+        context.tasks.stop_all();
+        context.tasks.until(|| !context.tasks.has_running(tasks::Kind::Command)).await;
+        self.publish_state();
+        for text in context.tasks.take_endings() {
+            context.transcript.write(Record::Note { text });
+        }
+        if let Some(first) = jobs.first() {
+            let (count, title) = (counted(jobs.len(), "job"), one_line(&first.title, 20));
+            let text = format!("stopped {count} of the chat you left: {title}");
+            context.chats.user.announce(Level::Warning, &text);
+        }
+    }
+}
+
+impl Running {
+    /// Whether `input` joins this turn, or waits for one of its own. Some commands can do neither.
+    fn takes(&self, input: &Input, is_next: bool) -> Result<bool> {
+        let is_going_on = is_next && !self.caller.cancel.is_cancelled();
+        Ok(match input {
+            Input::Command(command) if command.kind == Kind::Stop => true,
+            Input::Command(command) if is_going_on => {
+                ensure!(!command.needs_idle_chat(), "a turn is running; stop it first");
+                true
+            }
+            Input::Command(_) => false,
+            Input::Prompt(_) => is_going_on && self.is_conversation,
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! What the chats of one project share, and which of them are open.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::handle::{ChatHandle, Closing, WeakHandle};
+use super::{transcript, view};
+use crate::changes::Ledger;
+use crate::config::{Overrides, Settings};
+use crate::host::approvals::Approvals;
+use crate::host::{ChatId, Status, User};
+use crate::mcp;
+use crate::permissions::{Choices, Rules};
+use crate::tools::{AnyTool, Browser, Registry};
+use crate::workspace::Workspace;
+
+/// How long cancelled turns get to write their last records when bufmate ends.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(600);
+const MAX_DORMANT: usize = 500;
+
+/// Owns the list of a project's open chats, and the services that they share.
+pub struct Chats {
+    pub workspace: Arc<Workspace>,
+    pub ledger: Arc<Ledger>,
+    pub approvals: Arc<Approvals>,
+    pub overrides: Mutex<Overrides>,
+    pub user: Arc<dyn User>,
+    extra_tools: Vec<Arc<dyn AnyTool>>,
+    mcp: mcp::Servers,
+    table: Mutex<Table>,
+    /// Held while a chat is opened, so that none is opened twice.
+    pub(super) opening: tokio::sync::Mutex<()>,
+    /// A turn may have made a schedule.
+    pub(super) turn_ended: Notify,
+}
+
+#[derive(Default)]
+struct Table {
+    open: HashMap<ChatId, WeakHandle>,
+    /// Oldest first.
+    dormant: VecDeque<Dormant>,
+}
+
+/// What a closed chat takes up again in this process, beyond its transcript. It may have none.
+#[derive(Clone, Default)]
+pub(super) struct Dormant {
+    pub id: ChatId,
+    pub choices: Choices,
+    pub turns: u64,
+}
+
+impl Chats {
+    /// `extra_tools` are those that a front end adds.
+    pub fn new(
+        workspace: Arc<Workspace>,
+        user: Arc<dyn User>,
+        overrides: Overrides,
+        extra_tools: Vec<Arc<dyn AnyTool>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            ledger: Arc::new(Ledger::new(workspace.clone())),
+            workspace,
+            approvals: Arc::default(),
+            overrides: Mutex::new(overrides),
+            user,
+            extra_tools,
+            mcp: mcp::Servers::default(),
+            table: Mutex::default(),
+            opening: Default::default(),
+            turn_ended: Notify::new(),
+        })
+    }
+
+    /// Read afresh each time, so that a change needs no restart and nothing needs watching.
+    pub fn settings(&self) -> Result<Arc<Settings>> {
+        let overrides = self.overrides.lock().clone();
+        let settings = Settings::load(&self.workspace.root(), &overrides)?;
+        if let Some(editor) = self.workspace.editor() {
+            editor.set_timeout(settings.editor_timeout);
+        }
+        Ok(Arc::new(settings))
+    }
+
+    pub(super) fn registry(&self, settings: &Settings, browser: Arc<Browser>) -> Result<Registry> {
+        Registry::new(settings, &self.extra_tools, self.mcp_servers(settings), browser)
+    }
+
+    pub(super) fn mcp_servers(&self, settings: &Settings) -> Vec<Arc<mcp::Server>> {
+        self.mcp.configured(settings, &self.workspace.root())
+    }
+
+    /// What a new chat would start with.
+    pub fn default_rules(&self) -> Result<Rules> {
+        let settings = self.settings()?;
+        let tools = self.registry(&settings, Arc::default())?.names();
+        Rules::new(settings, tools, &self.workspace, &Choices::default())
+    }
+
+    pub fn default_status(&self) -> Result<Status> {
+        let settings = self.default_rules()?.settings;
+        let status =
+            Status { model: settings.model.clone(), mode: settings.mode, ..Status::default() };
+        Ok(status.summarized())
+    }
+
+    /// The chat, if it is open.
+    pub fn get(&self, id: &ChatId) -> Option<ChatHandle> {
+        self.entry(id)?.upgrade()
+    }
+
+    pub fn open_chats(&self) -> Vec<ChatHandle> {
+        self.table.lock().open.values().filter_map(WeakHandle::upgrade).collect()
+    }
+
+    /// Whether `Chat::open` would find it.
+    pub fn knows(&self, id: &ChatId) -> bool {
+        self.entry(id).is_some() || self.dormant(id).is_some() || transcript::exists(id)
+    }
+
+    pub fn stop_all(&self) {
+        self.open_chats().iter().for_each(ChatHandle::stop);
+    }
+
+    pub async fn rename(&self, id: &ChatId, title: &str) -> Result<()> {
+        match self.settled(id).await {
+            Some(chat) => chat.transcript().rename(title),
+            None => transcript::rename(id, title),
+        }
+    }
+
+    pub async fn export(&self, id: &ChatId) -> Result<String> {
+        match self.settled(id).await {
+            Some(chat) => chat.transcript().with_records(view::export),
+            None => transcript::load(id).map(view::export),
+        }
+    }
+
+    pub async fn delete(&self, id: &ChatId) -> Result<()> {
+        let _opening = self.opening.lock().await;
+        if let Some(entry) = self.entry(id) {
+            if let Some(chat) = entry.upgrade() {
+                ensure!(!chat.is_running(), "chat {id} is running; stop it first");
+                chat.close(Closing::Left);
+            }
+            entry.until_closed().await;
+        }
+        if transcript::exists(id) || self.dormant(id).is_none() {
+            transcript::delete(id)?;
+        }
+        self.table.lock().dormant.retain(|chat| chat.id != *id);
+        self.ledger.remove(id);
+        Ok(())
+    }
+
+    /// Stops every turn and ends every child process.
+    pub async fn shut_down(&self) {
+        self.close_all().await;
+        crate::os::end_all();
+    }
+
+    /// Stops every turn, and ends the MCP servers.
+    pub async fn close_all(&self) {
+        let entries: Vec<WeakHandle> = self.table.lock().open.values().cloned().collect();
+        self.open_chats().iter().for_each(|chat| chat.close(Closing::ShuttingDown));
+        let closed = futures::future::join_all(entries.iter().map(WeakHandle::until_closed));
+        if tokio::time::timeout(SHUTDOWN_PATIENCE, closed).await.is_err() {
+            tracing::warn!("a chat did not close in time");
+            // Its command has been stopped, and the next process can still find what it changed.
+            crate::os::watchdog::note_end(crate::os::process_mark());
+        }
+        self.ledger.refresh();
+        self.mcp.close().await;
+    }
+
+    /// Names a new chat, which costs nothing until it is opened.
+    pub(super) fn reserve(&self) -> ChatId {
+        let id = std::iter::repeat_with(ChatId::generate).find(|id| !self.knows(id));
+        let id = id.unwrap_or_default();
+        self.retire(Dormant { id: id.clone(), ..Dormant::default() });
+        id
+    }
+
+    /// The chat if it is open. If it is closing, waits until it has let go of its transcript.
+    pub(super) async fn settled(&self, id: &ChatId) -> Option<ChatHandle> {
+        let entry = self.entry(id)?;
+        let chat = entry.upgrade();
+        if chat.is_none() {
+            entry.until_closed().await;
+        }
+        chat
+    }
+
+    pub(super) fn dormant(&self, id: &ChatId) -> Option<Dormant> {
+        self.table.lock().dormant.iter().find(|chat| chat.id == *id).cloned()
+    }
+
+    pub(super) fn register(&self, chat: &ChatHandle) {
+        let mut table = self.table.lock();
+        table.dormant.retain(|dormant| dormant.id != *chat.id());
+        table.open.insert(chat.id().clone(), chat.downgrade());
+    }
+
+    pub(super) fn retire(&self, chat: Dormant) {
+        let mut table = self.table.lock();
+        table.open.remove(&chat.id);
+        table.dormant.push_back(chat);
+        if table.dormant.len() > MAX_DORMANT {
+            table.dormant.pop_front();
+        }
+    }
+
+    fn entry(&self, id: &ChatId) -> Option<WeakHandle> {
+        self.table.lock().open.get(id).cloned()
+    }
+}

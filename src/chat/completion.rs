@@ -1,0 +1,127 @@
+//! Completes slash commands, their arguments and `@path` mentions.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::chats::Chats;
+use super::handle::ChatHandle;
+use super::{mcp_prompts, rewind, slash, transcript};
+use crate::config::{self, Mode, grants};
+use crate::text::display::one_line;
+use crate::workspace::search::Scope;
+use crate::{mcp, model};
+
+const MAX_ITEMS: usize = 100;
+const FILES_RANKED: usize = 2000;
+
+#[derive(Default, Serialize)]
+pub struct Completions {
+    /// The end of the text, which an item's label replaces.
+    pub replace: String,
+    pub items: Vec<Item>,
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    pub label: String,
+    pub detail: String,
+}
+
+/// `text` is the prompt up to the cursor, and `chat` the one that it is for.
+pub async fn complete(chats: &Chats, chat: Option<&ChatHandle>, text: &str) -> Result<Completions> {
+    let word = text.rsplit(char::is_whitespace).next().unwrap_or_default();
+    let starts_mention = |at: &usize| !word[..*at].ends_with(|c: char| c.is_ascii_alphanumeric());
+    if let Some(at) = word.rfind('@').filter(starts_mention) {
+        let items = files(chats, word[at + 1..].trim_start_matches('"')).await?;
+        return Ok(Completions { replace: word[at..].to_owned(), items });
+    }
+    let Some(command) = text.trim_start().strip_prefix('/').filter(|rest| !rest.contains('\n'))
+    else {
+        return Ok(Completions::default());
+    };
+    let (typed, options) = match command.split_once(' ') {
+        None => (word, commands(chats, word).await),
+        Some((name, _)) if name.starts_with(mcp::PREFIX) => {
+            (word, mcp_prompts::complete_argument(chats, name, word).await)
+        }
+        Some((name, typed)) => match arguments(chats, chat, name).await? {
+            Some(options) => (typed, options),
+            None => return Ok(Completions::default()),
+        },
+    };
+    let wanted = typed.to_lowercase();
+    let matching = options.into_iter().filter(|(label, _)| label.to_lowercase().contains(&wanted));
+    let items = matching.take(MAX_ITEMS).map(|(label, detail)| Item { label, detail }).collect();
+    Ok(Completions { replace: typed.to_owned(), items })
+}
+
+/// Labels and details.
+async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)> {
+    let built_in =
+        slash::BUILT_IN.iter().map(|(_, name, _, does)| (format!("/{name}"), (*does).to_owned()));
+    let describe = |path: &Path| {
+        config::Document::read(path).map(|document| document.description()).unwrap_or_default()
+    };
+    let custom = slash::custom_commands(&chats.workspace.root());
+    let custom = custom.iter().map(|(name, path)| (format!("/{name}"), describe(path)));
+    built_in.chain(custom).chain(mcp_prompts::commands(chats, typed).await).collect()
+}
+
+/// Labels and details; `None` for a command whose argument is free text.
+async fn arguments(
+    chats: &Chats,
+    chat: Option<&ChatHandle>,
+    command: &str,
+) -> Result<Option<Vec<(String, String)>>> {
+    let root = chats.workspace.root();
+    let plain = |label: String| (label, String::new());
+    Ok(Some(match command {
+        "mode" => Mode::ALL.map(|mode| (mode.name().to_owned(), mode.summary().to_owned())).into(),
+        "model" => {
+            model::reachable_models(&*chats.settings()?).await.into_iter().map(plain).collect()
+        }
+        "revoke" => grants::list(&root)?.into_iter().chain(["all".to_owned()]).map(plain).collect(),
+        "resume" | "delete" => {
+            let stored = transcript::list(Some(&root)).into_iter();
+            stored.map(|chat| (chat.chat_id.to_string(), chat.title)).collect()
+        }
+        "undo" | "rewind" => {
+            let turns = chat.map(|chat| rewind::remembered_turns(chat.transcript())).transpose()?;
+            let newest_first = turns.into_iter().flatten().rev();
+            newest_first.map(|(id, text)| (id.to_string(), one_line(&text, 60))).collect()
+        }
+        _ => return Ok(None),
+    }))
+}
+
+async fn files(chats: &Chats, typed: &str) -> Result<Vec<Item>> {
+    let rules = chats.default_rules()?;
+    let scope = Scope::new(
+        &chats.workspace,
+        chats.workspace.roots(),
+        move |path| rules.policy.may_show(path, false),
+        CancellationToken::new(),
+    )?;
+    let typed = typed.to_lowercase();
+    let found = tokio::task::spawn_blocking(move || {
+        let lower = |name: &std::ffi::OsStr| name.to_string_lossy().to_lowercase();
+        let part = typed.clone();
+        let mut found =
+            scope.files(FILES_RANKED, move |path| lower(path.as_os_str()).contains(&part)).items;
+        found.sort_by_cached_key(|path| {
+            (
+                !lower(path.file_name().unwrap_or_default()).starts_with(&typed),
+                path.as_os_str().len(),
+            )
+        });
+        found
+    });
+    let mention = |name: String| {
+        if name.contains(char::is_whitespace) { format!("@\"{name}\"") } else { format!("@{name}") }
+    };
+    let names = found.await?.into_iter().take(MAX_ITEMS).map(|path| chats.workspace.display(&path));
+    Ok(names.map(|name| Item { label: mention(name), detail: String::new() }).collect())
+}

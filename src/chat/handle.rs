@@ -1,0 +1,184 @@
+//! How everything else reaches a chat's task.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::ending::Ending;
+use super::prompt::Prompt;
+use super::status::StatusLine;
+use super::transcript::Transcript;
+use crate::changes::review::Rejection;
+use crate::host::approvals::Approvals;
+use crate::host::{ChatId, Event, Status, TurnId};
+use crate::model::Model;
+use crate::permissions::ChatPermissions;
+
+/// Keeps a chat open. Once the last one is dropped and its turn has ended, the chat closes.
+#[derive(Clone)]
+pub struct ChatHandle {
+    requests: mpsc::UnboundedSender<(Request, ChatHandle)>,
+    shared: Arc<Shared>,
+}
+
+/// Finds a chat without keeping it open.
+#[derive(Clone)]
+pub(super) struct WeakHandle {
+    requests: mpsc::WeakUnboundedSender<(Request, ChatHandle)>,
+    shared: Arc<Shared>,
+}
+
+/// What can be read of a chat without waiting for its task.
+pub(super) struct Shared {
+    pub id: ChatId,
+    pub transcript: Arc<Transcript>,
+    pub permissions: Arc<ChatPermissions>,
+    pub status: Arc<StatusLine>,
+    pub is_running: AtomicBool,
+    /// Cancelled once the chat has let go of everything.
+    pub closed: CancellationToken,
+}
+
+pub(super) enum Request {
+    Send { prompt: Prompt, options: Box<SendOptions>, reply: oneshot::Sender<Result<Sent>> },
+    Stop,
+    OfferRecovery,
+    Reject(Rejection),
+    Close(Closing),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Closing {
+    /// Its jobs are stopped, with a word to the user.
+    Left,
+    /// Its jobs end with bufmate.
+    ShuttingDown,
+}
+
+#[derive(Default)]
+pub struct SendOptions {
+    /// Nobody is asked anything in this turn.
+    pub scheduled: bool,
+    /// Selected ahead, by a front end that wants to know of a missing model before the turn starts.
+    pub model: Option<Model>,
+}
+
+/// The turn that took a message.
+pub struct Sent {
+    pub turn_id: TurnId,
+    pub(super) ending: oneshot::Receiver<Ending>,
+}
+
+impl Sent {
+    pub async fn until_ended(self) -> Ending {
+        self.ending.await.unwrap_or(Ending::CANCELLED)
+    }
+}
+
+impl ChatHandle {
+    pub(super) fn new(shared: Arc<Shared>) -> (Self, mpsc::UnboundedReceiver<(Request, Self)>) {
+        let (requests, receiver) = mpsc::unbounded_channel();
+        (Self { requests, shared }, receiver)
+    }
+
+    pub fn id(&self) -> &ChatId {
+        &self.shared.id
+    }
+
+    /// Returns as soon as a turn has taken the message.
+    pub async fn send(&self, prompt: Prompt) -> Result<Sent> {
+        self.send_with(prompt, SendOptions::default()).await
+    }
+
+    pub async fn send_with(&self, prompt: Prompt, options: SendOptions) -> Result<Sent> {
+        let (reply, sent) = oneshot::channel();
+        self.request(Request::Send { prompt, options: Box::new(options), reply });
+        sent.await.ok().with_context(|| format!("chat {} has been closed", self.id()))?
+    }
+
+    /// Stops the turn that runs, and those that wait for it.
+    pub fn stop(&self) {
+        self.request(Request::Stop);
+    }
+
+    /// Starts a turn that offers again the edits which died in unsaved buffers, if there are any.
+    pub fn offer_recovery(&self) {
+        self.request(Request::OfferRecovery);
+    }
+
+    /// Takes the hunks out in the background, because that may have to ask.
+    pub fn reject(&self, rejection: Rejection) {
+        self.request(Request::Reject(rejection));
+    }
+
+    pub fn status(&self) -> Status {
+        self.shared.status.current()
+    }
+
+    pub fn permissions(&self) -> &ChatPermissions {
+        &self.shared.permissions
+    }
+
+    pub fn transcript(&self) -> &Transcript {
+        &self.shared.transcript
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.shared.is_running.load(Ordering::Relaxed)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.requests.is_closed()
+    }
+
+    /// Hands the events so far to `use_them`. No new one is emitted until it returns.
+    pub fn with_events<T>(
+        &self,
+        approvals: &Approvals,
+        use_them: impl FnOnce(Vec<Event>) -> T,
+    ) -> Result<T> {
+        self.shared.transcript.with_records(|stored| {
+            let mut events = stored.into_events();
+            // Transcripts leave out the whole texts of an edit.
+            let pending = approvals.pending();
+            for event in &mut events {
+                if let Event::ApprovalRequested { approval_id, request } = event
+                    && let Some(open) = pending.iter().find(|open| open.id == *approval_id)
+                {
+                    **request = (*open.request).clone();
+                }
+            }
+            use_them(events)
+        })
+    }
+
+    pub(super) fn close(&self, closing: Closing) {
+        self.request(Request::Close(closing));
+    }
+
+    pub(super) fn downgrade(&self) -> WeakHandle {
+        WeakHandle { requests: self.requests.downgrade(), shared: self.shared.clone() }
+    }
+
+    /// The request carries a handle, so the chat stays open until it has been dealt with.
+    fn request(&self, request: Request) {
+        if self.requests.send((request, self.clone())).is_err() {
+            tracing::debug!(chat = %self.id(), "a request came for a closed chat");
+        }
+    }
+}
+
+impl WeakHandle {
+    /// `None` if the chat is closing.
+    pub fn upgrade(&self) -> Option<ChatHandle> {
+        let requests = self.requests.upgrade().filter(|requests| !requests.is_closed())?;
+        Some(ChatHandle { requests, shared: self.shared.clone() })
+    }
+
+    pub async fn until_closed(&self) {
+        self.shared.closed.cancelled().await;
+    }
+}

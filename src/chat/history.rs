@@ -1,0 +1,152 @@
+//! What the model is sent. It only grows, except by compaction and rewinding, and every call in it has one result.
+
+use std::collections::HashSet;
+
+use super::transcript::Record;
+use crate::host::Event;
+use crate::model::{Content, Message, Prefix, ToolCall, ToolResult};
+
+const INTERRUPTED: &str = "Interrupted: bufmate ended before this call finished. \
+    It may have run in part or in full, and it was not run again.";
+
+/// One thread's messages, and how many tokens they take.
+#[derive(Default)]
+pub struct History {
+    pub prefix: Option<Prefix>,
+    pub messages: Vec<Message>,
+    /// What the user asked for, in their own words. Compaction keeps it.
+    pub requests: Vec<String>,
+    /// The server's count of tokens, and how many messages it covered.
+    pub measured: Option<(u64, usize)>,
+    estimated: u64,
+    call_ids: HashSet<String>,
+}
+
+impl History {
+    pub fn restore(records: &[Record]) -> Self {
+        let mut live: Vec<&Record> = Vec::new();
+        for record in records {
+            match record {
+                Record::Rewound { turn_id } => {
+                    let starts = |record: &&Record| match record {
+                        Record::Event { event: Event::TurnStarted { turn_id: id, .. } } => {
+                            id == turn_id
+                        }
+                        _ => false,
+                    };
+                    live.truncate(live.iter().position(starts).unwrap_or(live.len()));
+                }
+                _ => live.push(record),
+            }
+        }
+        let mut history = Self::default();
+        live.into_iter().for_each(|record| history.apply(record));
+        history.close_calls();
+        history
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Message { message: Message::Tool(result) } => self.add_result(result),
+            Record::Message { message } => {
+                self.close_calls();
+                self.insert(self.messages.len(), message.clone());
+            }
+            Record::Prefix { prefix } => {
+                // Anthropic refuses reasoning that was signed under another prefix.
+                for message in &mut self.messages {
+                    if let Message::Assistant(assistant) = message {
+                        assistant.opaque.take_if(|opaque| opaque.model.contains("anthropic/"));
+                    }
+                }
+                self.prefix = Some(prefix.clone());
+                self.measured = None;
+            }
+            Record::Compacted { summary } => {
+                self.messages.clear();
+                self.call_ids.clear();
+                self.estimated = 0;
+                self.measured = None;
+                self.insert(0, Message::User(summary.clone().into()));
+            }
+            Record::Event { event: Event::UserMessage { text } } if !text.starts_with('/') => {
+                self.requests.push(text.clone())
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has_call(&self, id: &str) -> bool {
+        self.call_ids.contains(id)
+    }
+
+    /// The size of the next request. Some servers count nothing, or only what they had not cached.
+    pub fn tokens(&self) -> u64 {
+        let estimate = self.estimated + self.prefix.as_ref().map_or(0, Prefix::estimated_tokens);
+        let counted = self.measured.map(|(tokens, covered)| {
+            tokens.saturating_add(
+                self.messages.iter().skip(covered).map(Message::estimated_tokens).sum(),
+            )
+        });
+        counted.filter(|counted| *counted > estimate / 2).unwrap_or(estimate)
+    }
+
+    fn insert(&mut self, at: usize, message: Message) {
+        self.estimated += message.estimated_tokens();
+        if let Message::Assistant(assistant) = &message {
+            self.call_ids.extend(assistant.calls.iter().map(|call| call.id.clone()));
+        }
+        self.messages.insert(at, message);
+    }
+
+    /// The calls of the last reply that lack a result, each with the place where its result belongs.
+    fn open_calls(&self) -> Vec<(ToolCall, usize)> {
+        let results = self
+            .messages
+            .iter()
+            .rev()
+            .take_while(|message| matches!(message, Message::Tool(_)))
+            .count();
+        let mut place = self.messages.len() - results;
+        let Some(Message::Assistant(reply)) = self.messages[..place].last() else {
+            return Vec::new();
+        };
+        let mut open = Vec::new();
+        for call in &reply.calls {
+            match self.messages.get(place) {
+                Some(Message::Tool(result)) if result.call_id == call.id => place += 1,
+                _ => open.push((call.clone(), place)),
+            }
+        }
+        open
+    }
+
+    /// Results come in the order that calls finish, and stand in the order that they were made.
+    fn add_result(&mut self, result: &ToolResult) {
+        match self.open_calls().into_iter().find(|(call, _)| call.id == result.call_id) {
+            Some((_, place)) => self.insert(place, Message::Tool(result.clone())),
+            None => {
+                let text = format!(
+                    "[The result of a {} call whose record was lost]\n{}",
+                    result.tool, result.content.text
+                );
+                self.apply(&Record::Message { message: Message::User(text.into()) });
+            }
+        }
+    }
+
+    pub fn close_calls(&mut self) {
+        for (call, place) in self.open_calls().into_iter().rev() {
+            let content = Content::from(INTERRUPTED.to_owned());
+            self.insert(
+                place,
+                Message::Tool(ToolResult {
+                    call_id: call.id,
+                    tool: call.name,
+                    content,
+                    is_error: true,
+                }),
+            );
+        }
+    }
+}

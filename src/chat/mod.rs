@@ -1,0 +1,38 @@
+//! Chats: their life, the agent loop, dispatch, compaction and transcripts.
+//!
+//! A front end gets a `ChatHandle` from `Chat`, sends messages through it, and receives events.
+
+mod actor;
+pub mod audit;
+mod chats;
+mod compaction;
+pub mod completion;
+mod context;
+mod dispatch;
+mod ending;
+mod handle;
+mod history;
+mod hooks;
+mod mcp_prompts;
+mod model_loop;
+mod news;
+mod prompt;
+mod restore;
+mod rewind;
+pub mod scheduler;
+mod slash;
+mod status;
+mod subagents;
+mod system_prompt;
+mod thread;
+pub mod transcript;
+mod turn;
+pub mod view;
+mod work;
+
+pub use actor::Chat;
+pub use chats::Chats;
+pub use ending::{Ending, panic_message};
+pub use handle::{ChatHandle, SendOptions, Sent};
+pub use history::History;
+pub use prompt::{EditorContext, Prompt};

@@ -1,0 +1,247 @@
+//! The agent loop: ask the model, run its calls, and repeat until it stops.
+
+use std::collections::HashMap;
+
+use futures::StreamExt;
+
+use super::dispatch::{self, Dispatched};
+use super::ending::Ending;
+use super::thread::Thread;
+use super::transcript::Record;
+use super::turn::Turn;
+use super::{compaction, news, system_prompt};
+use crate::commands::tasks::Kind;
+use crate::config::Mode;
+use crate::host::{Event, Events};
+use crate::model::{
+    Assistant, Delta, Failure, FailureKind, Message, Progress, Reply, Request, Stop, ToolCall,
+    ToolResult,
+};
+
+const SAME_FAILURE_LIMIT: usize = 3;
+const MAX_PARALLEL_CALLS: usize = 8;
+/// The share of the context at which the history is compacted.
+const COMPACTION_PERCENT: u64 = 80;
+/// Our count of tokens may be an estimate, so a prompt is refused only well past the context.
+const OVERSIZED_PERCENT: u64 = 133;
+
+pub(super) async fn run(turn: &Turn, thread: &mut Thread) -> Ending {
+    thread.history.close_calls();
+    settle_prefix(turn, thread);
+    let rules = turn.caller.rules();
+    if turn.registry.find("Bash").is_ok() && rules.policy.mode != Mode::Plan {
+        turn.chat.runner.prepare(&turn.caller);
+    }
+    let max_steps = rules.settings.max_steps;
+    let mut failures = Failures::default();
+    for step in 0..max_steps {
+        if let Some(content) = news::next_message(turn, thread).await {
+            thread.record_message(Message::User(content));
+            failures.counts.clear();
+        }
+        if let Some(ending) = over_budget(turn) {
+            return ending;
+        }
+        let reply = match ask_model(turn, thread).await {
+            Ok(reply) => reply,
+            Err(ending) => return ending,
+        };
+        let stop = reply.stop;
+        let is_empty = reply.message.calls.is_empty() && reply.message.text.trim().is_empty();
+        let calls = record_reply(turn, thread, reply, is_empty);
+        match stop {
+            _ if !calls.is_empty() => {}
+            Stop::Length => {
+                return Ending::limit("the reply was cut off at the model's output limit");
+            }
+            Stop::Refused => return Ending::failed("the model's provider refused to answer"),
+            Stop::Done if is_empty && step == 0 => {
+                return Ending::failed("the model sent an empty reply");
+            }
+            Stop::Done if !has_more_to_say(turn, thread).await => return Ending::FINISHED,
+            Stop::Done | Stop::Paused => {}
+        }
+        run_calls(turn, thread, &calls, &mut failures).await;
+        if turn.caller.cancel.is_cancelled() {
+            return Ending::CANCELLED;
+        }
+        if let Some(tool) = failures.repeated {
+            return Ending::limit(format!(
+                "the same {tool} call failed {SAME_FAILURE_LIMIT} times"
+            ));
+        }
+    }
+    Ending::limit(format!(
+        "the turn reached its limit of {max_steps} steps (`max_steps`); send a message to go on"
+    ))
+}
+
+/// Returns the reply's calls.
+fn record_reply(
+    turn: &Turn,
+    thread: &mut Thread,
+    mut reply: Reply,
+    is_empty: bool,
+) -> Vec<ToolCall> {
+    // Some servers number their calls from 0 in every reply.
+    for call in reply.message.calls.iter_mut().filter(|call| thread.history.has_call(&call.id)) {
+        call.id = ToolCall::new_id();
+    }
+    let calls = reply.message.calls.clone();
+    if !is_empty {
+        thread.record_message(Message::Assistant(reply.message));
+    }
+    let history = &mut thread.history;
+    let counted = reply.usage.total();
+    history.measured = (counted > 0).then_some((counted, history.messages.len()));
+    turn.meter.add(reply.usage, (!turn.is_subagents()).then(|| history.tokens()));
+    calls
+}
+
+/// Whether something has come up for the model, after waiting for the sub-agents still at work.
+async fn has_more_to_say(turn: &Turn, thread: &mut Thread) -> bool {
+    if turn.is_subagents() {
+        return !thread.inbox.is_empty();
+    }
+    let tasks = &turn.chat.tasks;
+    if thread.inbox.is_empty() {
+        tokio::select! {
+            () = tasks.until(|| tasks.has_endings() || !tasks.has_running(Kind::Agent)) => {}
+            () = thread.inbox.until_message() => {}
+            () = turn.caller.cancel.cancelled() => return true,
+        }
+    }
+    !thread.inbox.is_empty() || tasks.has_endings()
+}
+
+/// The prefix stays as it was first sent, for caches and signed reasoning, unless the tools change.
+fn settle_prefix(turn: &Turn, thread: &mut Thread) {
+    let tools = turn.registry.definitions();
+    if thread.history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
+        thread.record(Record::Prefix { prefix: system_prompt::prefix(turn, tools) });
+    }
+}
+
+fn over_budget(turn: &Turn) -> Option<Ending> {
+    let used = turn.meter.used();
+    let settings = &turn.caller.rules().settings;
+    if settings.budget_usd.is_some() && used.total() > 0 && used.cost_usd.is_none() {
+        return Some(Ending::failed(
+            "`budget.usd` is set and the model's price is unknown; set `price.input` and \
+             `price.output`",
+        ));
+    }
+    let budget = match (settings.budget_tokens, settings.budget_usd) {
+        (Some(tokens), _) if used.total() >= tokens => format!("{tokens} tokens"),
+        (_, Some(dollars)) if used.cost_usd >= Some(dollars) => format!("${dollars}"),
+        _ => return None,
+    };
+    Some(Ending::limit(format!("the turn used up its budget of {budget}")))
+}
+
+async fn ask_model(turn: &Turn, thread: &mut Thread) -> Result<Reply, Ending> {
+    let limit = turn.model.context_tokens;
+    let share = |percent: u64| limit.saturating_mul(percent) / 100;
+    let mut must_compact = thread.history.tokens() > share(COMPACTION_PERCENT);
+    loop {
+        let can_compact = thread.history.messages.len() > 1;
+        if must_compact && can_compact {
+            compaction::compact(turn, thread, "").await?;
+        }
+        // Some servers silently truncate an oversized prompt, so refuse it here.
+        if thread.history.tokens() > share(OVERSIZED_PERCENT) {
+            return Err(Ending::failed(format!(
+                "the prompt does not fit in the context of {limit} tokens (`context_tokens`)"
+            )));
+        }
+        match stream(turn, thread).await {
+            None => return Err(Ending::CANCELLED),
+            Some(Ok(reply)) => return Ok(reply),
+            Some(Err(failure))
+                if failure.kind == FailureKind::Overflow && can_compact && !must_compact =>
+            {
+                must_compact = true;
+            }
+            Some(Err(failure)) => return Err(Ending::failed(failure)),
+        }
+    }
+}
+
+/// `None` if cancelled. What the user saw of a broken reply stays in the history.
+async fn stream(turn: &Turn, thread: &mut Thread) -> Option<Result<Reply, Failure>> {
+    let mut shown = String::new();
+    let transcript = thread.transcript.clone();
+    let mut report = |progress| {
+        transcript.emit(match progress {
+            Progress::Delta(Delta::Text(text)) => {
+                shown.push_str(&text);
+                Event::Text { text }
+            }
+            Progress::Delta(Delta::Reasoning(text)) => Event::Reasoning { text },
+            Progress::Discard => {
+                shown.clear();
+                Event::Discard
+            }
+            Progress::Retry(retry) => retry.into(),
+        });
+    };
+    let request = Request {
+        cache_key: &turn.chat.id,
+        prefix: thread.history.prefix.as_ref()?,
+        messages: &thread.history.messages,
+    };
+    let completing = turn.model.complete(&request, &mut report);
+    let result = turn.caller.cancel.run_until_cancelled(completing).await;
+    if !matches!(result, Some(Ok(_))) && !shown.trim().is_empty() {
+        thread
+            .record_message(Message::Assistant(Assistant { text: shown, ..Assistant::default() }));
+    }
+    result
+}
+
+/// Neighbouring calls that only read run side by side. A result is stored before the user sees it.
+async fn run_calls(turn: &Turn, thread: &mut Thread, calls: &[ToolCall], failures: &mut Failures) {
+    let is_read_only = |call: &ToolCall| {
+        let tool = turn.registry.find(&turn.registry.unwrapped(call).name);
+        tool.is_ok_and(|tool| tool.spec().read_only)
+    };
+    let batches: Vec<&[ToolCall]> =
+        calls.chunk_by(|a, b| is_read_only(a) && is_read_only(b)).collect();
+    let (transcript, seen) = (thread.transcript.clone(), thread.seen.clone());
+    for batch in batches {
+        let running: Vec<_> =
+            batch.iter().map(|call| dispatch::dispatch(turn, &transcript, &seen, call)).collect();
+        let mut done = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
+        while let Some(Dispatched { result, finished, path }) = done.next().await {
+            if let Some(path) = path {
+                system_prompt::add_folder_instructions(thread, &path, &turn.caller);
+            }
+            failures.count(batch, &result);
+            thread.record_message(Message::Tool(result));
+            transcript.emit(finished);
+        }
+    }
+}
+
+/// Notices a call that keeps failing the same way, with no success between.
+#[derive(Default)]
+struct Failures {
+    counts: HashMap<String, usize>,
+    /// The tool of such a call.
+    repeated: Option<String>,
+}
+
+impl Failures {
+    fn count(&mut self, calls: &[ToolCall], result: &ToolResult) {
+        let Some(call) = calls.iter().find(|call| call.id == result.call_id && result.is_error)
+        else {
+            return self.counts.clear();
+        };
+        let failure = format!("{} {} {}", call.name, call.input, result.content.text);
+        let count = self.counts.entry(failure).or_default();
+        *count += 1;
+        if *count >= SAME_FAILURE_LIMIT {
+            self.repeated = Some(call.name.clone());
+        }
+    }
+}

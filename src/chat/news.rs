@@ -1,0 +1,152 @@
+//! What the model is told between its steps: the user's messages with their context, and news.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+
+use super::prompt::EditorContext;
+use super::thread::Thread;
+use super::turn::Turn;
+use super::{dispatch, system_prompt};
+use crate::commands::checks;
+use crate::config::Mode;
+use crate::host::Level;
+use crate::model::Content;
+use crate::policy::Action;
+use crate::text::display::{clip, fenced, head_and_tail};
+use crate::tools::{self, ToolContext};
+
+const MAX_SELECTION_BYTES: usize = 32_000;
+const MAX_MENTIONS: usize = 20;
+
+/// Everything that has come up since the model's last step, as one message.
+pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Content> {
+    let mut notes = news(turn, thread);
+    let mut content = Content::default();
+    let mut parts = Vec::new();
+    for prompt in thread.inbox.take() {
+        let context = dispatch::tool_context(turn, &thread.seen, "Read");
+        parts.extend(prompt.context.as_ref().and_then(|place| describe(place, &context)));
+        for name in mentions(&prompt.text, &context) {
+            match attach(&name, &context, thread).await {
+                Ok(file) => {
+                    parts
+                        .push(format!("<file name=\"{name}\">\n{}\n</file>", file.text.trim_end()));
+                    content.images.extend(file.images);
+                }
+                Err(error) => {
+                    let text = format!("@{name} was not attached. {error:#}");
+                    turn.caller.notice(Level::Warning, text);
+                }
+            }
+        }
+        thread.history.requests.push(prompt.text.clone());
+        parts.push(prompt.text);
+    }
+    notes.append(&mut thread.notes);
+    if !notes.is_empty() {
+        parts.insert(0, format!("<note from=\"bufmate\">\n{}\n</note>", notes.join("\n")));
+    }
+    content.text = parts.join("\n\n");
+    (!content.text.is_empty()).then_some(content)
+}
+
+fn news(turn: &Turn, thread: &mut Thread) -> Vec<String> {
+    let (chat, rules) = (&turn.chat, turn.caller.rules());
+    let changed =
+        thread.seen.lock().news(&rules.workspace, |path| rules.policy.may_show(path, true));
+    let mut notes = Vec::new();
+    for (path, note) in changed {
+        notes.push(note);
+        if chat.chats.ledger.take_news_of_undo(&chat.id, &path) {
+            let warning = "That takes back an edit of yours. Do not redo it unless the user asks.";
+            notes.push(warning.to_owned());
+        }
+    }
+    if !turn.is_subagents() {
+        notes.extend(chat.tasks.take_endings());
+    }
+    let is_planning = rules.policy.mode == Mode::Plan;
+    if std::mem::replace(&mut thread.knows_plan_mode, is_planning) != is_planning {
+        let note = match is_planning {
+            true => {
+                "Plan mode is on: nothing can be changed. Read, and propose a plan with ExitPlanMode."
+            }
+            false => "Plan mode is off.",
+        };
+        notes.push(note.to_owned());
+    }
+    notes
+}
+
+fn describe(place: &EditorContext, context: &ToolContext) -> Option<String> {
+    let name = context.workspace.display(&place.path);
+    if !context.rules().policy.may_show(&place.path, true) {
+        if !place.selected.is_empty() {
+            let text =
+                format!("The selection was not sent: {name} is denied, or may hold secrets.");
+            context.caller.notice(Level::Warning, text);
+        }
+        return None;
+    }
+    let mut text = match place.lines {
+        Some((first, last)) if !place.selected.is_empty() => {
+            let selected =
+                head_and_tail(&place.selected, MAX_SELECTION_BYTES.min(context.output_room));
+            format!(
+                "The user has selected lines {first}-{last} of {name}:\n{}",
+                fenced("", &selected)
+            )
+        }
+        Some((line, _)) => format!("The user is at line {line} of {name}.\n"),
+        None => format!("The user has {name} open.\n"),
+    };
+    if !place.diagnostics.is_empty() {
+        let listed = checks::list(&context.workspace, place.diagnostics.iter().collect());
+        let _ = writeln!(text, "Diagnostics there:\n{listed}");
+    }
+    Some(format!("<editor>\n{text}</editor>"))
+}
+
+/// The `@path` and `@"a path"` words of `text` that name a file.
+fn mentions(text: &str, context: &ToolContext) -> Vec<String> {
+    let starts = text
+        .match_indices('@')
+        .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
+    let mut names = Vec::new();
+    for (at, _) in starts.take(10 * MAX_MENTIONS) {
+        let rest = &text[at + 1..];
+        let written = match rest.strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next(),
+            None => rest.split(char::is_whitespace).next(),
+        };
+        let written = clip(written.unwrap_or_default(), 1024);
+        // Punctuation may follow the name, and in Chinese so may the next word.
+        let ends = written
+            .char_indices()
+            .filter(|(_, c)| !c.is_ascii_alphanumeric())
+            .map(|(at, _)| at)
+            .chain([written.len()]);
+        let is_file = |name: &&str| {
+            context
+                .caller
+                .target(name)
+                .is_ok_and(|target| context.workspace.exists(&target.real) && !target.real.is_dir())
+        };
+        let name = ends.rev().map(|end| &written[..end]).find(is_file).map(str::to_owned);
+        names.extend(name.filter(|name| !names.contains(name)));
+    }
+    if names.len() > MAX_MENTIONS {
+        names.truncate(MAX_MENTIONS);
+        let text = format!("Only the first {MAX_MENTIONS} mentioned files were attached.");
+        context.caller.notice(Level::Warning, text);
+    }
+    names
+}
+
+async fn attach(name: &str, context: &ToolContext, thread: &mut Thread) -> Result<Content> {
+    let target = context.caller.target(name)?;
+    context.caller.permit(&Action::Read(target.clone())).await?;
+    system_prompt::add_folder_instructions(thread, &target.real, &context.caller);
+    Ok(tools::read_file(&target.real, context).await?.content)
+}

@@ -1,0 +1,145 @@
+//! Tells a slash command from a message for the model.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::chat::prompt::Prompt;
+use crate::config::{self, dirs};
+use crate::text;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Help,
+    McpPrompt,
+    New,
+    Stop,
+    Model,
+    Mode,
+    Changes,
+    Undo,
+    Redo,
+    Save,
+    Rewind,
+    Compact,
+    Chats,
+    Resume,
+    Rename,
+    Export,
+    Delete,
+    Grants,
+    Revoke,
+    Trust,
+}
+
+/// Name, argument, what it does.
+pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
+    (Kind::Help, "help", "", "List the commands"),
+    (Kind::New, "new", "", "Start a new chat"),
+    (Kind::Stop, "stop", "", "Stop the turn"),
+    (Kind::Model, "model", "[PROVIDER/NAME]", "List models, or switch"),
+    (Kind::Mode, "mode", "[MODE]", "List modes, or switch"),
+    (Kind::Changes, "changes", "", "List the changes that wait for review"),
+    (Kind::Undo, "undo", "[TURN]", "Take a turn's changes out of the files"),
+    (Kind::Redo, "redo", "", "Take the latest revert back"),
+    (Kind::Save, "save", "", "Save the agent's unsaved edits"),
+    (Kind::Rewind, "rewind", "[TURN]", "Make the model forget a turn and all after it; files stay"),
+    (Kind::Compact, "compact", "[FOCUS]", "Summarize the chat to free the context"),
+    (Kind::Chats, "chats", "", "List this project's chats"),
+    (Kind::Resume, "resume", "ID", "Go on with an earlier chat"),
+    (Kind::Rename, "rename", "TITLE", "Name this chat"),
+    (Kind::Export, "export", "[FILE]", "Write this chat to a new Markdown file"),
+    (Kind::Delete, "delete", "ID", "Delete another chat"),
+    (Kind::Grants, "grants", "", "List what you have allowed"),
+    (Kind::Revoke, "revoke", "RULE|all", "Take back a grant"),
+    (Kind::Trust, "trust", "", "Trust this project's settings"),
+];
+
+pub struct Command {
+    pub kind: Kind,
+    pub argument: String,
+}
+
+pub enum Input {
+    Command(Command),
+    /// For the model.
+    Prompt(Prompt),
+}
+
+pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
+    let message = &prompt.text;
+    let (word, argument) =
+        message.trim().split_once(char::is_whitespace).unwrap_or((message.trim(), ""));
+    let is_name = |name: &&str| {
+        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
+    };
+    let Some(name) = word.strip_prefix('/').filter(is_name).map(str::to_lowercase) else {
+        return Ok(Input::Prompt(prompt));
+    };
+    let argument = argument.trim().to_owned();
+    let built_in = BUILT_IN.iter().find(|command| command.1 == name);
+    // Users may have had commands of their own with these names before they were built in.
+    let gives_way = |kind: Kind| {
+        matches!(kind, Kind::Redo | Kind::Save) && custom_commands(root).contains_key(&name)
+    };
+    if let Some((kind, _, wanted, _)) = built_in.filter(|command| !gives_way(command.0)) {
+        ensure!(
+            !argument.is_empty() || wanted.is_empty() || wanted.starts_with('['),
+            "write it as /{name} {wanted}"
+        );
+        return Ok(Input::Command(Command { kind: *kind, argument }));
+    }
+    if name.starts_with(crate::mcp::PREFIX) {
+        let argument = format!("{} {argument}", &word[1..]);
+        return Ok(Input::Command(Command { kind: Kind::McpPrompt, argument }));
+    }
+    let custom = custom_commands(root);
+    if let Some(path) = custom.get(&name) {
+        let body = config::Document::read(path)?.body;
+        let text = match body.contains("$ARGUMENTS") {
+            true => body.replace("$ARGUMENTS", &argument),
+            false => format!("{body}\n\n{argument}").trim().to_owned(),
+        };
+        return Ok(Input::Prompt(Prompt { text, ..prompt }));
+    }
+    if Path::new(word).exists() {
+        return Ok(Input::Prompt(prompt));
+    }
+    let known = BUILT_IN.iter().map(|command| command.1).chain(custom.keys().map(String::as_str));
+    bail!("there is no command /{name}.{} /help lists them.", text::suggestion(&name, known))
+}
+
+/// Markdown files by name. The user's own win over the project's, whose links are not followed.
+pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
+    let files = |folder: PathBuf| {
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let in_project = files(root.join(".bufmate/commands"))
+        .filter(|path| crate::os::paths::real(path).starts_with(root));
+    let named = |path: PathBuf| {
+        Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path))
+    };
+    in_project.chain(files(dirs::config().join("commands"))).filter_map(named).collect()
+}
+
+impl Command {
+    /// The argument, unless it is empty.
+    pub fn given(&self) -> Option<&str> {
+        Some(self.argument.as_str()).filter(|argument| !argument.is_empty())
+    }
+
+    pub fn needs_idle_chat(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::McpPrompt
+                | Kind::Undo
+                | Kind::Redo
+                | Kind::Save
+                | Kind::Rewind
+                | Kind::Compact
+                | Kind::New
+                | Kind::Resume
+        )
+    }
+}

@@ -1,0 +1,174 @@
+//! The built-in commands that need no thread, and so can also run beside a turn.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use super::parse::{BUILT_IN, Command, Kind, custom_commands};
+use crate::changes::review;
+use crate::chat::context::ChatContext;
+use crate::chat::transcript::{self, Record};
+use crate::chat::{mcp_prompts, view};
+use crate::config::{Mode, grants, trust};
+use crate::host::{Approval, ChatId, Event, Events, Risk};
+use crate::model::{self, Model};
+use crate::os::disk;
+use crate::permissions::Caller;
+use crate::text::display::{counted, one_line};
+
+const CHATS_LISTED: usize = 30;
+
+/// Returns the answer, if the command has one.
+pub(in crate::chat) async fn run_beside_turn(
+    command: &Command,
+    chat: &ChatContext,
+    caller: &Caller,
+) -> Result<Option<String>> {
+    let (chats, argument) = (&chat.chats, command.argument.as_str());
+    let root = chats.workspace.root();
+    let switch_to = |to: ChatId| {
+        chat.transcript.emit(Event::ChatSwitched { to });
+        Ok(None)
+    };
+    let answer = match (command.kind, command.given()) {
+        (Kind::Help, _) => help(chat, &root).await,
+        (Kind::New, _) => return switch_to(chats.reserve()),
+        (Kind::Resume, _) => {
+            let id = transcript::resolve(argument, &root)?;
+            if chats.settled(&id).await.is_none() {
+                transcript::ensure_unlocked(&id)?;
+            }
+            return switch_to(id);
+        }
+        // This chat is idle, so it is one out of sight that the user means.
+        (Kind::Stop, _) => {
+            chats.stop_all();
+            caller.cancel.cancel();
+            return Ok(None);
+        }
+        (Kind::Model, None) => {
+            let models = model::reachable_models(&*chats.settings()?).await;
+            bullets(models.iter().map(|id| format!("`/model {id}`")), "No models found.")
+        }
+        (Kind::Model, Some(id)) => choose_model(chat, id).await?,
+        (Kind::Mode, None) => {
+            let describe = |mode: &Mode| format!("`/mode {}`: {}", mode.name(), mode.summary());
+            bullets(Mode::ALL.iter().map(describe), "")
+        }
+        (Kind::Mode, Some(name)) => choose_mode(chat, Mode::parse(name)?)?,
+        (Kind::Changes, _) => list_changes(chat),
+        (Kind::Chats, _) => list_chats(&root),
+        (Kind::Rename, _) => {
+            chat.transcript.rename(argument)?;
+            format!("This chat is now “{}”.", one_line(argument, 100))
+        }
+        (Kind::Export, name) => export(chat, name)?,
+        (Kind::Delete, _) => {
+            ensure!(*chat.id != *argument, "this chat is open; start a /new one first");
+            chats.delete(&argument.into()).await?;
+            format!("Deleted chat {argument}.")
+        }
+        (Kind::Grants, _) => list_grants(chat, &root)?,
+        (Kind::Revoke, rule) => revoke(chat, rule.filter(|rule| *rule != "all"), &root)?,
+        (Kind::Trust, _) => trust_project(&root, caller).await?,
+        (
+            Kind::McpPrompt | Kind::Undo | Kind::Redo | Kind::Save | Kind::Rewind | Kind::Compact,
+            _,
+        ) => {
+            bail!("a turn is running; stop it first")
+        }
+    };
+    Ok(Some(answer))
+}
+
+fn bullets(items: impl Iterator<Item = String>, when_empty: &str) -> String {
+    let lines: Vec<String> = items.map(|item| format!("- {item}")).collect();
+    if lines.is_empty() { when_empty.to_owned() } else { lines.join("\n") }
+}
+
+async fn help(chat: &ChatContext, root: &Path) -> String {
+    let servers = mcp_prompts::commands(&chat.chats, "").await;
+    let servers = servers.into_iter().map(|(stem, does)| format!("`{stem}…`: {does}"));
+    let built_in = BUILT_IN.iter().map(|(_, name, argument, does)| {
+        format!("`{}`: {does}", format!("/{name} {argument}").trim())
+    });
+    let custom = custom_commands(root).into_keys().map(|name| format!("`/{name}`"));
+    bullets(built_in.chain(custom).chain(servers), "")
+}
+
+async fn choose_model(chat: &ChatContext, id: &str) -> Result<String> {
+    let model = Model::select(&*chat.chats.settings()?, Some(id)).await?;
+    chat.permissions.choose(|choices| choices.model = Some(model.id.clone()))?;
+    chat.transcript.write(Record::Model { id: model.id.clone() });
+    chat.status.report_model(&model);
+    Ok(format!("The next turn uses {}.", model.id))
+}
+
+fn choose_mode(chat: &ChatContext, mode: Mode) -> Result<String> {
+    chat.permissions.choose(|choices| {
+        choices.mode = Some(mode);
+        choices.approve_all = false;
+    })?;
+    chat.status.report(|_| {});
+    Ok(format!("Mode {}: {}.", mode.name(), mode.summary()))
+}
+
+fn list_changes(chat: &ChatContext) -> String {
+    let chats = &chat.chats;
+    let hunks = review::hunks(&chats.ledger, &chats.approvals);
+    let places = hunks.iter().map(|hunk| {
+        let name = chats.workspace.display(&hunk.path);
+        let (added, removed) = (hunk.new_text.lines().count(), hunk.old_text.lines().count());
+        format!("{name}:{} (+{added} -{removed})", hunk.start_line + 1)
+    });
+    bullets(places, "No changes wait for review.")
+}
+
+fn list_chats(root: &Path) -> String {
+    let stored = transcript::list(Some(root));
+    let lines = stored.iter().map(|chat| format!("`/resume {}`: {}", chat.chat_id, chat.title));
+    let more = (stored.len() > CHATS_LISTED).then(|| "`bufmate chats` lists the rest.".to_owned());
+    bullets(lines.take(CHATS_LISTED).chain(more), "This project has no chats yet.")
+}
+
+fn export(chat: &ChatContext, name: Option<&str>) -> Result<String> {
+    let workspace = &chat.chats.workspace;
+    let path = workspace.resolve(name.unwrap_or(&format!("chat-{}.md", chat.id)));
+    ensure!(!workspace.exists(&path), "{} exists; name another file", path.display());
+    disk::write(&path, chat.transcript.with_records(view::export)?.as_bytes())?;
+    Ok(format!("Wrote {}.", workspace.display(&path)))
+}
+
+fn list_grants(chat: &ChatContext, root: &Path) -> Result<String> {
+    let choices = chat.permissions.choices();
+    let in_project =
+        grants::list(root)?.into_iter().map(|rule| format!("`{rule}` in this project"));
+    let in_chat = choices.grants.iter().map(|rule| format!("`{rule}` in this chat"));
+    let everything = choices.approve_all.then(|| "Everything in this chat".to_owned());
+    Ok(bullets(in_project.chain(in_chat).chain(everything), "Nothing is granted."))
+}
+
+fn revoke(chat: &ChatContext, rule: Option<&str>, root: &Path) -> Result<String> {
+    let mut count = grants::revoke(root, rule)?;
+    chat.permissions.choose(|choices| {
+        let is_meant = |granted: &mut String| rule.is_none_or(|rule| rule == granted);
+        count += choices.grants.extract_if(.., is_meant).count();
+        count += usize::from(rule.is_none() && std::mem::take(&mut choices.approve_all));
+    })?;
+    ensure!(count > 0, "there is no such grant; /grants lists them");
+    Ok(format!("Revoked {}.", counted(count, "grant")))
+}
+
+async fn trust_project(root: &Path, caller: &Caller) -> Result<String> {
+    let project = trust::ProjectFiles::read(root)?;
+    ensure!(!project.files.is_empty(), "this project has no settings of its own");
+    let request = Approval::yes_or_no(
+        "Trust this project's settings".to_owned(),
+        project.show(),
+        "they can loosen permissions, start programs and redirect the model",
+    );
+    if !caller.ask(Approval { risk: Risk::High, ..request }).await.is_yes() {
+        return Ok("The project stays untrusted.".to_owned());
+    }
+    project.trust().map(|()| "Trusted, until its settings change.".to_owned())
+}

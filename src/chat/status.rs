@@ -1,0 +1,75 @@
+//! A chat's model, mode and use of tokens.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::host::{Event, Events, Status, Usage};
+use crate::model::Model;
+use crate::permissions::ChatPermissions;
+
+/// Owns the status that the user was last shown.
+pub(super) struct StatusLine {
+    shown: Mutex<Status>,
+    permissions: Arc<ChatPermissions>,
+    events: Arc<dyn Events>,
+}
+
+impl StatusLine {
+    pub fn new(shown: Status, permissions: Arc<ChatPermissions>, events: Arc<dyn Events>) -> Self {
+        Self { shown: Mutex::new(shown.summarized()), permissions, events }
+    }
+
+    pub fn current(&self) -> Status {
+        self.completed(self.shown.lock().clone())
+    }
+
+    /// Emits the status if `change`, or a change of mode, has made it differ.
+    pub fn report(&self, change: impl FnOnce(&mut Status)) {
+        let mut shown = self.shown.lock();
+        let mut status = shown.clone();
+        change(&mut status);
+        if status != *shown || status.mode != self.permissions.rules().policy.mode {
+            *shown = self.completed(status);
+            self.events.emit(Event::Status(shown.clone()));
+        }
+    }
+
+    pub fn report_model(&self, model: &Model) {
+        self.report(|status| {
+            status.model = Some(model.id.clone());
+            status.context_limit = model.context_tokens;
+        });
+    }
+
+    fn completed(&self, status: Status) -> Status {
+        let rules = self.permissions.rules();
+        let model = status.model.clone().or(rules.settings.model.clone());
+        Status { mode: rules.policy.mode, model, ..status }.summarized()
+    }
+}
+
+/// Adds up what one turn uses, with its sub-agents.
+pub(super) struct Meter {
+    status: Arc<StatusLine>,
+    used: Mutex<Usage>,
+}
+
+impl Meter {
+    pub fn new(status: Arc<StatusLine>) -> Self {
+        Self { status, used: Mutex::default() }
+    }
+
+    /// `context_tokens` is the new size of the chat's own context, if that has changed.
+    pub fn add(&self, usage: Usage, context_tokens: Option<u64>) {
+        self.used.lock().add(usage);
+        self.status.report(|status| {
+            status.usage.add(usage);
+            status.context_tokens = context_tokens.unwrap_or(status.context_tokens);
+        });
+    }
+
+    pub fn used(&self) -> Usage {
+        *self.used.lock()
+    }
+}

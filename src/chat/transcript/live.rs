@@ -1,0 +1,156 @@
+//! Everything that happens in a chat is written down before the user sees it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::record::{self, Record, Stored};
+use super::store;
+use super::writer::Writer;
+use crate::host::{ChatId, Event, Events, Level, User};
+use crate::text::display::one_line;
+
+const AUTOMATIC_TITLE_BYTES: usize = 60;
+
+/// Owns an open chat's file and its lock. A sub-agent has one of its own.
+pub struct Transcript {
+    chat_id: ChatId,
+    path: PathBuf,
+    user: Arc<dyn User>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    writer: Option<Writer>,
+    /// Records wait here until the chat is worth a file, and while the disk refuses them.
+    unwritten: Vec<Record>,
+    /// A chat that only ever held slash commands leaves no file.
+    is_worth_keeping: bool,
+    has_title: bool,
+    is_failing: bool,
+    is_closed: bool,
+}
+
+impl Transcript {
+    pub fn new(chat_id: &ChatId, root: &Path, user: Arc<dyn User>) -> Result<Self> {
+        Ok(Self::at(store::path_of(chat_id)?, chat_id, root, user))
+    }
+
+    pub fn at(path: PathBuf, chat_id: &ChatId, root: &Path, user: Arc<dyn User>) -> Self {
+        let created = jiff::Timestamp::now();
+        let header = Record::Header { version: record::VERSION, root: root.to_owned(), created };
+        let state = Mutex::new(State { unwritten: vec![header], ..State::default() });
+        Self { chat_id: chat_id.clone(), path, user, state }
+    }
+
+    pub fn reopen(chat_id: &ChatId, user: Arc<dyn User>) -> Result<Self> {
+        let path = store::existing(chat_id)?;
+        let state = State {
+            writer: Some(Writer::open(&path)?),
+            is_worth_keeping: true,
+            has_title: store::has_title(&path),
+            ..State::default()
+        };
+        Ok(Self { chat_id: chat_id.clone(), path, user, state: Mutex::new(state) })
+    }
+
+    pub fn write(&self, record: Record) {
+        self.write_locked(&mut self.state.lock(), record);
+    }
+
+    /// From the next record on, the chat has a file.
+    pub fn keep(&self) {
+        self.state.lock().is_worth_keeping = true;
+    }
+
+    pub fn rename(&self, title: &str) -> Result<()> {
+        let record = record::title(title)?;
+        let mut state = self.state.lock();
+        state.is_worth_keeping = true;
+        state.has_title = true;
+        self.write_locked(&mut state, record);
+        Ok(())
+    }
+
+    /// Names the chat after `message`, unless it has a title.
+    pub fn title_after(&self, message: &str) -> Result<()> {
+        let has_title = self.state.lock().has_title;
+        if has_title { Ok(()) } else { self.rename(&one_line(message, AUTOMATIC_TITLE_BYTES)) }
+    }
+
+    pub fn sync(&self) {
+        self.state.lock().writer.iter().for_each(Writer::sync_in_background);
+    }
+
+    /// Lets go of the file. Later events are only shown.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        if state.is_failing {
+            self.flush(&mut state);
+        }
+        *state = State { is_closed: true, ..State::default() };
+    }
+
+    /// Hands every record so far to `use_them`. Nothing is emitted until it returns.
+    pub fn with_records<T>(&self, use_them: impl FnOnce(Stored) -> T) -> Result<T> {
+        let state = self.state.lock();
+        let mut stored = match state.writer {
+            Some(_) => store::load(&self.chat_id)?,
+            None => Stored { records: Vec::new(), warning: None },
+        };
+        stored.records.extend(state.unwritten.iter().cloned());
+        Ok(use_them(stored))
+    }
+
+    fn write_locked(&self, state: &mut State, record: Record) {
+        if !state.is_closed {
+            state.unwritten.push(record);
+            if state.is_worth_keeping {
+                self.flush(state);
+            }
+        }
+    }
+
+    fn flush(&self, state: &mut State) {
+        let written = match &mut state.writer {
+            Some(writer) => writer.append(&state.unwritten),
+            none => Writer::open(&self.path)
+                .and_then(|writer| none.insert(writer).append(&state.unwritten)),
+        };
+        match &written {
+            Ok(()) => state.unwritten.clear(),
+            Err(error) if !state.is_failing => {
+                let text =
+                    format!("This chat is not being saved: {error:#}. It catches up once it can.");
+                self.show(&Event::Notice { level: Level::Warning, text });
+            }
+            Err(_) => {}
+        }
+        state.is_failing = written.is_err();
+    }
+
+    fn show(&self, event: &Event) {
+        if let Event::Notice { level: Level::Warning, text } = event {
+            tracing::warn!("{text}");
+        }
+        self.user.show(&self.chat_id, event);
+    }
+}
+
+impl Events for Transcript {
+    fn emit(&self, event: Event) {
+        let mut state = self.state.lock();
+        if !matches!(event, Event::ToolOutput { .. } | Event::ChatSwitched { .. }) {
+            let mut stored = event.clone();
+            if let Event::ApprovalRequested { request, .. } = &mut stored {
+                request.old_text = None;
+                request.new_text = None;
+            }
+            self.write_locked(&mut state, Record::Event { event: stored });
+        }
+        self.show(&event);
+    }
+}

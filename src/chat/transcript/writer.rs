@@ -1,0 +1,66 @@
+//! Appends to a transcript, which is private to the user and has one writer at a time.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::record::Record;
+use crate::config::{dirs, secrets};
+use crate::log::LogError;
+
+pub struct Writer {
+    file: File,
+    path: PathBuf,
+    length: u64,
+    /// The file ends in half a record, which the next one must not be glued to.
+    torn: bool,
+}
+
+impl Writer {
+    pub fn open(path: &Path) -> Result<Self> {
+        use std::os::unix::fs::FileExt;
+        let failure = || format!("cannot write {}", path.display());
+        let file = dirs::open_private_log(path).with_context(failure)?;
+        // A file system without locks is no reason to lose the chat.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            bail!(
+                "chat {} is open in another bufmate; close it there first",
+                path.file_stem().unwrap_or_default().display()
+            );
+        }
+        let length = file.metadata().with_context(failure)?.len();
+        let mut last = [b'\n'];
+        if length > 0 {
+            file.read_exact_at(&mut last, length - 1).with_context(failure)?;
+        }
+        Ok(Self { file, path: path.to_owned(), length, torn: last != [b'\n'] })
+    }
+
+    /// All of the records, or none.
+    pub fn append(&mut self, records: &[Record]) -> Result<()> {
+        let mut lines = String::from(if self.torn { "\n" } else { "" });
+        for record in records {
+            // Only a path that is not Unicode cannot be written, and it must not hold up the rest.
+            if let Some(line) = serde_json::to_string(record).or_log("cannot store a record") {
+                lines.extend([&*secrets::mask_keys(&line), "\n"]);
+            }
+        }
+        if let Err(error) = self.file.write_all(lines.as_bytes()) {
+            self.torn |= self.file.set_len(self.length).is_err();
+            return Err(error).with_context(|| format!("cannot write {}", self.path.display()));
+        }
+        (self.length, self.torn) = (self.length + lines.len() as u64, false);
+        Ok(())
+    }
+
+    /// Asks the disk to keep what was written, without making the chat wait for it.
+    pub fn sync_in_background(&self) {
+        // A handle of its own, because a copy of ours would hold the lock.
+        let path = self.path.clone();
+        tokio::task::spawn_blocking(move || {
+            File::open(path).and_then(|file| file.sync_data()).or_log("cannot sync a chat")
+        });
+    }
+}

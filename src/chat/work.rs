@@ -1,0 +1,206 @@
+//! What a turn does, from before its first step to after its last.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
+use tokio::sync::mpsc;
+
+use super::context::ChatContext;
+use super::ending::Ending;
+use super::slash::{self, Kind};
+use super::subagents::Subagents;
+use super::thread::Thread;
+use super::turn::Turn;
+use super::{compaction, hooks, mcp_prompts, model_loop, rewind};
+use crate::changes::recovery;
+use crate::changes::revert::{self, Report};
+use crate::changes::review::Rejection;
+use crate::commands::saving;
+use crate::host::{Level, TurnId};
+use crate::model::Model;
+use crate::permissions::Caller;
+use crate::text::display::one_line;
+
+/// A turn must end even if the editor has stopped answering.
+const SAVING_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) enum Work {
+    /// The model answers whatever is in the inbox.
+    Converse(Option<Box<Model>>),
+    Slash(slash::Command),
+    OfferRecovery,
+}
+
+/// The part of a chat's state that a turn takes with it, and gives back at its end.
+pub(super) struct Conversation {
+    pub thread: Thread,
+    pub subagents: Subagents,
+    /// The untrusted settings that the user has been warned of.
+    pub warned_of: Vec<String>,
+}
+
+impl Conversation {
+    /// Never panics, and leaves nothing unrecorded.
+    pub async fn perform(
+        &mut self,
+        chat: &Arc<ChatContext>,
+        caller: &Caller,
+        work: Work,
+    ) -> Ending {
+        let ledger = &chat.chats.ledger;
+        let changes_before = ledger.change_count(&chat.id);
+        let ending = match AssertUnwindSafe(self.run(chat, caller, work)).catch_unwind().await {
+            Err(panic) => Ending::crashed(panic),
+            // A revert that was stopped halfway must still say what it did.
+            Ok(Ok(Ending { message: Some(report), .. })) if caller.cancel.is_cancelled() => {
+                Ending { message: Some(report), ..Ending::CANCELLED }
+            }
+            Ok(_) if caller.cancel.is_cancelled() => Ending::CANCELLED,
+            Ok(result) => result.unwrap_or_else(|error| Ending::failed(format!("{error:#}"))),
+        };
+        chat.runner.until_recorded().await;
+        if let Some(answer) = &ending.answer {
+            caller.notice(Level::Info, answer);
+        }
+        ledger.refresh();
+        if ledger.change_count(&chat.id) != changes_before {
+            save_own_buffers(chat, caller).await;
+            saving::reminder(ledger, caller).inspect(|text| caller.notice(Level::Info, text));
+        }
+        ending
+    }
+
+    async fn run(
+        &mut self,
+        chat: &Arc<ChatContext>,
+        caller: &Caller,
+        work: Work,
+    ) -> Result<Ending> {
+        ensure!(!caller.cancel.is_cancelled(), "cancelled");
+        chat.runner.settle_interrupted(caller).await;
+        if caller.can_answer && !matches!(work, Work::Slash(_)) {
+            recovery::offer(&chat.chats.ledger, &caller.using("Restore")).await;
+        }
+        match work {
+            Work::Converse(model) => self.converse(chat, caller, model.map(|model| *model)).await,
+            Work::Slash(command) => self.run_slash(chat, caller, command).await,
+            Work::OfferRecovery => Ok(Ending::FINISHED),
+        }
+    }
+
+    async fn converse(
+        &mut self,
+        chat: &Arc<ChatContext>,
+        caller: &Caller,
+        model: Option<Model>,
+    ) -> Result<Ending> {
+        let turn = Turn::new(chat, caller, model).await;
+        self.warn_of_untrusted_settings(caller);
+        let (briefs, received) = mpsc::unbounded_channel();
+        let turn = Turn { subagents: Some(briefs), ..turn? };
+
+        // Sub-agents end with the turn, however it ends.
+        let dismissal = caller.cancel.child_token();
+        let main = async {
+            let _dismiss = dismissal.clone().drop_guard();
+            let steps = async {
+                let ending = model_loop::run(&turn, &mut self.thread).await;
+                hooks::at_turn_end(&turn, &self.thread, &ending).await;
+                ending
+            };
+            AssertUnwindSafe(steps).catch_unwind().await.unwrap_or_else(Ending::crashed)
+        };
+        let (ending, ()) = tokio::join!(main, self.subagents.serve(&turn, received, &dismissal));
+        Ok(if caller.cancel.is_cancelled() { Ending::CANCELLED } else { ending })
+    }
+
+    /// The commands that need the thread. The others can also run beside a turn.
+    async fn run_slash(
+        &mut self,
+        chat: &Arc<ChatContext>,
+        caller: &Caller,
+        command: slash::Command,
+    ) -> Result<Ending> {
+        let ledger = &chat.chats.ledger;
+        let turn_id = command.given().map(TurnId::from);
+        match command.kind {
+            Kind::Undo => {
+                let report = revert::undo(ledger, caller, turn_id.as_ref()).await?;
+                let note = "The user reverted one of your turns. Do not redo it unless they ask.";
+                Ok(self.tell_of_revert(note, report))
+            }
+            Kind::Redo => {
+                let report = revert::redo(ledger, caller).await?;
+                Ok(self.tell_of_revert("The user took back their revert of your changes.", report))
+            }
+            Kind::Save => saving::save_all(ledger, caller).await.map(Ending::answered),
+            Kind::Rewind => {
+                let answer = rewind::rewind(&mut self.thread, turn_id.as_ref())?;
+                chat.status.report(|status| status.context_tokens = self.thread.history.tokens());
+                Ok(Ending::answered(answer))
+            }
+            Kind::Compact => {
+                ensure!(self.thread.history.messages.len() > 1, "there is nothing to compact yet");
+                let turn = Turn::new(chat, caller, None).await?;
+                let compacted =
+                    compaction::compact(&turn, &mut self.thread, &command.argument).await;
+                chat.status.report(|status| status.context_tokens = self.thread.history.tokens());
+                Ok(compacted.err().unwrap_or(Ending::FINISHED))
+            }
+            Kind::McpPrompt => {
+                let expanding = mcp_prompts::expand(&chat.chats, &command.argument);
+                let text =
+                    caller.cancel.run_until_cancelled(expanding).await.context("cancelled")??;
+                chat.transcript.title_after(&text)?;
+                self.thread.inbox.push(text.as_str().into());
+                self.converse(chat, caller, None).await
+            }
+            _ => {
+                let answer = slash::run_beside_turn(&command, chat, caller).await?;
+                Ok(answer.map_or(Ending::FINISHED, Ending::answered))
+            }
+        }
+    }
+
+    fn tell_of_revert(&mut self, note: &str, report: Report) -> Ending {
+        if report.changed_files {
+            self.thread.add_lasting_note(format!("{note} {}", report.text));
+        }
+        if report.is_complete { Ending::answered(report.text) } else { Ending::failed(report.text) }
+    }
+
+    fn warn_of_untrusted_settings(&mut self, caller: &Caller) {
+        let untrusted = caller.rules().settings.untrusted_keys.clone();
+        if !untrusted.is_empty() && untrusted != self.warned_of {
+            let text = format!(
+                "This project's settings are not trusted, so these are ignored: {}. Use `/trust` \
+                 or `bufmate trust`.",
+                one_line(&untrusted.join(", "), 300)
+            );
+            caller.notice(Level::Warning, text);
+        }
+        self.warned_of = untrusted;
+    }
+}
+
+/// Takes out the hunks that the user rejected. It is no turn, so it can run beside one.
+pub(super) async fn reject(chat: &ChatContext, caller: &Caller, rejection: Rejection) {
+    let Rejection { turn_id, hunks, .. } = rejection;
+    match revert::reject(&chat.chats.ledger, caller, &turn_id, &hunks).await {
+        Ok(report) if report.text.is_empty() => {}
+        Ok(report) if report.is_complete => caller.notice(Level::Info, report.text),
+        Ok(report) => caller.notice(Level::Warning, report.text),
+        Err(error) => caller.notice(Level::Warning, format!("Nothing was rejected: {error:#}")),
+    }
+    save_own_buffers(chat, caller).await;
+}
+
+async fn save_own_buffers(chat: &ChatContext, caller: &Caller) {
+    let saving = saving::save_own_buffers(&chat.chats.ledger, caller);
+    if tokio::time::timeout(SAVING_PATIENCE, saving).await.is_err() {
+        tracing::warn!("the editor did not save the agent's files in time");
+    }
+}

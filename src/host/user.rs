@@ -1,0 +1,24 @@
+//! How the core reaches the person who follows it.
+
+use super::event::{Event, Level};
+use super::ids::ChatId;
+
+/// A front end. Its methods must not block, and must not call back into a chat.
+pub trait User: Send + Sync {
+    fn show(&self, chat_id: &ChatId, event: &Event);
+
+    /// One short line that belongs to no chat on show, such as the start of a scheduled turn.
+    fn announce(&self, _level: Level, _text: &str) {}
+
+    /// With nobody there, whatever would ask is refused.
+    fn can_answer(&self) -> bool;
+}
+
+/// One chat's events. Each is stored, and then shown.
+pub trait Events: Send + Sync {
+    fn emit(&self, event: Event);
+
+    fn notice(&self, level: Level, text: &str) {
+        self.emit(Event::Notice { level, text: text.to_owned() });
+    }
+}

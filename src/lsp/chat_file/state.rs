@@ -1,0 +1,245 @@
+//! The chat file's buffer, and what it should show.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use ropey::Rope;
+use tokio::sync::{Notify, watch};
+
+use super::body::{self, Body, Surroundings};
+use super::claim::Claim;
+use super::layout::{self, Drawn};
+use crate::chat::{EditorContext, Prompt};
+use crate::host::{ChatId, Event};
+use crate::text::endings::same_content;
+use crate::workspace::{SCRATCH_FOLDER, Workspace};
+
+/// Owns the mirror of the chat file, which the agent does not see as a buffer.
+#[derive(Default)]
+pub struct ChatFile {
+    /// `didChange` needs this lock, so no file is touched under it.
+    state: Mutex<State>,
+    claim: Mutex<Option<Claim>>,
+    stale: Notify,
+    edited: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    body: Body,
+    /// The chat that the user has asked for, and that is not on show yet.
+    switch_to: Option<ChatId>,
+    hunks: usize,
+    /// A line from outside the chat. It stays until the next turn.
+    announcement: Option<String>,
+    buffer: Option<Buffer>,
+    drawn: Drawn,
+    context: Option<EditorContext>,
+    /// Text to take out of the prompt, because it has been used.
+    sent: Option<String>,
+    /// The user has been told that the chat is open already.
+    was_reminded: bool,
+    /// This server asked the editor to open the file.
+    was_invited: bool,
+}
+
+struct Buffer {
+    named: PathBuf,
+    text: Rope,
+    version: i32,
+}
+
+/// The buffer as it is, and as it should be.
+pub struct Redraw {
+    pub named: PathBuf,
+    pub version: i32,
+    pub before: String,
+    pub after: String,
+}
+
+impl ChatFile {
+    /// Returns whether the document is a chat file.
+    pub fn opened(&self, named: &Path, text: &str, version: i32) -> bool {
+        let is_in_folder = named.parent().is_some_and(|folder| folder.ends_with(SCRATCH_FOLDER));
+        if !is_in_folder || named.extension().is_none_or(|extension| extension != "md") {
+            return false;
+        }
+        let mut state = self.state.lock();
+        let ours = layout::split(text).1;
+        // The server was restarted beneath an open chat, which should go on.
+        if !state.was_invited && state.body.chat_id.is_none() {
+            state.switch_to = body::chat_in(ours);
+        }
+        state.drawn.remember(ours);
+        state.buffer =
+            Some(Buffer { named: named.to_owned(), text: Rope::from_str(text), version });
+        self.refresh();
+        true
+    }
+
+    /// Returns whether the document is the chat file.
+    pub fn changed(&self, named: &Path, version: i32, edit: impl FnOnce(&mut Rope)) -> bool {
+        let mut state = self.state.lock();
+        let Some(buffer) = state.buffer.as_mut().filter(|buffer| buffer.named == named) else {
+            return false;
+        };
+        edit(&mut buffer.text);
+        buffer.version = version;
+        self.edited.send_replace(());
+        true
+    }
+
+    pub fn closed(&self, named: &Path) {
+        self.state.lock().buffer.take_if(|buffer| buffer.named == named);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state.lock().buffer.is_some()
+    }
+
+    /// Its text, if `named` is the chat file.
+    pub fn text_at(&self, named: &Path) -> Option<Rope> {
+        let state = self.state.lock();
+        Some(state.buffer.as_ref().filter(|buffer| buffer.named == named)?.text.clone())
+    }
+
+    /// The file to show, which is created if need be.
+    pub fn path(&self, workspace: &Workspace) -> Result<PathBuf> {
+        {
+            let mut state = self.state.lock();
+            state.was_invited = true;
+            if let Some(buffer) = &state.buffer {
+                return Ok(buffer.named.clone());
+            }
+        }
+        let mut slot = self.claim.lock();
+        let claim = match slot.take().filter(|claim| claim.path.exists()) {
+            Some(claim) => claim,
+            None => Claim::take(workspace).context("cannot create the chat file")?,
+        };
+        Ok(workspace.named(&slot.insert(claim).path))
+    }
+
+    /// Shows another chat, or none.
+    pub fn show_chat(&self, chat: Option<(&ChatId, &[Event])>) {
+        let body = chat.map(|(id, events)| Body::new(id.clone(), events)).unwrap_or_default();
+        self.state.lock().body = body;
+        self.refresh();
+    }
+
+    pub fn take_switch(&self) -> Option<ChatId> {
+        self.state.lock().switch_to.take()
+    }
+
+    pub fn show(&self, chat_id: &ChatId, event: &Event) {
+        let mut state = self.state.lock();
+        if state.body.chat_id.as_ref() == Some(chat_id) {
+            state.body.apply(event);
+            match event {
+                Event::ChatSwitched { to } => state.switch_to = Some(to.clone()),
+                Event::TurnStarted { .. } => state.announcement = None,
+                _ => {}
+            }
+        }
+        if state.buffer.is_some() || state.switch_to.is_some() {
+            self.refresh();
+        }
+    }
+
+    pub fn announce(&self, text: &str) {
+        self.state.lock().announcement = Some(format!("**Note:** {text}\n"));
+        self.refresh();
+    }
+
+    pub fn set_hunk_count(&self, count: usize) {
+        self.state.lock().hunks = count;
+        self.refresh();
+    }
+
+    /// Keeps `context` for the next message, and returns whether to show the chat. Helix makes a new
+    /// split each time and never says what is visible, so an open chat is shown only if asked twice.
+    pub fn invite(&self, context: Option<EditorContext>) -> bool {
+        let mut state = self.state.lock();
+        let place = |context: &Option<EditorContext>| {
+            context.as_ref().map(|context| (context.path.clone(), context.lines))
+        };
+        let insists = state.was_reminded && place(&state.context) == place(&context);
+        state.was_reminded = state.buffer.is_some() && !insists;
+        state.context = context;
+        self.refresh();
+        !state.was_reminded
+    }
+
+    /// What the user has written and not sent yet.
+    pub fn prompt(&self) -> Option<Prompt> {
+        let state = self.state.lock();
+        let written = state.written()?;
+        let sent = state.sent.as_deref().unwrap_or_default();
+        let text = written.strip_prefix(sent).unwrap_or(&written).trim();
+        (!text.is_empty()).then(|| Prompt { text: text.to_owned(), context: state.context.clone() })
+    }
+
+    /// Takes `text` out of the prompt, if that is how it starts. The user may be typing on.
+    pub fn consume(&self, text: &str) {
+        let mut state = self.state.lock();
+        let written = state.written().unwrap_or_default();
+        let sent = state.sent.as_deref().unwrap_or_default();
+        let unsent = written.strip_prefix(sent).unwrap_or(&written).trim_start();
+        if let Some(rest) = unsent.strip_prefix(text).filter(|_| !text.is_empty()) {
+            state.sent = Some(written[..written.len() - rest.len()].to_owned());
+            state.context = None;
+            state.was_reminded = false;
+            self.refresh();
+        }
+    }
+
+    pub fn refresh(&self) {
+        self.stale.notify_one();
+    }
+
+    pub async fn until_stale(&self) {
+        self.stale.notified().await;
+    }
+
+    pub fn is_counting_down(&self) -> bool {
+        self.state.lock().body.is_counting_down()
+    }
+
+    /// Wakes at every change of the buffer.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.edited.subscribe()
+    }
+
+    /// `None` if the buffer is closed, or shows what it should.
+    pub fn redraw(&self, around: &Surroundings) -> Option<Redraw> {
+        let state = &mut *self.state.lock();
+        state.forget_sent_if_gone();
+        let buffer = state.buffer.as_ref()?;
+        let subject = state.context.iter().map(|context| body::subject(context, around.workspace));
+        let notes = state.announcement.iter().cloned().chain(subject).collect();
+        let body = state.body.draw(around, notes, state.hunks);
+        let before = buffer.text.to_string();
+        let after = state.drawn.redraw(&before, state.sent.as_deref(), &body);
+        let (named, version) = (buffer.named.clone(), buffer.version);
+        (!same_content(&before, &after)).then_some(Redraw { named, version, before, after })
+    }
+
+    /// The user may write the same words again before the next redraw.
+    pub fn redrawn(&self) {
+        self.state.lock().forget_sent_if_gone();
+    }
+}
+
+impl State {
+    fn written(&self) -> Option<String> {
+        Some(self.drawn.prompt(&self.buffer.as_ref()?.text.to_string()).trim().to_owned())
+    }
+
+    fn forget_sent_if_gone(&mut self) {
+        if self.sent.is_some() {
+            let written = self.written().unwrap_or_default();
+            self.sent.take_if(|sent| !written.starts_with(sent.as_str()));
+        }
+    }
+}

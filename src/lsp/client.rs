@@ -1,0 +1,94 @@
+//! What the client declares, corrected by what the real editors were measured to do.
+
+use serde::Deserialize;
+use tower_lsp::lsp_types::{InitializeParams, PositionEncodingKind, ResourceOperationKind};
+
+use super::protocol::Glue;
+use crate::host::Abilities;
+use crate::log::LogError;
+use crate::text::position::Unit;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Product {
+    Neovim,
+    Helix,
+    Other,
+}
+
+/// Settled once, by `initialize`.
+#[derive(Clone)]
+pub struct ClientProfile {
+    pub product: Product,
+    pub glue: Glue,
+    pub encoding: PositionEncodingKind,
+    pub abilities: Abilities,
+    pub applies_edits: bool,
+    /// It can show a document without taking the focus.
+    pub shows_quietly: bool,
+    pub shows_progress: bool,
+}
+
+impl ClientProfile {
+    pub fn new(params: &InitializeParams) -> Self {
+        let product = match params.client_info.as_ref().map(|client| client.name.as_str()) {
+            Some("Neovim") => Product::Neovim,
+            Some("helix") => Product::Helix,
+            _ => Product::Other,
+        };
+        let capabilities = &params.capabilities;
+        let declared = capabilities.experimental.as_ref().and_then(|all| all.get("bufmate"));
+        let glue = declared
+            .and_then(|declared| Glue::deserialize(declared).or_log("cannot read the capabilities"))
+            .unwrap_or_default();
+        let workspace = capabilities.workspace.as_ref();
+        let edits =
+            workspace.and_then(|workspace| workspace.workspace_edit.clone()).unwrap_or_default();
+        let is_neovim = product == Product::Neovim;
+        // Neovim takes `documentChanges` without saying so.
+        let checks_versions = edits.document_changes == Some(true) || is_neovim;
+        let supports = |operation| {
+            checks_versions
+                && edits.resource_operations.iter().flatten().any(|kind| *kind == operation)
+        };
+        let (encoding, columns) = agree_on_encoding(params);
+        let window = capabilities.window.as_ref();
+        let shows_documents = window.and_then(|window| window.show_document.as_ref());
+        Self {
+            product,
+            glue,
+            encoding,
+            abilities: Abilities {
+                confirms_edits: checks_versions
+                    && edits.change_annotation_support.is_some()
+                    && !glue.review,
+                answers_truthfully: !is_neovim || glue != Glue::default(),
+                checks_versions,
+                creates: supports(ResourceOperationKind::Create),
+                deletes: supports(ResourceOperationKind::Delete),
+                // An empty edit opens a file in every editor but Neovim.
+                opens: glue.open || !is_neovim,
+                saves: glue.save,
+                reloads: glue.reload,
+                forwards_diagnostics: glue.diagnostics,
+                columns,
+            },
+            applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
+            // Helix, which would move the focus, does not declare that it shows documents.
+            shows_quietly: shows_documents.is_some_and(|show| show.support),
+            shows_progress: window.is_some_and(|window| window.work_done_progress == Some(true)),
+        }
+    }
+}
+
+/// The first of the client's encodings that we know.
+fn agree_on_encoding(params: &InitializeParams) -> (PositionEncodingKind, Unit) {
+    let known = [
+        (PositionEncodingKind::UTF16, Unit::Utf16),
+        (PositionEncodingKind::UTF8, Unit::Utf8),
+        (PositionEncodingKind::UTF32, Unit::Utf32),
+    ];
+    let general = params.capabilities.general.iter();
+    let mut offered = general.flat_map(|general| general.position_encodings.iter().flatten());
+    let agreed = offered.find_map(|kind| known.iter().find(|(ours, _)| ours == kind));
+    agreed.unwrap_or(&known[0]).clone()
+}

@@ -1,0 +1,138 @@
+//! Between LSP's URIs and positions, and the core's paths and byte ranges.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+use ropey::Rope;
+use tower_lsp::lsp_types::{self as lsp, Url};
+
+use super::client::{ClientProfile, Product};
+use crate::host::{Diagnostic, Severity};
+use crate::text::edits::Replacement;
+use crate::text::position::{self, Position, Unit};
+
+/// Knows how this client counts columns and spells URIs.
+pub struct Converter {
+    unit: Unit,
+    /// Neovim counts a final newline in its positions even when the text that it sent has none.
+    implies_final_newline: bool,
+    /// The client's own spelling of each open document.
+    uris: Mutex<HashMap<PathBuf, Url>>,
+}
+
+/// `None` for schemes other than `file`.
+pub fn path_of(uri: &Url) -> Option<PathBuf> {
+    if uri.scheme() != "file" {
+        return None;
+    }
+    // Some editors leave `#` and `?` in a file's name unescaped.
+    let whole = Url::parse(&uri.as_str().replace('#', "%23").replace('?', "%3F")).ok()?;
+    Some(whole.to_file_path().ok()?.components().collect())
+}
+
+impl Converter {
+    pub fn new(profile: &ClientProfile) -> Self {
+        Self {
+            unit: profile.abilities.columns,
+            implies_final_newline: profile.product == Product::Neovim,
+            uris: Mutex::default(),
+        }
+    }
+
+    pub fn opened(&self, named: &Path, uri: Url) {
+        self.uris.lock().insert(named.to_owned(), uri);
+    }
+
+    pub fn closed(&self, named: &Path) {
+        self.uris.lock().remove(named);
+    }
+
+    pub fn uri(&self, named: &Path) -> Result<Url> {
+        let known = self.uris.lock().get(named).cloned();
+        let uri = known.or_else(|| Url::from_file_path(named).ok());
+        uri.ok_or_else(|| anyhow!("{} has no URI", named.display()))
+    }
+
+    pub fn chars(&self, text: &Rope, range: lsp::Range) -> std::ops::Range<usize> {
+        let at = |at: lsp::Position| {
+            position::to_char(
+                text,
+                Position { line: at.line as usize, column: at.character as usize },
+                self.unit,
+            )
+        };
+        let (start, end) = (at(range.start), at(range.end));
+        start.min(end)..start.max(end)
+    }
+
+    /// Returns whether a range lay past the end of the text, where it was taken to mean the end.
+    pub fn apply(&self, text: &mut Rope, change: &lsp::TextDocumentContentChangeEvent) -> bool {
+        let Some(range) = change.range else {
+            *text = Rope::from_str(&change.text);
+            return false;
+        };
+        let ends_in_newline =
+            |text: &Rope| text.len_chars() > 0 && text.char(text.len_chars() - 1) == '\n';
+        let is_implied = self.implies_final_newline
+            && range.end.line as usize == text.len_lines()
+            && !ends_in_newline(text);
+        let implied = is_implied.then(|| {
+            let has_crlf = text.len_lines() > 1 && text.line(0).chars().any(|c| c == '\r');
+            if has_crlf || change.text.contains("\r\n") { "\r\n" } else { "\n" }
+        });
+        if let Some(newline) = implied {
+            text.insert(text.len_chars(), newline);
+        }
+        let is_past_the_end = range.start.line.max(range.end.line) as usize > text.len_lines();
+        let chars = self.chars(text, range);
+        text.remove(chars.clone());
+        text.insert(chars.start, &change.text);
+        if let Some(newline) = implied.filter(|_| ends_in_newline(text)) {
+            text.remove(text.len_chars().saturating_sub(newline.len())..);
+        }
+        is_past_the_end
+    }
+
+    pub fn text_edits(&self, base: &str, edits: &[Replacement]) -> Vec<lsp::TextEdit> {
+        let text = Rope::from_str(base);
+        let at = |byte: usize| {
+            let Position { line, column } = position::from_byte(&text, byte, self.unit);
+            lsp::Position::new(line as u32, column as u32)
+        };
+        let convert = |edit: &Replacement| {
+            // Neovim's empty buffer has a line, which must be replaced and not pushed down.
+            let end = if base.is_empty() && self.implies_final_newline {
+                lsp::Position::new(1, 0)
+            } else {
+                at(edit.range.end)
+            };
+            lsp::TextEdit {
+                range: lsp::Range::new(at(edit.range.start), end),
+                new_text: edit.text.clone(),
+            }
+        };
+        edits.iter().map(convert).collect()
+    }
+}
+
+pub fn diagnostic(path: &Path, diagnostic: &lsp::Diagnostic) -> Diagnostic {
+    let severity = match diagnostic.severity {
+        Some(lsp::DiagnosticSeverity::WARNING) => Severity::Warning,
+        Some(lsp::DiagnosticSeverity::INFORMATION) => Severity::Info,
+        Some(lsp::DiagnosticSeverity::HINT) => Severity::Hint,
+        _ => Severity::Error,
+    };
+    Diagnostic {
+        path: path.to_owned(),
+        line: diagnostic.range.start.line as usize + 1,
+        severity,
+        message: diagnostic.message.clone(),
+    }
+}
+
+/// Whether it comes from another server than this one.
+pub fn is_foreign(diagnostic: &lsp::Diagnostic) -> bool {
+    diagnostic.source.as_deref() != Some("bufmate")
+}

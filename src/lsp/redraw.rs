@@ -1,0 +1,78 @@
+//! Keeps the chat buffer showing the chat, through edits that leave the user's prompt alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::chat_file::Surroundings;
+use super::server::Server;
+use crate::host::{BufferEdit, Editor};
+use crate::log::LogError;
+use crate::text::{edits, endings};
+
+/// Helix spends much CPU on a long buffer that changes often.
+const PAUSE: Duration = Duration::from_millis(125);
+/// After this many redraws in a row that the editor did not take, wait for the next event.
+const ATTEMPTS: usize = 40;
+const COUNTDOWN_STEP: Duration = Duration::from_secs(1);
+/// A redraw that gets no answer in this time is made again. Its version makes a late one harmless.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(2);
+const REPORT_PATIENCE: Duration = Duration::from_millis(500);
+
+pub async fn keep_current(server: Arc<Server>) {
+    let file = &server.chat_file;
+    loop {
+        tokio::select! {
+            () = file.until_stale() => {}
+            () = sleep(COUNTDOWN_STEP), if file.is_counting_down() => {}
+        }
+        for _ in 0..ATTEMPTS {
+            server.follow_switch().await;
+            if !redraw(&server).await {
+                break;
+            }
+            sleep(PAUSE).await;
+        }
+    }
+}
+
+/// Whether an edit was sent, which may or may not have landed.
+async fn redraw(server: &Server) -> bool {
+    let file = &server.chat_file;
+    if !file.is_open() {
+        return false;
+    }
+    let status = match server.current() {
+        Some(chat) => Ok(chat.status()),
+        None => server.chats.default_status(),
+    };
+    let around = Surroundings {
+        workspace: &server.chats.workspace,
+        status: &status.map_or_else(|error| format!("{error:#}"), |status| status.summary),
+        pending: &server.chats.approvals.pending(),
+    };
+    let mut edited = file.subscribe();
+    let Some(redraw) = file.redraw(&around) else { return false };
+    let before = &redraw.before;
+    let mut changes = edits::tighten(before, &endings::edits_towards(before, &redraw.after));
+    edits::keep_before_final_newline(before, &mut changes);
+    let edit = BufferEdit {
+        path: &redraw.named,
+        base: before,
+        version: Some(redraw.version),
+        edits: &changes,
+        label: "bufmate: chat",
+        confirmation: None,
+    };
+    let applying = server.editor.apply(edit);
+    let answer = match server.editor.abilities().checks_versions {
+        true => timeout(ANSWER_PATIENCE, applying).await.unwrap_or_else(|late| Err(late.into())),
+        false => applying.await,
+    };
+    answer.or_log("cannot redraw the chat file");
+    // An editor that refused the edit reports no change.
+    let _ = timeout(REPORT_PATIENCE, edited.changed()).await;
+    file.redrawn();
+    true
+}

@@ -1,0 +1,154 @@
+//! One handler for each `bufmate/*` method.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tower_lsp::LspServiceBuilder;
+
+use super::backend::{Backend, request_failed};
+use super::marks;
+use super::protocol::*;
+use super::server::Server;
+use crate::chat::completion::{self, Completions};
+use crate::chat::{Prompt, transcript};
+use crate::host::Status;
+use crate::log::LogError;
+
+type Builder = LspServiceBuilder<Backend>;
+
+pub fn register(builder: Builder) -> Builder {
+    let builder = route(builder, "bufmate/chat/send", send);
+    let builder = route(builder, "bufmate/chat/cancel", cancel);
+    let builder = route(builder, "bufmate/chat/status", status);
+    let builder = route(builder, "bufmate/chat/complete", complete);
+    let builder = route(builder, "bufmate/chat/list", list);
+    let builder = route(builder, "bufmate/chat/resume", resume);
+    let builder = route(builder, "bufmate/chat/leave", leave);
+    let builder = route(builder, "bufmate/chat/rename", rename);
+    let builder = route(builder, "bufmate/chat/export", export);
+    let builder = route(builder, "bufmate/chat/delete", delete);
+    let builder = route(builder, "bufmate/approval/answer", answer);
+    let builder = route(builder, "bufmate/turn/revert", revert);
+    let builder = route(builder, "bufmate/review/list", list_hunks);
+    let builder = route(builder, "bufmate/review/decide", decide);
+    builder.custom_method("bufmate/notebook/changed", notebook_changed)
+}
+
+fn route<P, R, F>(
+    builder: Builder,
+    method: &'static str,
+    handler: fn(Arc<Server>, P) -> F,
+) -> Builder
+where
+    P: DeserializeOwned + Send + 'static,
+    R: Serialize + Send + 'static,
+    F: Future<Output = Result<R>> + Send + 'static,
+{
+    builder.custom_method(method, move |backend: &Backend, params: Value| {
+        let server = backend.server().cloned();
+        async move {
+            let params = parse(params).map_err(request_failed)?;
+            handler(server?, params).await.map_err(request_failed)
+        }
+    })
+}
+
+/// The error names the parameter, which tower-lsp's own would not.
+fn parse<P: DeserializeOwned>(params: Value) -> Result<P> {
+    serde_path_to_error::deserialize(params).map_err(|error| {
+        match error.inner().to_string().strip_prefix("missing field ") {
+            Some(name) if error.path().iter().len() == 0 => {
+                anyhow!("the parameter {name} is missing")
+            }
+            _ => anyhow!("the parameter `{}`: {}", error.path(), error.inner()),
+        }
+    })
+}
+
+async fn send(server: Arc<Server>, params: SendParams) -> Result<SendResult> {
+    let context = params.context.and_then(|context| server.editor_context(context));
+    let chat = server.enter(params.chat_id.as_ref()).await?;
+    let sent = server.send(&chat, Prompt { text: params.text, context }).await?;
+    Ok(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id })
+}
+
+async fn cancel(server: Arc<Server>, ChatParams { chat_id }: ChatParams) -> Result<()> {
+    ensure!(server.chats.knows(&chat_id), "chat {chat_id} is not open");
+    server.chats.get(&chat_id).inspect(|chat| chat.stop());
+    Ok(())
+}
+
+async fn status(server: Arc<Server>, params: StatusParams) -> Result<Status> {
+    match params.chat_id.and_then(|id| server.chats.get(&id)) {
+        Some(chat) => Ok(chat.status()),
+        None => server.chats.default_status(),
+    }
+}
+
+async fn complete(server: Arc<Server>, params: CompleteParams) -> Result<Completions> {
+    completion::complete(&server.chats, server.current().as_ref(), &params.text).await
+}
+
+async fn list(server: Arc<Server>, _: NoParams) -> Result<ChatList> {
+    Ok(ChatList { chats: transcript::list(Some(&server.chats.workspace.root())) })
+}
+
+async fn resume(server: Arc<Server>, ChatParams { chat_id }: ChatParams) -> Result<ResumeResult> {
+    let chat = server.enter(Some(&chat_id)).await?;
+    let events = chat.with_events(&server.chats.approvals, |events| {
+        server.outbox.drop_held_events(&chat_id);
+        events
+    })?;
+    chat.offer_recovery();
+    Ok(ResumeResult { chat_id, events })
+}
+
+async fn leave(server: Arc<Server>, params: ChatParams) -> Result<()> {
+    server.leave(&params.chat_id);
+    Ok(())
+}
+
+async fn rename(server: Arc<Server>, params: RenameParams) -> Result<()> {
+    server.chats.rename(&params.chat_id, &params.title).await
+}
+
+async fn export(server: Arc<Server>, params: ChatParams) -> Result<ExportResult> {
+    Ok(ExportResult { markdown: server.chats.export(&params.chat_id).await? })
+}
+
+async fn delete(server: Arc<Server>, params: ChatParams) -> Result<()> {
+    server.chats.delete(&params.chat_id).await?;
+    server.leave(&params.chat_id);
+    Ok(())
+}
+
+async fn answer(server: Arc<Server>, params: AnswerParams) -> Result<()> {
+    server.chats.approvals.answer(Some(&params.approval_id), params.decision, params.reason)
+}
+
+async fn revert(server: Arc<Server>, params: RevertParams) -> Result<RevertResult> {
+    let chat = crate::chat::Chat::open(&server.chats, &params.chat_id).await?;
+    let command = format!("/undo {}", params.turn_id.unwrap_or_default());
+    let ending = chat.send(command.trim_end().into()).await?.until_ended().await;
+    let message = ending.message.or(ending.answer).unwrap_or_else(|| "Stopped.".to_owned());
+    Ok(RevertResult { outcome: ending.outcome, message })
+}
+
+async fn list_hunks(server: Arc<Server>, _: NoParams) -> Result<HunkList> {
+    Ok(marks::hunk_list(&server, &server.hunks()))
+}
+
+async fn decide(server: Arc<Server>, params: DecideParams) -> Result<()> {
+    server.decide(params.hunk_id.or(params.uri).as_deref(), params.decision).await
+}
+
+async fn notebook_changed(backend: &Backend, params: Value) {
+    if let (Ok(server), Some(report)) =
+        (backend.server(), parse(params).or_log("cannot read a notebook"))
+    {
+        server.editor.notebooks.report(report, &server.chats.workspace.documents);
+    }
+}

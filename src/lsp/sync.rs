@@ -1,0 +1,80 @@
+//! Text sync, which runs on the read loop. Nothing here touches a file or waits for one.
+
+use anyhow::Result;
+use ropey::Rope;
+use serde_json::{Value, from_value};
+use tower_lsp::lsp_types::{
+    DidChangeTextDocumentParams, DidCloseTextDocumentParams, DidOpenTextDocumentParams,
+    DidSaveTextDocumentParams, TextDocumentItem,
+};
+
+use super::convert::path_of;
+use super::server::Server;
+use crate::workspace::{BufferName, Mirror};
+
+pub type Handler = fn(&Server, Value) -> Result<()>;
+
+/// `None` for every method that is not text sync.
+pub fn handler_for(method: &str) -> Option<Handler> {
+    Some(match method {
+        "textDocument/didOpen" => |server, params| Ok(from_value(params).map(|p| open(server, p))?),
+        "textDocument/didChange" => {
+            |server, params| Ok(from_value(params).map(|p| change(server, p))?)
+        }
+        "textDocument/didSave" => |server, params| Ok(from_value(params).map(|p| save(server, p))?),
+        "textDocument/didClose" => {
+            |server, params| Ok(from_value(params).map(|p| close(server, p))?)
+        }
+        _ => return None,
+    })
+}
+
+fn mirror(server: &Server) -> &Mirror {
+    &server.chats.workspace.documents.mirror
+}
+
+fn open(server: &Server, params: DidOpenTextDocumentParams) {
+    let TextDocumentItem { uri, text, version, .. } = params.text_document;
+    let Some(named) = path_of(&uri) else { return };
+    server.editor.converter.opened(&named, uri);
+    if !server.chat_file.opened(&named, &text, version) {
+        mirror(server).open(BufferName::text(&named), &text, version);
+        server.whereabouts.lock().get_or_insert((named, 0));
+    }
+}
+
+fn change(server: &Server, params: DidChangeTextDocumentParams) {
+    let Some(named) = path_of(&params.text_document.uri) else { return };
+    let version = params.text_document.version;
+    let mut is_past_the_end = false;
+    // One at a time, so that an edit of ours shows alone even when it comes batched with typing.
+    for change in &params.content_changes {
+        let mut apply =
+            |text: &mut Rope| is_past_the_end |= server.editor.converter.apply(text, change);
+        if !server.chat_file.changed(&named, version, &mut apply)
+            && !mirror(server).change(BufferName::text(&named), version, apply)
+        {
+            return server
+                .log_to_client(format!("didChange for {}, which is not open", named.display()));
+        }
+    }
+    if is_past_the_end {
+        server.log_to_client(format!(
+            "didChange for {} has a range past the end; it was taken to mean the end",
+            named.display()
+        ));
+    }
+}
+
+fn save(server: &Server, params: DidSaveTextDocumentParams) {
+    if let Some(named) = path_of(&params.text_document.uri) {
+        mirror(server).save(BufferName::text(&named));
+    }
+}
+
+fn close(server: &Server, params: DidCloseTextDocumentParams) {
+    let Some(named) = path_of(&params.text_document.uri) else { return };
+    server.chat_file.closed(&named);
+    mirror(server).close(BufferName::text(&named));
+    server.editor.converter.closed(&named);
+}

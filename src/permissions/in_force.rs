@@ -1,0 +1,74 @@
+//! The rules in force in one chat.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::rules::{Choices, Rules};
+use crate::config::Settings;
+use crate::workspace::Workspace;
+
+/// Owns a chat's mode, grants and worktree. Its sub-agents share it.
+pub struct ChatPermissions {
+    project: Arc<Workspace>,
+    /// Held while the rules are rebuilt, so that no choice is lost to another.
+    choices: Mutex<Choices>,
+    rules: watch::Sender<Arc<Rules>>,
+    /// Questions come one at a time, because the answer to one may settle the next.
+    asking: tokio::sync::Mutex<()>,
+}
+
+impl ChatPermissions {
+    /// `tools` are the names that rules may use.
+    pub fn new(
+        project: Arc<Workspace>,
+        settings: Arc<Settings>,
+        tools: Arc<[String]>,
+        choices: Choices,
+    ) -> Result<Self> {
+        let rules = watch::Sender::new(Arc::new(Rules::new(settings, tools, &project, &choices)?));
+        Ok(Self { project, choices: Mutex::new(choices), rules, asking: Default::default() })
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.borrow().clone()
+    }
+
+    pub fn choices(&self) -> Choices {
+        self.choices.lock().clone()
+    }
+
+    /// The user's own checkout, wherever the agent is.
+    pub fn project(&self) -> &Workspace {
+        &self.project
+    }
+
+    /// Wakes whenever the rules are rebuilt.
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Rules>> {
+        self.rules.subscribe()
+    }
+
+    /// Takes up the settings and the project's grants as they are now.
+    pub fn configure(&self, settings: Arc<Settings>, tools: Arc<[String]>) -> Result<()> {
+        let choices = self.choices.lock();
+        self.rules.send_replace(Arc::new(Rules::new(settings, tools, &self.project, &choices)?));
+        Ok(())
+    }
+
+    pub fn choose(&self, change: impl FnOnce(&mut Choices)) -> Result<()> {
+        change(&mut self.choices.lock());
+        let rules = self.rules();
+        self.configure(rules.settings.clone(), rules.tools.clone())
+    }
+
+    pub async fn turn_to_ask(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.asking.lock().await
+    }
+
+    /// Whether a permission is waiting for the user's answer.
+    pub fn is_asking(&self) -> bool {
+        self.asking.try_lock().is_err()
+    }
+}

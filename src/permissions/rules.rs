@@ -1,0 +1,83 @@
+//! What is allowed in a chat, from the settings, the grants and the user's choices.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::disk_files::DiskFiles;
+use crate::config::{Mode, RuleText, Settings, dirs, grants};
+use crate::git::Worktree;
+use crate::os::paths;
+use crate::os::sandbox::Sandbox;
+use crate::policy::{Places, Policy};
+use crate::workspace::Workspace;
+
+/// What the user chose in this chat, on top of the settings.
+#[derive(Clone, Default, PartialEq)]
+pub struct Choices {
+    pub mode: Option<Mode>,
+    pub grants: Vec<String>,
+    pub approve_all: bool,
+    /// The mode that leaving plan mode goes back to.
+    pub before_plan: Option<Mode>,
+    pub worktree: Option<Worktree>,
+    /// Chosen with `/model`.
+    pub model: Option<String>,
+}
+
+/// The settings and the policy in force. Replaced whole, so that a call sees one consistent set.
+pub struct Rules {
+    pub settings: Arc<Settings>,
+    pub policy: Policy,
+    /// Commands are confined to this; only `auto` mode has one.
+    pub sandbox: Option<Sandbox>,
+    /// The project, or the worktree that the agent is in.
+    pub workspace: Arc<Workspace>,
+    pub(super) tools: Arc<[String]>,
+}
+
+impl Rules {
+    pub fn new(
+        settings: Arc<Settings>,
+        tools: Arc<[String]>,
+        project: &Arc<Workspace>,
+        choices: &Choices,
+    ) -> Result<Self> {
+        let (workspace, left_roots) = match &choices.worktree {
+            Some(worktree) => (
+                Arc::new(project.for_worktree(worktree.counterpart(&project.root()))),
+                project.roots(),
+            ),
+            None => (project.clone(), Vec::new()),
+        };
+        let own =
+            [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
+        let places =
+            Places { roots: workspace.roots(), left_roots, home: paths::real(&dirs::home()), own };
+        let mode = choices.mode.unwrap_or(settings.mode);
+        let names: Vec<&str> = tools.iter().map(String::as_str).collect();
+        let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
+        policy.approve_all = choices.approve_all;
+        policy.chat_grants.clone_from(&choices.grants);
+        for (rules, origin) in [
+            (&grants::list(&project.root())?, "a grant for this project"),
+            (&choices.grants, "a grant for this chat"),
+        ] {
+            for text in rules {
+                policy.grant(&RuleText { text: text.clone(), origin: origin.to_owned() })?;
+            }
+        }
+        let sandbox = (mode == Mode::Auto)
+            .then(|| Sandbox::new(&settings.sandbox, workspace.roots()))
+            .transpose();
+        let sandbox = sandbox.unwrap_or_else(|why| {
+            policy.no_sandbox = Some(why.to_string());
+            None
+        });
+        let sandbox = match &choices.worktree {
+            Some(worktree) => sandbox.map(|sandbox| sandbox.sharing_git_of(&worktree.repository)),
+            None => sandbox,
+        };
+        Ok(Self { settings, policy, sandbox, workspace, tools })
+    }
+}

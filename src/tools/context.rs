@@ -1,0 +1,90 @@
+//! What one tool call may use.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+
+use super::brief::BriefSender;
+use crate::changes::Ledger;
+use crate::commands::Runner;
+use crate::commands::tasks::Tasks;
+use crate::permissions::{Caller, Rules};
+use crate::policy::Target;
+use crate::workspace::Workspace;
+use crate::workspace::search::Scope;
+use crate::workspace::seen::Seen;
+
+/// A file whose name is at least this alike is suggested for a missing one.
+const LIKELY_NAME: f64 = 0.88;
+const NAMES_COMPARED: usize = 50;
+const NAMES_SUGGESTED: usize = 3;
+
+/// Handles to the owners, for one call. It owns nothing itself, and only dispatch builds one.
+pub struct ToolContext {
+    pub call_id: String,
+    pub caller: Caller,
+    /// The project, or the worktree that the agent was in when the call began.
+    pub workspace: Arc<Workspace>,
+    pub ledger: Arc<Ledger>,
+    pub runner: Arc<Runner>,
+    pub tasks: Arc<Tasks>,
+    /// What the calling model has read. A sub-agent has its own.
+    pub seen: Arc<Mutex<Seen>>,
+    /// `None` for a sub-agent, which may start no others.
+    pub subagents: Option<BriefSender>,
+    /// How many bytes of output the model's context has room for.
+    pub output_room: usize,
+}
+
+impl ToolContext {
+    pub fn rules(&self) -> Arc<Rules> {
+        self.caller.rules()
+    }
+
+    /// The path that `name` means, or an error that points at the likely file if nothing is there.
+    pub async fn existing(&self, name: &str) -> Result<Target> {
+        let target = self.caller.target(name)?;
+        let is_absent = target.real.symlink_metadata().is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        });
+        if !is_absent || self.workspace.exists(&target.real) {
+            return Ok(target);
+        }
+        let likely = self.files_named_like(&target.real).await?;
+        if likely.is_empty() {
+            let root = self.workspace.root();
+            bail!("{name} does not exist. Paths are relative to {}", root.display());
+        }
+        bail!("{name} does not exist. Did you mean {}?", likely.join(" or "))
+    }
+
+    /// A search that leaves out what the model may not see: names, or also `content`.
+    pub fn scope(&self, starts: Vec<PathBuf>, content: bool) -> Result<Scope> {
+        let (rules, approved) = (self.rules(), starts.clone());
+        // A file that the call names itself has been judged already.
+        let is_visible = move |path: &Path| {
+            approved.iter().any(|start| start == path) || rules.policy.may_show(path, content)
+        };
+        Scope::new(&self.workspace, starts, is_visible, self.caller.cancel.clone())
+    }
+
+    async fn files_named_like(&self, missing: &Path) -> Result<Vec<String>> {
+        let name_of =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let wanted = name_of(missing);
+        let likeness = move |path: &Path| strsim::jaro(&name_of(path), &wanted);
+        let scope = self.scope(self.workspace.roots(), false)?;
+        let search = tokio::task::spawn_blocking(move || {
+            let is_alike = likeness.clone();
+            let mut found =
+                scope.files(NAMES_COMPARED, move |path| is_alike(path) > LIKELY_NAME).items;
+            found.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
+            found
+        });
+        let found = search.await?;
+        Ok(found.iter().take(NAMES_SUGGESTED).map(|path| self.workspace.display(path)).collect())
+    }
+}

@@ -1,0 +1,256 @@
+//! Sends one edit to a buffer, and finds out what really happened.
+//! No editor can be taken at its word, so the mirror decides.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{Instant, timeout_at};
+
+use super::Workspace;
+use super::change_set::{Landed, Transition};
+use super::documents::{Buffer, Trail};
+use super::misplaced::Misplaced;
+use crate::host::{BufferEdit, EditReply, Editor};
+use crate::os::disk;
+use crate::text::edits::{self, Replacement};
+use crate::text::endings::same_content;
+use crate::text::{diff, display};
+
+/// How long after its reply an editor may take to report the change. Neovim takes 150 ms.
+const REPORT_DELAY: Duration = Duration::from_millis(1500);
+/// How long a buffer must stay quiet before a partial result counts as final.
+pub(super) const QUIET: Duration = Duration::from_millis(300);
+
+/// How a change is sent.
+#[derive(Clone, Copy)]
+pub struct Sending<'a> {
+    /// Names the undo step.
+    pub label: &'a str,
+    /// The editor asks the user first.
+    pub editor_confirms: bool,
+    /// Called right before each try, with what that try would do.
+    pub record_intent: &'a (dyn Fn(&Transition) + Sync),
+}
+
+pub(super) enum Attempt {
+    Done(Landed),
+    /// Nothing landed, only because the buffer had moved on.
+    Stale,
+    Misplaced(Misplaced),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Delivery<'a> {
+    pub workspace: &'a Workspace,
+    pub editor: &'a dyn Editor,
+    pub path: &'a Path,
+    /// The file was made for this edit.
+    pub creates: bool,
+    pub how: Sending<'a>,
+}
+
+/// An edit, fitted to the text that the buffer had when it was sent.
+struct Fitted {
+    /// `None` if the editor does not report the buffer.
+    buffer: Option<Buffer>,
+    version: i32,
+    before: String,
+    after: String,
+    hunks: Vec<Replacement>,
+}
+
+impl Delivery<'_> {
+    /// `hunks_for` gives the hunks for a text, or `None` if they conflict with it.
+    pub async fn attempt(
+        &self,
+        hunks_for: impl Fn(&str) -> Option<Vec<Replacement>>,
+    ) -> Result<Attempt> {
+        let trail = self.workspace.documents.trail(self.path);
+        let Some(edit) = self.fit(&hunks_for)? else { return Ok(Attempt::Done(Landed::Conflict)) };
+        let mut small = edits::tighten(&edit.before, &edit.hunks);
+        edits::keep_before_final_newline(&edit.before, &mut small);
+        if small.is_empty() {
+            return Ok(Attempt::Done(Landed::Applied(self.transition(edit.before, edit.after))));
+        }
+
+        (self.how.record_intent)(&self.transition(edit.before.clone(), edit.after.clone()));
+        let mut in_flight = InFlight { delivery: self, edit: &edit, may_land: true };
+        match self.send(&edit, &small).await {
+            Ok(EditReply::Applied) => {}
+            Ok(EditReply::Refused(reason)) => {
+                in_flight.may_land = false;
+                return Ok(self.after_refusal(&edit, reason).await);
+            }
+            Err(_) if reported_text(&trail, &edit.after).is_some() => {}
+            Err(error) => return Ok(unverified(&format!("{error:#}; the edit may still land"))),
+        }
+
+        let mut landed = self.observe(&trail, &edit).await;
+        if let Some(found) = self.find_misplaced(&trail, &edit, &small) {
+            let meant = hunks_for(&found.before).map(|hunks| edits::apply(&found.before, &hunks));
+            if !meant.is_some_and(|meant| same_content(&meant, &found.after)) {
+                in_flight.may_land = false;
+                return Ok(Attempt::Misplaced(found));
+            }
+            landed = Some(Landed::Applied(self.transition(found.before, found.after)));
+        }
+        in_flight.may_land = landed.is_none();
+        Ok(landed.map_or_else(|| self.after_silence(&edit), Attempt::Done))
+    }
+
+    fn fit(&self, hunks_for: impl Fn(&str) -> Option<Vec<Replacement>>) -> Result<Option<Fitted>> {
+        let buffer = self.workspace.documents.get(self.path);
+        let before = match &buffer {
+            Some(buffer) => buffer.text.to_string(),
+            None => disk::read_text(self.path)?.map(|file| file.text).unwrap_or_default(),
+        };
+        let Some(hunks) = hunks_for(&before) else { return Ok(None) };
+        // A version also guards an unreported buffer, which the user may open and type in.
+        let version = match (&buffer, self.workspace.documents.unreported(self.path)) {
+            (Some(buffer), _) => buffer.version,
+            (None, Some(known))
+                if known.expected == before && self.editor.abilities().answers_truthfully =>
+            {
+                known.version
+            }
+            (None, _) => 0,
+        };
+        let after = edits::apply(&before, &hunks);
+        Ok(Some(Fitted { buffer, version, before, after, hunks }))
+    }
+
+    async fn send(&self, edit: &Fitted, small: &[Replacement]) -> Result<EditReply> {
+        let shown = || display::escape(&diff::unified(&edit.before, &edit.after)).into_owned();
+        let confirmation = self.how.editor_confirms.then(shown);
+        let request = BufferEdit {
+            path: &self.workspace.named(self.path),
+            base: &edit.before,
+            version: Some(edit.version),
+            edits: small,
+            label: self.how.label,
+            confirmation: confirmation.as_deref(),
+        };
+        self.editor.apply(request).await
+    }
+
+    async fn after_refusal(&self, edit: &Fitted, reason: Option<String>) -> Attempt {
+        let documents = &self.workspace.documents;
+        let has_moved_on = || {
+            let is_same = |now: Buffer| now.version == edit.version && now.text == *edit.before;
+            !documents.get(self.path).is_some_and(is_same)
+        };
+        let is_stale = !self.how.editor_confirms
+            && match edit.buffer {
+                Some(_) => documents.within(QUIET, has_moved_on).await,
+                None => documents.forget_unreported(self.path) || documents.is_open(self.path),
+            };
+        if is_stale {
+            return Attempt::Stale;
+        }
+        Attempt::Done(match reason {
+            _ if edit.buffer.is_none() => {
+                Landed::Refused(unreported_message(self.workspace, self.path))
+            }
+            Some(reason) => Landed::Refused(reason),
+            None if self.how.editor_confirms => Landed::Declined,
+            None => Landed::Refused("it gave no reason".to_owned()),
+        })
+    }
+
+    /// The editor said yes, and no part of the edit shows.
+    fn after_silence(&self, edit: &Fitted) -> Attempt {
+        let Some(now) = self.workspace.documents.get(self.path) else {
+            return unverified("the editor does not report this buffer to bufmate");
+        };
+        if edits::rebase(&edit.hunks, &edit.before, &now.text.to_string()).is_none() {
+            unverified("the same lines changed in another way meanwhile")
+        } else if self.how.editor_confirms {
+            // Asking again could override a no, which looks the same as a stale version.
+            Attempt::Done(Landed::Declined)
+        } else if now.version != edit.version {
+            Attempt::Stale
+        } else {
+            unverified("the editor said yes, and the buffer does not show it")
+        }
+    }
+
+    /// Watches the mirror for the edit. `None` if no part of it shows.
+    async fn observe(&self, trail: &Trail<'_>, edit: &Fitted) -> Option<Landed> {
+        let mut reports = self.workspace.documents.mirror.subscribe();
+        let deadline = Instant::now() + REPORT_DELAY;
+        let steps = loop {
+            if let Some(after) = reported_text(trail, &edit.after) {
+                return Some(Landed::Applied(self.transition(edit.before.clone(), after)));
+            }
+            let steps = trail.steps();
+            let has_changed =
+                steps.last().is_some_and(|step| !step.is_load && step.text != *edit.before);
+            let wait = if has_changed { deadline.min(Instant::now() + QUIET) } else { deadline };
+            if timeout_at(wait, reports.changed()).await.is_err() {
+                break steps;
+            }
+        };
+        let sightings = steps.iter().map(|step| {
+            let now = step.text.to_string();
+            let (count, without) = edits::present(&edit.before, &edit.hunks, &now);
+            (count, self.transition(without, now))
+        });
+        match sightings.rev().max_by_key(|(count, _)| *count)? {
+            (0, _) => None,
+            (count, transition) if count == edit.hunks.len() => Some(Landed::Applied(transition)),
+            (_, transition) => Some(Landed::Partly(transition)),
+        }
+    }
+
+    /// Where versions are checked, an edit can be misplaced only in a buffer that was loaded again.
+    fn find_misplaced(
+        &self,
+        trail: &Trail<'_>,
+        edit: &Fitted,
+        sent: &[Replacement],
+    ) -> Option<Misplaced> {
+        let (steps, abilities) = (trail.steps(), self.editor.abilities());
+        let start = steps.iter().position(|step| step.is_load || !abilities.checks_versions)?;
+        Misplaced::find(&steps[start..], &edit.before, sent, abilities.columns)
+    }
+
+    fn transition(&self, before: String, after: String) -> Transition {
+        let before = (!self.creates).then_some(before);
+        Transition { before, after: Some(after), in_buffer: true, original: None }
+    }
+}
+
+/// Remembers an edit that may be in an unreported buffer, also if the turn is cancelled meanwhile.
+struct InFlight<'a> {
+    delivery: &'a Delivery<'a>,
+    edit: &'a Fitted,
+    may_land: bool,
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        if self.may_land {
+            let Delivery { workspace, path, .. } = self.delivery;
+            let version = if self.edit.buffer.is_some() { 1 } else { self.edit.version + 1 };
+            workspace.documents.note_unreported(path, &self.edit.after, version);
+        }
+    }
+}
+
+fn unverified(reason: &str) -> Attempt {
+    Attempt::Done(Landed::Unverified(reason.to_owned()))
+}
+
+/// The reported text that equals `expected`. Neovim cannot add or drop a final newline.
+fn reported_text(trail: &Trail, expected: &str) -> Option<String> {
+    trail.steps().iter().map(|step| step.text.to_string()).find(|text| same_content(text, expected))
+}
+
+pub(super) fn unreported_message(workspace: &Workspace, real: &Path) -> String {
+    format!(
+        "{} may have unsaved changes that bufmate cannot see, because the editor does not attach \
+         it to this file type. Ask the user to save the file and close its buffer",
+        workspace.display(real)
+    )
+}

@@ -1,0 +1,256 @@
+//! The editor's buffers, looked up by the real path of their files.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use ropey::Rope;
+
+use super::document::{DiskState, Document, matches_disk};
+use super::mirror::{BufferName, Mirror, Report};
+use crate::os::disk::{self, Stamp};
+use crate::os::paths;
+
+/// A buffer at one moment.
+#[derive(Clone)]
+pub struct Buffer {
+    pub text: Rope,
+    pub version: i32,
+}
+
+/// Owns what bufmate knows of the editor's buffers, and how each stands to the disk.
+///
+/// The editor's reports go to `mirror`, which has a lock of its own and never waits for a file.
+/// Every query first takes up the reports so far, so it sees all that the editor has said.
+#[derive(Default)]
+pub struct Documents {
+    pub mirror: Mirror,
+    index: Mutex<Index>,
+}
+
+#[derive(Default)]
+struct Index {
+    files: BTreeMap<PathBuf, Vec<Document>>,
+    real_paths: HashMap<BufferName, PathBuf>,
+    last_saves: HashMap<PathBuf, Instant>,
+    /// Files that are open only because bufmate edited them.
+    opened_for_agent: HashSet<PathBuf>,
+    unreported: HashMap<PathBuf, Unreported>,
+    /// Every text that a file has had while an edit to it is being verified.
+    trails: HashMap<PathBuf, Vec<Step>>,
+}
+
+/// A buffer that got an edit, and that the editor does not report to us.
+#[derive(Clone)]
+pub(super) struct Unreported {
+    pub expected: String,
+    pub stamp: Option<Stamp>,
+    /// The version that an editor which counts edits from 0 has reached.
+    pub version: i32,
+}
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub text: Rope,
+    /// The editor opened the buffer with this text.
+    pub is_load: bool,
+}
+
+impl Documents {
+    /// Looks at the disk as soon as a report comes, since a file may change again before any query.
+    pub async fn keep_current(&self) {
+        let mut reports = self.mirror.subscribe();
+        loop {
+            drop(self.index());
+            if reports.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Waits until `condition` holds.
+    pub async fn until(&self, mut condition: impl FnMut() -> bool) {
+        let mut reports = self.mirror.subscribe();
+        while !condition() && reports.changed().await.is_ok() {}
+    }
+
+    /// Whether `condition` came to hold in time.
+    pub async fn within(&self, patience: Duration, condition: impl FnMut() -> bool) -> bool {
+        tokio::time::timeout(patience, self.until(condition)).await.is_ok()
+    }
+
+    /// `None` also for a buffer that only shows what a deleted file used to hold.
+    pub fn get(&self, real: &Path) -> Option<Buffer> {
+        let mut index = self.index();
+        let document = index.find(real).filter(|document| !document.is_leftover())?;
+        Some(Buffer { text: document.text.clone(), version: document.version })
+    }
+
+    pub fn is_open(&self, real: &Path) -> bool {
+        self.index().files.contains_key(real)
+    }
+
+    /// The path as the editor spells it.
+    pub fn named(&self, real: &Path) -> Option<PathBuf> {
+        Some(self.index().find(real)?.name.path.clone())
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.index().files.keys().cloned().collect()
+    }
+
+    pub fn disk_state(&self, real: &Path) -> Option<DiskState> {
+        Some(self.index().find(real)?.disk_state())
+    }
+
+    pub fn is_outdated(&self, real: &Path) -> bool {
+        matches!(self.disk_state(real), Some(DiskState::Outdated { .. }))
+    }
+
+    pub fn paths_where(&self, test: impl Fn(DiskState) -> bool) -> Vec<PathBuf> {
+        let mut paths = self.paths();
+        paths.retain(|path| self.disk_state(path).is_some_and(&test));
+        paths
+    }
+
+    pub fn was_saved_since(&self, real: &Path, time: Instant) -> bool {
+        self.index().last_saves.get(real).is_some_and(|saved| *saved >= time)
+    }
+
+    pub fn was_opened_for_agent(&self, real: &Path) -> bool {
+        self.index().opened_for_agent.contains(real)
+    }
+
+    /// Files whose last edit went to an unreported buffer that has not been saved since.
+    pub fn unreported_edits(&self) -> Vec<PathBuf> {
+        let is_unsaved = |(path, buffer): &(&PathBuf, &Unreported)| {
+            disk::stamp(path) == buffer.stamp && !matches_disk(path, &buffer.expected)
+        };
+        self.index().unreported.iter().filter(is_unsaved).map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The user says that those buffers hold nothing worth waiting for.
+    pub fn forget_unreported_edits(&self) {
+        self.index().unreported.clear();
+    }
+
+    pub(super) fn unreported(&self, real: &Path) -> Option<Unreported> {
+        self.index().unreported.get(real).cloned()
+    }
+
+    pub(super) fn forget_unreported(&self, real: &Path) -> bool {
+        self.index().unreported.remove(real).is_some()
+    }
+
+    /// Does nothing if the editor does report the buffer.
+    pub(super) fn note_unreported(&self, real: &Path, expected: &str, version: i32) {
+        let mut index = self.index();
+        if !index.files.contains_key(real) {
+            let stamp = disk::stamp(real);
+            let buffer = Unreported { expected: expected.to_owned(), stamp, version };
+            index.unreported.insert(real.to_owned(), buffer);
+        }
+    }
+
+    pub(super) fn note_opened_for_agent(&self, real: &Path) {
+        self.index().opened_for_agent.insert(real.to_owned());
+    }
+
+    pub(super) fn note_deleted(&self, real: &Path) {
+        self.index().files.get_mut(real).into_iter().flatten().for_each(Document::count_as_deleted);
+    }
+
+    /// Records the texts that `real` goes through until the result is dropped.
+    pub(super) fn trail<'a>(&'a self, real: &'a Path) -> Trail<'a> {
+        self.index().trails.insert(real.to_owned(), Vec::new());
+        Trail { documents: self, real }
+    }
+
+    fn index(&self) -> MutexGuard<'_, Index> {
+        let mut index = self.index.lock();
+        for (name, report) in self.mirror.take_reports() {
+            index.apply(name, report);
+        }
+        index
+    }
+}
+
+impl Index {
+    /// Where several buffers show one file, cells count before text, and unsaved text before saved.
+    fn find(&mut self, real: &Path) -> Option<&mut Document> {
+        self.files.get_mut(real)?.iter_mut().max_by_key(|document| {
+            (document.name.form, !document.is_untouched(), document.name.path == real)
+        })
+    }
+
+    fn apply(&mut self, name: BufferName, report: Report) {
+        match report {
+            Report::Opened { text, version } => {
+                self.remove(&name);
+                let real = paths::real(&name.path);
+                self.unreported.remove(&real);
+                self.real_paths.insert(name.clone(), real.clone());
+                let document = Document::open(name.clone(), real.clone(), text, version);
+                self.files.entry(real).or_default().push(document);
+                self.extend_trail(&name, true);
+            }
+            Report::Changed { text, version } => {
+                if let Some(document) = self.by_name(&name) {
+                    document.change(text, version);
+                    self.extend_trail(&name, false);
+                }
+            }
+            Report::Saved { at } => {
+                self.last_saves.insert(paths::real(&name.path), at);
+                if let Some(document) = self.by_name(&name) {
+                    document.save();
+                }
+            }
+            Report::Closed => self.remove(&name),
+        }
+    }
+
+    fn by_name(&mut self, name: &BufferName) -> Option<&mut Document> {
+        let documents = self.files.get_mut(self.real_paths.get(name)?)?;
+        documents.iter_mut().find(|document| document.name == *name)
+    }
+
+    fn remove(&mut self, name: &BufferName) {
+        let Some(real) = self.real_paths.remove(name) else { return };
+        let Some(documents) = self.files.get_mut(&real) else { return };
+        documents.retain(|document| document.name != *name);
+        if documents.is_empty() {
+            self.files.remove(&real);
+            self.opened_for_agent.remove(&real);
+        }
+    }
+
+    fn extend_trail(&mut self, name: &BufferName, is_load: bool) {
+        let Some(real) = self.real_paths.get(name) else { return };
+        let (Some(trail), Some(documents)) = (self.trails.get_mut(real), self.files.get(real))
+        else {
+            return;
+        };
+        let is_hidden = documents.iter().any(|other| other.name.form > name.form);
+        let reported = documents.iter().find(|document| document.name == *name && !is_hidden);
+        trail.extend(reported.map(|document| Step { text: document.text.clone(), is_load }));
+    }
+}
+
+pub(super) struct Trail<'a> {
+    documents: &'a Documents,
+    real: &'a Path,
+}
+
+impl Trail<'_> {
+    pub fn steps(&self) -> Vec<Step> {
+        self.documents.index().trails.get(self.real).cloned().unwrap_or_default()
+    }
+}
+
+impl Drop for Trail<'_> {
+    fn drop(&mut self) {
+        self.documents.index().trails.remove(self.real);
+    }
+}

@@ -1,0 +1,99 @@
+//! The text of each open buffer, exactly as the editor reports it.
+//!
+//! This is all that the LSP read loop touches. It does no file I/O: each report is queued, and
+//! `Documents` relates it to the disk later.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use ropey::Rope;
+use tokio::sync::watch;
+
+/// How the editor holds a file. It can hold a notebook in both forms at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Form {
+    Text,
+    /// Mirrored as the notebook's JSON text.
+    Cells,
+}
+
+/// A buffer as the editor knows it. Two names can be links to one file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BufferName {
+    pub path: PathBuf,
+    pub form: Form,
+}
+
+impl BufferName {
+    pub fn text(path: &Path) -> Self {
+        Self { path: path.to_owned(), form: Form::Text }
+    }
+
+    pub fn cells(path: &Path) -> Self {
+        Self { path: path.to_owned(), form: Form::Cells }
+    }
+}
+
+pub(super) enum Report {
+    Opened { text: Rope, version: i32 },
+    Changed { text: Rope, version: i32 },
+    Saved { at: Instant },
+    Closed,
+}
+
+#[derive(Default)]
+pub struct Mirror {
+    state: Mutex<State>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    texts: HashMap<BufferName, Rope>,
+    reports: Vec<(BufferName, Report)>,
+}
+
+impl Mirror {
+    pub fn open(&self, name: BufferName, text: &str, version: i32) {
+        let text = Rope::from_str(text);
+        self.state.lock().texts.insert(name.clone(), text.clone());
+        self.report(name, Report::Opened { text, version });
+    }
+
+    /// Runs `edit` on the buffer's text. Returns `false` if the buffer is not open.
+    pub fn change(&self, name: BufferName, version: i32, edit: impl FnOnce(&mut Rope)) -> bool {
+        let text = {
+            let mut state = self.state.lock();
+            let Some(text) = state.texts.get_mut(&name) else { return false };
+            edit(text);
+            text.clone()
+        };
+        self.report(name, Report::Changed { text, version });
+        true
+    }
+
+    pub fn save(&self, name: BufferName) {
+        self.report(name, Report::Saved { at: Instant::now() });
+    }
+
+    pub fn close(&self, name: BufferName) {
+        self.state.lock().texts.remove(&name);
+        self.report(name, Report::Closed);
+    }
+
+    /// Wakes at every open, change, save and close.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub(super) fn take_reports(&self) -> Vec<(BufferName, Report)> {
+        std::mem::take(&mut self.state.lock().reports)
+    }
+
+    fn report(&self, name: BufferName, report: Report) {
+        self.state.lock().reports.push((name, report));
+        self.changed.send_replace(());
+    }
+}
