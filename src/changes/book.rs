@@ -17,7 +17,7 @@ use super::unsaved::{Offer, Unsaved};
 use crate::git::Snapshot;
 use crate::host::TurnId;
 use crate::log::LogError;
-use crate::os::disk::Stamp;
+use crate::os::disk::{self, Stamp};
 use crate::workspace::{Revision, Transition};
 
 /// How many turns can be undone, and how many reverts redone.
@@ -52,6 +52,7 @@ pub(super) struct Turn {
     pub files: BTreeMap<PathBuf, Entry>,
 }
 
+/// All that the ledger knows of one chat: its turns, and what is in flight, unsaved or refused.
 pub(super) struct Book {
     /// Oldest first.
     turns: Vec<Turn>,
@@ -67,6 +68,8 @@ pub(super) struct Book {
     pub taken_back: BTreeSet<PathBuf>,
     /// Each file when it was last compared with its entry.
     pub compared: HashMap<PathBuf, (Revision, Option<Stamp>)>,
+    /// Buffers with an unknown past that have been judged.
+    pub judged: BTreeSet<PathBuf>,
     /// How many changes this process has recorded.
     pub recorded: u64,
     store: Store<Key>,
@@ -86,6 +89,7 @@ impl Book {
             running_commands: 0,
             taken_back: BTreeSet::new(),
             compared: HashMap::new(),
+            judged: BTreeSet::new(),
             recorded: 0,
             store,
             unwritten: BTreeSet::new(),
@@ -251,6 +255,8 @@ impl Book {
     ) {
         self.recorded += 1;
         self.compared.remove(path);
+        self.judged.remove(path);
+
         self.drop_intents(|intent| intent.path == path && !intent.is_awaited);
         if change.in_buffer {
             self.record_unsaved(path, change, stamp);
@@ -313,6 +319,12 @@ impl Book {
             self.unsaved.remove(path);
         }
         let unsaved = self.unsaved.entry(path.to_owned()).or_insert_with(|| Unsaved::new(stamp));
+        // A save while the change was on its way took the earlier ones to the disk.
+        if disk::stamp(path) != unsaved.stamp
+            && let Ok(Some(file)) = disk::read_text(path)
+        {
+            unsaved.tracked.release(&file.text, |hunk| !hunk.mixed);
+        }
         unsaved.tracked.record(change.text_before(), change.text_after());
         unsaved.is_undone = false;
         unsaved.offer = Offer::NotYet;
@@ -349,7 +361,9 @@ impl Book {
         let mut agent_turns = self.turns.iter_mut().rev().filter(|turn| turn.reverts.is_none());
         let latest =
             agent_turns.find_map(|turn| Some((turn.id.clone(), turn.files.get_mut(path)?)));
-        let Some((turn_id, entry)) = latest else { return };
+        // A deleted file's hunk is its only copy, so that is never given up.
+        let Some((turn_id, entry)) = latest.filter(|(_, entry)| !entry.deleted) else { return };
+
         let redone = entry.notice_redone(path, current);
         let undone = entry.notice_undone(path, current);
         if !undone.is_empty() {

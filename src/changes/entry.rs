@@ -19,6 +19,7 @@ impl Fingerprint {
     }
 }
 
+/// The hunks that one turn made in one file, and whether it created or deleted that file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Entry {
@@ -30,8 +31,8 @@ pub(super) struct Entry {
     pub by_command: bool,
     /// The hunks that need no more review.
     kept: BTreeSet<usize>,
-    /// Hunks that the user undid in the editor, and may redo there.
-    undone: BTreeSet<Fingerprint>,
+    /// The old and new text of hunks that the user undid in the editor, and may redo there.
+    undone: BTreeSet<(String, String)>,
     /// In a revert: the entry as it was before, for `/redo`.
     pub reverted: Option<Box<Entry>>,
 }
@@ -78,10 +79,8 @@ impl Entry {
     /// Drops the hunks that `current` no longer shows, and returns them.
     pub fn notice_undone(&mut self, path: &Path, current: &str) -> Vec<Fingerprint> {
         let withdrawn = self.tracked.withdraw(current, |_| false);
-        let undone: Vec<Fingerprint> =
-            withdrawn.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect();
-        self.undone.extend(undone.iter().cloned());
-        undone
+        self.undone.extend(withdrawn.iter().cloned());
+        withdrawn.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
     }
 
     /// Takes up the undone hunks that are back in `current` exactly as they were, and returns them.
@@ -93,16 +92,30 @@ impl Entry {
         let mut redone = Vec::new();
         let mut hunks = diff::lines(&before, current);
         hunks.retain(|hunk| {
-            let fingerprint = Fingerprint::of(path, &before[hunk.range.clone()], &hunk.text);
-            let is_back = self.undone.contains(&fingerprint);
-            redone.extend(is_back.then_some(fingerprint));
+            let texts = (before[hunk.range.clone()].to_owned(), hunk.text.clone());
+            let is_back = self.undone.contains(&texts);
+            redone.extend(is_back.then_some(texts));
             is_back
         });
         if !hunks.is_empty() {
             self.tracked.record(&before, &edits::apply(&before, &hunks));
-            self.undone.retain(|fingerprint| !redone.contains(fingerprint));
+            self.undone.retain(|texts| !redone.contains(texts));
         }
-        redone
+        redone.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
+    }
+
+    /// Whether `file` shows some of the turn's work that `buffer` does not, undone work too.
+    pub fn is_only_in(&self, file: &str, buffer: &str) -> bool {
+        let (in_file, in_buffer): (HashSet<&str>, HashSet<&str>) =
+            (file.lines().collect(), buffer.lines().collect());
+        let has_only = |here: &HashSet<&str>, there: &HashSet<&str>, lines: &str| {
+            lines.lines().any(|line| here.contains(line) && !there.contains(line))
+        };
+        let made = self.tracked.made().map(|(_, old, new)| (old, new));
+        let undone = self.undone.iter().map(|(old, new)| (old.as_str(), new.as_str()));
+        made.chain(undone).any(|(old, new)| {
+            has_only(&in_file, &in_buffer, new) || has_only(&in_buffer, &in_file, old)
+        })
     }
 
     pub fn fingerprints<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Fingerprint> + 'a {

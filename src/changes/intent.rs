@@ -49,6 +49,7 @@ impl Origin {
     }
 }
 
+/// Stored before a change is sent, so that a stop, a timeout or a crash cannot hide the change.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Intent {
@@ -115,6 +116,8 @@ impl Intent {
         let hunks = diff::lines(before, after);
         match edits::present(before, &hunks, &now) {
             (1.., without) => landed(without, now),
+                        // After a restart, the editor may not have reported the buffer yet.
+            _ if change.in_buffer && !is_open => Fate::Open,
             // The text has moved on, so the editor will refuse the edit for its version.
             _ if edits::rebase(&hunks, before, &now).is_some() => Fate::Missed,
             _ => Fate::Unknown,

@@ -159,6 +159,7 @@ impl Ledger {
         let mut state = self.state.lock();
         state.drop_stale();
         for chat in &mut state.chats {
+            reconcile::find_outdated_buffers(&mut chat.book, &self.workspace);
             reconcile::settle_intents(&mut chat.book, &self.workspace);
         }
         let busy = state.files_in_flight();

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::book::Book;
+use super::entry::Entry;
 use super::intent::{Fate, Intent};
 use super::unsaved::{Unsaved, Update};
 use crate::os::disk;
+use crate::text::endings::same_content;
 use crate::workspace::Workspace;
 
 /// Settles the intents that nobody waits for any more: after a cancel, a timeout or a crash.
@@ -33,6 +35,38 @@ pub(super) fn settle_intents(book: &mut Book, workspace: &Workspace) {
                 }
             }
             Fate::Missed | Fate::Open => {}
+        }
+    }
+}
+
+/// After a restart, a buffer that is behind its file looks like one with unsaved changes, and
+/// saving it would overwrite the file. The book knows better where it has had a hand in that file.
+pub(super) fn find_outdated_buffers(book: &mut Book, workspace: &Workspace) {
+    let documents = &workspace.documents;
+    for path in documents.with_unknown_past() {
+        let Some(buffer) = documents.get(&path).filter(|_| book.judged.insert(path.clone())) else {
+            continue;
+        };
+        let buffer = buffer.text.to_string();
+        let Ok(file) = disk::read_text(&path).map(|file| file.map(|file| file.text)) else {
+            continue;
+        };
+        let text = file.as_deref().unwrap_or_default();
+        let mut entries = book.agent_turns().filter_map(|turn| turn.files.get(&path));
+        let is_ahead = |entry: &&Entry| match file {
+            Some(_) => entry.by_command && entry.is_only_in(text, &buffer),
+            None => entry.deleted,
+        };
+        let is_overtaken = |unsaved: &Unsaved| {
+            unsaved.is_lost()
+                && unsaved.stamp != disk::stamp(&path)
+                && !unsaved.tracked.locate(&buffer).is_empty()
+                && unsaved.tracked.locate(text).iter().all(|hunk| hunk.mixed)
+        };
+        if let Some(entry) = entries.find(is_ahead) {
+            documents.note_outdated(&path, same_content(&entry.tracked.without(text), &buffer));
+        } else if book.unsaved().get(&path).is_some_and(is_overtaken) {
+            documents.note_outdated(&path, false);
         }
     }
 }

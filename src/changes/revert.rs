@@ -12,6 +12,7 @@ use super::recording::{self, Occasion};
 use super::revert_plan::{Plan, Target};
 use crate::host::TurnId;
 use crate::log::LogError;
+use crate::os::disk;
 use crate::permissions::Caller;
 use crate::workspace::{Change, DiskState, Landed, Workspace};
 
@@ -40,7 +41,7 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
     let workspace = caller.workspace();
     let found = ledger.read(&caller.chat_id, |book| turn_to_undo(book, wanted, &workspace));
     let (turn, unknown) = found.context("the chat is closed")??;
-    let targets = targets_in(&turn, |_| Some(None));
+    let targets = whole_files(&turn);
     let by_command = |path: &Path| turn.files.get(path).is_some_and(|entry| entry.by_command);
 
     let mut plan = Plan::new(caller, &targets).await;
@@ -68,6 +69,12 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
         [] => "No file was fully reverted.".to_owned(),
     }];
     lines.extend(done.details());
+    let unsaved = only_on_disk(ledger, &turn, &staying);
+    if !unsaved.is_empty() {
+        let names = workspace.display_all(&unsaved);
+        lines.push(format!("- Save {names}: the turn's changes are still in the file on disk."));
+    }
+
     lines.extend(unknown.iter().map(|what| format!("- Cannot restore {what}.")));
     if !caller.can_answer && done.reverted.iter().any(|path| by_command(path)) {
         lines.push("- Whatever else changed these files while a command ran is gone too.".into());
@@ -85,8 +92,10 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
 pub async fn redo(ledger: &Ledger, caller: &Caller) -> Result<Report> {
     ledger.refresh();
     let revert = ledger.read(&caller.chat_id, |book| book.latest_revert().cloned()).flatten();
-    let revert = revert.context("this chat has no revert left to take back")?;
-    let plan = Plan::new(caller, &targets_in(&revert, |_| Some(None))).await;
+    let revert = revert.with_context(|| {
+        format!("this chat has no revert left to take back. The last {TURNS_KEPT} are kept.")
+    })?;
+    let plan = Plan::new(caller, &whole_files(&revert)).await;
     let done =
         carry_out(ledger, caller, plan, |hunks| Cause::Redo { of: revert.id.clone(), hunks });
     let done = done.await;
@@ -115,7 +124,10 @@ pub async fn reject(
         .read(&caller.chat_id, |book| Some((book.turn(turn_id)?.clone(), book.unused_turn_id())));
     let (turn, revert_id) = found.flatten().context("those changes are no longer known")?;
     let caller = &Caller { turn_id: revert_id, ..caller.clone() };
-    let targets = targets_in(&turn, |path| hunks.get(path).cloned().map(Some));
+    let chosen =
+        |target: Target| Some(Target { hunks: Some(hunks.get(&target.path)?.clone()), ..target });
+    let targets: Vec<Target> = whole_files(&turn).into_iter().filter_map(chosen).collect();
+
     let mut plan = Plan::new(caller, &targets).await;
     // The user is looking at these hunks, so only a deletion needs a question.
     plan.confirm(caller, |_| false).await;
@@ -147,12 +159,24 @@ fn turn_to_undo(
     Ok((turn.clone(), turn.gaps.iter().cloned().chain(unverified).collect()))
 }
 
-/// `hunks_of` gives `None` for a file to leave alone, and `Some(None)` for all of its hunks.
-fn targets_in(turn: &Turn, hunks_of: impl Fn(&Path) -> Option<Option<Vec<usize>>>) -> Vec<Target> {
-    let targets = turn.files.iter().filter_map(|(path, entry)| {
-        Some(Target { hunks: hunks_of(path)?, path: path.clone(), entry: entry.clone() })
-    });
-    targets.collect()
+/// The files from whose buffers the user has taken the turn's changes, without saving that.
+fn only_on_disk(ledger: &Ledger, turn: &Turn, staying: &HashSet<&Path>) -> Vec<PathBuf> {
+    let documents = &ledger.workspace().documents;
+    let listed: HashSet<PathBuf> =
+        ledger.unsaved_files().into_iter().map(|file| file.path).collect();
+    let is_left = |path: &PathBuf| {
+        let (entry, buffer) = (turn.files.get(path)?, documents.get(path)?);
+        Some(entry.is_only_in(&disk::read_text(path).ok()??.text, &buffer.text.to_string()))
+    };
+    let mut paths = documents.paths_where(|state| state == DiskState::Unsaved);
+    paths.retain(|path| !listed.contains(path) && !staying.contains(path.as_path()));
+    paths.retain(|path| is_left(path) == Some(true));
+    paths
+}
+
+fn whole_files(turn: &Turn) -> Vec<Target> {
+    let whole = |(path, entry)| Target { path, entry, hunks: None };
+    turn.files.clone().into_iter().map(whole).collect()
 }
 
 async fn carry_out(

@@ -79,8 +79,11 @@ impl LspEditor {
         params: Value,
     ) -> Result<Value> {
         let request = Request::build(method).id(self.client.next_request_id()).params(params);
-        // In a task of its own, because tower-lsp panics at a late reply to a dropped future.
-        let answering = tokio::spawn(self.client.clone().call(request.finish()));
+        // tower-lsp panics at a late reply to a dropped future, and in a future that outlives
+        // every client. So the future gets a task and a client of its own.
+        let mut client = self.client.clone();
+        let answer = client.call(request.finish());
+        let answering = tokio::spawn(async move { (answer.await, client).0 });
         let Ok(answer) = tokio::time::timeout(timeout, answering).await else {
             bail!("the editor did not answer within {} s", timeout.as_secs_f64());
         };

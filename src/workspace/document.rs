@@ -72,6 +72,19 @@ impl Document {
         self.had_file = true;
     }
 
+    /// Whether it differed from its file when it was reported, as after a restart. Then only the
+    /// ledger can tell unsaved changes from a file that changed beneath it.
+    pub fn has_unknown_past(&self) -> bool {
+        self.saved.is_none() && self.stamp == disk::stamp(&self.real)
+    }
+
+    /// The file changed or went before the buffer was reported.
+    pub fn count_as_outdated(&mut self, clean: bool) {
+        self.saved = clean.then(|| self.text.clone());
+        self.stamp = None;
+        self.had_file = true;
+    }
+
     /// Cheap, and `false` for a buffer that was changed and changed back.
     pub fn is_untouched(&self) -> bool {
         self.saved.as_ref().is_some_and(|saved| saved.is_instance(&self.text))
@@ -94,11 +107,12 @@ impl Document {
                 return DiskState::Saved;
             }
             // A file that was only touched, or created empty, holds nothing that the buffer lacks.
-            let known = if self.stamp.is_none() { Some(Rope::new()) } else { self.saved.clone() };
+            let known = if self.had_file { self.saved.clone() } else { Some(Rope::new()) };
             if !known.is_some_and(|known| matches_disk(&self.real, &known.to_string())) {
                 return DiskState::Outdated { clean };
             }
             self.stamp = stamp;
+            self.had_file = true;
         }
         if clean { DiskState::Saved } else { DiskState::Unsaved }
     }

@@ -114,6 +114,23 @@ impl Documents {
         paths
     }
 
+    /// The buffers that differed from their files when they were reported, as after a restart.
+    pub fn with_unknown_past(&self) -> Vec<PathBuf> {
+        let index = self.index();
+        let files =
+            index.files.iter().filter(|(_, all)| all.iter().any(Document::has_unknown_past));
+        files.map(|(path, _)| path.clone()).collect()
+    }
+
+    /// For such a buffer: it is behind its file. A `clean` one holds no unsaved work.
+    pub fn note_outdated(&self, real: &Path, clean: bool) {
+        let mut index = self.index();
+        let documents = index.files.get_mut(real).into_iter().flatten();
+        for document in documents.filter(|document| document.has_unknown_past()) {
+            document.count_as_outdated(clean);
+        }
+    }
+
     pub fn was_saved_since(&self, real: &Path, time: Instant) -> bool {
         self.index().last_saves.get(real).is_some_and(|saved| *saved >= time)
     }

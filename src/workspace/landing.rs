@@ -39,7 +39,7 @@ pub async fn text_for_edit(workspace: &Workspace, real: &Path) -> Result<Option<
 }
 
 pub async fn land(workspace: &Workspace, change: &Change, how: Sending<'_>) -> Result<Landed> {
-    let _turn = workspace.lock_file(change.path()).await;
+    let _file_lock = workspace.lock_file(change.path()).await;
     match change {
         Change::Edit(edit) => {
             // A buffer left over from a deleted file cannot be made to create that file again.

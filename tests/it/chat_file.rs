@@ -123,3 +123,15 @@ fn lines_trimmed_on_save_do_not_become_the_prompt() {
         .error("workspace/executeCommand", json!({"command": "bufmate.send"}))
         .has("write a message");
 }
+
+#[test]
+fn an_edit_that_the_editor_never_answers_does_not_freeze_it() {
+    let project = Project::new(&[("a.txt", "one\n")]);
+    let mut editor = open_chat(&project);
+    editor.holds_edits = true;
+    editor.execute("bufmate.ask", json!(["go"]));
+    editor.until(|editor| editor.held.pop_front());
+    editor.holds_edits = false;
+    editor.model().say("Still here.");
+    assert_eq!(shown(&mut editor, "Still here.").matches("## You: go").count(), 1);
+}

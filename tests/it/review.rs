@@ -4,10 +4,6 @@ use crate::support::*;
 
 const FIVE: &str = "one\ntwo\nthree\nfour\nfive\n";
 
-fn hunks(editor: &mut Editor) -> Vec<Value> {
-    editor.ok("bufmate/review/list", json!({}))["hunks"].as_array().unwrap().clone()
-}
-
 fn decide(editor: &mut Editor, hunk: &Value, decision: &str) {
     editor.ok("bufmate/review/decide", json!({"hunkId": hunk["id"], "decision": decision}));
 }
@@ -28,7 +24,7 @@ fn a_pending_edit_can_be_accepted_hunk_by_hunk() {
     editor.model().call("Write", write("a.txt", "1\ntwo\n3\nfour\n5\n"));
     let asked = editor.event("approvalRequested");
     editor.types("a.txt", "two", "two\ntyped");
-    let proposed = hunks(&mut editor);
+    let proposed = editor.hunks();
     assert_eq!(
         proposed.iter().map(|hunk| hunk["startLine"].as_u64().unwrap()).collect::<Vec<_>>(),
         [0, 3, 5]
@@ -56,7 +52,7 @@ fn landed_hunks_follow_typing_and_can_be_kept_rejected_and_reverted() {
         editor.done();
 
         editor.types("a.txt", "two before", "two before\nsince");
-        let landed = hunks(&mut editor);
+        let landed = editor.hunks();
         assert_eq!(landed.len(), 5);
         assert_eq!(
             (&landed[1]["startLine"], &landed[1]["oldText"], &landed[1]["newText"]),
@@ -65,14 +61,14 @@ fn landed_hunks_follow_typing_and_can_be_kept_rejected_and_reverted() {
         decide(&mut editor, &landed[3], "keep");
         decide(&mut editor, &landed[0], "reject");
         editor.until(|editor| editor.text("a.txt").starts_with("one\n").then_some(()));
-        assert_eq!(hunks(&mut editor).len(), 3);
+        assert_eq!(editor.hunks().len(), 3);
 
         assert_eq!(revert(&mut editor, &["once"])["outcome"], "finished");
         assert_eq!(
             [editor.text("a.txt"), editor.text("b.txt")],
             ["one\ntwo before\nsince\nthree\nfour\nfive\n", "b\n"]
         );
-        assert!(!project.has("new.txt") && hunks(&mut editor).is_empty());
+        assert!(!project.has("new.txt") && editor.hunks().is_empty());
         editor.undo("b.txt");
         assert_eq!(editor.text("b.txt"), "B\n");
         editor.ask("next");
@@ -243,7 +239,7 @@ fn what_the_user_saves_while_a_command_runs_is_not_reverted() {
     editor.event("toolOutput");
     editor.types("mine.txt", "a", "typed");
     editor.save("mine.txt");
-    hunks(&mut editor);
+    editor.hunks();
     project.write("../gate", "");
     editor.done();
     editor

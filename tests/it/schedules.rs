@@ -122,3 +122,24 @@ fn local_times_hold_across_clock_changes() {
         "a repeated time fires once"
     );
 }
+
+#[test]
+fn a_scheduled_turn_can_be_watched_stopped_and_reviewed() {
+    for kind in [Kind::Helix, Kind::Glue] {
+        let project = Project::new(&[("a.txt", "one\n")]).with_env("TZ", "UTC");
+        scheduled(&project, json!({"cron": far_off(), "prompt": "Tidy up"}));
+        let_a_week_pass(&project);
+        let mut editor = project.editor(kind, "edit");
+        editor.tool("Edit", edit("a.txt", "one", "two")).has("Applied");
+        editor.message("a schedule is running: /resume");
+        if kind.has_glue() {
+            assert_eq!(editor.event("turnStarted")["scheduled"], true);
+        }
+        assert_eq!(editor.hunks().len(), 1);
+
+        editor.execute("bufmate.stop", json!([]));
+        editor.message("Tidy up: cancelled");
+        editor.execute("bufmate.rejectChange", json!([]));
+        editor.until(|editor| (editor.text("a.txt") == "one\n").then_some(()));
+    }
+}
