@@ -116,7 +116,7 @@ impl Intent {
         let hunks = diff::lines(before, after);
         match edits::present(before, &hunks, &now) {
             (1.., without) => landed(without, now),
-                        // After a restart, the editor may not have reported the buffer yet.
+            // After a restart, the editor may not have reported the buffer yet.
             _ if change.in_buffer && !is_open => Fate::Open,
             // The text has moved on, so the editor will refuse the edit for its version.
             _ if edits::rebase(&hunks, before, &now).is_some() => Fate::Missed,

@@ -62,7 +62,7 @@ pub async fn propose(
     let occasion = Occasion { cause, label: &label, editor_confirms };
     let landed = recording::land(ledger, caller, &Change::Edit(edit.clone()), occasion).await?;
     if editor_confirms {
-        let is_allowed = !matches!(landed, Landed::Declined);
+        let is_allowed = !matches!(landed, Landed::Declined | Landed::DeclinedOrStale);
         caller.record_ruling(is_allowed, Decider::User(Some("in the editor")));
     }
     match landed {
@@ -76,6 +76,10 @@ pub async fn propose(
             ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(&edit, &edit.hunks)));
             bail!("{} {name} is unchanged by this edit.", declined(&Answer::no(None)))
         }
+        Landed::DeclinedOrStale => bail!(
+            "Not applied: the user declined it, or typed in {name} while it was on its way. The \
+             editor does not say which, so ask before you repeat it."
+        ),
         Landed::Refused(reason) => bail!("Not applied: the edit to {name} was refused: {reason}."),
         Landed::Conflict => bail!(
             "Not applied: conflict. The same lines of {name} were changed meanwhile. Read it again."

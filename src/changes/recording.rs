@@ -50,7 +50,7 @@ pub async fn land(
         _ if !existed && path.metadata().is_ok_and(|file| file.len() == 0) => {
             Some(&Transition { after: Some(String::new()), ..Transition::default() })
         }
-        Landed::Declined | Landed::Refused(_) | Landed::Conflict => None,
+        Landed::Declined | Landed::DeclinedOrStale | Landed::Refused(_) | Landed::Conflict => None,
     };
     ledger.settle(&caller.chat_id, awaited.id, result);
     Ok(landed)

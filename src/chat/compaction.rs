@@ -132,7 +132,9 @@ fn touched_files(turn: &Turn, thread: &Thread) -> String {
         thread.seen.lock().paths().map(|path| workspace.display(path)).collect();
     let lines = (changed.iter().map(|name| format!("- {name} (changed)")))
         .chain(read.difference(&changed).map(|name| format!("- {name}")));
-    lines.take(FILES_LISTED).collect::<Vec<_>>().join("\n")
+    let unlisted = changed.union(&read).count().saturating_sub(FILES_LISTED);
+    let more = (unlisted > 0).then(|| format!("- and {unlisted} more"));
+    lines.take(FILES_LISTED).chain(more).collect::<Vec<_>>().join("\n")
 }
 
 /// `limit` applies to each call and result.

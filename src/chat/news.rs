@@ -18,6 +18,7 @@ use crate::tools::{self, ToolContext};
 
 const MAX_SELECTION_BYTES: usize = 32_000;
 const MAX_MENTIONS: usize = 20;
+const MAX_MENTION_SIGNS: usize = 200;
 
 /// Everything that has come up since the model's last step, as one message.
 pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Content> {
@@ -110,11 +111,11 @@ fn describe(place: &EditorContext, context: &ToolContext) -> Option<String> {
 
 /// The `@path` and `@"a path"` words of `text` that name a file.
 fn mentions(text: &str, context: &ToolContext) -> Vec<String> {
-    let starts = text
+    let mut starts = text
         .match_indices('@')
         .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
     let mut names = Vec::new();
-    for (at, _) in starts.take(10 * MAX_MENTIONS) {
+    for (at, _) in starts.by_ref().take(MAX_MENTION_SIGNS) {
         let rest = &text[at + 1..];
         let written = match rest.strip_prefix('"') {
             Some(quoted) => quoted.split('"').next(),
@@ -139,6 +140,9 @@ fn mentions(text: &str, context: &ToolContext) -> Vec<String> {
     if names.len() > MAX_MENTIONS {
         names.truncate(MAX_MENTIONS);
         let text = format!("Only the first {MAX_MENTIONS} mentioned files were attached.");
+        context.caller.notice(Level::Warning, text);
+    } else if starts.next().is_some() {
+        let text = format!("Only the first {MAX_MENTION_SIGNS} `@` signs were read as mentions.");
         context.caller.notice(Level::Warning, text);
     }
     names

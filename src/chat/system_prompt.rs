@@ -28,6 +28,7 @@ const CHAT: &str = "You are bufmate, a coding assistant. You have no tools: you 
 
 const INSTRUCTION_FILES: &[&str] = &["AGENTS.md", "CLAUDE.md"];
 const MAX_INSTRUCTION_BYTES: usize = 32_000;
+const SKILLS_LISTED: usize = 200;
 
 pub(super) fn prefix(turn: &Turn, tools: Vec<ToolDefinition>) -> Prefix {
     let rules = turn.caller.rules();
@@ -61,9 +62,12 @@ pub(super) fn prefix(turn: &Turn, tools: Vec<ToolDefinition>) -> Prefix {
         };
         if !skills.is_empty() {
             system += "\n\nSkills; load one with the Skill tool, {name}, when it fits the task:";
-            skills
-                .iter()
-                .for_each(|(name, skill)| _ = write!(system, "\n- {name}: {}", describe(skill)));
+            for (name, skill) in skills.iter().take(SKILLS_LISTED) {
+                let _ = write!(system, "\n- {name}: {}", describe(skill));
+            }
+            if skills.len() > SKILLS_LISTED {
+                let _ = write!(system, "\n- and {} more", skills.len() - SKILLS_LISTED);
+            }
         }
     }
     let files = [dirs::config()]
@@ -104,6 +108,10 @@ fn instructions_in(folder: &Path, caller: &Caller) -> Option<String> {
         None
     })?;
     let name = caller.workspace().display(&paths::real(folder).join(path.file_name()?));
+    if text.trim().len() > MAX_INSTRUCTION_BYTES {
+        let text = format!("{name} is longer than 32 kB, so the model does not see its middle.");
+        caller.notice(Level::Warning, text);
+    }
     Some(format!(
         "Instructions from {name}:\n{}",
         head_and_tail(text.trim(), MAX_INSTRUCTION_BYTES)

@@ -65,13 +65,18 @@ pub struct Run {
     pub prompt: String,
 }
 
+/// A message of 4 MiB takes twice that as UTF-16.
+const MAX_PIPED_BYTES: u64 = 8 << 20;
+
 pub async fn main(arguments: Arguments) -> Result<u8> {
     let Arguments { mut prompt, model, mode, allow, deny, tools, profile, resume, max_steps, json } =
         arguments;
     let piped = prompt == "-";
     if piped {
         let mut bytes = Vec::new();
-        std::io::stdin().take(8 << 20).read_to_end(&mut bytes).context("cannot read the prompt")?;
+        let mut input = std::io::stdin().take(MAX_PIPED_BYTES + 1);
+        input.read_to_end(&mut bytes).context("cannot read the prompt")?;
+        anyhow::ensure!(bytes.len() as u64 <= MAX_PIPED_BYTES, "the message is larger than 4 MiB");
         prompt = crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
     }
     let mut flags = vec![

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::changes::{Cause, InterruptedCommand, Ledger, Origin};
 use crate::git::{Content, FileChange, Repository, Snapshot};
-use crate::os::{disk, watchdog};
+use crate::os::{self, disk, watchdog};
 use crate::permissions::Caller;
 use crate::workspace::{Original, Transition, Workspace};
 
@@ -52,6 +52,10 @@ impl Watch {
     pub async fn record(self, ledger: &Ledger, caller: &Caller) {
         let found =
             self.repository.changes_since(&self.before, caller.rules().sandbox.as_ref()).await;
+        // bufmate is ending, and has killed git. The next process will find the changes.
+        if found.is_err() && watchdog::end_of(os::process_mark()).is_some() {
+            return;
+        }
         let workspace = caller.workspace();
         let is_users = |path: &Path| workspace.documents.was_saved_since(path, self.started);
         let origin = Origin::new(caller, Cause::Command);

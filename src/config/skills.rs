@@ -10,7 +10,6 @@ use anyhow::Result;
 use super::{Document, dirs};
 
 const PLACES: &[&str] = &[".claude/skills", ".agents/skills"];
-const MAX_SKILLS: usize = 200;
 
 pub struct Skill {
     /// A real path.
@@ -30,7 +29,7 @@ pub fn find(root: &Path) -> BTreeMap<String, Skill> {
         .map(|place| (place, anywhere));
     let mut skills = BTreeMap::new();
     for (place, bounds) in in_project.chain(of_user) {
-        for entry in entries(&place).take(MAX_SKILLS) {
+        for entry in entries(&place) {
             let file = entries(&entry.path())
                 .find(|file| file.file_name().eq_ignore_ascii_case("SKILL.md"))
                 .and_then(|file| file.path().canonicalize().ok());

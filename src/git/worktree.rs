@@ -28,7 +28,7 @@ impl Worktree {
             && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
         ensure!(
             is_plain && name.len() <= 64,
-            "a worktree's name has up to 64 letters, digits, `-` and `_`"
+            "a worktree's name has up to 64 letters, digits, `-` and `_`, and at most 64 bytes"
         );
         let repository =
             git::top_folder(project).context("the project is not in a git repository")?.to_owned();

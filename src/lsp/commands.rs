@@ -100,7 +100,7 @@ async fn send(server: &Server, prompt: Prompt) -> Result<Value> {
 
 async fn ask(server: &Server, text: &str, context: Option<EditorContext>) -> Result<Value> {
     let sent = send(server, Prompt { text: text.to_owned(), context }).await?;
-    let has_a_view = server.presenter.is_subscribed() || server.editor.profile.glue.chat;
+    let has_a_view = server.presenter.is_subscribed();
     if !has_a_view && !server.chat_file.is_open() {
         show_chat_file(server)?;
     }

@@ -37,14 +37,9 @@ pub struct Presenter {
 impl Presenter {
     pub fn new(outbox: Outbox, editor: Arc<LspEditor>, chat_file: Arc<ChatFile>) -> Self {
         let progress = editor.profile.shows_progress.then(Mutex::default);
-        Self {
-            marks_changed: Notify::new(),
-            outbox,
-            editor,
-            chat_file,
-            subscribed: AtomicBool::new(false),
-            progress,
-        }
+        // A scheduled turn may start before such a client has asked for anything.
+        let subscribed = AtomicBool::new(editor.profile.glue.chat);
+        Self { marks_changed: Notify::new(), outbox, editor, chat_file, subscribed, progress }
     }
 
     pub fn subscribe(&self) {

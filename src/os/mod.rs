@@ -15,7 +15,9 @@ pub mod watchdog;
 
 pub use output::{Capture, readable};
 pub use process::{Exit, Finished, Launch, end_all};
-pub use programs::find_program;
+pub use programs::{find_program, own_program};
 pub use scratch::Scratch;
 pub use tree::{Tree, process_mark, reap};
 pub use watch::Watch;
+
+pub const IS_MACOS: bool = cfg!(target_os = "macos");

@@ -178,14 +178,16 @@ impl Launch {
             self.spawn(|command| _ = command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let (out, err) =
             (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
-        let (mut out, mut err) = (out.take(MAX_BYTES), err.take(MAX_BYTES));
+        let (mut out, mut err) = (out.take(MAX_BYTES + 1), err.take(MAX_BYTES));
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let all = async {
-            tokio::try_join!(
-                out.read_to_end(&mut stdout),
-                err.read_to_end(&mut stderr),
-                child.wait()
-            )
+            let output = async {
+                match out.read_to_end(&mut stdout).await? as u64 {
+                    ..=MAX_BYTES => Ok(()),
+                    _ => Err(std::io::Error::other("it printed more than 64 MiB")),
+                }
+            };
+            tokio::try_join!(output, err.read_to_end(&mut stderr), child.wait())
         };
         let (.., status) = tokio::time::timeout(timeout, all).await.context("it timed out")??;
         tree.release();

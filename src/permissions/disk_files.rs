@@ -20,10 +20,11 @@ impl Files for DiskFiles {
     }
 
     fn list(&self, folder: &Path) -> Option<Vec<String>> {
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES);
+        let entries =
+            std::fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES + 1);
         let names: Vec<String> =
             entries.map(|entry| entry.file_name().into_string().ok()).collect::<Option<_>>()?;
-        (names.len() < MAX_ENTRIES).then_some(names)
+        (names.len() <= MAX_ENTRIES).then_some(names)
     }
 
     fn any_below(&self, folder: &Path, skip_ignored: bool, test: &dyn Fn(&Path) -> bool) -> bool {
@@ -34,6 +35,6 @@ impl Files for DiskFiles {
         walk.build()
             .flatten()
             .enumerate()
-            .any(|(count, entry)| count >= MAX_ENTRIES || test(entry.path()))
+            .any(|(count, entry)| count > MAX_ENTRIES || test(entry.path()))
     }
 }

@@ -23,7 +23,7 @@ pub enum Miss {
     Ambiguous { lines: Vec<usize> },
 }
 
-const MATCHES_LISTED: usize = 10;
+pub const MATCHES_LISTED: usize = 10;
 
 /// `old` must not be empty.
 pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Replaced, Miss> {

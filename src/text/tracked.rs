@@ -139,7 +139,9 @@ impl Tracked {
             let is_retouched = !same_content(now, &self.anchor[group.range.clone()]);
             // A diff cannot tell an undone hunk from typing right beside it.
             let is_back = |made: &&Hunk| {
-                has_lines(now, &made.old) && !has_lines(now, &self.anchor[made.range.clone()])
+                let new = self.anchor[made.range.clone()].split_inclusive('\n');
+                let mut added = new.filter(|line| !has_lines(&made.old, line));
+                has_lines(now, &made.old) && !added.any(|line| has_lines(now, line))
             };
             if is_undone || is_retouched && group.hunks.iter().all(is_back) {
                 return None;

@@ -91,7 +91,7 @@ impl Tool for SendMessage {
             description:
                 "Send a follow-up to a sub-agent. A running one gets it at its next step; a finished one goes on."
                     .into(),
-            boundary: "As Agent. Sub-agents are not kept when bufmate ends.",
+            boundary: "As Agent. Sub-agents are not kept once their chat is left.",
             failure: "An unknown name lists the known ones.",
             audit: "the name and the message",
             read_only: true,

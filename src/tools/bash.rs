@@ -49,13 +49,22 @@ impl Tool for Bash {
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
-        let seconds =
-            input.timeout.filter(|seconds| *seconds > 0.0).map(|seconds| seconds.min(MAX_SECONDS));
-        if input.run_in_background == Some(true) {
-            return start_job(&input.command, seconds.map(Duration::from_secs_f64), context).await;
+        if input.run_in_background != Some(true) {
+            return run_command(&input.command, None, input.timeout, context).await;
         }
-        run_command(&input.command, None, seconds, context).await
+        let (seconds, note) = within_limit(input.timeout, LONGEST_JOB.as_secs_f64());
+        let timeout = seconds.map(Duration::from_secs_f64);
+        let mut output = start_job(&input.command, timeout, context).await?;
+        output.note(note);
+        Ok(output)
     }
+}
+
+/// The timeout that counts, and a note if that is not the one that was asked for.
+fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<f64>, Option<String>) {
+    let seconds = seconds.filter(|seconds| *seconds > 0.0);
+    let note = format!("[The timeout was cut to the limit of {limit} s.]");
+    (seconds.map(|seconds| seconds.min(limit)), (seconds > Some(limit)).then_some(note))
 }
 
 pub(super) fn intent(command: &str) -> Result<Intent> {
@@ -77,8 +86,8 @@ pub(super) async fn run_command(
     timeout: Option<f64>,
     context: &ToolContext,
 ) -> Result<Output> {
-    let seconds =
-        timeout.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MAX_SECONDS);
+    let (seconds, note) = within_limit(timeout, MAX_SECONDS);
+    let seconds = seconds.unwrap_or(USUAL_SECONDS);
     let rules = context.rules();
     let mut output = attempt(command, stdin, seconds, Purpose::Tool, context).await?;
     if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
@@ -94,6 +103,7 @@ pub(super) async fn run_command(
             )),
         }
     }
+    output.note(note);
     Ok(output)
 }
 

@@ -65,22 +65,35 @@ impl Tool for Edit {
             to_lf(&input.new_string),
             input.replace_all.unwrap_or(false),
         );
-        let growth = new.len().saturating_mul(if all { base.matches(&*old).count() } else { 1 });
+        let count = if all { base.matches(&*old).count() } else { 1 };
+        let growth = new.len().saturating_sub(old.len()).saturating_mul(count);
         ensure!(
-            growth as u64 <= disk::MAX_FILE_BYTES,
+            base.len().saturating_add(growth) as u64 <= disk::MAX_FILE_BYTES,
             "the file would grow past the limit of 64 MiB"
         );
 
-        let replaced = matching::replace(&to_lf(&base), &old, &new, all).map_err(|miss| match miss {
-            Miss::Ambiguous { lines } => {
-                let lines: Vec<String> = lines.iter().map(usize::to_string).collect();
-                anyhow!("old_string matches more than once in {name}, at lines {}. Add surrounding lines, or set replace_all.", lines.join(", "))
-            }
-            Miss::NotFound { nearest } if nearest.is_empty() || !may_quote(context, action) => {
-                anyhow!("old_string was not found in {name}. Read the file again.")
-            }
-            Miss::NotFound { nearest } => anyhow!("old_string was not found in {name}. The nearest lines are:\n{nearest}"),
-        })?;
+        let replaced =
+            matching::replace(&to_lf(&base), &old, &new, all).map_err(|miss| match miss {
+                Miss::Ambiguous { lines } => {
+                    let lines: Vec<String> = lines.iter().map(usize::to_string).collect();
+                    let more = if lines.len() == matching::MATCHES_LISTED {
+                        " and maybe more"
+                    } else {
+                        ""
+                    };
+                    anyhow!(
+                        "old_string matches more than once in {name}, at lines {}{more}. Add \
+                     surrounding lines, or set replace_all.",
+                        lines.join(", ")
+                    )
+                }
+                Miss::NotFound { nearest } if nearest.is_empty() || !may_quote(context, action) => {
+                    anyhow!("old_string was not found in {name}. Read the file again.")
+                }
+                Miss::NotFound { nearest } => {
+                    anyhow!("old_string was not found in {name}. The nearest lines are:\n{nearest}")
+                }
+            })?;
         let change = workspace::Edit::towards(path.to_owned(), Some(base), &replaced.text);
         ensure!(!change.hunks.is_empty(), "{name} already reads that way, so nothing would change");
 

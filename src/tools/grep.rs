@@ -100,6 +100,9 @@ impl Tool for Grep {
             ),
             _ => counted(found.items.len(), "file"),
         };
-        Ok(search_output(text, count, &found))
+        let mut output = search_output(text, count, &found);
+        let is_cut = input.context > Some(MAX_CONTEXT);
+        output.note(is_cut.then(|| format!("[The context was cut to {MAX_CONTEXT} lines.]")));
+        Ok(output)
     }
 }

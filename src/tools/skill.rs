@@ -76,11 +76,10 @@ impl Tool for Skill {
             .iter()
             .filter_map(|file| Some(file.strip_prefix(&skill.folder).ok()?.display().to_string()))
             .collect();
-        output.note(
-            (!names.is_empty()).then(|| {
-                format!("[Other files in {}: {}]", skill.folder.display(), names.join(", "))
-            }),
-        );
+        let more = if files.cut { ", and more" } else { "" };
+        output.note((!names.is_empty()).then(|| {
+            format!("[Other files in {}: {}{more}]", skill.folder.display(), names.join(", "))
+        }));
         Ok(output)
     }
 }

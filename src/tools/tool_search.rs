@@ -79,6 +79,9 @@ impl Tool for ToolSearch {
         known.retain(|tool| !is_denied(&tool.name, context));
         let mut output = present(&known, &words, context.output_room);
         problems.iter().for_each(|problem| output.note(format!("[{problem}]")));
+        let is_full = words.len() == MAX_WORDS;
+        output.note(is_full.then(|| format!("[Only the first {MAX_WORDS} words count.]")));
+
         Ok(output)
     }
 }

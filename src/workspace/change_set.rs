@@ -161,6 +161,9 @@ pub enum Landed {
     Partly(Transition),
     /// The user said no in the editor's prompt.
     Declined,
+    /// The editor asked and the user typed, and it answers a no and a stale version alike.
+    DeclinedOrStale,
+
     Refused(String),
     /// Someone changed the same lines first. Nothing was changed.
     Conflict,
@@ -174,6 +177,7 @@ impl Landed {
             Landed::Applied(_) => "it landed".to_owned(),
             Landed::Partly(_) => "only part of it landed".to_owned(),
             Landed::Declined => "it was declined".to_owned(),
+            Landed::DeclinedOrStale => "it was declined, or typing made it stale".to_owned(),
             Landed::Conflict => "the same lines were changed meanwhile".to_owned(),
             Landed::Refused(reason) | Landed::Unverified(reason) => reason.clone(),
         }

@@ -140,13 +140,13 @@ impl Delivery<'_> {
             let is_same = |now: Buffer| now.version == edit.version && now.text == *edit.before;
             !documents.get(self.path).is_some_and(is_same)
         };
-        let is_stale = !self.how.editor_confirms
-            && match edit.buffer {
-                Some(_) => documents.within(QUIET, has_moved_on).await,
-                None => documents.forget_unreported(self.path) || documents.is_open(self.path),
-            };
+        let is_stale = match edit.buffer {
+            Some(_) => documents.within(QUIET, has_moved_on).await,
+            None if self.how.editor_confirms => false,
+            None => documents.forget_unreported(self.path) || documents.is_open(self.path),
+        };
         if is_stale {
-            return Attempt::Stale;
+            return self.after_typing();
         }
         Attempt::Done(match reason {
             _ if edit.buffer.is_none() => {
@@ -165,13 +165,21 @@ impl Delivery<'_> {
         };
         if edits::rebase(&edit.hunks, &edit.before, &now.text.to_string()).is_none() {
             unverified("the same lines changed in another way meanwhile")
+        } else if now.version != edit.version || now.text != *edit.before {
+            self.after_typing()
         } else if self.how.editor_confirms {
-            // Asking again could override a no, which looks the same as a stale version.
             Attempt::Done(Landed::Declined)
-        } else if now.version != edit.version {
-            Attempt::Stale
         } else {
             unverified("the editor said yes, and the buffer does not show it")
+        }
+    }
+
+    /// Asking again could override a no, which looks the same as a stale version.
+    fn after_typing(&self) -> Attempt {
+        if self.how.editor_confirms {
+            Attempt::Done(Landed::DeclinedOrStale)
+        } else {
+            Attempt::Stale
         }
     }
 

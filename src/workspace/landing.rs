@@ -178,8 +178,14 @@ async fn delete(
     text: &str,
     how: Sending<'_>,
 ) -> Result<Landed> {
+    let documents = &workspace.documents;
+    // Such a buffer shows another file's text, so it stays as it is.
+    let is_outdated = documents.is_outdated(path);
     // The user may have typed in it while they were being asked.
-    let before = workspace.read(path)?;
+    let before = match is_outdated {
+        true => disk::read_text(path)?.map(|file| file.text),
+        false => workspace.read(path)?,
+    };
     if before.as_ref().is_some_and(|now| !same_content(now, text)) {
         return Ok(Landed::Conflict);
     }
@@ -188,13 +194,14 @@ async fn delete(
     let transition = Transition { before, original, ..Transition::default() };
     (how.record_intent)(&transition);
 
-    let documents = &workspace.documents;
-    match workspace.editor().filter(|editor| editor.abilities().deletes) {
+    match workspace.editor().filter(|editor| editor.abilities().deletes && !is_outdated) {
         Some(editor) if documents.is_open(path) => editor.delete(&workspace.named(path)).await?,
         _ if path.exists() => std::fs::remove_file(path)?,
         _ => {}
     }
     ensure!(!path.exists(), "the editor left the file in place");
-    documents.note_deleted(path);
+    if !is_outdated {
+        documents.note_deleted(path);
+    }
     Ok(Landed::Applied(transition))
 }

@@ -28,10 +28,13 @@ impl Misplaced {
             .rev()
             .map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str()))
             .collect();
-        (0..steps.len()).filter(|start| steps[*start].text != base).find_map(|start| {
-            let after = outcome(&steps[start].text, &steps[start + 1..], &placed, unit)?;
-            Some(Self { before: steps[start].text.to_string(), after: after.to_string() })
-        })
+        let landing = |start: usize| {
+            let before = &steps[start].text;
+            Some((before, outcome(before, &steps[start + 1..], &placed, unit)?))
+        };
+        // An editor may report one edit in parts, and a part must not pass for a second landing.
+        let (before, after) = (0..steps.len()).find_map(landing)?;
+        (*before != base).then(|| Self { before: before.to_string(), after: after.to_string() })
     }
 
     /// The edits that take it out of `now`. Where the user has typed over it, they only put lost text back.

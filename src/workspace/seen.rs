@@ -19,8 +19,40 @@ struct Known {
     was_open: bool,
     /// How many lines from the top the model has been shown in full.
     lines_read: usize,
-    /// Lines that others added since, which the model has met only in a diff.
-    added_by_others: HashSet<String>,
+    by_others: OthersLines,
+}
+
+/// What others have done since the model read the file, which it has met only in a diff.
+#[derive(Default)]
+struct OthersLines {
+    added: HashSet<String>,
+    removed: HashSet<String>,
+}
+
+impl OthersLines {
+    fn note(&mut self, before: &str, after: &str) {
+        for hunk in diff::lines(before, after) {
+            self.added.extend(hunk.text.lines().map(str::to_owned));
+            self.removed.extend(before[hunk.range].lines().map(str::to_owned));
+        }
+        self.keep_those_true_of(after);
+    }
+
+    fn keep_those_true_of(&mut self, text: &str) {
+        let lines: HashSet<&str> = text.lines().collect();
+        self.added.retain(|line| lines.contains(line.as_str()));
+        self.removed.retain(|line| !lines.contains(line.as_str()));
+    }
+
+    fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
+    fn are_undone_by(&self, content: &str) -> bool {
+        let lines: HashSet<&str> = content.lines().collect();
+        self.added.iter().any(|line| !lines.contains(line.as_str()))
+            || self.removed.iter().any(|line| lines.contains(line.as_str()))
+    }
 }
 
 impl Known {
@@ -37,15 +69,13 @@ pub struct Seen {
 impl Seen {
     /// The model was shown the zero-based `lines` of `text`.
     pub fn read(&mut self, path: &Path, text: String, lines: Range<usize>, was_open: bool) {
-        let earlier = self
-            .files
-            .get(path)
-            .filter(|known| known.text == text && known.added_by_others.is_empty());
+        let earlier =
+            self.files.get(path).filter(|known| known.text == text && known.by_others.is_empty());
         let so_far = earlier.map_or(0, |known| known.lines_read);
         let lines_read = if lines.start <= so_far { so_far.max(lines.end) } else { so_far };
         self.files.insert(
             path.to_owned(),
-            Known { text, revision: None, was_open, lines_read, added_by_others: HashSet::new() },
+            Known { text, revision: None, was_open, lines_read, by_others: OthersLines::default() },
         );
     }
 
@@ -56,7 +86,7 @@ impl Seen {
             revision: None,
             was_open,
             lines_read: usize::from(before.trim().is_empty()) * usize::MAX,
-            added_by_others: HashSet::new(),
+            by_others: OthersLines::default(),
         });
         let whole = known.is_whole();
         match edits::rebase(&diff::lines(before, after), before, &known.text) {
@@ -66,8 +96,7 @@ impl Seen {
             }
             None => (known.text, known.lines_read) = (after.to_owned(), 0),
         }
-        let remaining: HashSet<&str> = known.text.lines().collect();
-        known.added_by_others.retain(|line| remaining.contains(line.as_str()));
+        known.by_others.keep_those_true_of(&known.text);
         (known.revision, known.was_open) = (None, was_open);
     }
 
@@ -88,9 +117,7 @@ impl Seen {
         let Some(known) = self.files.get(path) else {
             bail!("the file exists and you have not read it; Read it first")
         };
-        let kept: HashSet<&str> = content.lines().collect();
-        let drops_theirs = known.added_by_others.iter().any(|line| !kept.contains(line.as_str()));
-        if !endings::same_content(&known.text, current) || drops_theirs {
+        if !endings::same_content(&known.text, current) || known.by_others.are_undone_by(content) {
             bail!("the file has changed since you read it; Read it again, or use Edit");
         }
         ensure!(known.is_whole(), "you have not read the whole file; Read the rest, or use Edit");
@@ -138,10 +165,7 @@ impl Seen {
                 path.clone(),
                 format!("{name} {cause}:\n{}", display::fenced("diff", &shown)),
             ));
-            let added = diff::lines(&known.text, &now);
-            known
-                .added_by_others
-                .extend(added.iter().flat_map(|hunk| hunk.text.lines()).map(str::to_owned));
+            known.by_others.note(&known.text, &now);
             known.lines_read = if known.is_whole() { usize::MAX } else { 0 };
             known.text = now;
             true

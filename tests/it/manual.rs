@@ -1,18 +1,18 @@
-//! The docs and the layering stay true to the code. `BUFMATE_UPDATE_DOCS=1` rewrites the generated parts.
+//! The docs stay true to the code. `BUFMATE_UPDATE_DOCS=1` rewrites the generated parts.
 
 use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
-fn repository() -> &'static Path {
+pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn read(name: impl AsRef<Path>) -> String {
+pub fn read(name: impl AsRef<Path>) -> String {
     std::fs::read_to_string(repository().join(name)).unwrap_or_default()
 }
 
-fn sources(folder: &str) -> Vec<PathBuf> {
+pub fn sources(folder: &str) -> Vec<PathBuf> {
     ignore::Walk::new(repository().join(folder))
         .flatten()
         .map(|entry| entry.into_path())
@@ -74,32 +74,5 @@ fn the_protocol_page_and_the_code_name_the_same_things() {
     let variants = events.split("pub enum Event {").nth(1).unwrap().split("\n}").next().unwrap();
     for variant in all(r"(?m)^    ([A-Z]\w+)", variants) {
         page.has(&format!("`{}{}`", variant[..1].to_lowercase(), &variant[1..]));
-    }
-}
-
-#[test]
-fn a_module_imports_only_those_above_it() {
-    let library = read("src/lib.rs");
-    let order: Vec<&str> = library
-        .lines()
-        .filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'))
-        .collect();
-    let imports = regex::Regex::new(r"crate::(\{[^}]*\}|\w+)").unwrap();
-    for path in
-        sources("src").iter().filter(|path| !path.ends_with("main.rs") && !path.ends_with("lib.rs"))
-    {
-        let module =
-            Path::new(path.strip_prefix(repository().join("src")).unwrap().iter().next().unwrap())
-                .file_stem()
-                .unwrap();
-        let (rank, text) = (order.iter().position(|name| *name == module).unwrap(), read(path));
-        for import in imports.captures_iter(&text) {
-            let below = import[1]
-                .split(|c: char| !c.is_alphanumeric())
-                .find(|name| order[rank + 1..].contains(name));
-            assert_eq!(below, None, "{}", path.display());
-        }
-        assert!(module == "lsp" || !text.contains("tower_lsp"), "{}", path.display());
-        assert!(module == "mcp" || !text.contains("rmcp::"), "{}", path.display());
     }
 }

@@ -119,7 +119,7 @@ fn work_that_the_user_did_while_a_command_ran_is_asked_about_and_can_be_brought_
     project.sh("echo precious > mine.txt && git stash -q && mkfifo ~/go");
     let mut editor = project.editor(Kind::Helix, "yolo");
     editor.ask("go");
-    editor.model().call("Bash", command("sh -c 'echo ready; cat ~/go'"));
+    editor.model().call("Bash", command("touch ~/ran; echo ready; cat ~/go"));
     editor.event("toolOutput");
     project.sh("git stash pop -q && : > ~/go");
     editor.done();

@@ -265,6 +265,9 @@ impl Script {
         command.transparent = transparent && command.is_the_usual_program();
         let assignments = command.assignments.clone();
         self.commands.push(command);
+        if self.commands.len() > MAX_COMMANDS {
+            self.hide("it has too many commands");
+        }
         let at = At { depth: at.depth + 5, ..at };
         for wrapped in inner {
             match wrapped {

@@ -193,10 +193,14 @@ impl Watcher {
 
     fn log(&self, line: &str) {
         let console = &mut self.state.lock().console;
-        if console.len() == MAX_CONSOLE_LINES {
+        console.push_back(one_line(line, 500));
+        // The first line past the limit gives its place to the mark.
+        if console.len() > MAX_CONSOLE_LINES + 1 {
             console.pop_front();
         }
-        console.push_back(one_line(line, 500));
+        if console.len() > MAX_CONSOLE_LINES {
+            console[0] = "[Earlier messages are left out.]".to_owned();
+        }
     }
 
     fn track_loading(&self, session: &str, method: &str, params: &Value) {

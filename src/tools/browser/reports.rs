@@ -19,8 +19,9 @@ struct Pending {
 impl Reports {
     pub fn note(&self, line: String) {
         let (line, notes) = (one_line(&line, 500), &mut self.0.lock().notes);
-        if notes.len() < MAX_NOTES && !notes.contains(&line) {
-            notes.push(line);
+        if notes.len() <= MAX_NOTES && !notes.contains(&line) {
+            let is_full = notes.len() == MAX_NOTES;
+            notes.push(if is_full { "More happened, and is left out.".to_owned() } else { line });
         }
     }
 

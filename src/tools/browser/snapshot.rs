@@ -98,10 +98,10 @@ impl Driver {
                 None => format!("{indent}{reference}{}{}", line.role, line.details),
             });
             lines.extend(pieces.map(|piece| format!("{indent} {piece}")));
-            if let Some(owner) =
-                element.filter(|_| line.role.starts_with("Iframe") && depth_left > 0)
-            {
+            if let Some(owner) = element.filter(|_| line.role.starts_with("Iframe")) {
                 let inner = match self.frame_tree(owner).await {
+                    _ if depth_left == 0 => vec!["[nested too deeply to show]".to_owned()],
+
                     Ok((tree, root)) => {
                         Box::pin(self.frame_lines(&tree, &root, depth_left - 1)).await
                     }

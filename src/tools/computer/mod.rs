@@ -102,7 +102,7 @@ fn display(settings: &ComputerSettings) -> Result<String> {
     {
         bail!("This desktop is Wayland. {SUPPORTED}.");
     }
-    ensure!(!cfg!(target_os = "macos"), "This desktop is macOS. {SUPPORTED}.");
+    ensure!(!crate::os::IS_MACOS, "This desktop is macOS. {SUPPORTED}.");
     variable("DISPLAY")
         .with_context(|| format!("There is no desktop: DISPLAY is not set. {SUPPORTED}."))
 }

@@ -29,7 +29,7 @@ pub fn prepare(bytes: &[u8]) -> Result<Picture> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.limits(limits);
     let mut decoder = reader.into_decoder()?;
-    ensure!(decoder.total_bytes() <= 400 << 20, "it has more than 100 million pixels");
+    ensure!(decoder.total_bytes() <= 400 << 20, "it has too many pixels: over 400 MiB decoded");
     let orientation = decoder.orientation()?;
     let mut decoded = DynamicImage::from_decoder(decoder)?;
     decoded.apply_orientation(orientation);

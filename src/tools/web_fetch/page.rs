@@ -83,7 +83,10 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
 
     let root = page.root_element();
     let body = if root.descendants().any(|node| node.ancestors().nth(MAX_DEPTH).is_some()) {
-        root.text().collect::<Vec<_>>().join(" ")
+        let text = root.text().collect::<Vec<_>>().join(" ");
+        format!(
+            "{text}\n\n[The page is nested too deeply for Markdown, so this is its plain text.]"
+        )
     } else {
         htmd::convert(root.html())?
     };

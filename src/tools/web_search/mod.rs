@@ -83,6 +83,10 @@ impl Tool for WebSearch {
                 clip(&hit.snippet, 700)
             )
         });
-        Ok(Output::new(entries.collect::<Vec<_>>().join("\n\n"), counted(hits.len(), "result")))
+        let text = entries.collect::<Vec<_>>().join("\n\n");
+        let mut output = Output::new(text, counted(hits.len(), "result"));
+        let is_cut = input.limit > Some(MAX_RESULTS);
+        output.note(is_cut.then(|| format!("[A search gives at most {MAX_RESULTS} results.]")));
+        Ok(output)
     }
 }

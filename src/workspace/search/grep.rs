@@ -173,8 +173,8 @@ impl<'a> FileSearch<'a> {
             file.rewind()?;
         }
         self.bytes.clear();
-        file.take(MAX_LOADED_BYTES).read_to_end(&mut self.bytes)?;
-        if self.bytes.len() as u64 == MAX_LOADED_BYTES {
+        file.take(MAX_LOADED_BYTES + 1).read_to_end(&mut self.bytes)?;
+        if self.bytes.len() as u64 > MAX_LOADED_BYTES {
             let mut hits = Hits { regex: Some(self.regex.clone()), ..self.hits(self.query.limit) };
             self.searcher.search_path(&self.regex, path, &mut hits)?;
             return Ok(hits);

@@ -108,6 +108,9 @@ impl World<'_> {
         let has_shown = |token: &&String| self.texts.iter().any(|text| text.contains(*token));
         let shown = tokens.iter().filter(has_shown).count();
         assert!(told.starts_with("Applied") || !must_land, "nothing stood in its way");
+        let may_have_declined =
+            self.acts.contains(&Act::SaidNo) || self.acts.contains(&Act::TookBack);
+        assert!(!told.starts_with("The user declined") || may_have_declined, "they did not");
         match told.split(' ').next() {
             Some("Applied") => assert_eq!(shown, tokens.len(), "it was not applied"),
             Some("Partly") => assert!(shown > 0, "no part was applied"),

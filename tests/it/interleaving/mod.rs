@@ -157,6 +157,7 @@ impl World<'_> {
         self.editor.confirms = (0..4).map(|_| !declines || self.random.bool()).collect();
         self.acts.extend(declines.then_some(Act::SaidNo));
         self.editor.apply(request);
+
         self.tell(format!("the editor gets {}", edit["documentChanges"][0]));
     }
 

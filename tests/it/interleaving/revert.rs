@@ -20,7 +20,7 @@ impl World<'_> {
         self.tell(format!("reported: {report}"));
         self.view = self.view.take().filter(|_| self.random.bool());
 
-        let is_hindered = self.acts.iter().any(|act| *act != Act::Saved);
+        let is_hindered = self.acts.iter().any(|act| *act != Act::Saved || was_outdated);
         let is_disturbed = self.acts.contains(&Act::TookBack);
         let has_saved = self.acts.contains(&Act::Saved);
         self.follow_advice(&report);

@@ -3,12 +3,12 @@
 pub mod extract;
 mod page_text;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::os::{Launch, disk};
+use crate::os::{self, Launch, disk};
 use crate::text::display::{counted, one_line};
 use crate::tools::Output;
 use extract::{Extracted, Page};
@@ -91,14 +91,8 @@ fn page_range(pages: &str) -> Result<(usize, usize)> {
 }
 
 async fn in_child(bytes: Vec<u8>, first: usize, last: usize) -> Result<Extracted> {
-    // The link still leads to this program after an upgrade has replaced its file.
-    let program = if cfg!(target_os = "linux") {
-        PathBuf::from("/proc/self/exe")
-    } else {
-        std::env::current_exe()?
-    };
     let argv = [
-        program.into_os_string(),
+        os::own_program()?.into_os_string(),
         "pdf-text".into(),
         first.to_string().into(),
         last.to_string().into(),
