@@ -3,6 +3,7 @@
 mod book;
 mod entry;
 mod handover;
+mod import;
 mod intent;
 mod ledger;
 pub mod proposal;
@@ -17,6 +18,7 @@ mod unfinished;
 mod unsaved;
 
 pub use book::TURNS_KEPT;
+pub use import::Imported;
 pub use intent::{Cause, Origin};
-pub use ledger::{Imported, Ledger, UnsavedFile};
+pub use ledger::{Ledger, UnsavedFile};
 pub use unfinished::InterruptedCommand;

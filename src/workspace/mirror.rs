@@ -43,6 +43,8 @@ pub(super) enum Report {
     Closed,
 }
 
+/// Owns the text of each buffer as the editor reports it. It never touches the disk, so the read
+/// loop can update it without waiting.
 #[derive(Default)]
 pub struct Mirror {
     state: Mutex<State>,

@@ -29,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
         trials.extend([
             under("holds", holds),
             under("the_network_can_be_granted", the_network_can_be_granted),
+            under("a_command_ends_with_a_killed_server", a_command_ends_with_a_killed_server),
             under("the_sandbox_moves_into_a_worktree", the_sandbox_moves_into_a_worktree),
         ]);
         trials.extend(RUNNERS.map(|runner @ (program, ..)| {
@@ -145,4 +146,23 @@ fn the_sandbox_moves_into_a_worktree(kind: &str) {
     run.tool("Bash", command(&format!("touch {}/left", project.root.display())))
         .has("ran in the sandbox");
     assert!(!project.has("left") && !project.has("made"));
+}
+
+fn a_command_ends_with_a_killed_server(kind: &str) {
+    let project = confined(kind, "");
+    // The sandbox may number its processes anew, so a lock shows whether any of them lives.
+    project.write("job.sh", "exec 9> alive; flock 9; setsid sleep 600 & echo new > a.txt; wait");
+    project.write("alive", "");
+    let mut run = project.run_in("auto");
+    run.request().call("Bash", command("sh job.sh"));
+    eventually("the job has written", || project.has("a.txt") && project.read("a.txt") == "new\n");
+    let alive = std::fs::File::open(project.root.join("alive")).unwrap();
+    assert!(alive.try_lock().is_err());
+    run.signal(libc::SIGKILL);
+    eventually("the job ends", || alive.try_lock().is_ok());
+
+    let mut editor = project.editor(Kind::Helix, "auto");
+    editor.chat_id = project.json(&["chats"])[0]["chatId"].clone();
+    editor.slash_answered("/undo", "once").1.has("Reverted a.txt");
+    assert!(!project.has("a.txt"));
 }

@@ -199,3 +199,33 @@ fn a_workspace_behind_a_link_keeps_the_editors_spelling() {
     editor.tool("Edit", edit("a.txt", "a", "b")).has("Applied to a.txt");
     assert_eq!(editor.text("a.txt"), "b\n");
 }
+
+#[test]
+fn a_client_that_declares_only_plain_edits_gets_only_those() {
+    let project = Project::new(&[("a.txt", "one\n")]);
+    let mut editor = project.editor_with(Kind::VsCode, |params| {
+        params["capabilities"]["workspace"] = json!({"applyEdit": true});
+        params["initializationOptions"] = json!({"mode": "edit"});
+    });
+    editor.ask("go");
+    editor.tool("Edit", edit("a.txt", "one", "two")).has("Applied");
+    editor.tool("Write", write("new.txt", "new\n")).has("Applied");
+    editor.done();
+    assert_eq!([editor.text("a.txt"), editor.text("new.txt")], ["two\n", "new\n"]);
+    editor.slash_answered("/undo", "once").1.has("Reverted a.txt, new.txt");
+    assert!(editor.text("a.txt") == "one\n" && !project.has("new.txt"));
+    json!(editor.received("workspace/applyEdit")).to_string().lacks("documentChanges");
+}
+
+#[test]
+fn a_whole_file_from_a_stale_view_does_not_bring_back_what_the_user_deleted() {
+    let project = Project::new(&[("a.txt", "one\nunwanted\n")]);
+    let mut editor = project.editor(Kind::Helix, "edit");
+    editor.open("a.txt");
+    editor.ask("go");
+    editor.tool("Read", file("a.txt"));
+    editor.types("a.txt", "unwanted\n", "");
+    editor.tool("Glob", json!({"pattern": "*"}));
+    editor.tool("Write", write("a.txt", "1\nunwanted\n")).has("has changed since you read it");
+    editor.tool("Write", write("a.txt", "1\n")).has("Applied");
+}

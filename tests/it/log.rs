@@ -162,3 +162,23 @@ fn following_prints_new_lines_also_after_the_file_is_replaced() {
     child.wait().unwrap();
     assert_eq!(seen, ["one", "two", "three"].map(|line| Ok(line.to_owned())));
 }
+
+#[test]
+fn an_editors_log_has_spans_and_traffic_and_can_be_opened() {
+    let project = Project::new(&[("a.txt", "one\n")]).with_env("BUFMATE_LOG", "trace");
+    let mut editor = project.editor(Kind::Helix, "edit");
+    editor.ask("go");
+    editor.tool("Edit", edit("a.txt", "one", "two"));
+    editor.done();
+    editor.execute("bufmate.openLog", json!([]));
+    let log = editor.until(|editor| {
+        editor
+            .buffers
+            .iter()
+            .find(|(name, _)| name.contains("/logs/"))
+            .map(|(_, log)| log.text.clone())
+    });
+    let landed = log.lines().find(|line| line.ends_with("it landed")).unwrap();
+    landed.has(editor.chat_id.as_str().unwrap()).has("turn{id=t1}").has("call{").has("edit{path=");
+    log.has("<- {").has("workspace/applyEdit");
+}

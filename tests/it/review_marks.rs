@@ -59,3 +59,16 @@ fn a_partial_revert_leaves_only_the_declined_hunk() {
     let [hunk] = editor.hunks().try_into().unwrap();
     assert_eq!((&hunk["startLine"], &hunk["oldText"]), (&json!(9), &json!("line 10.\n")));
 }
+
+#[test]
+fn undoing_one_of_two_edits_that_touch_leaves_the_other_marked() {
+    let project = Project::new(&[("a.txt", "one\ntwo\n")]);
+    let mut editor = project.editor(Kind::Helix, "edit");
+    editor.ask("go");
+    editor.tool("Edit", edit("a.txt", "one", "one\nadded"));
+    editor.tool("Edit", edit("a.txt", "one", "1"));
+    editor.done();
+    editor.undo("a.txt");
+    let [hunk] = editor.hunks().try_into().unwrap();
+    hunk["newText"].as_str().unwrap().has("added");
+}

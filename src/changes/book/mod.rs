@@ -1,22 +1,22 @@
 //! One chat's part of the ledger. Every method that changes it also notes which rows to store.
 
+mod commands;
+mod rows;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, from_value, to_value};
 
 use super::entry::{Entry, Fingerprint};
 use super::intent::{Cause, Intent, Origin};
 use super::store::Store;
-use super::unfinished::{InterruptedCommand, RunningCommand};
+use super::unfinished::RunningCommand;
 use super::unsaved::{Offer, Unsaved};
 use crate::git::Snapshot;
 use crate::host::TurnId;
-use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
 use crate::workspace::{Revision, Transition};
 
@@ -77,94 +77,6 @@ pub(super) struct Book {
 }
 
 impl Book {
-    pub fn load(folder: PathBuf) -> Result<Self> {
-        let (store, rows) = Store::load(folder)?;
-        let mut book = Self {
-            turns: Vec::new(),
-            intents: BTreeMap::new(),
-            unsaved: BTreeMap::new(),
-            refusals: BTreeSet::new(),
-            command: None,
-            baseline: None,
-            running_commands: 0,
-            taken_back: BTreeSet::new(),
-            compared: HashMap::new(),
-            judged: BTreeSet::new(),
-            recorded: 0,
-            store,
-            unwritten: BTreeSet::new(),
-        };
-        for (key, value) in rows {
-            let loaded = value.context("its text is lost").and_then(|row| book.load_row(&key, row));
-            if loaded.or_log("cannot load a row of the ledger").is_some() {
-                continue;
-            }
-            match &key {
-                Key::File(turn_id, path) => book.add_lost_text(turn_id, path),
-                Key::BaselineFile(_) => book.set_baseline(None),
-                _ => {}
-            }
-            book.unwritten.insert(key);
-        }
-        book.turns.sort_by_key(|turn| turn.order);
-        Ok(book)
-    }
-
-    fn load_row(&mut self, key: &Key, row: Value) -> Result<()> {
-        match key.clone() {
-            Key::Turn(_) => self.turns.push(from_value(row)?),
-            Key::File(turn_id, path) => {
-                let entry: Entry = from_value(row)?;
-                ensure!(entry.is_sound(), "its hunks do not fit its text");
-                self.turn_or_new(&turn_id).files.insert(path, entry);
-            }
-            Key::Unsaved(path) => {
-                let unsaved: Unsaved = from_value(row)?;
-                ensure!(unsaved.tracked.is_sound(), "its hunks do not fit its text");
-                self.unsaved.insert(path, unsaved);
-            }
-            Key::Intent(id) => drop(self.intents.insert(id, from_value(row)?)),
-            Key::Refusal(fingerprint) => drop(self.refusals.insert(fingerprint)),
-            Key::Command => self.command = Some(from_value(row)?),
-            Key::Baseline => self.baseline = Some(Arc::new(from_value(row)?)),
-            Key::BaselineFile(path) => {
-                let baseline = self.baseline.as_mut().and_then(Arc::get_mut);
-                baseline.context("it has no baseline")?.dirty.insert(path, from_value(row)?);
-            }
-        }
-        Ok(())
-    }
-
-    fn row(&self, key: &Key) -> serde_json::Result<Value> {
-        let baseline = self.baseline.as_deref();
-        match key {
-            Key::Turn(turn_id) => to_value(self.turn(turn_id)),
-            Key::File(turn_id, path) => to_value(self.entry(turn_id, path)),
-            Key::Unsaved(path) => to_value(self.unsaved.get(path)),
-            Key::Intent(id) => to_value(self.intents.get(id)),
-            Key::Refusal(fingerprint) => to_value(self.refusals.get(fingerprint).map(|_| true)),
-            Key::Command => to_value(&self.command),
-            Key::Baseline => to_value(baseline),
-            Key::BaselineFile(path) => to_value(baseline.and_then(|files| files.dirty.get(path))),
-        }
-    }
-
-    /// Stores what has changed, and says whether anything had. What fails is tried again next time.
-    pub fn flush(&mut self) -> Result<bool> {
-        if self.unwritten.is_empty() {
-            return Ok(false);
-        }
-        let row = |key: &Key| Some((key.clone(), self.row(key).or_log("cannot store a change")?));
-        let rows = self.unwritten.iter().filter_map(row).collect();
-        self.store.write(rows)?;
-        self.unwritten.clear();
-        Ok(true)
-    }
-
-    pub fn store(&self) -> &Store<Key> {
-        &self.store
-    }
-
     pub fn turn(&self, turn_id: &TurnId) -> Option<&Turn> {
         self.turns.iter().rfind(|turn| turn.id == *turn_id)
     }
@@ -473,50 +385,6 @@ impl Book {
             self.unwritten.extend(files);
             self.unwritten.insert(Key::Turn(turn.id));
         }
-    }
-
-    pub fn begin_command(&mut self, command: RunningCommand, before: &Arc<Snapshot>) {
-        self.running_commands += 1;
-        // The earliest baseline also covers the commands that run beside it.
-        if self.running_commands == 1 {
-            self.command = Some(command);
-            self.unwritten.insert(Key::Command);
-            self.set_baseline(Some(before.clone()));
-        }
-    }
-
-    pub fn end_command(&mut self) {
-        self.running_commands = self.running_commands.saturating_sub(1);
-        if self.running_commands == 0 && self.command.take().is_some() {
-            self.unwritten.insert(Key::Command);
-        }
-    }
-
-    /// Whether files may hold changes that are not recorded yet.
-    pub fn has_unrecorded_command(&self) -> bool {
-        self.command.is_some()
-    }
-
-    pub fn interrupted_command(&self) -> Option<InterruptedCommand> {
-        let command = self.command.clone().filter(|_| self.running_commands == 0)?;
-        let RunningCommand { origin, repository, process } = command;
-        let before = self.baseline.as_deref().cloned();
-        Some(InterruptedCommand { origin, repository, process, before })
-    }
-
-    /// The baseline stays between commands, so that each stores only what differs from the last.
-    pub fn set_baseline(&mut self, new: Option<Arc<Snapshot>>) {
-        let old = std::mem::replace(&mut self.baseline, new.clone());
-        if old.as_ref().map(Arc::as_ptr) == new.as_ref().map(Arc::as_ptr) {
-            return;
-        }
-        self.unwritten.insert(Key::Baseline);
-        let stamp_in = |snapshot: &Option<Arc<Snapshot>>, path: &Path| {
-            snapshot.as_ref().and_then(|snapshot| Some(snapshot.dirty.get(path)?.stamp))
-        };
-        let paths = old.iter().chain(&new).flat_map(|snapshot| snapshot.dirty.keys());
-        let differing = paths.filter(|path| stamp_in(&old, path) != stamp_in(&new, path));
-        self.unwritten.extend(differing.cloned().map(Key::BaselineFile));
     }
 
     fn drop_intents(&mut self, unwanted: impl Fn(&Intent) -> bool) {

@@ -1,0 +1,70 @@
+//! Fills a book from a chat that was stored before chats had a ledger.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::book::Book;
+use super::intent::{Cause, Origin};
+use super::store;
+use super::unsaved::Offer;
+use crate::host::TurnId;
+use crate::os::disk;
+use crate::workspace::Transition;
+
+/// A record from a transcript that was written before chats had a ledger.
+pub enum Imported {
+    /// `before` and `after` name stored texts. `unsaved_since` is set if it may never have been saved.
+    Change {
+        turn_id: TurnId,
+        path: PathBuf,
+        before: Option<String>,
+        after: Option<String>,
+        unsaved_since: Option<jiff::Timestamp>,
+    },
+    Gap {
+        turn_id: TurnId,
+        what: String,
+    },
+    Reverted {
+        turn_id: TurnId,
+    },
+    Offered,
+}
+
+pub(super) fn import(book: &mut Book, folder: &Path, records: Vec<Imported>) {
+    let text = |name: Option<String>| name.map(|name| store::read_text(folder, &name)).transpose();
+    let mut unsaved = BTreeMap::new();
+    for record in records {
+        match record {
+            Imported::Change { turn_id, path, before, after, unsaved_since } => {
+                let (Ok(before), Ok(after)) = (text(before), text(after)) else {
+                    book.add_lost_text(&turn_id, &path);
+                    continue;
+                };
+                let change = Transition { before, after, ..Transition::default() };
+                let cause = Cause::Tool { reviewed: true };
+                let origin = Origin { turn_id: turn_id.clone(), unattended: false, cause };
+                book.record(&origin, &path, &change, None);
+                book.prune();
+                unsaved.extend(unsaved_since.map(|time| (path, (turn_id, time, change))));
+            }
+            Imported::Gap { turn_id, what } => book.add_gap(&turn_id, what),
+            Imported::Reverted { turn_id } => {
+                book.remove_entries(|turn, _| *turn == turn_id);
+                book.acknowledge_gaps(&turn_id);
+                unsaved.retain(|_, (turn, ..)| *turn != turn_id);
+            }
+            Imported::Offered => unsaved.clear(),
+        }
+    }
+    for (path, (_, time, change)) in unsaved {
+        let stamp = disk::stamp(&path);
+        let is_untouched = stamp.map_or(change.before.is_none(), |file| file.changed_at() <= time);
+        if let (true, Ok(file)) = (is_untouched, disk::read_text(&path)) {
+            let before = file.map(|file| file.text);
+            book.record_unsaved(&path, &Transition { before, ..change }, stamp);
+            book.update_unsaved(&path, |lost| (lost.seen, lost.offer) = (None, Offer::Announced));
+        }
+    }
+    book.prune();
+}
