@@ -17,14 +17,15 @@ use crate::{mcp, model};
 const MAX_ITEMS: usize = 100;
 const FILES_RANKED: usize = 2000;
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 pub struct Completions {
     /// The end of the text, which an item's label replaces.
     pub replace: String,
     pub items: Vec<Item>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
+#[schemars(rename = "Completion")]
 pub struct Item {
     pub label: String,
     pub detail: String,

@@ -1,5 +1,7 @@
 //! The parameters and results of the `bufmate/*` methods, as `docs/protocol.md` gives them.
+//! `editors/vscode/src/protocol.ts` is generated from them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use tower_lsp::lsp_types::{Diagnostic, Range, Url};
@@ -10,7 +12,7 @@ use crate::host::{ChatId, Decision, Event, Outcome, TurnId};
 use crate::text::notebook::live::{CellEdit, LiveCell};
 
 /// What a client declares under `capabilities.experimental.bufmate`.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Glue {
     pub chat: bool,
@@ -21,25 +23,28 @@ pub struct Glue {
     pub diagnostics: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct NoParams {}
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ChatParams {
     pub chat_id: ChatId,
 }
 
 /// Where the user is in the editor.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Context {
+    #[schemars(with = "Option<String>")]
     pub uri: Option<Url>,
     #[serde(alias = "range")]
+    #[schemars(with = "Option<RangeSchema>")]
     pub selection: Option<Range>,
+    #[schemars(with = "Option<Vec<DiagnosticSchema>>")]
     pub diagnostics: Option<Vec<Diagnostic>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SendParams {
     pub chat_id: Option<ChatId>,
@@ -56,49 +61,49 @@ pub(super) fn context_if_object<'de, D: Deserializer<'de>>(
     given.map(serde_json::from_value).transpose().map_err(serde::de::Error::custom)
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SendResult {
     pub chat_id: ChatId,
     pub turn_id: TurnId,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StatusParams {
     pub chat_id: Option<ChatId>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct CompleteParams {
     pub text: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ChatList {
     pub chats: Vec<Summary>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResumeResult {
     pub chat_id: ChatId,
     pub events: Vec<Event>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RenameParams {
     pub chat_id: ChatId,
     pub title: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ExportResult {
     pub markdown: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AnswerParams {
     pub approval_id: String,
@@ -106,20 +111,20 @@ pub struct AnswerParams {
     pub reason: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RevertParams {
     pub chat_id: ChatId,
     pub turn_id: Option<TurnId>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RevertResult {
     pub outcome: Outcome,
     pub message: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DecideParams {
     pub decision: Verdict,
@@ -127,15 +132,16 @@ pub struct DecideParams {
     pub uri: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HunkList {
     pub hunks: Vec<Hunk>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Hunk {
     pub id: String,
+    #[schemars(with = "String")]
     pub uri: Url,
     pub state: HunkState,
     pub start_line: usize,
@@ -147,14 +153,14 @@ pub struct Hunk {
     pub approval_id: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum HunkState {
     Proposed,
     Landed,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EventParams<'a> {
     #[serde(flatten)]
@@ -162,28 +168,33 @@ pub struct EventParams<'a> {
     pub chat_id: &'a ChatId,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct FileParams {
+    #[schemars(with = "String")]
     pub uri: Url,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DiagnosticsParams {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub uri: Option<Url>,
     pub wait_ms: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct ForwardedDiagnostic {
+    #[schemars(with = "String")]
     pub uri: Url,
     #[serde(flatten)]
+    #[schemars(with = "DiagnosticSchema")]
     pub diagnostic: Diagnostic,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct NotebookReport {
+    #[schemars(with = "String")]
     pub uri: Url,
     pub version: i32,
     /// `None` when it closes.
@@ -192,11 +203,22 @@ pub struct NotebookReport {
     pub saved: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct EditCellsParams<'a> {
+    #[schemars(with = "String")]
     pub uri: Url,
     pub version: Option<i32>,
     pub edits: Vec<CellEdit>,
     pub label: &'a str,
     pub confirm: bool,
 }
+
+/// Stands for LSP's own type, which has no schema.
+#[derive(JsonSchema)]
+#[schemars(inline, extend("lspType" = "Range"))]
+pub struct RangeSchema {}
+
+/// Stands for LSP's own type, which has no schema.
+#[derive(JsonSchema)]
+#[schemars(inline, extend("lspType" = "Diagnostic"))]
+pub struct DiagnosticSchema {}

@@ -1,42 +1,95 @@
-// The server's extensions to LSP, as docs/protocol.md gives them. The webview shares these types.
+// Generated from the server's types: BUFMATE_UPDATE_DOCS=1 cargo test typescript
+// docs/protocol.md explains them. The webview shares these types.
 
-import type { Diagnostic, Range } from "vscode-languageclient";
+import type { ApplyWorkspaceEditResult, Diagnostic, Range } from "vscode-languageclient";
 
-export type Decision = "once" | "chat" | "always" | "all" | "deny";
+type EventOf<Type extends ChatEvent["type"]> = Extract<ChatEvent, { type: Type }>;
+export type Approval = EventOf<"approvalRequested">;
+export type ToolResult = EventOf<"toolFinished">;
+export type TurnEnd = EventOf<"turnEnded">;
 
-export interface Context {
-  uri?: string;
-  selection?: Range;
-  diagnostics?: Diagnostic[];
+export interface Requests {
+  "chat/send": [SendParams, SendResult];
+  "chat/cancel": [ChatParams, null];
+  "chat/status": [StatusParams, Status];
+  "chat/complete": [CompleteParams, Completions];
+  "chat/list": [NoParams, ChatList];
+  "chat/resume": [ChatParams, ResumeResult];
+  "chat/leave": [ChatParams, null];
+  "chat/rename": [RenameParams, null];
+  "chat/export": [ChatParams, ExportResult];
+  "chat/delete": [ChatParams, null];
+  "approval/answer": [AnswerParams, null];
+  "turn/revert": [RevertParams, RevertResult];
+  "review/list": [NoParams, HunkList];
+  "review/decide": [DecideParams, null];
 }
 
-export interface Status {
-  model: string | null;
-  mode: string;
-  summary: string;
+export interface Notifications {
+  "notebook/changed": NotebookReport;
 }
 
-export interface Approval {
-  approvalId: string;
-  kind: "edit" | "command" | "wait" | "question" | "other";
-  title: string;
-  detail: string;
-  risk: "low" | "medium" | "high";
-  reason: string;
-  choices: { decision: Decision; label: string }[];
-  options?: string[];
-  path?: string;
-  oldText?: string;
-  newText?: string;
+export interface ClientRequests {
+  "editor/open": [FileParams, null];
+  "editor/save": [FileParams, null];
+  "editor/reload": [FileParams, null];
+  "editor/editCells": [EditCellsParams, ApplyWorkspaceEditResult];
+  "editor/diagnostics": [DiagnosticsParams, { fresh: boolean; diagnostics: ForwardedDiagnostic[] }];
 }
 
-export interface Answer {
+export interface ClientNotifications {
+  "chat/event": EventParams;
+  "review/changed": HunkList;
+}
+
+export type AnswerParams = {
   approvalId: string;
   decision: Decision;
   reason?: string;
-}
+};
 
-export interface ToolResult {
+export type ApprovalKind = "other" | "edit" | "command" | "wait" | "question";
+
+export type CellEdit = {
+  index: number;
+  source: string;
+} | {
+  index: number;
+  remove: number;
+  cells: Array<Record<string, unknown>>;
+};
+
+export type ChatEvent = {
+  type: "turnStarted";
+  turnId: TurnId;
+  scheduled?: boolean;
+} | {
+  type: "userMessage";
+  text: string;
+} | {
+  type: "text";
+  text: string;
+} | {
+  type: "reasoning";
+  text: string;
+} | {
+  type: "discard";
+} | {
+  type: "retry";
+  attempt: number;
+  delayMs: number;
+  reason: string;
+} | {
+  type: "toolStarted";
+  callId: string;
+  tool: string;
+  title: string;
+} | {
+  type: "toolOutput";
+  callId: string;
+  text: string;
+} | {
+  type: "toolFinished";
   callId: string;
   tool: string;
   ok: boolean;
@@ -44,115 +97,295 @@ export interface ToolResult {
   output: string;
   diff?: string;
   path?: string;
-}
-
-export type Resolution = "approved" | "rejected" | "withdrawn";
-
-export interface TurnEnd {
-  turnId: string;
-  outcome: "finished" | "cancelled" | "failed" | "limit";
+} | {
+  type: "approvalRequested";
+  approvalId: string;
+  kind: ApprovalKind;
+  tool: string;
+  title: string;
+  detail: string;
+  risk: Risk;
+  reason: string;
+  choices: Array<Choice>;
+  options?: Array<string>;
+  path?: string;
+  oldText?: string;
+  newText?: string;
+} | {
+  type: "approvalResolved";
+  approvalId: string;
+  resolution: Resolution;
+} | (Status) & ({
+  type: "status";
+}) | {
+  type: "notice";
+  level: Level;
+  text: string;
+} | {
+  type: "chatSwitched";
+  to: ChatId;
+} | {
+  type: "turnEnded";
+  turnId: TurnId;
+  outcome: Outcome;
   message?: string;
-}
+};
 
-export type ChatEvent =
-  | { type: "turnStarted"; turnId: string }
-  | { type: "userMessage" | "text" | "reasoning"; text: string }
-  | { type: "retry"; attempt: number; delayMs: number; reason: string }
-  | { type: "discard" }
-  | { type: "toolStarted"; callId: string; tool: string; title: string }
-  | { type: "toolOutput"; callId: string; text: string }
-  | ({ type: "toolFinished" } & ToolResult)
-  | ({ type: "approvalRequested" } & Approval)
-  | { type: "approvalResolved"; approvalId: string; resolution: Resolution }
-  | ({ type: "status" } & Status)
-  | { type: "notice"; level: "info" | "warning"; text: string }
-  | { type: "chatSwitched"; to: string }
-  | ({ type: "turnEnded" } & TurnEnd);
+export type ChatId = string;
 
-export interface Completions {
-  replace: string;
-  items: { label: string; detail?: string }[];
-}
+export type ChatList = {
+  chats: Array<ChatSummary>;
+};
 
-export interface ChatSummary {
-  chatId: string;
+export type ChatParams = {
+  chatId: ChatId;
+};
+
+export type ChatSummary = {
+  chatId: ChatId;
   title: string;
   updated: string;
-}
+  root: string;
+};
 
-export interface Hunk {
+export type Choice = {
+  decision: Decision;
+  label: string;
+};
+
+export type CompleteParams = {
+  text: string;
+};
+
+export type Completion = {
+  label: string;
+  detail: string;
+};
+
+export type Completions = {
+  replace: string;
+  items: Array<Completion>;
+};
+
+export type Context = {
+  uri?: string;
+  selection?: Range;
+  diagnostics?: Array<Diagnostic>;
+};
+
+export type DecideParams = {
+  decision: Verdict;
+  hunkId?: string;
+  uri?: string;
+};
+
+export type Decision = "once" | "chat" | "always" | "deny" | "all";
+
+export type DiagnosticsParams = {
+  uri?: string;
+  waitMs: number;
+};
+
+export type EditCellsParams = {
+  uri: string;
+  version: number | null;
+  edits: Array<CellEdit>;
+  label: string;
+  confirm: boolean;
+};
+
+export type EventParams = ({
+  type: "turnStarted";
+  turnId: TurnId;
+  scheduled?: boolean;
+} | {
+  type: "userMessage";
+  text: string;
+} | {
+  type: "text";
+  text: string;
+} | {
+  type: "reasoning";
+  text: string;
+} | {
+  type: "discard";
+} | {
+  type: "retry";
+  attempt: number;
+  delayMs: number;
+  reason: string;
+} | {
+  type: "toolStarted";
+  callId: string;
+  tool: string;
+  title: string;
+} | {
+  type: "toolOutput";
+  callId: string;
+  text: string;
+} | {
+  type: "toolFinished";
+  callId: string;
+  tool: string;
+  ok: boolean;
+  summary: string;
+  output: string;
+  diff?: string;
+  path?: string;
+} | {
+  type: "approvalRequested";
+  approvalId: string;
+  kind: ApprovalKind;
+  tool: string;
+  title: string;
+  detail: string;
+  risk: Risk;
+  reason: string;
+  choices: Array<Choice>;
+  options?: Array<string>;
+  path?: string;
+  oldText?: string;
+  newText?: string;
+} | {
+  type: "approvalResolved";
+  approvalId: string;
+  resolution: Resolution;
+} | (Status) & ({
+  type: "status";
+}) | {
+  type: "notice";
+  level: Level;
+  text: string;
+} | {
+  type: "chatSwitched";
+  to: ChatId;
+} | {
+  type: "turnEnded";
+  turnId: TurnId;
+  outcome: Outcome;
+  message?: string;
+}) & ({
+  chatId: ChatId;
+});
+
+export type ExportResult = {
+  markdown: string;
+};
+
+export type FileParams = {
+  uri: string;
+};
+
+export type ForwardedDiagnostic = (Diagnostic) & ({
+  uri: string;
+});
+
+export type Glue = {
+  chat?: boolean;
+  review?: boolean;
+  open?: boolean;
+  save?: boolean;
+  reload?: boolean;
+  diagnostics?: boolean;
+};
+
+export type Hunk = {
   id: string;
   uri: string;
-  state: "proposed" | "landed";
+  state: HunkState;
   startLine: number;
   lineCount: number;
   oldText: string;
   newText: string;
   mixed: boolean;
   approvalId?: string;
-}
+};
 
-type Nothing = Record<string, never>;
+export type HunkList = {
+  hunks: Array<Hunk>;
+};
 
-/** The parameters and result of each request to the server, by its method after `bufmate/`. */
-export interface Requests {
-  "chat/send": [{ chatId?: string; text: string; context?: Context }, { chatId: string; turnId: string }];
-  "chat/cancel": [{ chatId: string }, null];
-  "chat/status": [{ chatId?: string }, Status];
-  "chat/complete": [{ text: string }, Completions];
-  "chat/list": [Nothing, { chats: ChatSummary[] }];
-  "chat/resume": [{ chatId: string }, { chatId: string; events: ChatEvent[] }];
-  "chat/rename": [{ chatId: string; title: string }, null];
-  "chat/export": [{ chatId: string }, { markdown: string }];
-  "chat/delete": [{ chatId: string }, null];
-  "approval/answer": [Answer, null];
-  "turn/revert": [{ chatId: string; turnId?: string }, { outcome: string; message?: string }];
-  "review/list": [Nothing, { hunks: Hunk[] }];
-  "review/decide": [{ decision: "keep" | "reject"; hunkId?: string; uri?: string }, null];
-}
+export type HunkState = "proposed" | "landed";
 
-export interface ForwardedDiagnostics {
-  fresh: boolean;
-  diagnostics: (Diagnostic & { uri: string })[];
-}
+export type Kind = "code" | "markdown" | "raw";
 
-export interface LiveCell {
+export type Level = "info" | "warning";
+
+export type LiveCell = {
   id?: string;
-  kind: "code" | "markdown" | "raw";
+  kind: Kind;
   source: string;
-}
+};
 
-export interface NotebookReport {
+export type Mode = "plan" | "ask" | "edit" | "auto" | "yolo";
+
+export type NoParams = Record<string, never>;
+
+export type NotebookReport = {
   uri: string;
   version: number;
-  cells?: LiveCell[];
+  cells?: Array<LiveCell>;
   saved?: boolean;
-}
+};
 
-export interface CellEdits {
-  uri: string;
-  version: number;
-  label: string;
-  confirm: boolean;
-  edits: ({ index: number; source: string } | { index: number; remove: number; cells: StoredCell[] })[];
-}
+export type Outcome = "finished" | "cancelled" | "failed" | "limit";
 
-/** A cell as nbformat stores it. */
-export interface StoredCell {
-  cell_type: LiveCell["kind"];
-  source: string | string[];
-  execution_count?: number | null;
-  outputs?: StoredOutput[];
-}
+export type RenameParams = {
+  chatId: ChatId;
+  title: string;
+};
 
-export interface StoredOutput {
-  output_type: string;
-  name?: string;
-  text?: string | string[];
-  ename?: string;
-  evalue?: string;
-  traceback?: string[];
-  data?: Record<string, unknown>;
-  metadata?: unknown;
-  execution_count?: number | null;
-}
+export type Resolution = "approved" | "rejected" | "withdrawn";
+
+export type ResumeResult = {
+  chatId: ChatId;
+  events: Array<ChatEvent>;
+};
+
+export type RevertParams = {
+  chatId: ChatId;
+  turnId?: TurnId;
+};
+
+export type RevertResult = {
+  outcome: Outcome;
+  message: string;
+};
+
+export type Risk = "low" | "medium" | "high";
+
+export type SendParams = {
+  chatId?: ChatId;
+  text: string;
+  context?: Context;
+};
+
+export type SendResult = {
+  chatId: ChatId;
+  turnId: TurnId;
+};
+
+export type Status = {
+  model: string | null;
+  mode: Mode;
+  usage: Usage;
+  contextTokens: number;
+  contextLimit: number;
+  summary: string;
+};
+
+export type StatusParams = {
+  chatId?: ChatId;
+};
+
+export type TurnId = string;
+
+export type Usage = {
+  inputTokens: number;
+  outputTokens: number;
+  cachedTokens: number;
+  cacheWriteTokens: number;
+  costUsd?: number;
+};
+
+export type Verdict = "keep" | "reject";

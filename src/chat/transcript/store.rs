@@ -14,11 +14,13 @@ use crate::config::dirs;
 use crate::host::ChatId;
 use crate::log::LogError;
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "ChatSummary")]
 pub struct Summary {
     pub chat_id: ChatId,
     pub title: String,
+    #[schemars(with = "String")]
     pub updated: Timestamp,
     pub root: PathBuf,
 }

@@ -7,14 +7,14 @@ use similar::{Algorithm, capture_diff_slices};
 
 use super::{Cell, Kind, Notebook};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub struct LiveCell {
     pub id: Option<String>,
     pub kind: Kind,
     pub source: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(untagged)]
 pub enum CellEdit {
     /// Leaves the cell in place, with whatever only the editor knows of it.

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
-import type { Approval, ChatEvent, Context, Status } from "../protocol";
+import type { Approval, ChatEvent, Context, EventParams, Status } from "../protocol";
 import type { Connection } from "../server/connection";
 
 const LAST_CHAT = "lastChat";
@@ -120,7 +120,7 @@ export class Chats {
     });
   }
 
-  private receive(event: ChatEvent & { chatId: string }): void {
+  private receive(event: EventParams): void {
     const onShow = event.chatId === this.chatId;
     if (onShow) {
       // The whole texts of an edit are for the diff editor alone.

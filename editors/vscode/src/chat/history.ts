@@ -3,6 +3,8 @@ import type { ChatSummary } from "../protocol";
 import type { Connection } from "../server/connection";
 import type { Chats } from "./chats";
 
+type NamedChat = Pick<ChatSummary, "chatId" | "title">;
+
 const BUTTONS = [
   { action: "rename", tooltip: "Rename", iconPath: new vscode.ThemeIcon("edit") },
   { action: "export", tooltip: "Export as Markdown", iconPath: new vscode.ThemeIcon("export") },
@@ -29,25 +31,25 @@ export class History {
     return choice?.action === "resume";
   }
 
-  async current(): Promise<ChatSummary> {
+  async current(): Promise<NamedChat> {
     const chatId = this.chats.requireChat();
     const { chats } = await this.server.request("chat/list", {});
-    return chats.find((chat) => chat.chatId === chatId) ?? { chatId, title: "", updated: "" };
+    return chats.find((chat) => chat.chatId === chatId) ?? { chatId, title: "" };
   }
 
-  async rename({ chatId, title }: ChatSummary): Promise<void> {
+  async rename({ chatId, title }: NamedChat): Promise<void> {
     const chosen = await vscode.window.showInputBox({ placeHolder: "The chat's new title", value: title });
     if (chosen?.trim()) await this.server.request("chat/rename", { chatId, title: chosen.trim() });
   }
 
-  async export({ chatId }: ChatSummary): Promise<void> {
+  async export({ chatId }: NamedChat): Promise<void> {
     const { markdown } = await this.server.request("chat/export", { chatId });
     await vscode.window.showTextDocument(
       await vscode.workspace.openTextDocument({ language: "markdown", content: markdown }),
     );
   }
 
-  async delete({ chatId, title }: ChatSummary): Promise<void> {
+  async delete({ chatId, title }: NamedChat): Promise<void> {
     const options = { modal: true, detail: title };
     if (!(await vscode.window.showWarningMessage("Delete this chat for good?", options, "Delete"))) return;
     await this.server.request("chat/delete", { chatId });

@@ -1,6 +1,6 @@
 // What the extension and the chat's webview say to each other.
 
-import type { Answer, ChatEvent, Completions, Status } from "../protocol";
+import type { AnswerParams, ChatEvent, Completions, Status } from "../protocol";
 
 export interface ViewState {
   working: boolean;
@@ -42,7 +42,7 @@ export interface Host {
   ready(): Promise<void>;
   send(text: string, withContext: boolean): Promise<void>;
   complete(text: string): Promise<Completions>;
-  answer(answer: Answer): Promise<null>;
+  answer(answer: AnswerParams): Promise<null>;
   showProposal(approvalId: string): Promise<void>;
   revert(turnId: string): Promise<void>;
   isFile(link: string): Promise<boolean>;

@@ -1,9 +1,11 @@
 import * as vscode from "vscode";
 import type { Diagnostic, DiagnosticSeverity, Range } from "vscode-languageclient";
-import type { ForwardedDiagnostics } from "../protocol";
+import type { ClientRequests } from "../protocol";
 import { ensureTab, hasTab } from "./documents";
 import { findNotebook } from "./notebooks";
 import { firesWithin } from "./wait";
+
+type ForwardedDiagnostics = ClientRequests["editor/diagnostics"][1];
 
 /** Servers report in rounds, such as syntax and then types. */
 const SETTLE_MS = 300;

@@ -1,7 +1,27 @@
 // Stored cells, in the shape that VS Code's serializer writes back unchanged. A revert brings outputs back this way.
 
 import * as vscode from "vscode";
-import type { StoredCell, StoredOutput } from "../protocol";
+import type { LiveCell } from "../protocol";
+
+/** A cell as nbformat stores it. */
+export interface StoredCell {
+  cell_type: LiveCell["kind"];
+  source: string | string[];
+  execution_count?: number | null;
+  outputs?: StoredOutput[];
+}
+
+interface StoredOutput {
+  output_type: string;
+  name?: string;
+  text?: string | string[];
+  ename?: string;
+  evalue?: string;
+  traceback?: string[];
+  data?: Record<string, unknown>;
+  metadata?: unknown;
+  execution_count?: number | null;
+}
 
 const Item = vscode.NotebookCellOutputItem;
 

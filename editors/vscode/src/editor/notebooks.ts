@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 import type { ApplyWorkspaceEditResult } from "vscode-languageclient/node";
-import type { CellEdits, LiveCell, NotebookReport } from "../protocol";
-import { toCellData } from "./nbformat";
+import type { EditCellsParams, LiveCell, NotebookReport } from "../protocol";
+import { toCellData, type StoredCell } from "./nbformat";
 
 export function findNotebook(uri: vscode.Uri): vscode.NotebookDocument | undefined {
   return vscode.workspace.notebookDocuments.find((open) => isJupyter(open) && open.uri.toString() === uri.toString());
@@ -63,7 +63,7 @@ export class Notebooks implements vscode.Disposable {
     }
   }
 
-  async edit({ uri, version, edits, label, confirm }: CellEdits): Promise<ApplyWorkspaceEditResult> {
+  async edit({ uri, version, edits, label, confirm }: EditCellsParams): Promise<ApplyWorkspaceEditResult> {
     const notebook = findNotebook(vscode.Uri.parse(uri));
     if (!notebook) return { applied: false, failureReason: "the notebook has been closed" };
     if (this.report(notebook) !== version) {
@@ -78,7 +78,7 @@ export class Notebooks implements vscode.Disposable {
         whole.replace(document.uri, all, edit.source, note);
       } else {
         const range = new vscode.NotebookRange(edit.index, edit.index + edit.remove);
-        const cells = edit.cells.map((cell) => toCellData(cell, languageOf(notebook)));
+        const cells = edit.cells.map((cell) => toCellData(cell as unknown as StoredCell, languageOf(notebook)));
         whole.set(notebook.uri, [[vscode.NotebookEdit.replaceCells(range, cells), note]]);
       }
     }

@@ -12,26 +12,35 @@ import { applyTruthfully } from "../editor/applyEdit";
 import type { Diagnostics } from "../editor/diagnostics";
 import { openDocument, reloadDocument, saveDocument } from "../editor/documents";
 import { Notebooks } from "../editor/notebooks";
-import type { CellEdits, ChatEvent, Hunk, Requests } from "../protocol";
+import type {
+  ClientNotifications,
+  ClientRequests,
+  EventParams,
+  Glue,
+  Hunk,
+  Notifications,
+  Requests,
+} from "../protocol";
 import { keyEnvironment } from "./keys";
 import { locateServer } from "./locate";
 import { confirmsInDiffEditor, serverPath, serverSettings } from "./settings";
 
+type RequestHandlers = {
+  [M in keyof ClientRequests]: (params: ClientRequests[M][0]) => Promise<ClientRequests[M][1]>;
+};
+type NotificationHandlers = { [M in keyof ClientNotifications]: (params: ClientNotifications[M]) => void };
+
 /** The server process, across its restarts. */
 export class Connection {
   readonly log = vscode.window.createOutputChannel("bufmate", { log: true });
-  readonly chatEvents = new vscode.EventEmitter<ChatEvent & { chatId: string }>();
+  readonly chatEvents = new vscode.EventEmitter<EventParams>();
   readonly hunkChanges = new vscode.EventEmitter<Hunk[]>();
   /** Fires when the server starts, stops or fails to start. */
   readonly stateChanges = new vscode.EventEmitter<void>();
   /** Why there is no server. */
   problem: string | undefined;
 
-  readonly notebooks = new Notebooks((report) => {
-    if (!this.isRunning) return;
-    const sent = this.client?.sendNotification("bufmate/notebook/changed", report);
-    sent?.catch((error: unknown) => this.log.warn(messageOf(error)));
-  });
+  readonly notebooks = new Notebooks((report) => this.notify("notebook/changed", report));
 
   private client: LanguageClient | undefined;
   private starting = Promise.resolve();
@@ -78,6 +87,12 @@ export class Connection {
     await this.client?.sendNotification(DidChangeConfigurationNotification.type, { settings });
   }
 
+  private notify<M extends keyof Notifications>(method: M, params: Notifications[M]): void {
+    if (!this.isRunning) return;
+    const sent = this.client?.sendNotification(`bufmate/${method}`, params);
+    sent?.catch((error: unknown) => this.log.warn(messageOf(error)));
+  }
+
   private async start(): Promise<void> {
     const command = await locateServer(serverPath(), this.extension.extensionPath);
     this.log.info(`Starting ${command}`);
@@ -85,18 +100,21 @@ export class Connection {
     const client = new LanguageClient("bufmate", { command, args: ["lsp"], options: { env } }, this.clientOptions());
     client.registerFeature(declaredCapabilities());
 
-    type Target = { uri: string };
-    client.onRequest("bufmate/editor/open", ({ uri }: Target) => openDocument(vscode.Uri.parse(uri), this.notebooks));
-    client.onRequest("bufmate/editor/save", ({ uri }: Target) => saveDocument(vscode.Uri.parse(uri)));
-    client.onRequest("bufmate/editor/reload", ({ uri }: Target) =>
-      reloadDocument(vscode.Uri.parse(uri), this.notebooks),
-    );
-    client.onRequest("bufmate/editor/editCells", (edits: CellEdits) => this.notebooks.edit(edits));
-    client.onRequest("bufmate/editor/diagnostics", ({ uri, waitMs }: Partial<Target> & { waitMs: number }) =>
-      this.diagnostics.forward(uri ? vscode.Uri.parse(uri) : undefined, waitMs),
-    );
-    client.onNotification("bufmate/chat/event", (event: ChatEvent & { chatId: string }) => this.chatEvents.fire(event));
-    client.onNotification("bufmate/review/changed", ({ hunks }: { hunks: Hunk[] }) => this.hunkChanges.fire(hunks));
+    const requests: RequestHandlers = {
+      "editor/open": ({ uri }) => openDocument(vscode.Uri.parse(uri), this.notebooks),
+      "editor/save": ({ uri }) => saveDocument(vscode.Uri.parse(uri)),
+      "editor/reload": ({ uri }) => reloadDocument(vscode.Uri.parse(uri), this.notebooks),
+      "editor/editCells": (edits) => this.notebooks.edit(edits),
+      "editor/diagnostics": ({ uri, waitMs }) =>
+        this.diagnostics.forward(uri ? vscode.Uri.parse(uri) : undefined, waitMs),
+    };
+    const notifications: NotificationHandlers = {
+      "chat/event": (event) => this.chatEvents.fire(event),
+      "review/changed": ({ hunks }) => this.hunkChanges.fire(hunks),
+    };
+    for (const [method, handler] of Object.entries(requests))
+      client.onRequest<unknown, unknown>(`bufmate/${method}`, handler);
+    for (const [method, handler] of Object.entries(notifications)) client.onNotification(`bufmate/${method}`, handler);
     client.onDidChangeState(({ newState }) => {
       const crashed = newState === State.Stopped && this.client === client;
       this.problem = crashed ? "The server stopped. Its log may say why." : undefined;
@@ -139,8 +157,8 @@ async function showBeside(params: { uri: string; takeFocus?: boolean; selection?
 function declaredCapabilities(): StaticFeature {
   return {
     fillClientCapabilities(capabilities) {
-      const review = confirmsInDiffEditor() ? { review: true } : {};
-      const bufmate = { chat: true, open: true, save: true, reload: true, diagnostics: true, ...review };
+      const review = confirmsInDiffEditor();
+      const bufmate: Glue = { chat: true, open: true, save: true, reload: true, diagnostics: true, review };
       capabilities.experimental = { bufmate };
       // The status bar item already shows that a turn is running.
       capabilities.window = { ...capabilities.window, workDoneProgress: false };
