@@ -44,7 +44,7 @@ return {
   },
   handlers = {
     ['workspace/applyEdit'] = handler('edit', 'apply'),
-    ['window/showMessage'] = handler('notify', 'from_server'),
+    ['window/showMessage'] = handler('chat', 'on_message'),
     ['bufmate/chat/event'] = handler('chat', 'on_event'),
     ['bufmate/review/changed'] = handler('review', 'on_changed'),
     ['bufmate/editor/open'] = handler('buffers', 'open'),

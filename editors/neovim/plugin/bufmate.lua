@@ -24,6 +24,8 @@ for name, arguments in pairs({
   ['diff'] = 'diff',
   ['chats'] = 'chats',
   ['revert'] = 'revert',
+  ['redo'] = 'redo',
+  ['save'] = 'save',
   ['review'] = 'review list',
   ['next-hunk'] = 'review next',
   ['previous-hunk'] = 'review previous',

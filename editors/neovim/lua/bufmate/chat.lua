@@ -18,6 +18,9 @@ local kept = { blocks = 0, bytes = 0 }
 --- Messages that wait for the first one to give the chat its id.
 ---@type fun()[]?
 local queued
+--- The chats with a running turn, on show or not.
+---@type table<string, true>
+local working = {}
 
 ---@param block bufmate.Block
 local function add(block)
@@ -46,14 +49,14 @@ local function end_turn()
   for _, call in pairs(running_calls) do
     call.ok, call.summary, call.drawn = false, 'interrupted', nil
   end
-  running_calls, state.running, state.retry = {}, false, nil
+  running_calls, state.running, state.scheduled, state.retry = {}, false, nil, nil
 end
 
 ---@type table<string, fun(event: bufmate.Event)>
 local drawers = { text = stream, reasoning = stream }
 
-function drawers.turnStarted()
-  state.running = true
+function drawers.turnStarted(event)
+  state.running, state.scheduled = true, event.scheduled
 end
 
 function drawers.userMessage(event)
@@ -153,8 +156,11 @@ local function switch_to(chat_id)
   state.changed()
 end
 
---- Shows no chat. The next message starts one.
+--- Shows no chat, so that the server closes this one. The next message starts one.
 function M.leave()
+  if state.chat_id and server.running() then
+    server.request('chat/leave', { chatId = state.chat_id })
+  end
   switch_to(nil)
   M.refresh_status()
 end
@@ -166,6 +172,7 @@ function M.resume(chat_id)
     for _, event in ipairs(chat.events) do
       draw(event)
     end
+    working[chat.chatId] = state.running or nil
     M.refresh_status()
   end)
 end
@@ -177,9 +184,11 @@ function M.on_event(event)
     approvals.requested(event --[[@as bufmate.Approval]])
   elseif event.type == 'approvalResolved' then
     approvals.resolved(event.approvalId, event.resolution)
+  elseif event.type == 'turnStarted' or event.type == 'turnEnded' then
+    working[event.chatId] = event.type == 'turnStarted' or nil
   end
   -- A turn that a code action or an LSP command started has a chat that we did not ask for.
-  if not state.chat_id and not queued and event.type == 'turnStarted' then
+  if not state.chat_id and not queued and event.type == 'turnStarted' and not event.scheduled then
     state.chat_id = event.chatId
   end
   if event.chatId ~= state.chat_id then
@@ -233,12 +242,14 @@ function M.send(text, context, on_failure)
 end
 
 --- Leaving a chat in mid-turn would hide an agent that still edits. If so, tells the user.
+--- A scheduled turn is meant to run out of sight.
 ---@return boolean
 function M.may_leave()
-  if state.running then
+  if state.running and not state.scheduled then
     notify.warn('a turn is running; wait for it, or use :Bufmate stop')
+    return false
   end
-  return not state.running
+  return true
 end
 
 --- The current chat's id. Without one, tells the user.
@@ -247,13 +258,19 @@ function M.required_id()
   return state.chat_id or notify.warn('no chat is open; :Bufmate chats lists them')
 end
 
+--- Stops the chat on show, or if that is idle, the ones that work out of sight.
 function M.stop()
+  local chat_ids = state.running and {} or vim.tbl_keys(working)
   local waiting = state.approvals[1]
-  local chat_id = not state.running and waiting and waiting.chatId or state.chat_id
-  if not chat_id then
+  if #chat_ids == 0 then
+    chat_ids = { not state.running and waiting and waiting.chatId or state.chat_id }
+  end
+  if #chat_ids == 0 then
     return notify.info('nothing is running')
   end
-  server.request('chat/cancel', { chatId = chat_id })
+  for _, chat_id in ipairs(chat_ids) do
+    server.request('chat/cancel', { chatId = chat_id })
+  end
 end
 
 function M.revert()
@@ -264,9 +281,30 @@ function M.revert()
   end
 end
 
+function M.redo()
+  if M.required_id() then
+    M.send('/redo')
+  end
+end
+
+function M.save()
+  M.send('/save')
+end
+
+--- Tells of something outside the current chat. An idle chat repeats it, for a user who is typing in the prompt.
+---@param params lsp.ShowMessageParams
+function M.on_message(params)
+  local text = params.message:gsub('^bufmate: ', '')
+  local is_problem = params.type <= vim.lsp.protocol.MessageType.Warning
+  notify.announce(text, is_problem and vim.log.levels.WARN or vim.log.levels.INFO)
+  if not state.running then
+    M.note(text, is_problem and 'warning' or 'info')
+  end
+end
+
 ---@param cause string
 function M.on_server_exit(cause)
-  queued = nil
+  queued, working = nil, {}
   if state.running then
     end_turn()
     M.note(('The server ended during the turn (%s). Your next message restarts it.'):format(cause), 'warning')

@@ -148,6 +148,8 @@ local ROOT = {
     },
     diff = plain(require('bufmate.diff').open),
     revert = plain(chat.revert),
+    redo = plain(chat.redo),
+    save = plain(chat.save),
     log = plain(require('bufmate.log').open),
     chats = {
       default = 'list',

@@ -16,6 +16,7 @@
 ---@field chat_id? string
 ---@field blocks bufmate.Block[]
 ---@field running boolean
+---@field scheduled? boolean a schedule started the running turn
 ---@field summary? string the model, mode and tokens
 ---@field retry? { due: integer, attempt: integer, reason: string }
 ---@field approvals bufmate.Approval[] of all chats; the first is on show
