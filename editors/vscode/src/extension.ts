@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { showAnnouncements } from "./chat/announcements";
 import { Chats } from "./chat/chats";
 import { registerChatCommands } from "./chat/commands";
 import { showStatusBar } from "./chat/statusBar";
@@ -44,6 +45,7 @@ export function activate(extension: vscode.ExtensionContext): void {
     proposals,
     view,
     showStatusBar(chats),
+    showAnnouncements(server, chats, view),
     showMarks(hunks),
     registerChatCommands(server, chats, view),
     registerReviewCommands(server, hunks, proposals),

@@ -52,8 +52,9 @@ export class Chats {
   /** One at a time, so that a second message joins the chat that the first one starts. */
   send(text: string, context?: Context): Promise<void> {
     const sent = this.sending.then(async () => {
+      const startsChat = !this.chatId;
       const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context });
-      if (!this.chatId) this.select(chatId);
+      if (startsChat && !this.chatId) this.select(chatId);
     });
     this.sending = sent.catch((error: unknown) => {
       // A notification shows only the start of a long explanation.
@@ -74,15 +75,24 @@ export class Chats {
     await this.server.request("turn/revert", { chatId: this.requireChat(), turnId });
   }
 
-  startNew(): Promise<void> {
-    return this.show(undefined, []);
+  redo(): Promise<void> {
+    this.requireChat();
+    return this.send("/redo");
+  }
+
+  async startNew(): Promise<void> {
+    await Promise.all([this.leave(this.chatId), this.show(undefined, [])]);
   }
 
   async resume(chatId: string): Promise<void> {
     const before = this.chatId;
     const chat = await this.server.request("chat/resume", { chatId });
     // The user may have gone to another chat meanwhile.
-    if (this.chatId === before) await this.show(chat.chatId, chat.events);
+    if (this.chatId !== before) return this.chatId === chatId ? undefined : this.leave(chatId);
+    // A scheduled turn may have started before the server sent us any events.
+    const edge = chat.events.findLast(({ type }) => type === "turnStarted" || type === "turnEnded");
+    if (edge?.type === "turnStarted") this.workingChats.add(chat.chatId);
+    await this.show(chat.chatId, chat.events);
   }
 
   async refreshStatus(): Promise<void> {
@@ -93,6 +103,11 @@ export class Chats {
       this.statusProblem = this.server.isRunning ? messageOf(error) : undefined;
     }
     this.stateChanges.fire();
+  }
+
+  /** Lets the server close the chat, which stops its jobs and releases its lock. */
+  private async leave(chatId: string | undefined): Promise<void> {
+    if (chatId && this.server.isRunning) await this.server.request("chat/leave", { chatId });
   }
 
   private select(chatId: string | undefined): void {

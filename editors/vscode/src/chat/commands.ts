@@ -38,6 +38,8 @@ export function registerChatCommands(server: Connection, chats: Chats, view: Cha
     "chat.model": () => choose("model"),
     "chat.mode": () => choose("mode"),
     "chat.revert": () => Promise.all([view.reveal(), chats.revert()]),
+    "chat.redo": () => Promise.all([view.reveal(), chats.redo()]),
+    "chat.save": () => Promise.all([view.reveal(), chats.send("/save")]),
     "chat.history": async () => {
       if (await history.browse()) await view.focus("prompt");
     },

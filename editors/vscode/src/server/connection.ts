@@ -3,8 +3,10 @@ import {
   DidChangeConfigurationNotification,
   LanguageClient,
   RevealOutputChannelOn,
+  ShowMessageNotification,
   State,
   type LanguageClientOptions,
+  type ShowMessageParams,
   type StaticFeature,
 } from "vscode-languageclient/node";
 import { messageOf } from "../commands";
@@ -35,6 +37,7 @@ export class Connection {
   readonly log = vscode.window.createOutputChannel("bufmate", { log: true });
   readonly chatEvents = new vscode.EventEmitter<EventParams>();
   readonly hunkChanges = new vscode.EventEmitter<Hunk[]>();
+  readonly announcements = new vscode.EventEmitter<ShowMessageParams>();
   /** Fires when the server starts, stops or fails to start. */
   readonly stateChanges = new vscode.EventEmitter<void>();
   /** Why there is no server. */
@@ -115,6 +118,7 @@ export class Connection {
     for (const [method, handler] of Object.entries(requests))
       client.onRequest<unknown, unknown>(`bufmate/${method}`, handler);
     for (const [method, handler] of Object.entries(notifications)) client.onNotification(`bufmate/${method}`, handler);
+    client.onNotification(ShowMessageNotification.type, (params) => this.announcements.fire(params));
     client.onDidChangeState(({ newState }) => {
       const crashed = newState === State.Stopped && this.client === client;
       this.problem = crashed ? "The server stopped. Its log may say why." : undefined;
