@@ -32,6 +32,14 @@ def wait_for(probe, what, patience=PATIENCE):
     return value
 
 
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 class Request:
     """One model request, held open until the test answers it."""
 
@@ -180,6 +188,9 @@ class Terminal:
 
     def see_no(self, text):
         wait_for(lambda: text not in self.screen(), lambda: f"{text!r} to leave this screen:\n{self.screen()}")
+
+    def has_ended(self):
+        return subprocess.run([*self.tmux, "has-session"], capture_output=True, check=False).returncode != 0
 
     def close(self):
         subprocess.run([*self.tmux, "kill-server"], capture_output=True, check=False)

@@ -35,6 +35,10 @@ class Helix(Terminal):
     def command(self, line):
         self.normal(f":{line}\r")
 
+    def quit(self, command):
+        self.command(command)
+        wait_for(self.has_ended, lambda: f"the editor to quit:\n{self.screen()}")
+
     def key(self, key):
         """One of the bindings that setup offers."""
         self.normal(f" i{key}")

@@ -10,6 +10,7 @@ PLUGIN = REPOSITORY / "editors/neovim"
 
 class Neovim(Terminal):
     def __init__(self, home, *files, config=""):
+        self.has_quit = False
         self.socket = home.path / "nvim"
         self.socket.unlink(missing_ok=True)
         setup = f"vim.opt.runtimepath:prepend({json.dumps(str(PLUGIN))})\n{config}\nvim.lsp.enable('bufmate')\n"
@@ -39,6 +40,12 @@ class Neovim(Terminal):
 
     def command(self, line):
         self.normal(f":{line}\r")
+
+    def quit(self, command):
+        assert self.errors() == ""
+        self.command(command)
+        wait_for(self.has_ended, lambda: f"the editor to quit:\n{self.screen()}")
+        self.has_quit = True
 
     def text(self, name):
         return self.lua(f"table.concat(vim.fn.getbufline(vim.fn.bufnr('{name}$'), 1, '$'), '\\n')") + "\n"
@@ -84,7 +91,8 @@ def start_neovim(home):
 
     yield start
     try:
-        assert [editor.errors() for editor in started] == [""] * len(started)
+        running = [editor for editor in started if not editor.has_quit]
+        assert [editor.errors() for editor in running] == [""] * len(running)
     finally:
         for editor in started:
             editor.close()

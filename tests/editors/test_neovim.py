@@ -4,18 +4,10 @@ import json
 import os
 
 import pytest
-from harness import wait_for
+from harness import is_alive, wait_for
 from neovim import start_neovim  # noqa: F401
 
 GREET = 'def greet(name):\n    return "Hi " + name\n'
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 def deliver(nvim, **event):
