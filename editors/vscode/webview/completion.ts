@@ -70,7 +70,7 @@ export class CompletionList {
 
   private draw(): void {
     const rows = (this.offer?.items ?? []).map(({ label, detail }, index) => {
-      const row = element("li", "", element("b", "", label), " ", element("span", "hint", detail ?? ""));
+      const row = element("li", "", element("b", "", label), " ", element("span", "hint", detail));
       Object.assign(row, { id: `completion-${index}`, role: "option", ariaSelected: String(index === this.selected) });
       row.addEventListener("mousedown", (event) => {
         event.preventDefault();
