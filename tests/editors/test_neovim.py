@@ -342,7 +342,7 @@ def test_completion(home, model, start):
     def completions(line):
         return nvim.lua(f"vim.fn.getcompletion('{line}', 'cmdline')")
 
-    assert completions("Bufmate re") == ["reject", "revert", "review"]
+    assert completions("Bufmate re") == ["redo", "reject", "revert", "review"]
     assert completions("1,2Bufmate review keep f") == ["file"]
     assert completions("Bufmate mode pl") == ["plan"]
     assert completions("Bufmate ask see @nee") == ["@src/needle.txt"]

@@ -173,8 +173,7 @@ def test_one_hunk_of_a_proposal_can_be_left_out(code):
     request = code.call(code.ask("Edit"), "Read", file_path="hunks.txt")
     request.call("Write", file_path="hunks.txt", content=f"ONE\n{middle}TWO\n")
     expect(code.proposal).to_be_visible()
-    expect(code.lens("hunks.txt", "Reject")).to_have_count(2)
-    code.lens("hunks.txt", "Reject").first.click()
+    code.top_lens("hunks.txt", "Reject", of=2).click()
     expect(code.lens("hunks.txt", "Accept")).to_have_count(1)
     code.lens("hunks.txt", "Accept").click()
     code.finish(code.model.next())
@@ -227,7 +226,7 @@ def test_review_and_revert_keep_the_users_typing(code):
     expect(changes).to_contain_text("5 changes")
 
     code.type_at_end_of_line("second.txt", 4, " typed\nand more")
-    code.lens("second.txt", "Show old text").first.click()
+    code.top_lens("second.txt", "Show old text", of=2).click()
     expect(code.page.locator(".monaco-diff-editor")).to_contain_text("old top")
     code.page.locator(".tab", has_text="old ↔ new").click(button="middle")
 

@@ -237,3 +237,10 @@ class VSCode:
 
     def lens(self, name, title):
         return self.editor(name).locator(".codelens-decoration a").get_by_text(title, exact=True)
+
+    def top_lens(self, name, title, of):
+        """The page holds lenses in the order in which they were drawn, which need not be that of their lines."""
+        lenses = self.lens(name, title)
+        expect(lenses).to_have_count(of)
+        tops = lenses.evaluate_all("lenses => lenses.map(lens => lens.getBoundingClientRect().top)")
+        return lenses.nth(tops.index(min(tops)))
