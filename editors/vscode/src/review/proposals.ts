@@ -1,4 +1,5 @@
 import * as path from "node:path";
+import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import type { Chats } from "../chat/chats";
 import { registerCommands, reportError } from "../commands";
@@ -7,6 +8,8 @@ import type { Approval, Decision } from "../protocol";
 import type { Connection } from "../server/connection";
 import { confirmsInDiffEditor } from "../server/settings";
 import { Comparisons, type Comparison } from "./comparisons";
+
+const TAB_PATIENCE_MS = 5000;
 
 interface Proposal extends Comparison {
   approvalId: string;
@@ -78,8 +81,12 @@ export class Proposals implements vscode.Disposable {
     return proposal;
   }
 
+  /** Opening a tab that the user closes at once may never finish, and must not hold up every later diff. */
   private queue(work: () => Promise<void>): void {
-    this.tabWork = this.tabWork.then(work).catch(reportError);
+    this.tabWork = this.tabWork.then(async () => {
+      const isLate = await Promise.race([work().catch(reportError), setTimeout(TAB_PATIENCE_MS, true)]);
+      if (isLate) this.server.log.warn("A diff editor did not open or close in time.");
+    });
   }
 
   /** Never in the active group, where it would cover what the user is working on. */
