@@ -4,18 +4,10 @@ import json
 import os
 
 import pytest
-from harness import wait_for
+from harness import is_alive, wait_for
 from neovim import start_neovim  # noqa: F401
 
 GREET = 'def greet(name):\n    return "Hi " + name\n'
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 def deliver(nvim, **event):
@@ -350,7 +342,7 @@ def test_completion(home, model, start):
     def completions(line):
         return nvim.lua(f"vim.fn.getcompletion('{line}', 'cmdline')")
 
-    assert completions("Bufmate re") == ["reject", "revert", "review"]
+    assert completions("Bufmate re") == ["redo", "reject", "revert", "review"]
     assert completions("1,2Bufmate review keep f") == ["file"]
     assert completions("Bufmate mode pl") == ["plan"]
     assert completions("Bufmate ask see @nee") == ["@src/needle.txt"]
