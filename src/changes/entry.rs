@@ -105,17 +105,20 @@ impl Entry {
     }
 
     /// Whether `file` shows some of the turn's work that `buffer` does not, undone work too.
+    /// A line that was typed on counts as shown.
+
     pub fn is_only_in(&self, file: &str, buffer: &str) -> bool {
-        let (in_file, in_buffer): (HashSet<&str>, HashSet<&str>) =
-            (file.lines().collect(), buffer.lines().collect());
+        let [file, buffer] = [file, buffer].map(|text| text.lines().collect::<HashSet<_>>());
         let has_only = |here: &HashSet<&str>, there: &HashSet<&str>, lines: &str| {
-            lines.lines().any(|line| here.contains(line) && !there.contains(line))
+            let is_typed_on = |line: &str| there.difference(here).any(|other| other.contains(line));
+            let mut missing =
+                lines.lines().filter(|line| here.contains(line) && !there.contains(line));
+            missing.any(|line| !is_typed_on(line))
         };
         let made = self.tracked.made().map(|(_, old, new)| (old, new));
         let undone = self.undone.iter().map(|(old, new)| (old.as_str(), new.as_str()));
-        made.chain(undone).any(|(old, new)| {
-            has_only(&in_file, &in_buffer, new) || has_only(&in_buffer, &in_file, old)
-        })
+        made.chain(undone)
+            .any(|(old, new)| has_only(&file, &buffer, new) || has_only(&buffer, &file, old))
     }
 
     pub fn fingerprints<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Fingerprint> + 'a {

@@ -227,7 +227,7 @@ async fn carry_out(
 /// Has the editor catch up with what changed beneath its buffers, or says what it cannot do.
 async fn update_buffers(workspace: &Workspace, landed: &[Change]) -> Vec<String> {
     let documents = &workspace.documents;
-    let (mut to_close, mut to_reload) = (Vec::new(), Vec::new());
+    let (mut to_close, mut to_reload, mut in_conflict) = (Vec::new(), Vec::new(), Vec::new());
     for change in landed.iter().filter(|change| documents.is_open(change.path())) {
         let path = change.path();
         let is_clean = matches!(
@@ -242,7 +242,8 @@ async fn update_buffers(workspace: &Workspace, landed: &[Change]) -> Vec<String>
             (_, Some(editor)) if is_clean => {
                 editor.reload(&workspace.named(path)).await.or_log("cannot reload a buffer");
             }
-            _ if is_clean || documents.is_outdated(path) => to_reload.push(path.to_owned()),
+            _ if is_clean => to_reload.push(path.to_owned()),
+            _ if documents.is_outdated(path) => in_conflict.push(path.to_owned()),
             _ => {}
         }
     }
@@ -256,6 +257,13 @@ async fn update_buffers(workspace: &Workspace, landed: &[Change]) -> Vec<String>
     if !to_reload.is_empty() {
         let names = workspace.display_all(&to_reload);
         chores.push(format!("Reload {names} in the editor: it has changed on disk."));
+    }
+    if !in_conflict.is_empty() {
+        chores.push(format!(
+            "The buffer of {} has unsaved changes, and was left as it is. A reload would drop \
+             them, and a save would overwrite the file.",
+            workspace.display_all(&in_conflict)
+        ));
     }
     chores
 }

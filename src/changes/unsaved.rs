@@ -94,7 +94,10 @@ impl Unsaved {
         if self.tracked.is_empty() {
             return Update::Over;
         }
-        let is_undone = !is_dirty || !shows(&self.tracked);
+        // What the user types where an undone edit stood is their own.
+        let is_redone = |text: &String| self.tracked.locate(text).iter().any(|hunk| !hunk.mixed);
+        let stands = if self.is_undone { text.iter().any(is_redone) } else { shows(&self.tracked) };
+        let is_undone = !is_dirty || !stands;
         if std::mem::replace(&mut self.is_undone, is_undone) != is_undone {
             update = Update::Changed;
         }

@@ -44,7 +44,7 @@ impl Notebooks {
         };
         if let Some(notebook) = open.get_mut(&named) {
             let text = Rope::from_str(&notebook.text_for(cells, &real, report.saved));
-            documents.mirror.change(name.clone(), report.version, |mirrored| *mirrored = text);
+            documents.mirror.change(name.clone(), report.version, [text], |old, new| *old = new);
             if report.saved {
                 documents.mirror.save(name);
             }

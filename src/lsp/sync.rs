@@ -47,16 +47,15 @@ fn change(server: &Server, params: DidChangeTextDocumentParams) {
     let Some(named) = path_of(&params.text_document.uri) else { return };
     let version = params.text_document.version;
     let mut is_past_the_end = false;
-    // One at a time, so that an edit of ours shows alone even when it comes batched with typing.
-    for change in &params.content_changes {
-        let mut apply =
-            |text: &mut Rope| is_past_the_end |= server.editor.converter.apply(text, change);
-        if !server.chat_file.changed(&named, version, &mut apply)
-            && !mirror(server).change(BufferName::text(&named), version, apply)
-        {
-            return server
-                .log_to_client(format!("didChange for {}, which is not open", named.display()));
-        }
+    let mut apply =
+        |text: &mut Rope, change| is_past_the_end |= server.editor.converter.apply(text, change);
+    let changes = &params.content_changes;
+    let is_chat_file = changes.iter().all(|change| {
+        server.chat_file.changed(&named, version, &mut |text: &mut Rope| apply(text, change))
+    });
+    if !is_chat_file && !mirror(server).change(BufferName::text(&named), version, changes, apply) {
+        return server
+            .log_to_client(format!("didChange for {}, which is not open", named.display()));
     }
     if is_past_the_end {
         server.log_to_client(format!(

@@ -64,15 +64,26 @@ impl Mirror {
         self.report(name, Report::Opened { text, version });
     }
 
-    /// Runs `edit` on the buffer's text. Returns `false` if the buffer is not open.
-    pub fn change(&self, name: BufferName, version: i32, edit: impl FnOnce(&mut Rope)) -> bool {
-        let text = {
-            let mut state = self.state.lock();
-            let Some(text) = state.texts.get_mut(&name) else { return false };
-            edit(text);
-            text.clone()
-        };
-        self.report(name, Report::Changed { text, version });
+    /// Runs `apply` on the buffer's text for each of `changes`. Returns `false` if it is not open.
+    ///
+    /// Each gets a report, so that an edit of ours shows alone even when it comes batched with
+    /// typing. They appear together, so that nobody judges half of one edit.
+    pub fn change<T>(
+        &self,
+        name: BufferName,
+        version: i32,
+        changes: impl IntoIterator<Item = T>,
+        mut apply: impl FnMut(&mut Rope, T),
+    ) -> bool {
+        let mut state = self.state.lock();
+        let State { texts, reports } = &mut *state;
+        let Some(text) = texts.get_mut(&name) else { return false };
+        for change in changes {
+            apply(text, change);
+            reports.push((name.clone(), Report::Changed { text: text.clone(), version }));
+        }
+        drop(state);
+        self.changed.send_replace(());
         true
     }
 

@@ -70,6 +70,9 @@ impl World<'_> {
 
     /// `unheard` is what the user did just before, which the server may not know of yet.
     fn edit_line(&mut self, request: Exchange, unheard: &[Act]) -> Option<Exchange> {
+        if self.view.is_none() {
+            self.sync();
+        }
         let (token, text) = (self.token('a'), self.text());
         let known = self.view.clone().unwrap_or_else(|| text.clone());
         let line = self.random.choice(known.lines().collect::<Vec<_>>()).unwrap().to_owned();

@@ -22,7 +22,6 @@ impl World<'_> {
 
         let is_hindered = self.acts.iter().any(|act| *act != Act::Saved || was_outdated);
         let is_disturbed = self.acts.contains(&Act::TookBack);
-        let has_saved = self.acts.contains(&Act::Saved);
         self.follow_advice(&report);
 
         let is_unknown = ["may have landed", "anything that a command did to"];
@@ -42,15 +41,23 @@ impl World<'_> {
 
         let without_typing = |text: String, acts: &[Act]| {
             acts.iter().rev().fold(text, |text, act| match act {
-                Act::Typed { text: typed, .. } => text.replacen(typed, "", 1),
+                Act::Typed { text: typed, .. } if text.contains(typed) => {
+                    text.replacen(typed, "", 1)
+                }
+                // A new line that has become the first.
+                Act::Typed { text: typed, .. } => {
+                    text.replacen(&format!("{}\n", typed.trim()), "", 1)
+                }
                 _ => text,
             })
         };
         let (wanted_text, wanted_disk) = (self.without_turn(&text), self.without_turn(&disk));
         let now = without_typing(self.text(), &self.acts);
-        assert!(now == wanted_text || was_outdated && now == wanted_disk, "not {wanted_text:?}");
+        let is_left = now == text && report.contains("The buffer of a.txt has unsaved changes");
+        let is_exact = now == wanted_text || was_outdated && (now == wanted_disk || is_left);
+        assert!(is_exact, "not {wanted_text:?}");
         let now = without_typing(self.disk(), &self.acts);
-        let is_saved = now == wanted_text && (has_saved || !was_outdated);
+        let is_saved = now == wanted_text && (self.acts.contains(&Act::Saved) || !was_outdated);
         assert!(now == wanted_disk || is_saved, "{now:?} is on disk, not {wanted_disk:?}");
         assert_eq!(self.side_files(), self.turn.side_files_before);
     }
