@@ -31,7 +31,8 @@ pub struct Schedule {
     pub since: Timestamp,
 }
 
-/// As in the usual cron, a fixed time that a clock change skips fires right after it, and one that it repeats fires once.
+/// As in the usual cron, a fixed time that a clock change skips fires right after it, and one that
+/// it repeats fires once.
 pub fn next_time(cron: &str, after: Timestamp, zone: TimeZone) -> Result<Timestamp> {
     let parser = CronParser::builder()
         .seconds(Seconds::Disallowed)
@@ -105,7 +106,8 @@ pub fn delete(root: Option<&Path>, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// Takes one schedule that is due, under the lock that all processes share, so that only one of them runs it.
+/// Takes one schedule that is due, under the lock that all processes share, so that only one of
+/// them runs it.
 /// However many times were missed, it fires once.
 pub fn claim_due(root: Option<&Path>) -> Result<Option<Schedule>> {
     let now = Timestamp::now();

@@ -13,7 +13,8 @@ use crate::workspace::Transition;
 
 /// A record from a transcript that was written before chats had a ledger.
 pub enum Imported {
-    /// `before` and `after` name stored texts. `unsaved_since` is set if it may never have been saved.
+    /// `before` and `after` name stored texts. `unsaved_since` is set if it may never have been
+    /// saved.
     Change {
         turn_id: TurnId,
         path: PathBuf,

@@ -102,7 +102,8 @@ impl Plan {
                 let request = Approval::yes_or_no(
                     format!("Revert lines of {name} that you also changed"),
                     diff::hunk(&current[hunk.range.clone()], &hunk.old),
-                    "you changed these lines after the agent did; reverting takes your changes out too",
+                    "you changed these lines after the agent did; reverting takes your changes \
+                     out too",
                 );
                 let path = Some(target.path.clone());
                 let request = Approval { kind: ApprovalKind::Edit, path, ..request };

@@ -119,14 +119,19 @@ impl Chat {
             tokio::select! {
                 Some(joined) = self.turn_task.join_next() => {
                     // A turn catches its own panics, so this only fails as the runtime ends.
-                    let Some((conversation, ending)) = joined.or_log("a turn was lost") else { break };
+                                        let Some((conversation, ending)) = joined.or_log("a turn was lost") else {
+                        break;
+                    };
+
                     self.end_turn(conversation, ending);
                 }
                 request = requests.recv() => match request {
                     Some((request, handle)) => self.handle(request, handle),
                     None => break,
                 },
-                Some(joined) = self.side_tasks.join_next() => drop(joined.or_log("a task was lost")),
+                Some(joined) = self.side_tasks.join_next() => {
+                    joined.or_log("a task was lost");
+                }
                 Ok(()) = tasks.changed() => self.publish_state(),
                 Ok(()) = rules.changed() => self.publish_state(),
             }

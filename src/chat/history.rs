@@ -1,4 +1,5 @@
-//! What the model is sent. It only grows, except by compaction and rewinding, and every call in it has one result.
+//! What the model is sent. It only grows, except by compaction and rewinding, and every call in it
+//! has one result.
 
 use std::collections::HashSet;
 
@@ -99,7 +100,8 @@ impl History {
         self.messages.insert(at, message);
     }
 
-    /// The calls of the last reply that lack a result, each with the place where its result belongs.
+    /// The calls of the last reply that lack a result, each with the place where its result
+    /// belongs.
     fn open_calls(&self) -> Vec<(ToolCall, usize)> {
         let results = self
             .messages

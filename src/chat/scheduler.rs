@@ -40,7 +40,8 @@ pub async fn fire(chats: &Arc<Chats>, schedule: &Schedule) -> Fired {
     run.await.unwrap_or_else(failed)
 }
 
-/// Fires the project's schedules for as long as it is polled. With none, it sleeps until a turn ends.
+/// Fires the project's schedules for as long as it is polled. With none, it sleeps until a turn
+/// ends.
 pub async fn serve(chats: Arc<Chats>) {
     loop {
         let wait = fire_due(&chats).await.unwrap_or_else(|error| {

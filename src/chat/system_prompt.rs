@@ -118,7 +118,8 @@ fn instructions_in(folder: &Path, caller: &Caller) -> Option<String> {
     ))
 }
 
-/// Queues the instructions of the subfolders above `path`, the first time that the agent works there.
+/// Queues the instructions of the subfolders above `path`, the first time that the agent works
+/// there.
 pub(super) fn add_folder_instructions(thread: &mut Thread, path: &Path, caller: &Caller) {
     let roots = caller.workspace().roots();
     let is_subfolder = |folder: &&Path| {

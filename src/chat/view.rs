@@ -123,7 +123,8 @@ impl View {
         self.turns.iter().filter(|blocks| !blocks.is_empty()).map(|blocks| markdown(blocks))
     }
 
-    /// For a view that cannot follow a stream: turns, and the steps of each, with the newest on top.
+    /// For a view that cannot follow a stream: turns, and the steps of each, with the newest on
+    /// top.
     /// What is happening now, and in the end the answer, stands right under the question.
     pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
         self.turns.iter().rev().filter(|blocks| !blocks.is_empty()).map(|blocks| {

@@ -22,7 +22,8 @@ pub fn open(prompt_is_piped: bool) -> Option<std::fs::File> {
 /// Blocks until the user has answered. An empty line and the end of input mean no.
 pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, Option<String>) {
     use std::os::fd::AsRawFd;
-    // SAFETY: the descriptor is open. What was typed before the question appeared is no answer to it.
+    // SAFETY: the descriptor is open. What was typed before the question appeared is no answer to
+    // it.
     unsafe { libc::tcflush(keyboard.as_raw_fd(), libc::TCIFLUSH) };
     let key = |decision: Decision| ["y", "c", "a", "e", "n"][decision as usize];
     let is_question = request.kind == ApprovalKind::Question;

@@ -37,7 +37,8 @@ pub struct Terminal {
 struct State {
     mid_line: Option<Stream>,
     titles: HashMap<String, String>,
-    /// The call whose heading is the last one printed, and whether its output or diff has been shown.
+    /// The call whose heading is the last one printed, and whether its output or diff has been
+    /// shown.
     current: Option<(String, bool)>,
     status: String,
 }

@@ -1,4 +1,5 @@
-//! The errors that an edit introduced, from the editor's other language servers or the check command.
+//! The errors that an edit introduced, from the editor's other language servers or the check
+//! command.
 //! Not hearing in time is unknown, and never clean.
 
 use std::collections::HashMap;

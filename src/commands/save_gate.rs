@@ -131,7 +131,8 @@ fn unsaved_paths(ledger: &Ledger, disk_changed: bool) -> Vec<PathBuf> {
     files.filter(|file| file.disk_changed == disk_changed).map(|file| file.path).collect()
 }
 
-/// Brings open buffers up to date with the disk, or tells the user to. Returns a note for the model.
+/// Brings open buffers up to date with the disk, or tells the user to. Returns a note for the
+/// model.
 pub async fn reload_changed_buffers(caller: &Caller) -> Option<String> {
     let workspace = caller.workspace();
     let documents = &workspace.documents;

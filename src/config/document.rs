@@ -21,7 +21,8 @@ impl Document {
         let Some((opening, _)) = lines.next().filter(|(_, line)| line.trim_end() == "---") else {
             return Ok(Self { fields: BTreeMap::new(), body: text.trim().to_owned() });
         };
-        // People write descriptions that strict YAML refuses, such as ones with a colon, so this is not YAML.
+        // People write descriptions that strict YAML refuses, such as ones with a colon, so this is
+        // not YAML.
         let mut fields: Vec<(String, String)> = Vec::new();
         while let Some((at, line)) = lines.next() {
             match (line.split_once(':'), fields.last_mut()) {

@@ -76,7 +76,8 @@ pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry
 }
 
 impl Settings {
-    /// A layer that says where a server is starts it afresh, so that it inherits no other server's secrets.
+    /// A layer that says where a server is starts it afresh, so that it inherits no other server's
+    /// secrets.
     pub(super) fn forget_servers_redefined_by(&mut self, entries: &[Entry]) {
         for entry in entries {
             if let [kind, name, key] = &entry.path[..]

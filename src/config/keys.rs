@@ -155,7 +155,8 @@ const SANDBOXES: &[(&str, SandboxChoice)] = &[
     ("off", SandboxChoice::Off),
 ];
 
-/// `baseUrl`, `BASE_URL` and `base-url` are all `base_url`. `NAME` in a key stands for any one name.
+/// `baseUrl`, `BASE_URL` and `base-url` are all `base_url`. `NAME` in a key stands for any one
+/// name.
 fn find(path: &[String]) -> Option<&'static Key> {
     let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
     KEYS.iter().find(|key| {

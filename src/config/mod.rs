@@ -249,7 +249,8 @@ impl Settings {
             settings.apply(&project.mcp_entries()?)?;
             settings.apply(&entries)?;
         } else {
-            // Nothing in `.mcp.json` tightens anything, so a mistake in an untrusted one need not stop the work.
+            // Nothing in `.mcp.json` tightens anything, so a mistake in an untrusted one need not
+            // stop the work.
             match project.mcp_entries() {
                 Ok(servers) => {
                     settings.untrusted_keys.extend(servers.first().map(|_| ".mcp.json".to_owned()))

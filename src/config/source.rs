@@ -32,7 +32,8 @@ impl Entry {
     }
 }
 
-/// A small file that a person wrote, in any usual encoding, with `\n` line endings. `None` if absent.
+/// A small file that a person wrote, in any usual encoding, with `\n` line endings. `None` if
+/// absent.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let failure = || format!("cannot read {}", path.display());
     let metadata = match path.metadata() {

@@ -29,7 +29,8 @@ struct State {
     snapshot: Arc<Snapshot>,
     /// `None` where changes cannot be watched; every snapshot then looks at everything.
     watch: Option<Watch>,
-    /// Paths that `snapshot` may be wrong about. They stay here until it is right, in case a turn is cancelled.
+    /// Paths that `snapshot` may be wrong about. They stay here until it is right, in case a turn
+    /// is cancelled.
     touched: Vec<PathBuf>,
 }
 

@@ -47,7 +47,8 @@ pub struct DirtyFile {
 }
 
 impl Snapshot {
-    /// This one, with `paths` as `status` finds them. A file that has not changed is not read again.
+    /// This one, with `paths` as `status` finds them. A file that has not changed is not read
+    /// again.
     pub(super) fn updated(&self, paths: &[PathBuf], status: Status) -> Self {
         let is_elsewhere = |file: &Path| !paths.iter().any(|path| file.starts_with(path));
         let mut ignored = status.ignored;

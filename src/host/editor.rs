@@ -88,6 +88,7 @@ pub trait Editor: Send + Sync {
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply>;
     async fn save(&self, path: &Path) -> Result<()>;
     async fn reload(&self, path: &Path) -> Result<()>;
-    /// Other language servers' findings for one file or all, waiting up to `patience` for fresh ones.
+    /// Other language servers' findings for one file or all, waiting up to `patience` for fresh
+    /// ones.
     async fn diagnostics(&self, path: Option<&Path>, patience: Duration) -> Result<Diagnostics>;
 }

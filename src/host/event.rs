@@ -1,4 +1,5 @@
-//! Everything that a chat tells its user. Clients and transcripts hold these, so fields are only ever added.
+//! Everything that a chat tells its user. Clients and transcripts hold these, so fields are only
+//! ever added.
 
 use std::path::{Path, PathBuf};
 

@@ -56,7 +56,8 @@ pub async fn read(
     Ok(Some(parsed.map_err(|error| format!("a frame is not valid JSON: {error}"))))
 }
 
-/// Editors send whatever their buffers hold. Each substitute is as long as what it replaces, so columns hold.
+/// Editors send whatever their buffers hold. Each substitute is as long as what it replaces, so
+/// columns hold.
 fn mend(body: &[u8]) -> String {
     let text: String = body
         .utf8_chunks()

@@ -17,7 +17,8 @@ use crate::text::display::{counted, escape};
 /// Marks follow typing at most this often.
 const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Finding the hunks reads their whole files, so huge ones get this much rest for each unit of work.
+/// Finding the hunks reads their whole files, so huge ones get this much rest for each unit of
+/// work.
 const REST: u32 = 30;
 /// A column past the end of a line means its end.
 const END_OF_LINE: u32 = 10_000;

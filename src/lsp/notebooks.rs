@@ -1,5 +1,5 @@
-//! Notebooks that the editor holds as cells. Each is mirrored as a buffer of JSON text, so that reading,
-//! verifying, review, revert and the save gate treat it like any other file.
+//! Notebooks that the editor holds as cells. Each is mirrored as a buffer of JSON text, so that
+//! reading, verifying, review, revert and the save gate treat it like any other file.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

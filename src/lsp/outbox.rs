@@ -52,7 +52,8 @@ impl Outbox {
         self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}));
     }
 
-    /// Keeps messages back until `release`, so that a response can precede the events that it explains.
+    /// Keeps messages back until `release`, so that a response can precede the events that it
+    /// explains.
     pub fn hold(&self) {
         self.held.lock().get_or_insert_default();
     }

@@ -236,7 +236,8 @@ fn crash_report(panic: &(dyn std::any::Any + Send), id: Value, method: &str) -> 
     error(id, INTERNAL_ERROR, &text)
 }
 
-/// Clients send `null`, `{}` and `[]` for no parameters, and tower-lsp takes each for a mistake somewhere.
+/// Clients send `null`, `{}` and `[]` for no parameters, and tower-lsp takes each for a mistake
+/// somewhere.
 fn tidy_params(message: &mut Value, method: &str) {
     let Some(fields) = message.as_object_mut() else { return };
     let is_empty = fields

@@ -1,6 +1,7 @@
 //! `mcp__SERVER__TOOL`, within what every provider takes: 64 ASCII letters, digits, `_` and `-`.
 //!
-//! A name that has to change ends in a digest of the original, so it is distinct and depends on no other name.
+//! A name that has to change ends in a digest of the original, so it is distinct and depends on no
+//! other name.
 
 use crate::text;
 

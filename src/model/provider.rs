@@ -172,7 +172,8 @@ impl Model {
             },
         };
         if provider.format == Format::Ollama {
-            // Ollama lowers `num_ctx` to what the model was trained for, and then cuts the prompt silently.
+            // Ollama lowers `num_ctx` to what the model was trained for, and then cuts the prompt
+            // silently.
             model.context_tokens = model
                 .context_tokens
                 .min(discovery::trained_context(&model).await.unwrap_or(u64::MAX));

@@ -108,7 +108,8 @@ pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     created.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Replaces the file at the real `path`, keeping its mode, owner and links. On failure it is as it was.
+/// Replaces the file at the real `path`, keeping its mode, owner and links. On failure it is as it
+/// was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     create_parent(path)?;
     ensure_writable(path)?;
@@ -148,7 +149,8 @@ fn temporary_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTem
     Ok(file)
 }
 
-/// Grows the file before overwriting any of it, so that a full disk fails with the old bytes intact.
+/// Grows the file before overwriting any of it, so that a full disk fails with the old bytes
+/// intact.
 fn write_in_place(path: &Path, bytes: &[u8]) -> io::Result<()> {
     use std::os::unix::fs::FileExt;
     let file: File = OpenOptions::new().write(true).open(path)?;

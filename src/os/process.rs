@@ -94,7 +94,8 @@ impl Launch {
         Self::new([shell.as_os_str(), "-c".as_ref(), command.as_ref()], folder)
     }
 
-    /// Starts it in a session of its own, so that it has no terminal. `connect` sets stdout and stderr.
+    /// Starts it in a session of its own, so that it has no terminal. `connect` sets stdout and
+    /// stderr.
     pub fn spawn(self, connect: impl FnOnce(&mut Command)) -> Result<(Child, Tree)> {
         let mut command = match &self.sandbox {
             Some(sandbox) => sandbox.command(&self.argv, &self.folder)?,

@@ -1,5 +1,6 @@
-//! Learns from inotify which paths were touched. The kernel queues an event before the write returns, so an empty
-//! queue proves that nothing was. No thread waits on it: it is read when someone asks.
+//! Learns from inotify which paths were touched. The kernel queues an event before the write
+//! returns, so an empty queue proves that nothing was. No thread waits on it: it is read when
+//! someone asks.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
@@ -14,7 +15,8 @@ use crate::log::LogError;
 /// The editor needs watches too, from the same allowance.
 const MAX_FOLDERS: usize = 20_000;
 
-/// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On a shared one, another machine's writes go unreported.
+/// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On a shared one, another machine's
+/// writes go unreported.
 const LOCAL_FILE_SYSTEMS: [u32; 8] = [
     0xEF53,
     0x5846_5342,
@@ -38,7 +40,8 @@ impl Watch {
         Some(Self { inotify, top: top.to_owned(), folders: HashMap::new() })
     }
 
-    /// Watches the folders at and below `paths`. Returns whether any is new, or `None` if one cannot be watched.
+    /// Watches the folders at and below `paths`. Returns whether any is new, or `None` if one
+    /// cannot be watched.
     pub fn extend(&mut self, mut paths: Vec<PathBuf>, ignored: &HashSet<PathBuf>) -> Option<bool> {
         let changes =
             WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::CREATE | WatchMask::DELETE;
@@ -79,7 +82,8 @@ impl Watch {
         Some(grew)
     }
 
-    /// The paths touched since the last call, where a folder stands for all in it. `None` if they are not known.
+    /// The paths touched since the last call, where a folder stands for all in it. `None` if they
+    /// are not known.
     pub fn touched(&mut self) -> Option<Vec<PathBuf>> {
         let (mut buffer, mut touched, mut incomplete) =
             ([0; 4096], Vec::new(), self.folders.is_empty());

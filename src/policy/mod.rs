@@ -1,4 +1,5 @@
-//! Decides whether something runs, asks or is refused. No I/O: it sees the disk only through `Files`.
+//! Decides whether something runs, asks or is refused. No I/O: it sees the disk only through
+//! `Files`.
 
 pub mod address;
 mod desktop;

@@ -121,7 +121,8 @@ impl Rule {
                 || self.restricts && matches(&target.named))
     }
 
-    /// `host` may end in a port. A private address is allowed only by a rule that names it without wildcards.
+    /// `host` may end in a port. A private address is allowed only by a rule that names it without
+    /// wildcards.
     pub(super) fn covers_host(&self, tool: &str, host: &str, private: bool) -> bool {
         let name = host
             .rsplit_once(':')

@@ -1,4 +1,5 @@
-//! A tool that the settings define. Its input goes to the command's stdin, and never into the command.
+//! A tool that the settings define. Its input goes to the command's stdin, and never into the
+//! command.
 
 use anyhow::Result;
 use async_trait::async_trait;

@@ -153,7 +153,8 @@ impl Registry {
         Self { enabled, mcp, ..self.clone() }
     }
 
-    /// For a listing: starts the MCP servers and adds their tools. Returns a line for each that did not answer.
+    /// For a listing: starts the MCP servers and adds their tools. Returns a line for each that did
+    /// not answer.
     pub async fn add_mcp_tools(&mut self) -> Vec<String> {
         let (tools, problems) = self.mcp.list().await;
         self.enabled.extend(tools);

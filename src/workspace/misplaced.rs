@@ -1,5 +1,6 @@
-//! An editor counts a buffer's versions anew when it loads the file again. An edit that was on its way by then
-//! can pass the version check and land on other text. No client refuses that, so it is found and taken back.
+//! An editor counts a buffer's versions anew when it loads the file again. An edit that was on its
+//! way by then can pass the version check and land on other text. No client refuses that, so it is
+//! found and taken back.
 
 use ropey::Rope;
 
@@ -18,7 +19,8 @@ pub(super) struct Misplaced {
 type Placed<'a> = (Position, Position, &'a str);
 
 impl Misplaced {
-    /// Looks for the change that `sent`, which are edits of `base`, would make at the same lines and columns.
+    /// Looks for the change that `sent`, which are edits of `base`, would make at the same lines
+    /// and columns.
     pub fn find(steps: &[Step], base: &str, sent: &[Replacement], unit: Unit) -> Option<Self> {
         let rope = Rope::from_str(base);
         let at = |byte| position::from_byte(&rope, byte, unit);
@@ -37,7 +39,8 @@ impl Misplaced {
         (*before != base).then(|| Self { before: before.to_string(), after: after.to_string() })
     }
 
-    /// The edits that take it out of `now`. Where the user has typed over it, they only put lost text back.
+    /// The edits that take it out of `now`. Where the user has typed over it, they only put lost
+    /// text back.
     pub fn repair(&self, now: &str) -> Vec<Replacement> {
         let towards = |target: &str| edits::tighten(&self.after, &diff::lines(&self.after, target));
         let typed = towards(now);

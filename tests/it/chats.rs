@@ -314,3 +314,27 @@ fn what_the_first_format_stored_still_opens() {
     project.run(&["--resume", "last", "/undo"]).wait().success();
     assert_eq!(project.read("price.sh"), "cost=1\n");
 }
+
+/// Each chat edited a file, ran `mv b.txt d.txt; rm c.txt; echo three >> a.txt`, and undid a
+/// second edit. The first was stored without a ledger.
+#[test]
+fn stored_commands_and_reverts_can_still_be_undone() {
+    for folder in ["format-1-commands", "ledger-1"] {
+        let project = Project::new(&[("a.txt", "two\nthree\n"), ("d.txt", "moved\n")]);
+        let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+        project.sh(&format!(
+            "mkdir -p ~/.local/state/bufmate && cd ~/.local/state/bufmate && cp -R {fixtures}/{folder}/chats .
+            for f in $(find . -name '*.jsonl'); do sed \"s|/PROJECT|$OLDPWD|g\" $f > new && mv new $f; done"
+        ));
+        let slash = |text: &str| drop(project.run(&["--resume", "last", text]).wait().success());
+        if folder == "ledger-1" {
+            slash("/redo");
+            assert_eq!(project.read("a.txt"), "two\nfour\n");
+            slash("/undo");
+        }
+        slash("/undo");
+        assert_eq!(project.sh("grep . *"), "a.txt:two\nb.txt:moved\nc.txt:gone\n");
+        slash("/undo");
+        assert_eq!(project.read("a.txt"), "one\n");
+    }
+}

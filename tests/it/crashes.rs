@@ -11,7 +11,8 @@ fn every_resume_gives_a_valid_history_and_no_command_runs_twice() {
     for_seeds(200, 4, |random| {
         let project = Project::new(&[("a.txt", "0\n"), ("count", "")]);
         let mut run = project.run(&["--json", "--mode", "yolo", "A long task."]);
-        // The kill follows one of the model's writes by a seeded delay, so it falls inside streams, calls and records.
+        // The kill follows one of the model's writes by a seeded delay, so it falls inside streams,
+        // calls and records.
         let (last_step, mid_stream, delay) = (
             random.usize(..STEPS),
             random.u8(..4) == 0,

@@ -116,7 +116,8 @@ fn edits_are_ordered_disjoint_and_give_exactly_the_target() {
 #[test]
 fn untouched_bytes_survive_in_every_encoding() {
     for_seeds(3000, 1, |random| {
-        // Pieces of each encoding, with characters that have two spellings and bytes that are invalid.
+        // Pieces of each encoding, with characters that have two spellings and bytes that are
+        // invalid.
         let (start, pieces): (&[u8], &[&[u8]]) = random
             .choice::<[(&[u8], &[&[u8]]); 6]>([
                 (b"\xef\xbb\xbf", &[b"a", b"\r\n", b"\xe4\xb8\xad", b"\xff", b"\xe4\xb8"]),

@@ -47,7 +47,8 @@ fn user() -> Project {
     project.with_env("PATH", programs)
 }
 
-/// Written by another process: a file that this one holds open for writing cannot be run by its other threads' children.
+/// Written by another process: a file that this one holds open for writing cannot be run by its
+/// other threads' children.
 fn install(project: &Project, name: impl AsRef<Path>, script: &str) {
     let (source, path) = (project.home.join("script"), project.outside.join(name));
     project.write(&source, format!("#!/bin/sh\n{script}"));

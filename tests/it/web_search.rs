@@ -7,7 +7,8 @@ fn searching(service: &str, url: &str, more: &str) -> Project {
         .with_settings(&format!("[search]\nservice = '{service}'\nurl = '{url}'\n{more}"))
 }
 
-/// Has the model search, and the service answer. Returns the service's request, and what the model is told.
+/// Has the model search, and the service answer. Returns the service's request, and what the model
+/// is told.
 fn search(run: &mut Run, service: &Server, status: u16, answer: Value) -> (Exchange, String) {
     run.request().call("WebSearch", json!({"query": "潮 & tide", "limit": 2}));
     let (mut request, answer) = (service.next(), answer.to_string());

@@ -151,7 +151,8 @@ fn back_up(path: &Path, text: &str) -> std::io::Result<PathBuf> {
 pub struct Owned(BTreeMap<String, String>);
 
 impl Owned {
-    /// The changes that leave exactly the `wanted` files. One that the user has edited is never removed.
+    /// The changes that leave exactly the `wanted` files. One that the user has edited is never
+    /// removed.
     pub fn replace_with(&mut self, folder: &Path, wanted: &[(&str, &str)]) -> Result<Vec<Change>> {
         let digest = |content: &str| text::digest(content.as_bytes());
         let mut names: BTreeMap<&str, Option<&str>> =

@@ -91,7 +91,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
     Ok(outcome)
 }
 
-/// Asks Neovim itself, because a plugin manager may provide the plugin, or may keep packages from loading.
+/// Asks Neovim itself, because a plugin manager may provide the plugin, or may keep packages from
+/// loading.
 pub async fn health(program: &Path) -> Result<Health> {
     ensure!(
         version_of(program).await?.is_none_or(|version| version >= OLDEST),

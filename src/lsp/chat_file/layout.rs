@@ -6,7 +6,8 @@ use std::hash::{BuildHasher, RandomState};
 const DIVIDER_START: &str = "<!-- bufmate:";
 pub const DIVIDER: &str = "<!-- bufmate: write above; Send is a code action -->";
 
-/// The user's part and ours. If the divider has been deleted, everything is the user's until sorted out.
+/// The user's part and ours. If the divider has been deleted, everything is the user's until sorted
+/// out.
 pub fn split(text: &str) -> (&str, &str) {
     let at = text.match_indices(DIVIDER_START).map(|(at, _)| at).next();
     text.split_at(at.unwrap_or(text.len()))

@@ -157,8 +157,9 @@ impl ChatFile {
         self.refresh();
     }
 
-    /// Keeps `context` for the next message, and returns whether to show the chat. Helix makes a new
-    /// split each time and never says what is visible, so an open chat is shown only if asked twice.
+    /// Keeps `context` for the next message, and returns whether to show the chat. Helix makes a
+    /// new split each time and never says what is visible, so an open chat is shown only if asked
+    /// twice.
     pub fn invite(&self, context: Option<EditorContext>) -> bool {
         let mut state = self.state.lock();
         let place = |context: &Option<EditorContext>| {

@@ -114,7 +114,8 @@ fn bwrap(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Command>
             }
             command.arg("--remount-ro").arg(path);
         } else {
-            // A device that can be read, so that tools such as npm see an empty file and not an error.
+            // A device that can be read, so that tools such as npm see an empty file and not an
+            // error.
             command.args(["--dev-bind", "/dev/null"]).arg(path);
         }
     }
@@ -161,7 +162,8 @@ fn around(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Unix sockets lead to Docker, D-Bus and the editor, all of which run commands outside the sandbox.
+/// Unix sockets lead to Docker, D-Bus and the editor, all of which run commands outside the
+/// sandbox.
 fn socket_filter(sandbox: &Sandbox) -> Result<BpfProgram> {
     // bwrap has its own network namespace, whose loopback is safe to use.
     let allowed: &[i32] = match (sandbox.kind, sandbox.network) {

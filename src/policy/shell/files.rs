@@ -230,7 +230,8 @@ impl Findings<'_> {
     }
 }
 
-/// The paths that an argument could hold: itself, the value of `--file=x`, `-fx` or `if=x`, or git's `HEAD:x`.
+/// The paths that an argument could hold: itself, the value of `--file=x`, `-fx` or `if=x`, or
+/// git's `HEAD:x`.
 fn path_readings(word: &Word) -> Vec<Word> {
     let text = word.text.as_str();
     let attached = text.starts_with('-') && !text.starts_with("--");

@@ -141,7 +141,8 @@ impl<'a> Findings<'a> {
             );
         }
         if allowed.is_some() {
-            // A rule for `cat` does not move the workspace boundary; a rule for a build tool covers its arguments.
+            // A rule for `cat` does not move the workspace boundary; a rule for a build tool covers
+            // its arguments.
             if reads.is_none() {
                 self.open.truncate(asked_before);
             }

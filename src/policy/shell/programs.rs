@@ -32,7 +32,8 @@ const ALWAYS: &[(Reads, &str)] = &[
 ];
 const VERSIONED: &str = "cargo rustc node npm python python3 go gcc clang make git java ruby";
 
-/// Whether any argument is one of the `short` letters, or could abbreviate one of the `long` options.
+/// Whether any argument is one of the `short` letters, or could abbreviate one of the `long`
+/// options.
 pub fn has_option(arguments: &[Word], short: &str, long: &[&str]) -> bool {
     arguments.iter().filter(|word| word.is_flag()).any(|word| match word.text.strip_prefix("--") {
         Some(name) => name

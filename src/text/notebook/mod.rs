@@ -117,7 +117,8 @@ impl Notebook {
     }
 
     pub fn insert(&self, at: usize, kind: Kind, source: &str) -> String {
-        // The same insertion gets the same id, so that a rejected one is recognised when it comes again.
+        // The same insertion gets the same id, so that a rejected one is recognised when it comes
+        // again.
         let mut ids =
             (0..).map(|round| super::digest(format!("{round}{source}").as_bytes())[..8].to_owned());
         let id = ids

@@ -12,7 +12,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::log::LogError;
 
-/// The DevTools session of the browser itself. Each tab, and each frame of another site, has its own.
+/// The DevTools session of the browser itself. Each tab, and each frame of another site, has its
+/// own.
 pub const BROWSER: &str = "";
 pub const ENDED: &str =
     "The browser crashed or was closed, and its tabs are gone. `open` starts a new one.";

@@ -77,7 +77,8 @@ impl Driver {
     }
 
     async fn prepare(&self) -> Result<()> {
-        // On the browser's own session this covers every tab, frame and worker from its first request.
+        // On the browser's own session this covers every tab, frame and worker from its first
+        // request.
         self.call(BROWSER, "Fetch.enable", json!({"patterns": [{"urlPattern": "*"}]})).await?;
         let held = self.chromium.held_downloads().display().to_string();
         let downloads =
@@ -187,7 +188,8 @@ impl Driver {
         self.watcher.state.lock().tabs.last().cloned().context(NO_PAGE)
     }
 
-    /// The current tab, if the model may see its page. The user or a new rule may have changed that.
+    /// The current tab, if the model may see its page. The user or a new rule may have changed
+    /// that.
     pub async fn judged_tab(&self) -> Result<Tab> {
         let tab = self.tab()?;
         if let Ok(url) = Url::parse(&self.title_and_address(&tab).await?.1) {

@@ -1,4 +1,5 @@
-//! Follows the browser's events: tabs, loading, the console, dialogs, downloads and paused requests.
+//! Follows the browser's events: tabs, loading, the console, dialogs, downloads and paused
+//! requests.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;

@@ -160,7 +160,8 @@ impl Gate {
         let question = caller
             .question_for(&action)
             .inspect_err(|_| _ = self.state.lock().routes.remove(&endpoint))?;
-        // Pages draw on many public hosts. Those pass unless a rule asks, in which case no grant is offered.
+        // Pages draw on many public hosts. Those pass unless a rule asks, in which case no grant is
+        // offered.
         let is_public_resource = purpose == Purpose::Resource
             && matches!(action, Action::Fetch { .. })
             && question.is_some_and(|question| !question.grants.is_empty());

@@ -148,7 +148,8 @@ impl Tool for Browser {
         // Any text or key may be part of a password, so none is named.
         let what = format!("{} {}", input.verb(), input.reference.as_deref().unwrap_or_default());
         let target = format!("{} on {site}", what.trim_end());
-        // A throw-away profile holds none of the user's logins, so there the origin's approval is enough.
+        // A throw-away profile holds none of the user's logins, so there the origin's approval is
+        // enough.
         if !driver.is_visible && context.rules().policy.mode != Mode::Plan {
             return Ok(Intent::free(target));
         }

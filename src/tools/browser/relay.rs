@@ -1,7 +1,7 @@
 //! The browser's only way to the network: a SOCKS5 proxy to the addresses that the gate has passed.
 //!
-//! DevTools cannot hold back WebSockets, early connections or the browser's own traffic, and a name could
-//! resolve differently for the browser than it did for the gate.
+//! DevTools cannot hold back WebSockets, early connections or the browser's own traffic, and a name
+//! could resolve differently for the browser than it did for the gate.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;

@@ -23,7 +23,8 @@ pub struct Element {
     pub tab: String,
     pub session: String,
     pub node: u64,
-    /// The frames of other sites that it is in, outermost first, each as its owner's session and node.
+    /// The frames of other sites that it is in, outermost first, each as its owner's session and
+    /// node.
     pub frames: Vec<(String, u64)>,
 }
 

@@ -127,7 +127,8 @@ impl<'a> Keyboard<'a> {
             "the keyboard layout lacks a character, and has no unused key to bind it to"
         );
         if !self.bound.is_empty() {
-            // A program looks a key up when it reads the event, so the key must keep its meaning until then.
+            // A program looks a key up when it reads the event, so the key must keep its meaning
+            // until then.
             self.desktop.wait_until_read();
         }
         self.bound = vec![key];
@@ -141,7 +142,8 @@ impl<'a> Keyboard<'a> {
         Ok(self.unused[0])
     }
 
-    /// Gives the first unused keys these meanings, under a grab: Xlib misses a change made while it reads the last.
+    /// Gives the first unused keys these meanings, under a grab: Xlib misses a change made while it
+    /// reads the last.
     fn assign(&self, keys: &[Keysym]) -> Result<()> {
         let connection = &self.desktop.connection;
         connection.grab_server()?;

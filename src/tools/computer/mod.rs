@@ -1,4 +1,5 @@
-//! The user's desktop, on X11. Each call opens its own connection, so nothing is kept between calls.
+//! The user's desktop, on X11. Each call opens its own connection, so nothing is kept between
+//! calls.
 
 mod gesture;
 mod keyboard;
@@ -69,7 +70,8 @@ impl Tool for Computer {
         let gesture = Gesture::try_from(&input)?;
         let characters =
             if let Gesture::Type(text) = &gesture { text.chars().count() as u32 } else { 0 };
-        // The thread outlives a dropped future, so it is told to stop, and lets go of what it holds.
+        // The thread outlives a dropped future, so it is told to stop, and lets go of what it
+        // holds.
         let stop = context.caller.cancel.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let work = tokio::task::spawn_blocking(move || {

@@ -85,7 +85,8 @@ impl Desktop {
         self.hold(xproto::BUTTON_PRESS_EVENT, xproto::BUTTON_RELEASE_EVENT, &[button])
     }
 
-    /// Presses wait in the buffer, so those that are released at once travel with their releases and never repeat.
+    /// Presses wait in the buffer, so those that are released at once travel with their releases
+    /// and never repeat.
     fn hold(&self, press: u8, release: u8, codes: &[u8]) -> Result<Held<'_>> {
         let mut held = Held { desktop: self, releases: Vec::new() };
         for &code in codes {
@@ -109,7 +110,8 @@ impl Desktop {
         Ok(())
     }
 
-    /// Returns once the focused program has read the keys sent so far, as well as that can be known.
+    /// Returns once the focused program has read the keys sent so far, as well as that can be
+    /// known.
     pub fn wait_until_read(&self) {
         let start = Instant::now();
         if self.ping_focused_window().unwrap_or(false) {

@@ -1,4 +1,5 @@
-//! The structure of a SQLite file or a PostgreSQL database. All SQL is ours, and reads only the catalogue.
+//! The structure of a SQLite file or a PostgreSQL database. All SQL is ours, and reads only the
+//! catalogue.
 
 mod postgres;
 mod report;

@@ -75,7 +75,8 @@ fn configure(connection_string: &str) -> Result<Config> {
         !config.get_hosts().is_empty() || !config.get_hostaddrs().is_empty(),
         "its connection string names no host. Add one, or the folder of the server's socket"
     );
-    // A local server usually offers a self-signed certificate, and there is no network to guard against.
+    // A local server usually offers a self-signed certificate, and there is no network to guard
+    // against.
     if config.get_ssl_mode() == SslMode::Prefer && is_local(&config) {
         config.ssl_mode(SslMode::Disable);
     }
@@ -144,7 +145,8 @@ async fn read_tables(
     Ok(tables)
 }
 
-/// The server's and the driver's messages quote parts of the connection string, so none is passed on.
+/// The server's and the driver's messages quote parts of the connection string, so none is passed
+/// on.
 fn explain(error: Error) -> anyhow::Error {
     if let Some(state) = error.code() {
         return explain_state(state);

@@ -66,7 +66,8 @@ fn read_file(
         connection.execute_batch(&format!("{setup} PRAGMA temp_store = MEMORY; BEGIN"))?;
         read_tables(&connection, table, stop)
     };
-    // Even a read-only connection would create a missing log and the log's index, and write to that index.
+    // Even a read-only connection would create a missing log and the log's index, and write to that
+    // index.
     let has_beside = |suffix: &str| {
         let mut name = path.as_os_str().to_owned();
         name.push(suffix);

@@ -67,7 +67,8 @@ pub struct LeftOut {
 }
 
 impl Table {
-    /// A key goes whole: its name often repeats the column's, and the rest of it would claim a false uniqueness.
+    /// A key goes whole: its name often repeats the column's, and the rest of it would claim a
+    /// false uniqueness.
     pub fn remove_secrets(&mut self) -> LeftOut {
         let hidden: Vec<Column> =
             self.columns.extract_if(.., |column| suggests_secret(&column.name)).collect();

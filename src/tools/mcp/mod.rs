@@ -164,7 +164,8 @@ impl AnyTool for McpTool {
             reason: format!("the MCP server `{}` runs it, outside any sandbox", self.server.name),
             changes_things: true,
         });
-        // Nobody is asked about a tool that does not exist, and no server starts for one that is denied.
+        // Nobody is asked about a tool that does not exist, and no server starts for one that is
+        // denied.
         if !matches!(
             context.rules().policy.judge(&self.name, &action),
             policy::Verdict::Deny { .. }

@@ -1,4 +1,5 @@
-//! A broken or oversized image would fail every later request of the chat, so each is decoded first.
+//! A broken or oversized image would fail every later request of the chat, so each is decoded
+//! first.
 
 use std::io::Cursor;
 

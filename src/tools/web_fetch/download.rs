@@ -157,7 +157,8 @@ pub async fn permit_addresses(
     Ok(class.is_some())
 }
 
-/// A client that connects only to the addresses that were judged, whatever the name resolves to later.
+/// A client that connects only to the addresses that were judged, whatever the name resolves to
+/// later.
 async fn pinned_client(
     url: &Url,
     addresses: Vec<SocketAddr>,

@@ -157,10 +157,12 @@ impl<'a> FileSearch<'a> {
 
     fn file(&mut self, path: &Path) -> io::Result<Hits> {
         let mut file = File::open(path)?;
-        // Nearly every file is done here: an ASCII pattern is the same bytes in every legacy encoding.
+        // Nearly every file is done here: an ASCII pattern is the same bytes in every legacy
+        // encoding.
         if self.query.pattern.is_ascii() && !self.query.pattern.contains("\\p") {
             let mut hits = Hits { keep_lines: true, ..self.hits(0) };
-            // Given the file itself, the searcher would spend a system call on its first three bytes.
+            // Given the file itself, the searcher would spend a system call on its first three
+            // bytes.
             let length = fill(&mut file, &mut self.head)?;
             if length < HEAD_BYTES {
                 self.scout.search_slice(&self.regex, &self.head[..length], &mut hits)?;

@@ -13,7 +13,8 @@ use super::Scope;
 type Visitor<'s> = Box<dyn FnMut(&Path, bool) -> WalkState + Send + 's>;
 
 impl Scope {
-    /// Visits the files whose path below the start is `wanted`. Returns how many entries could not be read.
+    /// Visits the files whose path below the start is `wanted`. Returns how many entries could not
+    /// be read.
     pub(super) fn walk<'s>(
         &'s self,
         wanted: impl Fn(&Path) -> bool + Send + Sync + 'static,

@@ -79,7 +79,8 @@ fn with(mut input: Value, name: &str, value: impl Into<Value>) -> Value {
     input
 }
 
-/// The ids of the processes that use a profile of this project, and pass `keep` by their command line.
+/// The ids of the processes that use a profile of this project, and pass `keep` by their command
+/// line.
 fn processes(project: &Project, keep: impl Fn(&str) -> bool) -> Vec<String> {
     let profile = format!("--user-data-dir={}", project.root.parent().unwrap().display());
     let all = project.sh("ps -eww -o pid=,args=");

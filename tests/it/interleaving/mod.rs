@@ -1,7 +1,8 @@
 //! A user and the agent work on one project at once, in editors with each measured quirk.
 //!
 //! Every piece of text is a unique token, so the test fails in both directions: when text is lost
-//! or falsely reported, and when an edit or a revert that nothing stood in the way of does not land.
+//! or falsely reported, and when an edit or a revert that nothing stood in the way of does not
+//! land.
 
 mod agent;
 mod revert;

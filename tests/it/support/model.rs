@@ -94,7 +94,8 @@ impl Exchange {
         self.finish("tool_calls");
     }
 
-    /// In every wire format, each call is followed by exactly one result before anything else is said.
+    /// In every wire format, each call is followed by exactly one result before anything else is
+    /// said.
     pub fn checked(self) -> Self {
         let (mut open, mut all) = (VecDeque::new(), HashSet::new());
         for message in self.messages() {

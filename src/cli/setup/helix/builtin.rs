@@ -1,5 +1,5 @@
-//! The languages that the installed Helix knows. They are read from the `languages.toml` that is compiled
-//! into it, because `hx --health` leaves out each server's features and cuts names short.
+//! The languages that the installed Helix knows. They are read from the `languages.toml` that is
+//! compiled into it, because `hx --health` leaves out each server's features and cuts names short.
 
 use std::path::{Path, PathBuf};
 
@@ -51,7 +51,8 @@ pub async fn languages(program: &Path) -> Result<Vec<Language>> {
     })
 }
 
-/// Package managers wrap Helix in scripts. Its last runtime folder is always beside the real program.
+/// Package managers wrap Helix in scripts. Its last runtime folder is always beside the real
+/// program.
 fn behind_wrapper(health: &str) -> Vec<PathBuf> {
     let runtime = health
         .lines()
@@ -71,7 +72,8 @@ fn compiled_into(program: &Path) -> Option<Vec<Language>> {
     let bytes = std::fs::read(program).ok()?;
     let start = Regex::new(r"\n\[\[language\]\]\n").ok()?.find(&bytes)?.start();
     let mut text = bytes[start..].split(|byte| *byte == 0).next()?.utf8_chunks().next()?.valid();
-    // Nothing marks its end: the program's other strings follow, and the first of them is a syntax error.
+    // Nothing marks its end: the program's other strings follow, and the first of them is a syntax
+    // error.
     let document = loop {
         match Document::parse(text) {
             Ok(document) => break document,

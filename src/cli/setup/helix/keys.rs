@@ -13,7 +13,8 @@ pub const LEGEND: &str = "  i  ask                c  open the chat    s  send th
   y  save and approve   n  reject           x  stop
   ]  next change        [  previous change";
 
-/// The key after Space that opens the menu, and the menu for each mode. `None` if the user has taken them all.
+/// The key after Space that opens the menu, and the menu for each mode. `None` if the user has
+/// taken them all.
 pub fn menu(config: &TomlText) -> Option<(&'static str, [Section; 2])> {
     let is_free =
         |key: &&str| MODES.iter().all(|mode| config.is_free(&["keys", mode, "space", key]));
@@ -24,7 +25,8 @@ pub fn menu(config: &TomlText) -> Option<(&'static str, [Section; 2])> {
 fn bindings() -> [(&'static str, String); 8] {
     let command = |name: &str| format!(":lsp-workspace-command bufmate.{name}");
     [
-        // Typing the end first leaves the cursor between the quotes. The file and line are expanded on Enter.
+        // Typing the end first leaves the cursor between the quotes. The file and line are expanded
+        // on Enter.
         ("i", quoted(&format!(r#"@:"{SELECTION}<home>lsp-workspace-command bufmate.ask ""#))),
         ("c", quoted(&(command("openChat") + SELECTION))),
         ("s", quoted(&command("send"))),

@@ -155,7 +155,8 @@ fn server_list(defaults: Option<&Language>) -> String {
     )
 }
 
-/// A file type belongs to the last language that claims it, and naming a language moves it to the end.
+/// A file type belongs to the last language that claims it, and naming a language moves it to the
+/// end.
 /// Returns those that must come before the user's to change no winner, and the others.
 fn split_by_rivalry<'a>(
     mut late: Vec<&'a Language>,

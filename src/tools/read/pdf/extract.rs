@@ -33,7 +33,8 @@ pub fn main(first: usize, last: usize) -> Result<()> {
         (libc::RLIMIT_CORE, 0),
     ];
     for (resource, limit) in limits {
-        // SAFETY: the pointer is to a live value. A limit that is already lower makes the call fail, and stays.
+        // SAFETY: the pointer is to a live value. A limit that is already lower makes the call
+        // fail, and stays.
         unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
     }
     let mut bytes = Vec::new();

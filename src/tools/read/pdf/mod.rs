@@ -1,4 +1,5 @@
-//! The text of a PDF's pages. A child process parses it, since an odd file can take any time or memory.
+//! The text of a PDF's pages. A child process parses it, since an odd file can take any time or
+//! memory.
 
 pub mod extract;
 mod page_text;

@@ -1,4 +1,5 @@
-//! A PDF only places glyphs. This infers spaces and line breaks from where they land, in drawing order.
+//! A PDF only places glyphs. This infers spaces and line breaks from where they land, in drawing
+//! order.
 
 use hayro_interpret::font::{Glyph, GlyphRun};
 use hayro_interpret::hayro_cmap::{BfString, WritingMode};
