@@ -191,6 +191,13 @@ async fn carry_out(
     let mut has_failed = false;
     for change in plan.changes {
         let path = change.path().to_owned();
+        // The user may have opened the file while they were being asked.
+        let is_shown =
+            workspace.documents.is_open(&path) && !workspace.documents.is_outdated(&path);
+        let change = match change {
+            Change::EditOnDisk(edit) if is_shown => Change::Edit(edit),
+            other => other,
+        };
         let name = workspace.display(&path);
         let cause = cause(plan.hunks.remove(&path).unwrap_or_default());
         let label = &format!("bufmate: Revert {name}");

@@ -77,15 +77,23 @@ async fn edit_buffer(
     let delivery = Delivery { workspace, editor, path, creates, how };
     for _ in 0..ATTEMPTS {
         open(workspace, editor, path).await?;
+        let stamp = disk::stamp(path);
         match delivery.attempt(|now| edit.fit(now)).await? {
             Attempt::Done(landed) => return Ok(landed),
             Attempt::Stale => {}
             Attempt::Misplaced(misplaced) => {
-                if !take_back(&delivery, misplaced).await? {
-                    let reason = "the buffer was loaded again meanwhile, so it landed in the wrong \
-                                  place and could not be taken back. Tell the user to undo it";
-                    return Ok(Landed::Unverified(reason.to_owned()));
-                }
+                let is_saved = |file: disk::TextFile| misplaced.shows_in(&file.text);
+                let rest = if !take_back(&delivery, misplaced.clone()).await? {
+                    "could not be taken back. Tell the user to undo it"
+                } else if disk::stamp(path) != stamp && disk::read_text(path)?.is_some_and(is_saved)
+                {
+                    "was saved. It is out of the buffer again; tell the user to save that"
+                } else {
+                    continue;
+                };
+                return Ok(Landed::Unverified(format!(
+                    "the buffer was loaded again meanwhile, so it landed in the wrong place and {rest}"
+                )));
             }
         }
     }
@@ -102,7 +110,7 @@ async fn take_back(original: &Delivery<'_>, misplaced: Misplaced) -> Result<bool
     for _ in 0..ATTEMPTS {
         let Some(latest) = pending.last() else { break };
         open(delivery.workspace, delivery.editor, delivery.path).await?;
-        match delivery.attempt(|now| Some(latest.repair(now))).await? {
+        match delivery.attempt(|now| latest.repair(now)).await? {
             Attempt::Done(Landed::Applied(_)) => drop(pending.pop()),
             Attempt::Done(_) | Attempt::Stale => {}
             Attempt::Misplaced(misplaced) => pending.push(misplaced),

@@ -11,6 +11,7 @@ use crate::text::endings::same_content;
 use crate::text::position::{self, Position, Unit};
 
 /// What an edit did to a text that it was not computed for.
+#[derive(Clone)]
 pub(super) struct Misplaced {
     pub before: String,
     pub after: String,
@@ -40,14 +41,21 @@ impl Misplaced {
     }
 
     /// The edits that take it out of `now`. Where the user has typed over it, they only put lost
-    /// text back.
-    pub fn repair(&self, now: &str) -> Vec<Replacement> {
+    /// text back. `None` if its text is there, and cannot be told from other text.
+    pub fn repair(&self, now: &str) -> Option<Vec<Replacement>> {
         let towards = |target: &str| edits::tighten(&self.after, &diff::lines(&self.after, target));
         let typed = towards(now);
         let mut repair: Vec<Replacement> = Vec::new();
         for undo in towards(&self.before) {
+            let added = self.after[undo.range.clone()].trim();
+            let count = |text: &str| text.matches(added).count();
             let range = match edits::carry(&undo.range, &typed) {
                 Some(range) => range,
+                // Typing on both sides of it looks like typing over it.
+                None if !added.is_empty() && count(now) >= count(&self.after) => {
+                    let at = now.find(added).filter(|_| count(now) == 1)?;
+                    at..at + added.len()
+                }
                 None if now.contains(&undo.text) => continue,
                 None => {
                     let earlier =
@@ -63,7 +71,19 @@ impl Misplaced {
                 repair.push(Replacement { range, ..undo });
             }
         }
-        repair
+        Some(repair)
+    }
+
+    pub fn shows_in(&self, text: &str) -> bool {
+        let hunks = edits::tighten(&self.before, &diff::lines(&self.before, &self.after));
+        let count = |text: &str, part: &str| text.matches(part).count();
+        hunks.iter().any(|hunk| match hunk.text.trim() {
+            "" => {
+                let removed = &self.before[hunk.range.clone()];
+                count(text, removed) < count(&self.before, removed)
+            }
+            added => count(text, added) > count(&self.before, added),
+        })
     }
 }
 

@@ -43,7 +43,8 @@ impl World<'_> {
         let told = next.result();
         let lines = told.lines().filter_map(|line| Some(format!("{}\n", line.split_once('\t')?.1)));
         let view: String = lines.collect();
-        assert!(view == self.text() || self.is_outdated() && view == self.disk(), "read {view:?}");
+        let is = |text: String| view.lines().eq(text.lines());
+        assert!(is(self.text()) || self.is_outdated() && is(self.disk()), "read {view:?}");
         self.view = Some(view);
         Some(next)
     }
@@ -82,7 +83,9 @@ impl World<'_> {
             _ => (format!("{token}{line}"), (token.clone(), String::new())),
         };
         self.turn.changes.push(change);
-        let is_unhindered = text.lines().any(|now| now == line) && !self.is_outdated();
+        let is_unhindered = text.lines().any(|now| now == line)
+            && text.matches(&line).count() == 1
+            && !self.is_outdated();
         let next = self.call(request, "Edit", edit(FILE, &line, &new))?;
         let told = next.result();
 
@@ -117,7 +120,12 @@ impl World<'_> {
         match told.split(' ').next() {
             Some("Applied") => assert_eq!(shown, tokens.len(), "it was not applied"),
             Some("Partly") => assert!(shown > 0, "no part was applied"),
-            Some("Unverified:") => self.turn.has_loose_end = true,
+            Some("Unverified:") => {
+                self.turn.has_loose_end = true;
+                if told.contains("tell the user to save") {
+                    self.user_saves(FILE);
+                }
+            }
             // Only an edit that landed in a buffer which was loaded again is ever taken back.
             _ if self.acts.contains(&Act::TookBack) => {
                 let text = self.text();

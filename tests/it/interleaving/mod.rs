@@ -33,7 +33,10 @@ struct Turn {
     id: String,
     /// Each text that the agent tried to put into `FILE`, and what it replaces.
     changes: Vec<(String, String)>,
+    /// Those that landed in a buffer which had been loaded again, and were taken back.
+    repaired: Vec<String>,
     side_files_before: Vec<Option<String>>,
+
     /// The user has typed, or taken something back, since it began.
     is_touched: bool,
     /// Nobody saw the end of one of its edits.
@@ -157,7 +160,14 @@ impl World<'_> {
         let declines = !edit["changeAnnotations"].is_null() && self.one_in(4);
         self.editor.confirms = (0..4).map(|_| !declines || self.random.bool()).collect();
         self.acts.extend(declines.then_some(Act::SaidNo));
+        let before = self.text();
         self.editor.apply(request);
+        if request["params"]["label"].to_string().contains("misplaced") {
+            let after = self.text();
+            let added = self.turn.changes.iter().map(|(added, _)| added.trim().to_owned());
+            let gone = added.filter(|token| before.contains(token) && !after.contains(token));
+            self.turn.repaired.extend(gone);
+        }
 
         self.tell(format!("the editor gets {}", edit["documentChanges"][0]));
     }

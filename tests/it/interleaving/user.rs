@@ -1,6 +1,6 @@
 //! What the user does, and how they answer.
 
-use super::{FILE, World};
+use super::{FILE, Turn, World};
 use crate::support::*;
 
 #[derive(Debug, PartialEq)]
@@ -69,6 +69,12 @@ impl World<'_> {
         let text = self.text();
         let is_gone = !self.editor.buffers.contains_key(FILE);
         self.typed.retain(|token| text.contains(token) || !is_gone && !before.contains(token));
+        // An undo can bring a misplaced edit back, which is then the user's own text.
+        let Turn { changes, repaired, .. } = &mut self.turn;
+        let is_back = |token: &str| text.contains(token) && !before.contains(token);
+        changes.retain(|(added, _)| {
+            !repaired.iter().any(|token| token == added.trim() && is_back(token))
+        });
         self.acts.push(Act::TookBack);
         self.turn.is_touched = true;
         self.tell(format!("the user {verb}"));
