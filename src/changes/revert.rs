@@ -38,6 +38,7 @@ struct Done {
 /// Reverts `wanted`, or else the latest turn that changed something or may have.
 pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> Result<Report> {
     ledger.refresh();
+    notice_undone_revert(ledger, caller);
     let workspace = caller.workspace();
     let found = ledger.read(&caller.chat_id, |book| turn_to_undo(book, wanted, &workspace));
     let (turn, unknown) = found.context("the chat is closed")??;
@@ -56,12 +57,16 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
             book.acknowledge_gaps(&turn.id);
         }
         book.prune();
-        book.undoable_turns().next().map(|turn| turn.id.clone())
+        let mut others = book.undoable_turns().map(|other| other.id.clone());
+        others.find(|other| *other != turn.id)
     });
 
     let only_unknown = !done.changed_files && staying.is_empty() && !unknown.is_empty();
     let mut lines = vec![match done.reverted.as_slice() {
-        [_, ..] => format!("Reverted {}.", workspace.display_all(&done.reverted)),
+        [_, ..] if staying.is_empty() => {
+            format!("Reverted {}.", workspace.display_all(&done.reverted))
+        }
+        [_, ..] => format!("Reverted {}, but not all.", workspace.display_all(&done.reverted)),
         [] if only_unknown => {
             format!("Nothing was reverted: turn {}'s changes are unknown.", turn.id)
         }
@@ -81,8 +86,12 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
     }
     if done.changed_files {
         lines.push("\n`/redo` takes this back.".to_owned());
-    } else if let Some(next) = next.flatten().filter(|_| only_unknown) {
-        lines.push(format!("\nAnother `/undo` reverts turn {next}."));
+    } else if let Some(next) = next.flatten() {
+        if only_unknown {
+            lines.push(format!("\nAnother `/undo` reverts turn {next}."));
+        } else if !staying.is_empty() {
+            lines.push(format!("\n`/undo {next}` leaves these, and reverts that turn."));
+        }
     }
     let is_complete = staying.is_empty() && !only_unknown;
     Ok(Report { text: lines.join("\n"), is_complete, changed_files: done.changed_files })
@@ -95,6 +104,7 @@ pub async fn redo(ledger: &Ledger, caller: &Caller) -> Result<Report> {
     let revert = revert.with_context(|| {
         format!("this chat has no revert left to take back. The last {TURNS_KEPT} are kept.")
     })?;
+    notice_undone_revert(ledger, caller);
     let plan = Plan::new(caller, &whole_files(&revert)).await;
     let done =
         carry_out(ledger, caller, plan, |hunks| Cause::Redo { of: revert.id.clone(), hunks });
@@ -126,7 +136,15 @@ pub async fn reject(
     let caller = &Caller { turn_id: revert_id, ..caller.clone() };
     let chosen =
         |target: Target| Some(Target { hunks: Some(hunks.get(&target.path)?.clone()), ..target });
-    let targets: Vec<Target> = whole_files(&turn).into_iter().filter_map(chosen).collect();
+    let mut targets: Vec<Target> = whole_files(&turn).into_iter().filter_map(chosen).collect();
+    // Rejecting the new half of a move must bring the old one back.
+    let created = targets.iter().filter(|target| target.entry.created && target.entry.by_command);
+    let created: HashSet<&str> = created.map(|target| target.entry.tracked.anchor()).collect();
+    let is_source = |Target { path, entry, .. }: &Target| {
+        entry.deleted && !hunks.contains_key(path) && created.contains(&*entry.tracked.without(""))
+    };
+    let sources: Vec<Target> = whole_files(&turn).into_iter().filter(is_source).collect();
+    targets.extend(sources);
 
     let mut plan = Plan::new(caller, &targets).await;
     // The user is looking at these hunks, so only a deletion needs a question.
@@ -136,6 +154,15 @@ pub async fn reject(
     let done = done.await;
     let (text, is_complete) = (done.details().join("\n"), done.staying.is_empty());
     Ok(Report { text, is_complete, changed_files: done.changed_files })
+}
+
+fn notice_undone_revert(ledger: &Ledger, caller: &Caller) {
+    let workspace = caller.workspace();
+    let read = |path: &Path| match workspace.documents.is_outdated(path) {
+        true => None,
+        false => workspace.read(path).or_log("cannot read a reverted file")?,
+    };
+    ledger.update(&caller.chat_id, |book| book.notice_undone_revert(read));
 }
 
 /// The turn, and what is unknown about it.
@@ -148,7 +175,9 @@ fn turn_to_undo(
     let Some(turn) = found else {
         let limit = format!("The last {TURNS_KEPT} turns with changes can be reverted.");
         match wanted {
-            Some(wanted) => bail!("turn {wanted} has no changes left to revert. {limit}"),
+            Some(wanted) => {
+                bail!("turn {wanted} has no changes left to revert, or is no turn. {limit}")
+            }
             None => bail!("no turn of this chat has changes left to revert. {limit}"),
         }
     };
@@ -234,7 +263,7 @@ async fn carry_out(
 /// Has the editor catch up with what changed beneath its buffers, or says what it cannot do.
 async fn update_buffers(workspace: &Workspace, landed: &[Change]) -> Vec<String> {
     let documents = &workspace.documents;
-    let (mut to_close, mut to_reload, mut in_conflict) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut to_close, mut to_reload, mut in_conflict, mut touched] = [const { Vec::new() }; 4];
     for change in landed.iter().filter(|change| documents.is_open(change.path())) {
         let path = change.path();
         let is_clean = matches!(
@@ -251,14 +280,22 @@ async fn update_buffers(workspace: &Workspace, landed: &[Change]) -> Vec<String>
             }
             _ if is_clean => to_reload.push(path.to_owned()),
             _ if documents.is_outdated(path) => in_conflict.push(path.to_owned()),
-            _ => {}
+            _ => touched.push(path.to_owned()),
         }
     }
     let mut chores = Vec::new();
-    if !to_close.is_empty() {
+    if let Some(first) = to_close.first() {
         chores.push(format!(
-            "Close {} without saving, or a save creates it again. In Helix that is `:bc!`.",
-            workspace.display_all(&to_close)
+            "Close {} without saving, or a save creates it again. In Helix that is `:bc! {}`.",
+            workspace.display_all(&to_close),
+            workspace.display(first)
+        ));
+    }
+    if !touched.is_empty() {
+        chores.push(format!(
+            "The editor may say that {} changed on disk. It has the text that your unsaved \
+             changes started from, so a forced save loses nothing.",
+            workspace.display_all(&touched)
         ));
     }
     if !to_reload.is_empty() {

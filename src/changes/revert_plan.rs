@@ -80,9 +80,15 @@ impl Plan {
             return Ok(());
         };
 
+        let is_whole = entry.created && !entry.deleted;
+        // It may be a moved file, of which only the user's last few lines would be left.
+        if is_whole && entry.by_command && !same_content(entry.tracked.anchor(), &current) {
+            bail!("it came whole from a command and has other changes too, so it stays whole");
+        }
         let hunks = self.choose_hunks(caller, target, &current).await;
+
         let undo: Vec<_> = hunks.iter().cloned().map(Hunk::into_undo).collect();
-        if entry.created && !entry.deleted && same_content(&edits::apply(&current, &undo), "") {
+        if is_whole && same_content(&edits::apply(&current, &undo), "") {
             self.push(Change::Delete { path: path.clone(), text: current }, &hunks);
         } else if !undo.is_empty() {
             let edit = Edit { path: path.clone(), base: Some(current), hunks: undo };
@@ -152,8 +158,8 @@ impl Plan {
             Approval::yes_or_no(
                 format!("Revert {} that changed while commands ran", counted(paths.len(), "file")),
                 lines.join("\n"),
-                "whatever else changed them meanwhile goes too, until `/redo`; rejecting leaves \
-                 just these files",
+                "whatever else changed them meanwhile goes too, until `/redo`; if you reject, \
+                 these files stay as they are",
             )
         } else {
             let detail: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();

@@ -91,7 +91,8 @@ async fn wait_for_saves(ledger: &Ledger, caller: &Caller) -> Result<()> {
     let Some(first) = files.first() else { return Ok(()) };
     let names = workspace.display_all(&files);
     let detail = format!(
-        "The command needs the agent's edits on disk. It starts when you have saved {names}."
+        "The command needs the agent's edits on disk. It starts when you have saved {names}. \
+         If Helix leaves it unsaved, use `:w!`."
     );
     let request = Approval::wait(format!("Save {names} to run the command"), detail, first);
     // A file that is half written looks as if it had changed on disk.

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::changes::{Ledger, UnsavedFile};
+use crate::changes::{Ledger, UnsavedFile, recovery};
 use crate::host::Level;
 use crate::permissions::Caller;
 use crate::policy::{Action, Target};
 use crate::workspace::{DiskState, REPORT_PATIENCE};
 
-const SAVE_IN_EDITOR: &str = "Save in the editor; in Helix that is `:wa`.";
+/// Helix will not write a file whose time has changed, even if its text has not.
+const SAVE_IN_EDITOR: &str =
+    "Save in the editor; in Helix that is `:wa`, or `:w!` in a buffer that it leaves out.";
 
 /// The user's own typing is saved only with their consent.
 pub(super) async fn ask_consent(caller: &Caller, file: &UnsavedFile) -> Result<()> {
@@ -68,8 +70,10 @@ pub fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
         paths(unsaved).chain(workspace.documents.unreported_edits()).collect();
     let mut lines = Vec::new();
     if !unsaved.is_empty() {
-        // In Helix, saving all would also hit the files that changed on disk.
-        let action = match (workspace.abilities().saves, conflicts.is_empty()) {
+        // In Helix, saving all would also hit the files that changed or went on disk.
+        let is_behind = |state| !matches!(state, DiskState::Saved | DiskState::Unsaved);
+        let may_save_all = workspace.documents.paths_where(is_behind).is_empty();
+        let action = match (workspace.abilities().saves, may_save_all) {
             (true, _) => "`/save` saves the agent's edits.",
             (false, true) => SAVE_IN_EDITOR,
             (false, false) => "Save these in the editor.",
@@ -103,6 +107,11 @@ pub async fn save_all(ledger: &Ledger, caller: &Caller) -> Result<String> {
         (Some(done), Some(left)) => bail!("{done} {left}"),
         (None, Some(left)) if workspace.abilities().saves => bail!("Nothing was saved. {left}"),
         (None, Some(left)) => bail!("bufmate cannot save in this editor. {left}"),
+        (None, None) if recovery::has_lost_edits(ledger, &caller.chat_id) => {
+            bail!(
+                "Some edits died in an unsaved buffer. Resume the chat in an editor to restore them."
+            )
+        }
         (done, None) => Ok(done.unwrap_or_else(|| "The agent's edits are all saved.".to_owned())),
     }
 }

@@ -208,9 +208,9 @@ impl Policy {
             return denial;
         }
         match action {
-            Action::Free => {
-                self.by_rules(|rule| rule.covers_use(tool, "")).unwrap_or_else(|| Verdict::allow("harmless"))
-            }
+            Action::Free => self
+                .by_rules(|rule| rule.covers_use(tool, ""))
+                .unwrap_or_else(|| Verdict::allow("harmless")),
             Action::Read(target) => self.judge_read(tool, target),
             Action::Write { target, overwrites } => self.judge_write(tool, target, *overwrites),
             Action::Desktop(using) => self.judge_desktop(tool, using),
@@ -227,7 +227,11 @@ impl Policy {
             }
             Action::Fetch { host, .. } => {
                 (self.by_rules(|rule| rule.covers_host(tool, host, false))).unwrap_or_else(|| {
-                    Verdict::ask(Risk::Low, format!("sends a request to {host}"), vec![format!("WebFetch({host})")])
+                    Verdict::ask(
+                        Risk::Low,
+                        format!("sends a request to {host}"),
+                        vec![format!("WebFetch({host})")],
+                    )
                 })
             }
             Action::Private { host, class, .. } => {
@@ -239,25 +243,36 @@ impl Policy {
                     )
                 })
             }
-            Action::Save(target) => self.by_rules(|rule| rule.covers_path("Save", target)).unwrap_or_else(|| {
-                let reason =
-                    "the command needs the agent's edits on disk, and the buffer also holds your own typing".to_owned();
-                Verdict::Ask(Question { risk: Risk::Low, reason, grants: vec!["Save".to_owned()], insistent: true })
-            }),
-            Action::Program(using) if self.mode == Mode::Auto && self.no_sandbox.is_none() => {
-                self.by_rules(|rule| rule.covers_use(tool, &using.subject)).unwrap_or_else(|| self.by_mode())
+            Action::Save(target) => {
+                self.by_rules(|rule| rule.covers_path("Save", target)).unwrap_or_else(|| {
+                    let reason =
+                        "the buffer holds your own typing beside the agent's edits".to_owned();
+                    Verdict::Ask(Question {
+                        risk: Risk::Low,
+                        reason,
+                        grants: vec!["Save".to_owned()],
+                        insistent: true,
+                    })
+                })
             }
-            Action::Program(using) | Action::Other(using) => match self
+            Action::Program(using) if self.mode == Mode::Auto && self.no_sandbox.is_none() => self
                 .by_rules(|rule| rule.covers_use(tool, &using.subject))
-            {
-                Some(denial @ Verdict::Deny { .. }) => denial,
-                _ if using.changes_things && self.mode == Mode::Plan => self.refused_in_plan(),
-                Some(verdict) => verdict,
-                None if using.subject.is_empty() => Verdict::ask(using.risk, &using.reason, vec![tool.to_owned()]),
-                None => {
-                    Verdict::ask(using.risk, &using.reason, vec![format!("{tool}({})", rule::literal(&using.subject))])
+                .unwrap_or_else(|| self.by_mode()),
+            Action::Program(using) | Action::Other(using) => {
+                match self.by_rules(|rule| rule.covers_use(tool, &using.subject)) {
+                    Some(denial @ Verdict::Deny { .. }) => denial,
+                    _ if using.changes_things && self.mode == Mode::Plan => self.refused_in_plan(),
+                    Some(verdict) => verdict,
+                    None if using.subject.is_empty() => {
+                        Verdict::ask(using.risk, &using.reason, vec![tool.to_owned()])
+                    }
+                    None => Verdict::ask(
+                        using.risk,
+                        &using.reason,
+                        vec![format!("{tool}({})", rule::literal(&using.subject))],
+                    ),
                 }
-            },
+            }
         }
     }
 

@@ -199,3 +199,53 @@ fn the_last_fifty_turns_can_be_undone_and_the_limit_is_named() {
     editor.slash("/undo").has("The last 50 turns");
     assert_eq!(project.read("a.txt"), "1\n");
 }
+
+#[test]
+fn a_moved_file_that_the_user_has_changed_stays_whole() {
+    let project = Project::new(&[("a.py", "one\ntwo\n")]).committed();
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    run_turn(&mut editor, "mv a.py z.py");
+    editor.open("z.py");
+    editor.types("z.py", "two\n", "two\nmine\n");
+    editor.slash_answered("/undo", "once").1.has("z.py was not reverted").has("stays whole");
+    assert_eq!([&project.read("a.py"), editor.text("z.py")], ["one\ntwo\n", "one\ntwo\nmine\n"]);
+
+    editor.open("a.py");
+    editor.types("a.py", "two\n", "two\nalso mine\n");
+    editor.slash("/redo").has("stays whole");
+    assert_eq!(editor.text("a.py"), "one\ntwo\nalso mine\n");
+}
+
+#[test]
+fn rejecting_a_moved_file_moves_it_back() {
+    let project = Project::new(&[]).committed();
+    project.write("mine.py", "untracked\n");
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    run_turn(&mut editor, "mv mine.py z.py");
+    editor.execute("bufmate.rejectChange", json!([editor.uri("z.py")]));
+    editor.answer("once");
+    editor.until(|_| (!project.has("z.py")).then_some(()));
+    assert_eq!(project.read("mine.py"), "untracked\n");
+}
+
+#[test]
+fn a_turn_can_be_undone_again_once_its_revert_is_undone_or_lost() {
+    for is_lost in [false, true] {
+        let project = Project::new(&[("a.txt", "one\n")]);
+        let mut editor = project.editor(Kind::Helix, "edit");
+        editor.ask("go");
+        editor.tool("Edit", edit("a.txt", "one", "two"));
+        editor.done();
+        editor.save("a.txt");
+        editor.slash("/undo").has("Reverted a.txt");
+        if is_lost {
+            editor.buffers.clear();
+            editor.restart(End::Kill);
+        } else {
+            editor.undo("a.txt");
+            editor.slash("/redo").has("taken back already");
+        }
+        editor.slash("/undo").has("Reverted a.txt");
+        assert_eq!(editor.text("a.txt"), "one\n");
+    }
+}

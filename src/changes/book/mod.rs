@@ -226,6 +226,31 @@ impl Book {
         }
     }
 
+    /// Gives a turn its changes back where the latest revert has been undone in the editor, or was
+    /// never saved. `read` gives a file's text, if that can be trusted.
+    pub fn notice_undone_revert(&mut self, read: impl Fn(&Path) -> Option<String>) {
+        let Some(revert) = self.latest_revert().cloned() else { return };
+        for (path, entry) in
+            revert.files.iter().filter(|(_, entry)| !entry.created && !entry.deleted)
+        {
+            let (Some(earlier), Some(text)) = (&entry.reverted, read(path)) else { continue };
+            let is_back = entry.tracked.locate(&text).is_empty()
+                && earlier.tracked.locate(&text).iter().any(|hunk| !hunk.mixed);
+            let known: BTreeSet<Fingerprint> = earlier.fingerprints(path).collect();
+            let now = revert.reverts.as_ref().and_then(|target| self.entry(target, path));
+            let has_grown =
+                now.is_some_and(|now| now.fingerprints(path).any(|hunk| !known.contains(&hunk)));
+            if is_back && !has_grown {
+                let change = Transition {
+                    before: Some(text.clone()),
+                    after: Some(text),
+                    ..Transition::default()
+                };
+                self.record_redo(&revert.id, path, &change, &[]);
+            }
+        }
+    }
+
     pub fn record_unsaved(&mut self, path: &Path, change: &Transition, stamp: Option<Stamp>) {
         if self.unsaved.get(path).is_some_and(Unsaved::is_lost) {
             self.unsaved.remove(path);
