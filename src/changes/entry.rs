@@ -106,7 +106,6 @@ impl Entry {
 
     /// Whether `file` shows some of the turn's work that `buffer` does not, undone work too.
     /// A line that was typed on counts as shown.
-
     pub fn is_only_in(&self, file: &str, buffer: &str) -> bool {
         let [file, buffer] = [file, buffer].map(|text| text.lines().collect::<HashSet<_>>());
         let has_only = |here: &HashSet<&str>, there: &HashSet<&str>, lines: &str| {
