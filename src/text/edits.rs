@@ -79,8 +79,16 @@ pub fn rebase(edits: &[Replacement], base: &str, current: &str) -> Option<Vec<Re
 pub fn present(base: &str, edits: &[Replacement], now: &str) -> (usize, String) {
     let (since_base, since_edited) =
         (diff::lines(base, now), diff::lines(&apply(base, edits), now));
+    // A diff joins an insertion to a changed line beside it.
+    let is_joined = |edit: &Replacement| {
+        let meets = |other: &&Replacement| {
+            other.range.start <= edit.range.end && edit.range.start <= other.range.end
+        };
+        edit.range.is_empty()
+            && since_base.iter().filter(meets).any(|other| other.text.contains(&edit.text))
+    };
     let undo: Vec<Replacement> = (edits.iter().zip(invert(base, edits)))
-        .filter(|(edit, _)| carry(&edit.range, &since_base).is_none())
+        .filter(|(edit, _)| carry(&edit.range, &since_base).is_none() || is_joined(edit))
         .filter_map(|(_, undo)| {
             Some(Replacement { range: carry(&undo.range, &since_edited)?, ..undo })
         })

@@ -218,3 +218,20 @@ fn what_the_user_changes_after_a_kill_is_not_taken_for_the_commands_work() {
     (undone.stdout + &undone.stderr).has("mine.txt, which changed after bufmate ended");
     assert_eq!([project.read("a.txt"), project.read("mine.txt")], ["a\n", "precious\n"]);
 }
+
+#[test]
+fn an_insertion_that_landed_unseen_is_found_beside_typing() {
+    let project = Project::new(&[("a.txt", "one\ntwo\n")]);
+    let mut editor = project.editor(Kind::Helix, "edit");
+    editor.open("a.txt");
+    editor.holds_edits = true;
+    editor.ask("go");
+    editor.model().call("Edit", edit("a.txt", "one", "one\nadded"));
+    let held = editor.until(|editor| editor.held.pop_front());
+    editor.holds_edits = false;
+    editor.apply_unanswered(&held);
+    editor.types_unreported("a.txt", "one", "one, mine");
+    editor.restart(End::Kill);
+    editor.slash("/undo").has("Reverted a.txt");
+    assert_eq!(editor.text("a.txt"), "one, mine\ntwo\n");
+}
