@@ -33,7 +33,8 @@ pub struct BufferEdit<'a> {
     /// `None` for a document that the editor has not reported.
     pub version: Option<i32>,
     pub edits: &'a [Replacement],
-    pub label: &'a str,
+    /// Names the undo step.
+    pub label: Option<&'a str>,
     /// What to show while the editor asks the user; `None` to apply at once.
     pub confirmation: Option<&'a str>,
 }

@@ -105,12 +105,16 @@ impl LspEditor {
         })
     }
 
-    async fn apply_edit(&self, label: &str, edit: Value, asks: bool) -> Result<EditReply> {
+    async fn apply_edit(&self, label: Option<&str>, edit: Value, asks: bool) -> Result<EditReply> {
         if !self.profile.applies_edits {
             let reason = "this editor does not support workspace/applyEdit";
             return Ok(EditReply::Refused(Some(reason.to_owned())));
         }
-        self.request_edit("workspace/applyEdit", json!({"label": label, "edit": edit}), asks).await
+        let mut params = json!({"edit": edit});
+        if let Some(label) = label {
+            params["label"] = label.into();
+        }
+        self.request_edit("workspace/applyEdit", params, asks).await
     }
 
     /// A `WorkspaceEdit` of one document.
@@ -137,15 +141,15 @@ impl LspEditor {
         };
         let confirm = edit.confirmation.is_some();
         let uri = self.converter.uri(edit.path)?;
-        let params =
-            EditCellsParams { uri, version: edit.version, edits, label: edit.label, confirm };
+        let label = edit.label.unwrap_or_default();
+        let params = EditCellsParams { uri, version: edit.version, edits, label, confirm };
         self.request_edit("bufmate/editor/editCells", json!(params), confirm).await.map(Some)
     }
 
     async fn change_file(&self, kind: &str, named: &Path, options: Value) -> Result<()> {
         let change = json!({"kind": kind, "uri": self.converter.uri(named)?, "options": options});
         let edit = json!({"documentChanges": [change]});
-        match self.apply_edit(&format!("bufmate: {kind}"), edit, false).await? {
+        match self.apply_edit(Some(&format!("bufmate: {kind}")), edit, false).await? {
             EditReply::Applied => Ok(()),
             EditReply::Refused(reason) => {
                 bail!("the editor refused: {}", reason.as_deref().unwrap_or("it gave no reason"))
@@ -173,7 +177,7 @@ impl Editor for LspEditor {
             return self.request_about("bufmate/editor/open", named).await;
         }
         let nothing = self.edit_of(named, None, json!([]))?;
-        self.apply_edit("bufmate: open", nothing, false).await.map(drop)
+        self.apply_edit(Some("bufmate: open"), nothing, false).await.map(drop)
     }
 
     async fn show(&self, named: &Path) -> Result<()> {
@@ -205,7 +209,7 @@ impl Editor for LspEditor {
             text_edit["annotationId"] = "bufmate".into();
         }
         let annotation = lsp::ChangeAnnotation {
-            label: edit.label.to_owned(),
+            label: edit.label.unwrap_or_default().to_owned(),
             needs_confirmation: Some(true),
             description: Some(format!(
                 "\n{}",

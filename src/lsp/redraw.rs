@@ -62,7 +62,8 @@ async fn redraw(server: &Server) -> bool {
         base: before,
         version: Some(redraw.version),
         edits: &changes,
-        label: "bufmate: chat",
+        // Neovim prints a label, which would push a question that is open off the screen.
+        label: None,
         confirmation: None,
     };
     let applying = server.editor.apply(edit);

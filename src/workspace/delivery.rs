@@ -60,6 +60,15 @@ struct Fitted {
     hunks: Vec<Replacement>,
 }
 
+impl Fitted {
+    /// The reported text that shows the edit. Neovim cannot add or drop a final newline.
+    fn reported_in(&self, trail: &Trail) -> Option<String> {
+        // A buffer that is loaded again may have the right text only because its file does.
+        let steps = trail.steps().into_iter().filter(|step| !step.is_load || self.buffer.is_none());
+        steps.map(|step| step.text.to_string()).find(|text| same_content(text, &self.after))
+    }
+}
+
 impl Delivery<'_> {
     /// `hunks_for` gives the hunks for a text, or `None` if they conflict with it.
     pub async fn attempt(
@@ -82,7 +91,7 @@ impl Delivery<'_> {
                 in_flight.may_land = false;
                 return Ok(self.after_refusal(&edit, reason).await);
             }
-            Err(_) if reported_text(&trail, &edit.after).is_some() => {}
+            Err(_) if edit.reported_in(&trail).is_some() => {}
             Err(error) => return Ok(unverified(&format!("{error:#}; the edit may still land"))),
         }
 
@@ -128,7 +137,7 @@ impl Delivery<'_> {
             base: &edit.before,
             version: Some(edit.version),
             edits: small,
-            label: self.how.label,
+            label: Some(self.how.label),
             confirmation: confirmation.as_deref(),
         };
         self.editor.apply(request).await
@@ -188,7 +197,7 @@ impl Delivery<'_> {
         let mut reports = self.workspace.documents.mirror.subscribe();
         let deadline = Instant::now() + REPORT_DELAY;
         let steps = loop {
-            if let Some(after) = reported_text(trail, &edit.after) {
+            if let Some(after) = edit.reported_in(trail) {
                 return Some(Landed::Applied(self.transition(edit.before.clone(), after)));
             }
             let steps = trail.steps();
@@ -248,11 +257,6 @@ impl Drop for InFlight<'_> {
 
 fn unverified(reason: &str) -> Attempt {
     Attempt::Done(Landed::Unverified(reason.to_owned()))
-}
-
-/// The reported text that equals `expected`. Neovim cannot add or drop a final newline.
-fn reported_text(trail: &Trail, expected: &str) -> Option<String> {
-    trail.steps().iter().map(|step| step.text.to_string()).find(|text| same_content(text, expected))
 }
 
 pub(super) fn unreported_message(workspace: &Workspace, real: &Path) -> String {

@@ -75,29 +75,40 @@ async fn edit_buffer(
         return Ok(Landed::Refused(DELETED.to_owned()));
     }
     let delivery = Delivery { workspace, editor, path, creates, how };
+    let mut taken_back: Vec<Misplaced> = Vec::new();
     for _ in 0..ATTEMPTS {
         open(workspace, editor, path).await?;
         let stamp = disk::stamp(path);
-        match delivery.attempt(|now| edit.fit(now)).await? {
+        let is_back = |now: &str| taken_back.iter().any(|misplaced| misplaced.shows_in(now));
+        match delivery.attempt(|now| edit.fit(now).filter(|_| !is_back(now))).await? {
+            Attempt::Done(Landed::Conflict)
+                if workspace.read(path)?.is_some_and(|now| is_back(&now)) =>
+            {
+                return Ok(in_wrong_place("an undo has brought that back. Tell the user"));
+            }
             Attempt::Done(landed) => return Ok(landed),
             Attempt::Stale => {}
             Attempt::Misplaced(misplaced) => {
+                if !take_back(&delivery, misplaced.clone()).await? {
+                    return Ok(in_wrong_place("could not be taken back. Tell the user to undo it"));
+                }
                 let is_saved = |file: disk::TextFile| misplaced.shows_in(&file.text);
-                let rest = if !take_back(&delivery, misplaced.clone()).await? {
-                    "could not be taken back. Tell the user to undo it"
-                } else if disk::stamp(path) != stamp && disk::read_text(path)?.is_some_and(is_saved)
-                {
-                    "was saved. It is out of the buffer again; tell the user to save that"
-                } else {
-                    continue;
-                };
-                return Ok(Landed::Unverified(format!(
-                    "the buffer was loaded again meanwhile, so it landed in the wrong place and {rest}"
-                )));
+                if disk::stamp(path) != stamp && disk::read_text(path)?.is_some_and(is_saved) {
+                    let rest =
+                        "was saved. It is out of the buffer again; tell the user to save that";
+                    return Ok(in_wrong_place(rest));
+                }
+                taken_back.push(misplaced);
             }
         }
     }
     Ok(Landed::Refused("the buffer kept changing while the edit was on its way".to_owned()))
+}
+
+fn in_wrong_place(outcome: &str) -> Landed {
+    Landed::Unverified(format!(
+        "the buffer was loaded again meanwhile, so it landed in the wrong place and {outcome}"
+    ))
 }
 
 /// Returns `false` if the misplaced edit is still in the buffer.

@@ -31,16 +31,19 @@ impl Misplaced {
             .rev()
             .map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str()))
             .collect();
-        let landing = |start: usize| {
-            let before = &steps[start].text;
-            Some((before, outcome(before, &steps[start + 1..], &placed, unit)?))
-        };
-        // An editor may report one edit in parts, and a part must not pass for a second landing.
-        let (before, after) = (0..steps.len()).find_map(landing)?;
+        let landing =
+            |start: usize| outcome(&steps[start].text, &steps[start + 1..], &placed, unit);
+        let (first, after) = (0..steps.len()).find_map(|start| Some((start, landing(start)?)))?;
+        // An edit that removes what was just typed gives the same result from an earlier text. An
+        // editor may report each of its parts alone, and a part must not pass for the start.
+        let end = steps.iter().position(|step| std::ptr::eq(&step.text, after))?;
+        let mut later = first + 1..(end + 1).saturating_sub(placed.len());
+        let start = later.rfind(|start| landing(*start) == Some(after)).unwrap_or(first);
+        let before = &steps[start].text;
         (*before != base).then(|| Self { before: before.to_string(), after: after.to_string() })
     }
 
-    /// The edits that take it out of `now`. Where the user has typed over it, they only put lost
+    /// The whole-line edits that take it out of `now`. Where the user has typed over it, they only put lost
     /// text back. `None` if its text is there, and cannot be told from other text.
     pub fn repair(&self, now: &str) -> Option<Vec<Replacement>> {
         let towards = |target: &str| edits::tighten(&self.after, &diff::lines(&self.after, target));
@@ -71,7 +74,7 @@ impl Misplaced {
                 repair.push(Replacement { range, ..undo });
             }
         }
-        Some(repair)
+        Some(diff::lines(now, &edits::apply(now, &repair)))
     }
 
     pub fn shows_in(&self, text: &str) -> bool {
