@@ -6,8 +6,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::text::tracked::{Hunk, Tracked};
-use crate::text::{self, diff, edits};
+use crate::text::{self, edits};
 use crate::workspace::{Original, Transition};
+
+/// Each costs a copy of the file's text.
+const UNDONE_KEPT: usize = 20;
 
 /// Identifies a hunk by its file, old text and new text, wherever in the file it stands.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,8 +34,11 @@ pub(super) struct Entry {
     pub by_command: bool,
     /// The hunks that need no more review.
     kept: BTreeSet<usize>,
-    /// The old and new text of hunks that the user undid in the editor, and may redo there.
-    undone: BTreeSet<(String, String)>,
+    /// Hunks that have left the text, oldest first. The editor's redo can bring one back, and so
+    /// can loading a file that was saved with it.
+    undone: Vec<Tracked>,
+    /// The file's buffer has taken up what commands did to it.
+    pub has_reached_buffer: bool,
     /// In a revert: the entry as it was before, for `/redo`.
     pub reverted: Option<Box<Entry>>,
 }
@@ -44,6 +50,8 @@ impl Entry {
 
     /// A `reviewed` change was approved before it landed.
     pub fn record(&mut self, change: &Transition, reviewed: bool) {
+        self.take_up_returned(change.text_before());
+        self.set_aside_gone(change.text_before());
         let earlier: HashSet<(usize, String)> =
             self.tracked.made().map(|(id, _, new)| (id, new.to_owned())).collect();
         self.tracked.record(change.text_before(), change.text_after());
@@ -72,36 +80,58 @@ impl Entry {
         if change.before.is_none() {
             (self.deleted, self.original) = (false, None);
         }
-        let withdrawn = self.tracked.withdraw(change.text_before(), |hunk| ids.contains(&hunk.id));
-        withdrawn.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
+        let mut gone = self.set_aside_gone(change.text_before());
+        gone.extend(self.tracked.withdraw(change.text_before(), |hunk| ids.contains(&hunk.id)));
+        fingerprints(path, &gone)
     }
 
     /// Drops the hunks that `current` no longer shows, and returns them.
     pub fn notice_undone(&mut self, path: &Path, current: &str) -> Vec<Fingerprint> {
-        let withdrawn = self.tracked.withdraw(current, |_| false);
-        self.undone.extend(withdrawn.iter().cloned());
-        withdrawn.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
+        fingerprints(path, &self.set_aside_gone(current))
     }
 
     /// Takes up the undone hunks that are back in `current` exactly as they were, and returns them.
     pub fn notice_redone(&mut self, path: &Path, current: &str) -> Vec<Fingerprint> {
-        if self.undone.is_empty() {
-            return Vec::new();
+        fingerprints(path, &self.take_up_returned(current))
+    }
+
+    fn set_aside_gone(&mut self, current: &str) -> Vec<(String, String)> {
+        let Some(gone) = self.tracked.gone_from(current) else { return Vec::new() };
+        if self.undone.len() >= UNDONE_KEPT {
+            self.undone.remove(0);
         }
-        let before = self.tracked.anchor().to_owned();
-        let mut redone = Vec::new();
-        let mut hunks = diff::lines(&before, current);
-        hunks.retain(|hunk| {
-            let texts = (before[hunk.range.clone()].to_owned(), hunk.text.clone());
-            let is_back = self.undone.contains(&texts);
-            redone.extend(is_back.then_some(texts));
-            is_back
-        });
-        if !hunks.is_empty() {
-            self.tracked.record(&before, &edits::apply(&before, &hunks));
-            self.undone.retain(|texts| !redone.contains(texts));
+        self.undone.push(gone);
+        self.tracked.withdraw(current, |_| false)
+    }
+
+    fn take_up_returned(&mut self, current: &str) -> Vec<(String, String)> {
+        let mut returned = Vec::new();
+        for mut gone in std::mem::take(&mut self.undone).into_iter().rev() {
+            // A search is far cheaper than a diff, and this runs while the user types.
+            if gone.made().any(|(.., new)| current.contains(new)) {
+                let standing = self.tracked.locate(current);
+                let is_taken = |hunk: &Hunk| {
+                    let mut ranges = standing.iter().map(|other| &other.range);
+                    ranges.any(|range| *range == hunk.range || edits::overlap(range, &hunk.range))
+                };
+                let mut back = gone.locate(current);
+                back.retain(|hunk| !hunk.mixed && !is_taken(hunk));
+                if !back.is_empty() {
+                    gone.release(current, |hunk| back.contains(hunk));
+                    let texts =
+                        |hunk: &Hunk| (hunk.old.clone(), current[hunk.range.clone()].into());
+                    returned.extend(back.iter().map(texts));
+                    let undo: Vec<_> = back.into_iter().map(Hunk::into_undo).collect();
+                    let before = edits::apply(current, &undo);
+                    self.set_aside_gone(&before);
+                    self.tracked.record(&before, current);
+                }
+            }
+            if !gone.is_empty() {
+                self.undone.insert(0, gone);
+            }
         }
-        redone.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
+        returned
     }
 
     /// Whether `file` shows some of the turn's work that `buffer` does not, undone work too.
@@ -114,10 +144,8 @@ impl Entry {
                 lines.lines().filter(|line| here.contains(line) && !there.contains(line));
             missing.any(|line| !is_typed_on(line))
         };
-        let made = self.tracked.made().map(|(_, old, new)| (old, new));
-        let undone = self.undone.iter().map(|(old, new)| (old.as_str(), new.as_str()));
-        made.chain(undone)
-            .any(|(old, new)| has_only(&file, &buffer, new) || has_only(&buffer, &file, old))
+        let mut made = self.undone.iter().chain([&self.tracked]).flat_map(Tracked::made);
+        made.any(|(_, old, new)| has_only(&file, &buffer, new) || has_only(&buffer, &file, old))
     }
 
     pub fn fingerprints<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Fingerprint> + 'a {
@@ -152,6 +180,11 @@ impl Entry {
     }
 
     pub fn is_sound(&self) -> bool {
-        self.tracked.is_sound() && self.reverted.as_ref().is_none_or(|earlier| earlier.is_sound())
+        self.undone.iter().chain([&self.tracked]).all(Tracked::is_sound)
+            && self.reverted.as_ref().is_none_or(|earlier| earlier.is_sound())
     }
+}
+
+fn fingerprints(path: &Path, hunks: &[(String, String)]) -> Vec<Fingerprint> {
+    hunks.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
 }

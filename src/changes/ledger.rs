@@ -141,6 +141,7 @@ impl Ledger {
         state.drop_stale();
         for chat in &mut state.chats {
             reconcile::find_outdated_buffers(&mut chat.book, &self.workspace);
+            reconcile::find_reloaded_buffers(&mut chat.book, &self.workspace);
             reconcile::settle_intents(&mut chat.book, &self.workspace);
         }
         let busy = state.files_in_flight();
@@ -169,11 +170,20 @@ impl Ledger {
     /// Of all chats, also closed ones.
     pub fn unsaved_files(&self) -> Vec<UnsavedFile> {
         self.refresh();
+        self.unsaved_among(|_| true)
+    }
+
+    /// One of `unsaved_files` again, against its buffer as it is now.
+    pub fn unsaved_file(&self, path: &Path) -> Option<UnsavedFile> {
+        self.unsaved_among(|other| other == path).pop()
+    }
+
+    fn unsaved_among(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<UnsavedFile> {
         let documents = &self.workspace.documents;
         // Each buffer as it would be without bufmate's unsaved changes.
         let mut remainders: BTreeMap<PathBuf, String> = BTreeMap::new();
         for chat in self.state.lock().chats.iter().rev() {
-            for (path, unsaved) in chat.book.unsaved() {
+            for (path, unsaved) in chat.book.unsaved().iter().filter(|(path, _)| is_wanted(path)) {
                 let Some(buffer) = documents.get(path).filter(|_| unsaved.is_in_buffer()) else {
                     continue;
                 };

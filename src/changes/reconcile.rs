@@ -54,7 +54,7 @@ pub(super) fn find_outdated_buffers(book: &mut Book, workspace: &Workspace) {
         let text = file.as_deref().unwrap_or_default();
         let mut entries = book.agent_turns().filter_map(|turn| turn.files.get(&path));
         let is_ahead = |entry: &&Entry| match file {
-            Some(_) => entry.by_command && entry.is_only_in(text, &buffer),
+            Some(_) => may_be_ahead(entry) && entry.is_only_in(text, &buffer),
             None => entry.deleted,
         };
         let is_overtaken = |unsaved: &Unsaved| {
@@ -69,6 +69,28 @@ pub(super) fn find_outdated_buffers(book: &mut Book, workspace: &Workspace) {
             documents.note_outdated(&path, false);
         }
     }
+}
+
+/// Notes the buffers that have caught up with a command. If one lacks the command's work after a
+/// restart, the user has taken that out, and the buffer is not behind its file.
+pub(super) fn find_reloaded_buffers(book: &mut Book, workspace: &Workspace) {
+    let documents = &workspace.documents;
+    let mut reached = Vec::new();
+    for path in documents.paths() {
+        let waiting =
+            book.agent_turns().filter(|turn| turn.files.get(&path).is_some_and(may_be_ahead));
+        let in_step = waiting.filter(|_| documents.is_in_step(&path));
+        reached.extend(in_step.map(|turn| (turn.id.clone(), path.clone())));
+    }
+    for (turn_id, path) in reached {
+        book.entry_mut(&turn_id, &path)
+            .into_iter()
+            .for_each(|entry| entry.has_reached_buffer = true);
+    }
+}
+
+fn may_be_ahead(entry: &Entry) -> bool {
+    entry.by_command && !entry.has_reached_buffer
 }
 
 /// The files in which typing, saving or closing can change what the book says.

@@ -99,7 +99,10 @@ impl Plan {
 
     async fn choose_hunks(&mut self, caller: &Caller, target: &Target, current: &str) -> Vec<Hunk> {
         let name = caller.workspace().display(&target.path);
-        let mut located = target.entry.tracked.locate(current);
+        // The ledger follows one text, and this may be the other: the file, or a new buffer.
+        let mut entry = target.entry.clone();
+        entry.notice_redone(&target.path, current);
+        let mut located = entry.tracked.locate(current);
         located.retain(|hunk| target.hunks.as_ref().is_none_or(|ids| ids.contains(&hunk.id)));
         let mut chosen = Vec::new();
         let mut declined = 0;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::os::disk::{self, Stamp};
 use crate::text::tracked::Tracked;
-use crate::workspace::{DiskState, Documents};
+use crate::workspace::{DiskState, Documents, Transition};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +48,22 @@ impl Unsaved {
         Self { tracked, stamp, is_undone: false, offer: Offer::NotYet, seen: None }
     }
 
+    pub fn record(&mut self, path: &Path, change: &Transition) {
+        // A save while the change was on its way took the earlier ones to the disk.
+        if disk::stamp(path) != self.stamp {
+            self.release_saved(path, false);
+        }
+        self.tracked.record(change.text_before(), change.text_after());
+        (self.is_undone, self.offer, self.seen) = (false, Offer::NotYet, Some(Instant::now()));
+    }
+
+    /// Stops following the hunks that the file has. Only a known save vouches for a `mixed` one.
+    fn release_saved(&mut self, path: &Path, was_saved: bool) {
+        if let Ok(Some(file)) = disk::read_text(path) {
+            self.tracked.release(&file.text, |hunk| was_saved || !hunk.mixed);
+        }
+    }
+
     /// Whether a command would miss them.
     pub fn is_in_buffer(&self) -> bool {
         self.seen.is_some() && !self.is_undone
@@ -84,10 +100,7 @@ impl Unsaved {
         let mut update = Update::Same;
         if state == Some(DiskState::Unsaved) && stamp != self.stamp {
             // The buffer was saved, and has changed again since.
-            let was_saved = documents.was_saved_since(path, seen);
-            if let Ok(Some(file)) = disk::read_text(path) {
-                self.tracked.release(&file.text, |hunk| was_saved || !hunk.mixed);
-            }
+            self.release_saved(path, documents.was_saved_since(path, seen));
             self.stamp = stamp;
             update = Update::Changed;
         }

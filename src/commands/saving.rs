@@ -53,7 +53,7 @@ pub async fn save_own_buffers(ledger: &Ledger, caller: &Caller) {
     };
     // Each is judged again right before its save, since the user may be typing.
     for path in ledger.unsaved_files().into_iter().filter(is_own).map(|file| file.path) {
-        if ledger.unsaved_files().iter().any(|file| file.path == path && is_own(file)) {
+        if ledger.unsaved_file(&path).is_some_and(|file| is_own(&file)) {
             save(caller, &path).await;
         }
     }

@@ -101,6 +101,14 @@ impl Tracked {
         withdrawn
     }
 
+    /// The hunks that are gone from `current`, still on the text that last showed them.
+    pub fn gone_from(&self, current: &str) -> Option<Self> {
+        let standing = self.members(current, |_| true);
+        let gone = self.hunks.iter().filter(|hunk| !standing.contains(&hunk.id));
+        let hunks: Vec<Hunk> = gone.cloned().collect();
+        (!hunks.is_empty()).then(|| Self { anchor: self.anchor.clone(), hunks, ..*self })
+    }
+
     /// Stops following the `chosen` hunks of those that stand in `text`. They stay in the file.
     pub fn release(&mut self, text: &str, chosen: impl Fn(&Hunk) -> bool) {
         let released = self.members(text, chosen);

@@ -108,6 +108,14 @@ impl Documents {
         matches!(self.disk_state(real), Some(DiskState::Outdated { .. }))
     }
 
+    /// Whether the buffer is known to have started from the file as it is now.
+    pub fn is_in_step(&self, real: &Path) -> bool {
+        self.index().find(real).is_some_and(|document| {
+            matches!(document.disk_state(), DiskState::Saved | DiskState::Unsaved)
+                && !document.has_unknown_past()
+        })
+    }
+
     pub fn paths_where(&self, test: impl Fn(DiskState) -> bool) -> Vec<PathBuf> {
         let mut paths = self.paths();
         paths.retain(|path| self.disk_state(path).is_some_and(&test));

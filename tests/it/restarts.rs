@@ -6,12 +6,6 @@ use crate::support::*;
 
 const ENDS: [End; 2] = [End::Shutdown, End::Kill];
 
-fn edit_once(editor: &mut Editor, name: &str, old: &str, new: &str) {
-    editor.ask("go");
-    editor.tool("Edit", edit(name, old, new)).has("Applied");
-    editor.done();
-}
-
 #[test]
 fn an_edit_that_reached_the_disk_just_before_a_kill_is_reverted() {
     for_seeds(60, 4, |random| {
@@ -81,7 +75,7 @@ fn the_agents_unsaved_edit_is_still_saved_before_a_command() {
         let project = Project::new(&[("t.sh", "exit 1\n")]);
         let mut editor = project.editor(Kind::Glue, "yolo");
         editor.open("t.sh");
-        edit_once(&mut editor, "t.sh", "exit 1", "exit 0");
+        editor.edit_once("t.sh", "exit 1", "exit 0");
         assert_eq!(project.read("t.sh"), "exit 1\n");
         editor.restart(end);
         if !is_same_chat {
@@ -149,7 +143,7 @@ fn an_edit_that_was_undone_on_purpose_is_not_offered_again() {
     for (end, keeps_buffer) in ENDS.into_iter().flat_map(|end| [(end, true), (end, false)]) {
         let project = Project::new(&[("a.txt", "one\n")]);
         let mut editor = project.editor(Kind::Helix, "edit");
-        edit_once(&mut editor, "a.txt", "one", "two");
+        editor.edit_once("a.txt", "one", "two");
         editor.undo("a.txt");
         assert!(editor.hunks().is_empty());
         if !keeps_buffer {
@@ -167,7 +161,7 @@ fn an_edit_that_was_undone_on_purpose_is_not_offered_again() {
 fn edits_that_can_be_recovered_are_announced_at_start_up() {
     let project = Project::new(&[("a.txt", "one\n")]);
     let mut editor = project.editor(Kind::Helix, "edit");
-    edit_once(&mut editor, "a.txt", "one", "two");
+    editor.edit_once("a.txt", "one", "two");
     let chat_id = editor.chat_id.as_str().unwrap().to_owned();
     editor.buffers.clear();
     editor.restart(End::Kill);
@@ -191,7 +185,7 @@ fn a_buffer_that_is_behind_its_file_is_not_taken_for_unsaved_work() {
     let project = Project::new(&[("a.txt", "one\ntwo\nthree\n")]);
     let mut editor = project.editor(Kind::Glue, "yolo");
     editor.open("a.txt");
-    edit_once(&mut editor, "a.txt", "one", "1");
+    editor.edit_once("a.txt", "one", "1");
     project.write("a.txt", "one\ntwo\nfrom a branch\n");
     editor.restart(End::Kill);
     editor.ask("test it");

@@ -2,12 +2,6 @@
 
 use crate::support::*;
 
-fn edit_once(editor: &mut Editor, old: &str, new: &str) {
-    editor.ask("go");
-    editor.tool("Edit", edit("a.txt", old, new)).has("Applied");
-    editor.done();
-}
-
 fn reject_all(editor: &mut Editor, leaves: &str) {
     editor.execute("bufmate.rejectChange", json!([]));
     editor.until(|editor| (editor.text("a.txt") == leaves).then_some(()));
@@ -17,7 +11,7 @@ fn reject_all(editor: &mut Editor, leaves: &str) {
 fn the_users_own_fix_of_a_rejected_line_is_not_marked() {
     let project = Project::new(&[("a.txt", "one\ntwo\nthree\n")]);
     let mut editor = project.editor(Kind::Helix, "edit");
-    edit_once(&mut editor, "two", "agent's");
+    editor.edit_once("a.txt", "two", "agent's");
     reject_all(&mut editor, "one\ntwo\nthree\n");
     editor.types("a.txt", "two", "my fix");
     assert_eq!(editor.hunks(), [] as [Value; 0]);
@@ -30,10 +24,10 @@ fn a_rejected_hunk_does_not_come_back_with_another_chats_edit() {
     for new in ["first", "second"] {
         let project = Project::new(&[("a.txt", "one\ntwo\nthree\n")]);
         let mut editor = project.editor(Kind::Helix, "edit");
-        edit_once(&mut editor, "two", "first");
+        editor.edit_once("a.txt", "two", "first");
         reject_all(&mut editor, "one\ntwo\nthree\n");
         editor.chat_id = Value::Null;
-        edit_once(&mut editor, "two", new);
+        editor.edit_once("a.txt", "two", new);
         assert_eq!(editor.hunks().len(), 1);
         reject_all(&mut editor, "one\ntwo\nthree\n");
         assert_eq!(editor.hunks(), [] as [Value; 0]);

@@ -249,3 +249,32 @@ fn a_turn_can_be_undone_again_once_its_revert_is_undone_or_lost() {
         assert_eq!(editor.text("a.txt"), "one\n");
     }
 }
+
+#[test]
+fn a_saved_hunk_that_was_undone_and_loaded_again_is_reverted() {
+    let project = Project::new(&[("a.txt", "one\ntwo\nthree\n")]);
+    let mut editor = project.editor(Kind::Helix, "edit");
+    editor.ask("go");
+    editor.tool("Edit", edit("a.txt", "one", "first")).has("Applied");
+    editor.save("a.txt");
+    editor.undo("a.txt");
+    editor.hunks();
+    editor.close("a.txt");
+    editor.hunks();
+    editor.tool("Edit", edit("a.txt", "three", "third")).has("Applied");
+    editor.done();
+    editor.slash("/undo").has("Reverted a.txt");
+    assert_eq!(editor.text("a.txt"), "one\ntwo\nthree\n");
+}
+
+#[test]
+fn a_commands_work_that_was_undone_only_in_the_buffer_is_named_after_a_restart() {
+    let project = Project::new(&[("a.txt", "one\n")]).committed();
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    editor.open("a.txt");
+    run_turn(&mut editor, "echo two >> a.txt");
+    editor.undo("a.txt");
+    editor.hunks();
+    editor.restart(End::Kill);
+    editor.slash("/undo").has("Save a.txt: the turn's changes are still in the file on disk");
+}

@@ -6,7 +6,6 @@ mod rows;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +16,7 @@ use super::unfinished::RunningCommand;
 use super::unsaved::{Offer, Unsaved};
 use crate::git::Snapshot;
 use crate::host::TurnId;
-use crate::os::disk::{self, Stamp};
+use crate::os::disk::Stamp;
 use crate::workspace::{Revision, Transition};
 
 /// How many turns can be undone, and how many reverts redone.
@@ -182,7 +181,7 @@ impl Book {
             Cause::Command => {
                 let entry = self.entry_for(origin, path, change);
                 entry.record(change, false);
-                entry.by_command = true;
+                (entry.by_command, entry.has_reached_buffer) = (true, false);
             }
             Cause::Revert { of, hunks } => self.record_revert(origin, of, path, change, hunks),
             Cause::Redo { of, hunks } => self.record_redo(of, path, change, hunks),
@@ -219,7 +218,8 @@ impl Book {
             self.remove_entry(of, path);
         }
         self.taken_back.remove(path);
-        if let (Some(target), Some(earlier)) = (target, earlier) {
+        if let (Some(target), Some(mut earlier)) = (target, earlier) {
+            earlier.has_reached_buffer &= change.in_buffer;
             self.allow_again(earlier.fingerprints(path));
             self.turn_or_new(&target).files.insert(path.to_owned(), *earlier);
             self.unwritten.insert(Key::File(target, path.to_owned()));
@@ -252,20 +252,10 @@ impl Book {
     }
 
     pub fn record_unsaved(&mut self, path: &Path, change: &Transition, stamp: Option<Stamp>) {
-        if self.unsaved.get(path).is_some_and(Unsaved::is_lost) {
-            self.unsaved.remove(path);
-        }
-        let unsaved = self.unsaved.entry(path.to_owned()).or_insert_with(|| Unsaved::new(stamp));
-        // A save while the change was on its way took the earlier ones to the disk.
-        if disk::stamp(path) != unsaved.stamp
-            && let Ok(Some(file)) = disk::read_text(path)
-        {
-            unsaved.tracked.release(&file.text, |hunk| !hunk.mixed);
-        }
-        unsaved.tracked.record(change.text_before(), change.text_after());
-        unsaved.is_undone = false;
-        unsaved.offer = Offer::NotYet;
-        unsaved.seen = Some(Instant::now());
+        let earlier = self.unsaved.remove(path).filter(|unsaved| !unsaved.is_lost());
+        let mut unsaved = earlier.unwrap_or_else(|| Unsaved::new(stamp));
+        unsaved.record(path, change);
+        self.unsaved.insert(path.to_owned(), unsaved);
         self.unwritten.insert(Key::Unsaved(path.to_owned()));
     }
 

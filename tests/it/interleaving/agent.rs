@@ -10,21 +10,25 @@ impl World<'_> {
         let ways = [End::Shutdown, End::Kill].map(Interruption::Restart);
         let way = self.random.choice([Interruption::Stop, ways[0], ways[1]]);
         self.interruption = way.filter(|_| self.one_in(6));
-        let was_touched = self.acts.iter().any(|act| *act != Act::SaidNo);
+
         if !self.editor.buffers.contains_key(FILE) {
             self.sync();
             self.editor.has_closed = false;
         }
-        let unheard = std::mem::take(&mut self.acts);
+        let mut unheard = std::mem::take(&mut self.still_unheard);
+        unheard.append(&mut self.acts);
         self.texts.clear();
         let next = match self.random.u8(..10) {
             0 => self.read(request),
             1..4 => self.run_command(request),
-            4 if self.view.is_some() => self.write_whole(request, was_touched),
+            4 if self.view.is_some() => self.write_whole(request, &unheard),
             4 => self.read(request),
             _ => self.edit_line(request, &unheard),
         };
         self.interruption = None;
+        if self.editor.has_unreported_changes() {
+            self.still_unheard = unheard;
+        }
         next
     }
 
@@ -50,7 +54,8 @@ impl World<'_> {
     }
 
     /// The model never means to remove the user's text; only a stale view could make it.
-    fn write_whole(&mut self, request: Exchange, was_touched: bool) -> Option<Exchange> {
+    fn write_whole(&mut self, request: Exchange, unheard: &[Act]) -> Option<Exchange> {
+        let was_touched = unheard.iter().any(|act| *act != Act::SaidNo);
         let view = self.view.take().unwrap();
         let (first, last) = (self.token('a'), self.token('a'));
         let content = format!("{first}\n{view}{last}\n");
@@ -60,7 +65,7 @@ impl World<'_> {
         let next = self.call(request, "Write", write(FILE, &content))?;
         let told = next.result();
         let must_land = is_unhindered && self.acts.is_empty() && !told.contains("Read it");
-        self.judge(&told, &[first, last], must_land);
+        self.judge(&told, &[first, last], must_land, unheard);
         self.view = match told.split(' ').next() {
             Some("Applied") => Some(content),
             Some("Partly" | "Unverified:") => None,
@@ -101,7 +106,7 @@ impl World<'_> {
         };
         let typing = unheard.iter().filter(|act| **act != Act::SaidNo);
         let must_land = is_unhindered && !typing.chain(&self.acts).any(hinders);
-        self.judge(&told, &[token], must_land);
+        self.judge(&told, &[token], must_land, unheard);
         self.view = match told.split(' ').next() {
             Some("Applied") => self.view.take().map(|view| view.replacen(&line, &new, 1)),
             Some("Partly" | "Unverified:") => None,
@@ -110,7 +115,7 @@ impl World<'_> {
         Some(next)
     }
 
-    fn judge(&mut self, told: &str, tokens: &[String], must_land: bool) {
+    fn judge(&mut self, told: &str, tokens: &[String], must_land: bool, unheard: &[Act]) {
         let has_shown = |token: &&String| self.texts.iter().any(|text| text.contains(*token));
         let shown = tokens.iter().filter(has_shown).count();
         assert!(told.starts_with("Applied") || !must_land, "nothing stood in its way");
@@ -127,7 +132,7 @@ impl World<'_> {
                 }
             }
             // Only an edit that landed in a buffer which was loaded again is ever taken back.
-            _ if self.acts.contains(&Act::TookBack) => {
+            _ if self.acts.contains(&Act::TookBack) || unheard.contains(&Act::TookBack) => {
                 let text = self.text();
                 assert!(!tokens.iter().any(|token| text.contains(token)), "it was applied");
             }

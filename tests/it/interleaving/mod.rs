@@ -53,6 +53,8 @@ struct World<'a> {
     /// Every text that the buffer has had since the last call began, and what the user did.
     texts: Vec<String>,
     acts: Vec<Act>,
+    /// What the user did before the last call, if the editor had not reported it by its end.
+    still_unheard: Vec<Act>,
     /// `FILE` as the model believes it to be, which may be stale.
     view: Option<String>,
     turn: Turn,
@@ -185,7 +187,9 @@ impl World<'_> {
         match interruption {
             Interruption::Stop => {
                 self.editor.cancel();
-                if let Some(request) = held {
+                // A question can settle itself, so that the edit is sent before the stop arrives.
+                if let Some(request) = held.or_else(|| self.editor.held.pop_front()) {
+                    self.turn.has_loose_end = true;
                     if self.one_in(3) {
                         self.user_types();
                     }
@@ -254,6 +258,7 @@ fn no_work_is_lost_every_report_is_true_and_undo_leaves_the_users_text() {
             typed: BTreeSet::new(),
             texts: Vec::new(),
             acts: Vec::new(),
+            still_unheard: Vec::new(),
             view: None,
             turn: Turn::default(),
             interruption: None,
