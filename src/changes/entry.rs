@@ -39,6 +39,8 @@ pub(super) struct Entry {
     undone: Vec<Tracked>,
     /// The file's buffer has taken up what commands did to it.
     pub has_reached_buffer: bool,
+    /// `/undo` found it taken out already, and goes past it until the editor's redo brings it back.
+    pub is_passed: bool,
     /// In a revert: the entry as it was before, for `/redo`.
     pub reverted: Option<Box<Entry>>,
 }
@@ -125,6 +127,7 @@ impl Entry {
                     let before = edits::apply(current, &undo);
                     self.set_aside_gone(&before);
                     self.tracked.record(&before, current);
+                    self.is_passed = false;
                 }
             }
             if !gone.is_empty() {

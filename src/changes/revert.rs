@@ -9,7 +9,7 @@ use super::book::{Book, TURNS_KEPT, Turn};
 use super::intent::Cause;
 use super::ledger::Ledger;
 use super::recording::{self, Occasion};
-use super::revert_plan::{Plan, Target};
+use super::revert_plan::{Direction, Plan, Target};
 use crate::host::TurnId;
 use crate::log::LogError;
 use crate::os::disk;
@@ -45,14 +45,18 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
     let targets = whole_files(&turn);
     let by_command = |path: &Path| turn.files.get(path).is_some_and(|entry| entry.by_command);
 
-    let mut plan = Plan::new(caller, &targets).await;
+    let mut plan = Plan::new(caller, &targets, Direction::Revert).await;
     plan.confirm(caller, by_command).await;
     let done =
         carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
     let done = done.await;
     let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
     let next = ledger.update(&caller.chat_id, |book| {
-        book.remove_entries(|turn_id, path| *turn_id == turn.id && !staying.contains(path));
+        if done.changed_files || !staying.is_empty() {
+            book.remove_entries(|turn_id, path| *turn_id == turn.id && !staying.contains(path));
+        } else {
+            book.pass_over(&turn.id);
+        }
         if staying.is_empty() {
             book.acknowledge_gaps(&turn.id);
         }
@@ -105,7 +109,7 @@ pub async fn redo(ledger: &Ledger, caller: &Caller) -> Result<Report> {
         format!("this chat has no revert left to take back. The last {TURNS_KEPT} are kept.")
     })?;
     notice_undone_revert(ledger, caller);
-    let plan = Plan::new(caller, &whole_files(&revert)).await;
+    let plan = Plan::new(caller, &whole_files(&revert), Direction::Redo).await;
     let done =
         carry_out(ledger, caller, plan, |hunks| Cause::Redo { of: revert.id.clone(), hunks });
     let done = done.await;
@@ -143,16 +147,22 @@ pub async fn reject(
     let is_source = |Target { path, entry, .. }: &Target| {
         entry.deleted && !hunks.contains_key(path) && created.contains(&*entry.tracked.without(""))
     };
-    let sources: Vec<Target> = whole_files(&turn).into_iter().filter(is_source).collect();
-    targets.extend(sources);
+    let moved: Vec<Target> = whole_files(&turn).into_iter().filter(is_source).collect();
+    let mut sources: Vec<PathBuf> = moved.iter().map(|target| target.path.clone()).collect();
+    targets.extend(moved);
 
-    let mut plan = Plan::new(caller, &targets).await;
+    let mut plan = Plan::new(caller, &targets, Direction::Revert).await;
     // The user is looking at these hunks, so only a deletion needs a question.
     plan.confirm(caller, |_| false).await;
     let done =
         carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
     let done = done.await;
-    let (text, is_complete) = (done.details().join("\n"), done.staying.is_empty());
+    let mut lines = done.details();
+    sources.retain(|path| done.reverted.contains(path));
+    if !sources.is_empty() {
+        lines.insert(0, format!("{} is back.", caller.workspace().display_all(&sources)));
+    }
+    let (text, is_complete) = (lines.join("\n"), done.staying.is_empty());
     Ok(Report { text, is_complete, changed_files: done.changed_files })
 }
 
@@ -247,7 +257,8 @@ async fn carry_out(
         match failure {
             Some(reason) => {
                 has_failed |= !matches!(change, Change::Delete { .. });
-                done.staying.push((path, format!("{name} was not reverted: {reason}")));
+                done.staying
+                    .push((path, format!("{name} was not {}: {reason}", plan.direction.done())));
             }
             None => landed.push(change),
         }

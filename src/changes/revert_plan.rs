@@ -14,7 +14,7 @@ use crate::text::display::counted;
 use crate::text::endings::same_content;
 use crate::text::tracked::Hunk;
 use crate::text::{diff, edits};
-use crate::workspace::{Change, ChangeSet, Edit};
+use crate::workspace::{Change, ChangeSet, Edit, Workspace};
 
 /// An editor that can save gets a command's closed files as buffers, up to this many.
 const MAX_OPENED_FILES: usize = 20;
@@ -28,8 +28,22 @@ pub(super) struct Target {
     pub hunks: Option<Vec<usize>>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) enum Direction {
+    #[default]
+    Revert,
+    Redo,
+}
+
+impl Direction {
+    pub fn done(self) -> &'static str {
+        ["reverted", "redone"][self as usize]
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Plan {
+    pub direction: Direction,
     pub changes: ChangeSet,
     /// The hunks that each change takes out.
     pub hunks: HashMap<PathBuf, Vec<usize>>,
@@ -39,14 +53,14 @@ pub(super) struct Plan {
 
 impl Plan {
     /// Asks about each hunk in which the user has typed.
-    pub async fn new(caller: &Caller, targets: &[Target]) -> Self {
+    pub async fn new(caller: &Caller, targets: &[Target], direction: Direction) -> Self {
         let workspace = caller.workspace();
         let may_open = workspace.abilities().saves && targets.len() <= MAX_OPENED_FILES;
-        let mut plan = Self::default();
+        let mut plan = Self { direction, ..Self::default() };
         for target in targets {
             if let Err(error) = plan.add(caller, target, may_open).await {
                 let name = workspace.display(&target.path);
-                plan.leave(&target.path, format!("{name} was not reverted: {error:#}"));
+                plan.leave(&target.path, format!("{name} was not {}: {error:#}", direction.done()));
             }
         }
         plan
@@ -83,7 +97,7 @@ impl Plan {
         let is_whole = entry.created && !entry.deleted;
         // It may be a moved file, of which only the user's last few lines would be left.
         if is_whole && entry.by_command && !same_content(entry.tracked.anchor(), &current) {
-            bail!("it came whole from a command and has other changes too, so it stays whole");
+            bail!("it would be deleted, and has been changed since, so it stays whole");
         }
         let hunks = self.choose_hunks(caller, target, &current).await;
 
@@ -145,35 +159,7 @@ impl Plan {
             return;
         }
         let paths: Vec<PathBuf> = doubtful.iter().map(|change| change.path().to_owned()).collect();
-        let request = if paths.iter().any(|path| unproven(path)) {
-            let line = |change: &&Change| {
-                let verb = match change {
-                    Change::Delete { .. } => "delete",
-                    Change::Restore { .. } => "restore",
-                    Change::Edit(_) | Change::EditOnDisk(_) => "revert",
-                };
-                format!("{verb} {}", workspace.display(change.path()))
-            };
-            let mut lines: Vec<String> = doubtful.iter().take(MAX_LISTED_FILES).map(line).collect();
-            if doubtful.len() > lines.len() {
-                lines.push(format!("and {} more", doubtful.len() - lines.len()));
-            }
-            Approval::yes_or_no(
-                format!("Revert {} that changed while commands ran", counted(paths.len(), "file")),
-                lines.join("\n"),
-                "whatever else changed them meanwhile goes too, until `/redo`; if you reject, \
-                 these files stay as they are",
-            )
-        } else {
-            let detail: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
-            let title = format!("Delete {}", workspace.display_all(&paths));
-            let reason =
-                if paths.len() == 1 { "the agent created it" } else { "the agent created them" };
-            Approval {
-                path: Some(paths[0].clone()),
-                ..Approval::yes_or_no(title, detail.join("\n"), reason)
-            }
-        };
+        let request = self.question(&workspace, &doubtful, unproven);
         if caller.ask(request).await.is_yes() {
             return;
         }
@@ -190,6 +176,37 @@ impl Plan {
         self.changes.retain(|change| !paths.contains(change.path()));
     }
 
+    fn question(
+        &self,
+        workspace: &Workspace,
+        doubtful: &[&Change],
+        unproven: impl Fn(&Path) -> bool,
+    ) -> Approval {
+        let paths = doubtful.iter().map(|change| change.path().to_owned());
+        let (by_commands, created): (Vec<_>, Vec<_>) = paths.partition(|path| unproven(path));
+        let names = workspace.display_all(&created);
+        if by_commands.is_empty() {
+            // Where a file is moved back, the deletion alone would look like a loss.
+            let all = self.changes.changes().iter();
+            let restored = all.filter(|change| matches!(change, Change::Restore { .. }));
+            let listed: Vec<&Change> = restored.chain(doubtful.iter().copied()).collect();
+            let reason =
+                if created.len() == 1 { "the agent created it" } else { "the agent created them" };
+            let request =
+                Approval::yes_or_no(format!("Delete {names}"), list(workspace, &listed), reason);
+            return Approval { path: created.first().cloned(), ..request };
+        }
+        let count = counted(by_commands.len(), "file");
+        let others =
+            if created.is_empty() { String::new() } else { format!(", and delete {names}") };
+        Approval::yes_or_no(
+            format!("Revert {count} that changed while commands ran{others}"),
+            list(workspace, doubtful),
+            "whatever else changed them meanwhile goes too, until `/redo`; if you reject, these \
+             files stay as they are",
+        )
+    }
+
     pub fn leave(&mut self, path: &Path, why: String) {
         self.staying.push((path.to_owned(), why));
     }
@@ -198,4 +215,20 @@ impl Plan {
         self.hunks.insert(change.path().to_owned(), hunks.iter().map(|hunk| hunk.id).collect());
         self.changes.push(change);
     }
+}
+
+fn list(workspace: &Workspace, changes: &[&Change]) -> String {
+    let line = |change: &&Change| {
+        let verb = match change {
+            Change::Delete { .. } => "delete",
+            Change::Restore { .. } => "restore",
+            Change::Edit(_) | Change::EditOnDisk(_) => "revert",
+        };
+        format!("{verb} {}", workspace.display(change.path()))
+    };
+    let mut lines: Vec<String> = changes.iter().take(MAX_LISTED_FILES).map(line).collect();
+    if changes.len() > lines.len() {
+        lines.push(format!("and {} more", changes.len() - lines.len()));
+    }
+    lines.join("\n")
 }

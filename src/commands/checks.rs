@@ -36,6 +36,9 @@ impl Baseline {
         let last_check = runner.last_check.lock().clone();
         let baseline =
             if workspace.abilities().forwards_diagnostics && workspace.editor_for(path).is_some() {
+                if !workspace.exists(path) {
+                    return Baseline::Editor(Diagnostics { items: Vec::new(), fresh: true });
+                }
                 forwarded(caller, Some(path), Duration::ZERO).await.map(Baseline::Editor)
             } else if caller.rules().settings.check_command.is_none() {
                 Ok(Baseline::NoSource)

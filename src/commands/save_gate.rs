@@ -7,9 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::saving;
 use crate::changes::Ledger;
+use crate::config::dirs;
 use crate::host::{Approval, Choice, Decision, Level};
+use crate::os::paths;
 use crate::permissions::Caller;
-use crate::workspace::{DiskState, REPORT_PATIENCE};
+use crate::workspace::{DiskState, REPORT_PATIENCE, Workspace};
 
 const CANCELLED: &str = "Cancelled by the user; the command did not run.";
 
@@ -39,7 +41,7 @@ pub async fn pass(ledger: &Ledger, caller: &Caller) -> Result<Option<String>> {
             workspace.display_all(&overtaken)
         ));
     }
-    let typed = workspace.documents.paths_where(|state| state == DiskState::Unsaved);
+    let typed = buffers_where(&workspace, |state| state == DiskState::Unsaved);
     if !typed.is_empty() {
         let names = workspace.display_all(&typed);
         notes.push(format!("[The command could not see the user's unsaved changes in {names}.]"));
@@ -122,6 +124,15 @@ async fn wait_for_saves(ledger: &Ledger, caller: &Caller) -> Result<()> {
     Ok(())
 }
 
+/// Leaves out bufmate's own files, such as an open log, which change through no command.
+fn buffers_where(workspace: &Workspace, test: impl Fn(DiskState) -> bool) -> Vec<PathBuf> {
+    let mut found = workspace.documents.paths_where(test);
+    found.retain(|path| {
+        path.starts_with(workspace.root()) || !path.starts_with(paths::real(&dirs::state()))
+    });
+    found
+}
+
 fn was_written_lately(path: &std::path::Path) -> bool {
     let modified = path.metadata().and_then(|file| file.modified());
     modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < REPORT_PATIENCE))
@@ -137,7 +148,8 @@ fn unsaved_paths(ledger: &Ledger, disk_changed: bool) -> Vec<PathBuf> {
 pub async fn reload_changed_buffers(caller: &Caller) -> Option<String> {
     let workspace = caller.workspace();
     let documents = &workspace.documents;
-    let mut outdated = documents.paths_where(|state| matches!(state, DiskState::Outdated { .. }));
+    let mut outdated =
+        buffers_where(&workspace, |state| matches!(state, DiskState::Outdated { .. }));
     for path in &outdated {
         workspace.try_reload(path).await;
     }

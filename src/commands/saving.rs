@@ -112,6 +112,8 @@ pub async fn save_all(ledger: &Ledger, caller: &Caller) -> Result<String> {
                 "Some edits died in an unsaved buffer. Resume the chat in an editor to restore them."
             )
         }
-        (done, None) => Ok(done.unwrap_or_else(|| "The agent's edits are all saved.".to_owned())),
+        (done, None) => {
+            Ok(done.unwrap_or_else(|| "No buffer holds unsaved edits by the agent.".to_owned()))
+        }
     }
 }

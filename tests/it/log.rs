@@ -182,3 +182,13 @@ fn an_editors_log_has_spans_and_traffic_and_can_be_opened() {
     landed.has(editor.chat_id.as_str().unwrap()).has("turn{id=t1}").has("call{").has("edit{path=");
     log.has("<- {").has("workspace/applyEdit");
 }
+
+#[test]
+fn an_open_log_is_not_taken_for_a_file_that_a_command_changed() {
+    let project = Project::new(&[]).with_env("BUFMATE_LOG", "debug");
+    let mut editor = project.editor(Kind::Helix, "yolo");
+    editor.ask("go");
+    editor.tool("Bash", command("true"));
+    editor.open(project.bufmate(&["logs", "--path"]).success().stdout.trim());
+    assert_eq!(editor.tool("Bash", command("touch a")), "[exit code 0]");
+}

@@ -278,3 +278,29 @@ fn a_commands_work_that_was_undone_only_in_the_buffer_is_named_after_a_restart()
     editor.restart(End::Kill);
     editor.slash("/undo").has("Save a.txt: the turn's changes are still in the file on disk");
 }
+
+#[test]
+fn a_turn_that_undo_went_past_comes_back_with_the_editors_redo() {
+    let project = Project::new(&[("a.py", "x = 1\n")]);
+    let mut editor = project.editor(Kind::Glue, "edit");
+    editor.open("a.py");
+    editor.edit_once("a.py", "x = 1", "x = 2");
+    editor.undo("a.py");
+    editor.slash("/undo").has("taken out already");
+    editor.slash("/undo").has("no turn of this chat has changes left");
+    editor.types("a.py", "x = 1", "x = 2");
+    editor.slash("/undo").has("Reverted a.py");
+    assert_eq!(editor.text("a.py"), "x = 1\n");
+}
+
+#[test]
+fn the_question_tells_what_commands_changed_from_what_the_agent_created() {
+    let project = Project::new(&[("old.py", "x = 1\n")]).committed();
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    editor.ask("go");
+    editor.tool("Write", write("new.py", "y = 2\n")).lacks("unknown (");
+    editor.tool("Bash", command("rm old.py"));
+    editor.done();
+    let (asked, _) = editor.slash_answered("/undo", "once");
+    assert_eq!(asked["title"], "Revert 1 file that changed while commands ran, and delete new.py");
+}

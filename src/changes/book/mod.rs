@@ -105,7 +105,7 @@ impl Book {
     /// The turns that a bare `/undo` stops at, newest first. Unknown changes count too.
     pub fn undoable_turns(&self) -> impl Iterator<Item = &Turn> {
         self.agent_turns().filter(|turn| {
-            !turn.files.is_empty()
+            turn.files.values().any(|entry| !entry.is_passed)
                 || !turn.gaps.is_empty()
                 || self.intents_of(&turn.id).any(|intent| !intent.was_reported)
         })
@@ -360,6 +360,17 @@ impl Book {
         if self.entry(turn_id, path).is_some() {
             self.turn_or_new(turn_id).files.remove(path);
             self.unwritten.insert(Key::File(turn_id.clone(), path.to_owned()));
+        }
+    }
+
+    /// Sets aside a turn that the user has taken out of the buffers themselves.
+    pub fn pass_over(&mut self, turn_id: &TurnId) {
+        let files = self.turn(turn_id).into_iter().flat_map(|turn| turn.files.keys());
+        for path in files.cloned().collect::<Vec<_>>() {
+            match self.entry_mut(turn_id, &path) {
+                Some(entry) if entry.is_spent() && entry.may_be_redone() => entry.is_passed = true,
+                _ => self.remove_entry(turn_id, &path),
+            }
         }
     }
 
