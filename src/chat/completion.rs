@@ -11,7 +11,7 @@ use super::handle::ChatHandle;
 use super::{mcp_prompts, rewind, slash, transcript};
 use crate::config::{self, Mode, grants};
 use crate::text::display::one_line;
-use crate::workspace::search::Scope;
+use crate::workspace::search::{Reason, Scope};
 use crate::{mcp, model};
 
 const MAX_ITEMS: usize = 100;
@@ -103,7 +103,7 @@ async fn files(chats: &Chats, typed: &str) -> Result<Vec<Item>> {
     let scope = Scope::new(
         &chats.workspace,
         chats.workspace.roots(),
-        move |path| rules.policy.may_show(path, false),
+        move |path| (!rules.policy.may_show(path, false)).then_some(Reason::Denied),
         CancellationToken::new(),
     )?;
     let typed = typed.to_lowercase();

@@ -34,8 +34,9 @@ pub(super) struct Dispatched {
     pub result: ToolResult,
     /// For the user.
     pub finished: Event,
-    /// The file that the call worked on.
-    pub path: Option<PathBuf>,
+    /// The files that the call worked on.
+    pub paths: Vec<PathBuf>,
+    pub took: Duration,
 }
 
 pub(super) fn tool_context(turn: &Turn, seen: &Arc<Mutex<Seen>>, tool: &str) -> ToolContext {
@@ -130,7 +131,8 @@ pub(super) async fn dispatch(
         content: output.content,
         is_error: output.failed,
     };
-    Dispatched { result, finished, path: output.path }
+    let paths = output.path.into_iter().chain(output.other_paths).collect();
+    Dispatched { result, finished, paths, took: start.elapsed() }
 }
 
 async fn execute(

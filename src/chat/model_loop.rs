@@ -1,11 +1,10 @@
 //! The agent loop: ask the model, run its calls, and repeat until it stops.
 
-use std::collections::HashMap;
-
 use futures::StreamExt;
 
 use super::dispatch::{self, Dispatched};
 use super::ending::Ending;
+use super::repeats::Repeats;
 use super::thread::Thread;
 use super::transcript::Record;
 use super::turn::Turn;
@@ -15,10 +14,8 @@ use crate::config::Mode;
 use crate::host::{Event, Events};
 use crate::model::{
     Assistant, Delta, Failure, FailureKind, Message, Progress, Reply, Request, Stop, ToolCall,
-    ToolResult,
 };
 
-const SAME_FAILURE_LIMIT: usize = 3;
 const MAX_PARALLEL_CALLS: usize = 8;
 /// The share of the context at which the history is compacted.
 const COMPACTION_PERCENT: u64 = 80;
@@ -33,11 +30,11 @@ pub(super) async fn run(turn: &Turn, thread: &mut Thread) -> Ending {
         turn.chat.runner.prepare(&turn.caller);
     }
     let max_steps = rules.settings.max_steps;
-    let mut failures = Failures::default();
+    let mut repeats = Repeats::default();
     for step in 0..max_steps {
         if let Some(content) = news::next_message(turn, thread).await {
             thread.record_message(Message::User(content));
-            failures.counts.clear();
+            repeats.forget_failures();
         }
         if let Some(ending) = over_budget(turn) {
             return ending;
@@ -61,14 +58,12 @@ pub(super) async fn run(turn: &Turn, thread: &mut Thread) -> Ending {
             Stop::Done if !has_more_to_say(turn, thread).await => return Ending::FINISHED,
             Stop::Done | Stop::Paused => {}
         }
-        run_calls(turn, thread, &calls, &mut failures).await;
+        run_calls(turn, thread, &calls, &mut repeats).await;
         if turn.caller.cancel.is_cancelled() {
             return Ending::CANCELLED;
         }
-        if let Some(tool) = failures.repeated {
-            return Ending::limit(format!(
-                "the same {tool} call failed {SAME_FAILURE_LIMIT} times"
-            ));
+        if let Some(verdict) = repeats.verdict {
+            return Ending::limit(verdict);
         }
     }
     Ending::limit(format!(
@@ -200,7 +195,7 @@ async fn stream(turn: &Turn, thread: &mut Thread) -> Option<Result<Reply, Failur
 }
 
 /// Neighbouring calls that only read run side by side. A result is stored before the user sees it.
-async fn run_calls(turn: &Turn, thread: &mut Thread, calls: &[ToolCall], failures: &mut Failures) {
+async fn run_calls(turn: &Turn, thread: &mut Thread, calls: &[ToolCall], repeats: &mut Repeats) {
     let is_read_only = |call: &ToolCall| {
         let tool = turn.registry.find(&turn.registry.unwrapped(call).name);
         tool.is_ok_and(|tool| tool.spec().read_only)
@@ -212,36 +207,15 @@ async fn run_calls(turn: &Turn, thread: &mut Thread, calls: &[ToolCall], failure
         let running: Vec<_> =
             batch.iter().map(|call| dispatch::dispatch(turn, &transcript, &seen, call)).collect();
         let mut done = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
-        while let Some(Dispatched { result, finished, path }) = done.next().await {
-            if let Some(path) = path {
+        while let Some(Dispatched { mut result, finished, paths, took }) = done.next().await {
+            for path in paths {
                 system_prompt::add_folder_instructions(thread, &path, &turn.caller);
             }
-            failures.count(batch, &result);
+            if let Some(call) = batch.iter().find(|call| call.id == result.call_id) {
+                repeats.count(call, &mut result, took);
+            }
             thread.record_message(Message::Tool(result));
             transcript.emit(finished);
-        }
-    }
-}
-
-/// Notices a call that keeps failing the same way, with no success between.
-#[derive(Default)]
-struct Failures {
-    counts: HashMap<String, usize>,
-    /// The tool of such a call.
-    repeated: Option<String>,
-}
-
-impl Failures {
-    fn count(&mut self, calls: &[ToolCall], result: &ToolResult) {
-        let Some(call) = calls.iter().find(|call| call.id == result.call_id && result.is_error)
-        else {
-            return self.counts.clear();
-        };
-        let failure = format!("{} {} {}", call.name, call.input, result.content.text);
-        let count = self.counts.entry(failure).or_default();
-        *count += 1;
-        if *count >= SAME_FAILURE_LIMIT {
-            self.repeated = Some(call.name.clone());
         }
     }
 }

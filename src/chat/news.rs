@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
+use super::mentions::{self, Mention};
 use super::prompt::EditorContext;
 use super::thread::Thread;
 use super::turn::Turn;
@@ -13,12 +14,10 @@ use crate::config::Mode;
 use crate::host::Level;
 use crate::model::Content;
 use crate::policy::Action;
-use crate::text::display::{clip, fenced, head_and_tail};
+use crate::text::display::{fenced, head_and_tail};
 use crate::tools::{self, ToolContext};
 
 const MAX_SELECTION_BYTES: usize = 32_000;
-const MAX_MENTIONS: usize = 20;
-const MAX_MENTION_SIGNS: usize = 200;
 
 /// Everything that has come up since the model's last step, as one message.
 pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Content> {
@@ -28,8 +27,9 @@ pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Con
     for prompt in thread.inbox.take() {
         let context = dispatch::tool_context(turn, &thread.seen, "Read");
         parts.extend(prompt.context.as_ref().and_then(|place| describe(place, &context)));
-        for name in mentions(&prompt.text, &context) {
-            match attach(&name, &context, thread).await {
+        for mention in mentions::find(&prompt.text, &context) {
+            let name = &mention.name;
+            match attach(&mention, &context, thread).await {
                 Ok(file) => {
                     parts
                         .push(format!("<file name=\"{name}\">\n{}\n</file>", file.text.trim_end()));
@@ -109,48 +109,9 @@ fn describe(place: &EditorContext, context: &ToolContext) -> Option<String> {
     Some(format!("<editor>\n{text}</editor>"))
 }
 
-/// The `@path` and `@"a path"` words of `text` that name a file.
-fn mentions(text: &str, context: &ToolContext) -> Vec<String> {
-    let mut starts = text
-        .match_indices('@')
-        .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
-    let mut names = Vec::new();
-    for (at, _) in starts.by_ref().take(MAX_MENTION_SIGNS) {
-        let rest = &text[at + 1..];
-        let written = match rest.strip_prefix('"') {
-            Some(quoted) => quoted.split('"').next(),
-            None => rest.split(char::is_whitespace).next(),
-        };
-        let written = clip(written.unwrap_or_default(), 1024);
-        // Punctuation may follow the name, and in Chinese so may the next word.
-        let ends = written
-            .char_indices()
-            .filter(|(_, c)| !c.is_ascii_alphanumeric())
-            .map(|(at, _)| at)
-            .chain([written.len()]);
-        let is_file = |name: &&str| {
-            context
-                .caller
-                .target(name)
-                .is_ok_and(|target| context.workspace.exists(&target.real) && !target.real.is_dir())
-        };
-        let name = ends.rev().map(|end| &written[..end]).find(is_file).map(str::to_owned);
-        names.extend(name.filter(|name| !names.contains(name)));
-    }
-    if names.len() > MAX_MENTIONS {
-        names.truncate(MAX_MENTIONS);
-        let text = format!("Only the first {MAX_MENTIONS} mentioned files were attached.");
-        context.caller.notice(Level::Warning, text);
-    } else if starts.next().is_some() {
-        let text = format!("Only the first {MAX_MENTION_SIGNS} `@` signs were read as mentions.");
-        context.caller.notice(Level::Warning, text);
-    }
-    names
-}
-
-async fn attach(name: &str, context: &ToolContext, thread: &mut Thread) -> Result<Content> {
-    let target = context.caller.target(name)?;
+async fn attach(mention: &Mention, context: &ToolContext, thread: &mut Thread) -> Result<Content> {
+    let target = context.caller.target(&mention.name)?;
     context.caller.permit(&Action::Read(target.clone())).await?;
     system_prompt::add_folder_instructions(thread, &target.real, &context.caller);
-    Ok(tools::read_file(&target.real, context).await?.content)
+    Ok(tools::read_file(&target.real, mention.lines, context).await?.content)
 }

@@ -195,6 +195,12 @@ impl Tasks {
         self.entries.lock().iter().map(|entry| entry.task.clone()).collect()
     }
 
+    pub fn find_todo(&self, title: &str) -> Option<usize> {
+        let title = one_line(title, MAX_TITLE_BYTES);
+        let mut tasks = self.list().into_iter();
+        tasks.rfind(|task| task.kind == Kind::Todo && task.title == title).map(|task| task.id)
+    }
+
     pub fn has_running(&self, kind: Kind) -> bool {
         self.entries.lock().iter().any(|entry| entry.task.kind == kind && entry.task.is_running())
     }

@@ -45,7 +45,7 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         metadata => metadata.with_context(failure)?,
     };
-    ensure!(!metadata.is_dir(), "{} is a folder; use Glob to list it", path.display());
+    ensure!(!metadata.is_dir(), "{} is a folder", path.display());
     ensure!(
         metadata.is_file(),
         "{} is a pipe, socket or device, not a regular file",

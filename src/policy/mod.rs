@@ -189,6 +189,10 @@ impl Policy {
 
     /// Whether a search or a mention may show this file without asking.
     pub fn may_show(&self, path: &Path, content: bool) -> bool {
+        // A search asks this of every file, and most projects have no rule.
+        if self.deny.is_empty() && self.ask.is_empty() && !(content && self.is_secret(path)) {
+            return true;
+        }
         let target = Target { named: path.to_owned(), real: path.to_owned() };
         let matches = |rule: &Rule| rule.covers_path("Read", &target);
         if self.deny.iter().any(matches) {

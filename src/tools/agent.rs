@@ -23,8 +23,9 @@ pub struct AgentInput {
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Kind {
+    #[serde(alias = "general-purpose", alias = "default", alias = "worker")]
     General,
-    #[serde(alias = "explore")]
+    #[serde(alias = "explore", alias = "plan")]
     Explorer,
 }
 
@@ -69,6 +70,10 @@ impl Tool for Agent {
         }
     }
 
+    fn changes_things(&self) -> bool {
+        true
+    }
+
     async fn intent(&self, input: &AgentInput, _: &ToolContext) -> Result<Intent> {
         Ok(Intent::free(
             input.name.iter().chain([&input.prompt]).cloned().collect::<Vec<_>>().join(": "),
@@ -96,6 +101,10 @@ impl Tool for SendMessage {
             audit: "the name and the message",
             read_only: true,
         }
+    }
+
+    fn changes_things(&self) -> bool {
+        true
     }
 
     async fn intent(&self, input: &MessageInput, _: &ToolContext) -> Result<Intent> {

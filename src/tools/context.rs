@@ -14,7 +14,7 @@ use crate::commands::tasks::Tasks;
 use crate::permissions::{Caller, Rules};
 use crate::policy::Target;
 use crate::workspace::Workspace;
-use crate::workspace::search::Scope;
+use crate::workspace::search::{Reason, Scope};
 use crate::workspace::seen::Seen;
 
 /// A file whose name is at least this alike is suggested for a missing one.
@@ -65,10 +65,13 @@ impl ToolContext {
     pub fn scope(&self, starts: Vec<PathBuf>, content: bool) -> Result<Scope> {
         let (rules, approved) = (self.rules(), starts.clone());
         // A file that the call names itself has been judged already.
-        let is_visible = move |path: &Path| {
-            approved.iter().any(|start| start == path) || rules.policy.may_show(path, content)
+        let guard = move |path: &Path| match rules.policy.may_show(path, content) {
+            true => None,
+            false if approved.iter().any(|start| start == path) => None,
+            false if rules.policy.may_show(path, false) => Some(Reason::Guarded),
+            false => Some(Reason::Denied),
         };
-        Scope::new(&self.workspace, starts, is_visible, self.caller.cancel.clone())
+        Scope::new(&self.workspace, starts, guard, self.caller.cancel.clone())
     }
 
     async fn files_named_like(&self, missing: &Path) -> Result<Vec<String>> {

@@ -1,17 +1,14 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, judged_path};
+use super::searching::{self, Page};
+use super::{Intent, Spec, Tool};
 use crate::policy::Action;
-use crate::text::display::counted;
 use crate::tools::{Output, ToolContext};
-use crate::workspace::search::Found;
 
-const MAX_FILES: usize = 200;
+const USUAL_LIMIT: usize = 200;
 
 pub struct Glob;
 
@@ -20,18 +17,43 @@ pub struct Input {
     pattern: String,
     /// Folder to search
     path: Option<String>,
+    #[schemars(extend("unlisted" = true))]
+    limit: Option<usize>,
+    #[schemars(extend("unlisted" = true))]
+    offset: Option<usize>,
+    #[schemars(extend("unlisted" = true))]
+    no_ignore: Option<bool>,
 }
 
 impl Input {
-    /// A pattern that starts outside the folder names its own.
-    fn folder_and_pattern(&self) -> (Option<&str>, &str) {
-        if !["/", "~/", "../"].iter().any(|start| self.pattern.starts_with(start)) {
-            return (self.path.as_deref(), &self.pattern);
+    fn path(&self) -> Option<&str> {
+        self.path.as_deref().filter(|path| !path.is_empty())
+    }
+
+    /// The search starts in the folders that the pattern spells out, so that those count even if
+    /// they are ignored, or links, or outside the workspace.
+    fn folder_and_pattern(&self, context: &ToolContext) -> (Option<String>, String) {
+        let (pattern, workspace) = (self.pattern.as_str(), &context.workspace);
+        let is_absolute = ["/", "~/", "$"].iter().any(|start| pattern.starts_with(start));
+        let is_outside = is_absolute || pattern.starts_with("../");
+        let base = self.path().filter(|_| !is_absolute);
+        let below_base = |folder: &str| match base {
+            Some(base) => format!("{base}/{folder}"),
+            None => folder.to_owned(),
+        };
+        let fixed = &pattern[..pattern.find(['*', '?', '{']).unwrap_or(pattern.len())];
+        let mut ends = fixed.rmatch_indices('/').map(|(slash, _)| slash + 1);
+        let is_start = |end: &usize| {
+            let folder = below_base(&pattern[..*end]);
+            *end < pattern.len()
+                && (is_outside && !folder.contains('[')
+                    || context.caller.target(&folder).is_ok_and(|target| target.real.is_dir()))
+        };
+        let has_one_start = is_outside || base.is_some() || workspace.roots().len() == 1;
+        match ends.find(is_start).filter(|_| has_one_start) {
+            Some(end) => (Some(below_base(&pattern[..end])), format!("./{}", &pattern[end..])),
+            None => (base.map(str::to_owned), pattern.to_owned()),
         }
-        let fixed = self.pattern.find(['*', '?', '[', '{']).unwrap_or(self.pattern.len());
-        let (folder, pattern) =
-            self.pattern.split_at(self.pattern[..fixed].rfind('/').map_or(0, |slash| slash + 1));
-        (Some(folder), pattern)
     }
 }
 
@@ -44,68 +66,25 @@ impl Tool for Glob {
             name: "Glob".into(),
             description: "List files matching a glob such as src/**/*.rs. Skips ignored files."
                 .into(),
-            boundary: "Runs inside the workspace; other folders ask. Includes dot folders and unsaved files; leaves out `.git` and denied files. Stops at 200 files.",
-            failure: "An invalid pattern is named. Unreadable folders are counted.",
+            boundary: "Runs inside the workspace; other folders ask. Includes dot folders and unsaved files; leaves out `.git` and denied files. A folder ends in `/`. Results are in the order of their paths, 200 a call unless `limit` says otherwise.",
+            failure: "An invalid pattern is named. An empty result names what was ignored, denied, unreadable or behind a link.",
             audit: "the pattern and folder",
             read_only: true,
         }
     }
 
     async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
-        let (folder, pattern) = input.folder_and_pattern();
-        search_intent(pattern, folder, context).await
+        let (folder, _) = input.folder_and_pattern(context);
+        searching::intent((&input.pattern, input.path()), folder.as_deref(), context).await
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
-        let scope =
-            context.scope(search_starts(input.folder_and_pattern().0, action, context)?, false)?;
-        let found = tokio::task::spawn_blocking(move || {
-            scope.glob(input.folder_and_pattern().1, MAX_FILES)
-        })
-        .await??;
-        let names: Vec<String> =
-            found.items.iter().map(|path| context.workspace.display(path)).collect();
-        Ok(search_output(names.join("\n"), counted(names.len(), "file"), &found))
+        let (folder, pattern) = input.folder_and_pattern(context);
+        let page = Page::new(input.offset, input.limit, USUAL_LIMIT)?;
+        let mut scope = searching::scope(folder.as_deref(), action, context, false)?;
+        scope.includes_ignored = input.no_ignore == Some(true);
+        let found = tokio::task::spawn_blocking(move || scope.glob(&pattern, page.end())).await??;
+        let names = found.items.iter().map(|path| searching::entry_name(path, context));
+        Ok(page.show(names.collect(), "file", &found, context))
     }
-}
-
-pub(super) async fn search_intent(
-    pattern: &str,
-    folder: Option<&str>,
-    context: &ToolContext,
-) -> Result<Intent> {
-    let folder = folder.filter(|folder| !folder.is_empty());
-    let target = context.existing(folder.unwrap_or(".")).await?;
-    let place = folder.map(|_| format!(" in {}", context.workspace.display(&target.real)));
-    Ok(Intent {
-        target: format!("{pattern}{}", place.unwrap_or_default()),
-        action: Action::Read(target),
-    })
-}
-
-/// With no folder named, every workspace folder.
-pub(super) fn search_starts(
-    folder: Option<&str>,
-    action: &Action,
-    context: &ToolContext,
-) -> Result<Vec<PathBuf>> {
-    Ok(if folder.is_none_or(str::is_empty) {
-        context.workspace.roots()
-    } else {
-        vec![judged_path(action)?.to_owned()]
-    })
-}
-
-pub(super) fn search_output<T>(listing: String, count: String, found: &Found<T>) -> Output {
-    let text = if found.items.is_empty() { "No matches.".to_owned() } else { listing };
-    let mut output =
-        Output::new(text, if found.cut { format!("first {count}") } else { count.clone() });
-    output.note(found.cut.then(|| {
-        format!("[Stopped at the limit of {count}; there are more. Narrow the pattern or path.]")
-    }));
-    output.note(
-        (found.unreadable > 0)
-            .then(|| format!("[{} could not be read.]", counted(found.unreadable, "path"))),
-    );
-    output
 }

@@ -1,6 +1,7 @@
 //! The `Tool` trait, the registry, and one file for each tool.
 
 mod agent;
+mod arguments;
 mod ask_user;
 mod bash;
 mod brief;
@@ -22,6 +23,7 @@ mod plan;
 mod read;
 mod registry;
 mod schema;
+mod searching;
 mod skill;
 mod task;
 mod tool;

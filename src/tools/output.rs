@@ -14,6 +14,8 @@ pub struct Output {
     pub failed: bool,
     pub diff: Option<String>,
     pub path: Option<PathBuf>,
+    /// Of a call that changed several files.
+    pub other_paths: Vec<PathBuf>,
     /// The size of the file, for the audit log.
     pub bytes: Option<usize>,
 }

@@ -22,9 +22,12 @@ const SMALL_PROFILE: &[&str] = &["Read", "Edit", "Write", "Bash"];
 
 /// What other agents call the same tools, without case or underscores.
 const SPELLINGS: &[(&str, &[&str])] = &[
-    ("Read", &["readfile", "view", "viewfile", "cat", "openfile"]),
+    (
+        "Read",
+        &["readfile", "view", "viewfile", "cat", "openfile", "viewimage", "ls", "list", "listdir"],
+    ),
     ("Write", &["writefile", "createfile", "writetofile"]),
-    ("Edit", &["editfile", "strreplace", "replace", "searchreplace", "replaceinfile"]),
+    ("Edit", &["editfile", "strreplace", "replace", "searchreplace", "replaceinfile", "multiedit"]),
     (
         "Bash",
         &[
@@ -36,11 +39,16 @@ const SPELLINGS: &[(&str, &[&str])] = &[
             "execcommand",
             "executecommand",
             "runshellcommand",
+            "shellcommand",
         ],
     ),
-    ("Grep", &["search", "searchfiles", "grepsearch", "rg"]),
+    ("Grep", &["search", "searchfiles", "grepsearch", "grepfiles", "rg"]),
     ("Glob", &["findfiles", "listfiles", "find"]),
     ("WebFetch", &["fetch", "fetchurl"]),
+    ("Agent", &["task"]),
+    ("TaskCreate", &["todowrite", "updateplan"]),
+    ("TaskGet", &["taskoutput", "bashoutput", "joboutput"]),
+    ("TaskStop", &["killshell", "killbash", "jobkill"]),
 ];
 
 fn built_in(browser: Arc<Browser>) -> Vec<Arc<dyn AnyTool>> {

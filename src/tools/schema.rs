@@ -1,32 +1,9 @@
-//! Small JSON Schemas from typed inputs, and lenient reading of what models send for them.
+//! Small JSON Schemas from typed inputs.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-
-/// What other agents' tools call the same arguments. Models bring those habits along.
-const SPELLINGS: &[(&str, &[&str])] = &[
-    ("file_path", &["path", "file", "filename", "targetfile", "notebookpath"]),
-    ("old_string", &["oldstr", "old", "oldtext", "search", "find"]),
-    ("new_string", &["newstr", "new", "newtext", "replace", "replacement"]),
-    ("content", &["contents", "text", "filetext"]),
-    ("command", &["cmd", "script"]),
-    ("pattern", &["query", "regex"]),
-    ("path", &["directory", "dir", "folder", "filepath"]),
-    ("glob", &["include"]),
-    ("ignore_case", &["i", "caseinsensitive"]),
-    ("line_number", &["n"]),
-    ("context", &["c"]),
-    ("offset", &["startline"]),
-    ("url", &["uri", "link"]),
-    ("id", &["taskid"]),
-    ("subject", &["title"]),
-    ("name", &["skill"]),
-    ("kind", &["subagenttype"]),
-    ("options", &["choices"]),
-];
 
 pub fn of<T: JsonSchema>() -> Value {
     let generator = SchemaSettings::draft07()
@@ -64,10 +41,12 @@ fn trim(schema: &mut Value) {
     }
 }
 
-pub fn parse<T: DeserializeOwned + JsonSchema>(input: &Value) -> Result<T> {
-    let schema = of::<T>();
-    T::deserialize(tidy(input, &schema)?)
-        .map_err(|error| anyhow!("Bad arguments: {error}. Expected {}", signature(&schema)))
+/// Without the `unlisted` arguments, which a model brings from other agents or learns from a result.
+pub fn for_model(mut schema: Value) -> Value {
+    if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        properties.retain(|_, property| property["unlisted"] != true);
+    }
+    schema
 }
 
 /// Checks the top level of an input against a schema that a user wrote.
@@ -93,63 +72,6 @@ pub fn check(input: &Value, schema: &Value) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The input with the schema's own names and types.
-pub fn tidy(input: &Value, schema: &Value) -> Result<Value> {
-    let no_properties = Map::new();
-    let properties = schema["properties"].as_object().unwrap_or(&no_properties);
-    let mut tidy = Map::new();
-    for (key, value) in
-        input.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-    {
-        let Some(name) =
-            property_for(key, properties).filter(|name| name == key || input.get(name).is_none())
-        else {
-            continue;
-        };
-        let kind = properties[&name]["type"].as_str().unwrap_or_default();
-        match coerce(value, kind) {
-            Some(value) => tidy.insert(name, value),
-            None => bail!(
-                "Bad arguments: `{name}` must be of type {kind}. Expected {}",
-                signature(schema)
-            ),
-        };
-    }
-    Ok(Value::Object(tidy))
-}
-
-fn property_for(key: &str, properties: &Map<String, Value>) -> Option<String> {
-    let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
-    let key = plain(key);
-    let by_habit = || {
-        properties.keys().find(|name| {
-            SPELLINGS.iter().any(|(ours, theirs)| ours == name && theirs.contains(&key.as_str()))
-        })
-    };
-    properties.keys().find(|name| plain(name) == key).or_else(by_habit).cloned()
-}
-
-fn coerce(value: &Value, kind: &str) -> Option<Value> {
-    match (kind, value) {
-        ("string", Value::Number(number)) => Some(number.to_string().into()),
-        ("string", _) => value.is_string().then(|| value.clone()),
-        (_, Value::String(text)) if !kind.is_empty() => {
-            let text = if kind == "boolean" { text.to_lowercase() } else { text.clone() };
-            coerce(
-                &serde_json::from_str::<Value>(&text).ok().filter(|inner| !inner.is_string())?,
-                kind,
-            )
-        }
-        ("integer", _) => value
-            .as_f64()
-            .filter(|number| number.fract() == 0.0 && *number >= 0.0)
-            .map(|number| (number as u64).into()),
-        ("number", _) => value.is_number().then(|| value.clone()),
-        ("boolean", _) => value.is_boolean().then(|| value.clone()),
-        _ => Some(value.clone()),
-    }
 }
 
 /// `{file_path: string, limit?: integer}`.

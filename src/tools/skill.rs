@@ -63,7 +63,7 @@ impl Tool for Skill {
                 "{} is outside the skill's folder",
                 path.display()
             );
-            return read_file(&path, context).await;
+            return read_file(&path, None, context).await;
         }
         let mut output = Output::new(skill.document?.body, "loaded");
         let scope = context.scope(vec![skill.folder.clone()], false)?;

@@ -4,14 +4,16 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use super::{Intent, NoInput, Spec, Tool, bash};
+use super::{Intent, NoInput, Spec, Tool, arguments, bash};
 use crate::commands::tasks::{Kind, Status};
 use crate::host::Level;
 use crate::policy::Action;
 use crate::text::display::counted;
 use crate::tools::{Output, ToolContext};
 
+const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
 
 pub struct TaskCreate;
@@ -23,8 +25,18 @@ pub struct TaskStop;
 #[derive(Deserialize, JsonSchema)]
 pub struct CreateInput {
     subject: Option<String>,
+    /// Several at once. A subject that is on the list gets the new status
+    items: Option<Vec<Item>>,
     /// Run this in the background, instead of adding a to-do
     command: Option<String>,
+    #[schemars(extend("unlisted" = true))]
+    status: Option<Status>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Item {
+    subject: String,
+    status: Option<Status>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,30 +83,56 @@ impl Tool for TaskCreate {
         let boundary = "A to-do runs unasked; a command is judged as Bash is. At most 500 tasks a chat, 16 of them running. Jobs end when their chat is left.";
         spec(
             "TaskCreate",
-            "Add a to-do item to the user's checklist, or start a background command.",
+            "Add to-do items to the user's checklist, or update several; or start a background command.",
             boundary,
         )
     }
 
+    fn translate(&self, input: &mut Map<String, Value>) {
+        for item in input.values_mut().filter_map(Value::as_array_mut).flatten() {
+            match item {
+                Value::String(subject) => *item = json!({"subject": subject}),
+                // Other agents let the model number its items. Here the subject names them.
+                Value::Object(fields) => drop(fields.shift_remove("id")),
+                _ => {}
+            }
+        }
+    }
+
     async fn intent(&self, input: &CreateInput, _: &ToolContext) -> Result<Intent> {
-        let subject = input.subject.as_deref().unwrap_or_default();
-        ensure!(
-            input.command.is_some() || !subject.trim().is_empty(),
-            "give a subject or a command"
-        );
-        input.command.as_deref().map_or_else(|| Ok(Intent::free(subject)), bash::intent)
+        if let Some(command) = &input.command {
+            ensure!(input.items.is_none(), "give `items` or a `command`, not both");
+            return bash::intent(command);
+        }
+        let items = input.items.iter().flatten().map(|item| &item.subject);
+        let subjects: Vec<&str> =
+            input.subject.iter().chain(items).map(|text| text.trim()).collect();
+        ensure!(!subjects.is_empty() && !subjects.contains(&""), "give a subject or a command");
+        Ok(Intent::free(subjects.join("; ")))
     }
 
     async fn run(&self, input: CreateInput, _: &Action, context: &ToolContext) -> Result<Output> {
         if let Some(command) = &input.command {
             return bash::start_job(command, None, context).await;
         }
-        let id = context.tasks.add(
-            Kind::Todo,
-            &input.subject.unwrap_or_default(),
-            Default::default(),
-        )?;
-        Ok(changed(context, format!("Added task {id}.")))
+        let tasks = &context.tasks;
+        let mut text = String::new();
+        if let Some(subject) = &input.subject {
+            let id = tasks.add(Kind::Todo, subject, Default::default())?;
+            tasks.update(id, input.status, None)?;
+            text = format!("Added task {id}.");
+        }
+        for Item { subject, status } in input.items.iter().flatten() {
+            let add = || tasks.add(Kind::Todo, subject, Default::default());
+            tasks.update(
+                tasks.find_todo(subject).map_or_else(add, Ok)?,
+                status.or(input.status),
+                None,
+            )?;
+        }
+        let mut output = changed(context, text);
+        output.note(input.items.map(|_| tasks.checklist()));
+        Ok(output)
     }
 }
 
@@ -108,6 +146,23 @@ impl Tool for TaskGet {
             "Get a task's status, and its output since you last read it.",
             "Runs unasked. Keeps the first and last 12 kB of unread output; waits at most 10 minutes.",
         )
+    }
+
+    fn changes_things(&self) -> bool {
+        false
+    }
+
+    /// Claude Code's `block` comes with a `timeout` in milliseconds. Crush's `wait` is a flag.
+    fn translate(&self, input: &mut Map<String, Value>) {
+        let blocks = arguments::take(input, "block")
+            .or(input.get("wait").filter(|wait| wait.is_boolean()).cloned());
+        let timeout = arguments::take(input, "timeout").and_then(|timeout| timeout.as_f64());
+        let seconds = timeout.map(|time| if time > LONGEST_WAIT { time / 1000.0 } else { time });
+        match (blocks.and_then(|flag| flag.as_bool()), seconds) {
+            (None, None) => {}
+            (Some(false), _) => drop(input.shift_remove("wait")),
+            (_, seconds) => drop(input.insert("wait".into(), seconds.unwrap_or(USUAL_WAIT).into())),
+        }
     }
 
     async fn intent(&self, input: &GetInput, _: &ToolContext) -> Result<Intent> {
@@ -140,6 +195,10 @@ impl Tool for TaskList {
 
     fn spec(&self) -> Spec {
         spec("TaskList", "List this chat's to-do items and background tasks.", "Runs unasked.")
+    }
+
+    fn changes_things(&self) -> bool {
+        false
     }
 
     async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {

@@ -6,8 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::arguments::Arguments;
 use super::{Output, ToolContext, schema};
 use crate::model::ToolDefinition;
 use crate::policy::Action;
@@ -49,6 +50,14 @@ pub trait Tool: Send + Sync + 'static {
 
     fn spec(&self) -> Spec;
 
+    /// Rewrites arguments that other agents' tools take in another form.
+    fn translate(&self, _input: &mut Map<String, Value>) {}
+
+    /// Whether it refuses an unknown argument, instead of naming it in the result.
+    fn changes_things(&self) -> bool {
+        !Tool::spec(self).read_only
+    }
+
     /// Must have no effects: it runs before the call is permitted.
     async fn intent(&self, input: &Self::Input, context: &ToolContext) -> Result<Intent>;
 
@@ -86,16 +95,38 @@ impl<T: Tool> AnyTool for T {
     }
 
     fn understood(&self, input: &Value) -> Value {
-        schema::tidy(input, &self.schema()).unwrap_or_else(|_| input.clone())
+        arguments(self, input, &self.schema()).map_or_else(|_| input.clone(), |read| read.known)
     }
 
     async fn intent(&self, input: &Value, context: &ToolContext) -> Result<Intent> {
-        Tool::intent(self, &schema::parse(input)?, context).await
+        let schema = self.schema();
+        let arguments = arguments(self, input, &schema)?;
+        if self.changes_things() {
+            arguments.ensure_none_unknown(&schema)?;
+        }
+        Tool::intent(self, &arguments.parse(&schema)?, context).await
     }
 
     async fn run(&self, input: &Value, action: &Action, context: &ToolContext) -> Result<Output> {
-        Tool::run(self, schema::parse(input)?, action, context).await
+        let schema = self.schema();
+        let arguments = arguments(self, input, &schema)?;
+        match (
+            Tool::run(self, arguments.parse(&schema)?, action, context).await,
+            arguments.ignored(),
+        ) {
+            (Err(error), Some(ignored)) => anyhow::bail!("{error:#}\n{ignored}"),
+            (outcome, ignored) => outcome.map(|mut output| {
+                output.note(ignored);
+                output
+            }),
+        }
     }
+}
+
+fn arguments(tool: &impl Tool, input: &Value, schema: &Value) -> Result<Arguments> {
+    let mut input = input.as_object().cloned().unwrap_or_default();
+    tool.translate(&mut input);
+    Arguments::read(&Value::Object(input), schema)
 }
 
 /// The real path that an action was judged for, so that a link cannot change between judging and acting.
@@ -111,7 +142,7 @@ pub(super) fn define(tool: &std::sync::Arc<dyn AnyTool>) -> ToolDefinition {
     ToolDefinition {
         name: spec.name.into_owned(),
         description: spec.description.into_owned(),
-        schema: tool.schema(),
+        schema: schema::for_model(tool.schema()),
     }
 }
 

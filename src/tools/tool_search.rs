@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::mcp::McpTools;
 use super::tool::{define, plain};
-use super::{AnyTool, Intent, Spec, Tool};
+use super::{AnyTool, Intent, Spec, Tool, arguments};
 use crate::model::{ToolCall, ToolDefinition};
 use crate::policy::{Action, Verdict};
 use crate::text::display::{clip, counted, one_line};
@@ -107,8 +107,10 @@ fn named<'a>(known: &'a [ToolDefinition], words: &[String]) -> Option<Vec<&'a To
 
 /// A word counts for more in a name than in a description, and for more the fewer tools have it.
 fn ranked<'a>(known: &'a [ToolDefinition], words: &[String]) -> Vec<&'a ToolDefinition> {
-    let texts: Vec<_> =
-        known.iter().map(|tool| (plain(&tool.name), tool.description.to_lowercase())).collect();
+    let texts: Vec<_> = known
+        .iter()
+        .map(|tool| (plain(&tool.name), tool.description.to_lowercase().replace('-', "")))
+        .collect();
     let mut scores = vec![0.0; known.len()];
     for word in words {
         let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
@@ -117,7 +119,7 @@ fn ranked<'a>(known: &'a [ToolDefinition], words: &[String]) -> Vec<&'a ToolDefi
             _ if *name == whole => 10.0,
             _ if name.ends_with(&whole) => 4.0,
             _ if name.contains(&part) => 3.0,
-            _ => f64::from(description.contains(stem)),
+            _ => f64::from(description.contains(&stem.replace('-', ""))),
         };
         let weights: Vec<f64> = texts.iter().map(weigh).collect();
         let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1);
@@ -173,14 +175,24 @@ impl CallTool {
     pub fn inner(request: &ToolCall) -> Option<ToolCall> {
         let mut fields = request.input.as_object()?.clone();
         let name = fields.shift_remove("name")?.as_str()?.to_owned();
-        let input = match ["input", "arguments"].iter().find_map(|key| fields.get(*key)) {
-            Some(Value::String(text)) => serde_json::from_str(text).ok()?,
-            Some(Value::Null) => json!({}),
-            Some(input) => input.clone(),
-            // Small models put the arguments beside the name.
-            None => Value::Object(fields),
-        };
-        input.is_object().then(|| ToolCall { name, input, ..request.clone() })
+        let mut input =
+            match ["input", "arguments"].iter().find_map(|key| fields.shift_remove(*key)) {
+                Some(Value::String(text)) => match serde_json::from_str(&text) {
+                    Ok(Value::Object(input)) => input,
+                    _ if text.contains("*** Begin Patch") => {
+                        Map::from_iter([("input".into(), text.into())])
+                    }
+                    _ => return None,
+                },
+                Some(Value::Object(input)) => input,
+                // Small models put the arguments beside the name.
+                Some(Value::Null) | None => std::mem::take(&mut fields),
+                Some(_) => return None,
+            };
+        for (key, value) in fields.into_iter().filter(|(key, _)| !arguments::is_remark(key)) {
+            input.entry(key).or_insert(value);
+        }
+        Some(ToolCall { name, input: input.into(), ..request.clone() })
     }
 }
 

@@ -1,3 +1,4 @@
+mod folder;
 pub mod image;
 mod notebook;
 pub mod pdf;
@@ -5,12 +6,13 @@ pub mod pdf;
 use std::fmt::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::{Intent, Spec, Tool, judged_path};
+use super::{Intent, Spec, Tool, arguments, judged_path};
 use crate::os::disk;
 use crate::policy::Action;
 use crate::text::display::counted;
@@ -25,14 +27,43 @@ pub struct Read;
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Input {
     file_path: String,
-    /// First line, from 1
-    offset: Option<usize>,
+    /// First line, from 1; negative counts from the end
+    offset: Option<i64>,
     /// Number of lines
     limit: Option<usize>,
     /// First column, for very long lines
     column: Option<usize>,
     /// Of a PDF, like "1-5"
     pages: Option<String>,
+    #[schemars(extend("unlisted" = true))]
+    end_line: Option<usize>,
+}
+
+impl Input {
+    /// The first of `total` lines or cells to show, from 1, and how many.
+    fn span(&self, total: usize) -> Result<(usize, Option<usize>)> {
+        let first = match self.offset.unwrap_or(1) {
+            back @ ..0 => total.saturating_sub(back.unsigned_abs() as usize) + 1,
+            first => (first as usize).max(1),
+        };
+        ensure!(self.end_line.is_none_or(|end| end >= first), "end_line is before line {first}");
+        let up_to_end = self.end_line.map(|end| end + 1 - first);
+        Ok((first, self.limit.filter(|limit| *limit > 0).into_iter().chain(up_to_end).min()))
+    }
+
+    /// A note on the arguments that mean nothing for this kind of file.
+    fn unused(&self, used: &[&str]) -> Option<String> {
+        let given = [
+            ("offset", self.offset.is_some()),
+            ("limit", self.limit.or(self.end_line).is_some()),
+            ("column", self.column.is_some()),
+            ("pages", self.pages.as_ref().is_some_and(|pages| !pages.is_empty())),
+        ];
+        let unused = given.into_iter().filter(|(name, is_given)| *is_given && !used.contains(name));
+        let names: Vec<&str> = unused.map(|(name, _)| name).collect();
+        (!names.is_empty())
+            .then(|| format!("[Ignored for this kind of file: {}.]", names.join(", ")))
+    }
 }
 
 #[async_trait]
@@ -42,11 +73,18 @@ impl Tool for Read {
     fn spec(&self) -> Spec {
         Spec {
             name: "Read".into(),
-            description: "Read a file as numbered lines, with the editor's unsaved changes. Also shows images, PDFs and notebook cells.".into(),
-            boundary: "Runs inside the workspace; other paths and secrets ask. Files up to 64 MiB; 2,000 lines or 48 kB a call; 2,000 characters a line. PNG, JPEG, GIF and WebP up to 32 MiB, scaled to 1,568 pixels a side. PDFs up to 64 MiB, 20 pages a call, parsed in a child process with 30 s and 1 GiB. In a notebook, `offset` and `limit` count cells; 4 images a call, and 3 kB of output a cell unless `limit` is 1.",
-            failure: "A missing file names the likely one. Folders, pipes, devices and binary files are refused. So are corrupt images, PDFs and notebooks, and scanned or password-protected PDFs, each with its cause.",
+            description: "Read a file as numbered lines, with the editor's unsaved changes. Also shows folders, images, PDFs and notebook cells.".into(),
+            boundary: "Runs inside the workspace; secrets ask, and so do other paths, except in the sandbox of `auto` mode. Files up to 64 MiB; 2,000 lines or 48 kB a call; 2,000 characters a line. PNG, JPEG, GIF and WebP up to 32 MiB, scaled to 1,568 pixels a side. PDFs up to 64 MiB, 20 pages a call, parsed in a child process with 30 s and 1 GiB. In a notebook, `offset` and `limit` count cells; 4 images a call, and 3 kB of output a cell unless `limit` is 1.",
+            failure: "A missing file names the likely one. Pipes, devices and binary files are refused. So are corrupt images, PDFs and notebooks, and scanned or password-protected PDFs, each with its cause.",
             audit: "the file, and its size",
             read_only: true,
+        }
+    }
+
+    fn translate(&self, input: &mut Map<String, Value>) {
+        if let Some(range) = arguments::take(input, "view_range") {
+            input.insert("start_line".into(), range.get(0).unwrap_or(&range).clone());
+            input.extend(range[1].as_u64().map(|end| ("end_line".into(), end.into())));
         }
     }
 
@@ -60,9 +98,15 @@ impl Tool for Read {
     }
 }
 
-/// The start of a file, as Read shows it. The caller has judged the path.
-pub async fn read_file(path: &Path, context: &ToolContext) -> Result<Output> {
-    read(path, &Input::default(), context).await
+/// A file as Read shows it: the `lines` from first to last, or else its start. The caller has
+/// judged the path.
+pub async fn read_file(
+    path: &Path,
+    lines: Option<(usize, usize)>,
+    context: &ToolContext,
+) -> Result<Output> {
+    let (offset, end_line) = lines.map(|(first, last)| (first as i64, last)).unzip();
+    read(path, &Input { offset, end_line, ..Input::default() }, context).await
 }
 
 async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Output> {
@@ -70,22 +114,23 @@ async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Outpu
     let missing = || format!("{name} does not exist");
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let room = MAX_BYTES.min(context.output_room * 3 / 4);
-    let mut output = if image::EXTENSIONS.contains(&extension.as_str()) {
+    let (mut output, used): (_, &[&str]) = if path.is_dir() {
+        let (first, limit) = input.span(path.read_dir().map_or(0, Iterator::count))?;
+        (folder::list(path, first, limit, room, context)?, &["offset", "limit"])
+    } else if image::EXTENSIONS.contains(&extension.as_str()) {
         let bytes = disk::read(path)?.with_context(missing)?;
         let size = bytes.len();
         let picture = tokio::task::spawn_blocking(move || image::prepare(&bytes))
             .await?
             .with_context(|| format!("{name} is not a usable image"))?;
         let output = Output::new(format!("{name}: {}", picture.description), picture.description);
-        Output { bytes: Some(size), ..output.with_images(vec![picture.image]) }
+        (Output { bytes: Some(size), ..output.with_images(vec![picture.image]) }, &[])
     } else if extension == "pdf" {
-        pdf::read(path, input.pages.as_deref(), room)
-            .await
-            .with_context(|| format!("Cannot read {name}"))?
+        let pages = pdf::read(path, input.pages.as_deref(), room).await;
+        (pages.with_context(|| format!("Cannot read {name}"))?, &["pages"])
     } else if extension == "ipynb" {
-        read_notebook(path, input, room, context)
-            .await
-            .with_context(|| format!("Cannot read {name}"))?
+        let cells = read_notebook(path, input, room, context).await;
+        (cells.with_context(|| format!("Cannot read {name}"))?, &["offset", "limit"])
     } else {
         context.workspace.try_reload(path).await;
         let text = context.workspace.read(path)?.with_context(missing)?;
@@ -96,8 +141,9 @@ async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Outpu
             lines,
             context.workspace.documents.get(path).is_some(),
         );
-        output
+        (output, &["offset", "limit", "column"])
     };
+    output.note(input.unused(used));
     if context.workspace.documents.is_outdated(path) {
         output.note(
             "[This is the editor's buffer. The file on disk has changed since it was loaded.]"
@@ -118,8 +164,10 @@ async fn read_notebook(
     context: &ToolContext,
 ) -> Result<Output> {
     context.workspace.try_reload(path).await;
-    let (text, offset, limit) =
-        (context.workspace.read(path)?.context("it does not exist")?, input.offset, input.limit);
+    let text = context.workspace.read(path)?.context("it does not exist")?;
+    ensure!(input.offset.is_none_or(|first| first >= 0), "`offset` counts cells, from 1");
+    let (first, limit) = input.span(0)?;
+    let offset = Some(first);
     let (page, text) =
         tokio::task::spawn_blocking(move || (notebook::page(&text, offset, limit, room), text))
             .await?;
@@ -133,7 +181,8 @@ async fn read_notebook(
 /// Also returns the zero-based lines that were shown whole.
 fn page(text: &str, input: &Input, room: usize) -> Result<(Output, std::ops::Range<usize>)> {
     let total = text.lines().count();
-    let first = input.offset.unwrap_or(1).saturating_sub(1);
+    let (first, limit) = input.span(total)?;
+    let first = first - 1;
     if total == 0 {
         return Ok((Output::new("[The file is empty.]", "empty"), 0..0));
     }
@@ -141,7 +190,7 @@ fn page(text: &str, input: &Input, room: usize) -> Result<(Output, std::ops::Ran
         bail!("offset {} is past the end: the file has {}", first + 1, counted(total, "line"));
     }
     let skipped_chars = input.column.unwrap_or(1).saturating_sub(1);
-    let limit = input.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+    let limit = limit.unwrap_or(MAX_LINES).min(MAX_LINES);
     let width = (room / 4).min(if limit == 1 { usize::MAX } else { MAX_LINE_CHARS });
     let (mut shown, mut end, mut first_cut) =
         (String::new(), first, (skipped_chars > 0).then_some(first));

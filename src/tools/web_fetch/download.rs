@@ -15,6 +15,7 @@ use crate::policy::address::{Class, classify};
 use crate::tools::ToolContext;
 
 const MAX_BYTES: usize = 2_000_000;
+const MAX_PDF_BYTES: usize = 20_000_000;
 const MAX_REDIRECTS: usize = 10;
 
 pub struct Download {
@@ -121,8 +122,11 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
             _ => bail!("{url} answered {}.", response.status()),
         }
         let content_type = header(&response, "content-type").unwrap_or_default().to_lowercase();
+        let may_be_pdf =
+            content_type.contains("pdf") || url.path().to_lowercase().ends_with(".pdf");
+        let limit = if may_be_pdf { MAX_PDF_BYTES } else { MAX_BYTES };
         let (bytes, is_cut) =
-            time.spend(http::body(response, MAX_BYTES)).await?.context("the download broke off")?;
+            time.spend(http::body(response, limit)).await?.context("the download broke off")?;
         return Ok(Download { url, content_type, bytes, is_cut });
     }
     bail!("it redirects more than {MAX_REDIRECTS} times")

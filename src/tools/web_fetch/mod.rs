@@ -3,12 +3,14 @@ mod page;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::download::Download;
+use super::read::pdf;
 use super::{Intent, Spec, Tool};
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
@@ -42,8 +44,8 @@ impl Tool for WebFetch {
     fn spec(&self) -> Spec {
         Spec {
             name: "WebFetch".into(),
-            description: "Fetch an http or https page as Markdown.".into(),
-            boundary: "Asks for each host, also after a redirect. Loopback and private addresses need their own approval. Downloads at most 2 MB, within `fetch.timeout`; returns `fetch.max_chars` at a time.",
+            description: "Fetch an http or https page as Markdown, or the text of a PDF.".into(),
+            boundary: "Asks for each host, also after a redirect. Loopback and private addresses need their own approval. Downloads at most 2 MB, or 20 MB of a PDF, within `fetch.timeout`; returns `fetch.max_chars` at a time. The main content comes first.",
             failure: "Says plainly when a page is forbidden, missing, too slow or not text.",
             audit: "the address",
             read_only: true,
@@ -65,8 +67,7 @@ impl Tool for WebFetch {
             Some(text) => text,
             None => {
                 let download = download::get(download::parse(&input.url)?, action, context).await?;
-                let text: Arc<str> =
-                    tokio::task::spawn_blocking(move || page::text(&download)).await??.into();
+                let text: Arc<str> = text_of(download).await?.into();
                 *self.last.lock() = Some((input.url, text.clone()));
                 text
             }
@@ -88,4 +89,13 @@ impl Tool for WebFetch {
         );
         Ok(output)
     }
+}
+
+async fn text_of(download: Download) -> Result<String> {
+    if !download.bytes.starts_with(b"%PDF-") && !download.content_type.contains("/pdf") {
+        return tokio::task::spawn_blocking(move || page::text(&download)).await?;
+    }
+    let failure = || format!("Cannot read the PDF at {}", download.url);
+    ensure!(!download.is_cut, "{}: it is too large to download", failure());
+    pdf::whole_text(download.bytes.clone()).await.with_context(failure)
 }

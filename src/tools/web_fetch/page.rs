@@ -10,6 +10,7 @@ use crate::text::charset;
 
 const CLUTTER: &str = "head, script, style, noscript, template, svg, iframe, nav, body > header, body > footer, \
     [role=navigation], [role=banner], [role=contentinfo], [hidden], [aria-hidden=true], img[src^='data:']";
+const MAIN_CONTENT: &[&str] = &["main", "[role=main]", "article", "#main-content", "#content"];
 /// The Markdown converter recurses once for each level.
 const MAX_DEPTH: usize = 128;
 /// The HTML parser takes quadratic time in the depth.
@@ -24,7 +25,7 @@ pub fn text(download: &Download) -> Result<String> {
             if kind.is_empty() { "binary data" } else { kind }
         )
     };
-    let binary = ["image/", "audio/", "video/", "font/", "application/pdf", "application/zip"]
+    let binary = ["image/", "audio/", "video/", "font/", "application/zip"]
         .iter()
         .any(|start| kind.starts_with(start));
     ensure!(!binary || kind.ends_with("+xml"), not_text());
@@ -60,7 +61,6 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
         unclosed_tags(source) <= MAX_UNCLOSED_TAGS,
         "the page nests more than {MAX_UNCLOSED_TAGS} elements"
     );
-    let select = |selectors: &str| Selector::parse(selectors).expect("the selectors are constants");
     let mut page = Html::parse_document(source);
     let title =
         page.select(&select("head > title")).next().map(|title| title.text().collect::<String>());
@@ -88,7 +88,7 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
             "{text}\n\n[The page is nested too deeply for Markdown, so this is its plain text.]"
         )
     } else {
-        htmd::convert(root.html())?
+        main_first(page)?
     };
     let mut parts: Vec<String> = Vec::new();
     parts.extend(
@@ -104,6 +104,38 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
             .to_owned()
     }));
     Ok(parts.join("\n\n"))
+}
+
+/// Menus often come first in the source, and would fill the first page of the result.
+fn main_first(mut page: Html) -> Result<String> {
+    let only_one = |selectors: &str| {
+        let selectors = select(selectors);
+        let mut found = page.select(&selectors);
+        found
+            .next()
+            .filter(|_| found.next().is_none())
+            .map(|element| (element.id(), element.html()))
+    };
+    let main = MAIN_CONTENT.iter().copied().find_map(only_one);
+    let asides = select("aside");
+    let moved: Vec<_> = match &main {
+        Some(main) => vec![main.clone()],
+        None => page.select(&asides).map(|aside| (aside.id(), aside.html())).collect(),
+    };
+    for (id, _) in &moved {
+        page.tree.get_mut(*id).into_iter().for_each(|mut node| node.detach());
+    }
+    let moved: String = moved.into_iter().map(|(_, html)| html).collect();
+    let (moved, left) = (htmd::convert(&moved)?, htmd::convert(page.root_element().html())?);
+    let (first, rest) = if main.is_some() { (moved, left) } else { (left, moved) };
+    Ok(match (first.trim(), rest.trim()) {
+        (text, "") | ("", text) => text.to_owned(),
+        (first, rest) => format!("{first}\n\n[The rest of the page:]\n\n{rest}"),
+    })
+}
+
+fn select(selectors: &str) -> Selector {
+    Selector::parse(selectors).expect("the selectors are constants")
 }
 
 /// An estimate of the deepest nesting, without parsing.

@@ -16,6 +16,7 @@ use extract::{Extracted, Page};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_PAGES: usize = 20;
+const MAX_DOWNLOADED_PAGES: usize = 300;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn read(path: &Path, pages: Option<&str>, room: usize) -> Result<Output> {
@@ -28,11 +29,45 @@ pub async fn read(path: &Path, pages: Option<&str>, room: usize) -> Result<Outpu
         size >> 20
     );
     let bytes = disk::read(path)?.context("it does not exist")?;
+    let end = last.min(first.saturating_add(MAX_PAGES - 1));
+    let (extracted, warning) = parse(bytes, first, end).await?;
+    let total = extracted.total;
+
+    let (mut shown, mut next) = (String::new(), first);
+    for page in &extracted.pages {
+        let block = numbered(page, next, total);
+        if next > first && shown.len() + block.len() > room {
+            break;
+        }
+        shown += &block;
+        next += 1;
+    }
+    let mut output =
+        Output { bytes: Some(size as usize), ..Output::new(shown, counted(next - first, "page")) };
+    output.note(
+        (next <= last.min(total))
+            .then(|| format!("[Go on with pages=\"{next}-{}\".]", last.min(total))),
+    );
+    output.note(warning);
+    Ok(output)
+}
+
+/// Of a PDF that was downloaded.
+pub async fn whole_text(bytes: Vec<u8>) -> Result<String> {
+    let (Extracted { pages, total }, warning) = parse(bytes, 1, MAX_DOWNLOADED_PAGES).await?;
+    let unread = (total > pages.len())
+        .then(|| format!("[Only the first {} of {total} pages are here.]", pages.len()));
+    let notes = warning.into_iter().chain(unread).map(|note| note + "\n");
+    Ok(notes.chain(pages.iter().zip(1..).map(|(page, at)| numbered(page, at, total))).collect())
+}
+
+/// The pages, and a warning if text may be missing from them.
+async fn parse(bytes: Vec<u8>, first: usize, last: usize) -> Result<(Extracted, Option<String>)> {
     let holds = |part: &[u8], mark: &[u8; 5]| part.windows(5).any(|window| window == mark);
     ensure!(holds(&bytes[..bytes.len().min(1024)], b"%PDF-"), "its content is not PDF");
     let is_cut_off = !holds(&bytes[bytes.len().saturating_sub(4096)..], b"%%EOF");
 
-    let extracted = in_child(bytes, first, last.min(first.saturating_add(MAX_PAGES - 1))).await;
+    let extracted = in_child(bytes, first, last).await;
     let has_text = |extracted: &Extracted| extracted.pages.iter().any(|page| !page.text.is_empty());
     ensure!(
         !is_cut_off || extracted.as_ref().is_ok_and(has_text),
@@ -48,24 +83,11 @@ pub async fn read(path: &Path, pages: Option<&str>, room: usize) -> Result<Outpu
              file, or turn pages into PNG files and Read those"
         );
     }
+    Ok((extracted, is_cut_off.then(|| "[The file is cut off, so text may be missing.]".to_owned())))
+}
 
-    let (mut shown, mut next) = (String::new(), first);
-    for page in &extracted.pages {
-        let block = format!("[Page {next} of {total}]\n{}\n", describe(page));
-        if next > first && shown.len() + block.len() > room {
-            break;
-        }
-        shown += &block;
-        next += 1;
-    }
-    let mut output =
-        Output { bytes: Some(size as usize), ..Output::new(shown, counted(next - first, "page")) };
-    output.note(
-        (next <= last.min(total))
-            .then(|| format!("[Go on with pages=\"{next}-{}\".]", last.min(total))),
-    );
-    output.note(is_cut_off.then(|| "[The file is cut off, so text may be missing.]".to_owned()));
-    Ok(output)
+fn numbered(page: &Page, number: usize, total: usize) -> String {
+    format!("[Page {number} of {total}]\n{}\n", describe(page))
 }
 
 fn describe(page: &Page) -> String {

@@ -1,0 +1,188 @@
+//! Reads what a model sends as a tool's input, with the habits that it has from other agents.
+
+use anyhow::{Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::schema::signature;
+use crate::text::display::one_line;
+
+/// What other agents' tools call the same arguments, without case, `_` or `-`.
+const SPELLINGS: &[(&str, &[&str])] = &[
+    ("file_path", &["path", "file", "filename", "targetfile", "notebookpath", "dirpath"]),
+    ("file_path", &["source", "src", "from", "oldpath", "sourcepath"]),
+    ("new_path", &["destination", "dest", "to", "destinationpath", "target"]),
+    ("old_string", &["oldstr", "old", "oldtext", "search", "find"]),
+    ("new_string", &["newstr", "new", "newtext", "replace", "replacement"]),
+    ("content", &["contents", "text", "filetext"]),
+    ("input", &["patch", "patchtext"]),
+    ("command", &["cmd", "script"]),
+    ("workdir", &["cwd", "workingdir", "workingdirectory", "directory", "dirpath"]),
+    ("run_in_background", &["background", "isbackground"]),
+    ("unsandboxed", &["dangerouslydisablesandbox", "withescalatedpermissions"]),
+    ("pattern", &["query", "regex"]),
+    ("path", &["directory", "dir", "folder", "filepath", "dirpath"]),
+    ("glob", &["include"]),
+    ("ignore_case", &["i", "caseinsensitive"]),
+    ("literal", &["literaltext", "fixedstrings", "f"]),
+    ("no_ignore", &["includeignored"]),
+    ("line_number", &["n"]),
+    ("context", &["c"]),
+    ("after", &["a", "aftercontext"]),
+    ("before", &["b", "beforecontext"]),
+    ("limit", &["headlimit", "maxresults"]),
+    ("offset", &["startline"]),
+    ("url", &["uri", "link"]),
+    ("id", &["taskid", "bashid", "shellid"]),
+    ("subject", &["title", "content", "step"]),
+    ("items", &["todos", "plan", "tasks", "subjects"]),
+    ("name", &["skill"]),
+    ("kind", &["subagenttype"]),
+    ("options", &["choices"]),
+];
+/// These only explain a call to a reader.
+const REMARKS: &[&str] =
+    &["description", "explanation", "justification", "reason", "activeform", "priority"];
+/// A call does the same without these, so they are named and never refused.
+const HINTS: &[&str] = &[
+    "model",
+    "login",
+    "yieldtimems",
+    "maxoutputtokens",
+    "prefixrule",
+    "autobackgroundafter",
+    "metadata",
+];
+
+/// An input with the schema's own names and types.
+pub struct Arguments {
+    pub known: Value,
+    /// The names of those that the tool does not have.
+    unknown: Vec<String>,
+}
+
+impl Arguments {
+    pub fn read(input: &Value, schema: &Value) -> Result<Self> {
+        let mut unknown = Vec::new();
+        let known = tidy_object(input, schema, &mut unknown)
+            .map_err(|error| anyhow!("Bad arguments: {error}. Expected {}", signature(schema)))?;
+        Ok(Self { known, unknown })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self, schema: &Value) -> Result<T> {
+        serde_path_to_error::deserialize(&self.known).map_err(|error| {
+            let ignored = self.ignored().map(|note| format!(" {note}")).unwrap_or_default();
+            anyhow!("Bad arguments: {error}. Expected {}{ignored}", signature(schema))
+        })
+    }
+
+    /// For a tool that changes things: an argument that it lacks might have limited the change.
+    pub fn ensure_none_unknown(&self, schema: &Value) -> Result<()> {
+        let unknown = self.unknown.iter().filter(|name| !HINTS.contains(&plain(name).as_str()));
+        match quoted(unknown) {
+            None => Ok(()),
+            Some(names) => bail!(
+                "Nothing was done, because this tool does not take {names}. Expected {}",
+                signature(schema)
+            ),
+        }
+    }
+
+    pub fn ignored(&self) -> Option<String> {
+        Some(format!("[Ignored, since this tool does not take it: {}.]", quoted(&self.unknown)?))
+    }
+}
+
+pub fn is_remark(name: &str) -> bool {
+    REMARKS.contains(&plain(name).as_str())
+}
+
+/// Takes out the argument that is called `name` in any style.
+pub fn take(input: &mut Map<String, Value>, name: &str) -> Option<Value> {
+    let key = input.keys().find(|key| plain(key) == plain(name))?.clone();
+    input.shift_remove(&key).filter(|value| !value.is_null())
+}
+
+fn plain(name: &str) -> String {
+    name.replace(['_', '-'], "").to_lowercase()
+}
+
+fn quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
+    let names: Vec<String> =
+        names.into_iter().map(|name| format!("`{}`", one_line(name, 80))).collect();
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+fn tidy_object(input: &Value, schema: &Value, unknown: &mut Vec<String>) -> Result<Value> {
+    let no_properties = Map::new();
+    let properties = schema["properties"].as_object().unwrap_or(&no_properties);
+    let mut given: Vec<_> = input.as_object().into_iter().flatten().collect();
+    given.retain(|(_, value)| !value.is_null());
+    // Of two names for one argument, the tool's own counts.
+    given.sort_by_key(|(key, _)| !properties.contains_key(*key));
+    let mut tidy = Map::new();
+    for (key, value) in given {
+        let Some(name) = property_for(key, properties) else {
+            unknown.extend((!is_remark(key)).then(|| key.clone()));
+            continue;
+        };
+        let value = tidy_value(name, value, &properties[name], unknown)?;
+        if *tidy.entry(name).or_insert_with(|| value.clone()) != value {
+            unknown.push(key.clone());
+        }
+    }
+    Ok(Value::Object(tidy))
+}
+
+fn tidy_value(
+    name: &str,
+    value: &Value,
+    property: &Value,
+    unknown: &mut Vec<String>,
+) -> Result<Value> {
+    let kind = property["type"].as_str().unwrap_or_default();
+    let Some(value) = coerce(value, kind) else { bail!("`{name}` must be of type {kind}") };
+    Ok(match (value, property["enum"].as_array()) {
+        (Value::String(word), Some(options)) => {
+            let is_meant = |option: &&Value| option.as_str().map(plain) == Some(plain(&word));
+            options.iter().find(is_meant).cloned().unwrap_or_else(|| word.to_lowercase().into())
+        }
+        (Value::Array(items), _) if property["items"]["properties"].is_object() => {
+            let tidy_item = |item: &Value| match item.is_object() {
+                true => tidy_object(item, &property["items"], unknown),
+                false => Ok(item.clone()),
+            };
+            items.iter().map(tidy_item).collect::<Result<_>>()?
+        }
+        (value, _) => value,
+    })
+}
+
+fn property_for<'a>(key: &str, properties: &'a Map<String, Value>) -> Option<&'a String> {
+    let key = plain(key);
+    let by_habit = || {
+        properties.keys().find(|name| {
+            SPELLINGS.iter().any(|(ours, theirs)| ours == name && theirs.contains(&key.as_str()))
+        })
+    };
+    properties.keys().find(|name| plain(name) == key).or_else(by_habit)
+}
+
+pub fn coerce(value: &Value, kind: &str) -> Option<Value> {
+    match (kind, value) {
+        ("string", Value::Number(number)) => Some(number.to_string().into()),
+        ("string", _) => value.is_string().then(|| value.clone()),
+        (_, Value::String(text)) if !kind.is_empty() => {
+            let text = if kind == "boolean" { text.to_lowercase() } else { text.clone() };
+            let inner = serde_json::from_str::<Value>(&text).ok();
+            coerce(&inner.filter(|inner| !inner.is_string())?, kind)
+        }
+        ("integer", _) => value
+            .as_f64()
+            .filter(|number| number.fract() == 0.0)
+            .map(|number| (number as i64).into()),
+        ("number", _) => value.is_number().then(|| value.clone()),
+        ("boolean", _) => value.is_boolean().then(|| value.clone()),
+        _ => Some(value.clone()),
+    }
+}
