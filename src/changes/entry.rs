@@ -1,7 +1,7 @@
 //! What one turn did to one file.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,8 @@ pub(super) struct Entry {
     pub original: Option<Original>,
     /// The file changed while a command ran, so nobody can prove whose work that was.
     pub by_command: bool,
+    /// The file was created by moving this one.
+    pub moved_from: Option<PathBuf>,
     /// The hunks that need no more review.
     kept: BTreeSet<usize>,
     /// Hunks that have left the text, oldest first. The editor's redo can bring one back, and so

@@ -28,6 +28,11 @@ pub enum Cause {
     Tool {
         reviewed: bool,
     },
+    /// The creation that is half of a move.
+    Move {
+        from: PathBuf,
+        reviewed: bool,
+    },
     Command,
     /// Takes these hunks of the turn `of` out.
     Revert {
@@ -86,6 +91,10 @@ impl Intent {
         let is_open = workspace.documents.is_open(&self.path);
         let now = match change.in_buffer {
             true => workspace.read(&self.path),
+            // A moved file has its buffer's text, or is binary.
+            false if matches!(self.origin.cause, Cause::Move { .. }) => {
+                workspace.read_whole(&self.path)
+            }
             false => disk::read_text(&self.path).map(|file| file.map(|file| file.text)),
         };
         let (after, now) = match (&change.after, now) {

@@ -372,10 +372,13 @@ impl State {
         let Some(at) = self.chats.iter().position(|chat| chat.chat_id == *chat_id) else { return };
         let mut own = self.chats.remove(at);
         own.book.record(origin, path, change, stamp);
-        if matches!(origin.cause, Cause::Tool { .. } | Cause::Command) {
+        if matches!(origin.cause, Cause::Tool { .. } | Cause::Move { .. } | Cause::Command) {
             self.chats.iter_mut().for_each(|other| other.give_way(origin, path, change));
         }
         self.chats.push(own);
+        if let Cause::Move { from, .. } = &origin.cause {
+            self.chats.iter_mut().for_each(|chat| chat.book.move_unsaved(from, path));
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! What the agent changed, and where that is now. Review and revert are views of the ledger.
 
+pub mod batch;
 mod book;
+mod chores;
 mod entry;
 mod handover;
 mod import;

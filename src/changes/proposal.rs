@@ -12,7 +12,7 @@ use crate::permissions::{Caller, Decider, declined};
 use crate::policy::{Action, Question};
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
-use crate::workspace::{Change, Edit, Landed, Transition};
+use crate::workspace::{Change, Edit, Landed, Transition, Workspace};
 
 /// What came of an edit that was not refused.
 pub enum Outcome {
@@ -30,9 +30,8 @@ pub async fn propose(
     action: &Action,
 ) -> Result<Outcome> {
     let workspace = caller.workspace();
-    let name = workspace.display(&edit.path);
-    let title = format!("{} {name}", if edit.base.is_some() { "Edit" } else { "Create" });
-    let mut label = format!("{}: {title}", caller.agent.as_deref().unwrap_or("bufmate"));
+    let title = title(&edit, &workspace);
+    let mut label = label(caller, &title);
 
     ledger.refresh();
     let mut turn_to_ask = None;
@@ -65,6 +64,27 @@ pub async fn propose(
         let is_allowed = !matches!(landed, Landed::Declined | Landed::DeclinedOrStale);
         caller.record_ruling(is_allowed, Decider::User(Some("in the editor")));
     }
+    outcome(ledger, caller, &edit, landed, left_out)
+}
+
+pub(super) fn title(edit: &Edit, workspace: &Workspace) -> String {
+    let verb = if edit.base.is_some() { "Edit" } else { "Create" };
+    format!("{verb} {}", workspace.display(&edit.path))
+}
+
+/// Names the undo step.
+pub(super) fn label(caller: &Caller, title: &str) -> String {
+    format!("{}: {title}", caller.agent.as_deref().unwrap_or("bufmate"))
+}
+
+pub(super) fn outcome(
+    ledger: &Ledger,
+    caller: &Caller,
+    edit: &Edit,
+    landed: Landed,
+    mut left_out: String,
+) -> Result<Outcome> {
+    let name = caller.workspace().display(&edit.path);
     match landed {
         Landed::Applied(change) => Ok(Outcome::Landed { change, left_out }),
         Landed::Partly(change) => {
@@ -73,7 +93,7 @@ pub async fn propose(
         }
         Landed::Unverified(reason) => Ok(Outcome::Unverified(reason)),
         Landed::Declined => {
-            ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(&edit, &edit.hunks)));
+            ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(edit, &edit.hunks)));
             bail!("{} {name} is unchanged by this edit.", declined(&Answer::no(None)))
         }
         Landed::DeclinedOrStale => bail!(
@@ -88,7 +108,7 @@ pub async fn propose(
 }
 
 /// A change that the user has already refused is never made again unasked.
-fn question_about(
+pub(super) fn question_about(
     ledger: &Ledger,
     caller: &Caller,
     edit: &Edit,
@@ -109,7 +129,7 @@ fn question_about(
 }
 
 /// Asks through the queue, and takes out the hunks that the user rejected. Returns those as a diff.
-async fn review(
+pub(super) async fn review(
     ledger: &Ledger,
     caller: &Caller,
     edit: &mut Edit,

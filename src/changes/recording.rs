@@ -1,13 +1,15 @@
 //! Lands a change with the ledger looking on: the intent first, and the result afterwards.
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use tracing::Instrument;
 
 use super::intent::{Cause, Intent, Origin};
 use super::ledger::Ledger;
 use crate::host::{Approval, ChatId};
 use crate::permissions::Caller;
-use crate::workspace::{Change, Landed, Sending, Transition, landing};
+use crate::workspace::{Change, Landed, Move, Sending, Transition, is_stand_in, landing};
 
 /// How a change comes about.
 pub struct Occasion<'a> {
@@ -25,6 +27,7 @@ pub async fn land(
     occasion: Occasion<'_>,
 ) -> Result<Landed> {
     let (workspace, path) = (caller.workspace(), change.path());
+    let prefers_editor = matches!(occasion.cause, Cause::Tool { .. });
     let origin = Origin::new(caller, occasion.cause);
     let awaited = Awaited { ledger, chat_id: &caller.chat_id, id: fastrand::u64(..) };
     let record_intent = |planned: &Transition| {
@@ -33,7 +36,7 @@ pub async fn land(
         ledger.update(&caller.chat_id, |book| book.set_intent(awaited.id, intent));
     };
     let Occasion { label, editor_confirms, .. } = occasion;
-    let sending = Sending { label, editor_confirms, record_intent: &record_intent };
+    let sending = Sending { label, editor_confirms, prefers_editor, record_intent: &record_intent };
 
     let existed = path.exists();
     let span = tracing::info_span!("edit", path = %path.display());
@@ -56,8 +59,57 @@ pub async fn land(
     Ok(landed)
 }
 
+/// Records a move as a creation and a deletion. If it fails, the ledger settles both from the files.
+pub async fn land_move(
+    ledger: &Ledger,
+    caller: &Caller,
+    file: &Move,
+    reviewed: bool,
+) -> Result<()> {
+    let workspace = caller.workspace();
+    ledger.refresh();
+    let [creation, deletion] = file.transitions(&workspace)?;
+    // A binary file has no lines to mark.
+    let reviewed = reviewed || is_stand_in(creation.text_after());
+    let record_intent = |cause: Cause, path: &Path, planned: &Transition| {
+        let awaited = Awaited { ledger, chat_id: &caller.chat_id, id: fastrand::u64(..) };
+        let intent = Intent::new(Origin::new(caller, cause), path.to_owned(), planned.clone());
+        ledger.update(&caller.chat_id, |book| book.set_intent(awaited.id, intent));
+        awaited
+    };
+    let created =
+        record_intent(Cause::Move { from: file.from.clone(), reviewed }, &file.to, &creation);
+    let deleted = record_intent(Cause::Tool { reviewed }, &file.from, &deletion);
+
+    let span = tracing::info_span!("edit", path = %file.from.display());
+    let moved = file.land(&workspace, &deletion).instrument(span.clone()).await;
+    span.in_scope(|| match &moved {
+        Ok(()) => tracing::info!("it was moved to {}", file.to.display()),
+        Err(error) => tracing::warn!("the move failed: {error:#}"),
+    });
+    moved?;
+    ledger.settle(&caller.chat_id, created.id, Some(&creation));
+    ledger.settle(&caller.chat_id, deleted.id, Some(&deletion));
+    Ok(())
+}
+
 /// The text to compute a change against, once buffer and disk agree. `None` if there is no file.
-pub async fn text_for_edit(caller: &Caller, real: &std::path::Path) -> Result<Option<String>> {
+pub async fn text_for_edit(caller: &Caller, real: &Path) -> Result<Option<String>> {
+    until_current(caller, real).await?;
+    landing::text_for_edit(&caller.workspace(), real).await
+}
+
+/// The same for a file that is to be moved or deleted, which is not opened for that.
+pub async fn whole_text(caller: &Caller, real: &Path) -> Result<String> {
+    let workspace = caller.workspace();
+    until_current(caller, real).await?;
+    landing::ensure_reported(&workspace, real)?;
+    workspace
+        .read_whole(real)?
+        .with_context(|| format!("{} does not exist", workspace.display(real)))
+}
+
+async fn until_current(caller: &Caller, real: &Path) -> Result<()> {
     let workspace = caller.workspace();
     workspace.try_reload(real).await;
     let is_current = || !workspace.documents.is_outdated(real);
@@ -74,7 +126,7 @@ pub async fn text_for_edit(caller: &Caller, real: &std::path::Path) -> Result<Op
             );
         }
     }
-    landing::text_for_edit(&workspace, real).await
+    Ok(())
 }
 
 struct Awaited<'a> {

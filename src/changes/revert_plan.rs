@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::entry::Entry;
 use super::recording;
@@ -14,7 +14,7 @@ use crate::text::display::counted;
 use crate::text::endings::same_content;
 use crate::text::tracked::Hunk;
 use crate::text::{diff, edits};
-use crate::workspace::{Change, ChangeSet, Edit, Workspace};
+use crate::workspace::{Change, ChangeSet, Edit, Workspace, is_stand_in};
 
 /// An editor that can save gets a command's closed files as buffers, up to this many.
 const MAX_OPENED_FILES: usize = 20;
@@ -79,10 +79,20 @@ impl Plan {
             return Ok(());
         }
 
+        if entry.created && !entry.deleted && is_stand_in(entry.tracked.anchor()) {
+            let Some(text) = workspace.read_whole(path)? else { return Ok(()) };
+            ensure!(text == entry.tracked.anchor(), "it has been changed since");
+            let hunks = entry.tracked.locate(&text);
+            self.push(Change::Delete { path: path.clone(), text }, &hunks);
+            return Ok(());
+        }
+
         // What a command did on disk is taken back there, unless a buffer shows it.
         workspace.try_reload(path).await;
-        let on_disk = entry.by_command
-            && if documents.is_open(path) { documents.is_outdated(path) } else { !may_open };
+        let on_disk = match documents.is_open(path) {
+            true => entry.by_command && documents.is_outdated(path),
+            false => entry.by_command && !may_open || entry.moved_from.is_some(),
+        };
         let current = match on_disk {
             true => disk::read_text(path)?.map(|file| file.text),
             false => recording::text_for_edit(caller, path).await?,
@@ -96,7 +106,8 @@ impl Plan {
 
         let is_whole = entry.created && !entry.deleted;
         // It may be a moved file, of which only the user's last few lines would be left.
-        if is_whole && entry.by_command && !same_content(entry.tracked.anchor(), &current) {
+        let may_be_moved = entry.by_command || entry.moved_from.is_some();
+        if is_whole && may_be_moved && !same_content(entry.tracked.anchor(), &current) {
             bail!("it would be deleted, and has been changed since, so it stays whole");
         }
         let hunks = self.choose_hunks(caller, target, &current).await;
@@ -190,8 +201,13 @@ impl Plan {
             let all = self.changes.changes().iter();
             let restored = all.filter(|change| matches!(change, Change::Restore { .. }));
             let listed: Vec<&Change> = restored.chain(doubtful.iter().copied()).collect();
-            let reason =
-                if created.len() == 1 { "the agent created it" } else { "the agent created them" };
+            let reason = match created.len() {
+                _ if listed.len() > created.len() => {
+                    "the agent created or moved what is deleted here"
+                }
+                1 => "the agent created it",
+                _ => "the agent created them",
+            };
             let request =
                 Approval::yes_or_no(format!("Delete {names}"), list(workspace, &listed), reason);
             return Approval { path: created.first().cloned(), ..request };

@@ -154,7 +154,7 @@ async fn execute(
     hooks.before().await?;
     match &intent.action {
         // The question comes later, with the diff.
-        Action::Write { .. } => drop(caller.question_for(&intent.action)?),
+        Action::Write { .. } | Action::WriteAll(_) => drop(caller.question_for(&intent.action)?),
         action => caller.permit(action).await?,
     }
     hooks.after(tool.run(&call.input, &intent.action, context).await).await

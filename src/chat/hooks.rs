@@ -14,7 +14,7 @@ use crate::host::Level;
 use crate::model::Message;
 use crate::os::Exit;
 use crate::permissions::{Caller, Decider};
-use crate::policy::{self, Action};
+use crate::policy::{self, Action, Target};
 use crate::text::display::head_and_tail;
 use crate::tools::{Intent, Output, ToolContext};
 
@@ -25,22 +25,34 @@ const MAX_SAID_BYTES: usize = 8000;
 pub(super) struct CallHooks<'a> {
     context: &'a ToolContext,
     action: &'a Action,
-    facts: Value,
+    /// A hook runs once with each.
+    facts: Vec<Value>,
 }
 
 impl<'a> CallHooks<'a> {
     pub fn new(context: &'a ToolContext, input: Value, intent: &'a Intent) -> Self {
         let facts = json!({"tool": context.caller.tool, "input": input, "target": intent.target});
+        // A guard that was written for Edit and Write looks at one file.
+        let about = |target: &Target| {
+            let (mut facts, name) = (facts.clone(), context.workspace.display(&target.real));
+            facts["input"]["file_path"] = name.as_str().into();
+            facts["target"] = name.into();
+            facts
+        };
+        let facts = match &intent.action {
+            Action::WriteAll(targets) => targets.iter().map(about).collect(),
+            _ => vec![facts],
+        };
         Self { context, action: &intent.action, facts }
     }
 
     /// A hook that cannot say yes says no. None can allow what would otherwise ask.
     pub async fn before(&self) -> Result<()> {
         let ToolContext { caller, runner, .. } = self.context;
-        for hook in self.due(Moment::BeforeTool) {
+        for (hook, facts) in self.with_facts(self.due(Moment::BeforeTool)) {
             // A denied call needs no hook.
             caller.question_for(self.action)?;
-            if let Err(error) = run(&hook, &self.facts, runner, caller).await.said {
+            if let Err(error) = run(&hook, facts, runner, caller).await.said {
                 let by = format!("hook {} from {}", hook.name, hook.origin);
                 caller.record_ruling(false, Decider::Rule(by));
                 bail!("Blocked by the hook `{}`, so nothing was done: {error:#}", hook.name);
@@ -57,14 +69,22 @@ impl<'a> CallHooks<'a> {
         if hooks.is_empty() || caller.cancel.is_cancelled() || did_not_run {
             return outcome;
         }
-        self.facts["ok"] = outcome.as_ref().is_ok_and(|output| !output.failed).into();
-        self.facts["output"] = match &outcome {
-            Ok(output) => output.content.text.as_str().into(),
-            Err(error) => format!("{error:#}").into(),
-        };
+        for facts in &mut self.facts {
+            facts["ok"] = outcome.as_ref().is_ok_and(|output| !output.failed).into();
+            facts["output"] = match &outcome {
+                Ok(output) => output.content.text.as_str().into(),
+                Err(error) => format!("{error:#}").into(),
+            };
+        }
+        // A formatter has nothing to do for a file that has gone.
+        if matches!(self.action, Action::WriteAll(_)) {
+            let workspace = &self.context.workspace;
+            let exists = |name: &str| workspace.exists(&workspace.resolve(name));
+            self.facts.retain(|facts| facts["target"].as_str().is_some_and(exists));
+        }
         let (mut notes, mut about_buffers) = (Vec::new(), Vec::new());
-        for hook in hooks {
-            let result = run(&hook, &self.facts, runner, caller).await;
+        for (hook, facts) in self.with_facts(hooks) {
+            let result = run(&hook, facts, runner, caller).await;
             let name = &hook.name;
             match result.said {
                 Ok(said) if said.is_empty() => {}
@@ -84,16 +104,22 @@ impl<'a> CallHooks<'a> {
         outcome
     }
 
+    fn with_facts(&self, hooks: Vec<Named<Hook>>) -> Vec<(Named<Hook>, &Value)> {
+        hooks.iter().flat_map(|hook| self.facts.iter().map(|facts| (hook.clone(), facts))).collect()
+    }
+
     fn due(&self, moment: Moment) -> Vec<Named<Hook>> {
         let tool = self.context.caller.tool.as_str();
         // As in rules, so that a guard on Bash or Write also holds for a tool that does the same.
-        let kind = match self.action {
-            Action::Shell(_) => "Bash",
-            Action::Write { .. } => "Write",
-            _ => tool,
+        let kinds: &[&str] = match self.action {
+            Action::Shell(_) => &["Bash"],
+            Action::Write { .. } => &["Write"],
+            Action::WriteAll(_) => &["Write", "Edit"],
+            _ => &[],
         };
-        let covers =
-            |pattern: &String| [kind, tool].iter().any(|name| policy::names_tool(pattern, name));
+        let covers = |pattern: &String| {
+            kinds.iter().chain([&tool]).any(|name| policy::names_tool(pattern, name))
+        };
         let mut hooks = due(moment, &self.context.caller);
         hooks.retain(|hook| hook.value.tools.is_empty() || hook.value.tools.iter().any(covers));
         hooks

@@ -111,7 +111,7 @@ async fn has_more_to_say(turn: &Turn, thread: &mut Thread) -> bool {
 
 /// The prefix stays as it was first sent, for caches and signed reasoning, unless the tools change.
 fn settle_prefix(turn: &Turn, thread: &mut Thread) {
-    let tools = turn.registry.definitions();
+    let tools = turn.registry.definitions(&turn.model);
     if thread.history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
         thread.record(Record::Prefix { prefix: system_prompt::prefix(turn, tools) });
     }

@@ -19,6 +19,7 @@ pub struct Abilities {
     pub checks_versions: bool,
     pub creates: bool,
     pub deletes: bool,
+    pub renames: bool,
     pub opens: bool,
     pub saves: bool,
     pub reloads: bool,
@@ -86,6 +87,7 @@ pub trait Editor: Send + Sync {
     async fn show(&self, path: &Path) -> Result<()>;
     async fn create(&self, path: &Path) -> Result<()>;
     async fn delete(&self, path: &Path) -> Result<()>;
+    async fn rename(&self, path: &Path, new_path: &Path) -> Result<()>;
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply>;
     async fn save(&self, path: &Path) -> Result<()>;
     async fn reload(&self, path: &Path) -> Result<()>;

@@ -65,6 +65,7 @@ impl ClientProfile {
                 checks_versions,
                 creates: supports(ResourceOperationKind::Create),
                 deletes: supports(ResourceOperationKind::Delete),
+                renames: supports(ResourceOperationKind::Rename),
                 // An empty edit opens a file in every editor but Neovim.
                 opens: glue.open || !is_neovim,
                 saves: glue.save,

@@ -146,8 +146,8 @@ impl LspEditor {
         self.request_edit("bufmate/editor/editCells", json!(params), confirm).await.map(Some)
     }
 
-    async fn change_file(&self, kind: &str, named: &Path, options: Value) -> Result<()> {
-        let change = json!({"kind": kind, "uri": self.converter.uri(named)?, "options": options});
+    async fn change_file(&self, kind: &str, mut change: Value) -> Result<()> {
+        change["kind"] = kind.into();
         let edit = json!({"documentChanges": [change]});
         match self.apply_edit(Some(&format!("bufmate: {kind}")), edit, false).await? {
             EditReply::Applied => Ok(()),
@@ -189,11 +189,19 @@ impl Editor for LspEditor {
     }
 
     async fn create(&self, named: &Path) -> Result<()> {
-        self.change_file("create", named, json!({"ignoreIfExists": true})).await
+        let uri = self.converter.uri(named)?;
+        self.change_file("create", json!({"uri": uri, "options": {"ignoreIfExists": true}})).await
     }
 
     async fn delete(&self, named: &Path) -> Result<()> {
-        self.change_file("delete", named, json!({"ignoreIfNotExists": true})).await
+        let uri = self.converter.uri(named)?;
+        self.change_file("delete", json!({"uri": uri, "options": {"ignoreIfNotExists": true}}))
+            .await
+    }
+
+    async fn rename(&self, named: &Path, new_name: &Path) -> Result<()> {
+        let (old, new) = (self.converter.uri(named)?, self.converter.uri(new_name)?);
+        self.change_file("rename", json!({"oldUri": old, "newUri": new})).await
     }
 
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply> {

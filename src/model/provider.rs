@@ -109,6 +109,15 @@ pub struct Model {
 }
 
 impl Model {
+    /// GPT-4.1 and later, and the Codex models, edit best with `apply_patch`.
+    pub fn is_trained_on_patches(&self) -> bool {
+        let name = self.name.to_lowercase();
+        let version = name.split_once("gpt-").map_or("", |(_, version)| version);
+        let is_recent =
+            version.starts_with("4.1") || version.starts_with(['5', '6', '7', '8', '9']);
+        is_recent || name.contains("codex")
+    }
+
     /// The `chosen` model, or else the configured one, or else whichever can be found.
     pub async fn select(settings: &Settings, chosen: Option<&str>) -> Result<Self> {
         let (id, found_at) = match chosen.or(settings.model.as_deref()) {

@@ -225,6 +225,7 @@ impl Caller {
             Action::Free => other(format!("Use {}", self.tool), ""),
             Action::Read(target) => about_file("Read", &target.real),
             Action::Write { target, .. } => about_file("Write", &target.real),
+            Action::WriteAll(_) => other(format!("Change files with {}", self.tool), ""),
             Action::Save(target) => about_file("Save", &target.real),
             Action::Desktop(using) => {
                 other(format!("Use your desktop: {}", using.subject), &using.detail)

@@ -40,6 +40,8 @@ pub enum Action {
         target: Target,
         overwrites: bool,
     },
+    /// The files of one change set.
+    WriteAll(Vec<Target>),
     Shell(String),
     /// The same command again, outside the sandbox.
     Unconfined(String),
@@ -217,6 +219,7 @@ impl Policy {
                 .unwrap_or_else(|| Verdict::allow("harmless")),
             Action::Read(target) => self.judge_read(tool, target),
             Action::Write { target, overwrites } => self.judge_write(tool, target, *overwrites),
+            Action::WriteAll(targets) => self.judge_writes(tool, targets),
             Action::Desktop(using) => self.judge_desktop(tool, using),
             Action::Shell(command) => shell::judge(self, command),
             Action::Unconfined(command) => {

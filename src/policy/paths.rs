@@ -48,6 +48,25 @@ impl Policy {
         Verdict::ask(risk, reason, vec![self.path_rule("Write", &target.real)])
     }
 
+    /// A denial if any has one, and otherwise one question for all that ask.
+    pub(super) fn judge_writes(&self, tool: &str, targets: &[Target]) -> Verdict {
+        let (mut questions, mut allowed) = (Vec::new(), self.by_mode());
+        for target in targets {
+            match self.judge_write(tool, target, false) {
+                Verdict::Ask(question) => questions.push(question),
+                denial @ Verdict::Deny { .. } => return denial,
+                verdict => allowed = verdict,
+            }
+        }
+        let insistent = questions.iter().any(|question| question.insistent);
+        let mut grants: Vec<String> = questions.iter().flat_map(|one| one.grants.clone()).collect();
+        grants.sort();
+        grants.dedup();
+        grants.retain(|_| questions.iter().all(|question| !question.grants.is_empty()));
+        let worst = questions.into_iter().max_by_key(|question| question.risk);
+        worst.map_or(allowed, |worst| Verdict::Ask(Question { grants, insistent, ..worst }))
+    }
+
     /// What stands against a write whatever the allow rules say.
     pub(super) fn restrict_write(
         &self,

@@ -9,7 +9,8 @@ use super::{Files, Places, Target};
 use crate::config::RuleText;
 use crate::text;
 
-const PATH_TOOLS: &[&str] = &["read", "write", "glob", "grep", "notebookedit", "save"];
+const PATH_TOOLS: &[&str] =
+    &["read", "write", "glob", "grep", "notebookedit", "save", "applypatch", "move", "delete"];
 /// Things that a rule can name and that are not tools.
 const PSEUDO_TOOLS: &[&str] = &["Save", "Unsandboxed"];
 

@@ -145,7 +145,7 @@ fn restyle(new: &str, wanted: &[&str], real: &[&str], shift: Shift) -> Option<St
     Some(lines.join("\n"))
 }
 
-fn nearest(lines: &[&str], wanted: &[&str]) -> String {
+pub(super) fn nearest(lines: &[&str], wanted: &[&str]) -> String {
     const LINES_SHOWN: usize = 20;
     let likeness = |a: &str, b: &str| {
         let start = |line| content(line).chars().take(200).collect::<String>();

@@ -7,6 +7,7 @@ pub mod edits;
 pub mod endings;
 pub mod matching;
 pub mod notebook;
+pub mod patch;
 pub mod position;
 pub mod tracked;
 

@@ -1,6 +1,7 @@
 //! The `Tool` trait, the registry, and one file for each tool.
 
 mod agent;
+mod apply_patch;
 mod arguments;
 mod ask_user;
 mod bash;
@@ -11,12 +12,14 @@ mod context;
 mod cron;
 mod custom;
 mod database;
+mod delete;
 mod diagnostics;
 mod edit;
 mod editing;
 mod glob;
 mod grep;
 mod mcp;
+mod move_file;
 mod notebook_edit;
 mod output;
 mod plan;

@@ -11,11 +11,14 @@ use super::tool::{define, plain};
 use super::tool_search::{self, CallTool, ToolSearch};
 use super::{AnyTool, Spec, bash, diagnostics, edit, glob, grep, read, schema, web_fetch, write};
 use crate::config::{Profile, Settings};
-use crate::model::{ToolCall, ToolDefinition};
+use crate::model::{Model, ToolCall, ToolDefinition};
 use crate::{mcp, policy, text};
 
-/// Sent in full. The model gets only the names of the others, and their schemas from ToolSearch.
-const CORE: &[&str] = &["Read", "Edit", "Write", "Glob", "Grep", "Bash", "WebFetch"];
+/// Sent in full, with the tools that edit. The model gets only the names of the others, and their
+/// schemas from ToolSearch.
+const CORE: &[&str] = &["Read", "Glob", "Grep", "Bash", "WebFetch"];
+/// Users may have had custom tools with these names before they were built in.
+const GIVING_WAY: &[&str] = &["ApplyPatch", "Move", "Delete"];
 /// No custom tool may have these names, beside those of the tools in `built_in`.
 const RESERVED: &[&str] = &[tool_search::SEARCH, tool_search::CALL, "Save", "Unsandboxed"];
 const SMALL_PROFILE: &[&str] = &["Read", "Edit", "Write", "Bash"];
@@ -45,6 +48,9 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("Grep", &["search", "searchfiles", "grepsearch", "grepfiles", "rg"]),
     ("Glob", &["findfiles", "listfiles", "find"]),
     ("WebFetch", &["fetch", "fetchurl"]),
+    ("ApplyPatch", &["patch"]),
+    ("Move", &["movefile", "renamefile", "mv"]),
+    ("Delete", &["deletefile", "removefile", "rm"]),
     ("Agent", &["task"]),
     ("TaskCreate", &["todowrite", "updateplan"]),
     ("TaskGet", &["taskoutput", "bashoutput", "joboutput"]),
@@ -56,6 +62,9 @@ fn built_in(browser: Arc<Browser>) -> Vec<Arc<dyn AnyTool>> {
         Arc::new(read::Read),
         Arc::new(edit::Edit),
         Arc::new(write::Write),
+        Arc::new(super::apply_patch::ApplyPatch),
+        Arc::new(super::move_file::Move),
+        Arc::new(super::delete::Delete),
         Arc::new(glob::Glob),
         Arc::new(grep::Grep),
         Arc::new(bash::Bash),
@@ -109,6 +118,10 @@ impl Registry {
         all.push(Arc::new(resources::ListMcpResources(servers.clone())));
         all.push(Arc::new(resources::ReadMcpResource(servers.clone())));
         for tool in &settings.custom_tools {
+            all.retain(|known| {
+                let name = known.spec().name;
+                plain(&name) != plain(&tool.name) || !GIVING_WAY.contains(&&*name)
+            });
             let names = all
                 .iter()
                 .map(|known| known.spec().name)
@@ -213,9 +226,15 @@ impl Registry {
         self.names.clone()
     }
 
-    /// What the model is sent. It depends on the settings alone.
-    pub fn definitions(&self) -> Vec<ToolDefinition> {
-        let is_sent = |name: &str| self.is_chosen || CORE.contains(&name) || is_finder(name);
+    /// What the model is sent. It depends on the settings and the model's name alone.
+    pub fn definitions(&self, model: &Model) -> Vec<ToolDefinition> {
+        let patches = model.is_trained_on_patches();
+        let is_sent = |name: &str| match name {
+            _ if self.is_chosen || is_finder(name) => true,
+            "ApplyPatch" => patches,
+            "Edit" | "Write" => !patches,
+            _ => CORE.contains(&name),
+        };
         let (sent, deferred): (Vec<_>, Vec<_>) =
             self.enabled.iter().partition(|tool| is_sent(&tool.spec().name));
         let servers = self.mcp.servers.iter().map(|server| format!("{}*", server.prefix));

@@ -179,7 +179,7 @@ impl CallTool {
             match ["input", "arguments"].iter().find_map(|key| fields.shift_remove(*key)) {
                 Some(Value::String(text)) => match serde_json::from_str(&text) {
                     Ok(Value::Object(input)) => input,
-                    _ if text.contains("*** Begin Patch") => {
+                    _ if text.contains(crate::text::patch::START) => {
                         Map::from_iter([("input".into(), text.into())])
                     }
                     _ => return None,

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
+use crate::os::disk;
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::{self, same_content};
@@ -101,7 +102,7 @@ impl Edit {
     }
 
     /// Its hunks against the text that the file has now; `None` if they conflict with it.
-    pub(super) fn fit(&self, now: &str) -> Option<Vec<Replacement>> {
+    pub fn fit(&self, now: &str) -> Option<Vec<Replacement>> {
         match &self.base {
             Some(base) if base == now => Some(self.hunks.clone()),
             Some(base) if !same_content(base, now) => edits::rebase(&self.hunks, base, now),
@@ -127,9 +128,25 @@ impl Original {
         Self { base64: BASE64_STANDARD.encode(bytes), mode }
     }
 
+    /// `None` if the file is not on disk.
+    pub(super) fn of(path: &Path) -> anyhow::Result<Option<Self>> {
+        Ok(disk::read(path)?.zip(disk::mode(path)).map(|(bytes, mode)| Self::new(&bytes, mode)))
+    }
+
     pub fn bytes(&self) -> Option<Vec<u8>> {
         BASE64_STANDARD.decode(&self.base64).ok()
     }
+}
+
+const STAND_IN_START: &str = "[A binary file: ";
+
+/// The text of a binary file, as far as a change is concerned.
+pub(super) fn stand_in(bytes: &[u8]) -> String {
+    format!("{STAND_IN_START}{} bytes, {}]\n", bytes.len(), crate::text::digest(bytes))
+}
+
+pub fn is_stand_in(text: &str) -> bool {
+    text.starts_with(STAND_IN_START) && text.lines().count() == 1
 }
 
 /// One file before and after a change, with nobody else's work in the difference.

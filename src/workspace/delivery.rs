@@ -29,8 +29,17 @@ pub struct Sending<'a> {
     pub label: &'a str,
     /// The editor asks the user first.
     pub editor_confirms: bool,
+    /// The editor deletes a file also if it is not open.
+    pub prefers_editor: bool,
     /// Called right before each try, with what that try would do.
     pub record_intent: &'a (dyn Fn(&Transition) + Sync),
+}
+
+impl<'a> Sending<'a> {
+    /// For a part of a change whose whole is recorded already.
+    pub(super) fn unrecorded(label: &'a str) -> Self {
+        Self { label, editor_confirms: false, prefers_editor: false, record_intent: &|_| {} }
+    }
 }
 
 pub(super) enum Attempt {

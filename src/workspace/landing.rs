@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Workspace;
-use super::change_set::{Change, Edit, Landed, Original, Transition};
+use super::change_set::{Change, Edit, Landed, Original, Transition, stand_in};
 use super::delivery::{self, Attempt, Delivery, Sending};
 use super::misplaced::Misplaced;
 use crate::host::Editor;
@@ -25,8 +25,7 @@ pub async fn text_for_edit(workspace: &Workspace, real: &Path) -> Result<Option<
     if let Some(editor) = workspace.editor_for(real)
         && !documents.is_open(real)
     {
-        let has_unreported_edit = documents.unreported_edits().iter().any(|path| path == real);
-        ensure!(!has_unreported_edit, delivery::unreported_message(workspace, real));
+        ensure_reported(workspace, real)?;
         let Some(file) = disk::read_text(real)? else { return Ok(None) };
         open(workspace, editor, real).await?;
         // Columns in a text that we decoded ourselves may not be the editor's.
@@ -36,6 +35,14 @@ pub async fn text_for_edit(workspace: &Workspace, real: &Path) -> Result<Option<
         }
     }
     workspace.read(real)
+}
+
+/// Fails if the file has an edit in a buffer that bufmate cannot see.
+pub fn ensure_reported(workspace: &Workspace, real: &Path) -> Result<()> {
+    let has_unreported_edit =
+        workspace.documents.unreported_edits().iter().any(|path| path == real);
+    ensure!(!has_unreported_edit, delivery::unreported_message(workspace, real));
+    Ok(())
 }
 
 pub async fn land(workspace: &Workspace, change: &Change, how: Sending<'_>) -> Result<Landed> {
@@ -113,8 +120,7 @@ fn in_wrong_place(outcome: &str) -> Landed {
 
 /// Returns `false` if the misplaced edit is still in the buffer.
 async fn take_back(original: &Delivery<'_>, misplaced: Misplaced) -> Result<bool> {
-    let label = "bufmate: take back a misplaced edit";
-    let how = Sending { label, editor_confirms: false, record_intent: &|_| {} };
+    let how = Sending::unrecorded("bufmate: take back a misplaced edit");
     let delivery = Delivery { how, ..*original };
     // A repair can be misplaced in its turn.
     let mut pending = vec![misplaced];
@@ -180,10 +186,15 @@ fn restore(
         return Ok(Landed::Refused("another file has taken its place".to_owned()));
     }
     let old_bytes = original.and_then(Original::bytes).unwrap_or_default();
-    let charset = Charset::detect(&old_bytes).context("its stored copy is damaged")?;
-    let old_text = charset.decode(&old_bytes);
-    let changes = edits::tighten(&old_text, &diff::lines(&old_text, text));
-    let bytes = charset.splice(&old_bytes, &old_text, &changes)?;
+    let bytes = match Charset::detect(&old_bytes) {
+        Some(charset) => {
+            let old_text = charset.decode(&old_bytes);
+            let changes = edits::tighten(&old_text, &diff::lines(&old_text, text));
+            charset.splice(&old_bytes, &old_text, &changes)?
+        }
+        None if text == stand_in(&old_bytes) => old_bytes,
+        None => bail!("its stored copy is damaged"),
+    };
 
     let transition = Transition { after: Some(text.to_owned()), ..Transition::default() };
     (how.record_intent)(&transition);
@@ -203,18 +214,18 @@ async fn delete(
     // The user may have typed in it while they were being asked.
     let before = match is_outdated {
         true => disk::read_text(path)?.map(|file| file.text),
-        false => workspace.read(path)?,
+        false => workspace.read_whole(path)?,
     };
     if before.as_ref().is_some_and(|now| !same_content(now, text)) {
         return Ok(Landed::Conflict);
     }
-    let on_disk = disk::read(path)?.zip(disk::mode(path));
-    let original = on_disk.map(|(bytes, mode)| Original::new(&bytes, mode));
-    let transition = Transition { before, original, ..Transition::default() };
+    let transition = Transition { before, original: Original::of(path)?, ..Transition::default() };
     (how.record_intent)(&transition);
 
-    match workspace.editor().filter(|editor| editor.abilities().deletes && !is_outdated) {
-        Some(editor) if documents.is_open(path) => editor.delete(&workspace.named(path)).await?,
+    // Neovim without our plugin may have a buffer that it does not report, and would drop it.
+    let is_editors = documents.is_open(path) || how.prefers_editor && workspace.abilities().opens;
+    match workspace.editor_for(path).filter(|editor| editor.abilities().deletes && !is_outdated) {
+        Some(editor) if is_editors => editor.delete(&workspace.named(path)).await?,
         _ if path.exists() => std::fs::remove_file(path)?,
         _ => {}
     }

@@ -7,6 +7,7 @@ mod documents;
 pub mod landing;
 mod mirror;
 mod misplaced;
+mod moving;
 pub mod search;
 pub mod seen;
 
@@ -19,17 +20,20 @@ use anyhow::{Result, ensure};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::OwnedMutexGuard;
 
-pub use change_set::{Change, ChangeSet, Edit, Landed, Original, Transition};
+use change_set::stand_in;
+pub use change_set::{Change, ChangeSet, Edit, Landed, Original, Transition, is_stand_in};
 pub use delivery::Sending;
 pub use document::{DiskState, matches_disk};
 pub use documents::{Buffer, Documents};
 pub use mirror::{BufferName, Form, Mirror};
+pub use moving::{Move, remove_empty_folders};
 
 use crate::config::dirs;
 use crate::host::{Abilities, Editor};
 use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
 use crate::os::paths::{self, Root};
+use crate::text::charset;
 
 pub const SCRATCH_FOLDER: &str = ".bufmate/chat";
 /// How long a save or reload may take to be reported, once the editor has said that it is done.
@@ -161,6 +165,15 @@ impl Workspace {
         match self.documents.get(real) {
             Some(buffer) => Ok(Some(buffer.text.to_string())),
             None => Ok(disk::read_text(real)?.map(|file| file.text)),
+        }
+    }
+
+    /// As `read`, with a line that stands for a binary file. A move or a deletion needs no more.
+    pub fn read_whole(&self, real: &Path) -> Result<Option<String>> {
+        match self.documents.get(real) {
+            Some(buffer) => Ok(Some(buffer.text.to_string())),
+            None => Ok(disk::read(real)?
+                .map(|bytes| charset::decode(&bytes).unwrap_or_else(|| stand_in(&bytes)))),
         }
     }
 

@@ -100,6 +100,14 @@ impl Seen {
         (known.revision, known.was_open) = (None, was_open);
     }
 
+    /// The model has moved the file, or deleted it.
+    pub fn moved(&mut self, path: &Path, new_path: Option<&Path>) {
+        if let (Some(known), Some(new_path)) = (self.files.remove(path), new_path) {
+            self.files
+                .insert(new_path.to_owned(), Known { revision: None, was_open: false, ..known });
+        }
+    }
+
     /// The model's history no longer holds what it read.
     pub fn forget_content(&mut self) {
         self.files.values_mut().for_each(|known| known.lines_read = 0);

@@ -37,7 +37,7 @@ return {
   capabilities = {
     -- What most servers use: plugins assume one encoding for each buffer.
     general = { positionEncodings = { 'utf-16' } },
-    workspace = { workspaceEdit = { documentChanges = true, resourceOperations = { 'create', 'delete' } } },
+    workspace = { workspaceEdit = { documentChanges = true, resourceOperations = { 'create', 'rename', 'delete' } } },
     experimental = {
       bufmate = { chat = true, review = true, open = true, save = true, reload = true, diagnostics = true },
     },

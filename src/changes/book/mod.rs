@@ -136,7 +136,7 @@ impl Book {
     }
 
     pub fn set_intent(&mut self, id: u64, intent: Intent) {
-        if matches!(intent.origin.cause, Cause::Tool { .. }) {
+        if matches!(intent.origin.cause, Cause::Tool { .. } | Cause::Move { .. }) {
             self.turn_or_new(&intent.origin.turn_id);
         }
         self.intents.insert(id, intent);
@@ -177,6 +177,11 @@ impl Book {
         match &origin.cause {
             Cause::Tool { reviewed } => {
                 self.entry_for(origin, path, change).record(change, *reviewed)
+            }
+            Cause::Move { from, reviewed } => {
+                let entry = self.entry_for(origin, path, change);
+                entry.record(change, *reviewed);
+                entry.moved_from = Some(from.clone());
             }
             Cause::Command => {
                 let entry = self.entry_for(origin, path, change);
@@ -274,6 +279,15 @@ impl Book {
     pub fn update_unsaved_if(&mut self, path: &Path, update: impl FnOnce(&mut Unsaved) -> bool) {
         if self.unsaved.get_mut(path).is_some_and(update) {
             self.unwritten.insert(Key::Unsaved(path.to_owned()));
+        }
+    }
+
+    /// The buffer has followed its file to a new name.
+    pub fn move_unsaved(&mut self, from: &Path, to: &Path) {
+        if let Some(mut unsaved) = self.unsaved.remove(from) {
+            unsaved.stamp = crate::os::disk::stamp(to);
+            self.unsaved.insert(to.to_owned(), unsaved);
+            self.unwritten.extend([from, to].map(|path| Key::Unsaved(path.to_owned())));
         }
     }
 

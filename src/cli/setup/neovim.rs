@@ -32,6 +32,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/diagnostics.lua",
     "lua/bufmate/diff.lua",
     "lua/bufmate/edit.lua",
+    "lua/bufmate/files.lua",
     "lua/bufmate/footer.lua",
     "lua/bufmate/health.lua",
     "lua/bufmate/highlights.lua",

@@ -2,6 +2,7 @@
 -- line at the end of a file, merges undo steps and empties existing files.
 
 local buffers = require('bufmate.buffers')
+local files = require('bufmate.files')
 
 local M = {}
 
@@ -127,42 +128,6 @@ local function edit_text(uri, version, edits, client)
   vim.bo[buffer].buflisted = true
 end
 
---- Leaves an existing file alone, whatever the options say.
----@param change lsp.CreateFile
-local function create(change)
-  local path = vim.uri_to_fname(change.uri)
-  -- Neovim prompts when a file appears beneath a loaded buffer. Saving creates that one.
-  if vim.uv.fs_stat(path) or vim.fn.bufloaded(path) == 1 then
-    if not (change.options and change.options.ignoreIfExists) then
-      error('the file exists already', 0)
-    end
-    return
-  end
-  vim.fn.mkdir(vim.fs.dirname(path), 'p')
-  local file, failure = vim.uv.fs_open(path, 'wx', tonumber('666', 8))
-  if not file then
-    error(failure, 0)
-  end
-  vim.uv.fs_close(file)
-end
-
----@param change lsp.DeleteFile
-local function delete(change)
-  local path = vim.uri_to_fname(change.uri)
-  local removed, failure, code = vim.uv.fs_unlink(path)
-  if not removed and code ~= 'ENOENT' then
-    error(failure, 0)
-  end
-  local buffer = vim.uri_to_bufnr(change.uri)
-  -- Deleting a buffer closes its windows, which would move the user.
-  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
-    vim.api.nvim_win_call(window, function()
-      vim.cmd('silent keepalt hide enew')
-    end)
-  end
-  vim.api.nvim_buf_delete(buffer, { force = true })
-end
-
 ---@param params lsp.ApplyWorkspaceEditParams
 ---@param context lsp.HandlerContext
 ---@return lsp.ApplyWorkspaceEditResult
@@ -176,11 +141,11 @@ function M.apply(params, context)
     end
     for _, change in ipairs(params.edit.documentChanges or {}) do
       if change.kind == 'create' then
-        create(change --[[@as lsp.CreateFile]])
+        files.create(change --[[@as lsp.CreateFile]])
       elseif change.kind == 'delete' then
-        delete(change --[[@as lsp.DeleteFile]])
-      elseif change.kind then
-        error(('%s is not supported'):format(change.kind), 0)
+        files.delete(change --[[@as lsp.DeleteFile]])
+      elseif change.kind == 'rename' then
+        files.rename(change --[[@as lsp.RenameFile]], client.id)
       else
         edit_text(change.textDocument.uri, change.textDocument.version --[[@as integer?]], change.edits, client)
       end

@@ -1,0 +1,101 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Intent, Spec, Tool, editing};
+use crate::changes::batch::Step;
+use crate::changes::recording;
+use crate::policy::Action;
+use crate::tools::{Output, ToolContext};
+use crate::workspace;
+
+const MAX_FILES: usize = 200;
+
+pub struct Move;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    file_path: String,
+    new_path: String,
+}
+
+#[async_trait]
+impl Tool for Move {
+    type Input = Input;
+
+    fn spec(&self) -> Spec {
+        Spec {
+            name: "Move".into(),
+            description: "Move or rename a file or folder. Unsaved changes go with it.".into(),
+            boundary: "Both paths are judged as a Write. The editor moves the file and its buffer; Neovim without the plugin also saves it. Makes parent folders, and never overwrites. At most 200 files.",
+            failure: "A link, or a path that is taken, is refused.",
+            audit: "both paths",
+            read_only: false,
+        }
+    }
+
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        let from = editing::whole_file(&input.file_path, context).await?;
+        let to = context.caller.target(&input.new_path)?;
+        let [old, new] = [&from, &to].map(|target| context.workspace.display(&target.real));
+        let mut targets = vec![from.clone(), to.clone()];
+        for file in
+            files(&from.real, &to.real, context)?.into_iter().filter(|file| file.from != from.real)
+        {
+            targets.extend(
+                [file.from, file.to]
+                    .map(|real| crate::policy::Target { named: real.clone(), real }),
+            );
+        }
+        Ok(Intent { target: format!("{old} → {new}"), action: Action::WriteAll(targets) })
+    }
+
+    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
+        let step = step(&input.file_path, &input.new_path, context).await?;
+        editing::apply_all(vec![step], context).await
+    }
+}
+
+pub(super) async fn step(name: &str, new_name: &str, context: &ToolContext) -> Result<Step> {
+    let from = editing::whole_file(name, context).await?;
+    let to = context.caller.target(new_name)?;
+    let is_folder = to.real.is_dir() || new_name.ends_with('/');
+    ensure!(
+        !is_folder || from.real.is_dir(),
+        "{new_name} is a folder; give the file's whole new path"
+    );
+    let is_taken = context.workspace.exists(&to.real) || to.named.is_symlink();
+    ensure!(
+        !is_taken,
+        "{new_name} exists, and a move never overwrites. Delete it first, or use another name"
+    );
+    ensure!(!to.real.starts_with(&from.real), "{name} cannot be moved into itself");
+    let files = files(&from.real, &to.real, context)?;
+    ensure!(!files.is_empty(), "{name} holds no file");
+    for file in &files {
+        recording::whole_text(&context.caller, &file.from).await?;
+    }
+    Ok(Step::Move { from, to, files })
+}
+
+fn files(from: &Path, to: &Path, context: &ToolContext) -> Result<Vec<workspace::Move>> {
+    if !from.is_dir() {
+        return Ok(vec![workspace::Move { from: from.to_owned(), to: to.to_owned() }]);
+    }
+    let workspace = &context.workspace;
+    let mut paths: Vec<PathBuf> = workspace.documents.paths();
+    paths.retain(|path| path.starts_with(from) && !path.exists() && workspace.exists(path));
+    for entry in ignore::WalkBuilder::new(from).standard_filters(false).build() {
+        let path = entry?.into_path();
+        ensure!(!path.is_symlink(), "{} is a link; use `mv` in Bash", workspace.display(&path));
+        paths.extend((!path.is_dir()).then_some(path));
+        ensure!(paths.len() <= MAX_FILES, "it holds more than {MAX_FILES} files; use `mv` in Bash");
+    }
+    paths.sort();
+    let moved =
+        |path: PathBuf| Ok(workspace::Move { to: to.join(path.strip_prefix(from)?), from: path });
+    paths.into_iter().map(moved).collect()
+}
