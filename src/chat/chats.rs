@@ -98,7 +98,7 @@ impl Chats {
     pub fn default_rules(&self) -> Result<Rules> {
         let settings = self.settings()?;
         let tools = self.registry(&settings, Arc::default())?.names();
-        Rules::new(settings, tools, &self.workspace, &Choices::default())
+        Rules::new(settings, tools, &self.workspace, &Choices::default(), Arc::default())
     }
 
     pub fn default_status(&self) -> Result<Status> {

@@ -33,6 +33,7 @@ impl ChatContext {
             turn_id,
             tool: "bufmate".to_owned(),
             agent: None,
+            reads_only: false,
             cancel,
             can_answer: !scheduled && self.chats.user.can_answer(),
             events: self.transcript.clone(),

@@ -171,12 +171,15 @@ async fn run(hook: &Named<Hook>, facts: &Value, runner: &Runner, caller: &Caller
     }
     let is_guard = hook.value.when == Some(Moment::BeforeTool);
     let command = Command {
-        line: hook.value.command.clone(),
+        folder: caller.workspace().above_root(hook.levels_up),
         stdin: Some(format!("{input}\n")),
-        timeout: hook.value.timeout.unwrap_or(USUAL_TIMEOUT),
-        purpose: if is_guard { Purpose::Guard } else { Purpose::Hook },
+        ..Command::new(
+            &hook.value.command,
+            hook.value.timeout.unwrap_or(USUAL_TIMEOUT),
+            if is_guard { Purpose::Guard } else { Purpose::Hook },
+        )
     };
-    let Ran { finished, notes } = match runner.run(caller, command, drop).await {
+    let Ran { finished, notes, .. } = match runner.run(caller, command, drop).await {
         Ok(ran) => ran,
         Err(error) => return HookResult { said: Err(error), notes: Vec::new() },
     };

@@ -13,6 +13,7 @@ mod ending;
 mod handle;
 mod history;
 mod hooks;
+mod instructions;
 mod mcp_prompts;
 mod mentions;
 mod model_loop;

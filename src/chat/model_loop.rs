@@ -8,7 +8,7 @@ use super::repeats::Repeats;
 use super::thread::Thread;
 use super::transcript::Record;
 use super::turn::Turn;
-use super::{compaction, news, system_prompt};
+use super::{compaction, instructions, news, system_prompt};
 use crate::commands::tasks::Kind;
 use crate::config::Mode;
 use crate::host::{Event, Events};
@@ -209,7 +209,7 @@ async fn run_calls(turn: &Turn, thread: &mut Thread, calls: &[ToolCall], repeats
         let mut done = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
         while let Some(Dispatched { mut result, finished, paths, took }) = done.next().await {
             for path in paths {
-                system_prompt::add_folder_instructions(thread, &path, &turn.caller);
+                instructions::add_for_file(thread, &path, &turn.caller);
             }
             if let Some(call) = batch.iter().find(|call| call.id == result.call_id) {
                 repeats.count(call, &mut result, took);

@@ -8,11 +8,11 @@ use super::mentions::{self, Mention};
 use super::prompt::EditorContext;
 use super::thread::Thread;
 use super::turn::Turn;
-use super::{dispatch, system_prompt};
+use super::{dispatch, instructions, system_prompt};
 use crate::commands::checks;
 use crate::config::Mode;
 use crate::host::Level;
-use crate::model::Content;
+use crate::model::{Content, Message};
 use crate::policy::Action;
 use crate::text::display::{fenced, head_and_tail};
 use crate::tools::{self, ToolContext};
@@ -77,7 +77,28 @@ fn news(turn: &Turn, thread: &mut Thread) -> Vec<String> {
         };
         notes.push(note.to_owned());
     }
+    if !is_planning {
+        notes.extend(changed_mode(turn, thread));
+    }
     notes
+}
+
+/// The system prompt stays as it was first sent, so a later mode comes as a note.
+fn changed_mode(turn: &Turn, thread: &mut Thread) -> Option<String> {
+    let history = &thread.history;
+    let system = &history.prefix.as_ref()?.system;
+    let said = history.messages.iter().rev().filter_map(|message| match message {
+        Message::User(content) => Some(&content.text),
+        _ => None,
+    });
+    let has_mode = |text: &&String| text.contains(system_prompt::MODE_LABEL);
+    let current = system_prompt::mode(&turn.caller);
+    let knows = match &thread.told_mode {
+        Some(told) => *told == current,
+        None => said.chain([system]).find(has_mode).is_none_or(|last| last.contains(&current)),
+    };
+    thread.told_mode = Some(current.clone());
+    (!knows && has_mode(&system)).then_some(current)
 }
 
 fn describe(place: &EditorContext, context: &ToolContext) -> Option<String> {
@@ -112,6 +133,6 @@ fn describe(place: &EditorContext, context: &ToolContext) -> Option<String> {
 async fn attach(mention: &Mention, context: &ToolContext, thread: &mut Thread) -> Result<Content> {
     let target = context.caller.target(&mention.name)?;
     context.caller.permit(&Action::Read(target.clone())).await?;
-    system_prompt::add_folder_instructions(thread, &target.real, &context.caller);
+    instructions::add_for_file(thread, &target.real, &context.caller);
     Ok(tools::read_file(&target.real, mention.lines, context).await?.content)
 }

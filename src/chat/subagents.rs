@@ -116,10 +116,12 @@ impl Subagents {
             }
         };
         let registry = turn.registry.only(|spec| {
-            !WITHHELD.contains(&&*spec.name) && (spec.read_only || !member.is_explorer)
+            !WITHHELD.contains(&&*spec.name)
+                && (spec.read_only || spec.name == "Bash" || !member.is_explorer)
         });
         let mut turn = Turn { registry, subagents: None, ..turn.clone() };
         turn.caller.agent = Some(name.clone());
+        turn.caller.reads_only = member.is_explorer;
         turn.caller.cancel = stop;
         self.spawn(Run { name, turn, thread, report_to, ending: Ending::FINISHED });
     }

@@ -22,10 +22,12 @@ pub(super) struct Thread {
     pub notes: Vec<String>,
     /// Shared with the calls that run side by side.
     pub seen: Arc<Mutex<Seen>>,
-    /// Folders whose instructions have been looked for.
+    /// Folders whose instructions have been looked for, and rule files that have been sent.
     pub visited: HashSet<PathBuf>,
     /// Whether the model was last told that it is in plan mode.
     pub knows_plan_mode: bool,
+    /// What it last heard of its mode; `None` if only the history can tell.
+    pub told_mode: Option<String>,
 }
 
 impl Thread {
@@ -39,6 +41,7 @@ impl Thread {
             seen: Arc::default(),
             visited: HashSet::new(),
             knows_plan_mode: false,
+            told_mode: None,
         }
     }
 
@@ -69,6 +72,7 @@ impl Thread {
     pub fn forget_what_was_told(&mut self) {
         self.visited.clear();
         self.knows_plan_mode = false;
+        self.told_mode = None;
     }
 }
 

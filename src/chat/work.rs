@@ -21,6 +21,7 @@ use crate::changes::review::Rejection;
 use crate::commands::saving;
 use crate::host::{Level, TurnId};
 use crate::model::Model;
+use crate::os::sandbox::Loopback;
 use crate::permissions::Caller;
 use crate::text::display::one_line;
 
@@ -64,6 +65,13 @@ impl Conversation {
         chat.runner.until_recorded().await;
         if let Some(answer) = &ending.answer {
             caller.notice(Level::Info, answer);
+        }
+        for port in caller.rules().commons.loopback().into_iter().flat_map(Loopback::take_new_ports)
+        {
+            let text = format!(
+                "A server listens on port {port} in the sandbox. `/expose {port}` lets you reach it."
+            );
+            caller.notice(Level::Info, text);
         }
         ledger.refresh();
         if ledger.change_count(&chat.id) != changes_before {

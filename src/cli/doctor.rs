@@ -69,7 +69,13 @@ fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
             Default::default(),
         )?;
         let workspace = Arc::new(Workspace::new(root.to_owned(), None));
-        Rules::new(Arc::new(settings.clone()), tools.names(), &workspace, &Choices::default())?;
+        Rules::new(
+            Arc::new(settings.clone()),
+            tools.names(),
+            &workspace,
+            &Choices::default(),
+            Arc::default(),
+        )?;
         Ok(settings)
     });
     match &loaded {
@@ -172,7 +178,9 @@ fn judge_tool_call(reply: &Reply) -> (Verdict, String) {
 
 fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
     match Sandbox::new(&settings.sandbox, vec![root.to_owned()]) {
-        Ok(sandbox) if sandbox.kind == Kind::Bwrap => report.add(Verdict::Fine, "sandbox", "bwrap"),
+        Ok(sandbox) if sandbox.kind() == Kind::Bwrap => {
+            report.add(Verdict::Fine, "sandbox", "bwrap")
+        }
         Ok(_) => report.add(
             Verdict::Fine,
             "sandbox",

@@ -204,7 +204,7 @@ pub fn grants(arguments: Grants) -> Result<()> {
     Ok(())
 }
 
-pub fn trust(revoke: bool) -> Result<()> {
+pub async fn trust(revoke: bool) -> Result<()> {
     let root = current_folder()?;
     if revoke {
         say(if trust::revoke(&root)? {
@@ -214,16 +214,13 @@ pub fn trust(revoke: bool) -> Result<()> {
         });
         return Ok(());
     }
-    let project = trust::ProjectFiles::read(&root)?;
-    if project.files.is_empty() {
+    let project = trust::Trustable::read(&root)?;
+    let Some(shown) = project.show(crate::git::Programs::listed_for(&root).await) else {
         say("This project has no settings of its own, so there is nothing to trust.");
         return Ok(());
-    }
+    };
     Settings::load(&root, &Overrides::default())?;
     project.trust()?;
-    say(format!(
-        "{}\n\nTrusted, until this changes. `bufmate trust --revoke` takes it back.",
-        project.show()
-    ));
+    say(format!("{shown}\n\nTrusted, until this changes. `bufmate trust --revoke` takes it back."));
     Ok(())
 }

@@ -75,6 +75,9 @@ enum Command {
     /// The child process in which Read parses a PDF
     #[command(hide = true)]
     PdfText { first: usize, last: usize },
+    /// Carries one connection into a sandbox
+    #[command(hide = true)]
+    Relay { port: u16 },
     /// Ends the children of a bufmate that was killed
     #[command(hide = true)]
     Reap {
@@ -126,13 +129,15 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Grants(arguments) => lists::grants(arguments).map(succeeded),
         Command::Manuals { folder } => write_manuals(&folder).map(succeeded),
         Command::Cron(action) => cron::main(action).await,
-        Command::Trust { revoke } => lists::trust(revoke).map(succeeded),
+        Command::Trust { revoke } => lists::trust(revoke).await.map(succeeded),
         Command::PdfText { first, last } => {
             crate::tools::extract_pdf_text(first, last).map(succeeded)
         }
+        Command::Relay { port } => crate::os::sandbox::relay(port).await.map(succeeded),
         Command::Reap { mark, running, left_behind } => {
             crate::os::reap(&mark, &running, &left_behind);
             crate::os::watchdog::note_end(&mark);
+            crate::os::scratch::remove_left_by(&mark);
             Ok(0)
         }
     };

@@ -140,9 +140,10 @@ pub async fn forwarded(
 }
 
 pub async fn run_check(runner: &Runner, caller: &Caller, purpose: Purpose) -> Result<Finished> {
-    let line =
-        caller.rules().settings.check_command.clone().context("no `check_command` is set")?;
-    let command = Command { line, stdin: None, timeout: CHECK_TIMEOUT, purpose };
+    let settings = &caller.rules().settings;
+    let line = settings.check_command.as_ref().context("no `check_command` is set")?;
+    let folder = caller.workspace().above_root(settings.check_levels_up);
+    let command = Command { folder, ..Command::new(line, CHECK_TIMEOUT, purpose) };
     let check = runner.run(caller, command, drop).await?.finished;
     match check.exit {
         Exit::TimedOut => bail!("the check command timed out"),

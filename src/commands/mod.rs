@@ -1,10 +1,13 @@
 //! Every process that runs in the project, and the chat's list of tasks.
 
 pub mod checks;
+pub mod git_calls;
+mod jobs;
 mod runner;
 pub mod save_gate;
 pub mod saving;
 pub mod tasks;
 mod watching;
 
-pub use runner::{Command, Purpose, Ran, Runner};
+pub use jobs::LONGEST_JOB;
+pub use runner::{Command, Overrun, Purpose, Ran, Runner};

@@ -1,22 +1,23 @@
 //! The one way to run a command: gate, confine, watch, run, record.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::tasks::{Kind, Status, Tasks};
-use super::{save_gate, watching};
+use super::jobs::{self, LONGEST_JOB};
+use super::tasks::{Kind, Tasks};
+use super::{git_calls, save_gate, watching};
 use crate::changes::Ledger;
 use crate::git::{self, Repository};
-use crate::host::Level;
 use crate::log::LogError;
-use crate::os::{Capture, Exit, Finished, Launch};
+use crate::os::{Exit, Finished, Launch, Printout, Running, login_path};
 use crate::permissions::Caller;
+use crate::policy::Study;
 
 /// The request to the model goes out before the first snapshot is taken.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -28,6 +29,7 @@ const HEAD_START: Duration = Duration::from_millis(100);
 /// | `Tool` | yes | yes | yes | yes |
 /// | `Unconfined` | yes | no | yes | yes |
 /// | `Job` | yes | yes | as unknown | no |
+/// | `UnconfinedJob` | yes | no | as unknown | no |
 /// | `RequestedCheck` | yes | yes | no | no |
 /// | `AutomaticCheck` | no | yes | no | no |
 /// | `Guard` | no | no | no | no |
@@ -39,6 +41,7 @@ pub enum Purpose {
     /// The same again, after the user has let it leave the sandbox.
     Unconfined,
     Job,
+    UnconfinedJob,
     RequestedCheck,
     /// Nobody should have to save for a check that they did not ask for.
     AutomaticCheck,
@@ -49,12 +52,17 @@ pub enum Purpose {
 
 impl Purpose {
     fn waits_for_saves(self) -> bool {
-        matches!(self, Self::Tool | Self::Unconfined | Self::Job | Self::RequestedCheck)
+        !matches!(self, Self::AutomaticCheck | Self::Guard | Self::Hook)
     }
 
     /// Hooks are the user's own programs.
     fn is_confined(self) -> bool {
-        !matches!(self, Self::Unconfined | Self::Guard | Self::Hook)
+        !matches!(self, Self::Unconfined | Self::UnconfinedJob | Self::Guard | Self::Hook)
+    }
+
+    /// The model started it, and reads its output.
+    fn is_models_own(self) -> bool {
+        matches!(self, Self::Tool | Self::Unconfined | Self::Job | Self::UnconfinedJob)
     }
 
     fn is_watched(self) -> bool {
@@ -66,16 +74,37 @@ impl Purpose {
     }
 }
 
+/// What happens to a command that is still running at its timeout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Overrun {
+    Kill,
+    /// It becomes a job.
+    GoOn,
+}
+
 /// A shell command that has been permitted.
+#[derive(Clone)]
 pub struct Command {
     pub line: String,
+    /// `None` for the workspace's first folder.
+    pub folder: Option<PathBuf>,
     pub stdin: Option<String>,
     pub timeout: Duration,
+    pub overrun: Overrun,
     pub purpose: Purpose,
+}
+
+impl Command {
+    pub fn new(line: &str, timeout: Duration, purpose: Purpose) -> Self {
+        let line = line.to_owned();
+        Self { line, folder: None, stdin: None, timeout, overrun: Overrun::Kill, purpose }
+    }
 }
 
 pub struct Ran {
     pub finished: Finished,
+    /// The task in which the command, or what it left in the background, goes on.
+    pub job: Option<usize>,
     /// For the model: what the command could not see, and which buffers are behind it.
     pub notes: Vec<String>,
 }
@@ -117,67 +146,62 @@ impl Runner {
     ) -> Result<Ran> {
         let purpose = command.purpose;
         let mut notes = self.pass_gate(caller, purpose).await?;
-        let is_watched = purpose.is_watched() && !caller.rules().policy.is_read_only(&command.line);
+        let study = caller.rules().policy.study(&command.line, command.folder.as_deref());
+        let is_watched = purpose.is_watched() && !study.is_read_only;
         let repository = is_watched.then(|| self.repository(caller));
 
         let stop = caller.cancel.child_token();
         let _stop_if_dropped = stop.clone().drop_guard();
-        let (ledger, owner) = (self.ledger.clone(), caller.clone());
+        let (ledger, tasks, owner) = (self.ledger.clone(), self.tasks.clone(), caller.clone());
         let work = async move {
             let watch = match repository {
                 Some(repository) => watching::begin(&ledger, &owner, repository).await,
                 None => None,
             };
-            let finished = execute(&owner, command, &stop, live).await;
+            let ran =
+                stop.run_until_cancelled(execute(&tasks, &owner, command, &study, live)).await;
+            match &ran {
+                Some(Ok(ran)) => {
+                    tracing::debug!(?purpose, "a command ended: {}", ran.finished.exit)
+                }
+                Some(Err(error)) => tracing::warn!(?purpose, "a command did not run: {error:#}"),
+                None => tracing::debug!(?purpose, "a command was stopped"),
+            }
+            if is_watched && matches!(&ran, Some(Ok(Ran { job: Some(_), .. }))) {
+                note_unwatched_job(&ledger, &owner);
+            }
             if let Some(watch) = watch {
                 watch.record(&ledger, &owner).await;
             }
-            finished
+            ran
         };
-        let finished = self.foreground.spawn(work.in_current_span()).await?;
+        let ran = self.foreground.spawn(work.in_current_span()).await?;
         if is_watched {
             self.forget_last_check();
         }
-        let finished = finished.context("Cancelled by the user; the command was killed.")??;
+        let mut ran = ran.context("Cancelled by the user; the command was killed.")??;
+        notes.append(&mut ran.notes);
         if purpose.reloads_buffers() {
             notes.extend(save_gate::reload_changed_buffers(caller).await);
         }
-        Ok(Ran { finished, notes })
+        Ok(Ran { notes, ..ran })
     }
 
-    /// Starts a job, which outlives a turn that finishes, and not one that is cancelled.
     /// Returns its task's id, and notes for the model.
     pub async fn start_job(
         &self,
         caller: &Caller,
-        line: &str,
-        timeout: Duration,
+        command: Command,
     ) -> Result<(usize, Vec<String>)> {
-        let notes = self.pass_gate(caller, Purpose::Job).await?;
-        let stop = caller.cancel.child_token();
-        let id = self.tasks.add(Kind::Command, line, stop.clone())?;
-        if !caller.rules().policy.is_read_only(line) {
-            let what = "whatever background commands changed".to_owned();
-            self.ledger.add_gap(&caller.chat_id, &caller.turn_id, what);
+        let mut notes = self.pass_gate(caller, command.purpose).await?;
+        self.tasks.ensure_room(Kind::Command)?;
+        let study = caller.rules().policy.study(&command.line, command.folder.as_deref());
+        if !study.is_read_only {
+            note_unwatched_job(&self.ledger, caller);
         }
-        let command =
-            Command { line: line.to_owned(), stdin: None, timeout, purpose: Purpose::Job };
-        let (tasks, caller) = (self.tasks.clone(), caller.clone());
-        let work = async move {
-            let finished = execute(&caller, command, &stop, |text| tasks.write(id, &text)).await;
-            let (status, report) = match finished {
-                None => (Status::Stopped, "stopped".to_owned()),
-                Some(Ok(Finished { exit: exit @ Exit::Code(0), .. })) => {
-                    (Status::Completed, exit.to_string())
-                }
-                Some(Ok(finished)) => (Status::Failed, finished.exit.to_string()),
-                Some(Err(error)) => (Status::Failed, format!("{error:#}")),
-            };
-            caller.notice(Level::Info, format!("Background task {id} ended: {report}."));
-            tasks.end(id, status, &format!("{report}. TaskGet has its output."));
-        };
-        tokio::spawn(work.in_current_span());
-        Ok((id, notes))
+        let (running, note) = start(caller, &command, &study).await?;
+        notes.extend(note);
+        Ok((jobs::adopt(&self.tasks, caller, &command.line, running, command.timeout)?, notes))
     }
 
     /// Returns once the changes of every command but the jobs are in the ledger.
@@ -192,16 +216,18 @@ impl Runner {
         }
     }
 
-    /// Takes the slow first snapshot while the model thinks, so that no command has to wait for it.
+    /// Finds `PATH` and takes the first snapshot while the model thinks, so that no command waits.
     pub fn prepare(&self, caller: &Caller) {
         let is_first = self.repository.lock().is_none();
-        if is_first && let Some(repository) = self.repository(caller) {
-            let sandbox = caller.rules().sandbox.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(HEAD_START).await;
+        let repository = is_first.then(|| self.repository(caller)).flatten();
+        let sandbox = caller.rules().sandbox.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(HEAD_START).await;
+            login_path::variable().await;
+            if let Some(repository) = repository {
                 repository.snapshot(sandbox.as_ref()).await.or_log("cannot take a first snapshot");
-            });
-        }
+            }
+        });
     }
 
     pub fn forget_last_check(&self) {
@@ -225,26 +251,52 @@ impl Runner {
     }
 }
 
-/// `None` if it was stopped.
+fn note_unwatched_job(ledger: &Ledger, caller: &Caller) {
+    let what = "whatever background commands changed".to_owned();
+    ledger.add_gap(&caller.chat_id, &caller.turn_id, what);
+}
+
+/// Also returns a note for the model.
+async fn start(
+    caller: &Caller,
+    command: &Command,
+    study: &Study,
+) -> Result<(Running, Option<String>)> {
+    let rules = caller.rules();
+    let folder = command.folder.clone().unwrap_or_else(|| rules.workspace.root());
+    let mut launch = Launch::shell(&command.line, &folder);
+    launch.input = command.stdin.clone().map(String::into_bytes);
+    let mut note = None;
+    if command.purpose.is_models_own() {
+        (launch.environment, note) = git_calls::safeguards(study).await?;
+    }
+    launch.environment.extend(login_path::variable().await);
+    if let Some(sandbox) = rules.sandbox.as_ref().filter(|_| command.purpose.is_confined()) {
+        sandbox.share_loopback().await;
+        launch.sandbox = Some(sandbox.clone());
+    }
+    let space = command.purpose.is_models_own().then(|| rules.commons.space.clone());
+    Ok((launch.start(Printout::new(space))?, note))
+}
+
 async fn execute(
+    tasks: &Arc<Tasks>,
     caller: &Caller,
     command: Command,
-    stop: &CancellationToken,
+    study: &Study,
     live: impl FnMut(String),
-) -> Option<Result<Finished>> {
-    let rules = caller.rules();
-    let mut launch = Launch::shell(&command.line, &rules.workspace.root());
-    launch.sandbox = rules.sandbox.clone().filter(|_| command.purpose.is_confined());
-    launch.input = command.stdin.map(String::into_bytes);
-    if command.purpose == Purpose::Job {
-        launch.live_bytes = Capture::USUAL_BYTES;
+) -> Result<Ran> {
+    let (mut running, note) = start(caller, &command, study).await?;
+    let mut notes = Vec::from_iter(note);
+    let exit = running.wait(command.timeout, live).await?;
+    let may_go_on = exit != Exit::TimedOut || command.overrun == Overrun::GoOn;
+    if !(command.purpose.is_models_own() && may_go_on && running.goes_on()) {
+        return Ok(Ran { finished: running.finish().await, job: None, notes });
     }
-    let finished = stop.run_until_cancelled(launch.run(command.timeout, live)).await;
-    let purpose = command.purpose;
-    match &finished {
-        Some(Ok(finished)) => tracing::debug!(?purpose, "a command ended: {}", finished.exit),
-        Some(Err(error)) => tracing::warn!(?purpose, "a command did not run: {error:#}"),
-        None => tracing::debug!(?purpose, "a command was stopped"),
+    let (output, rest) = running.printout.lock().take();
+    let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB);
+    if let Err(error) = &job {
+        notes.push(format!("[What was still running has been killed: {error:#}.]"));
     }
-    finished
+    Ok(Ran { finished: Finished { exit, output, rest }, job: job.ok(), notes })
 }

@@ -1,5 +1,7 @@
 //! A chat's background jobs, background sub-agents and to-do items.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -8,7 +10,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::LogError;
-use crate::os::Capture;
+use crate::os::Printout;
 use crate::text::display::one_line;
 
 const MAX_TASKS: usize = 500;
@@ -68,7 +70,7 @@ impl Task {
 
 struct Entry {
     task: Task,
-    unread: Capture,
+    printout: Arc<Mutex<Printout>>,
     stop: CancellationToken,
 }
 
@@ -94,7 +96,7 @@ impl Tasks {
             }
             self.entries.lock().push(Entry {
                 task,
-                unread: Capture::new(Capture::USUAL_BYTES),
+                printout: no_output(),
                 stop: CancellationToken::new(),
             });
         }
@@ -102,20 +104,29 @@ impl Tasks {
 
     /// A job must end when `stop` is cancelled, and then call `end`.
     pub fn add(&self, kind: Kind, title: &str, stop: CancellationToken) -> Result<usize> {
+        self.add_with_output(kind, title, stop, no_output())
+    }
+
+    pub(super) fn ensure_room(&self, kind: Kind) -> Result<()> {
+        ensure_room(&self.entries.lock(), kind)
+    }
+
+    pub(super) fn add_with_output(
+        &self,
+        kind: Kind,
+        title: &str,
+        stop: CancellationToken,
+        printout: Arc<Mutex<Printout>>,
+    ) -> Result<usize> {
         let mut entries = self.entries.lock();
-        ensure!(entries.len() < MAX_TASKS, "a chat can have {MAX_TASKS} tasks; start a new chat");
-        let running = entries.iter().filter(|entry| entry.task.is_running()).count();
-        ensure!(
-            kind == Kind::Todo || running < MAX_RUNNING,
-            "{MAX_RUNNING} background tasks are running; stop one with TaskStop"
-        );
+        ensure_room(&entries, kind)?;
         let (id, status) = (
             entries.len() + 1,
             if kind == Kind::Todo { Status::Pending } else { Status::InProgress },
         );
         entries.push(Entry {
             task: Task { id, kind, title: one_line(title, MAX_TITLE_BYTES), status },
-            unread: Capture::new(Capture::USUAL_BYTES),
+            printout,
             stop,
         });
         self.changed.send_replace(());
@@ -133,7 +144,8 @@ impl Tasks {
     }
 
     pub fn write(&self, id: usize, text: &str) {
-        self.with(id, |entry| entry.unread.push(text.as_bytes())).or_log("cannot keep output");
+        self.with(id, |entry| entry.printout.lock().push(text.as_bytes()))
+            .or_log("cannot keep output");
     }
 
     pub fn end(&self, id: usize, status: Status, report: &str) {
@@ -146,7 +158,10 @@ impl Tasks {
 
     /// The task, and its output since the last read.
     pub fn read(&self, id: usize) -> Result<(Task, String)> {
-        self.with(id, |entry| (entry.task.clone(), entry.unread.take_text()))
+        self.with(id, |entry| {
+            let (text, rest) = entry.printout.lock().take();
+            (entry.task.clone(), text + &rest.map(|note| format!("\n{note}")).unwrap_or_default())
+        })
     }
 
     pub fn update(&self, id: usize, status: Option<Status>, title: Option<&str>) -> Result<()> {
@@ -186,7 +201,7 @@ impl Tasks {
         while !condition() && changes.changed().await.is_ok() {}
     }
 
-    /// Wakes whenever a task is added, changes or writes output.
+    /// Wakes whenever a task is added or changes.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
@@ -216,4 +231,18 @@ impl Tasks {
     pub fn checklist(&self) -> String {
         self.list().iter().map(Task::line).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn no_output() -> Arc<Mutex<Printout>> {
+    Arc::new(Mutex::new(Printout::new(None)))
+}
+
+fn ensure_room(entries: &[Entry], kind: Kind) -> Result<()> {
+    ensure!(entries.len() < MAX_TASKS, "a chat can have {MAX_TASKS} tasks; start a new chat");
+    let running = entries.iter().filter(|entry| entry.task.is_running()).count();
+    ensure!(
+        kind == Kind::Todo || running < MAX_RUNNING,
+        "{MAX_RUNNING} background tasks are running; stop one with TaskStop"
+    );
+    Ok(())
 }

@@ -107,7 +107,7 @@ fn record(
     }
     if !lost.is_empty() {
         let names = workspace.display_all(&lost);
-        gaps.push(format!("{names} (binary, over 1 MiB, or past the limit of all texts together)"));
+        gaps.push(format!("{names} (binary, over 1 MiB, past the limit of all texts together, or behind an untrusted git filter)"));
     }
     ledger.end_command(&caller.chat_id, origin, &changes, gaps);
 }

@@ -14,6 +14,8 @@ pub struct Named<T> {
     pub name: String,
     /// Where its first key was written.
     pub origin: String,
+    /// How far above the workspace its command runs.
+    pub levels_up: usize,
     pub value: T,
 }
 
@@ -27,6 +29,16 @@ pub struct McpServer {
     pub headers: BTreeMap<String, String>,
     pub timeout: Option<Duration>,
     pub disabled: bool,
+}
+
+impl McpServer {
+    /// A server of the repository's starts in the folder of its settings, unless they name another.
+    pub(super) fn run_with(&mut self, command: String, entry: &Entry) {
+        self.command = Some(command);
+        if entry.levels_up > 0 {
+            self.cwd.get_or_insert_with(|| entry.path_from_root(""));
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,10 +80,14 @@ pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry
         tables.push(Named {
             name: name.clone(),
             origin: entry.origin.clone(),
+            levels_up: entry.levels_up,
             value: T::default(),
         });
         tables.len() - 1
     });
+    if entry.path.last().is_some_and(|key| key.eq_ignore_ascii_case("command")) {
+        tables[at].levels_up = entry.levels_up;
+    }
     &mut tables[at].value
 }
 
@@ -94,14 +110,15 @@ impl Settings {
 
     /// What no single key can tell.
     pub(super) fn check_extensions(&self) -> Result<()> {
-        for Named { name, origin, value } in self.mcp.iter().filter(|server| !server.value.disabled)
+        for Named { name, origin, value, .. } in
+            self.mcp.iter().filter(|server| !server.value.disabled)
         {
             ensure!(
                 value.command.is_some() != value.url.is_some(),
                 "{origin}: the MCP server `{name}` needs either a `command` or a `url`"
             );
         }
-        for Named { name, origin, value } in &self.custom_tools {
+        for Named { name, origin, value, .. } in &self.custom_tools {
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
             ensure!(
                 is_plain
@@ -114,7 +131,7 @@ impl Settings {
                 "{origin}: the tool `{name}` needs a `description` and a `command`"
             );
         }
-        for Named { name, origin, value } in &self.hooks {
+        for Named { name, origin, value, .. } in &self.hooks {
             ensure!(
                 value.when.is_some() && !value.command.trim().is_empty(),
                 "{origin}: the hook `{name}` needs a `command`, and `when`: before_tool, after_tool or turn_end"

@@ -1,5 +1,6 @@
 //! Layered settings and project trust.
 
+pub mod ancestry;
 pub mod databases;
 pub mod dirs;
 mod document;
@@ -101,6 +102,8 @@ pub enum SandboxChoice {
 pub struct RuleText {
     pub text: String,
     pub origin: String,
+    /// How far above the workspace its paths start.
+    pub levels_up: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -161,7 +164,10 @@ pub struct Settings {
     pub retries: u64,
     pub idle_timeout: Option<Duration>,
     pub editor_timeout: Duration,
+    pub bash_timeout: Duration,
     pub check_command: Option<String>,
+    /// How far above the workspace the check command runs.
+    pub check_levels_up: usize,
     pub budget_tokens: Option<u64>,
     pub budget_usd: Option<f64>,
     pub price: Price,
@@ -201,7 +207,9 @@ impl Default for Settings {
             retries: 5,
             idle_timeout: None,
             editor_timeout: Duration::from_secs(30),
+            bash_timeout: Duration::from_secs(120),
             check_command: None,
+            check_levels_up: 0,
             budget_tokens: None,
             budget_usd: None,
             price: Price::default(),
@@ -243,21 +251,8 @@ impl Settings {
         settings.apply(&source::file(&dirs::user_file())?)?;
         let own_computer = settings.computer.clone();
 
-        let project = trust::ProjectFiles::read(root)?;
-        let entries = project.entries()?;
-        if project.files.is_empty() || project.is_trusted()? {
-            settings.apply(&project.mcp_entries()?)?;
-            settings.apply(&entries)?;
-        } else {
-            // Nothing in `.mcp.json` tightens anything, so a mistake in an untrusted one need not
-            // stop the work.
-            match project.mcp_entries() {
-                Ok(servers) => {
-                    settings.untrusted_keys.extend(servers.first().map(|_| ".mcp.json".to_owned()))
-                }
-                Err(mistake) => settings.untrusted_keys.push(format!("{mistake:#}")),
-            }
-            settings.apply_only_stricter(&entries)?;
+        for (levels_up, folder) in ancestry::folders(root).into_iter().rev().enumerate().rev() {
+            settings.apply_project(&trust::ProjectFiles::read(folder)?, levels_up)?;
         }
 
         settings.apply(&source::json(&overrides.editor, "the editor's settings")?)?;
@@ -270,6 +265,26 @@ impl Settings {
             ..own_computer
         };
         Ok(settings)
+    }
+
+    fn apply_project(&mut self, project: &trust::ProjectFiles, levels_up: usize) -> Result<()> {
+        let placed = |entries: Vec<Entry>| -> Vec<Entry> {
+            entries.into_iter().map(|entry| Entry { levels_up, ..entry }).collect()
+        };
+        let entries = placed(project.entries()?);
+        if project.files.is_empty() || project.is_trusted()? {
+            self.apply(&placed(project.mcp_entries()?))?;
+            return self.apply(&entries);
+        }
+        // Nothing in `.mcp.json` tightens anything, so a mistake in an untrusted one need not stop
+        // the work.
+        match project.mcp_entries() {
+            Ok(servers) => {
+                self.untrusted_keys.extend(servers.first().map(|_| ".mcp.json".to_owned()))
+            }
+            Err(mistake) => self.untrusted_keys.push(format!("{mistake:#}")),
+        }
+        self.apply_only_stricter(&entries)
     }
 
     fn apply(&mut self, entries: &[Entry]) -> Result<()> {

@@ -7,20 +7,39 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Document, dirs};
+use super::{Document, ancestry, dirs};
 
 const PLACES: &[&str] = &[".claude/skills", ".agents/skills"];
 
 pub struct Skill {
     /// A real path.
     pub folder: PathBuf,
+    pub file: PathBuf,
     pub document: Result<Document>,
 }
 
-/// By lower-case name. The user's own win over the project's, whose links may not leave it.
+impl Skill {
+    pub fn is_for_model(&self) -> bool {
+        !self.says("disable-model-invocation", "true")
+    }
+
+    pub fn is_for_user(&self) -> bool {
+        !self.says("user-invocable", "false")
+    }
+
+    fn says(&self, field: &str, value: &str) -> bool {
+        let given = self.document.as_ref().ok().and_then(|document| document.fields.get(field));
+        given.is_some_and(|given| given.eq_ignore_ascii_case(value))
+    }
+}
+
+/// By lower-case name. The user's own win over the project's, whose links may not leave its
+/// repository.
 pub fn find(root: &Path) -> BTreeMap<String, Skill> {
-    let in_project =
-        PLACES.iter().chain(&[".bufmate/skills"]).map(|place| (root.join(place), root));
+    let folders = ancestry::folders(root);
+    let in_project = folders.iter().flat_map(|folder| {
+        PLACES.iter().chain(&[".bufmate/skills"]).map(|place| (folder.join(place), folders[0]))
+    });
     let anywhere = Path::new("/");
     let of_user = PLACES
         .iter()
@@ -45,7 +64,7 @@ pub fn find(root: &Path) -> BTreeMap<String, Skill> {
                     || entry.file_name().to_string_lossy().into_owned(),
                     String::clone,
                 );
-                skills.insert(name.to_lowercase(), Skill { folder, document });
+                skills.insert(name.to_lowercase(), Skill { folder, file, document });
             }
         }
     }

@@ -19,6 +19,8 @@ pub struct Entry {
     pub origin: String,
     /// The same for each item of a list, where it is known.
     pub item_origins: Vec<String>,
+    /// How far above the workspace its file belongs. Its paths and commands start there.
+    pub levels_up: usize,
 }
 
 impl Entry {
@@ -28,6 +30,7 @@ impl Entry {
             value: value.into(),
             origin: origin.to_owned(),
             item_origins: Vec::new(),
+            levels_up: 0,
         }
     }
 }
@@ -78,7 +81,13 @@ pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
                         .map(|value| origin(value.span()))
                         .collect();
                     let origin = origin(table.key(key).and_then(|key| key.span()));
-                    entries.push(Entry { path, value: item_to_json(item), origin, item_origins });
+                    entries.push(Entry {
+                        path,
+                        value: item_to_json(item),
+                        origin,
+                        item_origins,
+                        levels_up: 0,
+                    });
                 }
             }
         }

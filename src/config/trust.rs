@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Settings, dirs, mcp_json, project_file, source};
+use super::{Entry, Settings, ancestry, dirs, mcp_json, project_file, source};
 use crate::text;
 
 const STORE: &str = "trust.json";
@@ -43,7 +43,7 @@ impl ProjectFiles {
     }
 
     /// For the user to read before they trust it.
-    pub fn show(&self) -> String {
+    fn show(&self) -> String {
         let files = self
             .files
             .iter()
@@ -55,7 +55,7 @@ impl ProjectFiles {
         Ok(dirs::load_state::<Store>(STORE)?.projects.get(&self.root) == Some(&self.digest()))
     }
 
-    pub fn trust(&self) -> Result<()> {
+    fn trust(&self) -> Result<()> {
         Settings::default().apply(&self.mcp_entries()?)?;
         dirs::update_state(STORE, |store: &mut Store| {
             drop(store.projects.insert(self.root.clone(), self.digest()))
@@ -69,7 +69,53 @@ impl ProjectFiles {
     }
 }
 
-/// Whether the project was trusted.
+/// What `bufmate trust` covers: the project, and the folders above it that have settings.
+pub struct Trustable(Vec<ProjectFiles>);
+
+impl Trustable {
+    pub fn read(root: &Path) -> Result<Self> {
+        let mut all = ancestry::folders(root)
+            .into_iter()
+            .map(ProjectFiles::read)
+            .collect::<Result<Vec<_>>>()?;
+        all.retain(|folder| folder.root == root || !folder.files.is_empty());
+        Ok(Self(all))
+    }
+
+    /// `git_programs` are the settings of the repository's that name programs. `None` if there is
+    /// nothing to trust.
+    pub fn show(&self, git_programs: Option<String>) -> Option<String> {
+        let settings =
+            self.0.iter().filter(|folder| !folder.files.is_empty()).map(ProjectFiles::show);
+        let programs =
+            git_programs.map(|names| format!("# Programs in git's configuration\n{names}"));
+        let parts: Vec<String> = settings.chain(programs).collect();
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+
+    pub fn trust(&self) -> Result<()> {
+        self.0.iter().try_for_each(ProjectFiles::trust)
+    }
+}
+
+/// Whether the user trusts a project of the repository that has its top at `top`.
+pub fn covers_repository(top: &Path) -> bool {
+    let Ok(store) = dirs::load_state::<Store>(STORE) else { return false };
+    let mut projects = store
+        .projects
+        .iter()
+        .filter(|(root, _)| root.starts_with(top) && ancestry::top(root) == top);
+    projects
+        .any(|(root, digest)| ProjectFiles::read(root).is_ok_and(|files| files.digest() == *digest))
+}
+
+/// Whether the project, or a folder above it in its repository, was trusted.
 pub fn revoke(root: &Path) -> Result<bool> {
-    dirs::update_state(STORE, |store: &mut Store| store.projects.remove(root).is_some())
+    dirs::update_state(STORE, |store: &mut Store| {
+        ancestry::folders(root)
+            .into_iter()
+            .filter_map(|folder| store.projects.remove(folder))
+            .count()
+            > 0
+    })
 }

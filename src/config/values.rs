@@ -56,8 +56,14 @@ impl Entry {
             .list()?
             .into_iter()
             .enumerate()
-            .map(|(at, text)| RuleText { text, origin: origin(at) })
+            .map(|(at, text)| RuleText { text, origin: origin(at), levels_up: self.levels_up })
             .collect())
+    }
+
+    /// As seen from the workspace.
+    pub(super) fn path_from_root(&self, path: &str) -> String {
+        let up = if path.starts_with(['/', '~', '$']) { 0 } else { self.levels_up };
+        "../".repeat(up) + path
     }
 
     pub(super) fn text_table(&self) -> Result<BTreeMap<String, String>> {

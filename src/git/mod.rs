@@ -1,7 +1,9 @@
 //! Git, for finding out what a command changed, and for worktrees.
 
 mod content;
+mod distrust;
 mod objects;
+pub mod printed;
 mod repository;
 mod run;
 mod snapshot;
@@ -9,6 +11,7 @@ mod status;
 mod worktree;
 
 pub use content::{Content, on_disk};
+pub use distrust::Programs;
 pub use objects::committed;
 pub use repository::Repository;
 pub use run::top_folder;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use super::content::{Content, MAX_FILE_BYTES};
+use super::distrust::Programs;
 use super::run as git;
 use crate::os::sandbox::Sandbox;
 use crate::os::{Launch, disk};
@@ -66,8 +67,13 @@ pub(super) async fn read(
     sandbox: Option<&Sandbox>,
     mut wanted: Vec<(&PathBuf, &Blob)>,
 ) -> Result<HashMap<PathBuf, Content>> {
+    let programs = Programs::of_checkout(top).await?;
+    let names: Vec<&Path> = wanted.iter().map(|(path, _)| path.as_path()).collect();
+    let unconverted = git::unconverted(top, &programs, &names).await?;
     wanted.retain(|(path, blob)| {
-        blob.is_regular_file() && !path.as_os_str().as_bytes().contains(&b'\n')
+        blob.is_regular_file()
+            && !unconverted.contains(*path)
+            && !path.as_os_str().as_bytes().contains(&b'\n')
     });
     if wanted.is_empty() {
         return Ok(HashMap::new());
@@ -80,7 +86,7 @@ pub(super) async fn read(
     // The size that git prints is the one before filters, so a marker separates the files instead.
     let marker = format!("{:032x}", fastrand::u128(..));
     let format = format!("--batch={marker} %(objectname)");
-    let launch = git::launch(top, sandbox, &["cat-file", "--filters", &format]);
+    let launch = git::launch(top, sandbox, &programs, &["cat-file", "--filters", &format]);
     let (mut child, tree) = Launch { input: Some(input), ..launch }
         .spawn(|command| _ = command.stdout(Stdio::piped()).stderr(Stdio::null()))?;
     let output = BufReader::new(child.stdout.take().context("git has no output")?);
@@ -126,11 +132,19 @@ pub async fn committed(
     commit: &str,
     relative: &Path,
 ) -> Content {
+    let is_converted = async || {
+        let programs = Programs::of_checkout(top).await?;
+        anyhow::Ok(git::unconverted(top, &programs, &[relative]).await?.is_empty())
+    };
     let mut object = OsString::from(format!("{commit}:"));
     object.push(relative);
     match git::run(top, sandbox, &[OsStr::new("cat-file"), OsStr::new("--filters"), &object]).await
     {
-        Ok(bytes) if bytes.len() as u64 <= MAX_FILE_BYTES => Content::Bytes(bytes.into()),
+        Ok(bytes)
+            if bytes.len() as u64 <= MAX_FILE_BYTES && is_converted().await.unwrap_or(false) =>
+        {
+            Content::Bytes(bytes.into())
+        }
         Ok(_) => Content::NotKept,
         // Only a file known to be new counts as absent.
         Err(_) => {

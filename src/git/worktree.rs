@@ -51,8 +51,7 @@ impl Worktree {
             return Ok(());
         }
         dirs::create_private(self.folder.parent().unwrap_or(&self.folder))?;
-        let add = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "-b", &self.branch]
-            .map(OsStr::new);
+        let add = ["worktree", "add", "-b", &self.branch].map(OsStr::new);
         let arguments = [&add[..], &[self.folder.as_os_str(), "HEAD".as_ref()]].concat();
         git::run(&self.repository, None, &arguments)
             .await
@@ -65,9 +64,12 @@ impl Worktree {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim().to_owned();
         let theirs = text(git::run(&self.repository, sandbox, &["rev-parse", "HEAD"]).await?);
         let base = text(git::run(&self.folder, sandbox, &["merge-base", "HEAD", &theirs]).await?);
-        let mut names =
-            git::run(&self.folder, sandbox, &["diff", "--name-only", "--no-renames", "-z", &base])
-                .await?;
+        let mut names = git::run(
+            &self.folder,
+            sandbox,
+            &["diff", "--name-only", "--no-renames", "--ignore-submodules", "-z", &base],
+        )
+        .await?;
         names.extend(
             git::run(&self.folder, sandbox, &["ls-files", "--others", "--exclude-standard", "-z"])
                 .await?,

@@ -26,7 +26,7 @@ use super::variables::expand;
 use crate::config::{McpServer, dirs, secrets};
 use crate::http;
 use crate::log::LogError;
-use crate::os::{Capture, Launch};
+use crate::os::{Capture, Launch, login_path};
 use crate::text::display::clip;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -80,7 +80,7 @@ impl Connection {
                 (None, timeout(patience, client.serve(http_transport(url, settings)?)).await)
             }
             None => {
-                let (process, output, input) = Process::start(settings, root)?;
+                let (process, output, input) = Process::start(settings, root).await?;
                 let transport =
                     AsyncRwTransport::new(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
                 (Some(process), timeout(patience, client.serve(transport)).await)
@@ -232,7 +232,7 @@ struct Process {
 }
 
 impl Process {
-    fn start(settings: &McpServer, root: &Path) -> Result<(Self, ChildStdout, ChildStdin)> {
+    async fn start(settings: &McpServer, root: &Path) -> Result<(Self, ChildStdout, ChildStdin)> {
         let path = |text: &Option<String>| {
             anyhow::Ok(dirs::expand_home(&expand(text.as_deref().unwrap_or_default())?))
         };
@@ -240,6 +240,7 @@ impl Process {
         for argument in &settings.args {
             launch.argv.push(expand(argument)?.into());
         }
+        launch.environment.extend(login_path::variable().await);
         for (name, value) in &settings.env {
             launch.environment.push((name.clone(), expand(value)?));
         }

@@ -232,7 +232,8 @@ async fn key_from(command: &str) -> Result<String> {
     if let Some(key) = keys.get(command) {
         return Ok(key.clone());
     }
-    let printed = Launch::shell(command, &dirs::home())
+    let environment = Vec::from_iter(crate::os::login_path::variable().await);
+    let printed = Launch { environment, ..Launch::shell(command, &dirs::home()) }
         .stdout(Duration::from_secs(60))
         .await
         .context("`api_key_command` failed")?;

@@ -2,21 +2,29 @@
 //! No other module has code that depends on the platform.
 
 pub mod disk;
+pub mod login_path;
 mod output;
 pub mod paths;
+mod printout;
 mod process;
 mod programs;
+mod running;
 pub mod sandbox;
-mod scratch;
+pub mod scratch;
+mod screen;
+mod space;
 mod tree;
 #[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
 mod watch;
 pub mod watchdog;
 
 pub use output::{Capture, readable};
-pub use process::{Exit, Finished, Launch, end_all};
+pub use printout::Printout;
+pub use process::{Launch, end_all};
 pub use programs::{find_program, own_program};
+pub use running::{Exit, Finished, Running};
 pub use scratch::Scratch;
+pub use space::Space;
 pub use tree::{Tree, process_mark, reap};
 pub use watch::Watch;
 

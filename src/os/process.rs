@@ -1,7 +1,6 @@
 //! Child processes. Each has an owner that ends it, with everything that it started.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -10,21 +9,15 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
-use tokio::time::{Instant, sleep_until};
 
-use super::output::{Capture, readable};
+use super::output::readable;
+use super::printout::Printout;
 use super::programs::{find_program, plain_command};
-use super::sandbox::{self, Sandbox};
+use super::running::{Finished, Running};
+use super::sandbox::Sandbox;
 use super::scratch;
 use super::tree::{self, Tree};
 use crate::config::secrets;
-use crate::log::LogError;
-
-/// Live output goes out at most this often, and this much at a time.
-const LIVE_INTERVAL: Duration = Duration::from_millis(100);
-const LIVE_BYTES: usize = 4096;
-/// How long output may trickle in after the shell has exited and left a child behind.
-const DRAIN: Duration = Duration::from_millis(100);
 
 /// Nothing may wait for a person, or colour its output.
 const UNATTENDED: &[(&str, &str)] = &[
@@ -46,34 +39,6 @@ pub struct Launch {
     pub sandbox: Option<Sandbox>,
     /// Written to stdin, which is otherwise closed.
     pub input: Option<Vec<u8>>,
-    /// How much of a burst of output is passed on live.
-    pub live_bytes: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-    TimedOut,
-}
-
-impl std::fmt::Display for Exit {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Exit::Code(code) => write!(f, "exit code {code}"),
-            Exit::Signal(signal) => write!(f, "killed by signal {signal}"),
-            Exit::TimedOut => write!(f, "timed out"),
-        }
-    }
-}
-
-pub struct Finished {
-    pub exit: Exit,
-    /// Stdout and stderr together: the head and tail, if long.
-    pub output: String,
-    /// The middle of the output was left out.
-    pub is_cut: bool,
-    pub left_running: bool,
 }
 
 impl Launch {
@@ -85,7 +50,6 @@ impl Launch {
             environment: Vec::new(),
             sandbox: None,
             input: None,
-            live_bytes: LIVE_BYTES,
         }
     }
 
@@ -98,7 +62,7 @@ impl Launch {
     /// stderr.
     pub fn spawn(self, connect: impl FnOnce(&mut Command)) -> Result<(Child, Tree)> {
         let mut command = match &self.sandbox {
-            Some(sandbox) => sandbox.command(&self.argv, &self.folder)?,
+            Some(sandbox) => sandbox.command(&self.argv, &self.folder, &self.environment)?,
             None => plain_command(&self.argv),
         };
         command.current_dir(&self.folder).env("PWD", &self.folder).envs(UNATTENDED.iter().copied());
@@ -119,57 +83,19 @@ impl Launch {
         Ok((child, tree))
     }
 
-    /// Runs it to its end. Dropping the future kills everything that it started.
-    pub async fn run(self, timeout: Duration, mut live: impl FnMut(String)) -> Result<Finished> {
+    /// Starts it with stdout and stderr together in `printout`.
+    pub fn start(self, printout: Printout) -> Result<Running> {
         let (reader, writer) = std::io::pipe()?;
-        let (errors, live_bytes) = (writer.try_clone()?, self.live_bytes);
-        let (mut child, tree) = self.spawn(|command| _ = command.stdout(writer).stderr(errors))?;
-        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let errors = writer.try_clone()?;
+        let (child, tree) = self.spawn(|command| _ = command.stdout(writer).stderr(errors))?;
+        Ok(Running::new(child, tree, pipe::Receiver::from_owned_fd(reader.into())?, printout))
+    }
 
-        let (mut whole, mut recent) =
-            (Capture::new(Capture::USUAL_BYTES), Capture::new(live_bytes));
-        let mut chunk = vec![0; 16 << 10];
-        let (mut deadline, mut next_live) = (Instant::now() + timeout, Instant::now());
-        let (mut exit, mut open) = (None, true);
-        while open || exit.is_none() {
-            tokio::select! {
-                read = reader.read(&mut chunk), if open => {
-                    let bytes = &chunk[..read?];
-                    open = !bytes.is_empty();
-                    whole.push(bytes);
-                    recent.push(bytes);
-                }
-                status = child.wait(), if exit.is_none() => {
-                    let status = status?;
-                    exit = Some(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Code));
-                    deadline = Instant::now() + DRAIN;
-                }
-                () = sleep_until(next_live), if recent.has_text() => {
-                    live(recent.take_text());
-                    next_live = Instant::now() + LIVE_INTERVAL;
-                }
-                () = sleep_until(deadline) => break,
-            }
-        }
-        if recent.has_text() {
-            live(recent.take_text());
-        }
-        let Some(exit) = exit else {
-            drop(tree);
-            child.wait().await.or_log("cannot wait for a killed command");
-            return Ok(Finished {
-                exit: Exit::TimedOut,
-                output: whole.text(),
-                is_cut: whole.is_cut(),
-                left_running: false,
-            });
-        };
-        if open {
-            // A background child must not die of a closed pipe.
-            tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
-        }
-        tree.release();
-        Ok(Finished { exit, output: whole.text(), is_cut: whole.is_cut(), left_running: open })
+    /// Runs it to its end. Dropping the future kills everything that it started.
+    pub async fn run(self, timeout: Duration, live: impl FnMut(String)) -> Result<Finished> {
+        let mut running = self.start(Printout::new(None))?;
+        running.wait(timeout, live).await?;
+        Ok(running.finish().await)
     }
 
     /// The stdout of a program that must succeed.
@@ -205,6 +131,5 @@ impl Launch {
 /// Ends every process that bufmate started, and removes their temporary folders.
 pub fn end_all() {
     tree::end_all();
-    sandbox::remove_temporary_folder();
     scratch::remove_all();
 }

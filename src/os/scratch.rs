@@ -1,13 +1,14 @@
 //! A child's private temporary folder.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+use super::{paths, tree};
 use crate::log::LogError;
 
 /// bufmate exits without dropping its chats, so `end_all` needs its own list.
@@ -17,12 +18,13 @@ static FOLDERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 pub struct Scratch(PathBuf);
 
 impl Scratch {
-    pub fn new(prefix: &str) -> Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix(prefix)
-            .permissions(PermissionsExt::from_mode(0o700))
-            .tempdir();
-        let folder = folder.context("cannot create a temporary folder; check TMPDIR")?.keep();
+    pub fn new() -> Result<Self> {
+        Self::at(unused_path())
+    }
+
+    pub(super) fn at(folder: PathBuf) -> Result<Self> {
+        let created = std::fs::DirBuilder::new().mode(0o700).create(&folder);
+        created.context("cannot create a temporary folder; check TMPDIR")?;
         FOLDERS.lock().insert(folder.clone());
         Ok(Self(folder))
     }
@@ -39,6 +41,29 @@ impl Drop for Scratch {
             remove(&self.0);
         }
     }
+}
+
+/// The name is short, because the path of a socket in it may have only 108 bytes.
+pub(super) fn unused_path() -> PathBuf {
+    let name = format!("{}{:08x}", prefix(tree::process_mark()), fastrand::u32(..));
+    paths::real(&std::env::temp_dir()).join(name)
+}
+
+fn prefix(mark: &str) -> String {
+    format!("bufmate-{mark:.8}-")
+}
+
+/// Removes the folders of a process that was killed.
+pub fn remove_left_by(mark: &str) {
+    let entries = std::env::temp_dir().read_dir().into_iter().flatten().flatten();
+    let left =
+        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix(mark)));
+    left.for_each(|entry| remove(&entry.path()));
+}
+
+/// Whether `real` is in one of this process's folders.
+pub fn holds(real: &Path) -> bool {
+    FOLDERS.lock().iter().any(|folder| real.starts_with(folder))
 }
 
 pub(super) fn remove_all() {

@@ -68,6 +68,15 @@ impl Tree {
         Ok((child, Self { leader, mark }))
     }
 
+    /// Whether a process of its group is alive. A daemon has left that.
+    pub(super) fn has_group(&self) -> bool {
+        let is_in_session =
+            |pid: &i32| parent_and_session(*pid).is_some_and(|(_, id)| id == self.leader);
+        // A signal also reaches a process that has ended, until its new parent has waited for it.
+        signal(-self.leader, 0)
+            && (cfg!(not(target_os = "linux")) || processes().any(|pid| is_in_session(&pid)))
+    }
+
     /// The leader has exited. What it left in the background may run on until bufmate ends.
     pub fn release(self) {
         let mut leaders = LEADERS.lock();
@@ -135,13 +144,10 @@ fn members(leaders: &[i32], mark: &str) -> BTreeSet<i32> {
     let marked = format!("{MARK_VARIABLE}={mark}");
     let mut members = BTreeSet::new();
     let mut others = Vec::new();
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse::<i32>().ok()) else {
-            continue;
-        };
+    for pid in processes() {
         let Some((parent, session)) = parent_and_session(pid) else { continue };
         let has_mark = || {
-            let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+            let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
             environment
                 .split(|byte| *byte == 0)
                 .any(|variable| variable.starts_with(marked.as_bytes()))
@@ -158,9 +164,16 @@ fn members(leaders: &[i32], mark: &str) -> BTreeSet<i32> {
     members
 }
 
+fn processes() -> impl Iterator<Item = i32> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// `None` for a process that has ended.
 fn parent_and_session(pid: i32) -> Option<(i32, i32)> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    Some((fields.nth(1)?.parse().ok()?, fields.nth(1)?.parse().ok()?))
+    fields.next().filter(|state| *state != "Z")?;
+    Some((fields.next()?.parse().ok()?, fields.nth(1)?.parse().ok()?))
 }

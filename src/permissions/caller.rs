@@ -32,6 +32,8 @@ pub struct Caller {
     pub tool: String,
     /// The name of the sub-agent that calls, if one does.
     pub agent: Option<String>,
+    /// It is an explorer, which runs only commands that provably change nothing.
+    pub reads_only: bool,
     pub cancel: CancellationToken,
     /// With nobody to ask, every answer is no.
     pub can_answer: bool,
@@ -66,7 +68,14 @@ impl Caller {
         if name.is_empty() || name.contains('\0') || name.len() > MAX_PATH_BYTES {
             bail!("the path is empty, longer than {MAX_PATH_BYTES} bytes or holds a NUL");
         }
-        let workspace = self.workspace();
+        let rules = self.rules();
+        // The model means the file that its commands see.
+        if let Some(named) =
+            rules.sandbox.as_ref().and_then(|sandbox| sandbox.behind(Path::new(name)))
+        {
+            return Ok(Target { real: crate::os::paths::real(&named), named });
+        }
+        let workspace = &rules.workspace;
         let named = workspace.root().join(dirs::expand_home(name));
         Ok(Target { named, real: workspace.resolve(name) })
     }
@@ -85,7 +94,14 @@ impl Caller {
 
     /// What must be asked before `action`; an error if it is denied.
     pub fn question_for(&self, action: &Action) -> Result<Option<Question>> {
-        match self.rules().policy.judge(&self.tool, action) {
+        let policy = &self.rules().policy;
+        if self.reads_only
+            && matches!(action, Action::Shell(shell) if !policy.is_read_only(&shell.line))
+        {
+            self.record_ruling(false, Decider::Rule("explorer".to_owned()));
+            bail!("Denied: an explorer runs only commands that provably change nothing.");
+        }
+        match policy.judge(&self.tool, action) {
             Verdict::Allow { by } => {
                 self.record_ruling(true, Decider::Rule(by));
                 Ok(None)
@@ -230,11 +246,11 @@ impl Caller {
             Action::Desktop(using) => {
                 other(format!("Use your desktop: {}", using.subject), &using.detail)
             }
-            Action::Shell(line) => command("Run", line),
+            Action::Shell(shell) => command("Run", &shell.shown()),
             Action::Unconfined(line) => command("Run outside the sandbox:", line),
-            Action::Fetch { url, host } | Action::Private { url, host, .. } => {
-                other(format!("Fetch from {host}"), url)
-            }
+            Action::Fetch { url, host }
+            | Action::Inside { url, host }
+            | Action::Private { url, host, .. } => other(format!("Fetch from {host}"), url),
             Action::Program(using) | Action::Other(using) => {
                 let title = format!("Use {} {}", self.tool, using.subject);
                 other(title.trim().to_owned(), &using.detail)

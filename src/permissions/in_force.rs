@@ -28,7 +28,8 @@ impl ChatPermissions {
         tools: Arc<[String]>,
         choices: Choices,
     ) -> Result<Self> {
-        let rules = watch::Sender::new(Arc::new(Rules::new(settings, tools, &project, &choices)?));
+        let rules = Rules::new(settings, tools, &project, &choices, Arc::default())?;
+        let rules = watch::Sender::new(Arc::new(rules));
         Ok(Self { project, choices: Mutex::new(choices), rules, asking: Default::default() })
     }
 
@@ -53,7 +54,9 @@ impl ChatPermissions {
     /// Takes up the settings and the project's grants as they are now.
     pub fn configure(&self, settings: Arc<Settings>, tools: Arc<[String]>) -> Result<()> {
         let choices = self.choices.lock();
-        self.rules.send_replace(Arc::new(Rules::new(settings, tools, &self.project, &choices)?));
+        let rules =
+            Rules::new(settings, tools, &self.project, &choices, self.rules().commons.clone())?;
+        self.rules.send_replace(Arc::new(rules));
         Ok(())
     }
 

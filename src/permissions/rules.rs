@@ -8,7 +8,7 @@ use super::disk_files::DiskFiles;
 use crate::config::{Mode, RuleText, Settings, dirs, grants};
 use crate::git::Worktree;
 use crate::os::paths;
-use crate::os::sandbox::Sandbox;
+use crate::os::sandbox::{Commons, Sandbox};
 use crate::policy::{Places, Policy};
 use crate::workspace::Workspace;
 
@@ -33,6 +33,8 @@ pub struct Rules {
     pub sandbox: Option<Sandbox>,
     /// The project, or the worktree that the agent is in.
     pub workspace: Arc<Workspace>,
+    /// The chat's temporary files and loopback, in whatever mode.
+    pub commons: Arc<Commons>,
     pub(super) tools: Arc<[String]>,
 }
 
@@ -42,6 +44,7 @@ impl Rules {
         tools: Arc<[String]>,
         project: &Arc<Workspace>,
         choices: &Choices,
+        commons: Arc<Commons>,
     ) -> Result<Self> {
         let (workspace, left_roots) = match &choices.worktree {
             Some(worktree) => (
@@ -64,7 +67,11 @@ impl Rules {
             (&choices.grants, "a grant for this chat"),
         ] {
             for text in rules {
-                policy.grant(&RuleText { text: text.clone(), origin: origin.to_owned() })?;
+                policy.grant(&RuleText {
+                    text: text.clone(),
+                    origin: origin.to_owned(),
+                    levels_up: 0,
+                })?;
             }
         }
         let sandbox = (mode == Mode::Auto)
@@ -74,10 +81,9 @@ impl Rules {
             policy.no_sandbox = Some(why.to_string());
             None
         });
-        let sandbox = match &choices.worktree {
-            Some(worktree) => sandbox.map(|sandbox| sandbox.sharing_git_of(&worktree.repository)),
-            None => sandbox,
-        };
-        Ok(Self { settings, policy, sandbox, workspace, tools })
+        let sandbox = sandbox.map(|sandbox| sandbox.sharing(commons.clone()));
+        policy.space = Some(commons.space.folder().to_owned());
+        policy.has_own_tmp = sandbox.as_ref().is_some_and(Sandbox::has_own_tmp);
+        Ok(Self { settings, policy, sandbox, workspace, commons, tools })
     }
 }

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use crate::config::{Mode, Permissions, RuleText};
 use crate::host::Risk;
 pub use rule::{Rule, names_tool};
+pub use shell::{GitFacts, Shell, Study, Workdir};
 
 pub trait Files: Send + Sync {
     fn real(&self, path: &Path) -> PathBuf;
@@ -42,7 +43,7 @@ pub enum Action {
     },
     /// The files of one change set.
     WriteAll(Vec<Target>),
-    Shell(String),
+    Shell(Shell),
     /// The same command again, outside the sandbox.
     Unconfined(String),
     /// Seeing the user's screen, or using their mouse and keyboard.
@@ -56,6 +57,11 @@ pub enum Action {
         url: String,
         host: String,
         class: address::Class,
+    },
+    /// A connection to a server in the chat's own sandbox.
+    Inside {
+        url: String,
+        host: String,
     },
     /// Saving a buffer that holds the user's own typing.
     Save(Target),
@@ -122,6 +128,22 @@ pub struct Places {
     pub own: Vec<PathBuf>,
 }
 
+impl Places {
+    /// As a rule sees them that comes from further up in the repository.
+    fn raised(&self, levels: usize) -> Self {
+        let raise = |roots: &[PathBuf]| {
+            let count = if levels == 0 { roots.len() } else { 1 };
+            roots
+                .iter()
+                .take(count)
+                .filter_map(|root| root.ancestors().nth(levels))
+                .map(Path::to_owned)
+                .collect()
+        };
+        Self { roots: raise(&self.roots), left_roots: raise(&self.left_roots), ..self.clone() }
+    }
+}
+
 #[derive(Clone)]
 pub struct Policy {
     pub mode: Mode,
@@ -131,6 +153,10 @@ pub struct Policy {
     pub chat_grants: Vec<String>,
     /// Why commands cannot be confined; `None` if they can.
     pub no_sandbox: Option<String>,
+    /// The folder of the chat's own temporary files.
+    pub space: Option<PathBuf>,
+    /// Commands see a folder in `space` as `/tmp`.
+    pub has_own_tmp: bool,
     pub places: Places,
     allow: Vec<Rule>,
     ask: Vec<Rule>,
@@ -162,6 +188,8 @@ impl Policy {
             approve_all: false,
             chat_grants: Vec::new(),
             no_sandbox: None,
+            space: None,
+            has_own_tmp: false,
             allow: parse(&permissions.allow, false)?,
             ask: parse(&permissions.ask, true)?,
             deny: parse(&permissions.deny, true)?,
@@ -189,10 +217,20 @@ impl Policy {
         }
     }
 
+    pub fn has_denials(&self) -> bool {
+        !self.deny.is_empty()
+    }
+
+    fn is_confined(&self) -> bool {
+        self.mode == Mode::Auto && self.no_sandbox.is_none()
+    }
+
     /// Whether a search or a mention may show this file without asking.
     pub fn may_show(&self, path: &Path, content: bool) -> bool {
         // A search asks this of every file, and most projects have no rule.
-        if self.deny.is_empty() && self.ask.is_empty() && !(content && self.is_secret(path)) {
+        let is_private =
+            || self.is_secret(path) || self.is_confined() && self.is_hidden_in_sandbox(path);
+        if self.deny.is_empty() && self.ask.is_empty() && !(content && is_private()) {
             return true;
         }
         let target = Target { named: path.to_owned(), real: path.to_owned() };
@@ -201,8 +239,7 @@ impl Policy {
             return false;
         }
         let guarded = content
-            && (self.is_secret(path)
-                || self.ask.iter().any(|rule| rule.has_argument() && matches(rule)));
+            && (is_private() || self.ask.iter().any(|rule| rule.has_argument() && matches(rule)));
         !guarded || self.judge("Read", &Action::Read(target)).is_allow()
     }
 
@@ -227,7 +264,7 @@ impl Policy {
                     let grant = format!("Unsandboxed({})", rule::literal(command));
                     Verdict::ask(
                         Risk::High,
-                        "the sandbox seems to have blocked it; this runs it again without one",
+                        "it may need more than the sandbox allows, and this runs it without one",
                         vec![grant],
                     )
                 })
@@ -241,6 +278,9 @@ impl Policy {
                     )
                 })
             }
+            Action::Inside { host, .. } => self
+                .by_restrictions(|rule| rule.covers_host(tool, host, true))
+                .unwrap_or_else(|| Verdict::allow("sandbox")),
             Action::Private { host, class, .. } => {
                 self.by_rules(|rule| rule.covers_host(tool, host, true)).unwrap_or_else(|| {
                     Verdict::ask(
@@ -262,7 +302,7 @@ impl Policy {
                     })
                 })
             }
-            Action::Program(using) if self.mode == Mode::Auto && self.no_sandbox.is_none() => self
+            Action::Program(using) if self.is_confined() => self
                 .by_rules(|rule| rule.covers_use(tool, &using.subject))
                 .unwrap_or_else(|| self.by_mode()),
             Action::Program(using) | Action::Other(using) => {

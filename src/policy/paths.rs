@@ -15,7 +15,12 @@ impl Policy {
         }
         let (risk, reason) = if self.is_secret(&target.real) || self.is_secret(&target.named) {
             (Risk::High, format!("{} may hold secrets", target.real.display()))
+        } else if self.is_temporary(&target.real) {
+            return Verdict::allow("the chat's own files");
         } else if !self.is_inside(&target.real) {
+            if self.is_confined() && !self.is_hidden_in_sandbox(&target.real) {
+                return Verdict::allow("sandbox");
+            }
             (Risk::Medium, format!("{} is outside the workspace", target.real.display()))
         } else {
             return Verdict::allow("inside the workspace");
@@ -30,7 +35,7 @@ impl Policy {
             return restricted;
         }
         let secret = self.is_secret(&target.real) || self.is_secret(&target.named);
-        let ordinary = self.is_inside(&target.real) && !secret;
+        let ordinary = (self.is_inside(&target.real) || self.is_temporary(&target.real)) && !secret;
         let covers = |rule: &super::Rule| {
             rule.covers_path("Write", target) || rule.covers_path(tool, target)
         };
@@ -109,6 +114,15 @@ impl Policy {
 
     pub(super) fn is_inside(&self, real: &Path) -> bool {
         self.places.roots.iter().any(|root| real.starts_with(root))
+    }
+
+    pub(super) fn is_temporary(&self, real: &Path) -> bool {
+        self.space.as_ref().is_some_and(|space| real.starts_with(space))
+    }
+
+    /// Of what lies outside the workspace, what a sandboxed `cat` could not show.
+    pub(super) fn is_hidden_in_sandbox(&self, real: &Path) -> bool {
+        real.starts_with("/proc") || real.starts_with("/dev") || self.is_own(real)
     }
 
     /// The part of a path that the workspace's own location has no say in.

@@ -69,7 +69,7 @@ impl Rule {
         let mut paths = Vec::new();
         if let Some(argument) = &mut argument {
             if PATH_TOOLS.contains(&tool.as_str()) {
-                paths = path_patterns(argument, restricts, places, files)?;
+                paths = path_patterns(argument, restricts, &places.raised(rule.levels_up), files)?;
             } else if tool == "webfetch" {
                 *argument = host_pattern(argument)?;
             } else if let Some(prefix) = argument.strip_suffix(":*").filter(|_| tool == "bash") {

@@ -15,7 +15,7 @@ pub struct AgentInput {
     /// The whole task; the agent sees nothing else
     prompt: String,
     name: Option<String>,
-    /// An explorer can only read
+    /// An explorer can only read, and run commands that only read
     kind: Option<Kind>,
     run_in_background: Option<bool>,
 }

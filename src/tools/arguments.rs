@@ -71,8 +71,7 @@ impl Arguments {
 
     pub fn parse<T: DeserializeOwned>(&self, schema: &Value) -> Result<T> {
         serde_path_to_error::deserialize(&self.known).map_err(|error| {
-            let ignored = self.ignored().map(|note| format!(" {note}")).unwrap_or_default();
-            anyhow!("Bad arguments: {error}. Expected {}{ignored}", signature(schema))
+            self.explain(anyhow!("Bad arguments: {error}. Expected {}", signature(schema)))
         })
     }
 
@@ -85,6 +84,14 @@ impl Arguments {
                 "Nothing was done, because this tool does not take {names}. Expected {}",
                 signature(schema)
             ),
+        }
+    }
+
+    /// An argument that was ignored may be why the call failed.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match self.ignored() {
+            Some(ignored) => anyhow!("{error:#}\n{ignored}"),
+            None => error,
         }
     }
 

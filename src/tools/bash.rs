@@ -1,19 +1,17 @@
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::{Intent, Output, Spec, Tool, ToolContext};
-use crate::commands::{Command, Purpose, Ran};
-use crate::host::Event;
-use crate::os::{Exit, Finished, sandbox};
-use crate::policy::Action;
+use super::running::{self, MAX_SECONDS, within_limit};
+use super::{Intent, Output, Spec, Tool, ToolContext, arguments};
+use crate::commands::{Command, LONGEST_JOB, Overrun, Purpose, git_calls};
+use crate::policy::{Action, Shell};
+use crate::text::patch;
 
-const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
-const USUAL_SECONDS: f64 = 120.0;
-const MAX_SECONDS: f64 = 3600.0;
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
 
@@ -22,9 +20,12 @@ pub struct Bash;
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
     command: String,
-    /// Seconds, default 120
+    workdir: Option<String>,
+    /// Seconds until it is killed. With none, a slow command goes on in the background
     timeout: Option<f64>,
     run_in_background: Option<bool>,
+    #[schemars(extend("unlisted" = true))]
+    unsandboxed: Option<bool>,
 }
 
 #[async_trait]
@@ -37,123 +38,115 @@ impl Tool for Bash {
             description:
                 "Run a command in a new shell in the workspace, with no terminal or stdin. Your edits are saved first."
                     .into(),
-            boundary: "Asks unless provably read-only or allowed by a rule; `auto` mode confines it to the sandbox. Never runs on text older than the agent's edits. Gets no model keys. At most an hour; keeps the first and last 12 kB of output.",
-            failure: "Reports the exit code. A timeout or cancel kills every process that it started.",
-            audit: "the command",
+            boundary: "Asks unless provably read-only or allowed by a rule; `auto` mode confines it to the sandbox, and `unsandboxed` asks to leave that. Never runs on text older than the agent's edits. Gets your login shell's `PATH`, and no model keys. Shows the first and last 12 kB of output, and keeps all of it in a file.",
+            failure: "Reports the exit code, and any limit of the sandbox that it met. Its `timeout` or a cancel kills every process that it started. Past `bash_timeout`, or with something left in the background, it goes on as a job.",
+            audit: "the command, after a `cd` if it has a `workdir`",
             read_only: false,
         }
     }
 
-    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
-        intent(&input.command)
+    /// Codex gives a command as a list of words, and a timeout in milliseconds.
+    fn translate(&self, input: &mut Map<String, Value>) {
+        for value in input.values_mut() {
+            let words =
+                value.as_array().and_then(|words| words.iter().map(Value::as_str).collect());
+            if let Some(words) = words {
+                *value = command_line(words).into();
+            }
+        }
+        if let Some(given) = arguments::take(input, "timeout_ms") {
+            let milliseconds =
+                arguments::coerce(&given, "number").and_then(|number| number.as_f64());
+            input
+                .entry("timeout")
+                .or_insert(milliseconds.map_or(given, |time| (time / 1000.0).into()));
+        }
+        if let Some(wish) = arguments::take(input, "sandbox_permissions") {
+            input.entry("unsandboxed").or_insert((wish != "use_default").into());
+        }
+        input.retain(|name, value| match name.as_str() {
+            "tty" => *value != false,
+            "shell" => !value.as_str().is_some_and(is_shell),
+            _ => true,
+        });
     }
 
-    async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
-        if input.run_in_background != Some(true) {
-            return run_command(&input.command, None, input.timeout, context).await;
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+        if input.command.trim_start().starts_with("apply_patch")
+            && input.command.contains(patch::START)
+        {
+            bail!("Nothing was done: apply_patch is no program here. Give the patch to ApplyPatch");
         }
-        let (seconds, note) = within_limit(input.timeout, LONGEST_JOB.as_secs_f64());
-        let timeout = seconds.map(Duration::from_secs_f64);
-        let mut output = start_job(&input.command, timeout, context).await?;
+        intent(&input.command, input.workdir.as_deref(), context).await
+    }
+
+    async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
+        let Action::Shell(shell) = action else { bail!("the call was not judged as a command") };
+        let rules = context.rules();
+        let leaves = input.unsandboxed == Some(true) && rules.sandbox.is_some();
+        if leaves {
+            context.caller.permit(&Action::Unconfined(shell.shown())).await?;
+        }
+        let is_job = input.run_in_background == Some(true);
+        let limit = if is_job { LONGEST_JOB.as_secs_f64() } else { MAX_SECONDS };
+        let (timeout, note) = within_limit(input.timeout, limit);
+        let command = |usual: Duration, purpose| Command {
+            folder: shell.folder.as_ref().map(|folder| folder.target.real.clone()),
+            overrun: if timeout.is_some() { Overrun::Kill } else { Overrun::GoOn },
+            ..Command::new(&shell.line, timeout.unwrap_or(usual), purpose)
+        };
+        let mut output = if is_job {
+            let purpose = if leaves { Purpose::UnconfinedJob } else { Purpose::Job };
+            running::start_job(command(LONGEST_JOB, purpose), context).await?
+        } else {
+            let purpose = if leaves { Purpose::Unconfined } else { Purpose::Tool };
+            running::run(command(rules.settings.bash_timeout, purpose), &shell.shown(), context)
+                .await?
+        };
         output.note(note);
         Ok(output)
     }
 }
 
-/// The timeout that counts, and a note if that is not the one that was asked for.
-fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<f64>, Option<String>) {
-    let seconds = seconds.filter(|seconds| *seconds > 0.0);
-    let note = format!("[The timeout was cut to the limit of {limit} s.]");
-    (seconds.map(|seconds| seconds.min(limit)), (seconds > Some(limit)).then_some(note))
-}
-
-pub(super) fn intent(command: &str) -> Result<Intent> {
+pub(super) async fn intent(
+    line: &str,
+    workdir: Option<&str>,
+    context: &ToolContext,
+) -> Result<Intent> {
+    ensure!(!line.trim().is_empty() && !line.contains('\0'), "the command is empty or holds a NUL");
     ensure!(
-        !command.trim().is_empty() && !command.contains('\0'),
-        "the command is empty or holds a NUL"
-    );
-    ensure!(
-        command.len() <= MAX_COMMAND_BYTES,
+        line.len() <= MAX_COMMAND_BYTES,
         "the command is longer than 120 KiB; write it to a script"
     );
-    Ok(Intent { target: command.to_owned(), action: Action::Shell(command.to_owned()) })
+    let mut shell = Shell::from(line);
+    if let Some(name) = workdir.filter(|name| !name.is_empty()) {
+        let target = context.caller.target(name)?;
+        ensure!(target.real.is_dir(), "Nothing was done: the workdir {name} is no folder");
+        let name = quoted(&context.workspace.display(&target.real));
+        let is_elsewhere = target.real != context.workspace.root();
+        shell.folder = is_elsewhere.then_some(crate::policy::Workdir { target, name });
+    }
+    let folder = shell.folder.as_ref().map(|folder| folder.target.real.as_path());
+    shell.git = git_calls::facts(&context.rules().policy, line, folder).await;
+    Ok(Intent { target: shell.shown(), action: Action::Shell(shell) })
 }
 
-/// Behind the save gate, and in the sandbox if there is one.
-pub(super) async fn run_command(
-    command: &str,
-    stdin: Option<&str>,
-    timeout: Option<f64>,
-    context: &ToolContext,
-) -> Result<Output> {
-    let (seconds, note) = within_limit(timeout, MAX_SECONDS);
-    let seconds = seconds.unwrap_or(USUAL_SECONDS);
-    let rules = context.rules();
-    let mut output = attempt(command, stdin, seconds, Purpose::Tool, context).await?;
-    if output.failed && rules.sandbox.is_some() && sandbox::looks_blocked(&output.content.text) {
-        match context.caller.permit(&Action::Unconfined(command.to_owned())).await {
-            Ok(()) => {
-                output = attempt(command, stdin, seconds, Purpose::Unconfined, context).await?;
-                output.note(
-                    "[The sandbox blocked it, so it ran again outside, with approval.]".to_owned(),
-                );
-            }
-            Err(refusal) => output.note(format!(
-                "[It ran in the sandbox, which may have blocked it. Running it outside: {refusal}]"
-            )),
-        }
+fn command_line(words: Vec<&str>) -> String {
+    match words[..] {
+        [shell, "-c" | "-lc", line] if is_shell(shell) => line.to_owned(),
+        [line] => line.to_owned(),
+        _ => words.into_iter().map(quoted).collect::<Vec<_>>().join(" "),
     }
-    output.note(note);
-    Ok(output)
 }
 
-pub(super) async fn start_job(
-    line: &str,
-    timeout: Option<Duration>,
-    context: &ToolContext,
-) -> Result<Output> {
-    let timeout = timeout.unwrap_or(LONGEST_JOB);
-    let (id, notes) = context.runner.start_job(&context.caller, line, timeout).await?;
-    let text = format!("Started task {id}. You will hear when it ends; TaskGet reads its output.");
-    let mut output = Output::new(text, format!("task {id}"));
-    notes.into_iter().for_each(|note| output.note(note));
-    Ok(output)
+fn is_shell(program: &str) -> bool {
+    matches!(program.rsplit('/').next(), Some("bash" | "sh"))
 }
 
-async fn attempt(
-    line: &str,
-    stdin: Option<&str>,
-    seconds: f64,
-    purpose: Purpose,
-    context: &ToolContext,
-) -> Result<Output> {
-    let timeout = Duration::from_secs_f64(seconds);
-    let command =
-        Command { line: line.to_owned(), stdin: stdin.map(str::to_owned), timeout, purpose };
-    // A sub-agent's calls are not on show.
-    let events = context.caller.agent.is_none().then(|| context.caller.events.clone());
-    let call_id = context.call_id.clone();
-    let show = move |text| {
-        if let Some(events) = &events {
-            events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
-        }
-    };
-    let Ran { finished, notes } = context.runner.run(&context.caller, command, show).await?;
-    let Finished { exit, output: text, is_cut, left_running } = finished;
-
-    let mut output =
-        Output { failed: exit != Exit::Code(0), ..Output::new(text, exit.to_string()) };
-    output.note(match exit {
-        Exit::TimedOut => format!("[timed out after {seconds} s; all its processes were killed]"),
-        _ => format!("[{exit}]"),
-    });
-    if is_cut {
-        output.note("[To see all of it, redirect it to a file and use Read or Grep.]".to_owned());
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:,@%+".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
     }
-    if left_running {
-        output
-            .note("[A process that it started is still running, until bufmate exits.]".to_owned());
-    }
-    notes.into_iter().for_each(|note| output.note(note));
-    Ok(output)
 }

@@ -5,11 +5,14 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{AnyTool, Intent, Spec, bash, schema};
+use super::{AnyTool, Intent, Spec, running, schema};
+use crate::commands::{Command, Purpose};
 use crate::config::{CustomTool, Named};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
 use crate::tools::{Output, ToolContext};
+
+const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
 
 pub struct Custom(pub Named<CustomTool>);
 
@@ -43,8 +46,16 @@ impl AnyTool for Custom {
     }
 
     async fn run(&self, input: &Value, _: &Action, context: &ToolContext) -> Result<Output> {
-        let seconds = self.0.value.timeout.map(|timeout| timeout.as_secs_f64());
-        bash::run_command(&self.0.value.command, Some(&format!("{input}\n")), seconds, context)
-            .await
+        let Named { value: tool, levels_up, .. } = &self.0;
+        let seconds = tool.timeout.map(|timeout| timeout.as_secs_f64());
+        let (timeout, note) = running::within_limit(seconds, running::MAX_SECONDS);
+        let command = Command {
+            folder: context.workspace.above_root(*levels_up),
+            stdin: Some(format!("{input}\n")),
+            ..Command::new(&tool.command, timeout.unwrap_or(USUAL_TIMEOUT), Purpose::Tool)
+        };
+        let mut output = running::run(command, &tool.command, context).await?;
+        output.note(note);
+        Ok(output)
     }
 }

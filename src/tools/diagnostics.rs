@@ -33,6 +33,10 @@ impl Tool for Diagnostics {
         }
     }
 
+    fn changes_things(&self) -> bool {
+        false
+    }
+
     async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         let target = context
             .existing(input.file_path.as_deref().filter(|name| !name.is_empty()).unwrap_or("."))

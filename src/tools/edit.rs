@@ -36,8 +36,12 @@ impl Input {
         let (old, new) = (self.old_string.clone(), self.new_string.clone());
         let listed = self.edits.clone().unwrap_or_default();
         if listed.is_empty() {
-            let missing =
-                |name: &str| format!("Bad arguments: missing field `{name}`, or else `edits`");
+            let missing = |name: &str| {
+                format!(
+                    "Bad arguments: missing field `{name}`. Expected {{file_path: string, old_string: string, \
+ new_string: string, replace_all?: boolean}}, or `edits` in place of the pair"
+                )
+            };
             return Ok(vec![Pair {
                 old_string: old.with_context(|| missing("old_string"))?,
                 new_string: new.with_context(|| missing("new_string"))?,

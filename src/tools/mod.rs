@@ -25,6 +25,7 @@ mod output;
 mod plan;
 mod read;
 mod registry;
+mod running;
 mod schema;
 mod searching;
 mod skill;

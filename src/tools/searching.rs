@@ -116,15 +116,14 @@ fn describe(reason: Reason, count: usize, paths: &[&Path], context: &ToolContext
     let (names, count) = (names.join(", "), counted(count, "path"));
     match reason {
         Reason::Ignored => format!(
-            "[Not searched, as .gitignore or the like excludes them: {names}. no_ignore=true \
-             includes them.]"
+            "[Not searched without no_ignore=true, as .gitignore or the like excludes them: {names}]"
         ),
-        Reason::Binary => format!("[Not searched, as binary: {names}.]"),
-        Reason::Link => format!("[Links are followed only when given as `path`: {names}.]"),
-        Reason::Special => format!("[Not searched, as pipes or devices: {names}.]"),
-        Reason::Unreadable => format!("[{count} could not be read: {names}.]"),
+        Reason::Binary => format!("[Not searched, as binary: {names}]"),
+        Reason::Link => format!("[Links are followed only when given as `path`: {names}]"),
+        Reason::Special => format!("[Not searched, as pipes or devices: {names}]"),
+        Reason::Unreadable => format!("[{count} could not be read: {names}]"),
         Reason::Guarded => {
-            format!("[Not searched, since they may hold secrets or a rule asks first: {names}.]")
+            format!("[Not searched, since they may hold secrets or a rule asks first: {names}]")
         }
         Reason::Denied => format!("[A deny rule hides {count}.]"),
     }

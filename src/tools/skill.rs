@@ -18,6 +18,8 @@ pub struct Input {
     name: String,
     /// One of the skill's other files
     file: Option<String>,
+    #[schemars(extend("unlisted" = true))]
+    args: Option<String>,
 }
 
 #[async_trait]
@@ -44,6 +46,7 @@ impl Tool for Skill {
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
         let mut known = skills::find(&context.workspace.root());
         let skill = known.remove(&input.name.to_lowercase());
+        known.retain(|_, skill| skill.is_for_model());
         let skill = skill.with_context(|| {
             format!(
                 "there is no skill `{}`; the skills are: {}",
@@ -65,7 +68,14 @@ impl Tool for Skill {
             );
             return read_file(&path, None, context).await;
         }
-        let mut output = Output::new(skill.document?.body, "loaded");
+        ensure!(skill.is_for_model(), "only the user starts this skill, with /{}", input.name);
+        let body = skill.document?.body;
+        let body = match input.args {
+            Some(args) if body.contains("$ARGUMENTS") => body.replace("$ARGUMENTS", &args),
+            Some(args) => format!("{body}\n\nArguments: {args}"),
+            None => body,
+        };
+        let mut output = Output::new(body, "loaded");
         let scope = context.scope(vec![skill.folder.clone()], false)?;
         let files = tokio::task::spawn_blocking(move || {
             scope.files(FILES_LISTED, |name| !name.as_os_str().eq_ignore_ascii_case("SKILL.md"))

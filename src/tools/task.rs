@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Intent, NoInput, Spec, Tool, arguments, bash};
+use super::{Intent, NoInput, Spec, Tool, arguments, bash, running};
 use crate::commands::tasks::{Kind, Status};
+use crate::commands::{Command, LONGEST_JOB, Purpose};
 use crate::host::Level;
 use crate::policy::Action;
 use crate::text::display::counted;
@@ -99,10 +100,10 @@ impl Tool for TaskCreate {
         }
     }
 
-    async fn intent(&self, input: &CreateInput, _: &ToolContext) -> Result<Intent> {
+    async fn intent(&self, input: &CreateInput, context: &ToolContext) -> Result<Intent> {
         if let Some(command) = &input.command {
             ensure!(input.items.is_none(), "give `items` or a `command`, not both");
-            return bash::intent(command);
+            return bash::intent(command, None, context).await;
         }
         let items = input.items.iter().flatten().map(|item| &item.subject);
         let subjects: Vec<&str> =
@@ -113,7 +114,8 @@ impl Tool for TaskCreate {
 
     async fn run(&self, input: CreateInput, _: &Action, context: &ToolContext) -> Result<Output> {
         if let Some(command) = &input.command {
-            return bash::start_job(command, None, context).await;
+            return running::start_job(Command::new(command, LONGEST_JOB, Purpose::Job), context)
+                .await;
         }
         let tasks = &context.tasks;
         let mut text = String::new();
@@ -144,7 +146,7 @@ impl Tool for TaskGet {
         spec(
             "TaskGet",
             "Get a task's status, and its output since you last read it.",
-            "Runs unasked. Keeps the first and last 12 kB of unread output; waits at most 10 minutes.",
+            "Runs unasked. Shows the first and last 12 kB of unread output, and names the file that has all of it; waits at most 10 minutes.",
         )
     }
 

@@ -104,22 +104,17 @@ impl<T: Tool> AnyTool for T {
         if self.changes_things() {
             arguments.ensure_none_unknown(&schema)?;
         }
-        Tool::intent(self, &arguments.parse(&schema)?, context).await
+        let intent = Tool::intent(self, &arguments.parse(&schema)?, context).await;
+        intent.map_err(|error| arguments.explain(error))
     }
 
     async fn run(&self, input: &Value, action: &Action, context: &ToolContext) -> Result<Output> {
         let schema = self.schema();
         let arguments = arguments(self, input, &schema)?;
-        match (
-            Tool::run(self, arguments.parse(&schema)?, action, context).await,
-            arguments.ignored(),
-        ) {
-            (Err(error), Some(ignored)) => anyhow::bail!("{error:#}\n{ignored}"),
-            (outcome, ignored) => outcome.map(|mut output| {
-                output.note(ignored);
-                output
-            }),
-        }
+        let outcome = Tool::run(self, arguments.parse(&schema)?, action, context).await;
+        let mut output = outcome.map_err(|error| arguments.explain(error))?;
+        output.note(arguments.ignored());
+        Ok(output)
     }
 }
 

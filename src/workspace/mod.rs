@@ -103,6 +103,11 @@ impl Workspace {
         self.roots.read()[0].real.clone()
     }
 
+    /// The folder of a setting that comes from further up in the repository.
+    pub fn above_root(&self, levels: usize) -> Option<PathBuf> {
+        self.root().ancestors().nth(levels).map(Path::to_owned)
+    }
+
     pub fn roots(&self) -> Vec<PathBuf> {
         self.roots.read().iter().map(|root| root.real.clone()).collect()
     }
@@ -190,7 +195,8 @@ impl Workspace {
 
     /// `None` if changes to the file go to the disk.
     pub fn editor_for(&self, real: &Path) -> Option<&dyn Editor> {
-        let is_agents_own = self.is_worktree && real.starts_with(self.root());
+        let is_agents_own =
+            self.is_worktree && real.starts_with(self.root()) || crate::os::scratch::holds(real);
         self.editor().filter(|_| !is_agents_own || self.documents.is_open(real))
     }
 

@@ -78,7 +78,7 @@ def watched_commands(home, model, corpus):
     elapsed, request = call(model, request, "Bash", "exit code 0", command="umask")
     yield "the first watched command, if the model answers at once, ms", elapsed
     samples = defaultdict(list)
-    for _ in range(30):
+    for _ in range(20):
         for name, command in [("unwatched", "true"), ("changes nothing", "umask"), ("changes a file", "echo >>README")]:
             elapsed, request = call(model, request, "Bash", "exit code 0", command=command)
             samples[name].append(elapsed)

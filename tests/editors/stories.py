@@ -42,3 +42,28 @@ def schedule_is_due(home, prompt):
 def chat_titled(home, title):
     chats = json.loads(home.run("bufmate", "chats", "--json"))
     return next(chat["chatId"] for chat in chats if chat["title"] == title)
+
+
+class Patch:
+    """One patch that edits, creates, moves and deletes. The user has typed `# mine` at the end of the moved file."""
+
+    def __init__(self, home):
+        self.home = home
+        for name in ("edited.py", "before.py", "gone.py"):
+            tracked_file(home, name)
+        self.text = (
+            "*** Begin Patch\n*** Update File: edited.py\n@@\n-two = 2\n+two = 22\n*** Add File: made.py\n+made = 1\n"
+            "*** Update File: before.py\n*** Move to: after.py\n*** Delete File: gone.py\n*** End Patch"
+        )
+        self.questions = ["Move before.py to after.py", "Edit edited.py", "Create made.py", "Delete gone.py"]
+        self.typed = SAVED.replace("= 3", "= 3  # mine")
+
+    def has_landed(self, result):
+        assert "Moved before.py to after.py" in result and "Deleted gone.py" in result and "Failed" not in result, (
+            result
+        )
+        assert on_disk(self.home, "before.py", "gone.py") == [None, None]
+
+    def is_reverted(self, screen=str):
+        files = {"edited.py": SAVED, "before.py": self.typed, "gone.py": SAVED, "after.py": None, "made.py": None}
+        disk_holds(self.home, files, screen)

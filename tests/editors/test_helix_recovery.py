@@ -3,7 +3,7 @@
 import pytest
 from harness import is_alive, wait_for
 from helix import start_helix  # noqa: F401
-from stories import EDITED, REVERT_QUESTION, SAVED, disk_holds, on_disk, tracked_file
+from stories import EDITED, REVERT_QUESTION, SAVED, Patch, disk_holds, on_disk, tracked_file
 
 
 @pytest.mark.parametrize(("command", "moved"), [("mv a.py b.py", SAVED), ("rm a.py", None)], ids=["mv", "rm"])
@@ -79,3 +79,25 @@ def test_a_file_that_a_revert_deleted_stays_deleted(home, model, start):
     helix.command("bc! new.py")
     helix.quit("wqa")
     assert on_disk(home, "a.py", "new.py") == [SAVED, None]
+
+
+def test_a_patch_is_approved_and_reverted(home, model, start):
+    patch = Patch(home)
+    helix = start("before.py")
+    helix.normal("3ggA  # mine")
+    helix.ask("tidy up")
+    model.next().call("ApplyPatch", input=patch.text)
+    for title in patch.questions:
+        helix.answer(title)
+    request = model.next()
+    patch.has_landed(request.result)
+    helix.finish(request)
+    assert home.read("after.py") == SAVED
+    helix.command("write-all")
+    disk_holds(home, {"after.py": patch.typed, "edited.py": EDITED, "made.py": "made = 1\n"}, helix.screen)
+
+    helix.send("/undo")
+    helix.answer("Delete after.py")
+    helix.see("Reverted ")
+    helix.command("write-all")
+    patch.is_reverted(helix.screen)

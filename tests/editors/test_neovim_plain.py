@@ -33,7 +33,6 @@ def test_an_edit_lands_on_unsaved_text_and_one_undo_takes_it_back(nvim, home, mo
     printed = [line for line in nvim.lua("vim.fn.execute('messages')").splitlines() if "Workspace edit" in line]
     assert len(printed) == 1, "redrawing the chat prints nothing, since that would cover a question"
 
-
     nvim.type("u")
     wait_for(lambda: nvim.text("lib.sh") == "answer() { echo 41; }\n# unsaved 中文", nvim.screen)
 

@@ -5,7 +5,17 @@ import os
 import pytest
 from harness import is_alive, wait_for
 from neovim import start_neovim  # noqa: F401
-from stories import EDITED, REVERT_QUESTION, SAVED, chat_titled, disk_holds, on_disk, schedule_is_due, tracked_file
+from stories import (
+    EDITED,
+    REVERT_QUESTION,
+    SAVED,
+    Patch,
+    chat_titled,
+    disk_holds,
+    on_disk,
+    schedule_is_due,
+    tracked_file,
+)
 
 
 def see_message(nvim, text):
@@ -174,3 +184,37 @@ def test_a_scheduled_turn_is_watched_and_stopped(home, model, start):
     request = model.next()
     see_message(nvim, f"a schedule is running: /resume {chat_titled(home, 'Scheduled: Sweep')}")
     assert nvim.lua("require('bufmate.state').chat_id") is None
+
+
+def test_a_patch_is_approved_and_reverted(home, model, start):
+    patch = Patch(home)
+    nvim = start("before.py")
+    nvim.normal("GA  # mine")
+    nvim.command("Bufmate ask Tidy up")
+    model.next().call("ApplyPatch", input=patch.text)
+    for title in patch.questions:
+        nvim.answer(title)
+    request = model.next()
+    patch.has_landed(request.result)
+    nvim.finish(request)
+    nvim.holds("after.py", patch.typed)
+    assert nvim.lua("#vim.fn.win_findbuf(vim.fn.bufnr('after.py'))") == 1
+    disk_holds(home, {"after.py": SAVED, "edited.py": EDITED, "made.py": "made = 1\n"}, nvim.screen)
+
+    nvim.command("Bufmate revert")
+    nvim.answer("Delete after.py")
+    nvim.see("Reverted ")
+    patch.is_reverted(nvim.screen)
+
+
+def test_a_moved_buffer_keeps_its_undo_history_and_can_be_written(home, model, start):
+    tracked_file(home, "a.py")
+    nvim = start("a.py", mode="edit")
+    nvim.normal("Gomine = 4")
+    nvim.command("Bufmate ask Move it")
+    model.next().call("Move", file_path="a.py", new_path="lib/b.py")
+    nvim.finish(model.next())
+    nvim.command("call win_gotoid(bufwinid('lib/b.py')) | write")
+    disk_holds(home, {"lib/b.py": SAVED + "mine = 4\n", "a.py": None}, nvim.screen)
+    nvim.normal("u")
+    nvim.holds("lib/b.py", SAVED)

@@ -3,7 +3,17 @@
 import pytest
 from harness import is_alive, wait_for
 from playwright.sync_api import expect
-from stories import EDITED, REVERT_QUESTION, SAVED, chat_titled, disk_holds, on_disk, schedule_is_due, tracked_file
+from stories import (
+    EDITED,
+    REVERT_QUESTION,
+    SAVED,
+    Patch,
+    chat_titled,
+    disk_holds,
+    on_disk,
+    schedule_is_due,
+    tracked_file,
+)
 
 
 def edit(code, request, name):
@@ -123,3 +133,25 @@ def test_a_scheduled_turn_is_watched_and_stopped(code):
     code.command("bufmate: Stop")
     expect(toast(code, "Scheduled: Tidy up: cancelled")).to_be_visible()
     expect(code.transcript).to_be_empty()
+
+
+def test_a_patch_is_approved_and_reverted(code):
+    patch = Patch(code.home)
+    code.type_at_end_of_line("before.py", 3, "  # mine")
+    code.ask("Tidy up").call("ApplyPatch", input=patch.text)
+    for title in patch.questions:
+        expect(code.approval).to_contain_text(title)
+        code.approval.get_by_role("button", name="Allow once").click()
+    request = code.model.next()
+    patch.has_landed(request.result)
+    code.finish(request)
+    code.open("after.py")
+    code.expect_text("after.py", patch.typed)
+    disk_holds(code.home, {"after.py": SAVED, "edited.py": EDITED, "made.py": "made = 1\n"})
+
+    code.command("bufmate: Revert Last Turn")
+    expect(code.approval).to_contain_text("restore before.py")
+    code.approval.get_by_role("button", name="Approve").click()
+    expect(code.transcript).to_contain_text("Reverted ")
+    code.command("bufmate: Save the Agent's Edits")
+    patch.is_reverted()

@@ -22,12 +22,22 @@ pub fn trials() -> Vec<Trial> {
         a_custom_tool_runs_unasked_and_confined,
         a_blocked_command_is_offered_again_outside,
     ];
+    trials.extend(trials![
+        || installed(&["curl", "python3"]).and_then(|()| can_run(SandboxChoice::Bwrap)) =>
+        a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user,
+        tmp_is_the_chats_own_and_the_file_tools_see_it,
+    ]);
     for (kind, choice) in [("bwrap", SandboxChoice::Bwrap), ("landlock", SandboxChoice::Landlock)] {
         let under = |name: &str, test: fn(&str)| {
             trial(format!("sandbox::{kind}::{name}"), move || can_run(choice), move || test(kind))
         };
         trials.extend([
             under("holds", holds),
+            under(
+                "a_limit_is_named_and_a_programs_own_refusal_is_not",
+                a_limit_is_named_and_a_programs_own_refusal_is_not,
+            ),
+            under("git_works_in_every_layout", git_works_in_every_layout),
             under("the_network_can_be_granted", the_network_can_be_granted),
             under("a_command_ends_with_a_killed_server", a_command_ends_with_a_killed_server),
             under("the_sandbox_moves_into_a_worktree", the_sandbox_moves_into_a_worktree),
@@ -43,7 +53,7 @@ pub fn trials() -> Vec<Trial> {
     trials
 }
 
-fn can_run(kind: SandboxChoice) -> Check {
+pub fn can_run(kind: SandboxChoice) -> Check {
     let settings = SandboxSettings { kind, writable: Vec::new(), network: false };
     Sandbox::new(&settings, vec![std::env::temp_dir()]).map(drop).map_err(|why| why.to_string())
 }
@@ -165,4 +175,117 @@ fn a_command_ends_with_a_killed_server(kind: &str) {
     editor.chat_id = project.json(&["chats"])[0]["chatId"].clone();
     editor.slash_answered("/undo", "once").1.has("Reverted a.txt");
     assert!(!project.has("a.txt"));
+}
+
+const SERVER: &str = "exec python3 -u -m http.server --bind 127.0.0.1";
+
+/// Starts `SERVER` as a job, and returns its port once it listens.
+pub fn serve(mut tool: impl FnMut(&str, Value) -> String) -> String {
+    tool("Bash", command(&format!("{SERVER} 0 > /tmp/server.log 2>&1 &"))).has("as task 1");
+    let wait = "until grep -o 'port [0-9]*' /tmp/server.log; do sleep 0.05; done";
+    tool("Bash", command(wait)).split_whitespace().nth(1).unwrap().to_owned()
+}
+
+fn a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user() {
+    let project = confined("bwrap", "");
+    project.write("index.html", "<p>From inside</p>");
+    let mut editor = project.editor(Kind::Helix, "auto");
+    editor.ask("go");
+    editor
+        .peek()
+        .system()
+        .has("Permission mode: auto")
+        .has("a localhost that they and WebFetch share");
+    let port = serve(|name, input| editor.tool(name, input));
+    let url = format!("http://127.0.0.1:{port}/");
+    editor.tool("Bash", command(&format!("curl -s {url}"))).has("From inside").lacks("sandbox");
+    editor.tool("WebFetch", json!({"url": url})).has("From inside");
+    let users = Server::start();
+    let (asked, told) =
+        editor.tool_answered("Bash", command(&format!("curl {}", users.url)), "deny");
+    asked["title"].as_str().unwrap().has("outside the sandbox");
+    told.has("is outside it");
+    assert!(!users.was_reached());
+    editor.done();
+    editor.notices().has(&format!("`/expose {port}`"));
+
+    editor.slash("/expose 1").has("nothing listens");
+    let answer = editor.slash(&format!("/expose {port}"));
+    let address = answer.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
+    project.sh(&format!("curl -s {address}")).has("From inside");
+    editor.ok("bufmate/chat/start", json!({}));
+    eventually("the port closes", || std::net::TcpStream::connect(&address[7..]).is_err());
+}
+
+fn tmp_is_the_chats_own_and_the_file_tools_see_it() {
+    let project = confined("bwrap", "");
+    let users = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    std::fs::write(&users, "the user's").unwrap();
+    let (theirs, ours) = (users.path().display(), format!("{}.log", users.path().display()));
+    let mut run = project.run_in("auto");
+    run.tool("Bash", command(&format!("echo ours > {ours}; echo b > $TMPDIR/x.log"))).has("code 0");
+    run.tool("Bash", command(&format!("cat {ours} /tmp/x.log {theirs}")))
+        .has("ours\nb\nthe user's");
+    run.tool("Read", file(&ours)).has("ours");
+    run.tool("Read", file("$TMPDIR/x.log")).has("1\tb");
+    run.tool("Read", file(&theirs.to_string())).has("the user's");
+    run.tool("Write", write(&format!("{ours}.d/try.sh"), "echo written")).has("Applied");
+    run.tool("Bash", command(&format!("sh {ours}.d/try.sh && rm -rf {ours}.d")))
+        .has("written\n[exit code 0");
+    run.tool("Bash", command(&format!("rm {theirs}"))).has("ran in the sandbox");
+    assert!(users.path().exists() && !project.has(&ours));
+}
+
+fn a_limit_is_named_and_a_programs_own_refusal_is_not(kind: &str) {
+    let project = confined(kind, "");
+    // The sandbox has no network, and this curl would not use one.
+    project.write("bin/curl", "exit 6");
+    project.sh("chmod +x bin/curl");
+    let mut run = project.run_in("auto");
+    let quiet = "PATH=bin:$PATH; curl -s https://packages.invalid/x | tail -3";
+    run.tool("Bash", command(quiet)).has("exit code 0").has("`sandbox.network = true`");
+    script(&project, &mut run, "mkdir ~/.cache").has(if kind == "bwrap" {
+        "`sandbox.writable`"
+    } else {
+        "$TMPDIR"
+    });
+    script(&project, &mut run, "echo 'Permission denied: user is not admin'; exit 1")
+        .lacks("sandbox");
+    run.tool("Read", file("~/notes")).has("readable");
+    for hidden in ["~/.ssh/id_rsa", "~/.config/bufmate/config.toml", "/proc/self/cmdline"] {
+        run.tool("Read", file(hidden)).has("approval");
+    }
+    run.tool("Grep", json!({"pattern": "hush|kind", "path": "~"})).has("No matches.");
+    run.tool("Bash", json!({"command": "touch ~/x", "dangerouslyDisableSandbox": true}))
+        .has("approval");
+    if kind == "bwrap" {
+        run.tool("Bash", command("git config user.name x")).has("config and hooks are read-only");
+    } else {
+        run.tool("Bash", json!({"command": "sleep 9", "run_in_background": true}))
+            .has("no localhost");
+        script(&project, &mut run, "touch /tmp/not-ours.log").has("Use $TMPDIR");
+    }
+}
+
+fn git_works_in_every_layout(kind: &str) {
+    let project = confined(kind, "");
+    project.sh("git config --global user.name t; git config --global user.email t@example.invalid
+        git clone -q . ../outside/library; git worktree add -q ../outside/linked; mkdir sub
+        git -c protocol.file.allow=always submodule -q add \"$PWD/../outside/library\" module
+        mkdir ../outside/forged; echo \"gitdir: $PWD/.git\" > ../outside/forged/.git");
+    let commit_in = |folder: &str, line: &str| {
+        let mut run = Run::start(|url| {
+            let mut command = project.program(&Project::binary(), Some(url));
+            command.current_dir(project.root.join(folder)).args(["run", "--mode", "auto", "go"]);
+            command
+        });
+        run.tool("Bash", command(line))
+    };
+    for folder in ["sub", "../outside/linked", "module"] {
+        commit_in(folder, "touch f && git add f && git commit -qm f").has("exit code 0");
+        if kind == "bwrap" {
+            commit_in(folder, "git config core.pager x").has("ran in the sandbox");
+        }
+    }
+    commit_in("../outside/forged", "git tag forged").has("ran in the sandbox");
 }

@@ -59,7 +59,7 @@ pub fn rules(bytes: &[u8]) {
     let rules = |texts: &[&str]| {
         texts
             .iter()
-            .map(|text| RuleText { text: (*text).to_owned(), origin: String::new() })
+            .map(|text| RuleText { text: (*text).to_owned(), origin: String::new(), levels_up: 0 })
             .collect()
     };
     let policy = |extra: &str| {
@@ -84,9 +84,9 @@ pub fn rules(bytes: &[u8]) {
         )
     };
     let policy = policy(rule).or_else(|_| policy("Read")).unwrap();
-    policy.judge("Bash", &Action::Shell(line.to_owned()));
+    policy.judge("Bash", &Action::Shell(line.into()));
     assert!(matches!(
-        policy.judge("Bash", &Action::Shell(format!("rm x\n{line}"))),
+        policy.judge("Bash", &Action::Shell(format!("rm x\n{line}").as_str().into())),
         Verdict::Deny { .. }
     ));
 }

@@ -193,7 +193,8 @@ fn two_thousand_calls_fit_in_a_32k_context_and_the_prefix_changes_only_at_compac
             );
         }
         previous = Some(request.body.clone());
-        request.calls(&vec![("Read", file("a.txt")); 10]);
+        // The same call over and over would end the turn.
+        request.calls(&vec![("Read", json!({"file_path": "a.txt", "limit": 20 + calls})); 10]);
         calls += 10;
     }
     run.done();

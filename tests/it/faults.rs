@@ -69,7 +69,7 @@ fn an_unreadable_folder_is_counted_and_the_rest_is_searched() {
     });
     assert_eq!(
         run.tool("Grep", json!({"pattern": "needle"})),
-        "open/a.txt:1:needle\n[1 path could not be read.]"
+        "open/a.txt:1:needle\n[1 path could not be read: shut/]"
     );
     run.tool("Read", file("shut/a.txt")).has("Permission denied");
     project.sh("chmod 700 shut");

@@ -158,7 +158,7 @@ fn special_files_are_refused_and_never_hang() {
         ("binary", "binary"),
         ("huge", "64 MiB"),
     ] {
-        run.tool("Read", file(name)).has(cause);
+        run.tool("Read", file(name)).has(if name == "dir" { "a.txt" } else { cause });
         run.tool("Edit", edit(name, "a", "b")).has(cause);
         run.tool("Write", write(name, "b")).has(cause);
     }

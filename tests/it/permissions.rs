@@ -54,7 +54,10 @@ fn deny_wins_and_a_read_denial_hides_the_file_everywhere() {
     run.tool("Read", file("alias.md")).has("Denied");
     run.tool("Edit", edit("secret/plan.md", "wird", "x")).has("Denied").lacks("of the plan");
     run.tool("Write", write("chapters/2/b.md", "x")).has("Denied");
-    assert_eq!(run.tool("Grep", json!({"pattern": "word"})), "chapters/1/a.md:1:word\n");
+    assert_eq!(
+        run.tool("Grep", json!({"pattern": "word"})),
+        "chapters/1/a.md:1:word\n[A deny rule hides 1 path.]"
+    );
     run.tool("Glob", json!({"pattern": "**/*.md"})).lacks("plan.md");
     run.tool("Read", file("plan.md")).lacks("secret/");
     run.done().stderr.has("@secret/plan.md was not attached");
@@ -99,7 +102,10 @@ fn the_boundary_is_judged_on_real_paths_and_secrets_ask() {
         asked["reason"].as_str().unwrap().has(&named);
         told.has("declined");
     }
-    assert_eq!(editor.tool("Grep", json!({"pattern": "KEY"})), ".env.example:1:KEY=\n");
+    assert_eq!(
+        editor.tool("Grep", json!({"pattern": "KEY"})),
+        ".env.example:1:KEY=\n[Not searched, since they may hold secrets or a rule asks first: .env]"
+    );
     editor.tool("Edit", edit(".env", "KEY=x", "y")).has("not found").lacks("hush");
     editor.tool_answered("Read", file(".env"), "once").1.has("hush");
 }

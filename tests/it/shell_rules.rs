@@ -27,7 +27,11 @@ fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Polic
     let rules = |texts: &[&str]| {
         texts
             .iter()
-            .map(|text| RuleText { text: (*text).to_owned(), origin: "a test".to_owned() })
+            .map(|text| RuleText {
+                text: (*text).to_owned(),
+                origin: "a test".to_owned(),
+                levels_up: 0,
+            })
             .collect()
     };
     let permissions = Permissions {
@@ -46,7 +50,7 @@ fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Polic
 }
 
 fn verdict(policy: &Policy, line: &str) -> &'static str {
-    match policy.judge("Bash", &Action::Shell(line.replace('⏎', "\n"))) {
+    match policy.judge("Bash", &Action::Shell(line.replace('⏎', "\n").as_str().into())) {
         Verdict::Allow { .. } => "run",
         Verdict::Ask(_) => "ask",
         Verdict::Deny { .. } => "deny",
@@ -157,7 +161,7 @@ fn a_question_has_a_risk_a_reason_and_a_narrow_grant_that_works() {
         ("[[ -v a ]]", Risk::Medium, "cannot be analysed", vec!["Bash([[ -v a ]])"]),
     ] {
         let Verdict::Ask(question) =
-            policy(&project, Mode::Ask, &[], &[]).judge("Bash", &Action::Shell(line.to_owned()))
+            policy(&project, Mode::Ask, &[], &[]).judge("Bash", &Action::Shell(line.into()))
         else {
             panic!("{line}")
         };

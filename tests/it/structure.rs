@@ -23,7 +23,8 @@ fn files() -> BTreeMap<Module, String> {
         let name = path.strip_prefix(repository().join("src")).unwrap().to_str().unwrap();
         let parts = name.strip_suffix(".rs")?.split('/').filter(|part| *part != "mod");
         let text = comments.replace_all(&read(&path), "").into_owned();
-        (!["lib.rs", "main.rs"].contains(&name)).then(|| (parts.map(Into::into).collect(), text))
+        (!["lib.rs", "main.rs", "build.rs"].contains(&name))
+            .then(|| (parts.map(Into::into).collect(), text))
     };
     sources("src").into_iter().filter_map(file).collect()
 }

@@ -15,6 +15,8 @@ fn site() -> String {
                 &html,
                 "<title>Guide</title><style>p{}</style><nav>Menu</nav><script>track()</script><h2>Use</h2><p>See <a href='/more'>more</a>.<pre><code>let x;</code></pre>",
             ),
+            "/menu" => request.respond(200, &html, format!("<aside>{}</aside><main>The article</main>", "<a href=/x>A link in the menu</a>".repeat(600))),
+            "/paper" => request.respond(200, &["Content-Type: application/octet-stream"], include_bytes!("../fixtures/documents/reportlab.pdf")),
             "/header" => request.respond(200, &["Content-Type: text/plain; charset=windows-1252"], b"caf\xe9"),
             "/meta" => request.respond(200, &html, b"<meta charset=\"windows-1252\"><p>caf\xe9"),
             "/long" => request.respond(200, &[], "字".repeat(150) + "end"),
@@ -135,4 +137,14 @@ fn a_host_rule_denies_a_redirect_in_every_mode() {
     );
     run.peek().result().has("Denied");
     assert!(!second.was_reached());
+}
+
+#[test]
+fn a_pdf_is_read_and_a_pages_main_content_comes_first() {
+    let (project, site) = (Project::new(&[]), site());
+    let mut run = project.run_in("yolo");
+    run.tool("WebFetch", fetch(&format!("{site}/paper")))
+        .has("[Page 25 of 25]\nTide table, day 25.");
+    let page = run.tool("WebFetch", fetch(&format!("{site}/menu")));
+    assert!(page.has("A link in the menu").starts_with("The article\n"), "{page}");
 }

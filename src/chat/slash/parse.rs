@@ -31,6 +31,7 @@ pub enum Kind {
     Grants,
     Revoke,
     Trust,
+    Expose,
 }
 
 /// Name, argument, what it does.
@@ -54,6 +55,7 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
     (Kind::Grants, "grants", "", "List what you have allowed"),
     (Kind::Revoke, "revoke", "RULE|all", "Take back a grant"),
     (Kind::Trust, "trust", "", "Trust this project's settings"),
+    (Kind::Expose, "expose", "PORT", "Reach a server that runs in the sandbox"),
 ];
 
 pub struct Command {
@@ -81,7 +83,8 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
     let built_in = BUILT_IN.iter().find(|command| command.1 == name);
     // Users may have had commands of their own with these names before they were built in.
     let gives_way = |kind: Kind| {
-        matches!(kind, Kind::Redo | Kind::Save) && custom_commands(root).contains_key(&name)
+        matches!(kind, Kind::Redo | Kind::Save | Kind::Expose)
+            && custom_commands(root).contains_key(&name)
     };
     if let Some((kind, _, wanted, _)) = built_in.filter(|command| !gives_way(command.0)) {
         ensure!(
@@ -96,7 +99,13 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
     }
     let custom = custom_commands(root);
     if let Some(path) = custom.get(&name) {
-        let body = config::Document::read(path)?.body;
+        let mut body = config::Document::read(path)?.body;
+        if path.file_name().is_some_and(|file| file.eq_ignore_ascii_case("SKILL.md"))
+            && name != "skill"
+        {
+            let folder = path.parent().unwrap_or(path).display();
+            body = format!("Follow the skill `{name}`, whose files are in {folder}:\n\n{body}");
+        }
         let text = match body.contains("$ARGUMENTS") {
             true => body.replace("$ARGUMENTS", &argument),
             false => format!("{body}\n\n{argument}").trim().to_owned(),
@@ -110,17 +119,21 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
     bail!("there is no command /{name}.{} /help lists them.", text::suggestion(&name, known))
 }
 
-/// Markdown files by name. The user's own win over the project's, whose links are not followed.
+/// Markdown files by name, skills among them. The user's own win over the project's, whose links
+/// may not leave its repository.
 pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
     let files = |folder: PathBuf| {
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
     };
-    let in_project = files(root.join(".bufmate/commands"))
-        .filter(|path| crate::os::paths::real(path).starts_with(root));
+    let folders = config::ancestry::folders(root);
+    let in_project = (folders.iter().flat_map(|folder| files(folder.join(".bufmate/commands"))))
+        .filter(|path| crate::os::paths::real(path).starts_with(folders[0]));
+    let skills = config::skills::find(root).into_iter().filter(|(_, skill)| skill.is_for_user());
     let named = |path: PathBuf| {
         Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path))
     };
-    in_project.chain(files(dirs::config().join("commands"))).filter_map(named).collect()
+    let commands = in_project.chain(files(dirs::config().join("commands"))).filter_map(named);
+    skills.map(|(name, skill)| (name, skill.file)).chain(commands).collect()
 }
 
 impl Command {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::parse::{BUILT_IN, Command, Kind, custom_commands};
 use crate::changes::review;
@@ -70,6 +70,7 @@ pub(in crate::chat) async fn run_beside_turn(
         }
         (Kind::Grants, _) => list_grants(chat, &root)?,
         (Kind::Revoke, rule) => revoke(chat, rule.filter(|rule| *rule != "all"), &root)?,
+        (Kind::Expose, _) => expose(argument, caller)?,
         (Kind::Trust, _) => trust_project(&root, caller).await?,
         (
             Kind::McpPrompt | Kind::Undo | Kind::Redo | Kind::Save | Kind::Rewind | Kind::Compact,
@@ -159,12 +160,24 @@ fn revoke(chat: &ChatContext, rule: Option<&str>, root: &Path) -> Result<String>
     Ok(format!("Revoked {}.", counted(count, "grant")))
 }
 
+fn expose(port: &str, caller: &Caller) -> Result<String> {
+    let port: u16 = port.parse().context("write it as /expose PORT")?;
+    let rules = caller.rules();
+    let loopback = rules.commons.loopback().filter(|loopback| loopback.ports().contains(&port));
+    let loopback = loopback
+        .with_context(|| format!("nothing listens on port {port} in this chat's sandbox"))?;
+    let outer = loopback.expose(port)?;
+    Ok(format!(
+        "http://127.0.0.1:{outer} leads to port {port} in the sandbox, until you leave this chat."
+    ))
+}
+
 async fn trust_project(root: &Path, caller: &Caller) -> Result<String> {
-    let project = trust::ProjectFiles::read(root)?;
-    ensure!(!project.files.is_empty(), "this project has no settings of its own");
+    let project = trust::Trustable::read(root)?;
+    let shown = project.show(crate::git::Programs::listed_for(root).await);
     let request = Approval::yes_or_no(
         "Trust this project's settings".to_owned(),
-        project.show(),
+        shown.context("this project has no settings of its own")?,
         "they can loosen permissions, start programs and redirect the model",
     );
     if !caller.ask(Approval { risk: Risk::High, ..request }).await.is_yes() {

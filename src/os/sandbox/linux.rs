@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
@@ -18,7 +18,9 @@ use seccompiler::{
 };
 use tokio::process::Command;
 
-use super::{Kind, Sandbox};
+use super::checkout;
+use super::loopback::Loopback;
+use super::spec::{Kind, Spec};
 use crate::log::LogError;
 use crate::os::programs::{find_program, plain_command};
 
@@ -36,7 +38,7 @@ const BWRAP_BASE: &[&str] = &[
     "ALL",
 ];
 /// What a command could use to run code outside the sandbox later.
-const READ_ONLY_IN_ROOT: &[&str] = &[".git/hooks", ".git/config", ".bufmate", ".mcp.json"];
+const READ_ONLY_IN_ROOT: &[&str] = &[".bufmate", ".mcp.json"];
 const HARMLESS_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/shm", "/dev/ptmx"];
 
 pub fn probe(kind: Kind) -> Result<(), String> {
@@ -60,9 +62,28 @@ pub fn probe(kind: Kind) -> Result<(), String> {
     }
 }
 
-pub fn command(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Command> {
+/// bubblewrap makes the namespace, since some systems let no other program do that.
+pub async fn loopback() -> Result<Loopback> {
+    let program = find_program("bwrap").context("bwrap is not installed")?;
+    let mut keeper = Command::new(&program);
+    keeper.args(["--ro-bind", "/", "/", "--unshare-net", "/bin/sh", "-c", "echo $$; read end"]);
+    let loopback = Loopback::start(keeper).await?;
+    let mut trial = Command::new(program);
+    trial.args(BWRAP_BASE).args(["/bin/sh", "-c", ":"]).stdin(Stdio::null());
+    loopback.namespaces().enter_with(&mut trial);
+    let ran = trial.output().await?;
+    ensure!(ran.status.success(), "bwrap fails in it: {}", String::from_utf8_lossy(&ran.stderr));
+    Ok(loopback)
+}
+
+pub fn command(
+    sandbox: &Spec,
+    argv: &[OsString],
+    folder: &Path,
+    loopback: Option<&Loopback>,
+) -> Result<Command> {
     let (mut command, mut rules) = match sandbox.kind {
-        Kind::Bwrap => (bwrap(sandbox, argv, folder)?, None),
+        Kind::Bwrap => (bwrap(sandbox, argv, folder, loopback)?, None),
         Kind::Landlock => (plain_command(argv), Some(landlock(sandbox)?)),
     };
     let filter = socket_filter(sandbox)?;
@@ -82,29 +103,39 @@ pub fn command(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Co
     Ok(command)
 }
 
-fn bwrap(sandbox: &Sandbox, argv: &[OsString], folder: &Path) -> Result<Command> {
+fn bwrap(
+    sandbox: &Spec,
+    argv: &[OsString],
+    folder: &Path,
+    loopback: Option<&Loopback>,
+) -> Result<Command> {
     let mut command = Command::new(find_program("bwrap").context("bwrap is not installed")?);
     command.args(BWRAP_BASE);
-    if !sandbox.network {
-        command.arg("--unshare-net");
+    match loopback {
+        Some(loopback) => loopback.namespaces().enter_with(&mut command),
+        None if !sandbox.network => _ = command.arg("--unshare-net"),
+        None => {}
+    }
+    if let Some((own, _)) = &sandbox.tmp {
+        command.arg("--bind").arg(own).arg("/tmp");
     }
     let mut bind = |how: &str, path: &Path| _ = command.arg(how).arg(path).arg(path);
+    for path in sandbox.tmp.iter().flat_map(|(_, borrowed)| borrowed) {
+        bind("--ro-bind-try", path);
+    }
+    // As a mount point, a git folder cannot be renamed away from what is read-only inside it.
     for path in &sandbox.writable {
         bind("--bind", path);
     }
-    for root in &sandbox.roots {
-        let git = root.join(".git");
-        if git.is_dir() {
-            // As a mount point it cannot be renamed away from what is read-only inside it.
-            bind("--bind", &git);
-            std::fs::create_dir_all(git.join("hooks")).or_log("cannot create .git/hooks");
-        } else if git.is_file() {
-            bind("--ro-bind", &git);
-        }
-        for path in READ_ONLY_IN_ROOT.iter().filter_map(|name| root.join(name).canonicalize().ok())
-        {
-            bind("--ro-bind", &path);
-        }
+    for folder in sandbox.git_folders.iter().filter(|folder| folder.join("objects").exists()) {
+        std::fs::create_dir_all(folder.join("hooks")).or_log("cannot create git's hooks folder");
+    }
+    let of_git = sandbox.git_folders.iter().flat_map(|folder| checkout::controls(folder));
+    let links = sandbox.roots.iter().map(|root| root.join(".git")).filter(|link| link.is_file());
+    let own =
+        sandbox.roots.iter().flat_map(|root| READ_ONLY_IN_ROOT.iter().map(|name| root.join(name)));
+    for path in of_git.chain(links).chain(own).filter_map(|path| path.canonicalize().ok()) {
+        bind("--ro-bind", &path);
     }
     for path in &sandbox.hidden {
         if path.is_dir() {
@@ -134,7 +165,7 @@ fn ruleset() -> Result<RulesetCreated> {
         .create()?)
 }
 
-fn landlock(sandbox: &Sandbox) -> Result<RulesetCreated> {
+fn landlock(sandbox: &Spec) -> Result<RulesetCreated> {
     let readable = around(Path::new("/"), &sandbox.hidden);
     let writable = sandbox.writable.iter().flat_map(|path| around(path, &sandbox.hidden));
     Ok(ruleset()?
@@ -164,7 +195,7 @@ fn around(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
 
 /// Unix sockets lead to Docker, D-Bus and the editor, all of which run commands outside the
 /// sandbox.
-fn socket_filter(sandbox: &Sandbox) -> Result<BpfProgram> {
+fn socket_filter(sandbox: &Spec) -> Result<BpfProgram> {
     // bwrap has its own network namespace, whose loopback is safe to use.
     let allowed: &[i32] = match (sandbox.kind, sandbox.network) {
         (Kind::Landlock, false) => &[libc::AF_NETLINK],

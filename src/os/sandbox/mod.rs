@@ -1,34 +1,52 @@
 //! Confines a command: it writes only where it may, reaches no network, and sees no credentials.
 
+mod checkout;
+mod limits;
 #[cfg(target_os = "linux")]
 mod linux;
+mod loopback;
+mod spec;
+
+pub use limits::{Limit, Limits};
+pub use loopback::{Loopback, relay};
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use parking_lot::Mutex;
-use tempfile::TempDir;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
+use self::spec::Spec;
+use super::space::{Space, TMP};
 use crate::config::{SandboxChoice, SandboxSettings, dirs, secrets};
+use crate::log::LogError;
 use crate::os::paths;
 
-static TEMPORARY: Mutex<Option<TempDir>> = Mutex::new(None);
+pub use spec::Kind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Bwrap,
-    Landlock,
+/// What the commands of one chat have in common. It outlasts a change of the rules.
+#[derive(Default)]
+pub struct Commons {
+    pub space: Arc<Space>,
+    /// `None` inside if this machine cannot share one.
+    loopback: OnceCell<Option<Loopback>>,
 }
 
-#[derive(Clone, Debug)]
+impl Commons {
+    /// `None` until a sandboxed command has run.
+    pub fn loopback(&self) -> Option<&Loopback> {
+        self.loopback.get()?.as_ref()
+    }
+}
+
+#[derive(Clone)]
 pub struct Sandbox {
-    pub kind: Kind,
-    roots: Vec<PathBuf>,
-    writable: Vec<PathBuf>,
-    hidden: Vec<PathBuf>,
-    network: bool,
+    spec: Spec,
+    /// The settings add to what is writable.
+    has_more_writable: bool,
+    commons: Arc<Commons>,
 }
 
 impl Sandbox {
@@ -38,52 +56,108 @@ impl Sandbox {
         let first = roots.first().context("no folder to confine commands to")?;
         let configured =
             settings.writable.iter().map(|path| paths::real(&first.join(dirs::expand_home(path))));
-        let writable =
-            roots.iter().cloned().chain(configured).filter(|path| path.exists()).collect();
+        let git_folders: Vec<_> =
+            roots.iter().flat_map(|root| checkout::git_folders(root)).collect();
+        let writable = roots.iter().cloned().chain(configured).chain(git_folders.clone());
+        let writable = writable.filter(|path| path.exists()).collect();
         let credentials = secrets::CREDENTIAL_PLACES.iter().map(|place| dirs::home().join(place));
         let hidden = (credentials.chain([dirs::state(), dirs::config()]))
             .filter_map(|path| path.canonicalize().ok())
             .collect();
-        Ok(Self { kind, roots, writable, hidden, network: settings.network })
+        let spec = Spec {
+            kind,
+            roots,
+            git_folders,
+            writable,
+            hidden,
+            network: settings.network,
+            tmp: None,
+        };
+        Ok(Self { spec, has_more_writable: !settings.writable.is_empty(), commons: Arc::default() })
     }
 
-    /// A worktree commits into the `.git` folder of the checkout that it belongs to.
-    pub fn sharing_git_of(mut self, repository: &Path) -> Self {
-        self.writable.push(repository.join(".git"));
-        self.roots.push(repository.to_owned());
-        self
+    pub fn sharing(self, commons: Arc<Commons>) -> Self {
+        Self { commons, ..self }
     }
 
-    pub(super) fn command(&self, argv: &[OsString], folder: &Path) -> Result<Command> {
-        let temporary = temporary_folder()?;
-        let mut confined = self.clone();
-        confined.writable.push(temporary.clone());
-        let mut command = platform::command(&confined, argv, folder)?;
-        command.env("TMPDIR", temporary);
+    pub fn kind(&self) -> Kind {
+        self.spec.kind
+    }
+
+    /// Until this has been called, each command gets a loopback of its own.
+    pub async fn share_loopback(&self) {
+        if self.spec.kind == Kind::Bwrap && !self.spec.network {
+            let start = async || platform::loopback().await.or_log("cannot share a loopback");
+            self.commons.loopback.get_or_init(start).await;
+        }
+    }
+
+    pub fn loopback(&self) -> Option<&Loopback> {
+        self.commons.loopback().filter(|_| self.spec.kind == Kind::Bwrap && !self.spec.network)
+    }
+
+    pub fn limits(&self) -> Limits<'_> {
+        Limits {
+            spec: &self.spec,
+            loopback: self.loopback(),
+            has_more_writable: self.has_more_writable,
+        }
+    }
+
+    /// Whether commands have the chat's temporary folder as `/tmp`.
+    pub fn has_own_tmp(&self) -> bool {
+        self.spec.kind == Kind::Bwrap
+            && !self.spec.writable.iter().any(|path| Path::new(TMP).starts_with(path))
+    }
+
+    /// Where a path that a command would use really is, if that is elsewhere.
+    pub fn behind(&self, path: &Path) -> Option<PathBuf> {
+        let space = &self.commons.space;
+        let in_variable =
+            ["$TMPDIR", "${TMPDIR}"].iter().find_map(|name| path.strip_prefix(name).ok());
+        let real = match in_variable {
+            Some(below) => space.tmp().join(below),
+            None => space
+                .behind(path)
+                .filter(|_| self.has_own_tmp() && !path.starts_with(space.folder()))?,
+        };
+        space.create().or_log("cannot create the chat's temporary folder");
+        Some(real)
+    }
+
+    pub(super) fn command(
+        &self,
+        argv: &[OsString],
+        folder: &Path,
+        environment: &[(String, String)],
+    ) -> Result<Command> {
+        let space = &self.commons.space;
+        space.create()?;
+        let mut spec = self.spec.clone();
+        spec.writable.push(space.tmp());
+        if self.has_own_tmp() {
+            let values = std::env::vars_os().map(|(_, value)| value);
+            let values = values.chain(environment.iter().map(|(_, value)| value.into()));
+            let named = argv
+                .iter()
+                .cloned()
+                .chain(values)
+                .flat_map(|text| read_in_tmp(&text.to_string_lossy()));
+            let needed = spec.writable.iter().cloned().chain([folder.to_owned()]);
+            spec.tmp = Some((space.tmp(), space.borrow(needed.chain(named))));
+        }
+        let mut command = platform::command(&spec, argv, folder, self.loopback())?;
+        command.env("TMPDIR", space.tmp());
         Ok(command)
     }
 }
 
-/// Whether a failed command's output suggests that the sandbox stopped it.
-pub fn looks_blocked(output: &str) -> bool {
-    const SIGNS: &[&str] = &[
-        "read-only file system",
-        "permission denied",
-        "operation not permitted",
-        "network is unreachable",
-        "connection refused",
-        "could not resolve",
-        "couldn't connect",
-        "could not connect",
-        "failed to connect",
-        "name resolution",
-        "eacces",
-        "erofs",
-        "eai_again",
-        "econnrefused",
-    ];
-    let output = output.to_lowercase();
-    SIGNS.iter().any(|sign| output.contains(sign))
+/// The paths below `/tmp` in a command or a variable, except those that output goes to.
+fn read_in_tmp(text: &str) -> Vec<PathBuf> {
+    let starts = text.match_indices("/tmp/").map(|(at, _)| at);
+    let read = starts.filter(|at| !text[..*at].trim_end_matches([' ', '"', '\'']).ends_with('>'));
+    let ends_path = |c: char| c.is_whitespace() || "'\":;|&()<>,".contains(c);
+    read.filter_map(|at| text[at..].split(ends_path).next()).map(PathBuf::from).collect()
 }
 
 fn available(choice: SandboxChoice) -> Result<Kind> {
@@ -103,20 +177,6 @@ fn available(choice: SandboxChoice) -> Result<Kind> {
     bail!(reasons.join(", and "))
 }
 
-fn temporary_folder() -> Result<PathBuf> {
-    let mut folder = TEMPORARY.lock();
-    let folder = match &mut *folder {
-        Some(folder) => folder,
-        empty => empty
-            .insert(TempDir::with_prefix("bufmate-").context("cannot create a temporary folder")?),
-    };
-    Ok(paths::real(folder.path()))
-}
-
-pub(super) fn remove_temporary_folder() {
-    TEMPORARY.lock().take();
-}
-
 #[cfg(target_os = "linux")]
 use linux as platform;
 
@@ -130,7 +190,11 @@ mod platform {
         Err(UNSUPPORTED.to_owned())
     }
 
-    pub fn command(_: &Sandbox, _: &[OsString], _: &Path) -> Result<Command> {
+    pub fn command(_: &Spec, _: &[OsString], _: &Path, _: Option<&Loopback>) -> Result<Command> {
+        bail!(UNSUPPORTED)
+    }
+
+    pub async fn loopback() -> Result<Loopback> {
         bail!(UNSUPPORTED)
     }
 }

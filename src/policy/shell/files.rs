@@ -27,7 +27,13 @@ impl Findings<'_> {
     pub fn add_reads(&mut self, command: &Command, reads: Option<Reads>) {
         let policy = self.policy;
         let mut paths = Vec::new();
-        for word in command.arguments().iter().flat_map(path_readings) {
+        let excludes = |word: &&Word| {
+            reads == Some(Reads::History)
+                && [":!", ":^", ":(exclude)"].iter().any(|start| word.text.starts_with(start))
+        };
+        for word in
+            command.arguments().iter().filter(|word| !excludes(word)).flat_map(path_readings)
+        {
             match self.targets(&word) {
                 Some(targets) => paths.extend(targets),
                 None if reads.is_some() => self.unproven(
@@ -42,15 +48,10 @@ impl Findings<'_> {
         for target in &paths {
             self.add_read(target, reads != Some(Reads::Names));
         }
-        let skips_ignored = match reads {
-            Some(Reads::Tree { skips_ignored }) => skips_ignored,
-            Some(Reads::History) if policy.deny.iter().any(|rule| rule.names("Read")) => true,
-            _ => return,
-        };
+        let Some(Reads::Tree { skips_ignored }) = reads else { return };
         // The first operand may be a pattern that happens to name a file.
         let everything = paths.len() < programs::operands(command.arguments()).len().max(2)
-            && !self.names_its_folders(command)
-            || reads == Some(Reads::History);
+            && !self.names_its_folders(command);
         let starts = paths
             .into_iter()
             .map(|target| target.real)
@@ -65,6 +66,54 @@ impl Findings<'_> {
                 Vec::new(),
             );
         }
+    }
+
+    /// The command without the arguments that its listing supplies, if none of those can be a file
+    /// that it may not read, or pass for an option.
+    pub fn without_listed_files(&self, command: &Command) -> Option<Command> {
+        let (policy, listing) = (self.policy, command.listing.as_ref()?);
+        let mut bare = command.clone();
+        bare.words.retain(|word| !word.dynamic);
+        let counts_only = ["wc", "ls", "stat", "du"].contains(&command.program());
+        // Without a pattern of its own, or with `-r`, grep would do more than read these files.
+        let is_plain =
+            command.program() != "grep" || !programs::operands(bare.arguments()).is_empty();
+        let takes_value =
+            bare.words.last().is_some_and(|word| word.is_flag() && word.text.ends_with(['f', 'e']));
+        if !is_plain || takes_value || matches!(programs::read_only(&bare)?, Reads::Tree { .. }) {
+            return None;
+        }
+        let name = listing.name.as_ref().filter(|name| !name.contains(['{', '[', '\\']));
+        let name =
+            name.and_then(|name| globset::Glob::new(name).ok()).map(|glob| glob.compile_matcher());
+        for start in listing
+            .folders
+            .iter()
+            .map(|word| self.targets(word))
+            .collect::<Option<Vec<_>>>()?
+            .concat()
+        {
+            let is_unsafe = |path: &Path| {
+                let below = path.strip_prefix(&start.real).unwrap_or(path).to_string_lossy();
+                let is_listed = name
+                    .as_ref()
+                    .is_none_or(|glob| path.file_name().is_some_and(|name| glob.is_match(name)));
+                // xargs splits a name at white space, and takes quotes out of it.
+                let is_split = below.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c));
+                let may_be_option = below.starts_with('-') || is_split && below.contains('-');
+                let may_read = || {
+                    let real = policy.files.real(path);
+                    !is_split && policy.is_inside(&real) && policy.may_show(&real, true)
+                };
+                is_listed && (may_be_option || !counts_only && !may_read())
+            };
+            if !policy.is_inside(&start.real)
+                || policy.files.any_below(&start.real, listing.skips_ignored, &is_unsafe)
+            {
+                return None;
+            }
+        }
+        listing.folders.iter().all(|word| !word.text.contains(char::is_whitespace)).then_some(bare)
     }
 
     /// Whether the last of several operands is a path, and not the value of an option.
@@ -112,7 +161,15 @@ impl Findings<'_> {
         for target in targets {
             let whole_workspace =
                 policy.places.roots.contains(&target.real) && command.program() == "rm";
-            if programs::sweeps(command) && (!policy.is_inside(&target.real) || whole_workspace) {
+            // What is not in the real `/tmp` can only be the chat's own.
+            let is_own = policy.is_temporary(&target.real)
+                || policy.has_own_tmp
+                    && target.real.starts_with("/tmp")
+                    && !policy.files.exists(&target.real);
+            if programs::sweeps(command)
+                && !is_own
+                && (!policy.is_inside(&target.real) || whole_workspace)
+            {
                 self.destructive(format!(
                     "`{}` sweeps through {}, beyond the workspace's contents",
                     command.program(),

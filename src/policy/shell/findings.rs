@@ -1,15 +1,16 @@
 //! Gathers what speaks for and against each command of a line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::TOOL;
+use super::git::{self, GitCall};
 use super::parse::{self, Command, Script};
 use super::pattern::{self, Match};
 use super::programs::{self, Reads};
 use super::word::Word;
 use crate::config::Mode;
 use crate::host::Risk;
-use crate::policy::{Policy, Question, Rule, Verdict};
+use crate::policy::{Policy, Question, Rule, Target, Verdict};
 
 const MAX_FOLDERS: usize = 16;
 
@@ -24,11 +25,13 @@ pub struct Findings<'a> {
     pub open: Vec<Question>,
     pub allowance: Option<Verdict>,
     pub read_only: bool,
+    pub has_only_known_programs: bool,
+    pub git_calls: Vec<GitCall>,
 }
 
 impl<'a> Findings<'a> {
-    pub fn of(policy: &'a Policy, line: &str) -> Self {
-        let folders = vec![policy.places.roots[0].clone()];
+    pub fn of(policy: &'a Policy, line: &str, folder: Option<&Path>) -> Self {
+        let folders = vec![folder.unwrap_or(&policy.places.roots[0]).to_owned()];
         let mut findings = Self {
             policy,
             folders,
@@ -37,6 +40,8 @@ impl<'a> Findings<'a> {
             open: Vec::new(),
             allowance: None,
             read_only: true,
+            has_only_known_programs: true,
+            git_calls: Vec::new(),
         };
         findings.add_script(line, &parse::parse(line));
         findings
@@ -48,6 +53,7 @@ impl<'a> Findings<'a> {
             self.cannot_rule_out(|rule| rule.names(TOOL), reason);
         }
         if let Some(reason) = script.hidden.as_ref().or(script.unusual.as_ref()) {
+            self.has_only_known_programs = false;
             let risk = if script.hidden.is_some() { Risk::High } else { Risk::Medium };
             self.unproven(risk, format!("it cannot be analysed: {reason}"), Vec::new());
         }
@@ -98,6 +104,62 @@ impl<'a> Findings<'a> {
         }
     }
 
+    fn add_git_call(&mut self, command: &Command) {
+        let (entered, arguments) = git::split(command.arguments());
+        let arguments: Vec<String> = arguments.iter().map(|word| word.text.clone()).collect();
+        for start in self.folders.clone() {
+            let enter = |folder: PathBuf, word: &&Word| match word.text.strip_prefix('~') {
+                Some(rest) if word.in_home => {
+                    self.policy.places.home.join(rest.trim_start_matches('/'))
+                }
+                _ => folder.join(&word.text),
+            };
+            let named = entered.iter().fold(start, enter);
+            let folder = self.policy.files.real(&named);
+            if !entered.is_empty() {
+                self.add_read(&Target { named, real: folder.clone() }, false);
+            }
+            self.git_calls.push(GitCall { folder, arguments: arguments.clone() });
+        }
+    }
+
+    pub fn add_git_facts(
+        &mut self,
+        printed: &[PathBuf],
+        programs: Option<&str>,
+        doubt: Option<&str>,
+    ) {
+        for path in printed {
+            let target = Target { named: path.clone(), real: path.clone() };
+            // The repository of a subfolder is the project's too.
+            if !self.policy.may_show(path, true) {
+                let told = |reason: &str| {
+                    format!(
+                        "git would print {}, and {reason}; `-- ':!NAME'` leaves a file out",
+                        path.display()
+                    )
+                };
+                self.guard(Some(match self.policy.judge_read("Read", &target) {
+                    Verdict::Ask(question) => {
+                        Verdict::Ask(Question { reason: told("that may hold secrets"), ..question })
+                    }
+                    Verdict::Deny { by, reason } => Verdict::Deny { by, reason: told(&reason) },
+                    allowed => allowed,
+                }));
+            }
+        }
+        if let Some(names) = programs {
+            let reason =
+                format!("git would start programs that this untrusted repository sets: {names}");
+            self.unproven(Risk::High, reason, Vec::new());
+        }
+        if let Some(why) = doubt {
+            let reason = format!("it is unclear which files git would print: {why}");
+            self.cannot_rule_out(|rule| rule.names("Read"), &reason);
+            self.guard(Some(Verdict::ask(Risk::Medium, reason, Vec::new())));
+        }
+    }
+
     fn add_command(&mut self, command: &Command) {
         let (policy, program) = (self.policy, command.program());
         let meaning = |rule: &Rule| {
@@ -118,7 +180,13 @@ impl<'a> Findings<'a> {
             rule.names(TOOL)
                 && rule.argument().is_some_and(|pattern| pattern::spells(pattern, command))
         });
+        let spelled_out = self.without_listed_files(command);
+        let command = spelled_out.as_ref().unwrap_or(command);
         let reads = programs::read_only(command);
+        self.has_only_known_programs &= reads.is_some();
+        if program == "git" && reads.is_some() {
+            self.add_git_call(command);
+        }
         let asked_before = self.open.len();
         if reads != Some(Reads::Nothing) {
             self.add_reads(command, reads);

@@ -3,20 +3,84 @@
 
 mod files;
 mod findings;
+mod git;
+mod listings;
 mod parse;
 mod pattern;
 mod programs;
 mod word;
 mod wrappers;
 
-use super::{Policy, Question, Verdict, rule};
+use std::path::{Path, PathBuf};
+
+use super::{Policy, Question, Target, Verdict, rule};
 use crate::config::Mode;
 use findings::Findings;
 
 const TOOL: &str = "Bash";
 
-pub fn judge(policy: &Policy, line: &str) -> Verdict {
-    let findings = Findings::of(policy, line);
+/// A command line, and what had to be looked up before it can be judged.
+#[derive(Clone, Debug, Default)]
+pub struct Shell {
+    pub line: String,
+    /// `None` for the workspace's first folder.
+    pub folder: Option<Workdir>,
+    pub git: GitFacts,
+}
+
+#[derive(Clone, Debug)]
+pub struct Workdir {
+    pub target: Target,
+    /// As a shell word.
+    pub name: String,
+}
+
+/// About the reading git commands of a line.
+#[derive(Clone, Debug, Default)]
+pub struct GitFacts {
+    /// The files whose text they would print.
+    pub printed: Vec<PathBuf>,
+    /// The settings of an untrusted repository that would start programs.
+    pub programs: Option<String>,
+    /// Why this could not be found out.
+    pub doubt: Option<String>,
+}
+
+/// What a line is made of, whoever may run it.
+pub struct Study {
+    pub is_read_only: bool,
+    /// Every command is a reading one, though output may go to a file.
+    pub has_only_known_programs: bool,
+    pub git_calls: Vec<git::GitCall>,
+}
+
+impl From<&str> for Shell {
+    fn from(line: &str) -> Self {
+        Self { line: line.to_owned(), ..Self::default() }
+    }
+}
+
+impl Shell {
+    /// For the user, and for a rule that names the whole line.
+    pub fn shown(&self) -> String {
+        match &self.folder {
+            Some(folder) => format!("cd {} && {}", folder.name, self.line),
+            None => self.line.clone(),
+        }
+    }
+}
+
+pub fn judge(policy: &Policy, shell: &Shell) -> Verdict {
+    let workdir = shell.folder.as_ref().map(|folder| &folder.target);
+    let mut findings =
+        Findings::of(policy, &shell.line, workdir.map(|target| target.real.as_path()));
+    workdir.into_iter().for_each(|target| findings.add_read(target, false));
+    findings.add_git_facts(
+        &shell.git.printed,
+        shell.git.programs.as_deref(),
+        shell.git.doubt.as_deref(),
+    );
+    let line = &shell.shown();
     if let Some(denial) = findings.denial {
         return denial;
     }
@@ -30,7 +94,7 @@ pub fn judge(policy: &Policy, line: &str) -> Verdict {
     let whole = policy.by_allowance(|rule| {
         rule.names(TOOL) && rule.argument().is_none_or(|pattern| pattern == rule::literal(line))
     });
-    let confined = policy.mode == Mode::Auto && policy.no_sandbox.is_none();
+    let confined = policy.is_confined();
     let mut questions = findings.guarded;
     if questions.is_empty() {
         match whole {
@@ -74,6 +138,12 @@ pub fn judge(policy: &Policy, line: &str) -> Verdict {
 
 impl Policy {
     pub fn is_read_only(&self, line: &str) -> bool {
-        Findings::of(self, line).read_only
+        self.study(line, None).is_read_only
+    }
+
+    pub fn study(&self, line: &str, folder: Option<&Path>) -> Study {
+        let Findings { read_only, has_only_known_programs, git_calls, .. } =
+            Findings::of(self, line, folder);
+        Study { is_read_only: read_only, has_only_known_programs, git_calls }
     }
 }

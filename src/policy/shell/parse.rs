@@ -2,6 +2,7 @@
 
 use tree_sitter::{Node, Parser};
 
+use super::listings::{self, Listing};
 use super::word::Word;
 use super::wrappers::{self, Wrapped};
 
@@ -59,6 +60,8 @@ pub struct Command {
     pub assignments: Vec<String>,
     /// It only runs the command that follows it in the list.
     pub transparent: bool,
+    /// Its computed arguments are files from here.
+    pub listing: Option<Listing>,
 }
 
 impl Command {
@@ -205,8 +208,18 @@ impl Script {
             kind if INERT.contains(&kind) => {}
             kind => self.doubt(format!("it uses a {}", kind.replace('_', " "))),
         }
+        let first = self.commands.len();
+        // Only then is each stage one command, which reads from the one before it.
+        let mut is_plain_pipeline = node.kind() == "pipeline"
+            && !at.source.contains('<')
+            && !written.contains("2>&")
+            && !written.contains("|&");
         for child in children {
             self.visit(child, at, if Some(child) == heir { &trailing } else { &[] });
+            is_plain_pipeline &= matches!(child.kind(), "command" | "redirected_statement");
+            if is_plain_pipeline {
+                listings::link_pipeline(&mut self.commands[first..]);
+            }
         }
     }
 
@@ -264,6 +277,7 @@ impl Script {
         let (inner, transparent) = wrappers::unwrap(&command);
         command.transparent = transparent && command.is_the_usual_program();
         let assignments = command.assignments.clone();
+        let first = self.commands.len();
         self.commands.push(command);
         if self.commands.len() > MAX_COMMANDS {
             self.hide("it has too many commands");
@@ -279,6 +293,7 @@ impl Script {
                 Wrapped::Unknown(reason) => self.hide(reason),
             }
         }
+        listings::link_exec(&mut self.commands[first..]);
     }
 
     fn add_redirection(&mut self, node: Node, source: &str) {

@@ -22,12 +22,12 @@ pub enum Reads {
 const ALWAYS: &[(Reads, &str)] = &[
     (
         Reads::Nothing,
-        "true false : echo pwd whoami id uname nproc basename dirname seq sleep tr which type exit wait",
+        "true false : echo pwd whoami id uname nproc basename dirname seq sleep tr which arch uptime free type exit wait",
     ),
     (Reads::Names, "ls stat du df realpath readlink cd"),
     (
         Reads::Contents,
-        "cat head tail wc nl tac rev cut paste comm cmp fold expand od column md5sum sha1sum sha256sum cksum",
+        "cat head tail wc nl tac rev cut paste comm cmp fold expand od column strings md5sum sha1sum sha256sum cksum",
     ),
 ];
 const VERSIONED: &str = "cargo rustc node npm python python3 go gcc clang make git java ruby";
@@ -78,6 +78,11 @@ pub fn read_only(command: &Command) -> Option<Reads> {
     let (harmless, reads) = match program {
         "cd" => {
             (texts.len() <= 1 && !texts.iter().any(|folder| folder.starts_with('-')), Reads::Names)
+        }
+        "hostname" => (texts.is_empty(), Reads::Nothing),
+        "strings" => (!texts.iter().any(|text| text.starts_with('@')), Reads::Contents),
+        "fd" | "fdfind" => {
+            (lacks("xXlL", &["exec", "exec-batch", "list-details", "follow"]), Reads::Names)
         }
         "wait" => (texts.is_empty(), Reads::Nothing),
         "wc" | "du" | "md5sum" | "sha1sum" | "sha256sum" | "cksum" => (
@@ -144,7 +149,7 @@ pub fn read_only(command: &Command) -> Option<Reads> {
         _ if texts == ["--version"] => {
             (VERSIONED.split(' ').any(|name| name == program), Reads::Nothing)
         }
-        "git" => return git(arguments),
+        "git" => return super::git::read_only(arguments),
         _ => return None,
     };
     harmless.then_some(reads)
@@ -153,48 +158,13 @@ pub fn read_only(command: &Command) -> Option<Reads> {
 /// Only `sed -n '10,20p'` and the like: the full language can write files and run commands.
 fn is_printing_sed(arguments: &[&str]) -> bool {
     let prints = |script: &str| {
-        script.ends_with('p') && script.chars().all(|c| c.is_ascii_digit() || ",;$p".contains(c))
+        // With no escape or bracket in them, every other part between slashes is a pattern.
+        let commands: String = script.split('/').step_by(2).collect();
+        script.ends_with('p')
+            && !script.contains(['\\', '[', '\n'])
+            && commands.chars().all(|c| c.is_ascii_digit() || ",;$p+".contains(c))
     };
     matches!(arguments, ["-n", script, files @ ..] if prints(script) && !files.iter().any(|file| file.starts_with('-')))
-}
-
-fn git(arguments: &[Word]) -> Option<Reads> {
-    let [subcommand, rest @ ..] =
-        &arguments[arguments.iter().take_while(|word| word.text == "--no-pager").count()..]
-    else {
-        return None;
-    };
-    let only =
-        |allowed: &str| rest.iter().all(|word| allowed.split(' ').any(|known| known == word.text));
-    if has_option(
-        rest,
-        "O",
-        &[
-            "output",
-            "ext-diff",
-            "textconv",
-            "open-files-in-pager",
-            "no-index",
-            "help",
-            "untracked",
-            "contents",
-        ],
-    ) {
-        return None;
-    }
-    match subcommand.text.as_str() {
-        "status" if !has_option(rest, "v", &["verbose"]) => Some(Reads::Names),
-        "rev-parse" | "ls-files" | "ls-tree" | "merge-base" | "rev-list" | "shortlog"
-        | "describe" => Some(Reads::Names),
-        "log" | "diff" | "show" | "blame" | "grep" => Some(Reads::History),
-        "branch" if only("-a -r -v -vv --all --list --remotes --show-current") => {
-            Some(Reads::Nothing)
-        }
-        "tag" if only("-l --list") => Some(Reads::Nothing),
-        "remote" if only("-v") => Some(Reads::Nothing),
-        "stash" | "worktree" if !rest.is_empty() && only("list") => Some(Reads::Nothing),
-        _ => None,
-    }
 }
 
 /// The files that a well-known program changes.

@@ -57,7 +57,7 @@ impl Chromium {
         relay_port: u16,
     ) -> Result<(Self, ChildStdin, ChildStdout)> {
         let program = find(settings)?;
-        let scratch = Scratch::new("bufmate-browser-")?;
+        let scratch = Scratch::new()?;
         let (profile, profile_lock) = match settings.visible {
             true => lasting_profile().map(|(folder, lock)| (folder, Some(lock)))?,
             false => (scratch.path().join("profile"), None),

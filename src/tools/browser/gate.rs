@@ -15,7 +15,7 @@ use url::Url;
 use super::reports::Reports;
 use super::{NAME, TICK};
 use crate::host::Risk;
-use crate::permissions::{Caller, Ruling};
+use crate::permissions::{Caller, Rules, Ruling};
 use crate::policy::{Action, Use};
 use crate::tools::web_fetch::download::{action_for, look_up, permit_addresses};
 
@@ -94,6 +94,10 @@ impl Gate {
     /// Whether what happens in the browser now is the user's own doing.
     pub fn is_users_turn(&self) -> bool {
         self.is_visible && self.state.lock().caller.is_none()
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.opener.rules()
     }
 
     pub fn is_asking(&self) -> bool {

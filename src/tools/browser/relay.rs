@@ -17,6 +17,7 @@ use url::Url;
 use super::gate::Gate;
 use crate::log::LogError;
 use crate::policy::address::{Class, classify};
+use crate::tools::web_fetch::download::inside;
 
 const NO_AUTHENTICATION: [u8; 2] = [5, 0];
 const CONNECT_TO_NAME: [u8; 4] = [5, 1, 0, 3];
@@ -44,6 +45,12 @@ pub async fn serve(listener: TcpListener, gate: Arc<Gate>) {
 async fn relay(mut browser: TcpStream, gate: Arc<Gate>) -> Result<()> {
     let endpoint = wanted_endpoint(&mut browser).await?;
     let addresses = gate.route(&endpoint).await.context("it has not passed the gate")?;
+    if let Some((loopback, port)) =
+        inside(&Url::parse(&format!("http://{endpoint}"))?, &gate.rules())
+    {
+        browser.write_all(&CONNECTED).await?;
+        return loopback.attach(browser.into_std()?.into(), port);
+    }
     let mut server = (connect(&endpoint, &addresses).await)
         .inspect_err(|error| gate.reports.note(format!("Cannot reach {endpoint}: {error:#}")))?;
     browser.set_nodelay(true)?;

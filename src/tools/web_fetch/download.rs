@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use url::{Host, Url};
 
 use crate::http;
-use crate::permissions::Caller;
+use crate::os::sandbox::Loopback;
+use crate::permissions::{Caller, Rules};
 use crate::policy::Action;
 use crate::policy::address::{Class, classify};
 use crate::tools::ToolContext;
@@ -61,6 +62,23 @@ pub fn action_for(url: &Url) -> Action {
     }
 }
 
+/// The chat's loopback and the port, if `url` names a server that a sandboxed command runs there.
+pub fn inside<'a>(url: &Url, rules: &'a Rules) -> Option<(&'a Loopback, u16)> {
+    let is_loopback = matches!(action_for(url), Action::Private { class: Class::Loopback, .. });
+    let (loopback, port) = (rules.commons.loopback()?, url.port_or_known_default()?);
+    (is_loopback && loopback.ports().contains(&port)).then_some((loopback, port))
+}
+
+/// As `action_for`. A server in the sandbox needs no approval, since `curl` could reach it too.
+pub fn action_in_chat(url: &Url, rules: &Rules) -> Action {
+    match action_for(url) {
+        Action::Private { url: address, host, .. } if inside(url, rules).is_some() => {
+            Action::Inside { url: address, host }
+        }
+        action => action,
+    }
+}
+
 /// The time that the network may take. Waiting for the user does not count.
 struct Allowance {
     whole: Duration,
@@ -81,18 +99,25 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
     let mut time =
         Allowance { whole: context.rules().settings.fetch_timeout, used: Duration::ZERO };
     let mut origin = (!matches!(permitted, Action::Free)).then(|| url.origin());
+    let (rules, mut action) = (context.rules(), permitted.clone());
     let mut client = None;
     for _ in 0..=MAX_REDIRECTS {
         if origin.replace(url.origin()) != Some(url.origin()) {
+            action = action_in_chat(&url, &rules);
             context
                 .caller
-                .permit(&action_for(&url))
+                .permit(&action)
                 .await
                 .with_context(|| format!("it redirects to {url}"))?;
             client = None;
         }
         let client = match &mut client {
             Some(client) => client,
+            empty if matches!(action, Action::Inside { .. }) => {
+                let (loopback, port) = inside(&url, &rules).context("its server has stopped")?;
+                let socket = loopback.unix_socket(port, rules.commons.space.folder())?;
+                empty.insert(http::client_for(url.as_str()).no_proxy().unix_socket(socket).build()?)
+            }
             empty => {
                 let addresses = time.spend(look_up(&url)).await?;
                 empty.insert(pinned_client(&url, addresses, context).await?)

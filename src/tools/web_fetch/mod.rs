@@ -45,19 +45,19 @@ impl Tool for WebFetch {
         Spec {
             name: "WebFetch".into(),
             description: "Fetch an http or https page as Markdown, or the text of a PDF.".into(),
-            boundary: "Asks for each host, also after a redirect. Loopback and private addresses need their own approval. Downloads at most 2 MB, or 20 MB of a PDF, within `fetch.timeout`; returns `fetch.max_chars` at a time. The main content comes first.",
+            boundary: "Asks for each host, also after a redirect. Loopback and private addresses need their own approval, except for a server in the chat's sandbox. Downloads at most 2 MB, or 20 MB of a PDF, within `fetch.timeout`; returns `fetch.max_chars` at a time. The main content comes first.",
             failure: "Says plainly when a page is forbidden, missing, too slow or not text.",
             audit: "the address",
             read_only: true,
         }
     }
 
-    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
+    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
         let url = download::parse(&input.url)?;
         let action = if self.remembered(input).is_some() {
             Action::Free
         } else {
-            download::action_for(&url)
+            download::action_in_chat(&url, &context.rules())
         };
         Ok(Intent { target: url.into(), action })
     }

@@ -12,7 +12,14 @@ use crate::needs::Check;
 use crate::support::*;
 
 pub fn trials() -> Vec<Trial> {
-    [failures::trials(), pages::trials(), permissions::trials()].into_iter().flatten().collect()
+    let in_sandbox = trials![
+        || has_chromium().and_then(|()| crate::sandbox::can_run(bufmate::config::SandboxChoice::Bwrap)) =>
+        a_server_in_the_sandbox_is_shown,
+    ];
+    [failures::trials(), pages::trials(), permissions::trials(), in_sandbox]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn chromium() -> Option<PathBuf> {
@@ -86,4 +93,12 @@ fn processes(project: &Project, keep: impl Fn(&str) -> bool) -> Vec<String> {
     let all = project.sh("ps -eww -o pid=,args=");
     let ours = all.lines().filter(|line| line.contains(&profile) && keep(line));
     ours.map(|line| line.split_whitespace().next().unwrap().to_owned()).collect()
+}
+
+fn a_server_in_the_sandbox_is_shown() {
+    let project = project("permissions.allow = ['WebFetch(127.0.0.1)']");
+    project.write("index.html", "<p>From inside</p>");
+    let mut run = project.run_in("auto");
+    let port = crate::sandbox::serve(|name, input| run.tool(name, input));
+    run.tool("Browser", open(&format!("http://127.0.0.1:{port}/"))).has("From inside");
 }

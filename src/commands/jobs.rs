@@ -1,0 +1,51 @@
+//! Commands that go on beside the chat. A job outlives a turn that finishes, and not one that is
+//! cancelled.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tracing::Instrument;
+
+use super::tasks::{Kind, Status, Tasks};
+use crate::host::Level;
+use crate::os::{Exit, Running};
+use crate::permissions::Caller;
+
+pub const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
+
+/// Makes a task of `running`, and returns its id. If there is no room for one, it is killed.
+pub(super) fn adopt(
+    tasks: &Arc<Tasks>,
+    caller: &Caller,
+    line: &str,
+    mut running: Running,
+    timeout: Duration,
+) -> Result<usize> {
+    let stop = caller.cancel.child_token();
+    let id = tasks.add_with_output(Kind::Command, line, stop.clone(), running.printout.clone())?;
+    let (tasks, caller) = (tasks.clone(), caller.clone());
+    let work = async move {
+        let whole = async {
+            let exit = running.wait(timeout, drop).await?;
+            running.wait_for_leftovers().await.map(|()| exit)
+        };
+        let (status, report) =
+            match stop.run_until_cancelled(tokio::time::timeout(timeout, whole)).await {
+                None => (Status::Stopped, "stopped".to_owned()),
+                Some(Ok(Ok(exit @ Exit::Code(0)))) => (Status::Completed, exit.to_string()),
+                Some(Ok(Ok(exit))) => (Status::Failed, exit.to_string()),
+                Some(Ok(Err(error))) => (Status::Failed, error.to_string()),
+                Some(Err(_)) => (Status::Failed, Exit::TimedOut.to_string()),
+            };
+        if running.goes_on() {
+            drop(running)
+        } else {
+            running.release()
+        }
+        caller.notice(Level::Info, format!("Background task {id} ended: {report}."));
+        tasks.end(id, status, &format!("{report}. TaskGet has its output."));
+    };
+    tokio::spawn(work.in_current_span());
+    Ok(id)
+}

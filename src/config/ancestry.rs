@@ -1,0 +1,21 @@
+//! The folders whose settings, instructions, skills and commands count for a project.
+
+use std::path::Path;
+
+use super::dirs;
+
+/// From the top of the repository down to `root`; only `root` outside one.
+pub fn folders(root: &Path) -> Vec<&Path> {
+    let mut folders: Vec<&Path> = root.ancestors().collect();
+    let top = folders.iter().position(|folder| folder.join(".git").exists());
+    // A home folder that is kept in git is no project's top.
+    let is_project =
+        |top: &usize| dirs::home().canonicalize().ok().as_deref() != Some(folders[*top]);
+    folders.truncate(top.filter(is_project).unwrap_or(0) + 1);
+    folders.reverse();
+    folders
+}
+
+pub fn top(root: &Path) -> &Path {
+    folders(root)[0]
+}

@@ -1,0 +1,183 @@
+//! The network namespace that a chat's sandboxed commands share, and the ways into it.
+//!
+//! A process with threads cannot enter it, so each connection is carried by a child.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::process::{Child, Command};
+use tokio::task::JoinSet;
+
+use crate::log::LogError;
+use crate::os::programs::own_program;
+use crate::os::tree::Tree;
+
+const LISTENING: &str = "0A";
+
+pub struct Loopback {
+    namespaces: Namespaces,
+    /// A shell that waits inside. Its `/proc` entry tells which ports are open there.
+    keeper: (Child, Tree, u32),
+    doors: Mutex<Doors>,
+}
+
+#[derive(Default)]
+struct Doors {
+    /// The machine's port for each that the user has opened.
+    exposed: BTreeMap<u16, u16>,
+    announced: BTreeSet<u16>,
+    accepting: JoinSet<()>,
+}
+
+#[derive(Clone)]
+pub(super) struct Namespaces(Arc<[File]>);
+
+impl Loopback {
+    /// `keeper` makes the namespace, prints its process id, and waits for its stdin to close.
+    pub(super) async fn start(mut keeper: Command) -> Result<Self> {
+        keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let (mut child, tree) = Tree::spawn(&mut keeper)?;
+        let mut printed = BufReader::new(child.stdout.take().context("no stdout")?).lines();
+        let pid = printed.next_line().await?.context("its keeper did not start")?.parse()?;
+        let mut files = Vec::new();
+        for kind in ["user", "net"] {
+            let file = File::open(format!("/proc/{pid}/ns/{kind}"))?;
+            if file.metadata()?.ino() != std::fs::metadata(format!("/proc/self/ns/{kind}"))?.ino() {
+                files.push(file);
+            }
+        }
+        let namespaces = Namespaces(files.into());
+        Ok(Self { namespaces, keeper: (child, tree, pid), doors: Mutex::default() })
+    }
+
+    pub(super) fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
+    }
+
+    /// Those on which something listens.
+    pub fn ports(&self) -> BTreeSet<u16> {
+        ports_of(&self.keeper.2.to_string())
+    }
+
+    /// The ports that the user has not heard of yet.
+    pub fn take_new_ports(&self) -> Vec<u16> {
+        let (ports, mut doors) = (self.ports(), self.doors.lock());
+        ports.into_iter().filter(|port| doors.announced.insert(*port)).collect()
+    }
+
+    /// Joins a connected socket to `port` inside.
+    pub fn attach(&self, socket: OwnedFd, port: u16) -> Result<()> {
+        self.namespaces.attach(socket, port)
+    }
+
+    /// A socket in `folder` that leads to `port` inside.
+    pub fn unix_socket(&self, port: u16, folder: &Path) -> Result<PathBuf> {
+        let (path, mut doors) = (folder.join(format!("{port}.sock")), self.doors.lock());
+        if !path.exists() {
+            let (listener, namespaces) = (UnixListener::bind(&path)?, self.namespaces.clone());
+            doors.accepting.spawn(async move {
+                while let Some((socket, _)) = listener.accept().await.or_log("cannot accept") {
+                    let attach = || namespaces.attach(socket.into_std()?.into(), port);
+                    attach().or_log("cannot reach into the sandbox");
+                }
+            });
+        }
+        Ok(path)
+    }
+
+    /// Opens `port` on the machine's own loopback, or another if that is taken. Returns which.
+    pub fn expose(&self, port: u16) -> Result<u16> {
+        let mut doors = self.doors.lock();
+        if let Some(outer) = doors.exposed.get(&port) {
+            return Ok(*outer);
+        }
+        let addresses = [port, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let listener = std::net::TcpListener::bind(&addresses[..])?;
+        listener.set_nonblocking(true)?;
+        let (listener, namespaces) = (TcpListener::from_std(listener)?, self.namespaces.clone());
+        let outer = listener.local_addr()?.port();
+        doors.exposed.insert(port, outer);
+        doors.announced.insert(port);
+        doors.accepting.spawn(async move {
+            while let Some((socket, _)) = listener.accept().await.or_log("cannot accept") {
+                let attach = || namespaces.attach(socket.into_std()?.into(), port);
+                attach().or_log("cannot reach into the sandbox");
+            }
+        });
+        Ok(outer)
+    }
+}
+
+impl Namespaces {
+    pub fn enter_with(&self, command: &mut Command) {
+        let files = self.0.clone();
+        // SAFETY: the child only makes system calls, on descriptors that the closure keeps open.
+        unsafe { command.pre_exec(move || files.iter().try_for_each(enter)) };
+    }
+
+    fn attach(&self, socket: OwnedFd, port: u16) -> Result<()> {
+        let mut relay = Command::new(own_program()?);
+        relay
+            .args(["relay", &port.to_string()])
+            .stdin(socket)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        self.enter_with(&mut relay);
+        let (mut child, tree) = Tree::spawn(&mut relay)?;
+        tokio::spawn(async move {
+            child.wait().await.or_log("cannot wait for a relay");
+            tree.release();
+        });
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn enter(namespace: &File) -> std::io::Result<()> {
+    // SAFETY: `setns` takes plain integers.
+    match unsafe { libc::setns(std::os::fd::AsRawFd::as_raw_fd(namespace), 0) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error()),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn enter(_: &File) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
+/// The child that carries one connection: from the socket on its stdin to `port`.
+pub async fn relay(port: u16) -> Result<()> {
+    let socket = std::io::stdin().as_fd().try_clone_to_owned()?;
+    let mut outer = UnixStream::from_std(socket.into())?;
+    let addresses =
+        [(Ipv4Addr::LOCALHOST, port).into(), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
+    let mut inner = TcpStream::connect(&addresses[..]).await?;
+    inner.set_nodelay(true)?;
+    Ok(tokio::io::copy_bidirectional(&mut outer, &mut inner).await.map(drop)?)
+}
+
+/// Those on which something listens outside the sandbox.
+pub(super) fn machines_ports() -> BTreeSet<u16> {
+    ports_of("self")
+}
+
+fn ports_of(process: &str) -> BTreeSet<u16> {
+    let read = |table| std::fs::read_to_string(format!("/proc/{process}/net/{table}"));
+    let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+        _ => None,
+    };
+    let tables = ["tcp", "tcp6"].map(|table| read(table).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines().filter_map(port)).collect()
+}

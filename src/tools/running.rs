@@ -1,0 +1,101 @@
+//! Runs a tool's command, and tells the model the truth about it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::context::ToolContext;
+use super::output::Output;
+use crate::commands::{Command, Purpose, Ran};
+use crate::host::Event;
+use crate::os::{Exit, Finished};
+use crate::policy::Action;
+
+pub(super) const MAX_SECONDS: f64 = 3600.0;
+
+/// The timeout that counts, and a note if that is not the one that was asked for.
+pub(super) fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration>, Option<String>) {
+    let seconds = seconds.filter(|seconds| *seconds > 0.0);
+    let note = format!("[The timeout was cut to the limit of {limit} s. It counts seconds.]");
+    let timeout = seconds.map(|seconds| Duration::from_secs_f64(seconds.min(limit)));
+    (timeout, (seconds > Some(limit)).then_some(note))
+}
+
+/// Behind the save gate, and in the sandbox if there is one. `shown` is what the user would approve.
+pub(super) async fn run(command: Command, shown: &str, context: &ToolContext) -> Result<Output> {
+    let rules = context.rules();
+    let (mut output, printed) = attempt(command.clone(), context).await?;
+    let sandbox = rules.sandbox.as_ref().filter(|_| command.purpose == Purpose::Tool);
+    let limit = sandbox.and_then(|sandbox| sandbox.limits().met_by(&command.line, &printed));
+    // A command that only reads may just be showing such words.
+    let Some(limit) = limit.filter(|_| !rules.policy.is_read_only(&command.line)) else {
+        return Ok(output);
+    };
+    let limit = format!("It ran in the sandbox, where {}.", limit.explanation());
+    if !output.failed {
+        output.note(format!("[{limit} With unsandboxed=true, Bash asks the user to run outside.]"));
+        return Ok(output);
+    }
+    match context.caller.permit(&Action::Unconfined(shown.to_owned())).await {
+        Ok(()) => {
+            (output, _) =
+                attempt(Command { purpose: Purpose::Unconfined, ..command }, context).await?;
+            output.note(
+                "[The sandbox blocked it, so it ran again outside, with approval.]".to_owned(),
+            );
+        }
+        Err(refusal) => output.note(format!("[{limit} Running it outside: {refusal}]")),
+    }
+    Ok(output)
+}
+
+pub(super) async fn start_job(command: Command, context: &ToolContext) -> Result<Output> {
+    let is_confined = command.purpose == Purpose::Job;
+    let (id, notes) = context.runner.start_job(&context.caller, command).await?;
+    let text = format!("Started task {id}. You will hear when it ends; TaskGet reads its output.");
+    let mut output = Output::new(text, format!("task {id}"));
+    notes.into_iter().for_each(|note| output.note(note));
+    if let Some(sandbox) = context.rules().sandbox.as_ref().filter(|_| is_confined) {
+        let limit = sandbox.limits().on_servers();
+        output.note(limit.map(|limit| format!("[In the sandbox, {}.]", limit.explanation())));
+    }
+    Ok(output)
+}
+
+/// Also returns what the command itself printed.
+async fn attempt(command: Command, context: &ToolContext) -> Result<(Output, String)> {
+    let seconds = command.timeout.as_secs_f64();
+    // A sub-agent's calls are not on show.
+    let events = context.caller.agent.is_none().then(|| context.caller.events.clone());
+    let call_id = context.call_id.clone();
+    let show = move |text| {
+        if let Some(events) = &events {
+            events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
+        }
+    };
+    let Ran { finished, job, notes } = context.runner.run(&context.caller, command, show).await?;
+    let Finished { exit, output: printed, rest } = finished;
+
+    let mut output = Output::new(printed.clone(), exit.to_string());
+    output.failed = exit != Exit::Code(0);
+    match (exit, job) {
+        (Exit::TimedOut, Some(id)) => {
+            (output.failed, output.summary) = (false, format!("goes on as task {id}"));
+            output.note(format!(
+                "[It has not ended after {seconds} s, and goes on as task {id}. TaskGet with `wait` \
+                 waits for it and reads the rest; TaskStop ends it.]"
+            ));
+        }
+        (Exit::TimedOut, None) => output.note(format!(
+            "[timed out after {seconds} s; all its processes were killed. To wait longer, give Bash \
+             a larger `timeout` in seconds, or none, or use run_in_background.]"
+        )),
+        (_, None) => output.note(format!("[{exit}]")),
+        (_, Some(id)) => output.note(format!(
+            "[{exit}]\n[A process that it started is still running, as task {id}. TaskGet reads its \
+             output; TaskStop ends it.]"
+        )),
+    }
+    rest.into_iter().chain(notes).for_each(|note| output.note(note));
+    Ok((output, printed))
+}
