@@ -213,7 +213,7 @@ fn a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user() {
     let answer = editor.slash(&format!("/expose {port}"));
     let address = answer.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
     project.sh(&format!("curl -s {address}")).has("From inside");
-    editor.ok("bufmate/chat/start", json!({}));
+    editor.ok("bufmate/chat/leave", json!({"chatId": editor.chat_id}));
     eventually("the port closes", || std::net::TcpStream::connect(&address[7..]).is_err());
 }
 
