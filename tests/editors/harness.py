@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import threading
 import time
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -67,8 +68,13 @@ class Request:
         self.chunks.put(None)
 
     def call(self, tool, **arguments):
-        function = {"name": tool, "arguments": json.dumps(arguments)}
-        self.chunks.put({"tool_calls": [{"index": 0, "id": f"call_{id(self):x}", "function": function}]})
+        self.calls([(tool, arguments)])
+
+    def calls(self, calls):
+        """One reply with several calls, each a tool and its arguments."""
+        for index, (tool, arguments) in enumerate(calls):
+            function = {"name": tool, "arguments": json.dumps(arguments)}
+            self.chunks.put({"tool_calls": [{"index": index, "id": f"call_{uuid.uuid4().hex}", "function": function}]})
         self.chunks.put(None)
 
     def assert_calls_pair_with_results(self):

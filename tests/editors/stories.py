@@ -67,3 +67,32 @@ class Patch:
     def is_reverted(self, screen=str):
         files = {"edited.py": SAVED, "before.py": self.typed, "gone.py": SAVED, "after.py": None, "made.py": None}
         disk_holds(self.home, files, screen)
+
+
+class Refactor:
+    """Six files, twelve edits in two replies, a formatter and two test runs."""
+
+    def __init__(self, home):
+        self.home, self.names = home, [f"part{number}.py" for number in range(6)]
+        for name in self.names:
+            home.write(name, "def old():\n    pass\n\n\n\n\n\n\n\nprint(old)\n")
+        home.write("format.sh", "sed -i '/^$/d' part*.py\n")
+        home.write("test.sh", "cat part*.py | grep -c new\n")
+
+    def replies(self):
+        """Each reply's calls, with the title of its one question."""
+
+        def edits(names):
+            pairs = [("def old", "def new"), ("print(old)", "print(new)")]
+            return [
+                ("Edit", {"file_path": n, "old_string": old, "new_string": new}) for n in names for old, new in pairs
+            ]
+
+        yield "Change 3 files", edits(self.names[:3])
+        yield "Change 3 files", edits(self.names[3:])
+        for script in ("test.sh", "format.sh", "test.sh"):
+            yield f"Run sh {script}", [("Bash", {"command": f"sh {script}"})]
+
+    def is_done(self, last_request):
+        assert last_request.result.startswith("12\n"), last_request.result
+        disk_holds(self.home, dict.fromkeys(self.names, "def new():\n    pass\nprint(new)\n"))
