@@ -6,16 +6,18 @@ import pytest
 from harness import REPOSITORY, Terminal, program, wait_for
 
 PLUGIN = REPOSITORY / "editors/neovim"
+KEYS = "vim.g.mapleader = ' ' require('bufmate.keys').map()"
+SMALL = (100, 30)
 
 
 class Neovim(Terminal):
-    def __init__(self, home, *files, config=""):
+    def __init__(self, home, *files, config="", size=(140, 45)):
         self.has_quit = False
         self.socket = home.path / "nvim"
         self.socket.unlink(missing_ok=True)
         setup = f"vim.opt.runtimepath:prepend({json.dumps(str(PLUGIN))})\n{config}\nvim.lsp.enable('bufmate')\n"
         home.write(home.path / ".config/nvim/init.lua", setup)
-        super().__init__(home, [program("nvim"), "--listen", self.socket, *files])
+        super().__init__(home, [program("nvim"), "--listen", self.socket, *files], *size)
         wait_for(self.socket.exists, "Neovim to listen")
         self.until("vim.v.vim_did_enter == 1")
 
@@ -57,14 +59,22 @@ class Neovim(Terminal):
         """The user's window, cursor and mode."""
         return self.lua("{ vim.fn.win_getid(), vim.api.nvim_win_get_cursor(0), vim.fn.mode() }")
 
+    def takes_answer(self, title):
+        """Waits until the request with this title has been in view for long enough."""
+        state = "require('bufmate.state')"
+        first = f"({state}.approvals[1] or {{ title = '', approvalId = '' }})"
+        self.until(f"{first}.approvalId == {state}.seen and vim.startswith({first}.title, {json.dumps(title)})")
+
     def see_request(self, title):
-        """Waits until the request with this title offers its commands, which is when it takes an answer."""
+        self.see(f"▎ {title}")
+        self.takes_answer(title)
 
-        def is_offered():
-            screen = self.screen()
-            return f"▎ {title}" in screen and ":Bufmate reject [reason]" in screen
-
-        wait_for(is_offered, lambda: f"the request {title!r} on this screen:\n{self.screen()}")
+    def go_to(self, text):
+        """Puts the cursor on the last place in the chat that has this text."""
+        self.command("Bufmate chat")
+        self.until("vim.bo.filetype == 'bufmate'")
+        self.type(f"G?\\V{text}\r")
+        self.until(f"vim.startswith(vim.fn.getline('.'):sub(vim.fn.col('.')), {json.dumps(text)})")
 
     def answer(self, title, command="approve"):
         self.see_request(title)
@@ -75,6 +85,11 @@ class Neovim(Terminal):
         self.see(text)
         self.see_no("Working…")
 
+    def deliver(self, **event):
+        """Hands the plugin an event that a scripted model cannot cause."""
+        event = json.dumps({"chatId": "c", **event})
+        self.lua(f"vim.lsp.config.bufmate.handlers['bufmate/chat/event'](nil, vim.json.decode([=[{event}]=]))")
+
     def errors(self):
         return self.lua("vim.v.errmsg")
 
@@ -84,9 +99,9 @@ def start_neovim(home):
     """Starts Neovim, and afterwards checks that it showed no error."""
     started = []
 
-    def start(*files, config="", mode="ask"):
+    def start(*files, config="", mode="ask", **terminal):
         home.env["BUFMATE_MODE"] = mode
-        started.append(Neovim(home, *files, config=config))
+        started.append(Neovim(home, *files, config=config, **terminal))
         return started[-1]
 
     yield start

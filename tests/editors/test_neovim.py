@@ -10,12 +10,6 @@ from neovim import start_neovim  # noqa: F401
 GREET = 'def greet(name):\n    return "Hi " + name\n'
 
 
-def deliver(nvim, **event):
-    """Hands the plugin an event that a scripted model cannot cause."""
-    event = json.dumps({"chatId": "c", **event})
-    nvim.lua(f"vim.lsp.config.bufmate.handlers['bufmate/chat/event'](nil, vim.json.decode([=[{event}]=]))")
-
-
 def test_story(home, model, start):
     home.write("greet.py", GREET)
     nvim = start("greet.py")
@@ -200,13 +194,13 @@ def test_a_question_takes_a_written_answer_or_an_option(home, model, start):
     nvim = start()
     nvim.command("Bufmate ask Paint it")
     model.next().call("AskUserQuestion", question="Which colour?", options=["deep red", "green"])
-    nvim.see("▸ deep red")
+    nvim.see("1 deep red")
     nvim.answer("", "answer sky blue")
     request = model.next()
     assert "sky blue" in request.result
 
     request.call("AskUserQuestion", question="Which finish?", options=["high gloss", "matt"])
-    nvim.see("▸ high gloss")
+    nvim.see("1 high gloss")
     nvim.answer("", "answer hi\t")
     assert "high gloss" in model.next().result
 
@@ -216,8 +210,8 @@ def test_a_question_is_answered_by_its_id(home, start):
     nvim.command("Bufmate")
     nvim.see("Write a message")
     question = {"kind": "question", "title": "A question", "detail": "Which finish?", "risk": "low", "reason": ""}
-    deliver(nvim, type="approvalRequested", approvalId="q7", choices=[], options=["high gloss", "matt"], **question)
-    nvim.see("▸ high gloss")
+    nvim.deliver(type="approvalRequested", approvalId="q7", choices=[], options=["high gloss", "matt"], **question)
+    nvim.see("1 high gloss")
     nvim.answer("A question", "approve")
     nvim.see("this is a question")
     nvim.command("Bufmate answer high g\t")
@@ -248,15 +242,15 @@ def test_a_retry_counts_down_and_drops_discarded_text(start):
     nvim.command("Bufmate")
     nvim.see("Write a message")
 
-    deliver(nvim, type="turnStarted", turnId="t")
-    deliver(nvim, type="text", text="Kept.")
-    deliver(nvim, type="status", summary="some model")
-    deliver(nvim, type="text", text=" Dropped.")
-    deliver(nvim, type="retry", attempt=2, delayMs=600_000, reason="overloaded")
+    nvim.deliver(type="turnStarted", turnId="t")
+    nvim.deliver(type="text", text="Kept.")
+    nvim.deliver(type="status", summary="some model")
+    nvim.deliver(type="text", text=" Dropped.")
+    nvim.deliver(type="retry", attempt=2, delayMs=600_000, reason="overloaded")
     nvim.see("s (attempt 2): overloaded")
     nvim.see("Retrying in 5")
-    deliver(nvim, type="discard")
-    deliver(nvim, type="text", text=" Again.")
+    nvim.deliver(type="discard")
+    nvim.deliver(type="text", text=" Again.")
     nvim.see("Kept. Again.")
     assert "Retrying" not in nvim.screen()
 
@@ -342,7 +336,7 @@ def test_completion(home, model, start):
     def completions(line):
         return nvim.lua(f"vim.fn.getcompletion('{line}', 'cmdline')")
 
-    assert completions("Bufmate re") == ["redo", "reject", "revert", "review"]
+    assert completions("Bufmate re") == ["redo", "reject", "retry", "revert", "review", "rewrite"]
     assert completions("1,2Bufmate review keep f") == ["file"]
     assert completions("Bufmate mode pl") == ["plan"]
     assert completions("Bufmate ask see @nee") == ["@src/needle.txt"]

@@ -70,10 +70,10 @@ def test_reject_one_proposed_hunk_and_approve_from_the_diff(home, model, start):
     assert nvim.text("a.txt") == LINES
 
     nvim.see("rejected stay out")
-    nvim.see(":Bufmate diff")
+    nvim.see_request("Edit a.txt")
     nvim.command("Bufmate diff")
-    nvim.see("q closes")
-    assert nvim.lua("{ vim.wo.diff, vim.fn.getline(2) }") == [True, "LINE 2"]
+    nvim.see("q Close")
+    assert nvim.lua("{ vim.wo.diff, vim.fn.getline(2), vim.fn.getline(12) }") == [True, "LINE 2", "line 12"]
     nvim.command("Bufmate approve")
     model.next()
     assert nvim.text("a.txt") == changed(2)

@@ -192,8 +192,7 @@ def test_a_patch_is_approved_and_reverted(home, model, start):
     nvim.normal("GA  # mine")
     nvim.command("Bufmate ask Tidy up")
     model.next().call("ApplyPatch", input=patch.text)
-    for title in patch.questions:
-        nvim.answer(title)
+    nvim.answer("Change 4 files")
     request = model.next()
     patch.has_landed(request.result)
     nvim.finish(request)

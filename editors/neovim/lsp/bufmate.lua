@@ -39,7 +39,15 @@ return {
     general = { positionEncodings = { 'utf-16' } },
     workspace = { workspaceEdit = { documentChanges = true, resourceOperations = { 'create', 'rename', 'delete' } } },
     experimental = {
-      bufmate = { chat = true, review = true, open = true, save = true, reload = true, diagnostics = true },
+      bufmate = {
+        chat = true,
+        review = true,
+        changeSets = true,
+        open = true,
+        save = true,
+        reload = true,
+        diagnostics = true,
+      },
     },
   },
   handlers = {
@@ -59,6 +67,10 @@ return {
     ['bufmate.prompt'] = function(command)
       local argument = require('bufmate.server').without_nulls(command.arguments[1])
       require('bufmate').ask(argument.text, argument.context)
+    end,
+    ['bufmate.promptRewrite'] = function(command)
+      local argument = require('bufmate.server').without_nulls(command.arguments[1])
+      require('bufmate.rewrite').start(nil, argument.context)
     end,
   },
   on_init = function(client)

@@ -16,6 +16,9 @@ end, {
 
 for name, arguments in pairs({
   ['ask'] = 'ask',
+  ['chat'] = 'chat',
+  ['rewrite'] = 'rewrite',
+  ['retry'] = 'retry',
   ['toggle'] = 'toggle',
   ['new'] = 'new',
   ['stop'] = 'stop',
@@ -36,7 +39,10 @@ for name, arguments in pairs({
   local command = 'Bufmate ' .. arguments
   vim.api.nvim_set_keymap('n', '<Plug>(bufmate-' .. name .. ')', '<Cmd>' .. command .. '<CR>', { desc = command })
 end
-vim.api.nvim_set_keymap('x', '<Plug>(bufmate-ask)', ':Bufmate ask<CR>', { noremap = true, silent = true })
+for _, name in ipairs({ 'ask', 'rewrite' }) do
+  local options = { noremap = true, silent = true }
+  vim.api.nvim_set_keymap('x', '<Plug>(bufmate-' .. name .. ')', ':Bufmate ' .. name .. '<CR>', options)
+end
 
 -- vim.lsp.enable() attaches on FileType, which misses files that have none, and buffers that get a name later.
 vim.api.nvim_create_autocmd({ 'BufNewFile', 'BufReadPost', 'BufWritePost', 'BufFilePost' }, {

@@ -1,6 +1,8 @@
 -- What waits for the user. Only the first entry is on show, and it can be answered only once it has been in view.
 
+local keys = require('bufmate.keys')
 local notify = require('bufmate.notify')
+local rewrite = require('bufmate.rewrite')
 local server = require('bufmate.server')
 local state = require('bufmate.state')
 
@@ -9,6 +11,8 @@ local M = {}
 --- An entry must be in view on two looks this far apart, so that a repeated key cannot answer the next one.
 local LOOK_MS = 200
 local looking = false
+--- How many entries have left the queue since it was last empty.
+local done = 0
 
 ---@param approval bufmate.Approval
 ---@return boolean
@@ -18,7 +22,7 @@ local function is_in_view(approval)
     return false
   end
   local id = approval.approvalId
-  return require('bufmate.transcript').shows(id) or require('bufmate.diff').shows(id)
+  return require('bufmate.transcript').shows(id) or require('bufmate.diff').shows(id) or rewrite.shows(approval)
 end
 
 ---@param glimpsed string? the entry that was in view at the last look
@@ -48,17 +52,42 @@ end
 function M.requested(approval)
   table.insert(state.approvals, approval)
   queue_changed()
-  if not require('bufmate.transcript').window() then
-    notify.warn((':Bufmate shows what is waiting for you: %s'):format(approval.title))
+  if require('bufmate.transcript').window() then
+    return
+  elseif rewrite.owns(approval) and approval.newText then
+    notify.info(('rewritten: %s accepts, %s rejects'):format(keys.hint('approve'), keys.hint('reject')))
+  else
+    notify.warn(('%s shows what is waiting for you: %s'):format(keys.hint('chat'), approval.title))
   end
+end
+
+--- Something was left out of it. What remains has been seen if the whole was.
+---@param approval bufmate.Approval
+function M.changed(approval)
+  for index, earlier in ipairs(state.approvals) do
+    if earlier.approvalId == approval.approvalId then
+      state.approvals[index], approval.has_rejected_hunks = approval, true
+      require('bufmate.diff').on_changed(approval)
+      state.changed()
+    end
+  end
+end
+
+--- Such as " · 2 of 5", or nothing for an entry that came alone.
+---@return string
+function M.place()
+  local total = done + #state.approvals
+  return total > 1 and (' · %d of %d'):format(done + 1, total) or ''
 end
 
 ---@param id string
 ---@param resolution string
 function M.resolved(id, resolution)
+  local before = #state.approvals
   state.approvals = vim.tbl_filter(function(approval)
     return approval.approvalId ~= id
   end, state.approvals)
+  done = #state.approvals > 0 and done + before - #state.approvals or 0
   state.seen = state.seen ~= id and state.seen or nil
   require('bufmate.diff').on_resolved(id, resolution)
   queue_changed()
@@ -77,7 +106,12 @@ local function answerable()
   if not first then
     return notify.info('nothing is waiting for an answer')
   elseif first.approvalId ~= state.seen then
-    require('bufmate.panel').show()
+    local hunk = rewrite.hunk(first)
+    if not hunk then
+      require('bufmate.panel').show()
+    elseif not rewrite.shows(first) then
+      require('bufmate.review').visit(hunk)
+    end
     return notify.warn('not answered: look at this request first, then answer again')
   end
   return first
@@ -89,6 +123,9 @@ end
 function M.send(approval, decision, reason)
   reason = reason ~= '' and reason or nil
   server.request('approval/answer', { approvalId = approval.approvalId, decision = decision, reason = reason })
+  -- A doubled key must not answer twice.
+  state.seen = state.seen ~= approval.approvalId and state.seen or nil
+  queue_changed()
   require('bufmate.transcript').follow()
 end
 

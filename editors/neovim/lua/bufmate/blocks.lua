@@ -82,23 +82,42 @@ local function tool(block, canvas)
   end
 end
 
+---@param canvas bufmate.Canvas
+local function no_model(canvas)
+  canvas:line({ { 'No model is set up yet.', 'BufmateWarning' } })
+  for _, step in ipairs({
+    { ':Bufmate settings', 'Name a model and its key' },
+    { ':Bufmate retry', 'Then send this again' },
+  }) do
+    canvas:line({ { ('  %-19s'):format(step[1]), 'BufmateKey' }, { step[2] } }, function()
+      vim.cmd(step[1])
+    end)
+  end
+  canvas:line({ { 'Ollama, llama.cpp and LM Studio are found by themselves once they run.', 'BufmateMuted' } })
+end
+
 ---@param block bufmate.Block
 ---@return bufmate.Canvas
 function M.draw(block)
   if block.kind == 'text' then
-    return markdown.draw(block.text)
+    return markdown.draw(block)
   elseif block.kind == 'notice' or block.kind == 'warning' then
-    return markdown.draw(block.text, block.kind == 'warning' and 'BufmateWarning' or 'BufmateMuted')
+    return markdown.draw(block, block.kind == 'warning' and 'BufmateWarning' or 'BufmateMuted')
   end
   local canvas = Canvas.new()
   if block.kind == 'tool' then
     tool(block, canvas)
+  elseif block.kind == 'no_model' then
+    no_model(canvas)
   elseif block.kind == 'reasoning' then
     canvas:line({ { '◦ Reasoning', 'BufmateMuted' } }, toggler(block))
     foldable(canvas, block, Canvas.split(vim.trim(block.text)), 'reasoning')
   else
+    local function edit()
+      require('bufmate.panel').edit(block)
+    end
     for _, line in ipairs(Canvas.split(block.text)) do
-      canvas:line({ { '  ' .. line, 'BufmateUser' } })
+      canvas:line({ { '  ' .. line, 'BufmateUser' } }, edit)
     end
     canvas:bar(0, 'BufmateChoice')
   end

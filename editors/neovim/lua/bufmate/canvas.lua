@@ -2,6 +2,8 @@
 
 require('bufmate.highlights')
 
+local GAP = '  '
+
 ---@alias bufmate.Piece [string, string?] text and its highlight group
 
 ---@class bufmate.Mark
@@ -42,6 +44,43 @@ function Canvas:line(pieces, action)
     line = line .. text
   end
   self.lines[row + 1], self.actions[row + 1] = line, action
+end
+
+--- Puts as many items on a line as fit.
+---@param items bufmate.Piece[][]
+---@param width integer
+---@param indent string
+function Canvas:flow(items, width, indent)
+  local pieces, used = {}, 0
+  for _, item in ipairs(items) do
+    local size = 0
+    for _, piece in ipairs(item) do
+      size = size + vim.fn.strdisplaywidth(piece[1])
+    end
+    if used > 0 and used + #GAP + size > width then
+      self:line(pieces)
+      pieces, used = {}, 0
+    end
+    local lead = used == 0 and indent or GAP
+    table.insert(pieces, { lead })
+    vim.list_extend(pieces, item)
+    used = used + #lead + size
+  end
+  if used > 0 then
+    self:line(pieces)
+  end
+end
+
+--- Sets its marks in a buffer that holds its lines from `row` on.
+---@param buffer integer
+---@param namespace integer
+---@param row integer zero-based
+function Canvas:highlight(buffer, namespace, row)
+  for _, mark in ipairs(self.marks) do
+    local options = mark.options
+    options.end_row, options.strict = row + mark.row + (mark.rows or 0), false
+    vim.api.nvim_buf_set_extmark(buffer, namespace, row + mark.row, mark.column, options)
+  end
 end
 
 --- Marks the lines from `first` on with a bar, which also runs beside their wrapped parts.

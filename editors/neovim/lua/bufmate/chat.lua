@@ -1,7 +1,9 @@
 -- The current chat: sends its messages and turns its events into blocks.
 
 local approvals = require('bufmate.approvals')
+local markdown = require('bufmate.markdown')
 local notify = require('bufmate.notify')
+local rewrite = require('bufmate.rewrite')
 local server = require('bufmate.server')
 local state = require('bufmate.state')
 
@@ -21,11 +23,27 @@ local queued
 --- The chats with a running turn, on show or not.
 ---@type table<string, true>
 local working = {}
+--- The turn that has started, until its first message comes.
+---@type string?
+local opening_turn
 
 ---@param block bufmate.Block
 local function add(block)
   table.insert(state.blocks, block)
   return block
+end
+
+--- Turns the finished parts of the last block into blocks that need no further drawing.
+local function settle()
+  local last = state.blocks[#state.blocks]
+  local parts = markdown.parts(last.text, last.fence)
+  for index = 2, #parts do
+    last.text, last.is_continued = parts[index - 1].text, true
+    if kept.blocks == #state.blocks and kept.bytes > #last.text then
+      kept = { blocks = kept.blocks + 1, bytes = kept.bytes - #last.text }
+    end
+    last = add({ kind = 'text', text = parts[index].text, fence = parts[index].fence, continues = true })
+  end
 end
 
 ---@param event bufmate.Event
@@ -35,6 +53,9 @@ local function stream(event)
     last.text, last.drawn = last.text .. event.text, nil
   elseif event.text ~= '' then
     add({ kind = event.type, text = event.text })
+  end
+  if event.type == 'text' and event.text:find('\n', 1, true) then
+    settle()
   end
 end
 
@@ -56,11 +77,12 @@ end
 local drawers = { text = stream, reasoning = stream }
 
 function drawers.turnStarted(event)
-  state.running, state.scheduled = true, event.scheduled
+  state.running, state.scheduled, opening_turn = true, event.scheduled, event.turnId
 end
 
 function drawers.userMessage(event)
-  add({ kind = 'user', text = event.text })
+  add({ kind = 'user', text = event.text, turn_id = opening_turn })
+  opening_turn = nil
 end
 
 function drawers.retry(event)
@@ -74,7 +96,7 @@ function drawers.discard()
   end
   local last = state.blocks[kept.blocks]
   if last then
-    last.text, last.drawn = last.text:sub(1, kept.bytes), nil
+    last.text, last.is_continued, last.drawn = last.text:sub(1, kept.bytes), nil, nil
   end
 end
 
@@ -97,7 +119,7 @@ function drawers.toolFinished(event)
 end
 
 function drawers.status(event)
-  state.summary = event.summary
+  state.summary, state.title, state.tasks = event.summary, event.title, event.tasks or {}
 end
 
 function drawers.notice(event)
@@ -106,7 +128,9 @@ end
 
 function drawers.turnEnded(event)
   end_turn()
-  if event.outcome == 'cancelled' then
+  if event.problem == 'noModel' then
+    add({ kind = 'no_model', text = '' })
+  elseif event.outcome == 'cancelled' then
     add({ kind = 'notice', text = event.message or 'Stopped.' })
   elseif event.outcome ~= 'finished' then
     add({ kind = 'warning', text = event.message or ('The turn ended: %s.'):format(event.outcome) })
@@ -141,7 +165,7 @@ function M.refresh_status()
   local chat_id = state.chat_id
   server.request('chat/status', { chatId = chat_id }, function(status)
     if state.chat_id == chat_id then
-      state.summary = status.summary
+      drawers.status(status)
       state.changed()
     end
   end, function(message)
@@ -153,6 +177,7 @@ end
 local function switch_to(chat_id)
   end_turn()
   state.chat_id, state.blocks, kept = chat_id, {}, { blocks = 0, bytes = 0 }
+  state.title, state.tasks = nil, {}
   state.changed()
 end
 
@@ -177,11 +202,36 @@ function M.resume(chat_id)
   end)
 end
 
+--- Tells on the command line what the user cannot see in the chat.
+---@param event bufmate.Event
+---@param is_rewrite boolean its result shows in the file
+local function relay(event, is_rewrite)
+  local last = state.blocks[#state.blocks]
+  if event.type == 'notice' then
+    (event.level == 'warning' and notify.warn or notify.info)(event.text)
+  elseif event.type ~= 'turnEnded' then
+    return
+  elseif event.problem == 'noModel' then
+    notify.warn('no model is set up yet: name one in :Bufmate settings')
+  elseif event.outcome == 'cancelled' then
+    notify.info(event.message or 'stopped')
+  elseif event.outcome ~= 'finished' then
+    notify.warn(event.message or event.outcome)
+  elseif not is_rewrite and last and last.kind == 'text' then
+    notify.info('finished; :Bufmate shows the answer')
+  end
+end
+
 ---@param event bufmate.Event
 function M.on_event(event)
-  local is_hidden = not require('bufmate.transcript').window()
+  local is_rewrite = rewrite.owns(event)
+  if event.type == 'turnEnded' then
+    rewrite.on_turn_ended(event)
+  end
   if event.type == 'approvalRequested' then
     approvals.requested(event --[[@as bufmate.Approval]])
+  elseif event.type == 'approvalChanged' then
+    approvals.changed(event --[[@as bufmate.Approval]])
   elseif event.type == 'approvalResolved' then
     approvals.resolved(event.approvalId, event.resolution)
   elseif event.type == 'turnStarted' or event.type == 'turnEnded' then
@@ -191,20 +241,17 @@ function M.on_event(event)
   if not state.chat_id and not queued and event.type == 'turnStarted' and not event.scheduled then
     state.chat_id = event.chatId
   end
-  if event.chatId ~= state.chat_id then
-    return
-  elseif event.type == 'chatSwitched' then
-    return M.resume(event.to)
+  local is_current = event.chatId == state.chat_id
+  local is_shown = is_current and require('bufmate.transcript').window()
+  -- A follow-up ends the rewrite before it, which is no news.
+  local is_superseded = is_rewrite and event.type == 'turnEnded' and rewrite.owns(event)
+  if (is_current or is_rewrite) and not is_shown and not is_superseded then
+    relay(event, is_rewrite)
   end
-
-  local was_last = state.blocks[#state.blocks]
-  draw(event)
-  if is_hidden and event.type == 'notice' then
-    (event.level == 'warning' and notify.warn or notify.info)(event.text)
-  elseif is_hidden and event.type == 'turnEnded' and event.outcome ~= 'finished' then
-    notify.warn(event.message or event.outcome)
-  elseif is_hidden and event.type == 'turnEnded' and was_last and was_last.kind == 'text' then
-    notify.info('finished; :Bufmate shows the answer')
+  if is_current and event.type == 'chatSwitched' then
+    M.resume(event.to)
+  elseif is_current then
+    draw(event)
   end
 end
 
@@ -287,6 +334,13 @@ function M.redo()
   end
 end
 
+function M.retry()
+  if M.required_id() then
+    require('bufmate.panel').show()
+    M.send('/retry')
+  end
+end
+
 function M.save()
   M.send('/save')
 end
@@ -304,7 +358,8 @@ end
 
 ---@param cause string
 function M.on_server_exit(cause)
-  queued, working = nil, {}
+  queued, working, state.tasks = nil, {}, {}
+  rewrite.forget()
   if state.running then
     end_turn()
     M.note(('The server ended during the turn (%s). Your next message restarts it.'):format(cause), 'warning')

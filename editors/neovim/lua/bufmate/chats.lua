@@ -73,6 +73,7 @@ function M.rename(title)
     if text and text ~= '' then
       server.request('chat/rename', { chatId = id, title = text }, function()
         notify.info('renamed to ' .. text)
+        chat.refresh_status()
       end)
     end
   end

@@ -119,6 +119,19 @@ local ROOT = {
   group = {
     ask = { run = bufmate.ask, complete = complete_message },
     open = { run = bufmate.ask },
+    chat = plain(panel.read),
+    rewrite = { run = require('bufmate.rewrite').start, complete = free_text },
+    retry = plain(chat.retry),
+    edit = plain(panel.edit),
+    tasks = {
+      run = function(argument)
+        bufmate.ask(vim.trim('/tasks ' .. argument))
+      end,
+      complete = function(argument)
+        return complete_message('/tasks ' .. argument)
+      end,
+    },
+    settings = plain(require('bufmate.settings').open),
     close = plain(panel.close),
     toggle = plain(panel.toggle),
     new = {

@@ -1,13 +1,28 @@
--- A pending edit side by side, in a tab page that the user opens and can leave at any time.
+-- A waiting edit side by side, one file at a time, in a tab page that the user opens and can leave at any time.
 
 local Canvas = require('bufmate.canvas')
+local approvals = require('bufmate.approvals')
+local changes = require('bufmate.changes')
+local choices = require('bufmate.choices')
 local notify = require('bufmate.notify')
+local question = require('bufmate.question')
 local scratch = require('bufmate.scratch')
 local state = require('bufmate.state')
 
 local M = {}
 
----@type { id: string, tab: integer, origin: integer, windows: integer[] }?
+local namespace = vim.api.nvim_create_namespace('bufmate.diff')
+
+---@class bufmate.DiffView
+---@field approval bufmate.Approval
+---@field sections bufmate.Section[]
+---@field index integer the section on show
+---@field tab integer
+---@field origin integer the tab page to go back to
+---@field windows { old: integer, new: integer, keys: integer }
+---@field is_withdrawn? boolean
+
+---@type bufmate.DiffView?
 local view
 
 local function close()
@@ -19,57 +34,225 @@ local function close()
   if vim.api.nvim_get_current_tabpage() == closing.tab and vim.api.nvim_tabpage_is_valid(closing.origin) then
     vim.api.nvim_set_current_tabpage(closing.origin)
   end
-  for _, window in ipairs(closing.windows) do
+  for _, window in pairs(closing.windows) do
     pcall(vim.api.nvim_win_close, window, true)
   end
 end
 
----@param window integer
----@param text string
-local function label(window, text)
-  vim.wo[window][0].winbar = ' ' .. text:gsub('%%', '%%%%')
+--- The view, unless the user has closed one of its windows or put another buffer there.
+---@return bufmate.DiffView?
+local function intact()
+  for _, window in pairs(view and view.windows or {}) do
+    if not vim.api.nvim_win_is_valid(window) or not vim.b[vim.api.nvim_win_get_buf(window)].bufmate_diff then
+      return nil
+    end
+  end
+  return view
 end
 
 ---@param approval_id string
 ---@return boolean
 function M.shows(approval_id)
-  return view ~= nil and view.id == approval_id and view.tab == vim.api.nvim_get_current_tabpage()
+  return view ~= nil and view.approval.approvalId == approval_id and view.tab == vim.api.nvim_get_current_tabpage()
 end
 
----@param approval? bufmate.Approval the one on show by default
-function M.open(approval)
-  approval = approval or state.approvals[1]
-  if not approval or not approval.newText then
-    return notify.info('no edit is waiting for approval')
+---@param window integer
+---@param lines string[]
+---@return integer buffer
+local function fill(window, lines)
+  local buffer = vim.api.nvim_win_get_buf(window)
+  vim.bo[buffer].modifiable = true
+  vim.api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
+  vim.bo[buffer].modifiable = false
+  return buffer
+end
+
+local function draw_keys()
+  local shown = intact()
+  if not shown then
+    return
+  end
+  local canvas, items, approval = Canvas.new(), {}, shown.approval
+  local function offer(key, label)
+    table.insert(items, choices.pieces({ key = key, label = label }, true))
+  end
+  local width = vim.api.nvim_win_get_width(shown.windows.keys)
+  if shown.is_withdrawn then
+    canvas:line({ { ' Withdrawn', 'BufmateWarning' } })
+  else
+    local title = { (' %s%s'):format(approval.title, approvals.place()), 'BufmateUser' }
+    canvas:line({ title, { ' · ' }, unpack(question.risk(approval)) })
+    local answers = vim.tbl_map(function(choice)
+      return choices.pieces(choice, state.seen == approval.approvalId)
+    end, choices.of(approval))
+    canvas:flow(answers, width, ' ')
+    offer(']c', 'Next hunk')
+    offer('d', 'Drop hunk')
+    if #shown.sections > 1 then
+      offer('Tab', 'Next file')
+      offer('D', 'Drop file')
+    end
+  end
+  offer('q', 'Close')
+  canvas:flow(items, width, ' ')
+  local buffer = fill(shown.windows.keys, canvas.lines)
+  vim.api.nvim_buf_clear_namespace(buffer, namespace, 0, -1)
+  canvas:highlight(buffer, namespace, 0)
+  vim.api.nvim_win_set_height(shown.windows.keys, vim.api.nvim_win_text_height(shown.windows.keys, {}).all)
+end
+
+---@param shown bufmate.DiffView
+---@param keeps_place? boolean
+local function draw_file(shown, keeps_place)
+  local section = shown.sections[shown.index]
+  local count = #shown.sections > 1 and (' · file %d of %d'):format(shown.index, #shown.sections) or ''
+  local outcomes = { create = 'New file', delete = 'Deleted', move = 'Moved' }
+  local labels = { old = 'Now: ' .. section.name .. count, new = outcomes[section.change] or 'Proposed' }
+  local texts = { old = section.oldText or '', new = section.newText or '' }
+  if section.newPath then
+    texts = { old = vim.fn.fnamemodify(section.path, ':.'), new = vim.fn.fnamemodify(section.newPath, ':.') }
+  end
+  local filetype = not section.newPath and vim.filetype.match({ filename = section.path }) or ''
+  for side, label in pairs(labels) do
+    local window = shown.windows[side]
+    local buffer = fill(window, Canvas.split(texts[side]))
+    if vim.bo[buffer].filetype ~= filetype then
+      vim.treesitter.stop(buffer)
+      vim.bo[buffer].filetype = filetype
+    end
+    vim.wo[window][0].winbar = ' ' .. label:gsub('%%', '%%%%')
+  end
+  for side in pairs(labels) do
+    local window, run = shown.windows[side], section.runs[1]
+    vim.api.nvim_win_call(window, vim.cmd.diffupdate)
+    if not keeps_place then
+      vim.api.nvim_win_set_cursor(window, { math.min(run and run[side].line or 1, vim.fn.line('$', window)), 0 })
+    end
+  end
+  draw_keys()
+end
+
+---@param step 1|-1
+local function turn_page(step)
+  local shown = intact()
+  if shown then
+    shown.index = (shown.index - 1 + step) % #shown.sections + 1
+    draw_file(shown)
+  end
+end
+
+---@param scope 'hunk'|'file'
+local function drop(scope)
+  local shown = intact()
+  if not shown or shown.is_withdrawn then
+    return
+  end
+  local section, line = shown.sections[shown.index], vim.fn.line('.')
+  if scope == 'file' or section.change ~= 'edit' then
+    return changes.leave_out(shown.approval, section)
+  end
+  local side = vim.api.nvim_get_current_win() == shown.windows.old and 'old' or 'new'
+  local run = vim.iter(section.runs):find(function(candidate)
+    -- A run with no lines on this side lies between two lines, and either stands for it.
+    local first, count = candidate[side].line, #candidate[side].lines
+    return line >= first - (count == 0 and 1 or 0) and line < first + math.max(count, 1)
+  end)
+  if not run or vim.api.nvim_get_current_win() == shown.windows.keys then
+    return notify.warn('no change here; ]c goes to one')
+  end
+  changes.leave_out(shown.approval, section, run)
+end
+
+---@param name string
+---@return integer
+local function new_buffer(name)
+  local buffer = scratch.showing({})
+  vim.api.nvim_buf_set_name(buffer, 'bufmate://' .. name)
+  vim.b[buffer].bufmate_diff = true
+  choices.map(buffer, M.shows)
+  local function map(key, description, action, argument)
+    vim.keymap.set('n', key, function()
+      action(argument)
+    end, { buffer = buffer, nowait = true, desc = description })
+  end
+  map('q', 'Close the diff without answering', close)
+  map('d', 'Leave this hunk out', drop, 'hunk')
+  map('D', 'Leave this file out', drop, 'file')
+  map('<Tab>', 'Next file', turn_page, 1)
+  map('<S-Tab>', 'Previous file', turn_page, -1)
+  return buffer
+end
+
+--- Shows the edit that is first in the queue.
+---@param path? string the file to start with
+function M.open(path)
+  local approval = state.approvals[1]
+  local sections = approval and (approval.newText or approval.files) and changes.sections(approval) or {}
+  if #sections == 0 then
+    return notify.info(
+      approval and 'this request has nothing to show side by side' or 'no edit is waiting for approval'
+    )
   end
   close()
-  local filetype = approval.path and vim.filetype.match({ filename = approval.path })
   local origin = vim.api.nvim_get_current_tabpage()
-  vim.cmd('tab sbuffer ' .. scratch.showing(Canvas.split(approval.oldText or ''), filetype))
+  -- A new window takes its options from this one, and the chat's would not suit code.
+  local editing = require('bufmate.context').editing_window()
+  local look = editing and { number = vim.wo[editing].number, statusline = vim.wo[editing].statusline } or {}
+  vim.cmd('tab sbuffer ' .. new_buffer('now'))
   local old = vim.api.nvim_get_current_win()
-  local new =
-    vim.api.nvim_open_win(scratch.showing(Canvas.split(approval.newText), filetype), true, { split = 'right' })
-  view = { id = approval.approvalId, tab = vim.api.nvim_get_current_tabpage(), origin = origin, windows = { old, new } }
-
-  local name = vim.fs.basename(approval.path or 'edit')
-  for window, side in pairs({ [old] = 'now', [new] = 'proposed' }) do
-    local buffer = vim.api.nvim_win_get_buf(window)
-    vim.api.nvim_buf_set_name(buffer, ('bufmate://%s/%s'):format(side, name))
-    vim.keymap.set('n', 'q', close, { buffer = buffer, desc = 'Close the diff without answering' })
+  for name, value in pairs(look) do
+    vim.wo[old][0][name] = value
+  end
+  local keys = vim.api.nvim_open_win(new_buffer('keys'), false, { split = 'below', win = -1, style = 'minimal' })
+  vim.wo[keys][0].statusline, vim.wo[keys][0].wrap, vim.wo[keys][0].winfixheight = ' ', true, true
+  local new = vim.api.nvim_open_win(new_buffer('proposed'), true, { split = 'right' })
+  for _, window in ipairs({ old, new }) do
     vim.api.nvim_win_call(window, vim.cmd.diffthis)
   end
-  label(old, ('%s · %s risk: %s'):format(approval.title, approval.risk, approval.reason))
-  label(new, ':Bufmate approve · :Bufmate reject [reason] · q closes')
+
+  local windows, tab = { old = old, new = new, keys = keys }, vim.api.nvim_get_current_tabpage()
+  view = { approval = approval, sections = sections, index = 1, tab = tab, origin = origin, windows = windows }
+  for index, section in ipairs(sections) do
+    view.index = section.path == path and index or view.index
+  end
+  draw_file(view)
+
+  local group = vim.api.nvim_create_augroup('bufmate.diff', {})
+  vim.api.nvim_create_autocmd('User', { group = group, pattern = 'BufmateChanged', callback = draw_keys })
+  vim.api.nvim_create_autocmd('VimResized', { group = group, callback = draw_keys })
+  vim.api.nvim_create_autocmd('WinClosed', {
+    group = group,
+    pattern = vim.tbl_map(tostring, vim.tbl_values(windows)),
+    callback = vim.schedule_wrap(function()
+      if view and view.windows == windows then
+        close()
+      end
+    end),
+  })
+end
+
+--- Follows an edit from which something was left out.
+---@param approval bufmate.Approval
+function M.on_changed(approval)
+  local shown, sections = intact(), changes.sections(approval)
+  if not shown or shown.approval.approvalId ~= approval.approvalId or #sections == 0 then
+    return
+  end
+  local path = shown.sections[shown.index].path
+  shown.approval, shown.sections, shown.index = approval, sections, math.min(shown.index, #sections)
+  local section = sections[shown.index]
+  draw_file(shown, section.path == path)
 end
 
 ---@param approval_id string
 ---@param resolution string
 function M.on_resolved(approval_id, resolution)
-  if not view or view.id ~= approval_id then
+  if not view or view.approval.approvalId ~= approval_id then
     return
   elseif resolution == 'withdrawn' and M.shows(approval_id) then
     -- The user did not cause this, so their next keys must not land in another window.
-    pcall(label, view.windows[2], 'Withdrawn · q closes')
+    view.is_withdrawn = true
+    draw_keys()
   else
     close()
   end

@@ -26,6 +26,7 @@ function M.statusline()
     or state.retry and 'retrying'
     or state.running and 'working'
     or #state.hunks > 0 and ('%d to review'):format(#state.hunks)
+    or #state.tasks > 0 and ('%d running'):format(#state.tasks)
   return activity and 'bufmate: ' .. activity or ''
 end
 

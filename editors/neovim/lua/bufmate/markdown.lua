@@ -6,6 +6,8 @@ local M = {}
 
 --- A section is parsed again for each piece of a stream.
 local MAX_HIGHLIGHTED_BYTES = 16384
+--- A long answer is cut into parts: from the first size on between paragraphs, and from the second at any line.
+local PART_BYTES = { wanted = 512, most = 4096 }
 local CONCEALED = { emphasis_delimiter = true, code_span_delimiter = true }
 local NOT_HIGHLIGHTS = { spell = true, nospell = true, conceal = true }
 
@@ -40,6 +42,42 @@ local function highlight(canvas, source)
   end)
 end
 
+--- The line that opened the code block that is still open after `line`.
+---@param fence string? the same before it
+---@param line string
+---@return string?
+local function fence_after(fence, line)
+  local marker = line:match('^%s*(```+)[^`]*$') or line:match('^%s*(~~~+)')
+  if not marker then
+    return fence
+  elseif not fence then
+    return line
+  end
+  local closes = vim.startswith(marker, fence:match('[`~]+')) and vim.trim(line) == marker
+  return not closes and fence or nil
+end
+
+--- Cuts a text into parts that can be drawn by themselves, so that a stream redraws only the last.
+---@param text string
+---@param fence? string the line that opened the code block in which the text starts
+---@return { text: string, fence?: string }[]
+function M.parts(text, fence)
+  local parts, start, previous = { { text = text, fence = fence } }, 1, nil
+  local at = 1
+  for line in text:gmatch('([^\n]*)\n') do
+    local size, is_outermost = at - start, previous == '' and line:match('^%S')
+    -- A cut in code may fall inside a string, so code gets longer parts.
+    local wanted = fence and PART_BYTES.most / 2 or PART_BYTES.wanted
+    if is_outermost and size >= wanted or size >= PART_BYTES.most and line ~= '' then
+      parts[#parts].text, start = text:sub(start, at - 1), at
+      table.insert(parts, { fence = fence })
+    end
+    fence, previous, at = fence_after(fence, line), line, at + #line + 1
+  end
+  parts[#parts].text = text:sub(start)
+  return parts
+end
+
 --- Cuts where no Markdown construct goes on: at an unindented line after a blank one, outside fences.
 ---@param lines string[]
 ---@return string[][]
@@ -50,12 +88,7 @@ local function sections(lines)
       table.insert(found, {})
     end
     table.insert(found[#found], line)
-    local marker = line:match('^%s*(```+)[^`]*$') or line:match('^%s*(~~~+)')
-    if not fence then
-      fence = marker
-    elseif marker and vim.startswith(marker, fence) and vim.trim(line) == marker then
-      fence = nil
-    end
+    fence = fence_after(fence, line)
   end
   return found
 end
@@ -64,12 +97,16 @@ end
 ---@type table<string, bufmate.Canvas>
 local recent = {}
 
----@param text string
+---@param block bufmate.Block
 ---@param group? string for the text that Markdown gives no style
 ---@return bufmate.Canvas
-function M.draw(text, group)
-  local canvas, drawn = Canvas.new(), {}
-  for _, lines in ipairs(sections(Canvas.split((text:gsub('^\n+', ''):gsub('\n+$', ''))))) do
+function M.draw(block, group)
+  local canvas, drawn, text = Canvas.new(), {}, block.text
+  text = block.continues and text or text:gsub('^\n+', '')
+  text = block.is_continued and text or text:gsub('\n+$', '')
+  -- The parser needs the line that opened the code block, but that is on the screen already.
+  for index, lines in ipairs(sections(Canvas.split(block.fence and block.fence .. '\n' .. text or text))) do
+    local hidden = index == 1 and block.fence and 1 or 0
     local source = table.concat(lines, '\n') .. '\n'
     local section = recent[source]
     if not section then
@@ -82,14 +119,18 @@ function M.draw(text, group)
     end
     drawn[source] = section
     local top = #canvas.lines
-    for _, line in ipairs(lines) do
-      canvas:line({ { line, group } })
+    for row = hidden + 1, #lines do
+      canvas:line({ { lines[row], group } })
     end
     for _, mark in ipairs(section.marks) do
-      table.insert(
-        canvas.marks,
-        { row = top + mark.row, column = mark.column, rows = mark.rows, options = mark.options }
-      )
+      local first, last = math.max(mark.row, hidden), mark.row + mark.rows
+      if first <= last then
+        local column = first == mark.row and mark.column or 0
+        table.insert(
+          canvas.marks,
+          { row = top + first - hidden, column = column, rows = last - first, options = mark.options }
+        )
+      end
     end
   end
   recent = drawn

@@ -1,10 +1,11 @@
 -- The chat's two windows: the transcript, and the prompt beneath it.
 
+local changes = require('bufmate.changes')
 local chat = require('bufmate.chat')
-local context = require('bufmate.context')
+local choices = require('bufmate.choices')
+local links = require('bufmate.links')
 local notify = require('bufmate.notify')
 local prompt = require('bufmate.prompt')
-local server = require('bufmate.server')
 local state = require('bufmate.state')
 local transcript = require('bufmate.transcript')
 
@@ -60,18 +61,18 @@ function M.close()
   end
 end
 
-local function open_file_under_cursor()
-  local path, client = transcript.path_under_cursor(), server.running()
-  if vim.fn.isabsolutepath(path) == 0 and client then
-    path = vim.fs.joinpath(client.root_dir, path)
+---@param scope 'hunk'|'file'
+local function drop(scope)
+  local section, run = transcript.change_under_cursor()
+  if not section then
+    return notify.warn(('put the cursor on the %s to leave out'):format(scope))
   end
-  if vim.fn.filereadable(path) == 0 and vim.fn.bufloaded(path) == 0 then
-    return notify.warn('no such file: ' .. path)
-  end
-  context.enter_editing_window()
-  local buffer = vim.fn.bufadd(path)
-  vim.bo[buffer].buflisted = true
-  vim.cmd.buffer(buffer)
+  changes.leave_out(state.approvals[1], section, scope == 'hunk' and run or nil)
+end
+
+local function open_diff()
+  local section = transcript.change_under_cursor()
+  require('bufmate.diff').open(section and section.path)
 end
 
 ---@param buffer integer
@@ -85,16 +86,40 @@ end
 local function prepare_transcript(buffer)
   prepare(buffer)
   vim.keymap.set('n', '<CR>', transcript.activate, { buffer = buffer, desc = 'Choose, or expand' })
-  vim.keymap.set('n', 'gf', open_file_under_cursor, { buffer = buffer, desc = 'Open the file beside the chat' })
-  vim.keymap.set('n', 'i', function()
-    M.focus()
-  end, { buffer = buffer, desc = 'Write a message' })
+  for _, key in ipairs({ 'gf', 'gF' }) do
+    vim.keymap.set('n', key, links.open, { buffer = buffer, desc = 'Open the file beside the chat' })
+  end
+  for _, key in ipairs({ 'i', 'a', '<S-Tab>' }) do
+    vim.keymap.set('n', key, function()
+      M.focus(prompt.attached())
+    end, { buffer = buffer, desc = 'Write a message' })
+  end
+  vim.keymap.set('n', 'R', chat.retry, { buffer = buffer, desc = 'Send the last message again' })
+  choices.map(buffer, transcript.is_at)
+  local function map_for_edit(key, description, action, argument)
+    choices.map_when(buffer, key, description, function()
+      local first = state.approvals[1]
+      return first and first.kind == 'edit' and function()
+        action(argument)
+      end or nil
+    end)
+  end
+  map_for_edit('s', 'See the waiting edit side by side', open_diff)
+  map_for_edit('d', 'Leave this hunk out', drop, 'hunk')
+  map_for_edit('D', 'Leave this file out', drop, 'file')
+  -- Wrapped list items and choices hang beside their marker or key.
+  vim.bo[buffer].formatlistpat = [[\v^\s*([-*]|\d+[.)]) |^  [yECP!nr1-9▸] ]]
   vim.bo[buffer].filetype = 'bufmate'
 end
 
 ---@param buffer integer
 local function prepare_prompt(buffer)
   prepare(buffer)
+  vim.keymap.set('n', '<C-c>', function()
+    if not prompt.stop_editing() then
+      chat.stop()
+    end
+  end, { buffer = buffer, desc = 'Stop editing an earlier message, or stop the turn' })
   vim.bo[buffer].filetype = 'bufmate_prompt'
 end
 
@@ -138,7 +163,30 @@ end
 --- For 'statusline'.
 ---@return string
 function M.summary()
-  return state.summary or ''
+  local summary = state.summary or ''
+  -- The provider is what a narrow window misses least.
+  return vim.fn.strdisplaywidth(summary) >= vim.fn.winwidth(0) and summary:gsub('^%S-/', '') or summary
+end
+
+--- For 'winbar'.
+---@return string
+function M.title()
+  return state.title or (#state.blocks == 0 and 'New chat' or 'Chat')
+end
+
+--- For 'winbar', which stays in view while a request hides the list of tasks.
+---@return string
+function M.tasks()
+  return #state.tasks > 0 and ('● %d running'):format(#state.tasks) or ''
+end
+
+--- For the prompt's 'statusline': the keys of whichever of the two windows the user is in.
+---@return string
+function M.hints()
+  if tonumber(vim.g.actual_curwin) == transcript.window() then
+    return 'i writes · R retries · Enter edits a message'
+  end
+  return 'Enter sends · Ctrl-J new line · ↑ history'
 end
 
 --- Shows the end of the chat, and leaves the focus where it is.
@@ -149,14 +197,15 @@ function M.show()
     M.close()
     local width = vim.g.bufmate_width or math.min(math.floor(vim.o.columns / 2), 80)
     local above = split(transcript.buffer(prepare_transcript), { split = 'right', win = -1, width = width }, {
+      breakindentopt = 'list:-1',
       concealcursor = '',
       conceallevel = 2,
       smoothscroll = true,
       statusline = " %<%{v:lua.require'bufmate.panel'.summary()}",
-      winbar = '',
+      winbar = " %<%{v:lua.require'bufmate.panel'.title()}%= %#BufmateWarning#%{v:lua.require'bufmate.panel'.tasks()} ",
     })
-    local below = split(input, { split = 'below', win = above, height = vim.o.lines < 30 and 2 or 4 }, {
-      statusline = ' Enter sends · Ctrl-J adds a line%<',
+    local below = split(input, { split = 'below', win = above, height = prompt.least_height() }, {
+      statusline = " %{v:lua.require'bufmate.panel'.hints()}%<",
       winbar = '',
       winfixheight = true,
     })
@@ -173,6 +222,29 @@ function M.focus(about)
   prompt.attach(about)
   vim.api.nvim_set_current_win(window)
   vim.cmd.startinsert({ bang = true })
+end
+
+--- Goes to the transcript, where one key answers a request.
+function M.read()
+  M.show()
+  vim.cmd.stopinsert()
+  vim.api.nvim_set_current_win(assert(transcript.window()))
+end
+
+--- Puts an earlier message in the prompt, to be sent in its place.
+---@param block? bufmate.Block the last one by default
+function M.edit(block)
+  block = block
+    or vim.iter(state.blocks):rfind(function(candidate)
+      return candidate.turn_id ~= nil and not vim.startswith(candidate.text, '/')
+    end)
+  if not block then
+    return notify.info('this chat has no message to edit')
+  elseif not block.turn_id then
+    return notify.warn('this message joined a turn; edit the one that started it')
+  end
+  M.focus()
+  prompt.edit(block)
 end
 
 function M.toggle()

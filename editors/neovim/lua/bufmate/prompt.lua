@@ -2,7 +2,9 @@
 
 local chat = require('bufmate.chat')
 local context = require('bufmate.context')
+local history = require('bufmate.history')
 local server = require('bufmate.server')
+local state = require('bufmate.state')
 local transcript = require('bufmate.transcript')
 
 local M = {}
@@ -15,6 +17,41 @@ local buffer
 local attached
 ---@type string?
 local completed_text
+--- The earlier message that is being edited, and the draft that made way for it.
+---@type { chat_id: string, turn_id: string, draft: string }?
+local editing
+--- The height that the text last called for. Until that changes, a height that the user chose stays.
+---@type integer?
+local wanted_height
+
+---@return integer
+function M.least_height()
+  return vim.o.lines < 36 and 2 or 4
+end
+
+---@return string
+local function whole_text()
+  return table.concat(vim.api.nvim_buf_get_lines(assert(buffer), 0, -1, true), '\n')
+end
+
+local function fit_height()
+  local window = vim.fn.bufwinid(assert(buffer))
+  if window == -1 then
+    return
+  end
+  local rows = math.min(
+    vim.api.nvim_win_text_height(window, {}).all + ((attached or editing) and 1 or 0),
+    math.floor(vim.o.lines / 3)
+  )
+  local height = math.max(rows, M.least_height())
+  if height ~= (wanted_height or M.least_height()) then
+    vim.api.nvim_win_set_height(window, height)
+    vim.api.nvim_win_call(window, function()
+      vim.fn.winrestview({ topline = 1 })
+    end)
+  end
+  wanted_height = height
+end
 
 ---@return string
 local function text_before_cursor()
@@ -34,9 +71,33 @@ local function decorate()
     local hint = { virt_text = { { 'Write a message…', 'BufmateMuted' } }, virt_text_pos = 'overlay' }
     vim.api.nvim_buf_set_extmark(target, namespace, 0, 0, hint)
   end
-  if attached then
-    local about = { { { 'about ' .. context.describe(attached), 'BufmateChoice' } } }
-    vim.api.nvim_buf_set_extmark(target, namespace, vim.api.nvim_buf_line_count(target) - 1, 0, { virt_lines = about })
+  fit_height()
+  local note = editing and 'editing an earlier message · Esc Ctrl-C cancels'
+    or attached and 'about ' .. context.describe(attached)
+  if note then
+    local options = { virt_lines = { { { note, 'BufmateChoice' } } } }
+    vim.api.nvim_buf_set_extmark(target, namespace, vim.api.nvim_buf_line_count(target) - 1, 0, options)
+  end
+end
+
+--- Replaces the text, and puts the cursor at its end.
+---@param text string
+local function set_text(text)
+  local target, lines = assert(buffer), vim.split(text, '\n', { plain = true })
+  vim.api.nvim_buf_set_lines(target, 0, -1, true, lines)
+  for _, window in ipairs(vim.fn.win_findbuf(target)) do
+    vim.api.nvim_win_set_cursor(window, { #lines, #lines[#lines] })
+  end
+  -- A menu of completions would take the next Up.
+  completed_text = text
+  decorate()
+end
+
+---@param step 1|-1
+local function recall(step)
+  local text = history.step(step, whole_text())
+  if text then
+    set_text(text)
   end
 end
 
@@ -65,24 +126,47 @@ local function complete()
 end
 
 local function submit()
-  local target, about = assert(buffer), attached
-  local lines = vim.api.nvim_buf_get_lines(target, 0, -1, true)
-  local text = vim.trim(table.concat(lines, '\n'))
+  local target, about, written, edited = assert(buffer), attached, whole_text(), editing
+  local text = vim.trim(written)
   if text == '' then
     return
+  elseif edited and edited.chat_id == state.chat_id then
+    text = ('/retry %s %s'):format(edited.turn_id, text)
   end
-  vim.api.nvim_buf_set_lines(target, 0, -1, true, {})
-  M.attach(nil)
+  attached, editing = nil, nil
+  history.reset()
+  set_text(edited and edited.draft or '')
   transcript.follow()
   chat.send(text, about or context.current(), function()
-    if vim.api.nvim_buf_is_loaded(target) and is_empty(target) then
-      vim.api.nvim_buf_set_lines(target, 0, -1, true, lines)
-      M.attach(about)
-      for _, window in ipairs(vim.fn.win_findbuf(target)) do
-        vim.api.nvim_win_set_cursor(window, { #lines, #lines[#lines] })
-      end
+    if vim.api.nvim_buf_is_loaded(target) and whole_text() == (edited and edited.draft or '') then
+      attached, editing = about, edited
+      set_text(written)
     end
   end)
+end
+
+---@param block bufmate.Block a message that started a turn
+function M.edit(block)
+  local draft = editing and editing.draft or whole_text()
+  editing = { chat_id = assert(state.chat_id), turn_id = assert(block.turn_id), draft = draft }
+  history.reset()
+  set_text((block.text:gsub('\n%[image: [^\n]*%]', '')))
+end
+
+--- Brings back the draft.
+---@return boolean was_editing
+function M.stop_editing()
+  local edited = editing
+  editing = nil
+  if edited then
+    set_text(edited.draft)
+  end
+  return edited ~= nil
+end
+
+---@return bufmate.Context?
+function M.attached()
+  return attached
 end
 
 --- Sets what the next message is about.
@@ -115,8 +199,21 @@ local function map_keys(target)
     return vim.fn.pumvisible() == 1 and '<C-n>' or '<Tab>'
   end, 'Next completion', true)
   map('i', '<S-Tab>', function()
-    return vim.fn.pumvisible() == 1 and '<C-p>' or '<S-Tab>'
-  end, 'Previous completion', true)
+    return vim.fn.pumvisible() == 1 and '<C-p>' or '<Esc><Plug>(bufmate-chat)'
+  end, 'Previous completion, or go to the transcript', true)
+  map('n', '<S-Tab>', '<Plug>(bufmate-chat)', 'Go to the transcript')
+  for key, step in pairs({ Up = 1, Down = -1 }) do
+    local plug = ('<Plug>(bufmate-history-%s)'):format(key:lower())
+    for _, mode in ipairs({ 'n', 'i' }) do
+      map(mode, plug, function()
+        recall(step)
+      end, 'Recall a message')
+      map(mode, ('<%s>'):format(key), function()
+        local is_at_edge = vim.fn.line('.') == (step == 1 and 1 or vim.fn.line('$'))
+        return is_at_edge and vim.fn.pumvisible() == 0 and plug or ('<%s>'):format(key)
+      end, 'Move, or recall a message', true)
+    end
+  end
 end
 
 ---@param prepare fun(buffer: integer) runs for a new buffer
@@ -124,6 +221,7 @@ end
 function M.buffer(prepare)
   if not (buffer and vim.api.nvim_buf_is_loaded(buffer)) then
     buffer = require('bufmate.scratch').named('bufmate://prompt', buffer)
+    editing = nil
     vim.bo[buffer].completeopt = 'menuone,noselect'
     vim.bo[buffer].textwidth = 0
     vim.api.nvim_create_autocmd(

@@ -40,7 +40,7 @@ end
 
 --- The list as of the last key: a notification about it may still be on its way.
 ---@return bufmate.Hunk[]
-local function latest_hunks()
+function M.latest_hunks()
   local result = server.fetch('review/list', {})
   if result then
     M.on_changed(result)
@@ -52,7 +52,7 @@ end
 local function hunk_at_cursor()
   local buffer, row = vim.api.nvim_get_current_buf(), vim.fn.line('.') - 1
   local found
-  for _, hunk in ipairs(latest_hunks()) do
+  for _, hunk in ipairs(M.latest_hunks()) do
     local first, last = marks.rows(hunk, buffer)
     if vim.uri_to_bufnr(hunk.uri) == buffer and first <= row and row <= last then
       found = (not found or hunk.state == 'proposed') and hunk or found
@@ -62,7 +62,7 @@ local function hunk_at_cursor()
 end
 
 function M.list()
-  if #latest_hunks() == 0 then
+  if #M.latest_hunks() == 0 then
     return notify.info(NOTHING)
   end
   vim.fn.setqflist({}, ' ', { title = 'bufmate review', items = quickfix_items() })
@@ -74,10 +74,21 @@ function M.list()
   vim.cmd('silent cfirst')
 end
 
+---@param hunk bufmate.Hunk
+function M.visit(hunk)
+  context.enter_editing_window()
+  local buffer = vim.uri_to_bufnr(hunk.uri)
+  vim.cmd("normal! m'")
+  vim.bo[buffer].buflisted = true
+  vim.cmd('silent keepjumps hide buffer ' .. buffer)
+  vim.api.nvim_win_set_cursor(0, { marks.rows(hunk, buffer) + 1, 0 })
+  vim.cmd('normal! zv')
+end
+
 --- Goes to the next or previous hunk, across files and around the ends.
 ---@param direction 1|-1
 function M.jump(direction)
-  local hunks = latest_hunks()
+  local hunks = M.latest_hunks()
   if #hunks == 0 then
     return notify.info(NOTHING)
   end
@@ -95,12 +106,7 @@ function M.jump(direction)
     end
   end
 
-  local buffer = vim.uri_to_bufnr(hunks[target].uri)
-  vim.cmd("normal! m'")
-  vim.bo[buffer].buflisted = true
-  vim.cmd('silent keepjumps hide buffer ' .. buffer)
-  vim.api.nvim_win_set_cursor(0, { marks.rows(hunks[target], buffer) + 1, 0 })
-  vim.cmd('normal! zv')
+  M.visit(hunks[target])
   notify.info(('change %d of %d'):format(target, #hunks))
 end
 
@@ -117,13 +123,13 @@ end
 ---@param decision 'keep'|'reject'
 ---@param scope string
 function M.decide(decision, scope)
-  local params, owner = { decision = decision }, nil
+  local params = { decision = decision }
   if scope == 'hunk' then
     local hunk = hunk_at_cursor()
     if not hunk then
       return
     end
-    params.hunkId, owner = hunk.id, hunk.approvalId
+    params.hunkId = hunk.id
   elseif scope == 'file' then
     if not server.is_file(vim.api.nvim_get_current_buf()) then
       return notify.warn('this buffer is not a file')
@@ -141,12 +147,7 @@ function M.decide(decision, scope)
       return notify.warn('not kept: look at the waiting edit first, then keep again')
     end
   end
-  server.request('review/decide', params, function()
-    for _, approval in ipairs(state.approvals) do
-      approval.has_rejected_hunks = approval.has_rejected_hunks or decision == 'reject' and approval.approvalId == owner
-    end
-    state.changed()
-  end)
+  server.request('review/decide', params)
 end
 
 return M

@@ -101,12 +101,11 @@ local function as_object(params)
   return next(params) and params or vim.empty_dict()
 end
 
---- Failures are shown to the user, unless `on_failure` takes them.
----@param method string without `bufmate/`
+---@param method string
 ---@param params table
 ---@param on_result? fun(result: any)
 ---@param on_failure? fun(message: string)
-function M.request(method, params, on_result, on_failure)
+local function request(method, params, on_result, on_failure)
   local fail = on_failure or notify.warn
   local function on_reply(failure, result)
     if failure then
@@ -117,9 +116,27 @@ function M.request(method, params, on_result, on_failure)
   end
   local client = ready(fail)
   ---@diagnostic disable-next-line: param-type-mismatch
-  if client and not client:request('bufmate/' .. method, as_object(params), on_reply) then
+  if client and not client:request(method, as_object(params), on_reply) then
     fail('the server has ended')
   end
+end
+
+--- Failures are shown to the user, unless `on_failure` takes them.
+---@param method string without `bufmate/`
+---@param params table
+---@param on_result? fun(result: any)
+---@param on_failure? fun(message: string)
+function M.request(method, params, on_result, on_failure)
+  request('bufmate/' .. method, params, on_result, on_failure)
+end
+
+--- Like `request`, for one of the server's commands.
+---@param command string
+---@param arguments any[]
+---@param on_result? fun(result: any)
+---@param on_failure? fun(message: string)
+function M.execute(command, arguments, on_result, on_failure)
+  request('workspace/executeCommand', { command = command, arguments = arguments }, on_result, on_failure)
 end
 
 --- Waits for the result. A picker that opened later would take keys meant for something else.

@@ -1,8 +1,12 @@
 -- What the server has told us, for the views to draw.
 
 ---@class bufmate.Block
----@field kind 'user'|'text'|'reasoning'|'tool'|'notice'|'warning'
+---@field kind 'user'|'text'|'reasoning'|'tool'|'notice'|'warning'|'no_model'
 ---@field text string for a tool, its output
+---@field turn_id? string the turn that this message of the user's started
+---@field continues? boolean it is a further part of the long answer above
+---@field is_continued? boolean
+---@field fence? string the line that opened the code block in which this part starts
 ---@field tool? string
 ---@field title? string
 ---@field summary? string
@@ -18,11 +22,13 @@
 ---@field running boolean
 ---@field scheduled? boolean a schedule started the running turn
 ---@field summary? string the model, mode and tokens
+---@field title? string the chat's
+---@field tasks bufmate.Task[] what runs in the background
 ---@field retry? { due: integer, attempt: integer, reason: string }
 ---@field approvals bufmate.Approval[] of all chats; the first is on show
 ---@field seen? string the approval that the user has had in view, and so may answer
 ---@field hunks bufmate.Hunk[]
-local M = { blocks = {}, running = false, approvals = {}, hunks = {} }
+local M = { blocks = {}, running = false, tasks = {}, approvals = {}, hunks = {} }
 
 local FRAME_MS = 30
 local announcing = false

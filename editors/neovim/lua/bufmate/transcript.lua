@@ -1,7 +1,10 @@
 -- The read-only buffer that shows the chat.
 
+local Canvas = require('bufmate.canvas')
 local blocks = require('bufmate.blocks')
+local changes = require('bufmate.changes')
 local footer = require('bufmate.footer')
+local question = require('bufmate.question')
 local state = require('bufmate.state')
 
 local M = {}
@@ -40,8 +43,10 @@ end
 ---@param window integer
 ---@return boolean
 local function is_following(window)
-  local last = vim.fn.line('$', window)
+  local last, first = vim.fn.line('$', window), state.approvals[1]
+  local has_gone = drawn_approval ~= nil and drawn_approval ~= (first and first.approvalId)
   return vim.fn.line('.', window) == last
+    or has_gone and vim.fn.line('.', window) > placed[#placed].row
     or window ~= vim.api.nvim_get_current_win() and vim.fn.line('w$', window) == last
 end
 
@@ -79,9 +84,9 @@ local function draw()
   for index = first, #state.blocks + 1 do
     local block, above = state.blocks[index], state.blocks[index - 1]
     local canvas = block and (block.drawn or blocks.draw(block))
-      or footer.draw(math.max(layout.width - layout.textoff, 1), layout.height)
+      or footer.draw(math.max(layout.width - layout.textoff, 1))
     local is_listed = block and above and block.kind == 'tool' and above.kind == 'tool' and #above.drawn.lines == 1
-    if above and not is_listed and #canvas.lines > 0 then
+    if above and not is_listed and not (block and block.continues) and #canvas.lines > 0 then
       table.insert(lines, '')
     end
     placed[index] = { canvas = canvas, row = start + #lines, block = block }
@@ -96,14 +101,16 @@ local function draw()
   vim.api.nvim_buf_clear_namespace(buffer, namespace, start, -1)
   set_lines_from(buffer, start, lines)
   for index = first, #placed do
-    local row = placed[index].row
-    for _, mark in ipairs(placed[index].canvas.marks) do
-      local options = mark.options
-      options.end_row, options.strict = row + mark.row + (mark.rows or 0), false
-      vim.api.nvim_buf_set_extmark(buffer, namespace, row + mark.row, mark.column, options)
-    end
+    placed[index].canvas:highlight(buffer, namespace, placed[index].row)
   end
-  drawn_approval = state.approvals[1] and state.approvals[1].approvalId
+  local approval = state.approvals[1]
+  drawn_approval = approval and approval.approvalId
+  if
+    approval and vim.api.nvim_win_text_height(layout.winid, { start_row = placed[#placed].row }).all > layout.height
+  then
+    local options = { virt_text = question.overflow(approval), virt_text_pos = 'overlay' }
+    vim.api.nvim_buf_set_extmark(buffer, namespace, start + #lines - 1, 0, options)
+  end
   vim.iter(following):each(scroll_to_end)
 end
 
@@ -142,23 +149,46 @@ function M.activate()
   end
 end
 
---- The file of the tool call under the cursor, or else the file name there.
----@return string
-function M.path_under_cursor()
-  local part = under_cursor()
-  return part and part.block and part.block.path or (vim.fn.expand('<cfile>'):gsub('^@', ''))
+--- Whether a key is meant for this approval: its choices are on the screen, or the cursor is in it.
+---@param approval_id string
+---@return boolean
+function M.is_at(approval_id)
+  return M.shows(approval_id) or drawn_approval == approval_id and vim.fn.line('.') > placed[#placed].row
+end
+
+--- The file and the lines of the waiting edit that the cursor is on.
+---@return bufmate.Section?
+---@return bufmate.Run?
+function M.change_under_cursor()
+  local approval, part, line = state.approvals[1], under_cursor()
+  if approval and approval.approvalId == drawn_approval and part and not part.block then
+    local row = line - question.HEAD_LINES
+    if row <= #Canvas.split(approval.detail) then
+      return changes.at(approval, row)
+    end
+  end
+end
+
+--- The file of the tool call or waiting edit under the cursor.
+---@return string? path
+---@return integer? line
+function M.file_under_cursor()
+  local part, section, run = under_cursor(), M.change_under_cursor()
+  return section and section.path or part and part.block and part.block.path, run and run.old.line
 end
 
 ---@param prepare fun(buffer: integer) runs for a new buffer
 ---@return integer
 function M.buffer(prepare)
   if not exists() then
-    buffer, placed = require('bufmate.scratch').named('bufmate://chat', buffer), {}
+    buffer, placed, drawn_approval = require('bufmate.scratch').named('bufmate://chat', buffer), {}, nil
     vim.bo[buffer].undolevels = -1
     vim.bo[buffer].modifiable = false
     local group = vim.api.nvim_create_augroup('bufmate.transcript', {})
     vim.api.nvim_create_autocmd('User', { group = group, pattern = 'BufmateChanged', callback = draw })
     vim.api.nvim_create_autocmd('WinResized', { group = group, callback = draw })
+    -- The hints name the keys that work where the user is.
+    vim.api.nvim_create_autocmd('WinEnter', { group = group, callback = state.changed })
     prepare(buffer)
   end
   return buffer --[[@as integer]]

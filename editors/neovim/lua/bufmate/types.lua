@@ -1,7 +1,7 @@
 ---@meta
 -- The shapes of docs/protocol.md.
 
----@alias bufmate.Decision 'once'|'chat'|'always'|'all'|'deny'
+---@alias bufmate.Decision 'once'|'edits'|'chat'|'always'|'all'|'deny'
 
 ---@class bufmate.Context
 ---@field uri? string
@@ -21,12 +21,25 @@
 ---@field detail string
 ---@field risk 'low'|'medium'|'high'
 ---@field reason string
----@field choices { decision: bufmate.Decision, label: string }[]
+---@field choices { decision: bufmate.Decision, label: string, rule?: string }[]
+---@field files? bufmate.FileChange[] in place of `path`, `oldText` and `newText`
 ---@field options? string[]
 ---@field path? string
 ---@field oldText? string
 ---@field newText? string
 ---@field has_rejected_hunks? boolean set by the plugin
+
+---@class bufmate.FileChange
+---@field path string
+---@field change 'edit'|'create'|'delete'|'move'
+---@field newPath? string
+---@field oldText? string
+---@field newText? string
+
+---@class bufmate.Task
+---@field id string
+---@field kind 'command'|'agent'
+---@field title string
 
 ---@class bufmate.Hunk
 ---@field id string
