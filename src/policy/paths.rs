@@ -48,6 +48,13 @@ impl Policy {
             (true, _) if self.mode >= Mode::Edit && tool != "Bash" => return self.by_mode(),
             (true, _) => (Risk::Low, "changes a file in the workspace".to_owned()),
             (_, true) => (Risk::High, format!("{} may hold secrets", target.real.display())),
+            _ if self.is_confined() && target.real.starts_with("/tmp") => (
+                Risk::High,
+                format!(
+                    "{} is outside the workspace, and not in the chat's own $TMPDIR",
+                    target.real.display()
+                ),
+            ),
             _ => (Risk::High, format!("{} is outside the workspace", target.real.display())),
         };
         Verdict::ask(risk, reason, vec![self.path_rule("Write", &target.real)])

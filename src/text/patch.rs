@@ -7,7 +7,7 @@ use super::display::one_line;
 use super::matching;
 
 pub const START: &str = "*** Begin Patch";
-const END: &str = "*** End Patch";
+pub const END: &str = "*** End Patch";
 
 pub struct FilePatch {
     pub path: String,

@@ -12,6 +12,8 @@ use crate::commands::{Command, LONGEST_JOB, Overrun, Purpose, git_calls};
 use crate::policy::{Action, Shell};
 use crate::text::patch;
 
+/// Other agents count `timeout` in milliseconds, and nobody means hours.
+const SURELY_MILLISECONDS: f64 = 10_000.0;
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
 
@@ -89,7 +91,18 @@ impl Tool for Bash {
         }
         let is_job = input.run_in_background == Some(true);
         let limit = if is_job { LONGEST_JOB.as_secs_f64() } else { MAX_SECONDS };
-        let (timeout, note) = within_limit(input.timeout, limit);
+        let (timeout, note) = match input.timeout {
+            Some(given @ SURELY_MILLISECONDS..) if !is_job => {
+                let (timeout, note) = within_limit(Some(given / 1000.0), limit);
+                (
+                    timeout,
+                    note.or(Some(format!(
+                        "[`timeout` counts seconds. {given} was taken for milliseconds.]"
+                    ))),
+                )
+            }
+            given => within_limit(given, limit),
+        };
         let command = |usual: Duration, purpose| Command {
             folder: shell.folder.as_ref().map(|folder| folder.target.real.clone()),
             overrun: if timeout.is_some() { Overrun::Kill } else { Overrun::GoOn },
@@ -129,6 +142,22 @@ pub(super) async fn intent(
     let folder = shell.folder.as_ref().map(|folder| folder.target.real.as_path());
     shell.git = git_calls::facts(&context.rules().policy, line, folder).await;
     Ok(Intent { target: shell.shown(), action: Action::Shell(shell) })
+}
+
+/// The patch of a call that does nothing but run `apply_patch`, as Codex's models write it.
+pub(super) fn patch_in(input: &Value) -> Option<&str> {
+    let mut arguments = input.as_object()?.iter().filter(|(name, value)| {
+        !arguments::is_remark(name) && !name.starts_with("timeout") && **value != "."
+    });
+    let (_, command) = arguments.next().filter(|_| arguments.next().is_none())?;
+    match command.as_array().map(Vec::as_slice) {
+        Some([program, patch]) => patch.as_str().filter(|_| program == "apply_patch"),
+        _ => {
+            let (first, rest) = command.as_str()?.trim().split_once('\n')?;
+            let end = first.strip_prefix("apply_patch <<")?.trim().trim_matches(['\'', '"']);
+            rest.strip_suffix(end).filter(|patch| patch.trim_end().ends_with(patch::END))
+        }
+    }
 }
 
 fn command_line(words: Vec<&str>) -> String {

@@ -10,7 +10,7 @@ use crate::tools::{Output, ToolContext};
 use crate::workspace::search::{FileMatches, Line, Query, Role};
 
 const USUAL_LIMIT: usize = 100;
-const MAX_CONTEXT: usize = 20;
+const MAX_CONTEXT: usize = 200;
 
 pub struct Grep;
 

@@ -182,14 +182,24 @@ impl Registry {
         problems
     }
 
-    /// The call that `request` stands for: itself, or the one that it wraps in CallTool.
+    /// The call that `request` stands for: itself, or the one that it wraps in CallTool or Bash.
     pub fn unwrapped(&self, request: &ToolCall) -> ToolCall {
         let inner = |outer: &ToolCall| {
             (plain(&outer.name) == plain(tool_search::CALL))
                 .then(|| CallTool::inner(outer))
                 .flatten()
         };
-        std::iter::successors(inner(request), inner).last().unwrap_or_else(|| request.clone())
+        let call =
+            std::iter::successors(inner(request), inner).last().unwrap_or_else(|| request.clone());
+        let is_bash = self.find(&call.name).is_ok_and(|tool| tool.spec().name == "Bash");
+        match bash::patch_in(&call.input).filter(|_| is_bash && self.find("ApplyPatch").is_ok()) {
+            Some(patch) => ToolCall {
+                name: "ApplyPatch".into(),
+                input: serde_json::json!({"input": patch}),
+                ..call
+            },
+            None => call,
+        }
     }
 
     pub fn find(&self, name: &str) -> Result<Arc<dyn AnyTool>> {

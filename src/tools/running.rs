@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::context::ToolContext;
 use super::output::Output;
+use crate::commands::tasks::Kind;
 use crate::commands::{Command, Purpose, Ran};
 use crate::host::Event;
 use crate::os::{Exit, Finished};
@@ -23,9 +24,14 @@ pub(super) fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration
 
 /// Behind the save gate, and in the sandbox if there is one. `shown` is what the user would approve.
 pub(super) async fn run(command: Command, shown: &str, context: &ToolContext) -> Result<Output> {
-    let rules = context.rules();
+    let (rules, has_jobs) = (context.rules(), context.tasks.has_running(Kind::Command));
     let (mut output, printed) = attempt(command.clone(), context).await?;
     let sandbox = rules.sandbox.as_ref().filter(|_| command.purpose == Purpose::Tool);
+    if has_jobs
+        && sandbox.is_some_and(|sandbox| sandbox.limits().hide_processes_from(&command.line))
+    {
+        output.note("[In the sandbox a command sees only its own processes, and not the jobs that are running. TaskList lists those, and TaskStop ends one.]".to_owned());
+    }
     let limit = sandbox.and_then(|sandbox| sandbox.limits().met_by(&command.line, &printed));
     // A command that only reads may just be showing such words.
     let Some(limit) = limit.filter(|_| !rules.policy.is_read_only(&command.line)) else {

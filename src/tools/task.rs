@@ -251,7 +251,10 @@ impl Tool for TaskStop {
     }
 
     async fn run(&self, input: StopInput, _: &Action, context: &ToolContext) -> Result<Output> {
-        context.tasks.stop(input.id).await?;
-        Ok(changed(context, format!("Task {} is not running now.", input.id)))
+        let id = input.id;
+        let was_open = context.tasks.list().iter().any(|task| task.id == id && task.is_open());
+        context.tasks.stop(id).await?;
+        let how = if was_open { "was stopped, and" } else { "had ended already, and" };
+        Ok(changed(context, format!("Task {id} {how} is not running now.")))
     }
 }

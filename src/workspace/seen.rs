@@ -150,7 +150,8 @@ impl Seen {
             (known.revision, known.was_open) = (Some(revision), is_open);
             let name = workspace.display(path);
             let Ok(Some(now)) = workspace.read(path) else {
-                news.push((path.clone(), format!("{name} has been deleted or cannot be read.")));
+                let fate = if path.exists() { "can no longer be read" } else { "has been deleted" };
+                news.push((path.clone(), format!("{name} {fate}.")));
                 return false;
             };
             if endings::same_content(&known.text, &now) {

@@ -200,6 +200,13 @@ fn a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user() {
     let url = format!("http://127.0.0.1:{port}/");
     editor.tool("Bash", command(&format!("curl -s {url}"))).has("From inside").lacks("sandbox");
     editor.tool("WebFetch", json!({"url": url})).has("From inside");
+    editor.tool("Bash", command("ps x")).has("sees only its own processes");
+    editor
+        .tool("WebFetch", json!({"url": format!("{url}absent")}))
+        .has("404")
+        .has("File not found");
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    editor.tool("WebFetch", json!({"url": format!("http://{closed}")})).has("nothing listens");
     let users = Server::start();
     let (asked, told) =
         editor.tool_answered("Bash", command(&format!("curl {}", users.url)), "deny");

@@ -106,7 +106,10 @@ fn codexs_and_crushs_forms_of_a_command_are_honoured() {
         .has("exit code 0")
         .has("`yield_time_ms`");
     run.tool("Bash", json!({"command": "true", "timeout": 4000})).has("3600 s. It counts seconds");
-    run.tool("Bash", command(&format!("apply_patch <<'E'\n{PATCH}\nE"))).has("ApplyPatch");
+    run.tool("Bash", json!({"command": "true", "timeout": 120000})).has("taken for milliseconds");
+    run.tool("Bash", command(&format!("apply_patch <<'E'\n{PATCH}\nE\nls")))
+        .has("Nothing was done");
+    run.tool("Bash", command(&format!("apply_patch <<'E'\n{PATCH}\nE"))).has("Applied to new.txt");
 }
 
 #[test]

@@ -24,6 +24,7 @@ const CONNECTION_SIGNS: &[&str] = &[
     "failed to connect",
 ];
 const LOOPBACK_NAMES: &[&str] = &["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
+const PROCESS_TOOLS: &[&str] = &["kill", "pkill", "killall", "ps", "pgrep", "lsof", "fuser", "ss"];
 const SOCKET_WORDS: &[&str] = &["sock", "connect", "listen", "bind"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +86,18 @@ impl Limits<'_> {
         };
         let network = if self.spec.network { "the network" } else { local };
         let more = if self.has_more_writable { ", the folders of `sandbox.writable`" } else { "" };
-        format!("Commands can write only the workspace{more} and {tmp}, and have {network}.")
+        let apart = if self.spec.kind == Kind::Bwrap {
+            " None sees another's processes; TaskStop ends a job."
+        } else {
+            ""
+        };
+        format!("Commands can write only the workspace{more} and {tmp}, and have {network}.{apart}")
+    }
+
+    /// Whether `command` looks for processes, and would miss those of other commands.
+    pub fn hide_processes_from(&self, command: &str) -> bool {
+        let mut words = command.split(|c: char| !c.is_alphanumeric());
+        self.spec.kind == Kind::Bwrap && words.any(|word| PROCESS_TOOLS.contains(&word))
     }
 
     /// What keeps other commands from a server that one starts.

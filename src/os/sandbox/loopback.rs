@@ -168,7 +168,7 @@ pub async fn relay(port: u16) -> Result<()> {
 }
 
 /// Those on which something listens outside the sandbox.
-pub(super) fn machines_ports() -> BTreeSet<u16> {
+pub fn machines_ports() -> BTreeSet<u16> {
     ports_of("self")
 }
 

@@ -8,7 +8,7 @@ mod loopback;
 mod spec;
 
 pub use limits::{Limit, Limits};
-pub use loopback::{Loopback, relay};
+pub use loopback::{Loopback, machines_ports, relay};
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

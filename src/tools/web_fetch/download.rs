@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use url::{Host, Url};
 
 use crate::http;
-use crate::os::sandbox::Loopback;
+use crate::log::LogError;
+use crate::os::sandbox::{Loopback, machines_ports};
 use crate::permissions::{Caller, Rules};
 use crate::policy::Action;
 use crate::policy::address::{Class, classify};
@@ -17,6 +18,7 @@ use crate::tools::ToolContext;
 
 const MAX_BYTES: usize = 2_000_000;
 const MAX_PDF_BYTES: usize = 20_000_000;
+const MAX_ERROR_BYTES: usize = 2000;
 const MAX_REDIRECTS: usize = 10;
 
 pub struct Download {
@@ -79,6 +81,18 @@ pub fn action_in_chat(url: &Url, rules: &Rules) -> Action {
     }
 }
 
+/// Asking the user about a server that the chat has not started yet, or has stopped, would mislead.
+pub fn ensure_served(url: &Url, rules: &Rules) -> Result<()> {
+    let is_outside =
+        matches!(action_in_chat(url, rules), Action::Private { class: Class::Loopback, .. });
+    let port = url.port_or_known_default().unwrap_or(0);
+    ensure!(
+        !is_outside || rules.commons.loopback().is_none() || machines_ports().contains(&port),
+        "nothing listens on port {port}, in the sandbox or outside it"
+    );
+    Ok(())
+}
+
 /// The time that the network may take. Waiting for the user does not count.
 struct Allowance {
     whole: Duration,
@@ -135,16 +149,8 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
                 parse(url.join(&location).context("it redirects to an invalid address")?.as_str())?;
             continue;
         }
-        match response.status().as_u16() {
-            200..300 => {}
-            status @ (401 | 403) => {
-                bail!(
-                    "{url} refused access ({status}). It may need a login, or block automated clients."
-                )
-            }
-            status @ (404 | 410) => bail!("{url} was not found ({status}). Check the address."),
-            429 => bail!("{url} is limiting requests (429). Try again later."),
-            _ => bail!("{url} answered {}.", response.status()),
+        if !response.status().is_success() {
+            return Err(time.spend(refusal(&url, response)).await?);
         }
         let content_type = header(&response, "content-type").unwrap_or_default().to_lowercase();
         let may_be_pdf =
@@ -155,6 +161,21 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
         return Ok(Download { url, content_type, bytes, is_cut });
     }
     bail!("it redirects more than {MAX_REDIRECTS} times")
+}
+
+/// With the start of what the server said, which often has the cause.
+async fn refusal(url: &Url, response: Response) -> anyhow::Error {
+    let problem = match response.status().as_u16() {
+        status @ (401 | 403) => {
+            format!("refused access ({status}). It may need a login, or block automated clients.")
+        }
+        status @ (404 | 410) => format!("was not found ({status}). Check the address."),
+        429 => "is limiting requests (429). Try again later.".to_owned(),
+        _ => format!("answered {}.", response.status()),
+    };
+    let body = http::body(response, MAX_ERROR_BYTES).await.or_log("cannot read an error page");
+    let said = body.and_then(|(bytes, _)| crate::text::charset::decode(&bytes)).unwrap_or_default();
+    anyhow!("{}", format!("{url} {problem}\n{}", said.trim()).trim_end())
 }
 
 fn header(response: &Response, name: &str) -> Option<String> {

@@ -57,16 +57,20 @@ impl Tool for WebFetch {
         let action = if self.remembered(input).is_some() {
             Action::Free
         } else {
+            download::ensure_served(&url, &context.rules())?;
             download::action_in_chat(&url, &context.rules())
         };
         Ok(Intent { target: url.into(), action })
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
+        let mut redirection = None;
         let text = match self.remembered(&input) {
             Some(text) => text,
             None => {
                 let download = download::get(download::parse(&input.url)?, action, context).await?;
+                let is_elsewhere = download.url != download::parse(&input.url)?;
+                redirection = is_elsewhere.then(|| format!("[Redirected to {}]", download.url));
                 let text: Arc<str> = text_of(download).await?.into();
                 *self.last.lock() = Some((input.url, text.clone()));
                 text
@@ -87,6 +91,7 @@ impl Tool for WebFetch {
                 format!("[Characters {start}-{end} of {total}. Go on with offset={end}.]")
             }),
         );
+        output.note(redirection);
         Ok(output)
     }
 }
