@@ -115,7 +115,7 @@ def test_each_answer_to_an_approval(code):
     assert made("once")
 
     request.call("Bash", command="touch once")
-    request = code.choose(re.compile(r"touch once.* in this chat"))
+    request = code.choose(re.compile(r"in this chat Bash\(touch once"))
     request = code.call(request, "Bash", command="touch once")
 
     request.call("Bash", command="touch always")
@@ -307,15 +307,8 @@ def test_code_actions(code):
     def act(title):
         name = code.home.write(f"{title}.txt", "left out\nthe chosen line\n").name
         code.type_at_end_of_line(name, 2, "")
-        code.press("Shift+Home", "Control+.")
-        row = code.page.locator(".action-widget .monaco-list-row", has_text=title)
-        # VS Code's delayed query for the light bulb cancels one that is under way, which then looks empty.
-        expect(row.or_(code.editor(name).get_by_text("No code actions available")).first).to_be_visible()
-        if not row.is_visible():
-            code.press("Control+.")
-        # The menu ignores the mouse until it has moved.
-        row.hover(force=True)
-        row.click()
+        code.press("Shift+Home")
+        code.code_action(name, title)
 
     act("Explain")
     request = code.model.next()
@@ -393,9 +386,7 @@ def test_a_chat_survives_hiding_and_reloading_and_a_repository_cannot_steer_it(c
     planted.chmod(0o755)
     loose = {"bufmate.server.path": str(planted), "bufmate.mode": "yolo", "bufmate.permissions.allow": ["Bash"]}
     code.home.write(".vscode/settings.json", json.dumps(loose))
-    with code.page.expect_event("load"):
-        code.command("Developer: Reload Window")
-    code.wait_until_ready()
+    code.reload()
     expect(code.transcript).to_contain_text("Said while hidden.")
     code.ask("Go on").call("Bash", command="touch steered")
     code.finish(code.choose("Reject"))

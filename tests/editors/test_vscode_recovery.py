@@ -21,10 +21,6 @@ def edit(code, request, name):
     return code.call(request, "Edit", file_path=name, old_string="two = 2", new_string="two = 22")
 
 
-def toast(code, text):
-    return code.page.locator(".notification-toast", has_text=text)
-
-
 @pytest.mark.parametrize(("command", "moved"), [("mv {a} {b}", SAVED), ("rm {a}", None)], ids=["mv", "rm"])
 def test_a_revert_brings_back_an_open_file(code, command, moved):
     a, b = f"{command[:2]}_a.py", f"{command[:2]}_b.py"
@@ -91,7 +87,7 @@ def test_a_new_chat_stops_the_jobs_of_the_last_and_unlocks_it(code):
     code.finish(code.choose("Allow once"))
     job = int(wait_for(lambda: on_disk(code.home, "pid")[0], "the job"))
     code.new_chat()
-    expect(toast(code, "stopped 1 job")).to_be_visible()
+    expect(code.toast("stopped 1 job")).to_be_visible()
     wait_for(lambda: not is_alive(job), "the job to end")
     code.home.run("bufmate", "chats", "delete", chat_titled(code.home, "Serve"))
 
@@ -131,7 +127,7 @@ def test_a_scheduled_turn_is_watched_and_stopped(code):
 
     code.new_chat()
     code.command("bufmate: Stop")
-    expect(toast(code, "Scheduled: Tidy up: cancelled")).to_be_visible()
+    expect(code.toast("Scheduled: Tidy up: cancelled")).to_be_visible()
     expect(code.transcript).to_be_empty()
 
 
@@ -139,10 +135,9 @@ def test_a_patch_is_approved_and_reverted(code):
     patch = Patch(code.home)
     code.type_at_end_of_line("before.py", 3, "  # mine")
     code.ask("Tidy up").call("ApplyPatch", input=patch.text)
-    for title in patch.questions:
-        expect(code.approval).to_contain_text(title)
-        code.approval.get_by_role("button", name="Allow once").click()
-    request = code.model.next()
+    for name in ("before.py", "after.py", "edited.py", "made.py", "gone.py"):
+        expect(code.approval).to_contain_text(name)
+    request = code.choose("Allow once")
     patch.has_landed(request.result)
     code.finish(request)
     code.open("after.py")

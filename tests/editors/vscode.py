@@ -46,12 +46,14 @@ def running_vscode(folder):
             args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         with contextlib.closing(browser):
-            page = browser.new_page(viewport={"width": 1400, "height": 800})
-            page.set_default_timeout(PATIENCE * 1000)
+            clipboard = ["clipboard-read", "clipboard-write"]
+            profile = browser.new_context(viewport={"width": 1400, "height": 800}, permissions=clipboard)
+            profile.set_default_timeout(PATIENCE * 1000)
+            page = profile.new_page()
             page.goto(f"{address}?folder={home.project}")
             code = VSCode(page, home, model)
             code.wait_until_ready()
-            code.widen_sidebar()
+            code.resize_sidebar()
             yield code
 
 
@@ -97,11 +99,11 @@ class VSCode:
         self.status.click()
         expect(self.prompt).to_be_focused()
 
-    def widen_sidebar(self):
+    def resize_sidebar(self, width=420):
         box = self.page.locator(".part.sidebar").bounding_box()
         self.page.mouse.move(box["x"] + box["width"], 400)
         self.page.mouse.down()
-        self.page.mouse.move(box["x"] + 420, 400)
+        self.page.mouse.move(box["x"] + width, 400)
         self.page.mouse.up()
 
     def reset(self):
@@ -139,6 +141,20 @@ class VSCode:
         before = starts()
         yield
         wait_for(lambda: starts() > before, "the server to restart")
+
+    def reload(self):
+        with self.page.expect_event("load"):
+            self.command("Developer: Reload Window")
+        self.wait_until_ready()
+
+    @contextlib.contextmanager
+    def second_window(self):
+        with contextlib.closing(self.page.context.new_page()) as page:
+            page.goto(self.page.url)
+            other = VSCode(page, self.home, self.model)
+            other.wait_until_ready()
+            yield other
+        self.page.bring_to_front()
 
     def command(self, title):
         self._quick_open(f">{title}")
@@ -231,6 +247,23 @@ class VSCode:
         self.chat.get_by_title("Switch mode", exact=True).click()
         self.pick(mode)
         expect(self.status).to_contain_text(f"bufmate: {mode}")
+
+    def button(self, name):
+        return self.chat.get_by_role("button", name=name, exact=True)
+
+    def toast(self, text):
+        return self.page.locator(".notification-toast", has_text=text)
+
+    def code_action(self, name, title):
+        self.press("Control+.")
+        row = self.page.locator(".action-widget .monaco-list-row", has_text=title)
+        # VS Code's delayed query for the light bulb cancels one that is under way, which then looks empty.
+        expect(row.or_(self.editor(name).get_by_text("No code actions available")).first).to_be_visible()
+        if not row.is_visible():
+            self.press("Control+.")
+        # The menu ignores the mouse until it has moved.
+        row.hover(force=True)
+        row.click()
 
     def title_button(self, label):
         return self.page.locator(".part").get_by_role("button", name=re.compile(rf"^{label}( \(.*\))?$"))

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { showAnnouncements } from "./chat/announcements";
+import { showAnnouncements, showNextQuestion } from "./chat/announcements";
 import { Chats } from "./chat/chats";
 import { registerChatCommands } from "./chat/commands";
 import { showStatusBar } from "./chat/statusBar";
@@ -10,10 +10,12 @@ import { registerReviewCommands } from "./review/commands";
 import { Hunks } from "./review/hunks";
 import { showMarks } from "./review/marks";
 import { Proposals } from "./review/proposals";
+import { showRewrite } from "./rewrite/progress";
+import { Rewrites } from "./rewrite/rewrites";
 import { Connection } from "./server/connection";
 import { removeKey, setKey } from "./server/keys";
 import { openLog } from "./server/log";
-import { needsRestart } from "./server/settings";
+import { needsRestart, openSettings } from "./server/settings";
 
 let connection: Connection | undefined;
 
@@ -23,9 +25,13 @@ export function activate(extension: vscode.ExtensionContext): void {
   const chats = new Chats(server, extension.workspaceState);
   const hunks = new Hunks(server);
   const proposals = new Proposals(server, chats);
+  const rewrites = new Rewrites(server, chats);
   const view = new ChatView(extension.extensionUri, server, chats, hunks, proposals);
 
-  const openSettings = () => vscode.commands.executeCommand("workbench.action.openSettings", "@ext:bufmate.bufmate");
+  async function openConfig(): Promise<void> {
+    const { path } = await server.execute<{ path: string }>("openSettings");
+    await vscode.window.showTextDocument(vscode.Uri.file(path));
+  }
 
   async function start(): Promise<void> {
     await server.restart();
@@ -43,12 +49,14 @@ export function activate(extension: vscode.ExtensionContext): void {
     diagnostics,
     server.notebooks,
     proposals,
+    rewrites,
     view,
     showStatusBar(chats),
     showAnnouncements(server, chats, view),
-    showMarks(hunks),
+    showMarks(hunks, rewrites),
+    showRewrite(rewrites),
     registerChatCommands(server, chats, view),
-    registerReviewCommands(server, hunks, proposals),
+    registerReviewCommands(server, hunks, proposals, () => showNextQuestion(server, chats, view)),
     registerCommands({
       "key.set": () => setKey(extension.secrets),
       "key.remove": () => removeKey(extension.secrets),
@@ -56,7 +64,9 @@ export function activate(extension: vscode.ExtensionContext): void {
       "server.log": () => server.log.show(),
       "log.open": () => openLog(server, extension.extensionPath),
       "server.settings": openSettings,
+      "server.config": openConfig,
     }),
+    vscode.window.onDidChangeWindowState(({ focused }) => focused && chats.claim()),
     extension.secrets.onDidChange(restartUnlessWorking),
     vscode.workspace.onDidChangeConfiguration(async (change) => {
       if (!change.affectsConfiguration("bufmate")) return;

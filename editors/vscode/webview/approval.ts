@@ -1,6 +1,7 @@
-import type { Approval, Decision, Resolution } from "../src/protocol";
-import { renderDiff } from "./diff";
-import { button, element, isPlainEnter } from "./dom";
+import type { ProposedHunk } from "../src/chat/messages";
+import type { Approval, Choice, Decision, Resolution } from "../src/protocol";
+import { renderChangeSet } from "./changeSet";
+import { button, element, isPlainEnter, withCode } from "./dom";
 import { call } from "./host";
 
 const OUTCOMES = { approved: "Approved", rejected: "Rejected", withdrawn: "No longer waiting" };
@@ -8,21 +9,25 @@ const OUTCOMES = { approved: "Approved", rejected: "Rejected", withdrawn: "No lo
 /** Something that waits for the user. It never takes the focus by itself. */
 export class ApprovalCard {
   readonly root = element("section", "approval");
-  private readonly detail: HTMLElement;
+  private readonly title = element("b");
+  private readonly place = element("span", "place");
+  private detail: HTMLElement;
+  private hunks: ProposedHunk[] = [];
   private readonly controls = element("fieldset", "controls");
   private readonly reply = element("input");
 
   constructor(
-    private readonly approval: Approval,
+    private approval: Approval,
     private readonly onFocusLost: () => void,
   ) {
     const { kind, title, detail, risk, reason } = approval;
     const isProse = kind === "question" || kind === "wait";
-    this.detail = kind === "edit" ? renderDiff(detail) : element(isProse ? "p" : "pre", "detail", detail);
-    const heading = element("header", "", element("b", "", title));
+    this.detail = kind === "edit" ? renderChangeSet(approval, []) : element(isProse ? "p" : "pre", "detail", detail);
+    this.title.textContent = title;
+    const heading = element("header", "", this.title, this.place);
     if (!isProse) heading.append(element("span", `risk ${risk}`, `${risk} risk`));
     Object.assign(this.root, { role: "group", ariaLabel: title, tabIndex: -1 });
-    this.root.append(heading, this.detail, element("p", "reason", reason), this.controls);
+    this.root.append(heading, this.detail, element("p", "reason", ...withCode(reason)), this.controls);
     if (kind === "question") this.offerAnswers();
     else this.offerChoices();
   }
@@ -32,21 +37,57 @@ export class ApprovalCard {
     this.root.focus();
   }
 
+  showPlace(place: number, total: number): void {
+    this.place.textContent = total > 1 ? `${place} of ${total}` : "";
+  }
+
+  /** Part of the edit has been left out. */
+  change(approval: Approval): void {
+    this.approval = approval;
+    this.title.textContent = this.root.ariaLabel = approval.title;
+    this.drawChanges();
+  }
+
+  offer(proposed: ProposedHunk[]): void {
+    const hunks = proposed.filter(({ approvalId }) => approvalId === this.approval.approvalId);
+    const ids = (some: ProposedHunk[]) => some.map(({ id }) => id).join();
+    if (ids(hunks) === ids(this.hunks)) return;
+    this.hunks = hunks;
+    this.drawChanges();
+  }
+
   resolve(resolution: Resolution): void {
     const hadFocus = document.hasFocus() && this.root.contains(document.activeElement);
     const { kind, title } = this.approval;
     const outcome = kind === "question" && resolution === "approved" ? "Answered" : OUTCOMES[resolution];
+    this.detail.querySelectorAll("button").forEach((leaveOut) => leaveOut.remove());
     this.root.replaceWith(element("details", "resolved", element("summary", "", `${outcome}: ${title}`), this.detail));
     if (hadFocus) this.onFocusLost();
   }
 
+  private drawChanges(): void {
+    if (this.approval.kind !== "edit") return;
+    if (document.hasFocus() && this.detail.contains(document.activeElement)) this.root.focus({ preventScroll: true });
+    const detail = renderChangeSet(this.approval, this.hunks);
+    this.detail.replaceWith(detail);
+    this.detail = detail;
+  }
+
+  /** The answers to this one question come first, and those that last come under them. */
   private offerChoices(): void {
     const { approvalId, choices, kind } = this.approval;
-    for (const { decision, label } of choices) {
+    const isLasting = ({ decision }: Choice) => decision !== "once" && decision !== "deny";
+    for (const { decision, label } of choices.filter((choice) => !isLasting(choice))) {
       const reason = () => (decision === "deny" ? this.reply.value : undefined);
       this.controls.append(button(label, decision === "once" ? "primary" : "", () => this.answer(decision, reason())));
     }
     if (kind === "edit") this.controls.append(button("Open diff", "link", () => call("showProposal", approvalId)));
+    const lasting = element("div", "lasting");
+    for (const { decision, label, rule } of choices.filter(isLasting)) {
+      const choice = lasting.appendChild(button(label, "link", () => this.answer(decision)));
+      if (rule) choice.append(" ", Object.assign(element("small", "rule", rule), { title: rule }));
+    }
+    this.controls.append(lasting);
     if (kind !== "wait") this.offerReply("Reject with a reason", "deny");
   }
 

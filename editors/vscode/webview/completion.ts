@@ -23,7 +23,7 @@ export class CompletionList {
     // Suggestions for older text must not take a key that was meant for the prompt.
     if (this.offer?.text !== this.textBeforeCursor()) return false;
     const { items, replace } = this.offer;
-    const isTypedOut = items[this.selected]?.label.trim() === replace.trim() || (replace === "" && this.selected === 0);
+    const isTypedOut = items[this.selected]?.label.trim() === replace.trim();
     if (event.key === "ArrowDown" || event.key === "ArrowUp") {
       this.selected = (this.selected + (event.key === "ArrowDown" ? 1 : items.length - 1)) % items.length;
       this.draw();

@@ -16,6 +16,16 @@ export function button(label: string, className: string, onClick: () => unknown)
   return made;
 }
 
+/** The server's plain texts set names between backticks. */
+export function withCode(text: string): (Node | string)[] {
+  return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 === 1 ? element("code", "", part) : part));
+}
+
+/** The style sheet draws the icon, so that it is no part of the text around it. */
+export function iconButton(icon: string, label: string, onClick: () => unknown): HTMLButtonElement {
+  return Object.assign(button("", `icon ${icon}`, onClick), { ariaLabel: label, title: label });
+}
+
 export function isPlainEnter(event: KeyboardEvent): boolean {
-  return event.key === "Enter" && !event.shiftKey && !event.isComposing;
+  return event.key === "Enter" && !event.shiftKey && !event.isComposing && !event.defaultPrevented;
 }

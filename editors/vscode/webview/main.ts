@@ -1,44 +1,32 @@
 import { Banners, welcome } from "./banners";
+import { swallowChords } from "./chords";
 import { Composer } from "./composer";
 import { element } from "./dom";
 import { call, listen } from "./host";
+import { Follower } from "./scrolling";
 import { Transcript } from "./transcript";
 
-const NEAR_END_PX = 30;
-
-const composer = new Composer(followEnd);
-const transcript = new Transcript(() => composer.focus());
+const composer: Composer = new Composer(() => follower.toEnd());
+const transcript = new Transcript(composer);
 const banners = new Banners();
-const scroller = element("main", "", transcript.root, welcome(), element("div", "progress", "Working…"));
+const progress = element("div", "progress", "Working…");
+const scroller = element("main", "", transcript.root, welcome(), progress);
+const follower = new Follower(scroller);
 document.body.append(scroller, banners.root, composer.root);
-
-// The view follows the stream until the user scrolls up.
-let following = true;
-let lastScrollTop = 0;
-
-function followEnd(): void {
-  following = true;
-  scroller.scrollTop = scroller.scrollHeight;
-}
-
-scroller.addEventListener("scroll", () => {
-  const { scrollHeight, scrollTop, clientHeight } = scroller;
-  following = scrollHeight - scrollTop - clientHeight < NEAR_END_PX || (following && scrollTop >= lastScrollTop);
-  lastScrollTop = scrollTop;
-});
-const resizes = new ResizeObserver(() => {
-  if (following) followEnd();
-});
-[scroller, ...scroller.children].forEach((part) => resizes.observe(part));
+swallowChords();
 
 listen((message) => {
   switch (message.type) {
     case "chat":
       transcript.replace(message.events, message.working, message.pendingApprovals);
-      followEnd();
+      composer.leaveChat();
+      follower.toEnd();
       break;
     case "event":
       transcript.add(message.event);
+      break;
+    case "proposed":
+      transcript.approvals.offer(message.hunks);
       break;
     case "state":
       document.body.toggleAttribute("data-working", message.state.working);
@@ -47,8 +35,9 @@ listen((message) => {
       break;
     case "focus":
       if (message.target === "prompt") composer.focus();
-      else transcript.focusApproval();
+      else transcript.approvals.focusFirst();
       break;
   }
+  progress.toggleAttribute("hidden", transcript.isWaiting);
 });
 void call("ready");

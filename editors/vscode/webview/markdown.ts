@@ -1,68 +1,77 @@
 import highlighter from "highlight.js/lib/common";
 import markdownIt from "markdown-it";
-import { button, element } from "./dom";
-import { call } from "./host";
+import { element } from "./dom";
+import { activateLinks, isAllowedLink } from "./links";
+import { patch } from "./patch";
 
-const WEB_ADDRESS = /^https?:\/\//i;
-const HAS_SCHEME = /^[a-z][a-z0-9+.-]*:(?!\d+(?:[-:]\d+)*$)/i;
-const FILE_NAME = /^[^\s()]*[./][^\s()]*\w$/;
 const MAX_HIGHLIGHTED = 50_000;
+const COPIED_MS = 2000;
 
 const markdown = markdownIt({
   html: false,
+  linkify: true,
   highlight: (code, language) =>
     highlighter.getLanguage(language) && code.length <= MAX_HIGHLIGHTED
       ? highlighter.highlight(code, { language, ignoreIllegals: true }).value
       : "",
 }).disable("image");
-markdown.validateLink = (address) => WEB_ADDRESS.test(address) || !HAS_SCHEME.test(address);
+markdown.validateLink = isAllowedLink;
+// `cart.py` is a file, and not a site in Paraguay.
+markdown.linkify.set({ fuzzyLink: false, fuzzyEmail: false }).add("//", null);
 
-const knownFiles = new Map<string, Promise<boolean>>();
+// The page's security policy blocks `style` attributes.
+markdown.core.ruler.push("align", ({ tokens }) => {
+  for (const token of tokens) {
+    const side = /^text-align:(\w+)$/.exec(String(token.attrGet("style")))?.[1];
+    if (side) token.attrs = [["class", side]];
+  }
+});
 
-/** The only place where the view parses HTML: markdown-it's, which escapes all of its input. */
-export function renderMarkdown(target: HTMLElement, text: string): void {
-  target.innerHTML = markdown.render(text);
-  for (const link of target.querySelectorAll("a")) {
-    const address = link.getAttribute("href") ?? "";
-    if (WEB_ADDRESS.test(address)) link.title = address;
-    else link.replaceWith(fileLink(markdown.normalizeLinkText(address), ...link.childNodes));
-  }
-  for (const code of target.querySelectorAll("code:not(pre code, a code)")) {
-    if (FILE_NAME.test(code.textContent)) void linkIfFile(code);
-  }
-  for (const block of target.querySelectorAll("pre")) {
-    const code = block.textContent;
-    const frame = element("div", "code-block");
-    block.replaceWith(frame);
-    frame.append(
-      block,
-      button("Copy", "copy", () => navigator.clipboard.writeText(code)),
-    );
+/** The link definitions that the parts of one text share. */
+export type Definitions = { references?: Record<string, { title: string; href: string }> };
+
+/** Markdown that can be drawn again with more text, and leaves alone what is the same. */
+export class Markdown {
+  readonly root = element("div", "markdown");
+  private drawn: Node = document.createDocumentFragment();
+
+  /** The only place where the view parses HTML: markdown-it's, which escapes all of its input. */
+  draw(text: string, definitions: Definitions = {}): this {
+    const template = element("template");
+    template.innerHTML = markdown.render(text, definitions);
+    template.content.querySelectorAll("pre").forEach(frameCode);
+    patch(this.root, this.drawn, template.content, activate);
+    this.drawn = template.content;
+    return this;
   }
 }
 
-/** It has no `href`, so VS Code never sees an address to follow. */
-export function fileLink(file: string, ...label: (Node | string)[]): HTMLElement {
-  const link = element("a", "file", ...label);
-  Object.assign(link, { role: "link", tabIndex: 0, title: file });
-  link.addEventListener("click", (event) => {
-    event.preventDefault();
-    void call("openFile", file);
-  });
-  link.addEventListener("keydown", (event) => {
-    if (event.key === "Enter") link.click();
-  });
-  return link;
+/** Where the last block starts. Nothing that is added to the text can change the blocks before it. */
+export function startOfLastBlock(text: string): number {
+  // Half a line does not yet show what it belongs to.
+  const lines = text.split("\n").slice(0, -1);
+  const line = markdown.parse(lines.join("\n"), {}).findLast(({ level, map }) => level === 0 && map)?.map?.[0] ?? 0;
+  return lines.slice(0, line).reduce((length, { length: more }) => length + more + 1, 0);
 }
 
-/** A tool may have made a file that was not there before. */
-export function forgetFiles(): void {
-  knownFiles.clear();
+function frameCode(block: HTMLElement): void {
+  const language = block.firstElementChild?.className.replace(/^language-/, "") ?? "";
+  const heading = element("header", "", element("span", "", language), element("button", "link copy", "Copy"));
+  const frame = element("div", "code-block", heading);
+  block.replaceWith(frame);
+  frame.append(block);
 }
 
-async function linkIfFile(code: Element): Promise<void> {
-  const name = code.textContent;
-  const isFile = knownFiles.get(name) ?? call("isFile", name).then((outcome) => outcome?.result === true);
-  knownFiles.set(name, isFile);
-  if (await isFile) code.replaceChildren(fileLink(name, name));
+function activate(added: ParentNode): void {
+  activateLinks(added, (address) => markdown.normalizeLinkText(address));
+  for (const button of added.querySelectorAll(".copy")) button.addEventListener("click", () => void copy(button));
+}
+
+async function copy(button: Element): Promise<void> {
+  const code = button.closest(".code-block")?.querySelector("pre")?.textContent ?? "";
+  button.textContent = await navigator.clipboard.writeText(code).then(
+    () => "Copied",
+    () => "Cannot copy",
+  );
+  setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
 }

@@ -1,7 +1,7 @@
 import type { ToolResult } from "../src/protocol";
 import { renderDiff } from "./diff";
 import { element } from "./dom";
-import { fileLink } from "./markdown";
+import { fileLink } from "./links";
 
 const MAX_LIVE_OUTPUT = 20_000;
 

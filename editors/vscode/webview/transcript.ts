@@ -1,27 +1,32 @@
-import type { ChatEvent, TurnEnd } from "../src/protocol";
-import { ApprovalCard } from "./approval";
-import { button, element } from "./dom";
-import { call } from "./host";
-import { forgetFiles, renderMarkdown } from "./markdown";
+import type { ChatEvent } from "../src/protocol";
+import { Approvals } from "./approvals";
+import type { Composer } from "./composer";
+import { element, iconButton } from "./dom";
+import { renderEnding } from "./ending";
+import { forgetFiles } from "./links";
+import { Markdown } from "./markdown";
 import { Stream } from "./stream";
 import { ToolCall } from "./tool";
-
-const ENDINGS = { finished: "", cancelled: "Stopped", failed: "Failed", limit: "Stopped at a limit" };
-/** These can change files without reporting a diff. */
-const OPAQUE_TOOLS = ["Bash", "Agent"];
 
 /** Draws a chat's events. */
 export class Transcript {
   readonly root = element("div", "transcript");
+  readonly approvals = new Approvals(() => this.composer.focus());
   /** The text and reasoning that a `discard` would drop. */
   private streams: Stream[] = [];
   private readonly tools = new Map<string, ToolCall>();
-  private readonly approvals = new Map<string, ApprovalCard>();
   private retry: { line: HTMLElement; timer: number } | undefined;
-  private turnMayHaveChangedFiles = false;
+  /** The turn that has just started, if the message that follows can be sent again. */
+  private startedTurn: string | undefined;
+  private canRetry = false;
 
-  constructor(private readonly focusPrompt: () => void) {
+  constructor(private readonly composer: Composer) {
     Object.assign(this.root, { role: "log", ariaLabel: "Chat" });
+  }
+
+  /** Whether the turn waits for the user or for a retry. */
+  get isWaiting(): boolean {
+    return !this.approvals.isEmpty || this.retry !== undefined;
   }
 
   /** A stored chat can end in the middle of things that are no longer going on. */
@@ -30,24 +35,22 @@ export class Transcript {
     this.root.replaceChildren();
     events.forEach((event) => this.add(event));
     if (!working) this.settle(pendingApprovals);
-    else this.withdrawApprovals(pendingApprovals);
-  }
-
-  focusApproval(): void {
-    const [first] = this.approvals.values();
-    first?.focus();
+    else this.approvals.withdrawExcept(pendingApprovals);
   }
 
   add(event: ChatEvent): void {
+    // One comes whenever a job ends, and must not cut an answer in two.
+    if (event.type === "status") return;
     this.endRetry();
     if (!["text", "reasoning", "retry", "discard"].includes(event.type)) this.endStreams();
     switch (event.type) {
       case "turnStarted":
         this.interruptTools();
-        this.turnMayHaveChangedFiles = false;
+        this.startedTurn = event.rewrite || event.scheduled ? undefined : event.turnId;
+        this.canRetry = false;
         break;
       case "userMessage":
-        this.root.append(element("div", "user", event.text));
+        this.addMessage(event.text);
         break;
       case "text":
       case "reasoning":
@@ -71,28 +74,37 @@ export class Transcript {
       case "toolFinished":
         this.tools.get(event.callId)?.finish(event);
         this.tools.delete(event.callId);
-        this.turnMayHaveChangedFiles ||= Boolean(event.diff) || OPAQUE_TOOLS.includes(event.tool);
         forgetFiles();
         break;
-      case "approvalRequested": {
-        // Ids start again with each server, so an old chat can hold an unanswered twin.
-        this.approvals.get(event.approvalId)?.resolve("withdrawn");
-        const card = new ApprovalCard(event, this.focusPrompt);
-        this.approvals.set(event.approvalId, card);
-        this.root.append(card.root);
+      case "approvalRequested":
+        this.root.append(this.approvals.add(event));
         break;
-      }
+      case "approvalChanged":
+        this.approvals.change({ ...event, type: "approvalRequested" });
+        break;
       case "approvalResolved":
-        this.approvals.get(event.approvalId)?.resolve(event.resolution);
-        this.approvals.delete(event.approvalId);
+        this.approvals.resolve(event.approvalId, event.resolution);
         break;
       case "notice":
-        renderMarkdown(this.root.appendChild(element("div", `notice markdown ${event.level}`)), event.text);
+        this.root.append(element("div", `notice ${event.level}`, new Markdown().draw(event.text).root));
         break;
       case "turnEnded":
-        this.endTurn(event);
+        this.root.append(renderEnding(event, this.canRetry ? () => this.composer.retry() : undefined));
         break;
     }
+  }
+
+  private addMessage(text: string): void {
+    const message = this.root.appendChild(element("div", "user", text));
+    const turnId = this.startedTurn;
+    this.startedTurn = undefined;
+    if (!turnId || text.startsWith("/")) return;
+    this.canRetry = true;
+    // Only the last turn can be tried again as it was.
+    this.root.querySelectorAll(".retry-turn").forEach((earlier) => earlier.remove());
+    const retry = iconButton("retry-turn", "Send again", () => this.composer.retry());
+    const edit = iconButton("edit", "Edit and send again", () => this.composer.edit(turnId, text));
+    message.append(element("div", "actions", retry, edit));
   }
 
   private streamOf(kind: Stream["kind"]): Stream {
@@ -126,31 +138,15 @@ export class Transcript {
     this.retry = undefined;
   }
 
-  private endTurn({ turnId, outcome, message }: TurnEnd): void {
-    const ending = element("div", `ending ${outcome}`);
-    const text = [ENDINGS[outcome], message].filter(Boolean).join(": ");
-    if (text) ending.append(element("p", "", text));
-    if (this.turnMayHaveChangedFiles) ending.append(button("Revert this turn", "link", () => call("revert", turnId)));
-    this.root.append(ending);
-  }
-
   private settle(pendingApprovals: string[]): void {
     this.endRetry();
     this.endStreams();
     this.interruptTools();
-    this.withdrawApprovals(pendingApprovals);
+    this.approvals.withdrawExcept(pendingApprovals);
   }
 
   private interruptTools(): void {
     this.tools.forEach((tool) => tool.interrupt());
     this.tools.clear();
-  }
-
-  private withdrawApprovals(except: string[]): void {
-    for (const approvalId of this.approvals.keys()) {
-      if (except.includes(approvalId)) continue;
-      this.approvals.get(approvalId)?.resolve("withdrawn");
-      this.approvals.delete(approvalId);
-    }
   }
 }

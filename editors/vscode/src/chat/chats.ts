@@ -1,9 +1,10 @@
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
-import type { Approval, ChatEvent, Context, EventParams, Status } from "../protocol";
+import type { Approval, ChatEvent, Context, EventParams, SendParams, Status } from "../protocol";
 import type { Connection } from "../server/connection";
 
 const LAST_CHAT = "lastChat";
+const CLAIMED_AT = "lastChatAt";
 const MAX_LIVE_OUTPUT = 20_000;
 
 /** The chat on show, kept so that the view can be drawn again at any time, and what all chats are doing. */
@@ -50,18 +51,26 @@ export class Chats {
   }
 
   /** One at a time, so that a second message joins the chat that the first one starts. */
-  send(text: string, context?: Context): Promise<void> {
+  send(text: string, context?: Context, images?: SendParams["images"]): Promise<void> {
     const sent = this.sending.then(async () => {
       const startsChat = !this.chatId;
-      const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context });
+      const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context, images });
       if (startsChat && !this.chatId) this.select(chatId);
     });
-    this.sending = sent.catch((error: unknown) => {
-      // A notification shows only the start of a long explanation.
-      if (this.server.isRunning) this.statusProblem = messageOf(error);
-      this.stateChanges.fire();
-    });
+    // If broken settings are the reason, the status says so too.
+    this.sending = sent.catch(() => void this.refreshStatus());
     return sent;
+  }
+
+  /** The server has picked the chat for a turn, and may have started it. */
+  async adopt(chatId: string): Promise<void> {
+    if (!this.chatId) this.select(chatId);
+    else if (this.chatId !== chatId) await this.resume(chatId);
+  }
+
+  /** Windows on one folder share their storage, so the one in use says again which chat a reload should show. */
+  claim(): void {
+    if (this.chatId) this.select(this.chatId);
   }
 
   /** Stops the chat on show, or if that is idle, the ones that work out of sight. */
@@ -81,7 +90,9 @@ export class Chats {
   }
 
   async startNew(): Promise<void> {
-    await Promise.all([this.leave(this.chatId), this.show(undefined, [])]);
+    const left = this.leave(this.chatId);
+    this.select(undefined);
+    await Promise.all([left, this.show([])]);
   }
 
   async resume(chatId: string): Promise<void> {
@@ -92,12 +103,16 @@ export class Chats {
     // A scheduled turn may have started before the server sent us any events.
     const edge = chat.events.findLast(({ type }) => type === "turnStarted" || type === "turnEnded");
     if (edge?.type === "turnStarted") this.workingChats.add(chat.chatId);
-    await this.show(chat.chatId, chat.events);
+    this.select(chat.chatId);
+    await this.show(chat.events);
   }
 
   async refreshStatus(): Promise<void> {
     try {
-      this.status = await this.server.request("chat/status", { chatId: this.chatId });
+      const { chatId } = this;
+      const status = await this.server.request("chat/status", { chatId });
+      // A chat that was started or resumed meanwhile reports its own.
+      if (chatId === this.chatId) this.status = status;
       this.statusProblem = undefined;
     } catch (error) {
       this.statusProblem = this.server.isRunning ? messageOf(error) : undefined;
@@ -113,10 +128,11 @@ export class Chats {
   private select(chatId: string | undefined): void {
     this.chatId = chatId;
     void this.storage.update(LAST_CHAT, chatId);
+    // VS Code skips a write that repeats this window's last, though another window may have written since.
+    void this.storage.update(CLAIMED_AT, Date.now());
   }
 
-  private show(chatId: string | undefined, events: ChatEvent[]): Promise<void> {
-    this.select(chatId);
+  private show(events: ChatEvent[]): Promise<void> {
     this.events = events;
     this.switches.fire();
     return this.refreshStatus();
@@ -131,15 +147,17 @@ export class Chats {
     if (!this.chatId) return this.refreshStatus();
     await this.resume(this.chatId).catch(async (error: unknown) => {
       this.server.log.warn(`Cannot resume the last chat: ${messageOf(error)}`);
-      if (this.server.isRunning) await this.startNew();
+      if (!this.server.isRunning) return;
+      // Another window may have it open, and needs the stored id for its next reload.
+      this.chatId = undefined;
+      await this.show([]);
     });
   }
 
   private receive(event: EventParams): void {
     const onShow = event.chatId === this.chatId;
     if (onShow) {
-      // The whole texts of an edit are for the diff editor alone.
-      const light = event.type === "approvalRequested" ? { ...event, oldText: undefined, newText: undefined } : event;
+      const light = withoutWholeTexts(event);
       this.remember(light);
       this.additions.fire(light);
     }
@@ -152,6 +170,10 @@ export class Chats {
         break;
       case "approvalRequested":
         this.pendingApprovals.set(event.approvalId, event);
+        break;
+      case "approvalChanged":
+        if (!this.pendingApprovals.has(event.approvalId)) return;
+        this.pendingApprovals.set(event.approvalId, { ...event, type: "approvalRequested" });
         break;
       case "approvalResolved":
         this.pendingApprovals.delete(event.approvalId);
@@ -181,4 +203,11 @@ export class Chats {
       this.events.push({ ...event });
     }
   }
+}
+
+/** The whole texts of an edit are for the diff editor alone. */
+function withoutWholeTexts(event: ChatEvent): ChatEvent {
+  if (event.type !== "approvalRequested" && event.type !== "approvalChanged") return event;
+  const none = { oldText: undefined, newText: undefined };
+  return { ...event, ...none, files: event.files?.map((file) => ({ ...file, ...none })) };
 }

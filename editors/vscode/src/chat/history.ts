@@ -39,7 +39,9 @@ export class History {
 
   async rename({ chatId, title }: NamedChat): Promise<void> {
     const chosen = await vscode.window.showInputBox({ placeHolder: "The chat's new title", value: title });
-    if (chosen?.trim()) await this.server.request("chat/rename", { chatId, title: chosen.trim() });
+    if (!chosen?.trim()) return;
+    await this.server.request("chat/rename", { chatId, title: chosen.trim() });
+    await this.chats.refreshStatus();
   }
 
   async export({ chatId }: NamedChat): Promise<void> {

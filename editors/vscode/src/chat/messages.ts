@@ -1,6 +1,6 @@
 // What the extension and the chat's webview say to each other.
 
-import type { AnswerParams, ChatEvent, Completions, Status } from "../protocol";
+import type { AnswerParams, ChatEvent, Completions, Hunk, Status } from "../protocol";
 
 export interface ViewState {
   working: boolean;
@@ -12,9 +12,19 @@ export interface ViewState {
   changes: { hunks: number; files: number };
 }
 
+export type ProposedHunk = Hunk & { path: string };
+
+export interface Attachment {
+  name: string;
+  type: string;
+  /** In base64. */
+  data: string;
+}
+
 export type ToView =
   | { type: "chat"; events: ChatEvent[]; working: boolean; pendingApprovals: string[] }
   | { type: "event"; event: ChatEvent }
+  | { type: "proposed"; hunks: ProposedHunk[] }
   | { type: "state"; state: ViewState }
   | { type: "focus"; target: FocusTarget }
   | { type: "reply"; id: number; result?: unknown; failed?: true };
@@ -33,6 +43,7 @@ export const VIEW_COMMANDS = [
   "server.restart",
   "server.log",
   "server.settings",
+  "server.config",
 ] as const;
 
 export type ViewCommand = (typeof VIEW_COMMANDS)[number];
@@ -40,7 +51,11 @@ export type ViewCommand = (typeof VIEW_COMMANDS)[number];
 /** What the view can ask for. */
 export interface Host {
   ready(): Promise<void>;
-  send(text: string, withContext: boolean): Promise<void>;
+  /** Gives the reason if the message is refused. */
+  send(message: { text: string; images?: Attachment[]; withContext?: boolean }): Promise<string | undefined>;
+  history(): Promise<string[]>;
+  stopTask(id: string): Promise<void>;
+  leaveOut(part: { path: string } | { hunkId: string }): Promise<null>;
   complete(text: string): Promise<Completions>;
   answer(answer: AnswerParams): Promise<null>;
   showProposal(approvalId: string): Promise<void>;

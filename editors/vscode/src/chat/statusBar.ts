@@ -9,9 +9,11 @@ export function showStatusBar(chats: Chats): vscode.Disposable {
   function update(): void {
     const [waiting] = chats.pendingApprovals.values();
     const mode = chats.status ? `bufmate: ${chats.status.mode}` : "bufmate";
-    if (waiting) item.text = "$(bell-dot) bufmate: waiting for you";
+    const queue = chats.pendingApprovals.size > 1 ? ` (${chats.pendingApprovals.size})` : "";
+    const tasks = chats.status?.tasks?.length ? ` · ${chats.status.tasks.length} running` : "";
+    if (waiting) item.text = `$(bell-dot) bufmate: waiting for you${queue}`;
     else if (chats.problem) item.text = "$(error) bufmate";
-    else item.text = `${chats.isAnyWorking ? "$(loading~spin)" : "$(comment-discussion)"} ${mode}`;
+    else item.text = `${chats.isAnyWorking ? "$(loading~spin)" : "$(comment-discussion)"} ${mode}${tasks}`;
     item.tooltip = waiting?.title ?? chats.problem ?? chats.status?.summary;
     item.command = waiting ? "bufmate.chat.showApproval" : "bufmate.chat.open";
     item.backgroundColor = waiting && new vscode.ThemeColor("statusBarItem.warningBackground");

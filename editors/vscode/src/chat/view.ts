@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { reportError } from "../commands";
+import { messageOf, reportError } from "../commands";
 import { currentContext, describeContext } from "../editor/context";
 import { openLink, resolveLink } from "../editor/links";
 import type { Context } from "../protocol";
@@ -19,6 +19,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
   /** From a code action. It stands in for the editor's until it is sent or the selection moves. */
   private pinnedContext: Context | undefined;
   private postedState = "";
+  private postedHunks = "";
 
   private readonly listeners = vscode.Disposable.from(
     vscode.window.registerWebviewViewProvider(VIEW_ID, this, { webviewOptions: { retainContextWhenHidden: true } }),
@@ -26,6 +27,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     this.chats.additions.event((event) => this.post({ type: "event", event })),
     this.chats.stateChanges.event(() => this.postState()),
     this.hunks.changes.event(() => this.postState()),
+    this.hunks.changes.event(() => this.postProposed()),
     vscode.languages.onDidChangeDiagnostics(() => this.postState()),
     vscode.window.onDidChangeActiveTextEditor(() => this.pin(undefined)),
     vscode.window.onDidChangeTextEditorSelection(() => this.pin(undefined)),
@@ -34,14 +36,27 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
   private readonly host: Host = {
     ready: async () => {
       this.isReady = true;
-      this.postedState = "";
+      this.postedState = this.postedHunks = "";
+      this.postProposed();
       this.postChat();
       this.postState();
       if (this.focusWhenReady) await this.focus(this.focusWhenReady);
     },
-    send: async (text, withContext) => {
-      await this.chats.send(text, withContext ? this.nextContext() : undefined);
+    send: async ({ text, images = [], withContext }) => {
+      const attached = images.length > 0 ? images.map(({ name, data }) => ({ name, data })) : undefined;
+      try {
+        await this.chats.send(text, withContext ? this.nextContext() : undefined, attached);
+      } catch (error) {
+        return messageOf(error);
+      }
       this.pin(undefined);
+      return undefined;
+    },
+    history: async () => (await this.server.request("chat/history", {})).prompts,
+    stopTask: (id) => this.chats.send(`/tasks stop ${id}`),
+    leaveOut: (part) => {
+      const target = "path" in part ? { uri: vscode.Uri.file(part.path).toString() } : part;
+      return this.server.request("review/decide", { decision: "reject", ...target });
     },
     complete: (text) => this.server.request("chat/complete", { text }).catch(() => ({ replace: "", items: [] })),
     answer: (answer) => this.server.request("approval/answer", answer),
@@ -120,6 +135,16 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     this.post({ type: "chat", events, working: isWorking, pendingApprovals: pending.map((one) => one.approvalId) });
   }
 
+  /** The list also changes with every line that the user types, which the cards do not care about. */
+  private postProposed(): void {
+    const proposed = this.hunks.all.filter((hunk) => hunk.state === "proposed");
+    const ids = proposed.map(({ id }) => id).join();
+    if (ids === this.postedHunks) return;
+    this.postedHunks = ids;
+    const hunks = proposed.map((hunk) => ({ ...hunk, path: vscode.Uri.parse(hunk.uri).fsPath }));
+    this.post({ type: "proposed", hunks });
+  }
+
   private postState(): void {
     if (!this.view) return;
     const { isWorking, status, problem, pendingApprovals } = this.chats;
@@ -131,6 +156,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     const posted = JSON.stringify([state, waiting]);
     if (posted === this.postedState) return;
     this.postedState = posted;
+    this.view.title = status?.title || "Chat";
     this.view.badge = { value: waiting, tooltip: waiting > 0 ? "Waiting for you" : "" };
     this.post({ type: "state", state });
   }
@@ -139,7 +165,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
 function page(webview: vscode.Webview, assets: vscode.Uri): string {
   const nonce = crypto.randomUUID();
   const asset = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(assets, name)).toString();
-  const policy = `default-src 'none'; base-uri 'none'; form-action 'none'; style-src ${webview.cspSource}; script-src 'nonce-${nonce}'`;
+  const policy = `default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src ${webview.cspSource}; script-src 'nonce-${nonce}'`;
   return `<!DOCTYPE html>
 <html lang="en">
   <head>

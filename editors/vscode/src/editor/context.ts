@@ -15,15 +15,28 @@ export function currentContext(): Context | undefined {
   const editor = currentEditor();
   if (!editor) return undefined;
   const { document, selection } = editor;
-  const problems = vscode.languages
-    .getDiagnostics(document.uri)
-    .filter(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning)
-    .filter(({ range }) => selection.isEmpty || selection.intersection(range));
   return {
     uri: document.uri.toString(),
     selection: selection.isEmpty ? undefined : toProtocolRange(selection),
-    diagnostics: problems.slice(0, MAX_DIAGNOSTICS).map(toProtocol),
+    diagnostics: problemsIn(document.uri, selection.isEmpty ? undefined : selection),
   };
+}
+
+/** For a rewrite, where an empty range means its line. */
+export function contextOf(uri: vscode.Uri, range: vscode.Range): Context {
+  const lines = range.isEmpty
+    ? new vscode.Range(range.start.line, 0, range.start.line, Number.MAX_SAFE_INTEGER)
+    : range;
+  return { uri: uri.toString(), selection: toProtocolRange(range), diagnostics: problemsIn(uri, lines) };
+}
+
+function problemsIn(uri: vscode.Uri, within: vscode.Range | undefined): Context["diagnostics"] {
+  return vscode.languages
+    .getDiagnostics(uri)
+    .filter(({ severity }) => severity <= vscode.DiagnosticSeverity.Warning)
+    .filter(({ range }) => !within || within.intersection(range))
+    .slice(0, MAX_DIAGNOSTICS)
+    .map(toProtocol);
 }
 
 export function describeContext(context: Context | undefined): string | undefined {

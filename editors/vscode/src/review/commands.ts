@@ -1,14 +1,19 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
-import { registerCommands } from "../commands";
+import { registerCommands, reportError } from "../commands";
 import { currentEditor } from "../editor/context";
-import type { Hunk } from "../protocol";
+import type { DecideParams, Hunk } from "../protocol";
 import type { Connection } from "../server/connection";
 import { Comparisons } from "./comparisons";
 import { byPlace, rangeOf, type Hunks } from "./hunks";
 import type { Proposals } from "./proposals";
 
-export function registerReviewCommands(server: Connection, hunks: Hunks, proposals: Proposals): vscode.Disposable {
+export function registerReviewCommands(
+  server: Connection,
+  hunks: Hunks,
+  proposals: Proposals,
+  showQuestion: () => Promise<void>,
+): vscode.Disposable {
   const comparisons = new Comparisons("bufmate-change");
 
   /** A code lens names its hunk; a key means the one at the cursor. */
@@ -21,9 +26,15 @@ export function registerReviewCommands(server: Connection, hunks: Hunks, proposa
     return hunk;
   }
 
+  function decide(params: DecideParams): Promise<null> {
+    // Rejecting what has the user's typing in it asks first.
+    if (params.decision === "reject" && hunks.all.some(({ mixed }) => mixed)) showQuestion().catch(reportError);
+    return server.request("review/decide", params);
+  }
+
   function decideFile(decision: "keep" | "reject", uri = currentEditor()?.document.uri): Promise<null> {
     if (!uri) throw new Error("No file is open.");
-    return server.request("review/decide", { decision, uri: uri.toString() });
+    return decide({ decision, uri: uri.toString() });
   }
 
   async function goTo(hunk: Hunk | undefined): Promise<void> {
@@ -76,12 +87,12 @@ export function registerReviewCommands(server: Connection, hunks: Hunks, proposa
       "review.next": () => step(1),
       "review.previous": () => step(-1),
       "review.compare": (id?: string) => compare(target(id)),
-      "review.keep": (id?: string) => server.request("review/decide", { decision: "keep", hunkId: target(id).id }),
-      "review.reject": (id?: string) => server.request("review/decide", { decision: "reject", hunkId: target(id).id }),
+      "review.keep": (id?: string) => decide({ decision: "keep", hunkId: target(id).id }),
+      "review.reject": (id?: string) => decide({ decision: "reject", hunkId: target(id).id }),
       "review.keepFile": (uri?: vscode.Uri) => decideFile("keep", uri),
       "review.rejectFile": (uri?: vscode.Uri) => decideFile("reject", uri),
-      "review.keepAll": () => server.request("review/decide", { decision: "keep" }),
-      "review.rejectAll": () => server.request("review/decide", { decision: "reject" }),
+      "review.keepAll": () => decide({ decision: "keep" }),
+      "review.rejectAll": () => decide({ decision: "reject" }),
     }),
   );
 }

@@ -8,7 +8,9 @@ export interface Comparison {
 /** Read-only pairs of texts for the diff editor. */
 export class Comparisons implements vscode.Disposable {
   private readonly texts = new Map<string, string>();
+  private readonly changes = new vscode.EventEmitter<vscode.Uri>();
   private readonly provider = vscode.workspace.registerTextDocumentContentProvider(this.scheme, {
+    onDidChange: this.changes.event,
     provideTextDocumentContent: (uri) => this.texts.get(uri.query) ?? "",
   });
 
@@ -32,14 +34,23 @@ export class Comparisons implements vscode.Disposable {
     return { before: store(before), after: store(after) };
   }
 
+  change(comparison: Comparison, before: string, after: string): void {
+    this.texts.set(comparison.before.query, before).set(comparison.after.query, after);
+    this.changes.fire(comparison.before);
+    this.changes.fire(comparison.after);
+  }
+
   remove({ before, after }: Comparison): void {
     this.texts.delete(before.query);
     this.texts.delete(after.query);
   }
 
-  /** The comparison that a tab shows, if it is one of this kind. */
-  shownIn({ input }: vscode.Tab): Comparison | undefined {
-    if (!(input instanceof vscode.TabInputTextDiff) || input.modified.scheme !== this.scheme) return undefined;
-    return { before: input.original, after: input.modified };
+  /** A text that the tab shows, if it is one of this kind. */
+  shownIn({ input }: vscode.Tab): vscode.Uri | undefined {
+    // The API has no type yet for the tab of a diff of several files.
+    const diff = (input as { textDiffs?: unknown[] } | undefined)?.textDiffs?.[0] ?? input;
+    const text = input instanceof vscode.TabInputText ? input.uri : undefined;
+    const uri = diff instanceof vscode.TabInputTextDiff ? diff.modified : text;
+    return uri?.scheme === this.scheme ? uri : undefined;
   }
 }

@@ -1,9 +1,10 @@
 import * as vscode from "vscode";
 import type { Hunk } from "../protocol";
+import type { Rewrites } from "../rewrite/rewrites";
 import { rangeOf, type Hunks } from "./hunks";
 
 /** Colours each hunk, and puts its actions above it. */
-export function showMarks(hunks: Hunks): vscode.Disposable {
+export function showMarks(hunks: Hunks, rewrites: Rewrites): vscode.Disposable {
   const decoration = (options: vscode.DecorationRenderOptions) =>
     vscode.window.createTextEditorDecorationType({
       isWholeLine: true,
@@ -20,6 +21,9 @@ export function showMarks(hunks: Hunks): vscode.Disposable {
       borderWidth: "1px 0 0 0",
     }),
   };
+
+  // A rewrite is answered as a whole, and has actions of its own.
+  const hasActions = ({ approvalId }: Hunk) => !approvalId || approvalId !== rewrites.current?.approvalId;
 
   function paint(): void {
     for (const editor of vscode.window.visibleTextEditors) {
@@ -40,7 +44,11 @@ export function showMarks(hunks: Hunks): vscode.Disposable {
       { scheme: "file" },
       {
         onDidChangeCodeLenses: hunks.changes.event,
-        provideCodeLenses: (document) => hunks.inFile(document.uri).flatMap((hunk) => lenses(hunk, document)),
+        provideCodeLenses: (document) =>
+          hunks
+            .inFile(document.uri)
+            .filter(hasActions)
+            .flatMap((hunk) => lenses(hunk, document)),
       },
     ),
   );

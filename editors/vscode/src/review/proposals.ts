@@ -1,20 +1,15 @@
-import * as path from "node:path";
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import type { Chats } from "../chat/chats";
-import { registerCommands, reportError } from "../commands";
+import { registerCommands, reportError, setWhenContext } from "../commands";
 import { allTabs } from "../editor/documents";
 import type { Approval, Decision } from "../protocol";
 import type { Connection } from "../server/connection";
 import { confirmsInDiffEditor } from "../server/settings";
-import { Comparisons, type Comparison } from "./comparisons";
+import { Comparisons } from "./comparisons";
+import { Proposal } from "./proposal";
 
 const TAB_PATIENCE_MS = 5000;
-
-interface Proposal extends Comparison {
-  approvalId: string;
-  title: string;
-}
 
 /** Keeps a diff editor open for each edit that waits for confirmation. */
 export class Proposals implements vscode.Disposable {
@@ -27,6 +22,8 @@ export class Proposals implements vscode.Disposable {
     this.comparisons,
     this.chats.stateChanges.event(() => this.followApprovals()),
     vscode.window.tabGroups.onDidChangeTabs(({ closed }) => closed.forEach((tab) => this.rejectIfGone(tab))),
+    vscode.window.tabGroups.onDidChangeTabs(() => this.noteActiveTab()),
+    vscode.window.tabGroups.onDidChangeTabGroups(() => this.noteActiveTab()),
     registerCommands({
       "proposal.accept": (uri?: vscode.Uri) => this.answer(this.target(uri), "once"),
       "proposal.reject": (uri?: vscode.Uri) => this.answer(this.target(uri), "deny"),
@@ -54,31 +51,42 @@ export class Proposals implements vscode.Disposable {
     const approval = this.chats.pendingApprovals.get(approvalId);
     const proposal = this.proposals.get(approvalId) ?? (approval && this.add(approval));
     if (!proposal) throw new Error("This edit is no longer waiting.");
-    await this.open(proposal, { viewColumn: this.tabOf(proposal)?.group.viewColumn });
+    const tab = this.tabOf(proposal);
+    // Each diff of several files gets a new tab.
+    if (tab && !(tab.input instanceof vscode.TabInputTextDiff)) await vscode.window.tabGroups.close(tab, true);
+    await proposal.open({ viewColumn: this.tabOf(proposal)?.group.viewColumn });
   }
 
   private followApprovals(): void {
     for (const proposal of this.proposals.values()) {
-      if (this.chats.pendingApprovals.has(proposal.approvalId)) continue;
+      const approval = this.chats.pendingApprovals.get(proposal.approvalId);
+      if (approval) {
+        proposal.follow(approval);
+        continue;
+      }
       this.proposals.delete(proposal.approvalId);
       this.queue(async () => {
         await this.closeAnsweredTabs();
-        this.comparisons.remove(proposal);
+        proposal.dispose();
       });
     }
     for (const approval of this.chats.pendingApprovals.values()) {
-      if (this.proposals.has(approval.approvalId) || !confirmsInDiffEditor()) continue;
+      if (this.proposals.has(approval.approvalId) || !Proposal.isOneFile(approval) || !confirmsInDiffEditor()) continue;
       const proposal = this.add(approval);
       if (proposal) this.queue(() => this.openAside(proposal));
     }
   }
 
-  private add({ approvalId, kind, path: file, oldText, newText }: Approval): Proposal | undefined {
-    if (kind !== "edit" || file === undefined || newText === undefined) return undefined;
-    const comparison = this.comparisons.add(vscode.Uri.file(file), oldText ?? "", newText);
-    const proposal = { ...comparison, approvalId, title: `${path.basename(file)} (proposed)` };
-    this.proposals.set(approvalId, proposal);
+  private add(approval: Approval): Proposal | undefined {
+    if (approval.kind !== "edit") return undefined;
+    const proposal = new Proposal(approval, this.comparisons);
+    this.proposals.set(approval.approvalId, proposal);
     return proposal;
+  }
+
+  /** A diff of several files has no address of ours for its buttons to go by. */
+  private noteActiveTab(): void {
+    setWhenContext("inProposal", this.proposalIn(vscode.window.tabGroups.activeTabGroup.activeTab) !== undefined);
   }
 
   /** Opening a tab that the user closes at once may never finish, and must not hold up every later diff. */
@@ -93,11 +101,7 @@ export class Proposals implements vscode.Disposable {
   private openAside(proposal: Proposal): Promise<void> {
     const isEmpty = vscode.window.tabGroups.activeTabGroup.tabs.length === 0;
     const viewColumn = isEmpty ? vscode.ViewColumn.Active : vscode.ViewColumn.Beside;
-    return this.open(proposal, { viewColumn, preserveFocus: true });
-  }
-
-  private async open({ before, after, title }: Proposal, options: vscode.TextDocumentShowOptions): Promise<void> {
-    await vscode.commands.executeCommand("vscode.diff", before, after, title, { ...options, preview: false });
+    return proposal.open({ viewColumn, preserveFocus: true });
   }
 
   private async closeAnsweredTabs(): Promise<void> {
@@ -105,29 +109,30 @@ export class Proposals implements vscode.Disposable {
     if (answered.length > 0) await vscode.window.tabGroups.close(answered, true);
   }
 
-  /** A tab also closes when it is dragged to another group. */
+  /** A tab also closes when it is dragged to another group. A diff that was opened only to look at answers nothing. */
   private rejectIfGone(closed: vscode.Tab): void {
     const proposal = this.proposalIn(closed);
-    if (proposal && !this.tabOf(proposal)) this.answer(proposal, "deny").catch(reportError);
+    const approval = proposal && this.chats.pendingApprovals.get(proposal.approvalId);
+    const isQuestion = approval && Proposal.isOneFile(approval) && closed.input instanceof vscode.TabInputTextDiff;
+    if (isQuestion && !this.tabOf(proposal)) this.answer(proposal, "deny").catch(reportError);
   }
 
   private proposalAt(uri: vscode.Uri | undefined): Proposal | undefined {
-    return [...this.proposals.values()].find(({ before, after }) =>
-      [before.query, after.query].includes(uri?.query ?? ""),
-    );
+    return uri && [...this.proposals.values()].find((proposal) => proposal.holds(uri));
   }
 
   private proposalIn(tab: vscode.Tab | undefined): Proposal | undefined {
-    return this.proposalAt(tab && this.comparisons.shownIn(tab)?.after);
+    return this.proposalAt(tab && this.comparisons.shownIn(tab));
   }
 
   private tabOf(proposal: Proposal): vscode.Tab | undefined {
     return allTabs().find((tab) => this.proposalIn(tab) === proposal);
   }
 
-  /** A title button names its editor; a key means the active one. */
+  /** A title button names its editor; a key, or a diff of several files, means the active one. */
   private target(uri: vscode.Uri | undefined): Proposal {
-    const proposal = uri ? this.proposalAt(uri) : this.proposalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+    const isOwn = uri?.scheme === this.comparisons.scheme;
+    const proposal = isOwn ? this.proposalAt(uri) : this.proposalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
     if (!proposal) throw new Error("This editor shows no edit that is waiting.");
     return proposal;
   }

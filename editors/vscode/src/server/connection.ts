@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import {
   DidChangeConfigurationNotification,
+  ExecuteCommandRequest,
   LanguageClient,
   RevealOutputChannelOn,
   ShowMessageNotification,
@@ -78,9 +79,12 @@ export class Connection {
   }
 
   async request<M extends keyof Requests>(method: M, params: Requests[M][0]): Promise<Requests[M][1]> {
-    await this.starting;
-    if (!this.client || !this.isRunning) throw new Error(this.problem ?? "The server is not running.");
-    return this.client.sendRequest(`bufmate/${method}`, params);
+    return (await this.running()).sendRequest(`bufmate/${method}`, params);
+  }
+
+  async execute<Result>(command: "rewrite" | "openSettings", ...args: unknown[]): Promise<Result> {
+    const params = { command: `bufmate.${command}`, arguments: args };
+    return (await this.running()).sendRequest(ExecuteCommandRequest.method, params);
   }
 
   async sendSettings(): Promise<void> {
@@ -88,6 +92,12 @@ export class Connection {
     if (!this.isRunning) return;
     const settings = { bufmate: serverSettings() };
     await this.client?.sendNotification(DidChangeConfigurationNotification.type, { settings });
+  }
+
+  private async running(): Promise<LanguageClient> {
+    await this.starting;
+    if (!this.client || !this.isRunning) throw new Error(this.problem ?? "The server is not running.");
+    return this.client;
   }
 
   private notify<M extends keyof Notifications>(method: M, params: Notifications[M]): void {
@@ -162,7 +172,15 @@ function declaredCapabilities(): StaticFeature {
   return {
     fillClientCapabilities(capabilities) {
       const review = confirmsInDiffEditor();
-      const bufmate: Glue = { chat: true, open: true, save: true, reload: true, diagnostics: true, review };
+      const bufmate: Glue = {
+        chat: true,
+        open: true,
+        save: true,
+        reload: true,
+        diagnostics: true,
+        review,
+        changeSets: true,
+      };
       capabilities.experimental = { bufmate };
       // The status bar item already shows that a turn is running.
       capabilities.window = { ...capabilities.window, workDoneProgress: false };

@@ -33,3 +33,9 @@ export function confirmsInDiffEditor(): boolean {
 export function needsRestart(change: vscode.ConfigurationChangeEvent): boolean {
   return ["bufmate.server.path", "bufmate.confirmEditsIn"].some((key) => change.affectsConfiguration(key));
 }
+
+/** In a remote window the server runs over there, and the User tab hides the settings that steer it. */
+export async function openSettings(): Promise<void> {
+  const command = vscode.env.remoteName ? "workbench.action.openRemoteSettings" : "workbench.action.openSettings";
+  await vscode.commands.executeCommand(command, { query: "@ext:bufmate.bufmate" });
+}
