@@ -7,7 +7,7 @@ local state = require('bufmate.state')
 local M = {}
 
 local FOLDED_LINES = { output = 6, diff = 16, reasoning = 3 }
-local DIFF_GROUPS = { ['+'] = 'BufmateAdded', ['-'] = 'BufmateRemoved', ['@'] = 'BufmateMuted' }
+local DIFF_GROUPS = { ['+'] = 'BufmateAdded', ['-'] = 'BufmateRemoved', ['@'] = 'BufmateMuted', ['='] = 'BufmateFile' }
 
 ---@param line string
 ---@return string?

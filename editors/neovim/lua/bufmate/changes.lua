@@ -25,9 +25,9 @@ function M.sections(approval)
   local function begin(file, name, row)
     table.insert(sections, vim.tbl_extend('force', file, { name = name, row = row, runs = {} }))
   end
-  if approval.kind ~= 'edit' then
+  if not approval.files and not approval.newText then
     return sections
-  elseif not approval.files and approval.path then
+  elseif not approval.files then
     local file = { path = approval.path, change = 'edit', oldText = approval.oldText, newText = approval.newText }
     begin(file, vim.fn.fnamemodify(approval.path, ':.'), 1)
   end
@@ -112,7 +112,8 @@ function M.leave_out(approval, section, run)
   else
     params.uri = vim.uri_from_fname(section.path)
   end
-  server.request('review/decide', params)
+  -- The server takes requests in any order, so an approval on the next key could overtake this one.
+  server.fetch('review/decide', params)
 end
 
 return M

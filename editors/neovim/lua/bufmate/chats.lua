@@ -73,7 +73,8 @@ function M.rename(title)
     if text and text ~= '' then
       server.request('chat/rename', { chatId = id, title = text }, function()
         notify.info('renamed to ' .. text)
-        chat.refresh_status()
+        state.title = state.chat_id == id and text or state.title
+        state.changed()
       end)
     end
   end

@@ -19,7 +19,7 @@ local KEYS = 'yECP!nr123456789'
 ---@param approval bufmate.Approval
 ---@return bufmate.Choice[]
 function M.of(approval)
-  local list, reject_label = {}, 'Reject'
+  local list, reject_label, last_rule = {}, 'Reject', nil
   local function offer(key, label, action, decision, text)
     local function pick()
       action(approval, decision, text)
@@ -38,7 +38,8 @@ function M.of(approval)
     if choice.decision == 'deny' then
       reject_label = choice.label
     elseif approval.kind ~= 'question' then
-      offer(DECISION_KEYS[choice.decision], choice.label, approvals.send, choice.decision).rule = choice.rule
+      local offered = offer(DECISION_KEYS[choice.decision], choice.label, approvals.send, choice.decision)
+      offered.rule, last_rule = choice.rule and choice.rule == last_rule and 'same rule' or choice.rule, choice.rule
     end
   end
   offer('n', reject_label, approvals.send, 'deny')

@@ -11,6 +11,15 @@ local state = require('bufmate.state')
 
 local M = {}
 
+local KEYS_OPTIONS = {
+  breakindent = true,
+  breakindentopt = 'shift:2',
+  linebreak = true,
+  statusline = ' ',
+  winfixheight = true,
+  wrap = true,
+}
+
 local namespace = vim.api.nvim_create_namespace('bufmate.diff')
 
 ---@class bufmate.DiffView
@@ -187,7 +196,7 @@ end
 ---@param path? string the file to start with
 function M.open(path)
   local approval = state.approvals[1]
-  local sections = approval and (approval.newText or approval.files) and changes.sections(approval) or {}
+  local sections = approval and changes.sections(approval) or {}
   if #sections == 0 then
     return notify.info(
       approval and 'this request has nothing to show side by side' or 'no edit is waiting for approval'
@@ -204,7 +213,9 @@ function M.open(path)
     vim.wo[old][0][name] = value
   end
   local keys = vim.api.nvim_open_win(new_buffer('keys'), false, { split = 'below', win = -1, style = 'minimal' })
-  vim.wo[keys][0].statusline, vim.wo[keys][0].wrap, vim.wo[keys][0].winfixheight = ' ', true, true
+  for name, value in pairs(KEYS_OPTIONS) do
+    vim.wo[keys][0][name] = value
+  end
   local new = vim.api.nvim_open_win(new_buffer('proposed'), true, { split = 'right' })
   for _, window in ipairs({ old, new }) do
     vim.api.nvim_win_call(window, vim.cmd.diffthis)

@@ -99,7 +99,7 @@ local function prepare_transcript(buffer)
   local function map_for_edit(key, description, action, argument)
     choices.map_when(buffer, key, description, function()
       local first = state.approvals[1]
-      return first and first.kind == 'edit' and function()
+      return first and (first.newText or first.files) and function()
         action(argument)
       end or nil
     end)
@@ -108,7 +108,7 @@ local function prepare_transcript(buffer)
   map_for_edit('d', 'Leave this hunk out', drop, 'hunk')
   map_for_edit('D', 'Leave this file out', drop, 'file')
   -- Wrapped list items and choices hang beside their marker or key.
-  vim.bo[buffer].formatlistpat = [[\v^\s*([-*]|\d+[.)]) |^  [yECP!nr1-9▸] ]]
+  vim.bo[buffer].formatlistpat = [[\v^\s*([-*]|\d+[.)]) |^[●✓✗] |^  [yECP!nr1-9▸] ]]
   vim.bo[buffer].filetype = 'bufmate'
 end
 
@@ -171,7 +171,9 @@ end
 --- For 'winbar'.
 ---@return string
 function M.title()
-  return state.title or (#state.blocks == 0 and 'New chat' or 'Chat')
+  local title = state.title or (#state.blocks == 0 and 'New chat' or 'Chat')
+  local room = vim.fn.winwidth(0) - vim.fn.strdisplaywidth(M.tasks()) - 3
+  return vim.fn.strchars(title) > room and vim.fn.strcharpart(title, 0, room - 1) .. '…' or title
 end
 
 --- For 'winbar', which stays in view while a request hides the list of tasks.

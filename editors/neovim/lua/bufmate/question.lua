@@ -9,6 +9,7 @@ local state = require('bufmate.state')
 
 local M = {}
 
+local NAMED_FILES = 6
 local RISK_GROUPS = { low = 'BufmateOk', medium = 'BufmateWarning', high = 'BufmateError' }
 
 --- The lines of the drawing above the first of `detail`.
@@ -46,7 +47,12 @@ local function draw_keys(canvas, approval, width)
       pieces, pick =
         vim.list_extend(pieces, { { '  ' }, unpack(choices.pieces(with_reason, is_seen)) }), with_reason.pick
     end
-    canvas:line(pieces, is_seen and pick or nil)
+    canvas:line(pieces, function()
+      -- The drawing can be a frame behind.
+      if state.seen == approval.approvalId then
+        pick()
+      end
+    end)
   end
 
   local filetype, hints = vim.bo.filetype, {}
@@ -81,11 +87,19 @@ function M.draw(canvas, approval, width)
   canvas:line({ { '  ' .. approval.title, 'BufmateUser' }, place })
   for _, line in ipairs(Canvas.split(approval.detail)) do
     local name = approval.kind == 'edit' and line:match('^=== (.*)')
-    local group = name and 'BufmateFile' or approval.kind == 'edit' and blocks.diff_group(line) or nil
+    local group = approval.kind == 'edit' and blocks.diff_group(line) or nil
     canvas:line({ { '  ' }, { name or line, group } })
   end
   if approval.kind ~= 'edit' then
     canvas:line({ { '  ' } })
+  elseif approval.files and #approval.files > 1 then
+    -- The first files are often off the screen when the choices are on it.
+    local names = vim.tbl_map(function(file)
+      return vim.fs.basename(file.path)
+    end, vim.list_slice(approval.files, 1, NAMED_FILES))
+    local more = #approval.files > #names and (' and %d more'):format(#approval.files - #names) or ''
+    canvas:line({ { '  ' } })
+    canvas:line({ { '  Files: ' }, { table.concat(names, ', '), 'BufmateFile' }, { more } })
   end
   if approval.kind ~= 'question' and approval.kind ~= 'wait' then
     canvas:line({ { '  ' }, unpack(M.risk(approval)) })

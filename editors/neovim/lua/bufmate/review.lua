@@ -147,7 +147,9 @@ function M.decide(decision, scope)
       return notify.warn('not kept: look at the waiting edit first, then keep again')
     end
   end
-  server.request('review/decide', params)
+  -- The server takes requests in any order, so an approval on the next key could overtake this one.
+  local send = #state.approvals > 0 and server.fetch or server.request
+  send('review/decide', params)
 end
 
 return M

@@ -125,8 +125,6 @@ function M.start(instruction, about)
   end
   vim.ui.input({ prompt = ('Rewrite %s: '):format(context.describe(about)) }, function(text)
     if text and vim.trim(text) ~= '' then
-      -- The instruction would stay on the command line, as if it were still being typed.
-      vim.api.nvim_echo({}, false, {})
       send(text, about)
     end
   end)
