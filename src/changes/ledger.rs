@@ -225,6 +225,11 @@ impl Ledger {
         self.read(chat_id, |book| book.undoable_turns().next().is_some()).unwrap_or(false)
     }
 
+    pub fn can_undo_turn(&self, chat_id: &ChatId, turn_id: &TurnId) -> bool {
+        self.read(chat_id, |book| book.undoable_turns().any(|turn| turn.id == *turn_id))
+            == Some(true)
+    }
+
     pub fn can_redo(&self, chat_id: &ChatId) -> bool {
         self.read(chat_id, |book| book.latest_revert().is_some()).unwrap_or(false)
     }

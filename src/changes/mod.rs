@@ -1,5 +1,6 @@
 //! What the agent changed, and where that is now. Review and revert are views of the ledger.
 
+mod approving;
 pub mod batch;
 mod book;
 mod chores;
@@ -15,6 +16,7 @@ pub mod recovery;
 pub mod revert;
 mod revert_plan;
 pub mod review;
+mod step;
 mod store;
 mod unfinished;
 mod unsaved;

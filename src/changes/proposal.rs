@@ -22,12 +22,20 @@ pub enum Outcome {
     Unverified(String),
 }
 
+/// When an edit that has landed is marked for review.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Marks {
+    IfUnasked,
+    Always,
+}
+
 /// `action` is the write that the rules judge. An edit that does not land is an error.
 pub async fn propose(
     ledger: &Ledger,
     caller: &Caller,
     mut edit: Edit,
     action: &Action,
+    marks: Marks,
 ) -> Result<Outcome> {
     let workspace = caller.workspace();
     let title = title(&edit, &workspace);
@@ -57,7 +65,7 @@ pub async fn propose(
     }
     let _turn_to_ask = turn_to_ask.filter(|_| editor_confirms);
 
-    let cause = Cause::Tool { reviewed: question.is_some() };
+    let cause = Cause::Tool { reviewed: question.is_some() && marks == Marks::IfUnasked };
     let occasion = Occasion { cause, label: &label, editor_confirms };
     let landed = recording::land(ledger, caller, &Change::Edit(edit.clone()), occasion).await?;
     if editor_confirms {
@@ -136,37 +144,47 @@ pub(super) async fn review(
     title: String,
     question: &Question,
 ) -> Result<String> {
-    let before = edit.before().to_owned();
-    let after = edit.after();
-    let hunks = diff::lines(&before, &after);
+    let (before, after) = (edit.before().to_owned(), edit.after());
     let request = Approval {
         kind: ApprovalKind::Edit,
         title,
         detail: diff::unified(&before, &after),
         path: Some(edit.path.clone()),
-        old_text: Some(before.clone()),
+        old_text: Some(before),
         new_text: Some(after),
         ..Approval::default()
     };
     let answer = caller.ask_permission(request, question).await;
-    if answer.is_err() && caller.can_answer && !caller.cancel.is_cancelled() {
-        ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(edit, &hunks)));
+    let left_out = take_answer(ledger, caller, edit, answer.as_ref().ok(), 0);
+    answer.map(|_| left_out)
+}
+
+/// Takes the hunks that the user rejected out of the question's `file`, and returns them as a diff.
+/// With no `answer`, it was not approved.
+pub(super) fn take_answer(
+    ledger: &Ledger,
+    caller: &Caller,
+    edit: &mut Edit,
+    answer: Option<&Answer>,
+    file: usize,
+) -> String {
+    if answer.is_none() && (!caller.can_answer || caller.cancel.is_cancelled()) {
+        return String::new();
     }
-    let answer = answer?;
+    let hunks = diff::lines(edit.before(), &edit.after());
     let mut rejected = Vec::new();
     edit.hunks.clear();
     for (index, hunk) in hunks.into_iter().enumerate() {
-        if answer.rejected_hunks.contains(&index) {
-            rejected.push(hunk);
-        } else {
-            edit.hunks.push(hunk);
+        match answer.is_some_and(|answer| answer.keeps(file, index)) {
+            true => edit.hunks.push(hunk),
+            false => rejected.push(hunk),
         }
     }
     ledger.update(&caller.chat_id, |book| {
         book.refuse(fingerprints(edit, &rejected));
         book.allow_again(fingerprints(edit, &edit.hunks));
     });
-    Ok(diff::unified(&before, &edits::apply(&before, &rejected)))
+    diff::unified(edit.before(), &edits::apply(edit.before(), &rejected))
 }
 
 fn fingerprints(edit: &Edit, hunks: &[Replacement]) -> Vec<Fingerprint> {

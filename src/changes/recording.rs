@@ -9,7 +9,7 @@ use super::intent::{Cause, Intent, Origin};
 use super::ledger::Ledger;
 use crate::host::{Approval, ChatId};
 use crate::permissions::Caller;
-use crate::workspace::{Change, Landed, Move, Sending, Transition, is_stand_in, landing};
+use crate::workspace::{Change, Landed, Move, Sending, Transition, landing};
 
 /// How a change comes about.
 pub struct Occasion<'a> {
@@ -64,22 +64,20 @@ pub async fn land_move(
     ledger: &Ledger,
     caller: &Caller,
     file: &Move,
-    reviewed: bool,
+    causes: impl FnOnce(&Transition) -> [Cause; 2],
 ) -> Result<()> {
     let workspace = caller.workspace();
     ledger.refresh();
     let [creation, deletion] = file.transitions(&workspace)?;
-    // A binary file has no lines to mark.
-    let reviewed = reviewed || is_stand_in(creation.text_after());
+    let [of_creation, of_deletion] = causes(&creation);
     let record_intent = |cause: Cause, path: &Path, planned: &Transition| {
         let awaited = Awaited { ledger, chat_id: &caller.chat_id, id: fastrand::u64(..) };
         let intent = Intent::new(Origin::new(caller, cause), path.to_owned(), planned.clone());
         ledger.update(&caller.chat_id, |book| book.set_intent(awaited.id, intent));
         awaited
     };
-    let created =
-        record_intent(Cause::Move { from: file.from.clone(), reviewed }, &file.to, &creation);
-    let deleted = record_intent(Cause::Tool { reviewed }, &file.from, &deletion);
+    let created = record_intent(of_creation, &file.to, &creation);
+    let deleted = record_intent(of_deletion, &file.from, &deletion);
 
     let span = tracing::info_span!("edit", path = %file.from.display());
     let moved = file.land(&workspace, &deletion).instrument(span.clone()).await;

@@ -14,7 +14,7 @@ use crate::host::TurnId;
 use crate::log::LogError;
 use crate::os::disk;
 use crate::permissions::Caller;
-use crate::workspace::{Change, DiskState, Landed, Workspace};
+use crate::workspace::{Change, DiskState, Landed, Move, Workspace};
 
 const MAX_PROBLEMS_LISTED: usize = 20;
 
@@ -209,7 +209,8 @@ fn only_on_disk(ledger: &Ledger, turn: &Turn, staying: &HashSet<&Path>) -> Vec<P
         ledger.unsaved_files().into_iter().map(|file| file.path).collect();
     let is_left = |path: &PathBuf| {
         let (entry, buffer) = (turn.files.get(path)?, documents.get(path)?);
-        Some(entry.is_only_in(&disk::read_text(path).ok()??.text, &buffer.text.to_string()))
+        let file = disk::read_text(path).ok()??.text;
+        Some(!entry.deleted && entry.is_only_in(&file, &buffer.text.to_string()))
     };
     let mut paths = documents.paths_where(|state| state == DiskState::Unsaved);
     paths.retain(|path| !listed.contains(path) && !staying.contains(path.as_path()));
@@ -232,8 +233,14 @@ async fn carry_out(
     let mut done = Done { staying: plan.staying, ..Done::default() };
     let mut landed = Vec::new();
     let mut has_failed = false;
+    let mut moved_back = Vec::new();
+    let mut moved_away = HashSet::new();
     for change in plan.changes {
         let path = change.path().to_owned();
+        if moved_away.contains(&path) {
+            landed.push(change);
+            continue;
+        }
         // The user may have opened the file while they were being asked.
         let is_shown =
             workspace.documents.is_open(&path) && !workspace.documents.is_outdated(&path);
@@ -242,12 +249,26 @@ async fn carry_out(
             other => other,
         };
         let name = workspace.display(&path);
-        let cause = cause(plan.hunks.remove(&path).unwrap_or_default());
+        let mut cause_for = |path: &Path| cause(plan.hunks.remove(path).unwrap_or_default());
+        let cause = cause_for(&path);
+        // The agent's unsaved edits are followed under a file's name, so those go to the disk.
+        let source = plan.moves.remove(&path).filter(|from| ledger.unsaved_file(from).is_none());
         let label = &format!("bufmate: Revert {name}");
         let failure = if caller.cancel.is_cancelled() {
             Some("it was stopped".to_owned())
         } else if has_failed && matches!(change, Change::Delete { .. }) {
             Some("another file could not be restored, and this may be its only copy".to_owned())
+        } else if let Some(from) = source {
+            let causes = [cause, cause_for(&from)];
+            let file = Move { from, to: path.clone() };
+            match recording::land_move(ledger, caller, &file, |_| causes).await {
+                Ok(()) => {
+                    moved_away.insert(file.from);
+                    moved_back.push(file.to);
+                    continue;
+                }
+                Err(error) => Some(format!("{error:#}")),
+            }
         } else {
             let occasion = Occasion { cause, label, editor_confirms: false };
             let landing = recording::land(ledger, caller, &change, occasion);
@@ -269,7 +290,7 @@ async fn carry_out(
     }
     let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
     let whole = landed.iter().map(Change::path).filter(|path| !staying.contains(path));
-    done.reverted = whole.map(Path::to_owned).collect();
+    done.reverted = moved_back.into_iter().chain(whole.map(Path::to_owned)).collect();
     done.changed_files = !landed.is_empty();
     done.chores = super::chores::update_buffers(&workspace, &landed).await;
     done

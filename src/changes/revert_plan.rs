@@ -1,6 +1,6 @@
 //! Works out the change set that takes a turn's changes out, and asks what must be asked first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -47,23 +47,71 @@ pub(super) struct Plan {
     pub changes: ChangeSet,
     /// The hunks that each change takes out.
     pub hunks: HashMap<PathBuf, Vec<usize>>,
+    /// The restored files that are deleted ones under another name, each with that one.
+    pub moves: HashMap<PathBuf, PathBuf>,
     /// The files that keep some of the turn's work, each with a line for the report.
     pub staying: Vec<(PathBuf, String)>,
+    /// The diffs of hunks that hold the user's typing: those left in, and those that they let go.
+    mixed: Vec<(PathBuf, String)>,
+    allowed: Vec<(PathBuf, String)>,
 }
 
 impl Plan {
-    /// Asks about each hunk in which the user has typed.
+    /// Asks once about the hunks in which the user has typed.
     pub async fn new(caller: &Caller, targets: &[Target], direction: Direction) -> Self {
+        let mut plan = Self { direction, ..Self::default() }.with(caller, targets).await;
+        let mixed = std::mem::take(&mut plan.mixed);
+        if mixed.is_empty()
+            || !caller.ask(question_about_typing(&caller.workspace(), &mixed)).await.is_yes()
+        {
+            return plan;
+        }
+        Self { direction, allowed: mixed, ..Self::default() }.with(caller, targets).await
+    }
+
+    async fn with(mut self, caller: &Caller, targets: &[Target]) -> Self {
         let workspace = caller.workspace();
         let may_open = workspace.abilities().saves && targets.len() <= MAX_OPENED_FILES;
-        let mut plan = Self { direction, ..Self::default() };
-        for target in targets {
-            if let Err(error) = plan.add(caller, target, may_open).await {
+        let moved = self.add_moves(&workspace, targets);
+        for target in targets.iter().filter(|target| !moved.contains(&*target.path)) {
+            if let Err(error) = self.add(caller, target, may_open).await {
                 let name = workspace.display(&target.path);
-                plan.leave(&target.path, format!("{name} was not {}: {error:#}", direction.done()));
+                self.leave(
+                    &target.path,
+                    format!("{name} was not {}: {error:#}", self.direction.done()),
+                );
             }
         }
-        plan
+        self
+    }
+
+    /// A file that the turn only moved goes back as it is now. Returns both names of each.
+    fn add_moves<'a>(&mut self, workspace: &Workspace, targets: &'a [Target]) -> HashSet<&'a Path> {
+        let by_path: HashMap<&PathBuf, &Target> =
+            targets.iter().map(|target| (&target.path, target)).collect();
+        let pair = |target: &'a Target| match (&target.entry.moved_from, &target.entry.reverted) {
+            (Some(source), _) => Some((target, *by_path.get(source)?)),
+            (None, Some(earlier)) => Some((*by_path.get(earlier.moved_from.as_ref()?)?, target)),
+            (None, None) => None,
+        };
+        let mut moved = HashSet::new();
+        for (here, gone) in targets.iter().filter_map(pair) {
+            let is_plain_move = (here.entry.created && !here.entry.deleted)
+                && (gone.entry.deleted && !gone.entry.created)
+                && here.entry.tracked.anchor() == gone.entry.tracked.without("")
+                && (here.path.exists() && !gone.path.exists())
+                && !workspace.documents.is_outdated(&here.path)
+                && !workspace.documents.is_open(&gone.path);
+            if is_plain_move && let Ok(Some(text)) = workspace.read_whole(&here.path) {
+                let (path, original) = (gone.path.clone(), gone.entry.original.clone());
+                let hunks = [gone.entry.tracked.locate(""), here.entry.tracked.locate(&text)];
+                self.push(Change::Restore { path, text: text.clone(), original }, &hunks[0]);
+                self.push(Change::Delete { path: here.path.clone(), text }, &hunks[1]);
+                self.moves.insert(gone.path.clone(), here.path.clone());
+                moved.extend([&*gone.path, &*here.path]);
+            }
+        }
+        moved
     }
 
     async fn add(&mut self, caller: &Caller, target: &Target, may_open: bool) -> Result<()> {
@@ -110,7 +158,7 @@ impl Plan {
         if is_whole && may_be_moved && !same_content(entry.tracked.anchor(), &current) {
             bail!("it would be deleted, and has been changed since, so it stays whole");
         }
-        let hunks = self.choose_hunks(caller, target, &current).await;
+        let hunks = self.choose_hunks(caller, target, &current);
 
         let undo: Vec<_> = hunks.iter().cloned().map(Hunk::into_undo).collect();
         if is_whole && same_content(&edits::apply(&current, &undo), "") {
@@ -122,7 +170,7 @@ impl Plan {
         Ok(())
     }
 
-    async fn choose_hunks(&mut self, caller: &Caller, target: &Target, current: &str) -> Vec<Hunk> {
+    fn choose_hunks(&mut self, caller: &Caller, target: &Target, current: &str) -> Vec<Hunk> {
         let name = caller.workspace().display(&target.path);
         // The ledger follows one text, and this may be the other: the file, or a new buffer.
         let mut entry = target.entry.clone();
@@ -133,15 +181,10 @@ impl Plan {
         let mut declined = 0;
         for hunk in located {
             if hunk.mixed {
-                let request = Approval::yes_or_no(
-                    format!("Revert lines of {name} that you also changed"),
-                    diff::hunk(&current[hunk.range.clone()], &hunk.old),
-                    "you changed these lines after the agent did; reverting takes your changes \
-                     out too",
-                );
-                let path = Some(target.path.clone());
-                let request = Approval { kind: ApprovalKind::Edit, path, ..request };
-                if !caller.ask(request).await.is_yes() {
+                let shown =
+                    (target.path.clone(), diff::hunk(&current[hunk.range.clone()], &hunk.old));
+                if !self.allowed.contains(&shown) {
+                    self.mixed.push(shown);
                     declined += 1;
                     continue;
                 }
@@ -160,7 +203,9 @@ impl Plan {
     pub async fn confirm(&mut self, caller: &Caller, unproven: impl Fn(&Path) -> bool) {
         let workspace = caller.workspace();
         let is_deletion = |change: &Change| matches!(change, Change::Delete { .. });
+        let moved: HashSet<&Path> = self.moves.values().map(PathBuf::as_path).collect();
         let needs_consent = |change: &&Change| match change {
+            _ if moved.contains(change.path()) => false,
             _ if caller.can_answer => is_deletion(change) || unproven(change.path()),
             Change::Delete { text, .. } => !self.changes.creates(text),
             _ => false,
@@ -183,7 +228,7 @@ impl Plan {
         };
         let left: Vec<_> = doubtful.iter().map(line).collect();
         self.staying.extend(left);
-        let paths: std::collections::HashSet<PathBuf> = paths.into_iter().collect();
+        let paths: HashSet<PathBuf> = paths.into_iter().collect();
         self.changes.retain(|change| !paths.contains(change.path()));
     }
 
@@ -199,7 +244,7 @@ impl Plan {
         if by_commands.is_empty() {
             // Where a file is moved back, the deletion alone would look like a loss.
             let all = self.changes.changes().iter();
-            let restored = all.filter(|change| matches!(change, Change::Restore { .. }));
+            let restored = all.filter(|change| matches!(change, Change::Restore { path, .. } if !self.moves.contains_key(path)));
             let listed: Vec<&Change> = restored.chain(doubtful.iter().copied()).collect();
             let reason = match created.len() {
                 _ if listed.len() > created.len() => {
@@ -247,4 +292,19 @@ fn list(workspace: &Workspace, changes: &[&Change]) -> String {
         lines.push(format!("and {} more", changes.len() - lines.len()));
     }
     lines.join("\n")
+}
+
+fn question_about_typing(workspace: &Workspace, mixed: &[(PathBuf, String)]) -> Approval {
+    let mut paths: Vec<PathBuf> = mixed.iter().map(|(path, _)| path.clone()).collect();
+    paths.dedup();
+    let show = |(path, diff): &(PathBuf, String)| match mixed {
+        [_] => diff.clone(),
+        _ => format!("=== {}\n{diff}", workspace.display(path)),
+    };
+    let request = Approval::yes_or_no(
+        format!("Revert lines of {} that you also changed", workspace.display_all(&paths)),
+        mixed.iter().map(show).collect(),
+        "you changed these lines after the agent did; reverting takes your changes out too",
+    );
+    Approval { kind: ApprovalKind::Edit, path: paths.first().cloned(), ..request }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::ledger::Ledger;
-use crate::host::approvals::{Approvals, Pending};
+use crate::host::approvals::{Approvals, Pending, ProposedHunk};
 use crate::host::{ChatId, TurnId};
 use crate::text::position::line_of;
 use crate::text::{self, diff, edits};
@@ -53,6 +53,12 @@ pub struct Rejection {
 }
 
 impl Hunk {
+    /// `line` is zero-based.
+    pub fn covers(&self, path: &Path, line: usize) -> bool {
+        self.path == path
+            && (self.start_line..self.start_line + self.line_count.max(1)).contains(&line)
+    }
+
     pub fn has_landed(&self) -> bool {
         matches!(self.source, Source::Landed { .. })
     }
@@ -95,30 +101,32 @@ pub fn hunks(ledger: &Ledger, approvals: &Approvals) -> Vec<Hunk> {
 }
 
 fn proposed_hunks(pending: &Pending, workspace: &Workspace) -> Vec<Hunk> {
-    let (Some(path), Some(base)) = (&pending.request.path, &pending.request.old_text) else {
-        return Vec::new();
-    };
-    let now = text_of(workspace, path);
-    let typed = diff::lines(base, &now);
-    let undecided =
-        pending.hunks.iter().enumerate().filter(|(index, _)| !pending.kept.contains_key(index));
-    let hunks = undecided.map(|(index, hunk)| {
-        let moved = edits::carry(&hunk.range, &typed);
-        Hunk {
-            id: format!("{}.{index}", pending.id),
-            path: path.clone(),
-            source: Source::Proposed { approval_id: pending.id.clone(), index },
-            start_line: match &moved {
-                Some(range) => line_of(&now, range.start),
-                None => line_of(base, hunk.range.start),
-            },
-            line_count: base[hunk.range.clone()].lines().count(),
-            old_text: base[hunk.range.clone()].to_owned(),
-            new_text: hunk.text.clone(),
-            mixed: moved.is_none(),
-        }
-    });
-    hunks.collect()
+    let mut hunks = Vec::new();
+    for (file, (path, base, _)) in pending.request.texts().into_iter().enumerate() {
+        // A file that has yet to be moved here has no text of its own.
+        let is_compared = !base.is_empty() && workspace.exists(path);
+        let now = if is_compared { text_of(workspace, path) } else { base.to_owned() };
+        let typed = diff::lines(base, &now);
+        let of_file = pending.hunks.iter().enumerate().filter(|(_, hunk)| hunk.place.0 == file);
+        let undecided = of_file.filter(|(index, _)| !pending.kept.contains_key(index));
+        hunks.extend(undecided.map(|(index, ProposedHunk { change: hunk, .. })| {
+            let moved = edits::carry(&hunk.range, &typed);
+            Hunk {
+                id: format!("{}.{index}", pending.id),
+                path: path.to_owned(),
+                source: Source::Proposed { approval_id: pending.id.clone(), index },
+                start_line: match &moved {
+                    Some(range) => line_of(&now, range.start),
+                    None => line_of(base, hunk.range.start),
+                },
+                line_count: base[hunk.range.clone()].lines().count(),
+                old_text: base[hunk.range.clone()].to_owned(),
+                new_text: hunk.text.clone(),
+                mixed: moved.is_none(),
+            }
+        }));
+    }
+    hunks
 }
 
 /// Rules on the selected hunks. Rejecting what has landed may have to ask, so that is returned.
@@ -135,6 +143,10 @@ pub fn decide(
         Selection::All => true,
     });
     ensure!(!selected.is_empty(), "no such change is waiting for review");
+    // Leaving a file out of a question must not also take out what landed in it earlier.
+    if matches!(selection, Selection::File(_)) && !selected.iter().all(Hunk::has_landed) {
+        selected.retain(|hunk| !hunk.has_landed());
+    }
     let mut landed: BTreeMap<(ChatId, TurnId), BTreeMap<PathBuf, Vec<usize>>> = BTreeMap::new();
     for hunk in selected {
         match hunk.source {

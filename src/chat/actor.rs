@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -14,8 +14,10 @@ use super::chats::{Chats, Dormant};
 use super::context::ChatContext;
 use super::ending::Ending;
 use super::handle::{ChatHandle, Closing, Request, SendOptions, Sent, Shared};
-use super::prompt::Prompt;
+use super::mentions::MAX_IMAGES;
+use super::prompt::{Prompt, without_attachments};
 use super::restore::{self, Opened};
+use super::rewind;
 use super::slash::{self, Input, Kind};
 use super::transcript::{Record, SavedState};
 use super::work::{self, Conversation, Work};
@@ -26,6 +28,7 @@ use crate::log::LogError;
 use crate::permissions::Caller;
 use crate::text::display::{counted, one_line};
 
+const PROMPTS_KEPT: usize = 5;
 const MAX_PROMPT_BYTES: usize = 4 << 20;
 
 /// Owns one chat's plain state: its threads, its turn and its queue. Only its own task touches it;
@@ -46,6 +49,8 @@ pub struct Chat {
     side_tasks: JoinSet<()>,
     side_cancel: CancellationToken,
     saved: SavedState,
+    /// Newest first, with what the transcript does not keep of them.
+    recent_prompts: VecDeque<(TurnId, Prompt)>,
     closing: Option<Closing>,
 }
 
@@ -53,6 +58,7 @@ struct Running {
     caller: Caller,
     /// Whether the model is at work, so that a message can join it.
     is_conversation: bool,
+    is_rewrite: bool,
     waiters: Vec<oneshot::Sender<Ending>>,
     _keeps_open: ChatHandle,
 }
@@ -105,6 +111,7 @@ impl Chat {
             side_tasks: JoinSet::new(),
             side_cancel: CancellationToken::new(),
             saved,
+            recent_prompts: VecDeque::new(),
             closing: None,
         };
         tokio::spawn(chat.run(requests).instrument(tracing::info_span!(parent: None, "chat", %id)));
@@ -119,10 +126,9 @@ impl Chat {
             tokio::select! {
                 Some(joined) = self.turn_task.join_next() => {
                     // A turn catches its own panics, so this only fails as the runtime ends.
-                                        let Some((conversation, ending)) = joined.or_log("a turn was lost") else {
+                    let Some((conversation, ending)) = joined.or_log("a turn was lost") else {
                         break;
                     };
-
                     self.end_turn(conversation, ending);
                 }
                 request = requests.recv() => match request {
@@ -146,6 +152,15 @@ impl Chat {
                 // The sender may have stopped waiting; the turn goes on all the same.
                 let _ = reply.send(self.accept(prompt, *options, handle));
             }
+            Request::Rewrite { rewrite, reply } => {
+                let written = rewrite.describe(&self.context.chats.workspace);
+                let _ = reply.send(self.admit(
+                    written,
+                    Input::Rewrite(*rewrite),
+                    SendOptions::default(),
+                    handle,
+                ));
+            }
             Request::Stop => self.stop(),
             Request::OfferRecovery => {
                 let context = &self.context;
@@ -155,12 +170,13 @@ impl Chat {
                     self.enqueue(None, SendOptions::default(), oneshot::channel().0, handle);
                 }
             }
-            Request::Reject(rejection) => {
+            Request::Reject(rejection, events) => {
                 let context = self.context.clone();
                 let caller =
                     context.caller(rejection.turn_id.clone(), self.side_cancel.clone(), false);
                 let rejecting = async move {
-                    work::reject(&context, &caller.using("Revert"), rejection).await;
+                    work::reject(&context, &Caller { events, ..caller.using("Revert") }, rejection)
+                        .await;
                     drop(handle);
                 };
                 self.side_tasks.spawn(rejecting.in_current_span());
@@ -174,13 +190,54 @@ impl Chat {
     }
 
     fn accept(&mut self, prompt: Prompt, options: SendOptions, handle: ChatHandle) -> Result<Sent> {
-        ensure!(self.closing.is_none(), "the chat is closing");
-        ensure!(!prompt.text.trim().is_empty(), "the message is empty");
+        ensure!(
+            !prompt.text.trim().is_empty() || !prompt.images.is_empty(),
+            "the message is empty"
+        );
         ensure!(prompt.text.len() <= MAX_PROMPT_BYTES, "the message is larger than 4 MiB");
-        let written = prompt.text.clone();
-        let input = slash::parse(prompt, &self.context.chats.workspace.root())?;
-        if matches!(input, Input::Prompt(_)) {
+        ensure!(prompt.images.len() <= MAX_IMAGES, "a message can have {MAX_IMAGES} images");
+        let written = prompt.written();
+        let (written, input) = match slash::parse(prompt, &self.context.chats.workspace.root())? {
+            Input::Command(command) if command.kind == Kind::Retry => {
+                self.again(&command.argument)?
+            }
+            input => (written, input),
+        };
+        self.admit(written, input, options, handle)
+    }
+
+    /// The message for `/retry`. In the process that took it, it keeps its selection and images.
+    fn again(&self, argument: &str) -> Result<(String, Input)> {
+        let (turn_id, message, new_text) = rewind::to_retry(&self.context.transcript, argument)?;
+        let first = self.recent_prompts.iter().find(|(id, _)| *id == turn_id);
+        let prompt = Prompt {
+            text: without_attachments(new_text.unwrap_or(&message)).to_owned(),
+            is_typed: true,
+            ..first.map(|(_, prompt)| prompt.clone()).unwrap_or_default()
+        };
+        let written = prompt.written();
+        match slash::parse(prompt, &self.context.chats.workspace.root())? {
+            Input::Prompt(prompt) => Ok((written, Input::Retry(turn_id, prompt))),
+            _ => bail!("only a message for the model can be sent again"),
+        }
+    }
+
+    fn admit(
+        &mut self,
+        written: String,
+        input: Input,
+        options: SendOptions,
+        handle: ChatHandle,
+    ) -> Result<Sent> {
+        ensure!(self.closing.is_none(), "the chat is closing");
+        if !matches!(input, Input::Command(_)) {
             self.context.transcript.title_after(&written)?;
+        }
+        // A second rewrite follows the first up, and takes its place.
+        if matches!(input, Input::Rewrite(_))
+            && self.running.as_ref().is_some_and(|running| running.is_rewrite)
+        {
+            self.stop();
         }
         let (waiter, ending) = oneshot::channel();
         let turn_id = match self.running.as_mut() {
@@ -201,6 +258,7 @@ impl Chat {
         match input {
             Input::Prompt(prompt) => _ = self.inbox.send(prompt).or_log("cannot deliver a message"),
             Input::Command(command) if command.kind == Kind::Stop => self.stop(),
+            Input::Retry(..) | Input::Rewrite(_) => tracing::error!("it needs a turn of its own"),
             Input::Command(command) => {
                 let context = self.context.clone();
                 let caller = context.caller(caller.turn_id.clone(), caller.cancel.clone(), false);
@@ -250,8 +308,20 @@ impl Chat {
         let Queued { turn_id, cancel, message, options, waiter, handle } = first;
         let SendOptions { scheduled, model } = options;
         let transcript = &self.context.transcript;
+        let is_rewrite = matches!(message, Some((_, Input::Rewrite(_))));
+        // This comes first, or it would take the start of the new turn with it.
+        let rewound = match &message {
+            Some((_, Input::Retry(earlier, _))) => {
+                Some(rewind::rewind(&mut conversation.thread, Some(earlier)))
+            }
+            _ => None,
+        };
         self.shared.is_running.store(true, Ordering::Relaxed);
-        transcript.emit(Event::TurnStarted { turn_id: turn_id.clone(), scheduled });
+        transcript.emit(Event::TurnStarted {
+            turn_id: turn_id.clone(),
+            scheduled,
+            rewrite: is_rewrite,
+        });
 
         let (mut messages, mut waiters) = (Vec::from_iter(message), vec![waiter]);
         while let Some(next) = self.queue.pop_front_if(|next| next.turn_id == turn_id) {
@@ -265,18 +335,29 @@ impl Chat {
         for (written, input) in messages {
             transcript.emit(Event::UserMessage { text: written });
             match input {
-                Input::Prompt(prompt) => conversation.thread.inbox.push(prompt),
+                Input::Prompt(prompt) | Input::Retry(_, prompt) => {
+                    self.recent_prompts.push_front((turn_id.clone(), prompt.clone()));
+                    self.recent_prompts.truncate(PROMPTS_KEPT);
+                    conversation.thread.inbox.push(prompt);
+                }
                 Input::Command(command) => work = Work::Slash(command),
+                Input::Rewrite(rewrite) => work = Work::Rewrite(rewrite),
             }
+        }
+        match rewound {
+            Some(Ok(told)) => transcript.notice(Level::Info, &told),
+            Some(Err(error)) => transcript.notice(Level::Warning, &format!("{error:#}")),
+            None => {}
         }
         let is_conversation = match &work {
             Work::Converse(_) => true,
             Work::Slash(command) => command.kind == Kind::McpPrompt,
-            Work::OfferRecovery => false,
+            Work::OfferRecovery | Work::Rewrite(_) => false,
         };
         let caller = self.context.caller(turn_id, cancel, scheduled);
         self.spawn_work(conversation, caller.clone(), work);
-        self.running = Some(Running { caller, is_conversation, waiters, _keeps_open: handle });
+        self.running =
+            Some(Running { caller, is_conversation, is_rewrite, waiters, _keeps_open: handle });
     }
 
     fn spawn_work(&mut self, mut conversation: Conversation, caller: Caller, work: Work) {
@@ -305,6 +386,12 @@ impl Chat {
         self.publish_state();
         self.shared.is_running.store(false, Ordering::Relaxed);
         self.context.transcript.emit(Event::TurnEnded {
+            changed_files: self
+                .context
+                .chats
+                .ledger
+                .can_undo_turn(&self.context.id, &running.caller.turn_id),
+            problem: ending.problem,
             turn_id: running.caller.turn_id,
             outcome: ending.outcome,
             message: ending.message.clone(),
@@ -344,7 +431,7 @@ impl Chat {
             transcript.write(Record::State { state: state.clone() });
             self.saved = state;
         }
-        status.report(|_| {});
+        status.report(|status| status.tasks = tasks.running());
     }
 
     /// Lets go of the chat's jobs, browser, memory and lock.
@@ -391,7 +478,10 @@ impl Running {
                 ensure!(!command.needs_idle_chat(), "a turn is running; stop it first");
                 true
             }
-            Input::Command(_) => false,
+            Input::Retry(..) | Input::Rewrite(_) if is_going_on => {
+                bail!("a turn is running; stop it first")
+            }
+            Input::Command(_) | Input::Retry(..) | Input::Rewrite(_) => false,
             Input::Prompt(_) => is_going_on && self.is_conversation,
         })
     }

@@ -54,7 +54,11 @@ pub async fn complete(chats: &Chats, chat: Option<&ChatHandle>, text: &str) -> R
         },
     };
     let wanted = typed.to_lowercase();
-    let matching = options.into_iter().filter(|(label, _)| label.to_lowercase().contains(&wanted));
+    let matching = options.into_iter().filter(|(label, detail)| {
+        // A chat is known by its title.
+        label.to_lowercase().contains(&wanted)
+            || command.starts_with("resume ") && detail.to_lowercase().contains(&wanted)
+    });
     let items = matching.take(MAX_ITEMS).map(|(label, detail)| Item { label, detail }).collect();
     Ok(Completions { replace: typed.to_owned(), items })
 }
@@ -88,6 +92,19 @@ async fn arguments(
         "resume" | "delete" => {
             let stored = transcript::list(Some(&root)).into_iter();
             stored.map(|chat| (chat.chat_id.to_string(), chat.title)).collect()
+        }
+        "tasks" => {
+            let running = chat.map(|chat| chat.status().tasks).unwrap_or_default();
+            running.into_iter().map(|task| (format!("stop {}", task.id), task.title)).collect()
+        }
+        "retry" => {
+            let turns = chat.map(|chat| rewind::remembered_turns(chat.transcript())).transpose()?;
+            turns
+                .into_iter()
+                .flatten()
+                .rev()
+                .map(|(id, text)| plain(format!("{id} {text}")))
+                .collect()
         }
         "undo" | "rewind" => {
             let turns = chat.map(|chat| rewind::remembered_turns(chat.transcript())).transpose()?;

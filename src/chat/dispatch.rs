@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use futures::FutureExt;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tracing::Instrument;
 
 use super::audit;
@@ -20,7 +21,7 @@ use crate::model::{ToolCall, ToolResult};
 use crate::permissions::Caller;
 use crate::policy::Action;
 use crate::text::display::{head_and_tail, one_line};
-use crate::tools::{AnyTool, Output, ToolContext};
+use crate::tools::{self, AnyTool, Gathering, Intent, Output, ToolContext};
 use crate::workspace::seen::Seen;
 
 /// How long a cancelled call gets to say what it had done by then.
@@ -37,6 +38,13 @@ pub(super) struct Dispatched {
     /// The files that the call worked on.
     pub paths: Vec<PathBuf>,
     pub took: Duration,
+    pub was_declined: bool,
+}
+
+/// What a call needs of its thread, which records results meanwhile.
+pub(super) struct Means {
+    pub transcript: Arc<Transcript>,
+    pub seen: Arc<Mutex<Seen>>,
 }
 
 pub(super) fn tool_context(turn: &Turn, seen: &Arc<Mutex<Seen>>, tool: &str) -> ToolContext {
@@ -49,98 +57,184 @@ pub(super) fn tool_context(turn: &Turn, seen: &Arc<Mutex<Seen>>, tool: &str) -> 
         tasks: turn.chat.tasks.clone(),
         seen: seen.clone(),
         subagents: turn.subagents.clone(),
+        gathering: None,
+        printed: Arc::default(),
         // A token has about three bytes, so this is about a third of the context.
         output_room: MAX_OUTPUT_BYTES.min(turn.model.context_tokens as usize),
     }
 }
 
-pub(super) async fn dispatch(
-    turn: &Turn,
-    transcript: &Transcript,
-    seen: &Arc<Mutex<Seen>>,
-    sent: &ToolCall,
-) -> Dispatched {
-    let start = Instant::now();
-    let call = turn.registry.unwrapped(sent);
-    let tool = turn.registry.find(&call.name);
-    let name = match &tool {
-        Ok(tool) => tool.spec().name.into_owned(),
-        Err(_) => one_line(&call.name, 80),
-    };
-    let context = ToolContext { call_id: call.id.clone(), ..tool_context(turn, seen, &name) };
-    let caller = &context.caller;
-    let target = OnceLock::new();
-    let announce = |what: &str| {
-        if target.set(what.to_owned()).is_ok() {
-            let (call_id, title) = (call.id.clone(), one_line(what, 200));
-            transcript.emit(Event::ToolStarted { call_id, tool: name.clone(), title });
-        }
-    };
+/// A call that has run, except that its changes may wait in a gathering.
+pub(super) struct Call {
+    /// The name that the model used.
+    sent_name: String,
+    context: ToolContext,
+    start: Instant,
+    span: tracing::Span,
+    target: String,
+    /// The input as the tool read it, and its intent. `None` if it did not get to run.
+    ran: Option<(Value, Intent)>,
+    outcome: Result<Output>,
+}
 
-    let span = tracing::info_span!("call", tool = %name, id = %call.id);
-    let work = async { execute(&*tool?, &call, &context, &announce).await };
-    let work = AssertUnwindSafe(work).catch_unwind().instrument(span.clone());
+impl Call {
+    pub async fn start(
+        turn: &Turn,
+        thread: &Means,
+        sent: &ToolCall,
+        gathering: Option<Arc<Mutex<Gathering>>>,
+    ) -> Self {
+        let call = turn.registry.unwrapped(sent);
+        Self::start_with(turn, thread, turn.registry.find(&call.name), sent, &call, gathering).await
+    }
+
+    /// `call` is what `sent` stands for.
+    pub async fn start_with(
+        turn: &Turn,
+        thread: &Means,
+        tool: Result<Arc<dyn AnyTool>>,
+        sent: &ToolCall,
+        call: &ToolCall,
+        gathering: Option<Arc<Mutex<Gathering>>>,
+    ) -> Self {
+        let start = Instant::now();
+        let name = match &tool {
+            Ok(tool) => tool.spec().name.into_owned(),
+            Err(_) => one_line(&call.name, 80),
+        };
+        let context = ToolContext {
+            call_id: call.id.clone(),
+            gathering,
+            ..tool_context(turn, &thread.seen, &name)
+        };
+        let target = OnceLock::new();
+        let announce = |what: &str| {
+            if target.set(what.to_owned()).is_ok() {
+                let (call_id, title) = (call.id.clone(), one_line(what, 200));
+                thread.transcript.emit(Event::ToolStarted { call_id, tool: name.clone(), title });
+            }
+        };
+        let span = tracing::info_span!("call", tool = %name, id = %call.id);
+        let mut ran = None;
+        let work = async {
+            let tool = tool?;
+            let judged = ran.insert(admit(&*tool, call, &context, &announce).await?);
+            tool.run(&call.input, &judged.1.action, &context).await
+        };
+        let outcome = guarded(&context.caller, work).instrument(span.clone()).await;
+        announce(likely_target(&call.input).unwrap_or_default());
+        let target = target.into_inner().unwrap_or_default();
+        Self { sent_name: sent.name.clone(), context, start, span, target, ran, outcome }
+    }
+
+    /// Asks about the changes that wait in the gathering of `calls`, and lands them.
+    pub async fn settle(calls: &mut [Self], gathering: &Mutex<Gathering>) {
+        let mut waiting: Vec<&mut Self> = calls.iter_mut().collect();
+        waiting.retain(|call| gathering.lock().is_waiting(&call.context.call_id));
+        let Some(last) = waiting.last() else { return };
+        let settling = async {
+            tools::settle(gathering, &last.context).await;
+            Ok(())
+        };
+        let settled = guarded(&last.context.caller, settling).instrument(last.span.clone()).await;
+        let ruling = last.context.caller.ruling.lock().clone();
+        for call in waiting {
+            ruling.iter().for_each(|ruling| {
+                call.context.caller.record_ruling(ruling.allowed, ruling.by.clone())
+            });
+            let result = gathering.lock().take_result(&call.context.call_id);
+            let why = settled.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
+            // What the tool had to add is all that it has said so far.
+            let remarks =
+                call.outcome.as_ref().map(|output| output.content.text.clone()).unwrap_or_default();
+            call.outcome = result.unwrap_or_else(|| Err(anyhow!(why))).map(|mut output| {
+                output.note(Some(remarks).filter(|text| !text.is_empty() && !output.failed));
+                output
+            });
+        }
+    }
+
+    pub async fn finish(self) -> Dispatched {
+        let Self { sent_name, context, start, span, target, ran, mut outcome } = self;
+        let caller = &context.caller;
+        if let Some((input, intent)) = ran.filter(|_| !caller.cancel.is_cancelled()) {
+            let hooks = CallHooks::new(&context, input, &intent);
+            outcome = guarded(caller, hooks.after(outcome)).instrument(span.clone()).await;
+        }
+        let audited = classify(&outcome, caller);
+        let mut output = outcome.unwrap_or_else(|error| {
+            // The rest of an error may quote a file.
+            span.in_scope(|| tracing::info!("{}", one_line(&format!("{error:#}"), 300)));
+            let (summary, printed) = match audited {
+                audit::Outcome::Cancelled => ("cancelled", context.printed.lock().clone()),
+                audit::Outcome::Refused => ("not allowed", String::new()),
+                _ => ("failed", String::new()),
+            };
+            let mut output = Output { failed: true, ..Output::new(printed, summary) };
+            output.note(format!("{error:#}"));
+            output
+        });
+        output.content.text = match output.content.text.trim() {
+            "" => "[No output.]".to_owned(),
+            _ => head_and_tail(&output.content.text, context.output_room).into_owned(),
+        };
+        let entry = audit::Entry::new(caller, target, output.bytes, audited, start.elapsed());
+        if let Err(error) = audit::append(entry) {
+            caller.notice(
+                Level::Warning,
+                format!("This call is missing from the audit log: {error:#}"),
+            );
+        }
+
+        let finished = Event::ToolFinished {
+            call_id: context.call_id.clone(),
+            tool: caller.tool.clone(),
+            ok: !output.failed,
+            summary: output.summary,
+            output: head_and_tail(&output.content.text, SHOWN_OUTPUT_BYTES).into_owned(),
+            diff: output.diff.map(|diff| head_and_tail(&diff, SHOWN_DIFF_BYTES).into_owned()),
+            path: output.path.clone(),
+        };
+        let call_id = context.call_id.clone();
+        let result = ToolResult {
+            call_id,
+            tool: sent_name,
+            content: output.content,
+            is_error: output.failed,
+        };
+        let paths = output.path.into_iter().chain(output.other_paths).collect();
+        let was_declined = caller
+            .ruling
+            .lock()
+            .as_ref()
+            .is_some_and(|ruling| ruling.is_users() && !ruling.allowed);
+        Dispatched { result, finished, paths, took: start.elapsed(), was_declined }
+    }
+}
+
+/// A panic, or work that outlasts a cancel, becomes an error.
+async fn guarded<T>(caller: &Caller, work: impl Future<Output = Result<T>>) -> Result<T> {
     let given_up = async {
         caller.cancel.cancelled().await;
         tokio::time::sleep(GRACE).await;
     };
-    let outcome = tokio::select! {
-        outcome = work => {
-            outcome.unwrap_or_else(|panic| Err(anyhow!("{name} crashed: {}", panic_message(&*panic))))
+    tokio::select! {
+        outcome = AssertUnwindSafe(work).catch_unwind() => {
+            outcome.unwrap_or_else(|panic| Err(anyhow!("{} crashed: {}", caller.tool, panic_message(&*panic))))
         }
         () = given_up => {
             Err(anyhow!("Cancelled by the user while it ran. Check what it did before you rely on it."))
         }
-    };
-    announce(likely_target(&call.input).unwrap_or_default());
-
-    let audited = classify(&outcome, caller);
-    let mut output = outcome.unwrap_or_else(|error| {
-        // The rest of an error may quote a file.
-        span.in_scope(|| tracing::info!("{}", one_line(&format!("{error:#}"), 300)));
-        let summary = match audited {
-            audit::Outcome::Cancelled => "cancelled",
-            audit::Outcome::Refused => "not allowed",
-            _ => "failed",
-        };
-        Output { failed: true, ..Output::new(format!("{error:#}"), summary) }
-    });
-    output.content.text = match output.content.text.trim() {
-        "" => "[No output.]".to_owned(),
-        _ => head_and_tail(&output.content.text, context.output_room).into_owned(),
-    };
-    let target = target.get().cloned().unwrap_or_default();
-    let entry = audit::Entry::new(caller, target, output.bytes, audited, start.elapsed());
-    if let Err(error) = audit::append(entry) {
-        caller
-            .notice(Level::Warning, format!("This call is missing from the audit log: {error:#}"));
     }
-
-    let finished = Event::ToolFinished {
-        call_id: call.id.clone(),
-        tool: name,
-        ok: !output.failed,
-        summary: output.summary,
-        output: head_and_tail(&output.content.text, SHOWN_OUTPUT_BYTES).into_owned(),
-        diff: output.diff.map(|diff| head_and_tail(&diff, SHOWN_DIFF_BYTES).into_owned()),
-        path: output.path.clone(),
-    };
-    let result = ToolResult {
-        call_id: call.id,
-        tool: sent.name.clone(),
-        content: output.content,
-        is_error: output.failed,
-    };
-    let paths = output.path.into_iter().chain(output.other_paths).collect();
-    Dispatched { result, finished, paths, took: start.elapsed() }
 }
 
-async fn execute(
+/// Lets the hooks and the rules judge the call. Returns its input as the tool reads it.
+async fn admit(
     tool: &dyn AnyTool,
     call: &ToolCall,
     context: &ToolContext,
     announce: &(dyn Fn(&str) + Sync),
-) -> Result<Output> {
+) -> Result<(Value, Intent)> {
     let caller = &context.caller;
     if caller.cancel.is_cancelled() {
         bail!("Cancelled by the user before it ran.");
@@ -148,16 +242,15 @@ async fn execute(
     if let Some(reason) = &call.malformed {
         bail!("The call did not run: {reason}");
     }
-    let intent = tool.intent(&call.input, context).await?;
+    let (intent, input) = (tool.intent(&call.input, context).await?, tool.understood(&call.input));
     announce(&intent.target);
-    let hooks = CallHooks::new(context, tool.understood(&call.input), &intent);
-    hooks.before().await?;
+    CallHooks::new(context, input.clone(), &intent).before().await?;
     match &intent.action {
         // The question comes later, with the diff.
         Action::Write { .. } | Action::WriteAll(_) => drop(caller.question_for(&intent.action)?),
         action => caller.permit(action).await?,
     }
-    hooks.after(tool.run(&call.input, &intent.action, context).await).await
+    Ok((input, intent))
 }
 
 fn classify(outcome: &Result<Output>, caller: &Caller) -> audit::Outcome {
@@ -170,7 +263,7 @@ fn classify(outcome: &Result<Output>, caller: &Caller) -> audit::Outcome {
 }
 
 /// For a call that failed before it named its target. Text to be typed may be a password.
-fn likely_target(input: &serde_json::Value) -> Option<&str> {
+fn likely_target(input: &Value) -> Option<&str> {
     let fields = input.as_object()?.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("text"));
     input["action"].as_str().or_else(|| fields.filter_map(|(_, value)| value.as_str()).next())
 }

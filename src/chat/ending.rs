@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::host::Outcome;
+use crate::host::{Outcome, Problem};
 
 #[derive(Clone, Debug)]
 pub struct Ending {
@@ -11,18 +11,31 @@ pub struct Ending {
     pub message: Option<String>,
     /// What a slash command answered.
     pub answer: Option<String>,
+    pub problem: Option<Problem>,
 }
 
 impl Ending {
-    pub const FINISHED: Self = Self { outcome: Outcome::Finished, message: None, answer: None };
-    pub const CANCELLED: Self = Self { outcome: Outcome::Cancelled, message: None, answer: None };
+    pub const FINISHED: Self =
+        Self { outcome: Outcome::Finished, message: None, answer: None, problem: None };
+    pub const CANCELLED: Self =
+        Self { outcome: Outcome::Cancelled, message: None, answer: None, problem: None };
 
     pub fn failed(message: impl ToString) -> Self {
-        Self { outcome: Outcome::Failed, message: Some(message.to_string()), answer: None }
+        Self {
+            outcome: Outcome::Failed,
+            message: Some(message.to_string()),
+            answer: None,
+            problem: None,
+        }
     }
 
     pub fn limit(message: impl ToString) -> Self {
-        Self { outcome: Outcome::Limit, message: Some(message.to_string()), answer: None }
+        Self {
+            outcome: Outcome::Limit,
+            message: Some(message.to_string()),
+            answer: None,
+            problem: None,
+        }
     }
 
     pub fn answered(answer: String) -> Self {

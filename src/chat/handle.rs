@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ending::Ending;
 use super::prompt::Prompt;
+use super::rewrite::Rewrite;
 use super::status::StatusLine;
 use super::transcript::Transcript;
 use crate::changes::review::Rejection;
@@ -43,10 +44,19 @@ pub(super) struct Shared {
 }
 
 pub(super) enum Request {
-    Send { prompt: Prompt, options: Box<SendOptions>, reply: oneshot::Sender<Result<Sent>> },
+    Send {
+        prompt: Prompt,
+        options: Box<SendOptions>,
+        reply: oneshot::Sender<Result<Sent>>,
+    },
+    Rewrite {
+        rewrite: Box<Rewrite>,
+        reply: oneshot::Sender<Result<Sent>>,
+    },
     Stop,
     OfferRecovery,
-    Reject(Rejection),
+    /// With the chat in which the user will see its question.
+    Reject(Rejection, Arc<Transcript>),
     Close(Closing),
 }
 
@@ -99,6 +109,13 @@ impl ChatHandle {
         sent.await.ok().with_context(|| format!("chat {} has been closed", self.id()))?
     }
 
+    /// Returns as soon as it has a turn.
+    pub async fn rewrite(&self, rewrite: Rewrite) -> Result<Sent> {
+        let (reply, sent) = oneshot::channel();
+        self.request(Request::Rewrite { rewrite: Box::new(rewrite), reply });
+        sent.await.ok().with_context(|| format!("chat {} has been closed", self.id()))?
+    }
+
     /// Stops the turn that runs, and those that wait for it.
     pub fn stop(&self) {
         self.request(Request::Stop);
@@ -110,8 +127,8 @@ impl ChatHandle {
     }
 
     /// Takes the hunks out in the background, because that may have to ask.
-    pub fn reject(&self, rejection: Rejection) {
-        self.request(Request::Reject(rejection));
+    pub fn reject(&self, rejection: Rejection, on_show: &Self) {
+        self.request(Request::Reject(rejection, on_show.shared.transcript.clone()));
     }
 
     pub fn status(&self) -> Status {
@@ -148,7 +165,7 @@ impl ChatHandle {
                 if let Event::ApprovalRequested { approval_id, request } = event
                     && let Some(open) = pending.iter().find(|open| open.id == *approval_id)
                 {
-                    **request = (*open.request).clone();
+                    **request = open.remaining();
                 }
             }
             use_them(events)

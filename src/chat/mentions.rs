@@ -1,9 +1,13 @@
 //! The files that a message names with `@`.
 
+use crate::config::dirs;
 use crate::host::Level;
+use crate::os::paths;
+use crate::policy::Target;
 use crate::text::display::clip;
-use crate::tools::ToolContext;
+use crate::tools::{ToolContext, image};
 
+pub(super) const MAX_IMAGES: usize = 8;
 const MAX_MENTIONS: usize = 20;
 const MAX_MENTION_SIGNS: usize = 200;
 
@@ -54,6 +58,46 @@ pub(super) fn find(text: &str, context: &ToolContext) -> Vec<Mention> {
         context.caller.notice(Level::Warning, text);
     }
     names
+}
+
+/// The images whose whole paths stand in `text`, as terminals and file managers paste them.
+pub(super) fn images(text: &str, context: &ToolContext) -> impl Iterator<Item = Target> + use<> {
+    let starts_path = |at: &usize| {
+        let is_word_start =
+            text[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || "'\"(".contains(c));
+        is_word_start
+            && !text[..*at].ends_with("@\"")
+            && ["/", "~/", "file://"].iter().any(|start| text[*at..].starts_with(start))
+    };
+    let image_at = |at: usize| {
+        let line = clip(text[at..].lines().next().unwrap_or_default(), 1024);
+        // A name may hold spaces, so each possible end is tried.
+        let ends = line.match_indices('.').filter_map(|(dot, _)| {
+            let extension = line[dot + 1..].split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+            image::EXTENSIONS
+                .contains(&&*extension.to_lowercase())
+                .then_some(dot + 1 + extension.len())
+        });
+        let spellings = ends.flat_map(|end| {
+            let written = &line[..end];
+            let from_uri = url::Url::parse(written).ok().and_then(|uri| uri.to_file_path().ok());
+            from_uri.into_iter().chain(
+                [written.to_owned(), written.replace('\\', "")]
+                    .map(|name| dirs::expand_home(&name)),
+            )
+        });
+        let named = spellings.into_iter().find(|path| path.is_absolute() && path.is_file())?;
+        Some(Target { real: paths::real(&named), named })
+    };
+    let starts = text.char_indices().map(|(at, _)| at).filter(starts_path).take(MAX_MENTION_SIGNS);
+    let mut found: Vec<Target> = starts.filter_map(image_at).collect();
+    found.dedup_by(|a, b| a.real == b.real);
+    if found.len() > MAX_IMAGES {
+        context
+            .caller
+            .notice(Level::Warning, format!("Only the first {MAX_IMAGES} images were attached."));
+    }
+    found.into_iter().take(MAX_IMAGES)
 }
 
 /// The range that `text` starts with: `#L10-L20`, `#10-20`, `:10-20`, or one such line.

@@ -4,6 +4,7 @@
 
 mod actor;
 pub mod audit;
+mod calls;
 mod chats;
 mod compaction;
 pub mod completion;
@@ -19,9 +20,11 @@ mod mentions;
 mod model_loop;
 mod news;
 mod prompt;
+pub mod recall;
 mod repeats;
 mod restore;
 mod rewind;
+mod rewrite;
 pub mod scheduler;
 mod slash;
 mod status;
@@ -38,4 +41,5 @@ pub use chats::Chats;
 pub use ending::{Ending, panic_message};
 pub use handle::{ChatHandle, SendOptions, Sent};
 pub use history::History;
-pub use prompt::{EditorContext, Prompt};
+pub use prompt::{Attachment, EditorContext, Prompt};
+pub use rewrite::Rewrite;

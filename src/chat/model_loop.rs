@@ -1,14 +1,11 @@
 //! The agent loop: ask the model, run its calls, and repeat until it stops.
 
-use futures::StreamExt;
-
-use super::dispatch::{self, Dispatched};
 use super::ending::Ending;
 use super::repeats::Repeats;
 use super::thread::Thread;
 use super::transcript::Record;
 use super::turn::Turn;
-use super::{compaction, instructions, news, system_prompt};
+use super::{calls, compaction, news, system_prompt};
 use crate::commands::tasks::Kind;
 use crate::config::Mode;
 use crate::host::{Event, Events};
@@ -16,7 +13,6 @@ use crate::model::{
     Assistant, Delta, Failure, FailureKind, Message, Progress, Reply, Request, Stop, ToolCall,
 };
 
-const MAX_PARALLEL_CALLS: usize = 8;
 /// The share of the context at which the history is compacted.
 const COMPACTION_PERCENT: u64 = 80;
 /// Our count of tokens may be an estimate, so a prompt is refused only well past the context.
@@ -58,7 +54,7 @@ pub(super) async fn run(turn: &Turn, thread: &mut Thread) -> Ending {
             Stop::Done if !has_more_to_say(turn, thread).await => return Ending::FINISHED,
             Stop::Done | Stop::Paused => {}
         }
-        run_calls(turn, thread, &calls, &mut repeats).await;
+        calls::run(turn, thread, &calls, &mut repeats).await;
         if turn.caller.cancel.is_cancelled() {
             return Ending::CANCELLED;
         }
@@ -192,30 +188,4 @@ async fn stream(turn: &Turn, thread: &mut Thread) -> Option<Result<Reply, Failur
             .record_message(Message::Assistant(Assistant { text: shown, ..Assistant::default() }));
     }
     result
-}
-
-/// Neighbouring calls that only read run side by side. A result is stored before the user sees it.
-async fn run_calls(turn: &Turn, thread: &mut Thread, calls: &[ToolCall], repeats: &mut Repeats) {
-    let is_read_only = |call: &ToolCall| {
-        let tool = turn.registry.find(&turn.registry.unwrapped(call).name);
-        tool.is_ok_and(|tool| tool.spec().read_only)
-    };
-    let batches: Vec<&[ToolCall]> =
-        calls.chunk_by(|a, b| is_read_only(a) && is_read_only(b)).collect();
-    let (transcript, seen) = (thread.transcript.clone(), thread.seen.clone());
-    for batch in batches {
-        let running: Vec<_> =
-            batch.iter().map(|call| dispatch::dispatch(turn, &transcript, &seen, call)).collect();
-        let mut done = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
-        while let Some(Dispatched { mut result, finished, paths, took }) = done.next().await {
-            for path in paths {
-                instructions::add_for_file(thread, &path, &turn.caller);
-            }
-            if let Some(call) = batch.iter().find(|call| call.id == result.call_id) {
-                repeats.count(call, &mut result, took);
-            }
-            thread.record_message(Message::Tool(result));
-            transcript.emit(finished);
-        }
-    }
 }

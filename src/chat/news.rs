@@ -2,18 +2,18 @@
 
 use std::fmt::Write;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::mentions::{self, Mention};
-use super::prompt::EditorContext;
+use super::prompt::{Attachment, EditorContext};
 use super::thread::Thread;
 use super::turn::Turn;
 use super::{dispatch, instructions, system_prompt};
 use crate::commands::checks;
 use crate::config::Mode;
 use crate::host::Level;
-use crate::model::{Content, Message};
-use crate::policy::Action;
+use crate::model::{Content, Image, Message};
+use crate::policy::{Action, Target};
 use crate::text::display::{fenced, head_and_tail};
 use crate::tools::{self, ToolContext};
 
@@ -41,8 +41,20 @@ pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Con
                 }
             }
         }
+        let pasted = mentions::images(&prompt.text, &context)
+            .filter(|_| prompt.is_typed)
+            .collect::<Vec<_>>();
+        let files = pasted.iter().map(|target| read_pasted(target, &context));
+        for attachment in files.chain(prompt.images.iter().cloned().map(Ok)).collect::<Vec<_>>() {
+            match prepare(attachment).await {
+                Ok(image) => content.images.push(image),
+                Err(error) => turn
+                    .caller
+                    .notice(Level::Warning, format!("An image was not attached: {error:#}")),
+            }
+        }
         thread.history.requests.push(prompt.text.clone());
-        parts.push(prompt.text);
+        parts.push(prompt.written());
     }
     notes.append(&mut thread.notes);
     if !notes.is_empty() {
@@ -115,10 +127,11 @@ fn describe(place: &EditorContext, context: &ToolContext) -> Option<String> {
         Some((first, last)) if !place.selected.is_empty() => {
             let selected =
                 head_and_tail(&place.selected, MAX_SELECTION_BYTES.min(context.output_room));
-            format!(
-                "The user has selected lines {first}-{last} of {name}:\n{}",
-                fenced("", &selected)
-            )
+            let how = match first == last {
+                true => format!("points at line {first}"),
+                false => format!("has selected lines {first}-{last}"),
+            };
+            format!("The user {how} of {name}:\n{}", fenced("", &selected))
         }
         Some((line, _)) => format!("The user is at line {line} of {name}.\n"),
         None => format!("The user has {name} open.\n"),
@@ -135,4 +148,18 @@ async fn attach(mention: &Mention, context: &ToolContext, thread: &mut Thread) -
     context.caller.permit(&Action::Read(target.clone())).await?;
     instructions::add_for_file(thread, &target.real, &context.caller);
     Ok(tools::read_file(&target.real, mention.lines, context).await?.content)
+}
+
+/// The user has named it themselves, so only a rule stands against it.
+fn read_pasted(target: &Target, context: &ToolContext) -> Result<Attachment> {
+    let name = context.workspace.display(&target.real);
+    ensure!(context.rules().policy.may_show(&target.real, true), "a rule guards {name}");
+    let bytes = crate::os::disk::read(&target.real)?.unwrap_or_default().into();
+    Ok(Attachment { name, bytes })
+}
+
+async fn prepare(attachment: Result<Attachment>) -> Result<Image> {
+    let Attachment { name, bytes } = attachment?;
+    let picture = tokio::task::spawn_blocking(move || tools::image::prepare(&bytes)).await?;
+    Ok(picture.with_context(|| format!("{name} is not a usable image"))?.image)
 }

@@ -97,6 +97,7 @@ pub(super) fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
         browser,
     };
     let conversation = Conversation {
+        latest_rewrite: None,
         thread: Thread::new(transcript, history, past.notes),
         subagents: Subagents::default(),
         warned_of: Vec::new(),
@@ -191,6 +192,9 @@ impl OpenTurn {
         match event {
             Event::TurnStarted { turn_id, .. } => {
                 self.ending = Some(Event::TurnEnded {
+                    // Nobody knows yet what it had done.
+                    changed_files: true,
+                    problem: None,
                     turn_id: turn_id.clone(),
                     outcome: Outcome::Failed,
                     message: Some("bufmate ended during this turn".to_owned()),

@@ -1,6 +1,6 @@
 //! Makes the model forget a turn and all after it. Files stay as they are.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::history::History;
 use super::thread::Thread;
@@ -20,6 +20,26 @@ pub(super) fn rewind(thread: &mut Thread, wanted: Option<&TurnId>) -> Result<Str
         "The model has forgotten “{}” and all after it. Files are as they were; `/undo` reverts them.",
         one_line(&text, 60)
     ))
+}
+
+/// The turn that `/retry ARGUMENT` goes back to, its message, and any text to send in its place.
+pub(super) fn to_retry<'a>(
+    transcript: &Transcript,
+    argument: &'a str,
+) -> Result<(TurnId, String, Option<&'a str>)> {
+    let mut turns = remembered_turns(transcript)?;
+    let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
+    let (found, text) = match turns.iter().position(|(id, _)| **id == *first) {
+        Some(at) => (Some(turns.swap_remove(at)), rest.trim()),
+        None => {
+            let is_turn =
+                first.strip_prefix('t').is_some_and(|number| number.parse::<u64>().is_ok());
+            ensure!(!is_turn, "the model does not remember turn {first}");
+            (turns.pop(), argument)
+        }
+    };
+    let (turn_id, message) = found.context("there is no message to send again")?;
+    Ok((turn_id, message, Some(text).filter(|text| !text.is_empty())))
 }
 
 /// The turns that the model remembers, each with its first message.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::transcript::Transcript;
 use crate::host::{Event, Events, Status, Usage};
 use crate::model::Model;
 use crate::permissions::ChatPermissions;
@@ -12,16 +13,21 @@ use crate::permissions::ChatPermissions;
 pub(super) struct StatusLine {
     shown: Mutex<Status>,
     permissions: Arc<ChatPermissions>,
-    events: Arc<dyn Events>,
+    transcript: Arc<Transcript>,
 }
 
 impl StatusLine {
-    pub fn new(shown: Status, permissions: Arc<ChatPermissions>, events: Arc<dyn Events>) -> Self {
-        Self { shown: Mutex::new(shown.summarized()), permissions, events }
+    pub fn new(
+        shown: Status,
+        permissions: Arc<ChatPermissions>,
+        transcript: Arc<Transcript>,
+    ) -> Self {
+        Self { shown: Mutex::new(shown.summarized()), permissions, transcript }
     }
 
     pub fn current(&self) -> Status {
-        self.completed(self.shown.lock().clone())
+        let shown = self.shown.lock().clone();
+        self.completed(Status { title: self.transcript.title(), ..shown })
     }
 
     /// Emits the status if `change`, or a change of mode, has made it differ.
@@ -29,9 +35,10 @@ impl StatusLine {
         let mut shown = self.shown.lock();
         let mut status = shown.clone();
         change(&mut status);
+        status.title = self.transcript.title();
         if status != *shown || status.mode != self.permissions.rules().policy.mode {
             *shown = self.completed(status);
-            self.events.emit(Event::Status(shown.clone()));
+            self.transcript.emit(Event::Status(shown.clone()));
         }
     }
 

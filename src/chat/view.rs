@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use super::transcript::Stored;
-use crate::host::{Event, Level, Outcome};
+use crate::host::{Event, Level, Outcome, Problem};
 use crate::text::display::{escape, fenced};
 
 const OUTPUT_LINES: usize = 12;
@@ -18,6 +18,8 @@ pub struct View {
     streaming: usize,
     pub status: String,
     pub running: bool,
+    /// Of the latest turn.
+    pub problem: Option<Problem>,
 }
 
 enum Block {
@@ -59,7 +61,7 @@ impl View {
     fn apply_other(&mut self, event: &Event) {
         let Some(blocks) = self.turns.back_mut() else { return };
         match event {
-            Event::TurnStarted { .. } => self.running = true,
+            Event::TurnStarted { .. } => (self.running, self.problem) = (true, None),
             Event::UserMessage { text } => blocks.push(Block::User(text.clone())),
             Event::ToolStarted { call_id, tool, title } => {
                 let heading = if title.is_empty() {
@@ -98,8 +100,8 @@ impl View {
                 blocks.push(Block::Note(format!("**Warning:** {text}")))
             }
             Event::Notice { text, .. } => blocks.push(Block::Note(text.clone())),
-            Event::TurnEnded { outcome, message, .. } => {
-                self.running = false;
+            Event::TurnEnded { outcome, message, problem, .. } => {
+                (self.running, self.problem) = (false, *problem);
                 blocks.extend(
                     ending(*outcome, message.as_deref())
                         .map(|(word, rest)| Block::Note(format!("**{word}**{rest}"))),
@@ -185,7 +187,10 @@ impl Block {
     fn markdown(&self) -> String {
         match self {
             Block::User(text) => match text.trim().split_once('\n') {
-                Some((first, rest)) => format!("## You: {first}\n\n{}", rest.trim_matches('\n')),
+                Some((first, rest)) => format!(
+                    "## You: {first}\n\n{}",
+                    fenced("text", rest.trim_matches('\n')).trim_end()
+                ),
                 None => format!("## You: {}", text.trim()),
             },
             Block::Text(text) | Block::Note(text) => text.trim().to_owned(),

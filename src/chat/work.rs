@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::context::ChatContext;
 use super::ending::Ending;
+use super::rewrite::{self, Rewrite};
 use super::slash::{self, Kind};
 use super::subagents::Subagents;
 use super::thread::Thread;
@@ -19,8 +20,8 @@ use crate::changes::recovery;
 use crate::changes::revert::{self, Report};
 use crate::changes::review::Rejection;
 use crate::commands::saving;
-use crate::host::{Level, TurnId};
-use crate::model::Model;
+use crate::host::{Level, Problem, TurnId};
+use crate::model::{Model, NoModel};
 use crate::os::sandbox::Loopback;
 use crate::permissions::Caller;
 use crate::text::display::one_line;
@@ -28,10 +29,14 @@ use crate::text::display::one_line;
 /// A turn must end even if the editor has stopped answering.
 const SAVING_PATIENCE: Duration = Duration::from_secs(10);
 
+const NO_MODEL_IN_EDITOR: &str =
+    "no model found. Name one in bufmate's settings, or start Ollama; `bufmate doctor` has more.";
+
 pub(super) enum Work {
     /// The model answers whatever is in the inbox.
     Converse(Option<Box<Model>>),
     Slash(slash::Command),
+    Rewrite(Rewrite),
     OfferRecovery,
 }
 
@@ -41,6 +46,7 @@ pub(super) struct Conversation {
     pub subagents: Subagents,
     /// The untrusted settings that the user has been warned of.
     pub warned_of: Vec<String>,
+    pub latest_rewrite: Option<rewrite::Earlier>,
 }
 
 impl Conversation {
@@ -60,6 +66,9 @@ impl Conversation {
                 Ending { message: Some(report), ..Ending::CANCELLED }
             }
             Ok(_) if caller.cancel.is_cancelled() => Ending::CANCELLED,
+            Ok(Err(error)) if error.is::<NoModel>() && chat.chats.workspace.editor().is_some() => {
+                Ending { problem: Some(Problem::NoModel), ..Ending::failed(NO_MODEL_IN_EDITOR) }
+            }
             Ok(result) => result.unwrap_or_else(|error| Ending::failed(format!("{error:#}"))),
         };
         chat.runner.until_recorded().await;
@@ -89,12 +98,16 @@ impl Conversation {
     ) -> Result<Ending> {
         ensure!(!caller.cancel.is_cancelled(), "cancelled");
         chat.runner.settle_interrupted(caller).await;
-        if caller.can_answer && !matches!(work, Work::Slash(_)) {
+        if caller.can_answer && !matches!(work, Work::Slash(_) | Work::Rewrite(_)) {
             recovery::offer(&chat.chats.ledger, &caller.using("Restore")).await;
         }
         match work {
             Work::Converse(model) => self.converse(chat, caller, model.map(|model| *model)).await,
             Work::Slash(command) => self.run_slash(chat, caller, command).await,
+            Work::Rewrite(wanted) => {
+                let turn = Turn::new(chat, caller, None).await?;
+                rewrite::run(&turn, &self.thread, wanted, &mut self.latest_rewrite).await
+            }
             Work::OfferRecovery => Ok(Ending::FINISHED),
         }
     }

@@ -25,7 +25,7 @@ pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, O
     // SAFETY: the descriptor is open. What was typed before the question appeared is no answer to
     // it.
     unsafe { libc::tcflush(keyboard.as_raw_fd(), libc::TCIFLUSH) };
-    let key = |decision: Decision| ["y", "c", "a", "e", "n"][decision as usize];
+    let key = |decision: Decision| ["y", "c", "a", "e", "n", "w"][decision as usize];
     let is_question = request.kind == ApprovalKind::Question;
     let menu: String = request
         .choices
@@ -33,7 +33,7 @@ pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, O
         .filter(|_| !is_question)
         .map(|choice| match choice.decision {
             Decision::Deny => format!("  [n] {} (a reason may follow the n)\n", choice.label),
-            decision => format!("  [{}] {}\n", key(decision), choice.label),
+            decision => format!("  [{}] {}\n", key(decision), choice.with_rule()),
         })
         .collect();
     loop {

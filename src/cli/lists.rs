@@ -221,6 +221,9 @@ pub async fn trust(revoke: bool) -> Result<()> {
     };
     Settings::load(&root, &Overrides::default())?;
     project.trust()?;
-    say(format!("{shown}\n\nTrusted, until this changes. `bufmate trust --revoke` takes it back."));
+    say(format!(
+        "{shown}\n\nTrusted, until its bufmate settings change; a change to git's does not end \
+         that. `bufmate trust --revoke` takes it back."
+    ));
     Ok(())
 }

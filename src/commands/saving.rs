@@ -79,6 +79,14 @@ pub fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
             (false, false) => "Save these in the editor.",
         };
         lines.push(format!("Unsaved: {}. {action}", workspace.display_all(&unsaved)));
+        let gone =
+            workspace.documents.paths_where(|state| matches!(state, DiskState::Deleted { .. }));
+        if !gone.is_empty() && !workspace.abilities().saves {
+            let names = workspace.display_all(&gone);
+            lines.push(format!(
+                "First close {names}: it is deleted, and saving all brings it back."
+            ));
+        }
     }
     if !conflicts.is_empty() {
         lines.push(format!(

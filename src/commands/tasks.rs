@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::host::RunningTask;
 use crate::log::LogError;
 use crate::os::Printout;
 use crate::text::display::one_line;
@@ -208,6 +209,15 @@ impl Tasks {
 
     pub fn list(&self) -> Vec<Task> {
         self.entries.lock().iter().map(|entry| entry.task.clone()).collect()
+    }
+
+    pub fn running(&self) -> Vec<RunningTask> {
+        let describe = |Task { id, kind, title, .. }| RunningTask {
+            id,
+            kind: if kind == Kind::Agent { "agent" } else { "command" }.to_owned(),
+            title,
+        };
+        self.list().into_iter().filter(Task::is_running).map(describe).collect()
     }
 
     pub fn find_todo(&self, title: &str) -> Option<usize> {

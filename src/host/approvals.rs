@@ -6,23 +6,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
-use super::{Approval, ApprovalKind, ChatId, Decision, Event, Resolution};
+use super::{Approval, ApprovalKind, ChatId, Decision, Event, FileChange, Resolution};
 use crate::text::diff;
-use crate::text::edits::Replacement;
+use crate::text::display::escape;
+use crate::text::edits::{self, Replacement};
 
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub decision: Decision,
     pub reason: Option<String>,
-    /// The hunks of an edit that the user left out, by index.
-    pub rejected_hunks: Vec<usize>,
+    /// The hunks that the user left out, each by its file and its place in that.
+    rejected_hunks: Vec<(usize, usize)>,
 }
 
 impl Answer {
     pub fn is_yes(&self) -> bool {
         self.decision != Decision::Deny
+    }
+
+    pub fn keeps(&self, file: usize, hunk: usize) -> bool {
+        !self.rejected_hunks.contains(&(file, hunk))
     }
 
     pub fn no(reason: Option<String>) -> Self {
@@ -35,10 +40,63 @@ pub struct Pending {
     pub id: String,
     pub chat_id: ChatId,
     pub request: Arc<Approval>,
-    /// An edit's hunks against `request.old_text`.
-    pub hunks: Arc<[Replacement]>,
+    pub hunks: Arc<[ProposedHunk]>,
     /// Whether to keep each hunk that the user has ruled on so far.
     pub kept: BTreeMap<usize, bool>,
+    changed: Arc<Notify>,
+}
+
+pub struct ProposedHunk {
+    /// Which of the request's `texts` it changes, and which of that file's hunks it is.
+    pub place: (usize, usize),
+    pub change: Replacement,
+}
+
+impl Pending {
+    /// The request without the hunks and files that the user has left out.
+    pub fn remaining(&self) -> Approval {
+        let mut request = (*self.request).clone();
+        if self.kept.values().all(|keep| *keep) {
+            return request;
+        }
+        let left =
+            self.hunks.iter().enumerate().filter(|(at, _)| self.kept.get(at) != Some(&false));
+        let new_text = |(file, (_, old, _)): (usize, (_, &str, _))| {
+            let hunks = left.clone().filter(|(_, hunk)| hunk.place.0 == file);
+            let hunks: Vec<Replacement> = hunks.map(|(_, hunk)| hunk.change.clone()).collect();
+            (!hunks.is_empty()).then(|| edits::apply(old, &hunks))
+        };
+        let mut texts = self.request.texts().into_iter().enumerate().map(new_text);
+        if let Some(old) = &request.old_text {
+            let new = texts.next().flatten().unwrap_or_else(|| old.clone());
+            request.detail = escape(&diff::unified(old, &new)).into_owned();
+            return Approval { new_text: Some(new), ..request };
+        }
+        let files = std::mem::take(&mut request.files).into_iter().zip(texts);
+        let shorten = |(file, text): (FileChange, Option<String>)| {
+            Some(FileChange { new_text: file.new_text.as_ref().and(Some(text?)), ..file })
+        };
+        let files: Vec<FileChange> = files.filter_map(shorten).collect();
+        if files.len() < self.request.files.len() {
+            request.title += &format!(", {} left out", self.request.files.len() - files.len());
+        }
+        request.with_files(files)
+    }
+}
+
+fn hunks_of(request: &Approval) -> Arc<[ProposedHunk]> {
+    let of_file = |(file, (_, old, new))| {
+        let mut changes = diff::lines(old, new);
+        // A move, or an empty file, can be left out too.
+        if changes.is_empty() && !request.files.is_empty() {
+            changes.push(Replacement { range: 0..0, text: String::new() });
+        }
+        changes
+            .into_iter()
+            .enumerate()
+            .map(move |(at, change)| ProposedHunk { place: (file, at), change })
+    };
+    request.texts().into_iter().enumerate().flat_map(of_file).collect()
 }
 
 /// Every open question of every chat. An entry lasts as long as its asker waits.
@@ -79,24 +137,34 @@ impl Approvals {
         }
 
         let id = format!("a{}", self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
-        let hunks = match (&request.old_text, &request.new_text) {
-            (Some(old), Some(new)) => diff::lines(old, new),
-            _ => Vec::new(),
-        };
+        let changed = Arc::new(Notify::new());
         let pending = Pending {
             id: id.clone(),
             chat_id: chat_id.clone(),
             request: Arc::new(request.clone()),
-            hunks: hunks.into(),
+            hunks: hunks_of(&request),
+            changed: changed.clone(),
             kept: BTreeMap::new(),
         };
-        let (sender, receiver) = oneshot::channel();
+        let (sender, mut receiver) = oneshot::channel();
         self.queue.lock().push((pending, sender));
         let mut entry =
             Entry { approvals: self, id: id.clone(), resolution: Resolution::Withdrawn, emit };
-        emit(Event::ApprovalRequested { approval_id: id, request: Box::new(request) });
+        emit(Event::ApprovalRequested { approval_id: id.clone(), request: Box::new(request) });
 
-        let answer = receiver.await.unwrap_or_else(|_| Answer::no(None));
+        let answer = loop {
+            tokio::select! {
+                biased;
+                answer = &mut receiver => break answer.unwrap_or_else(|_| Answer::no(None)),
+                () = changed.notified() => {}
+            }
+            if let Some(pending) = self.pending().iter().find(|pending| pending.id == id) {
+                emit(Event::ApprovalChanged {
+                    approval_id: id.clone(),
+                    request: Box::new(pending.remaining()),
+                });
+            }
+        };
         entry.resolution =
             if answer.is_yes() { Resolution::Approved } else { Resolution::Rejected };
         answer
@@ -136,7 +204,7 @@ impl Approvals {
                 .kept
                 .iter()
                 .filter(|(_, keep)| !**keep)
-                .map(|(hunk, _)| *hunk)
+                .map(|(hunk, _)| pending.hunks[*hunk].place)
                 .collect(),
         };
         let _ = sender.send(answer);
@@ -151,6 +219,9 @@ impl Approvals {
             let pending = &mut queue[at].0;
             pending.hunks.get(hunk).with_context(|| format!("approval {id} has no hunk {hunk}"))?;
             pending.kept.insert(hunk, keep);
+            if !keep {
+                pending.changed.notify_one();
+            }
             if pending.kept.len() < pending.hunks.len() {
                 return Ok(());
             }

@@ -13,6 +13,8 @@ use crate::text::position::Unit;
 pub struct Abilities {
     /// Its own prompt is the best place to confirm an edit.
     pub confirms_edits: bool,
+    /// It shows pending edits itself, and knows only questions about one file.
+    pub reviews_single_files: bool,
     /// Its answer to an edit tells whether the edit landed.
     pub answers_truthfully: bool,
     /// It can be told which version of a buffer an edit is for.

@@ -1,12 +1,13 @@
 //! Everything that a chat tells its user. Clients and transcripts hold these, so fields are only
 //! ever added.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{ChatId, TurnId};
+use super::question::{Approval, Resolution};
 use crate::config::Mode;
 use crate::text::display::compact_number;
 
@@ -19,6 +20,9 @@ pub enum Event {
         /// A schedule started it, and not the user.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         scheduled: bool,
+        /// It rewrites some lines in place, and needs no chat on show.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        rewrite: bool,
     },
     UserMessage {
         text: String,
@@ -62,6 +66,12 @@ pub enum Event {
         #[serde(flatten)]
         request: Box<Approval>,
     },
+    /// The question without what the user has left out of it. It is not stored.
+    ApprovalChanged {
+        approval_id: String,
+        #[serde(flatten)]
+        request: Box<Approval>,
+    },
     ApprovalResolved {
         approval_id: String,
         resolution: Resolution,
@@ -80,7 +90,19 @@ pub enum Event {
         outcome: Outcome,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
+        /// `/undo` has something to do for it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        changed_files: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        problem: Option<Problem>,
     },
+}
+
+/// A failure for which a client can offer a next step of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Problem {
+    NoModel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,130 +119,6 @@ pub enum Outcome {
     Cancelled,
     Failed,
     Limit,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Decision {
-    Once,
-    Chat,
-    Always,
-    /// Everything else that would ask in this chat, too.
-    All,
-    Deny,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Resolution {
-    Approved,
-    Rejected,
-    /// Cancelled, or what it waited for has happened.
-    Withdrawn,
-}
-
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "camelCase")]
-pub enum Risk {
-    #[default]
-    Low,
-    Medium,
-    High,
-}
-
-impl Risk {
-    pub fn name(self) -> &'static str {
-        ["low", "medium", "high"][self as usize]
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum ApprovalKind {
-    /// `detail` is a diff.
-    Edit,
-    /// `detail` is a shell command.
-    Command,
-    /// Waits for the user to do what `detail` says. It can be rejected, and not approved.
-    Wait,
-    /// Answered by `once` with the answer as the reason; `options` are suggestions.
-    Question,
-    #[default]
-    Other,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Choice {
-    pub decision: Decision,
-    pub label: String,
-}
-
-impl Choice {
-    pub fn new(decision: Decision, label: impl Into<String>) -> Self {
-        Self { decision, label: label.into() }
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Approval {
-    pub kind: ApprovalKind,
-    pub tool: String,
-    pub title: String,
-    /// The whole command, diff or address, with deceptive characters escaped.
-    pub detail: String,
-    pub risk: Risk,
-    pub reason: String,
-    pub choices: Vec<Choice>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub options: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub path: Option<PathBuf>,
-    /// The whole file before and after an edit. Not kept in transcripts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub old_text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub new_text: Option<String>,
-}
-
-impl Approval {
-    /// A question that is answered for this time only.
-    pub fn yes_or_no(title: String, detail: String, reason: &str) -> Self {
-        Self {
-            title,
-            detail,
-            risk: Risk::Medium,
-            reason: reason.to_owned(),
-            choices: vec![
-                Choice::new(Decision::Once, "Approve"),
-                Choice::new(Decision::Deny, "Reject"),
-            ],
-            ..Self::default()
-        }
-    }
-
-    /// Waits for the user to do what `detail` says about `path`.
-    pub fn wait(title: String, detail: String, path: &Path) -> Self {
-        Self {
-            kind: ApprovalKind::Wait,
-            title,
-            detail,
-            path: Some(path.to_owned()),
-            choices: vec![Choice::new(Decision::Deny, "Skip this step")],
-            ..Self::default()
-        }
-    }
-
-    /// The Markdown language of `detail`.
-    pub fn language(&self) -> &'static str {
-        match self.kind {
-            ApprovalKind::Edit => "diff",
-            ApprovalKind::Command => "sh",
-            _ => "",
-        }
-    }
 }
 
 /// Token counts. `input_tokens` includes the cached ones.
@@ -261,6 +159,19 @@ pub struct Status {
     pub context_limit: u64,
     /// All of the above on one line.
     pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What is running in the background.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<RunningTask>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunningTask {
+    pub id: usize,
+    /// `command` or `agent`.
+    pub kind: String,
+    pub title: String,
 }
 
 impl Status {

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use tower_lsp::lsp_types::*;
 
 use super::convert::{is_foreign, path_of};
-use super::server::Server;
+use super::server::{Server, is_subject};
 use crate::changes::review::Hunk;
-use crate::chat::completion;
+use crate::chat::{completion, recall};
 use crate::host::{ApprovalKind, Decision};
 use crate::log::LogError;
 use crate::os::paths;
@@ -51,6 +51,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
     if server.chat_file.text_at(&named).is_some() {
         menu.add("Send", "send", json!([]));
         add_approvals(server, &mut menu);
+        add_files_of_approvals(server, &mut menu);
         add_turn_actions(server, &mut menu);
         add_review(server, &mut menu, None);
         menu.add("New chat", "ask", json!(["/new"]));
@@ -74,7 +75,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
     {
         return None;
     }
-    if server.chats.approvals.pending().is_empty() {
+    if server.chats.approvals.pending().is_empty() && is_subject(&path) {
         *server.whereabouts.lock() = Some((named, range.start.line as usize));
     }
     match own_view {
@@ -82,7 +83,25 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
         false => menu.add("Ask…", "openChat", json!([context])),
     }
     menu.0.extend(pressing.0);
-    for (title, text) in TASKS {
+    match (own_view, server.editor.profile.glue.change_sets) {
+        _ if !is_subject(&path) => return Some(menu.0),
+        (true, true) => menu.add("Rewrite…", "promptRewrite", json!([{"context": context}])),
+        (true, false) => {}
+        (false, _) => menu.add("Rewrite…", "rewrite", json!(["", context])),
+    }
+    // Helix's cursor is a selection of one character.
+    let is_selection = server
+        .chats
+        .workspace
+        .documents
+        .get(&path)
+        .is_some_and(|buffer| server.editor.converter.chars(&buffer.text, range).len() > 1);
+    let applies = |title: &str| match title {
+        "Fix" => !diagnostics.is_empty(),
+        "Explain" => own_view || is_selection || !diagnostics.is_empty(),
+        _ => own_view || is_selection,
+    };
+    for (title, text) in TASKS.iter().filter(|(title, _)| applies(title)) {
         match own_view {
             true => menu.add(title, "prompt", json!([{"text": text, "context": context}])),
             false => menu.add(title, "ask", json!([text, context])),
@@ -131,12 +150,25 @@ fn add_approvals(server: &Server, menu: &mut Menu) {
             .iter()
             .filter(|choice| !matches!(choice.decision, Decision::Once | Decision::Deny))
         {
-            menu.add(&one_line(&choice.label, 90), "approve", json!([id, choice.decision]));
+            menu.add(&one_line(&choice.with_rule(), 90), "approve", json!([id, choice.decision]));
         }
     }
 }
 
+fn add_files_of_approvals(server: &Server, menu: &mut Menu) {
+    let pending = server.chats.approvals.pending();
+    let sets =
+        pending.iter().map(|pending| pending.remaining().files).filter(|files| files.len() > 1);
+    for file in sets.flatten() {
+        let Some(uri) = server.uri(&file.path).or_log("cannot name a file") else { continue };
+        menu.add(&format!("Leave out {}", one_line(&file.name, 60)), "rejectChange", json!([uri]));
+    }
+}
+
 fn add_turn_actions(server: &Server, menu: &mut Menu) {
+    if server.chat_file.lacks_model() {
+        menu.add("Set up a model", "openSettings", json!([]));
+    }
     let chats = &server.chats;
     if chats.open_chats().iter().any(|chat| chat.is_running()) {
         return menu.add("Stop", "stop", json!([]));
@@ -160,13 +192,16 @@ fn add_review(server: &Server, menu: &mut Menu, place: Option<(&Path, &Url, Rang
     let mut from = json!([]);
     if let Some((path, uri, range)) = place {
         from = json!([uri, range.start.line.saturating_add(1)]);
-        let here = hunks.iter().find(|hunk| covers(hunk, path, range.start.line));
+        let here = hunks.iter().find(|hunk| hunk.covers(path, range.start.line as usize));
         if let Some(hunk) = here {
             pair("this change", json!([hunk.id]));
         }
-        if hunks.iter().filter(is_landed).filter(|hunk| hunk.path == path).count()
-            > usize::from(here.is_some())
-        {
+        let in_file = hunks.iter().filter(|hunk| hunk.path == path).count();
+        // Keys and the chat's own menu do the rest, which would bury these.
+        if here.is_some() && !server.editor.profile.glue.chat {
+            return add_next(menu, &hunks, from);
+        }
+        if in_file > usize::from(here.is_some()) && in_file < hunks.len() {
             pair("the changes in this file", json!([uri]));
         }
         if server.editor.profile.glue.chat && here.is_none() {
@@ -177,15 +212,19 @@ fn add_review(server: &Server, menu: &mut Menu, place: Option<(&Path, &Url, Rang
     if !hunks.is_empty() && hunks.iter().all(|hunk| is_landed(&hunk)) {
         pair("all changes", json!([]));
     }
+    add_next(menu, &hunks, from);
+}
+
+fn add_next(menu: &mut Menu, hunks: &[Hunk], from: Value) {
     if !hunks.is_empty() {
-        menu.add("Go to the next change", "nextChange", from.clone());
-        menu.add("Go to the previous change", "previousChange", from);
+        menu.add("Go to the next change", "nextChange", from);
     }
 }
 
 pub fn hover(server: &Server, at: &TextDocumentPositionParams) -> Option<Hover> {
     let path = paths::real(&path_of(&at.text_document.uri)?);
-    let hunk = server.hunks().into_iter().find(|hunk| covers(hunk, &path, at.position.line))?;
+    let hunk =
+        server.hunks().into_iter().find(|hunk| hunk.covers(&path, at.position.line as usize))?;
     let verb = if hunk.has_landed() { "changed" } else { "proposes" };
     let shown = fenced("diff", &escape(&diff::hunk(&hunk.old_text, &hunk.new_text)));
     Some(Hover {
@@ -205,9 +244,17 @@ pub async fn completion(
     let before = text
         .slice(..server.editor.converter.chars(&text, Range::new(at.position, at.position)).end)
         .to_string();
-    let found = completion::complete(&server.chats, server.current().as_ref(), &before)
-        .await
-        .or_log("cannot complete")?;
+    let chat = server.current();
+    let found = match before.trim() {
+        "" => {
+            let prompts = recall::prompts(&server.chats, chat.as_ref()).into_iter();
+            let items = prompts.map(|label| completion::Item { label, detail: String::new() });
+            completion::Completions { replace: String::new(), items: items.collect() }
+        }
+        _ => completion::complete(&server.chats, chat.as_ref(), &before)
+            .await
+            .or_log("cannot complete")?,
+    };
     let replaced = crate::text::edits::Replacement {
         range: before.len() - found.replace.len()..before.len(),
         text: String::new(),
@@ -219,19 +266,19 @@ pub async fn completion(
     let items = found.items.into_iter().enumerate().map(|(rank, item)| CompletionItem {
         text_edit: Some(TextEdit { range, new_text: item.label.clone() }.into()),
         sort_text: Some(format!("{rank:03}")),
-        detail: Some(item.detail).filter(|detail| !detail.is_empty()),
+        detail: Some(item.detail.clone()).filter(|detail| !detail.is_empty()),
         kind: Some(if item.label.starts_with('@') {
             CompletionItemKind::FILE
         } else {
             CompletionItemKind::KEYWORD
         }),
-        label: item.label,
+        // Helix's menu shows only the label, and an id alone tells nothing.
+        label: match item.detail.is_empty() || item.label.starts_with('/') {
+            true if item.label.starts_with('@') => item.label,
+            true => one_line(&item.label, 80),
+            false => format!("{}  {}", item.label, one_line(&item.detail, 60)),
+        },
         ..CompletionItem::default()
     });
     Some(CompletionResponse::List(CompletionList { is_incomplete: true, items: items.collect() }))
-}
-
-fn covers(hunk: &Hunk, path: &Path, line: u32) -> bool {
-    hunk.path == path
-        && (hunk.start_line..hunk.start_line + hunk.line_count.max(1)).contains(&(line as usize))
 }

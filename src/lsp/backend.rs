@@ -9,7 +9,6 @@ use tower_lsp::jsonrpc::{self, Error, ErrorCode};
 use tower_lsp::lsp_types::*;
 use tower_lsp::{Client, LanguageServer};
 
-use super::client::ClientProfile;
 use super::convert::path_of;
 use super::outbox::Outbox;
 use super::server::Server;
@@ -73,7 +72,8 @@ async fn announce_lost_edits(server: Arc<Server>) {
     }
 }
 
-fn capabilities(profile: &ClientProfile) -> ServerCapabilities {
+fn capabilities(server: &Server) -> ServerCapabilities {
+    let profile = &server.editor.profile;
     // A client with its own chat view should not have its hover and completion keys taken over.
     let is_plain = !profile.glue.chat;
     ServerCapabilities {
@@ -85,6 +85,8 @@ fn capabilities(profile: &ClientProfile) -> ServerCapabilities {
             ..Default::default()
         })),
         code_action_provider: Some(true.into()),
+        // Setup puts bufmate last, so that any real server's rename comes first.
+        rename_provider: server.keys.use_prompt.then_some(OneOf::Left(true)),
         hover_provider: is_plain.then_some(true.into()),
         completion_provider: is_plain.then(|| CompletionOptions {
             trigger_characters: Some(vec!["@".into(), "/".into()]),
@@ -111,7 +113,7 @@ impl LanguageServer for Backend {
         let server = self.server.get_or_init(|| self.start(params));
         let version = Some(env!("CARGO_PKG_VERSION").into());
         Ok(InitializeResult {
-            capabilities: capabilities(&server.editor.profile),
+            capabilities: capabilities(server),
             server_info: Some(ServerInfo { name: "bufmate".into(), version }),
         })
     }
@@ -145,6 +147,14 @@ impl LanguageServer for Backend {
         params: CodeActionParams,
     ) -> jsonrpc::Result<Option<CodeActionResponse>> {
         Ok(actions::code_actions(self.server()?, params))
+    }
+
+    async fn rename(&self, params: RenameParams) -> jsonrpc::Result<Option<WorkspaceEdit>> {
+        let from = &params.text_document_position.text_document.uri;
+        commands::take_composed(self.server()?, from, &params.new_name)
+            .await
+            .map_err(request_failed)?;
+        Ok(None)
     }
 
     async fn hover(&self, params: HoverParams) -> jsonrpc::Result<Option<Hover>> {

@@ -61,6 +61,7 @@ impl ClientProfile {
                 confirms_edits: checks_versions
                     && edits.change_annotation_support.is_some()
                     && !glue.review,
+                reviews_single_files: glue.review && !glue.change_sets,
                 answers_truthfully: !is_neovim || glue != Glue::default(),
                 checks_versions,
                 creates: supports(ResourceOperationKind::Create),

@@ -1,23 +1,29 @@
 //! `workspace/executeCommand`: all that a client without our glue can do. Each answers at once.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::{MessageType, Url};
 
+use super::client::Product;
 use super::convert::path_of;
+use super::editor::Showing;
 use super::protocol::{self, SendResult};
-use super::server::Server;
+use super::server::{Composing, Server, is_subject};
 use crate::changes::review::Verdict;
-use crate::chat::{EditorContext, Prompt};
+use crate::chat::{EditorContext, Prompt, Rewrite};
+use crate::config::{helix_keys, settings_file};
 use crate::host::{ApprovalKind, Decision};
 use crate::os::paths;
 
 #[derive(Clone, Copy)]
 enum Command {
     Ask,
+    Rewrite,
+    Compose,
+    OpenSettings,
     OpenChat,
     OpenFile,
     OpenLog,
@@ -38,6 +44,9 @@ enum Direction {
 
 const COMMANDS: &[(&str, Command)] = &[
     ("bufmate.ask", Command::Ask),
+    ("bufmate.rewrite", Command::Rewrite),
+    ("bufmate.compose", Command::Compose),
+    ("bufmate.openSettings", Command::OpenSettings),
     ("bufmate.openChat", Command::OpenChat),
     ("bufmate.openFile", Command::OpenFile),
     ("bufmate.openLog", Command::OpenLog),
@@ -71,18 +80,46 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
                 .prompt()
                 .context("write a message at the top of the chat first")?;
             let written = prompt.text.clone();
-            let sent = send(server, prompt).await?;
+            let sent = match prompt.context.clone().filter(|_| server.chat_file.is_for_rewrite()) {
+                Some(place) => rewrite(server, &written, Some(place)).await?,
+                None => send(server, prompt).await?,
+            };
             server.chat_file.consume(&written);
             return Ok(sent);
         }
+        Command::Rewrite => {
+            let place = context_in(server, arguments.get(1..).unwrap_or_default())?;
+            match text(0) {
+                Some(instruction) => return rewrite(server, instruction, place).await,
+                // A code action can ask for nothing, so the chat's prompt takes the instruction.
+                None if !server.editor.profile.glue.chat && place.is_some() => {
+                    open_chat(server, place, true)?
+                }
+                None => anyhow::bail!("bufmate.rewrite takes an instruction, and then where"),
+            }
+        }
+        Command::Compose => {
+            let file = text(1).and_then(|name| buffer_named(server, name));
+            let place = context_in(server, arguments.get(1..).unwrap_or_default())?;
+            *server.composing.lock() =
+                Some(Composing { rewrites: text(0) == Some("rewrite"), file, place });
+        }
+        Command::OpenSettings => return show_own_file(server, &settings_file::ensure()?),
         Command::RevertTurn => return send(server, "/undo".into()).await,
         Command::OpenLog => return open_log(server),
-        Command::OpenChat => open_chat(server, context_in(server, arguments)?)?,
+        Command::OpenChat => open_chat(server, context_in(server, arguments)?, false)?,
         Command::OpenFile => open_file(server, text(0).context("bufmate.openFile takes a file")?)?,
         Command::Stop => server.chats.stop_all(),
         Command::Approve => approve(server, text(0), text(1))?,
         Command::Reject => answer(server, text(0), Decision::Deny, text(1))?,
-        Command::Decide(verdict) => server.decide(text(0), verdict).await?,
+        Command::Decide(verdict) => match (text(0), line_in(arguments, 1)) {
+            (Some(name), Some(line)) => {
+                let path = open_file_named(server, name).unwrap_or_default();
+                let hunk = server.hunks().into_iter().find(|hunk| hunk.covers(&path, line - 1));
+                server.decide(Some(&hunk.context("no change is on this line")?.id), verdict).await?
+            }
+            (which, _) => server.decide(which, verdict).await?,
+        },
         Command::GoToChange(direction) => {
             let line = line_in(arguments, 1).map_or(0, |line| line - 1);
             let file = text(0).and_then(|name| open_file_named(server, name));
@@ -99,7 +136,7 @@ async fn send(server: &Server, prompt: Prompt) -> Result<Value> {
 }
 
 async fn ask(server: &Server, text: &str, context: Option<EditorContext>) -> Result<Value> {
-    let sent = send(server, Prompt { text: text.to_owned(), context }).await?;
+    let sent = send(server, Prompt { context, is_typed: true, ..text.into() }).await?;
     let has_a_view = server.presenter.is_subscribed();
     if !has_a_view && !server.chat_file.is_open() {
         show_chat_file(server)?;
@@ -107,8 +144,33 @@ async fn ask(server: &Server, text: &str, context: Option<EditorContext>) -> Res
     Ok(sent)
 }
 
-fn open_chat(server: &Server, context: Option<EditorContext>) -> Result<()> {
-    if server.chat_file.invite(context) {
+async fn rewrite(
+    server: &Server,
+    instruction: &str,
+    place: Option<EditorContext>,
+) -> Result<Value> {
+    let place = place.context("there is no file to rewrite; go to its lines first")?;
+    let rewrite = Rewrite::new(instruction, place, &server.chats.workspace)?;
+    let chat = server.current_or_new().await?;
+    let sent = chat.rewrite(rewrite).await?;
+    Ok(json!(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id }))
+}
+
+/// Takes what was typed into Helix's rename prompt, the only one that passes text on as it is.
+pub async fn take_composed(server: &Server, from: &Url, text: &str) -> Result<()> {
+    let is_ours = path_of(from).is_some_and(|path| path.ends_with(helix_keys::PROMPT_FILE));
+    anyhow::ensure!(is_ours, "no language server can rename this");
+    let Composing { rewrites, file, place } = server.composing.lock().take().unwrap_or_default();
+    file.iter().try_for_each(|named| server.editor.show_document(named, Showing::AsItWas))?;
+    match text.trim() {
+        "" => Ok(()),
+        _ if rewrites => rewrite(server, text, place).await.map(drop),
+        _ => ask(server, text, place).await.map(drop),
+    }
+}
+
+fn open_chat(server: &Server, context: Option<EditorContext>, rewrites: bool) -> Result<()> {
+    if server.chat_file.invite(context, rewrites) {
         return show_chat_file(server);
     }
     let hint = "the chat is open; write there, or repeat this to show it";
@@ -117,21 +179,31 @@ fn open_chat(server: &Server, context: Option<EditorContext>) -> Result<()> {
 }
 
 fn show_chat_file(server: &Server) -> Result<()> {
-    server.editor.show_document(&server.chat_file.path(&server.chats.workspace)?, 0, false)
+    server.editor.show_document(&server.chat_file.path(&server.chats.workspace)?, Showing::Beside)
 }
 
 fn open_file(server: &Server, name: &str) -> Result<()> {
     let workspace = &server.chats.workspace;
     let real = path_in_uri(name).map_or_else(|| workspace.resolve(name), |path| paths::real(&path));
-    server.editor.show_document(&workspace.named(&real), 0, true)
+    server.editor.show_document(&workspace.named(&real), beside_chat(server))
 }
 
-/// A client with a view of its own opens the file itself.
+/// Helix would show the file in place of the chat, if that has the focus.
+fn beside_chat(server: &Server) -> Showing {
+    let keeps_chat = server.editor.profile.product == Product::Helix && server.chat_file.is_open();
+    if keeps_chat { Showing::Beside } else { Showing::At(0) }
+}
+
 fn open_log(server: &Server) -> Result<Value> {
     let path = crate::log::path()
         .context("there is no log: BUFMATE_LOG is off, or it cannot be written")?;
+    show_own_file(server, &path)
+}
+
+/// A client with a view of its own opens the file itself.
+fn show_own_file(server: &Server, path: &Path) -> Result<Value> {
     if !server.editor.profile.glue.chat {
-        server.editor.show_document(&path, 0, true)?;
+        server.editor.show_document(path, beside_chat(server))?;
     }
     Ok(json!({"path": path.to_string_lossy()}))
 }
@@ -147,7 +219,7 @@ fn approve(server: &Server, id: Option<&str>, word: Option<&str>) -> Result<()> 
     let decision = match word {
         None => Decision::Once,
         Some(word) => Decision::deserialize(Value::from(word))
-            .with_context(|| format!("`{word}` is not once, chat, always or all"))?,
+            .with_context(|| format!("`{word}` is not once, edits, chat, always or all"))?,
     };
     answer(server, id, decision, None)
 }
@@ -184,6 +256,15 @@ fn open_file_named(server: &Server, name: &str) -> Option<PathBuf> {
     })
 }
 
+/// As the editor spells it. The chat file counts too.
+fn buffer_named(server: &Server, name: &str) -> Option<PathBuf> {
+    let workspace = &server.chats.workspace;
+    let chat = || server.chat_file.is_open().then(|| server.chat_file.path(workspace).ok())?;
+    open_file_named(server, name)
+        .map(|real| workspace.named(&real))
+        .or_else(|| chat().filter(|path| path.ends_with(name)))
+}
+
 /// A `context` object, or what a key binding can supply: a file's name, a line and a last line.
 fn context_in(server: &Server, arguments: &[Value]) -> Result<Option<EditorContext>> {
     let Some(first) = arguments.first() else { return Ok(None) };
@@ -191,16 +272,18 @@ fn context_in(server: &Server, arguments: &[Value]) -> Result<Option<EditorConte
         let given = protocol::context_if_object(first).context("the parameter `context`")?;
         return Ok(given.and_then(|given| server.editor_context(given)));
     };
-    let Some(path) = open_file_named(server, name) else { return Ok(None) };
+    let Some(path) = open_file_named(server, name).filter(|path| is_subject(path)) else {
+        return Ok(None);
+    };
     let Some(buffer) = server.chats.workspace.documents.get(&path) else { return Ok(None) };
     let lines = line_in(arguments, 1)
         .map(|first| (first, line_in(arguments, 2).unwrap_or(first).max(first)));
-    // One line is where the cursor happens to be; several were selected on purpose.
+    // A key cannot tell a cursor from a selection of one line, so that line is sent too.
     let selected = match lines {
-        Some((first, last)) if first < last => {
+        Some((first, last)) => {
             buffer.text.lines().take(last).skip(first - 1).map(String::from).collect()
         }
-        _ => String::new(),
+        None => String::new(),
     };
     Ok(Some(EditorContext { path, lines, selected, ..EditorContext::default() }))
 }
@@ -221,7 +304,7 @@ fn go_to_hunk(server: &Server, from: Option<(PathBuf, usize)>, direction: Direct
     let found = places.iter().find(is_beyond).or(places.first());
     let (path, line) = found.context("no changes wait for review")?;
     *server.visited_hunk.lock() = Some((path.clone(), *line));
-    server.editor.show_document(&server.chats.workspace.named(path), *line, true)
+    server.editor.show_document(&server.chats.workspace.named(path), Showing::At(*line))
 }
 
 /// Commands count lines from 1, as editors show them.

@@ -35,6 +35,16 @@ pub struct LspEditor {
     pub converter: Converter,
     pub notebooks: Notebooks,
     timeout: Mutex<Duration>,
+    showing: Mutex<Option<tokio::task::JoinHandle<()>>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Showing {
+    /// At this zero-based line.
+    At(usize),
+    /// Helix makes a new split for it.
+    Beside,
+    AsItWas,
 }
 
 impl LspEditor {
@@ -44,6 +54,7 @@ impl LspEditor {
             converter: Converter::new(&profile),
             profile,
             notebooks: Notebooks::default(),
+            showing: Mutex::default(),
             timeout: Mutex::new(DEFAULT_TIMEOUT),
         }
     }
@@ -53,18 +64,26 @@ impl LspEditor {
     }
 
     /// Some editors move the focus whatever they are told, so this is only for when the user asked.
-    pub fn show_document(self: &Arc<Self>, named: &Path, line: usize, focus: bool) -> Result<()> {
-        let at = lsp::Position::new(line as u32, 0);
+    pub fn show_document(self: &Arc<Self>, named: &Path, how: Showing) -> Result<()> {
+        let start_of = |line: usize| lsp::Position::new(line as u32, 0);
+        let line = match how {
+            Showing::At(line) => Some(line),
+            Showing::Beside => Some(0),
+            Showing::AsItWas => None,
+        };
         let params = lsp::ShowDocumentParams {
             uri: self.converter.uri(named)?,
             external: None,
-            take_focus: Some(focus),
-            selection: Some(lsp::Range::new(at, at)),
+            take_focus: Some(!matches!(how, Showing::Beside)),
+            selection: line.map(|line| lsp::Range::new(start_of(line), start_of(line))),
         };
-        let editor = self.clone();
-        tokio::spawn(async move {
+        // Files are shown in the order that they were asked for.
+        let (editor, mut latest) = (self.clone(), self.showing.lock());
+        let earlier = latest.take();
+        *latest = Some(tokio::spawn(async move {
+            futures::future::join_all(earlier).await;
             editor.request("window/showDocument", params).await.or_log("cannot show a file");
-        });
+        }));
         Ok(())
     }
 

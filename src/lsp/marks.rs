@@ -72,11 +72,12 @@ fn publish(server: &Server, shown: &Marks, marks: &Marks) {
 
 fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
     let glue = server.editor.profile.glue;
+    let how = server.keys.how_to_answer();
     let mut marks = Marks::new();
     // Our glue draws its own signs, and diagnostics would be counted among the user's problems.
     for hunk in hunks.iter().filter(|_| !glue.review) {
         let Some(uri) = server.uri(&hunk.path).or_log("cannot mark a change") else { continue };
-        let (severity, message) = describe(hunk, glue.chat);
+        let (severity, message) = describe(hunk, glue.chat, &how);
         marks.entry(uri).or_default().push(mark(
             hunk.start_line,
             hunk.line_count,
@@ -89,19 +90,19 @@ fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
     let Some((named, line)) = whereabouts else { return marks };
     let documents = &server.chats.workspace.documents;
     for pending in server.chats.approvals.pending() {
-        let request = &pending.request;
+        let request = &pending.remaining();
         let is_in_file =
             !pending.hunks.is_empty() && request.path.iter().any(|path| documents.is_open(path));
         if !is_in_file && let Ok(uri) = server.editor.converter.uri(&named) {
             let (title, detail) = (&request.title, request.detail.trim_end());
-            let message = format!("{title} ({}); answer with a code action\n{detail}", pending.id);
+            let message = format!("{title} ({}); {how}\n{detail}", pending.id);
             marks.entry(uri).or_default().push(mark(line, 1, DiagnosticSeverity::WARNING, message));
         }
     }
     marks
 }
 
-fn describe(hunk: &Hunk, has_chat_view: bool) -> (DiagnosticSeverity, String) {
+fn describe(hunk: &Hunk, has_chat_view: bool, how: &str) -> (DiagnosticSeverity, String) {
     match &hunk.source {
         Source::Proposed { approval_id, .. } if has_chat_view => {
             (DiagnosticSeverity::INFORMATION, format!("Proposed edit ({approval_id})"))
@@ -109,8 +110,7 @@ fn describe(hunk: &Hunk, has_chat_view: bool) -> (DiagnosticSeverity, String) {
         Source::Proposed { approval_id, .. } => {
             let change = diff::hunk(&hunk.old_text, &hunk.new_text);
             let change = escape(change.trim_end());
-            let message =
-                format!("Proposed edit ({approval_id}); answer with a code action\n{change}");
+            let message = format!("Proposed edit ({approval_id}); {how}\n{change}");
             (DiagnosticSeverity::WARNING, message)
         }
         Source::Landed { .. } if hunk.line_count == 0 => {

@@ -13,10 +13,11 @@ use crate::text::notebook::live::{CellEdit, LiveCell};
 
 /// What a client declares under `capabilities.experimental.bufmate`.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Glue {
     pub chat: bool,
     pub review: bool,
+    pub change_sets: bool,
     pub open: bool,
     pub save: bool,
     pub reload: bool,
@@ -51,6 +52,19 @@ pub struct SendParams {
     pub text: String,
     #[serde(default, deserialize_with = "context_if_object")]
     pub context: Option<Context>,
+    pub images: Option<Vec<PastedImage>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PastedImage {
+    pub name: Option<String>,
+    /// Base64.
+    pub data: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct HistoryResult {
+    pub prompts: Vec<String>,
 }
 
 /// Lua encodes an empty table as a list.

@@ -7,9 +7,10 @@ use tokio::time::{sleep, timeout};
 
 use super::chat_file::Surroundings;
 use super::server::Server;
-use crate::host::{BufferEdit, Editor};
+use crate::host::{BufferEdit, Editor, Status};
 use crate::log::LogError;
 use crate::text::{edits, endings};
+use crate::workspace::DiskState;
 
 /// Helix spends much CPU on a long buffer that changes often.
 const PAUSE: Duration = Duration::from_millis(125);
@@ -49,7 +50,15 @@ async fn redraw(server: &Server) -> bool {
     };
     let around = Surroundings {
         workspace: &server.chats.workspace,
-        status: &status.map_or_else(|error| format!("{error:#}"), |status| status.summary),
+        status: &status
+            .unwrap_or_else(|error| Status { summary: format!("{error:#}"), ..Status::default() }),
+        keys: &server.keys,
+        has_unsaved: !server
+            .chats
+            .workspace
+            .documents
+            .paths_where(|state| state == DiskState::Unsaved)
+            .is_empty(),
         pending: &server.chats.approvals.pending(),
     };
     let mut edited = file.subscribe();

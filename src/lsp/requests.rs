@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -13,7 +14,7 @@ use super::marks;
 use super::protocol::*;
 use super::server::Server;
 use crate::chat::completion::{self, Completions};
-use crate::chat::{Prompt, transcript};
+use crate::chat::{Attachment, Prompt, recall, transcript};
 use crate::host::Status;
 use crate::log::LogError;
 
@@ -24,6 +25,7 @@ pub fn register(builder: Builder) -> Builder {
     let builder = route(builder, "bufmate/chat/cancel", cancel);
     let builder = route(builder, "bufmate/chat/status", status);
     let builder = route(builder, "bufmate/chat/complete", complete);
+    let builder = route(builder, "bufmate/chat/history", history);
     let builder = route(builder, "bufmate/chat/list", list);
     let builder = route(builder, "bufmate/chat/resume", resume);
     let builder = route(builder, "bufmate/chat/leave", leave);
@@ -70,8 +72,14 @@ fn parse<P: DeserializeOwned>(params: Value) -> Result<P> {
 
 async fn send(server: Arc<Server>, params: SendParams) -> Result<SendResult> {
     let context = params.context.and_then(|context| server.editor_context(context));
+    let decode = |PastedImage { name, data }| {
+        let bytes = BASE64_STANDARD.decode(data).context("an image's `data` is not base64")?.into();
+        Ok(Attachment { name: name.unwrap_or_else(|| "pasted".to_owned()), bytes })
+    };
+    let images = params.images.into_iter().flatten().map(decode).collect::<Result<_>>()?;
     let chat = server.enter(params.chat_id.as_ref()).await?;
-    let sent = server.send(&chat, Prompt { text: params.text, context }).await?;
+    let sent =
+        server.send(&chat, Prompt { text: params.text, context, images, is_typed: true }).await?;
     Ok(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id })
 }
 
@@ -90,6 +98,10 @@ async fn status(server: Arc<Server>, params: StatusParams) -> Result<Status> {
 
 async fn complete(server: Arc<Server>, params: CompleteParams) -> Result<Completions> {
     completion::complete(&server.chats, server.current().as_ref(), &params.text).await
+}
+
+async fn history(server: Arc<Server>, _: NoParams) -> Result<HistoryResult> {
+    Ok(HistoryResult { prompts: recall::prompts(&server.chats, server.current().as_ref()) })
 }
 
 async fn list(server: Arc<Server>, _: NoParams) -> Result<ChatList> {

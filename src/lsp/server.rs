@@ -18,11 +18,12 @@ use super::presenter::Presenter;
 use super::protocol;
 use crate::changes::review::{self, Hunk, Selection, Verdict};
 use crate::chat::{Chat, ChatHandle, Chats, EditorContext, Prompt, Sent};
+use crate::config::helix_keys::{Keys, PROMPT_FILE};
 use crate::config::{Overrides, dirs};
 use crate::host::ChatId;
 use crate::os::paths;
 use crate::tools::AnyTool;
-use crate::workspace::Workspace;
+use crate::workspace::{SCRATCH_FOLDER, Workspace};
 
 /// Owns the user's place: the chat that they are in, and the line that they were last seen at.
 pub struct Server {
@@ -35,12 +36,29 @@ pub struct Server {
     pub whereabouts: Mutex<Option<(PathBuf, usize)>>,
     /// The hunk that next and previous last went to.
     pub visited_hunk: Mutex<Option<(PathBuf, usize)>>,
+    pub composing: Mutex<Option<Composing>>,
+    /// Those that the user has in Helix.
+    pub keys: Keys,
     /// Ends the server's own tasks.
     pub stopped: CancellationToken,
     /// This handle keeps the chat open. Replacing it leaves that chat, which then closes.
     current: Mutex<Option<ChatHandle>>,
     /// Held while the current chat is replaced.
     switching: tokio::sync::Mutex<()>,
+}
+
+/// What the user was at when they opened Helix's one-line prompt.
+#[derive(Default)]
+pub struct Composing {
+    pub rewrites: bool,
+    /// To go back to, as the editor spells it.
+    pub file: Option<PathBuf>,
+    pub place: Option<EditorContext>,
+}
+
+/// A plan, or the prompt's own page, is never what a message is about.
+pub fn is_subject(path: &Path) -> bool {
+    !path.ends_with(PROMPT_FILE) && !path.ancestors().any(|folder| folder.ends_with(SCRATCH_FOLDER))
 }
 
 impl Server {
@@ -62,6 +80,8 @@ impl Server {
         let workspace = Arc::new(Workspace::new(first, Some(editor.clone())));
         workspace.change_roots(roots, &[]);
 
+        let is_helix = editor.profile.product == Product::Helix;
+        let keys = if is_helix { Keys::of_user() } else { Keys::default() };
         let chat_file = Arc::new(ChatFile::default());
         let presenter = Arc::new(Presenter::new(outbox.clone(), editor.clone(), chat_file.clone()));
         let overrides = Overrides {
@@ -76,6 +96,8 @@ impl Server {
             outbox,
             whereabouts: Mutex::default(),
             visited_hunk: Mutex::default(),
+            composing: Mutex::default(),
+            keys,
             stopped: CancellationToken::new(),
             current: Mutex::default(),
             switching: Default::default(),
@@ -150,7 +172,8 @@ impl Server {
         self.presenter.marks_changed.notify_one();
         self.chat_file.refresh();
         for rejection in decided? {
-            Chat::open(&self.chats, &rejection.chat_id).await?.reject(rejection);
+            let chat = Chat::open(&self.chats, &rejection.chat_id).await?;
+            chat.reject(rejection, self.current().as_ref().unwrap_or(&chat));
         }
         Ok(())
     }
@@ -160,7 +183,8 @@ impl Server {
     }
 
     pub fn editor_context(&self, given: protocol::Context) -> Option<EditorContext> {
-        let path = paths::real(&path_of(given.uri.as_ref()?)?);
+        let path =
+            Some(paths::real(&path_of(given.uri.as_ref()?)?)).filter(|path| is_subject(path))?;
         let foreign = given.diagnostics.iter().flatten().filter(|item| convert::is_foreign(item));
         let diagnostics = foreign.map(|item| convert::diagnostic(&path, item)).collect();
         let mut context = EditorContext { path, diagnostics, ..EditorContext::default() };

@@ -42,6 +42,7 @@ const IN_ORDER: &[&str] = &[
     "bufmate/chat/cancel",
     "bufmate/chat/resume",
     "bufmate/chat/leave",
+    "bufmate/review/decide",
     "bufmate/approval/answer",
     "workspace/executeCommand",
 ];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Model, PROVIDERS};
@@ -18,6 +18,18 @@ no model found. Do one of these:
   - Start Ollama (`ollama pull qwen3-coder:30b`), llama.cpp or LM Studio on its usual port.
   - Set `model` and `base_url` in ~/.config/bufmate/config.toml.";
 
+/// None is configured, and none can be found.
+#[derive(Debug)]
+pub struct NoModel;
+
+impl std::fmt::Display for NoModel {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(HOW_TO_GET_ONE)
+    }
+}
+
+impl std::error::Error for NoModel {}
+
 /// A model's id, and its address if it is local.
 pub async fn find(settings: &Settings) -> Result<(String, Option<String>)> {
     let hosted = PROVIDERS.iter().find_map(|provider| {
@@ -27,7 +39,7 @@ pub async fn find(settings: &Settings) -> Result<(String, Option<String>)> {
     if let Some(hosted) = hosted {
         return Ok(hosted);
     }
-    let (id, url) = local_models(settings).await.into_iter().next().context(HOW_TO_GET_ONE)?;
+    let (id, url) = local_models(settings).await.into_iter().next().ok_or(NoModel)?;
     Ok((id, Some(url)))
 }
 

@@ -9,7 +9,7 @@ mod reply;
 pub mod wire;
 
 pub use client::Progress;
-pub use discovery::{HOW_TO_GET_ONE, reachable_models};
+pub use discovery::{HOW_TO_GET_ONE, NoModel, reachable_models};
 pub use failure::{Failure, FailureKind};
 pub use message::*;
 pub use provider::{Model, PROVIDERS};

@@ -8,12 +8,13 @@ use anyhow::{Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::choices;
 use super::in_force::ChatPermissions;
 use super::rules::Rules;
 use super::ruling::{Decider, Ruling};
-use crate::config::{dirs, grants};
+use crate::config::{Mode, dirs, grants};
 use crate::host::approvals::{Answer, Approvals};
-use crate::host::{Approval, ApprovalKind, ChatId, Choice, Decision, Events, Level, TurnId};
+use crate::host::{Approval, ApprovalKind, ChatId, Decision, Events, Level, TurnId};
 use crate::policy::{Action, Question, Target, Verdict};
 use crate::text::display::{escape, one_line};
 use crate::workspace::Workspace;
@@ -136,8 +137,12 @@ impl Caller {
             );
         }
         let reason = escape(&question.reason).into_owned();
-        let request =
-            Approval { choices: choices_for(question), risk: question.risk, reason, ..request };
+        let request = Approval {
+            choices: choices::of(question, request.kind, &self.rules()),
+            risk: question.risk,
+            reason,
+            ..request
+        };
 
         let earlier = self.ruling.lock().replace(Ruling { allowed: false, by: Decider::NoAnswer });
         let answer = self.ask(request).await;
@@ -155,6 +160,7 @@ impl Caller {
             Decision::Chat => "for this chat",
             Decision::Always => "always",
             Decision::All => "everything in this chat",
+            Decision::Edits => "all edits in this chat",
         };
         self.record_ruling(true, Decider::User(Some(scope)));
         if let Err(error) = self.grant(answer.decision, &question.grants) {
@@ -213,6 +219,7 @@ impl Caller {
         match decision {
             Decision::Chat => permissions.choose(|choices| choices.grants.extend(rules.to_vec())),
             Decision::All => permissions.choose(|choices| choices.approve_all = true),
+            Decision::Edits => permissions.choose(|choices| choices.mode = Some(Mode::Edit)),
             Decision::Always => {
                 grants::add(&permissions.project().root(), rules)?;
                 permissions.choose(|_| {})
@@ -257,23 +264,6 @@ impl Caller {
             }
         }
     }
-}
-
-fn choices_for(question: &Question) -> Vec<Choice> {
-    let rules = one_line(&question.grants.join(", "), 120);
-    let mut choices = vec![Choice::new(Decision::Once, "Allow once")];
-    if !rules.is_empty() {
-        choices.push(Choice::new(Decision::Chat, format!("Allow {rules} in this chat")));
-    }
-    if question.offers_lasting_grant() {
-        let label = format!("Always allow {rules} in this project");
-        choices.push(Choice::new(Decision::Always, label));
-    }
-    if !question.insistent {
-        choices.push(Choice::new(Decision::All, "Allow everything in this chat"));
-    }
-    choices.push(Choice::new(Decision::Deny, "Reject"));
-    choices
 }
 
 /// What the model is told of a no.

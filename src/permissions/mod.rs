@@ -1,6 +1,7 @@
 //! What a chat may do, and the asking that widens it. `policy` judges; this module keeps the state.
 
 mod caller;
+mod choices;
 mod disk_files;
 mod in_force;
 mod rules;

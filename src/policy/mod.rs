@@ -98,6 +98,20 @@ pub struct Question {
     pub insistent: bool,
 }
 
+impl Question {
+    /// One question that stands for several.
+    pub fn for_all(questions: Vec<Self>) -> Option<Self> {
+        let insistent = questions.iter().any(|question| question.insistent);
+        let mut grants: Vec<String> = questions.iter().flat_map(|one| one.grants.clone()).collect();
+        grants.sort();
+        grants.dedup();
+        grants.retain(|_| questions.iter().all(|question| !question.grants.is_empty()));
+        let worst =
+            questions.into_iter().max_by_key(|question| (question.risk, question.insistent))?;
+        Some(Self { grants, insistent, ..worst })
+    }
+}
+
 impl Verdict {
     fn allow(by: impl Into<String>) -> Self {
         Verdict::Allow { by: by.into() }

@@ -70,13 +70,7 @@ impl Policy {
                 verdict => allowed = verdict,
             }
         }
-        let insistent = questions.iter().any(|question| question.insistent);
-        let mut grants: Vec<String> = questions.iter().flat_map(|one| one.grants.clone()).collect();
-        grants.sort();
-        grants.dedup();
-        grants.retain(|_| questions.iter().all(|question| !question.grants.is_empty()));
-        let worst = questions.into_iter().max_by_key(|question| question.risk);
-        worst.map_or(allowed, |worst| Verdict::Ask(Question { grants, insistent, ..worst }))
+        Question::for_all(questions).map_or(allowed, Verdict::Ask)
     }
 
     /// What stands against a write whatever the allow rules say.

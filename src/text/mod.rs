@@ -9,6 +9,7 @@ pub mod matching;
 pub mod notebook;
 pub mod patch;
 pub mod position;
+pub mod rewriting;
 pub mod tracked;
 
 /// A short, stable name for some content, safe against deliberate collisions.

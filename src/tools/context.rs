@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
 use super::brief::BriefSender;
-use crate::changes::Ledger;
+use super::gathering::Gathering;
+use crate::changes::{Ledger, recording};
 use crate::commands::Runner;
 use crate::commands::tasks::Tasks;
 use crate::permissions::{Caller, Rules};
@@ -37,6 +38,10 @@ pub struct ToolContext {
     pub subagents: Option<BriefSender>,
     /// How many bytes of output the model's context has room for.
     pub output_room: usize,
+    /// Takes the call's changes, if they wait for those of the reply's other calls.
+    pub gathering: Option<Arc<Mutex<Gathering>>>,
+    /// The end of what the call has printed so far, for the result if it is stopped.
+    pub printed: Arc<Mutex<String>>,
 }
 
 impl ToolContext {
@@ -50,7 +55,10 @@ impl ToolContext {
         let is_absent = target.real.symlink_metadata().is_err_and(|error| {
             matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
         });
-        if !is_absent || self.workspace.exists(&target.real) {
+        if !is_absent
+            || self.workspace.exists(&target.real)
+            || self.gathered(&target.real).is_some()
+        {
             return Ok(target);
         }
         let likely = self.files_named_like(&target.real).await?;
@@ -59,6 +67,19 @@ impl ToolContext {
             bail!("{name} does not exist. Paths are relative to {}", root.display());
         }
         bail!("{name} does not exist. Did you mean {}?", likely.join(" or "))
+    }
+
+    /// The text to compute an edit against, with the reply's earlier edits. `None` if there is no file.
+    pub async fn text_for_edit(&self, real: &Path) -> Result<Option<String>> {
+        match self.gathered(real) {
+            Some((_, text)) => Ok(Some(text)),
+            None => recording::text_for_edit(&self.caller, real).await,
+        }
+    }
+
+    /// The file's text before and after the reply's earlier edits, if those still wait.
+    pub(super) fn gathered(&self, real: &Path) -> Option<(Option<String>, String)> {
+        self.gathering.as_ref()?.lock().edited(real)
     }
 
     /// A search that leaves out what the model may not see: names, or also `content`.

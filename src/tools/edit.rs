@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, editing, judged_path};
-use crate::changes::recording;
 use crate::os::disk;
 use crate::policy::Action;
 use crate::text::endings::to_lf;
@@ -92,9 +91,8 @@ impl Tool for Edit {
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let path = judged_path(action)?;
         let name = context.workspace.display(path);
-        let base = recording::text_for_edit(&context.caller, path)
-            .await?
-            .with_context(|| format!("{name} does not exist"))?;
+        let base =
+            context.text_for_edit(path).await?.with_context(|| format!("{name} does not exist"))?;
         let may_quote =
             matches!(action, Action::Write { target, .. } if editing::may_quote(target, context));
         let pairs = input.pairs()?;

@@ -2,14 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures::future::join_all;
+use parking_lot::Mutex;
 
 use super::context::ToolContext;
+use super::gathering::Gathering;
 use super::output::Output;
-use crate::changes::batch::{self, Done, Step};
-use crate::changes::proposal::{self, Outcome};
+use crate::changes::batch::{self, Done, Item, Step};
+use crate::changes::proposal::{self, Marks, Outcome};
 use crate::commands::checks::Baseline;
+use crate::permissions::Caller;
 use crate::policy::{Action, Target};
 use crate::text::diff;
 use crate::text::display::{clip, counted, fenced};
@@ -19,34 +22,93 @@ const MAX_DIFF_BYTES: usize = 4000;
 
 /// `action` is the write that the rules judge.
 pub(super) async fn apply(edit: Edit, action: &Action, context: &ToolContext) -> Result<Output> {
-    let ToolContext { caller, ledger, runner, .. } = context;
-    let path = edit.path.clone();
-    let baseline = Baseline::before_edit(runner, caller, &path).await;
-    let outcome = proposal::propose(ledger, caller, edit, action).await?;
-    let mut output = describe_edit(&path, outcome, context);
-    if !output.failed {
-        output.note(baseline.report(runner, caller, &path).await);
+    apply_all(vec![Step::Edit { edit, action: action.clone() }], context).await
+}
+
+/// Lands all of the steps, or says exactly which. In a gathering they only join the others.
+pub(super) async fn apply_all(steps: Vec<Step>, context: &ToolContext) -> Result<Output> {
+    let tool = &context.caller.tool;
+    if let Some(gathering) = &context.gathering {
+        return gathering.lock().add(&context.call_id, tool, steps).map(|()| Output::default());
     }
+    let items = steps.into_iter().map(|step| Item { tool: tool.clone(), step }).collect();
+    let (outputs, findings) = land(items, context).await?;
+    let mut output = joined(outputs, context);
+    findings.into_iter().for_each(|finding| output.note(finding));
     Ok(output)
 }
 
-/// Lands all of the steps, or says exactly which.
-pub(super) async fn apply_all(mut steps: Vec<Step>, context: &ToolContext) -> Result<Output> {
-    let ToolContext { caller, ledger, runner, .. } = context;
-    let is_lone = steps.len() == 1;
-    if let Some(Step::Edit { edit, action }) =
-        steps.pop_if(|step| is_lone && matches!(step, Step::Edit { .. }))
-    {
-        return apply(edit, &action, context).await;
+/// Asks about the changes that have been gathered, lands them, and leaves each call its result.
+pub async fn settle(gathering: &Mutex<Gathering>, context: &ToolContext) {
+    let Gathering { items, calls, mut results } = std::mem::take(&mut *gathering.lock());
+    let landed = land(items, context).await;
+    for (at, (id, own)) in calls.iter().enumerate() {
+        let later = &calls[at + 1..];
+        let result =
+            landed.as_ref().map_err(|error| anyhow!("{error:#}")).map(|(outputs, findings)| {
+                // A file that several calls edited has one diff, which the last of them shows.
+                let part = |item: &usize| match later.iter().any(|(_, items)| items.contains(item))
+                {
+                    true => Output { diff: None, ..outputs[*item].clone() },
+                    false => outputs[*item].clone(),
+                };
+                let mut output = joined(own.iter().map(part).collect(), context);
+                findings
+                    .iter()
+                    .filter(|_| later.is_empty())
+                    .for_each(|finding| output.note(finding.clone()));
+                output
+            });
+        results.push((id.clone(), result));
     }
+    gathering.lock().results = results;
+}
+
+/// What each item came to, and what the checks found afterwards.
+async fn land(mut items: Vec<Item>, context: &ToolContext) -> Result<(Vec<Output>, Vec<String>)> {
+    let ToolContext { caller, ledger, runner, .. } = context;
     let mut baselines = Vec::new();
-    for (before, after) in checked_files(&steps, context) {
+    for (before, after) in checked_files(&items, context) {
         baselines.push((Baseline::before_edit(runner, caller, &before).await, after));
     }
-    let report = batch::propose(ledger, caller, steps).await?;
+    let is_lone = items.len() == 1;
+    let outputs = match items.pop_if(|item| is_lone && matches!(item.step, Step::Edit { .. })) {
+        Some(Item { tool, step: Step::Edit { edit, action } }) => {
+            let (path, caller) = (edit.path.clone(), &Caller { tool, ..caller.clone() });
+            let outcome =
+                proposal::propose(ledger, caller, edit, &action, Marks::IfUnasked).await?;
+            vec![describe_edit(&path, outcome, context)]
+        }
+        _ => {
+            let done = batch::propose(ledger, caller, items).await?;
+            done.into_iter().map(|done| describe(done, context)).collect()
+        }
+    };
+    baselines.retain(|(_, path)| {
+        outputs.iter().any(|output| {
+            !output.failed
+                && output.path.iter().any(|landed| landed.starts_with(path) || path.is_dir())
+        })
+    });
+    let checking = baselines
+        .into_iter()
+        .map(async |(baseline, path)| baseline.report(runner, caller, &path).await);
+    let mut findings: Vec<String> = join_all(checking).await.into_iter().flatten().collect();
+    findings.sort();
+    findings.dedup();
+    Ok((outputs, findings))
+}
 
-    let mut all = Output { summary: counted(report.done.len(), "change"), ..Output::default() };
-    for output in report.done.into_iter().map(|done| describe(done, context)) {
+/// One result for the steps of one call.
+fn joined(outputs: Vec<Output>, context: &ToolContext) -> Output {
+    let outputs = match <[Output; 1]>::try_from(outputs) {
+        Ok([only]) => return only,
+        Err(several) => several,
+    };
+    let landed = outputs.iter().filter(|output| !output.failed).count();
+    let (summary, failed) = (counted(landed, "change"), landed < outputs.len());
+    let mut all = Output { summary, failed, ..Output::default() };
+    for output in outputs {
         all.note(output.content.text);
         if let (Some(path), Some(shown)) = (&output.path, output.diff) {
             let heading = format!("=== {}\n", context.workspace.display(path));
@@ -55,34 +117,25 @@ pub(super) async fn apply_all(mut steps: Vec<Step>, context: &ToolContext) -> Re
         all.other_paths.extend(output.path);
     }
     all.path = all.other_paths.iter().find(|path| path.is_file()).cloned();
-    all.failed = report.failure.is_some();
-    if all.failed {
-        all.note(report.failure);
-        return Ok(all);
-    }
-    let checking = baselines
-        .into_iter()
-        .map(async |(baseline, path)| baseline.report(runner, caller, &path).await);
-    let mut findings: Vec<String> = join_all(checking).await.into_iter().flatten().collect();
-    findings.sort();
-    findings.dedup();
-    findings.into_iter().for_each(|finding| all.note(finding));
-    Ok(all)
+    all
 }
 
 /// The files to check, each by its name before and after. An editor has diagnostics for each
 /// file, and a check command runs once for all.
-fn checked_files(steps: &[Step], context: &ToolContext) -> Vec<(PathBuf, PathBuf)> {
-    if !context.workspace.abilities().forwards_diagnostics {
-        return vec![(context.workspace.root(), context.workspace.root())];
+fn checked_files(items: &[Item], context: &ToolContext) -> Vec<(PathBuf, PathBuf)> {
+    let (workspace, steps) = (context.caller.workspace(), items.iter().map(|item| &item.step));
+    let is_in_editor =
+        steps.clone().flat_map(Step::paths).any(|path| workspace.editor_for(path).is_some());
+    if !workspace.abilities().forwards_diagnostics || !is_in_editor {
+        return vec![(workspace.root(), workspace.root())];
     }
     let old_name = |path: &PathBuf| {
-        steps.iter().find_map(|step| match step {
+        steps.clone().find_map(|step| match step {
             Step::Move { from, to, .. } if to.real == *path => Some(from.real.clone()),
             _ => None,
         })
     };
-    let edited = steps.iter().filter_map(|step| match step {
+    let edited = steps.clone().filter_map(|step| match step {
         Step::Edit { edit, .. } => Some(&edit.path),
         _ => None,
     });
@@ -92,10 +145,14 @@ fn checked_files(steps: &[Step], context: &ToolContext) -> Vec<(PathBuf, PathBuf
 fn describe(done: Done, context: &ToolContext) -> Output {
     let name = |path: &Path| context.workspace.display(path);
     match done {
+        Done::Not(why) => Output { failed: true, ..Output::new(why, "not applied") },
         Done::Edited { path, outcome } => describe_edit(&path, outcome, context),
         Done::Moved { from, to, files } => {
             files.iter().for_each(|file| context.seen.lock().moved(&file.from, Some(&file.to)));
-            let text = format!("Moved {} to {}.", name(&from), name(&to));
+            let mut text = format!("Moved {} to {}.", name(&from), name(&to));
+            if to.starts_with(context.caller.rules().commons.space.folder()) {
+                text += " That is this chat's own /tmp, which is deleted when the chat is left.";
+            }
             Output { path: Some(to), ..Output::new(text, "moved") }
         }
         Done::Deleted { path, change } => {
@@ -110,7 +167,7 @@ fn describe(done: Done, context: &ToolContext) -> Output {
     }
 }
 
-fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
+pub(super) fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
     let name = context.caller.workspace().display(path);
     let (change, left_out) = match outcome {
         Outcome::Landed { change, left_out } => (change, left_out),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::model::{Content, Image};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Output {
     /// For the model.
     pub content: Content,

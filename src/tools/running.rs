@@ -12,6 +12,7 @@ use crate::host::Event;
 use crate::os::{Exit, Finished};
 use crate::policy::Action;
 
+const KEPT_IF_STOPPED_BYTES: usize = 1800;
 pub(super) const MAX_SECONDS: f64 = 3600.0;
 
 /// The timeout that counts, and a note if that is not the one that was asked for.
@@ -73,8 +74,11 @@ async fn attempt(command: Command, context: &ToolContext) -> Result<(Output, Str
     let seconds = command.timeout.as_secs_f64();
     // A sub-agent's calls are not on show.
     let events = context.caller.agent.is_none().then(|| context.caller.events.clone());
-    let call_id = context.call_id.clone();
-    let show = move |text| {
+    let (call_id, so_far) = (context.call_id.clone(), context.printed.clone());
+    let show = move |text: String| {
+        let kept = &mut *so_far.lock();
+        *kept += &text;
+        kept.drain(..kept.ceil_char_boundary(kept.len().saturating_sub(KEPT_IF_STOPPED_BYTES)));
         if let Some(events) = &events {
             events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
         }

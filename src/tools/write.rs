@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Intent, Spec, Tool, editing, judged_path};
-use crate::changes::recording;
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
 use crate::workspace;
@@ -49,8 +48,8 @@ impl Tool for Write {
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let path = judged_path(action)?;
         let name = context.workspace.display(path);
-        let base = recording::text_for_edit(&context.caller, path).await?;
-        if let Some(current) = &base {
+        let base = context.text_for_edit(path).await?;
+        if let Some(current) = &context.gathered(path).map_or(base.clone(), |(before, _)| before) {
             let replaceable = context.seen.lock().ensure_replaceable(path, current, &input.content);
             replaceable.with_context(|| format!("Not written: {name}"))?;
         }

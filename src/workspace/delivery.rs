@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Workspace;
 use super::change_set::{Landed, Transition};
-use super::documents::{Buffer, Trail};
+use super::documents::{Buffer, Step, Trail};
 use super::misplaced::Misplaced;
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::os::disk;
@@ -159,7 +159,8 @@ impl Delivery<'_> {
             !documents.get(self.path).is_some_and(is_same)
         };
         let is_stale = match edit.buffer {
-            Some(_) => documents.within(QUIET, has_moved_on).await,
+            Some(_) if self.how.editor_confirms => documents.within(QUIET, has_moved_on).await,
+            Some(_) => documents.within(REPORT_DELAY, has_moved_on).await,
             None if self.how.editor_confirms => false,
             None => documents.forget_unreported(self.path) || documents.is_open(self.path),
         };
@@ -212,6 +213,9 @@ impl Delivery<'_> {
             let steps = trail.steps();
             let has_changed =
                 steps.last().is_some_and(|step| !step.is_load && step.text != *edit.before);
+            if has_changed && self.was_skipped(edit, &steps) {
+                return None;
+            }
             let wait = if has_changed { deadline.min(Instant::now() + QUIET) } else { deadline };
             if timeout_at(wait, reports.changed()).await.is_err() {
                 break steps;
@@ -227,6 +231,22 @@ impl Delivery<'_> {
             (count, transition) if count == edit.hunks.len() => Some(Landed::Applied(transition)),
             (_, transition) => Some(Landed::Partly(transition)),
         }
+    }
+
+    /// Neovim says yes to a stale edit, and skips it. Its reports come in order, so one that has
+    /// only typing in it settles that.
+    fn was_skipped(&self, edit: &Fitted, steps: &[Step]) -> bool {
+        let abilities = self.editor.abilities();
+        let lacks_edit = |step: &Step| {
+            let now = step.text.to_string();
+            !step.is_load
+                && edits::present(&edit.before, &edit.hunks, &now).0 == 0
+                && edits::rebase(&edit.hunks, &edit.before, &now).is_some()
+        };
+        abilities.checks_versions
+            && !abilities.answers_truthfully
+            && edit.buffer.is_some()
+            && steps.iter().all(lacks_edit)
     }
 
     /// Where versions are checked, an edit can be misplaced only in a buffer that was loaded again.

@@ -32,6 +32,12 @@ impl Move {
     pub async fn land(&self, workspace: &Workspace, deletion: &Transition) -> Result<()> {
         let (from, to, documents) = (&self.from, &self.to, &workspace.documents);
         ensure!(!workspace.exists(to), "{} exists", workspace.display(to));
+        ensure!(
+            !documents.is_open(to) || workspace.abilities().reloads,
+            "the editor still shows the deleted {}, and saving that would overwrite this file; the \
+             user must close it first",
+            workspace.display(to)
+        );
         let is_open = documents.is_open(from);
         let editor = workspace
             .editor_for(from)

@@ -10,8 +10,8 @@ fn an_argument_that_is_cut_to_a_limit_is_named() {
     run.tool("Bash", timed(3600)).lacks("limit");
     run.tool("Bash", timed(3601)).has("limit of 3600 s");
     let around = |lines: u32| json!({"pattern": "same", "context": lines});
-    run.tool("Grep", around(20)).lacks("cut to");
-    run.tool("Grep", around(21)).has("cut to 200 lines");
+    run.tool("Grep", around(200)).lacks("cut to");
+    run.tool("Grep", around(201)).has("cut to 200 lines");
     run.tool("Edit", edit("a.txt", "same", "other")).has("9, 10 and maybe more");
 }
 

@@ -66,8 +66,9 @@ fn the_protocol_page_and_the_code_name_the_same_things() {
             .collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(all(r"`(bufmate/\w+/\w+)`", &page), all(r#""(bufmate/\w+/\w+)""#, &code));
-    let commands =
-        bufmate::lsp::command_names().chain(["bufmate.prompt"]).map(|name| name.to_string());
+    let commands = bufmate::lsp::command_names()
+        .chain(["bufmate.prompt", "bufmate.promptRewrite"])
+        .map(|name| name.to_string());
     assert_eq!(all(r"`(bufmate\.\w+)`", &page), commands.collect());
 
     let events = read("src/host/event.rs");

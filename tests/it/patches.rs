@@ -61,13 +61,14 @@ fn a_patch_is_approved_lands_and_is_reverted_in_every_editor() {
         editor.open("old.py");
         editor.ask("go");
         editor.model().call("apply_patch", patch(WHOLE));
-        for title in [
+        let one_at_a_time = [
             "Move old.py to lib/moved.py (1 of 5)",
             "Edit a.py",
             "Create new.py",
             "Edit lib/moved.py",
             "Delete gone.py",
-        ] {
+        ];
+        for title in if kind.has_glue() { &one_at_a_time[..] } else { &["Change 4 files"] } {
             let asked = editor.event("approvalRequested");
             asked["title"].as_str().unwrap().has(title);
             assert_untouched(&project);
@@ -156,6 +157,39 @@ fn a_move_keeps_unsaved_text_and_a_command_still_waits_for_the_agents_part() {
         editor.slash_answered("/undo", "once").1.has("Reverted");
         assert!(project.read("old.py") == "x = 1  # typed\ny = 2\n" && !project.has("b.py"));
     }
+}
+
+#[test]
+fn a_move_is_undone_and_redone_with_its_buffer_and_what_was_typed_since() {
+    for kind in [Kind::Helix, Kind::Glue, Kind::NeovimPlugin] {
+        let project = Project::new(FILES);
+        let mut editor = project.editor(kind, "edit");
+        editor.open("old.py");
+        editor.ask("go");
+        editor.tool("Move", moving("old.py", "b.py"));
+        editor.done();
+        editor.types("b.py", "x = 1", "x = 1  # typed");
+        for (command, here, gone) in
+            [("/undo", "old.py", "b.py"), ("/redo", "b.py", "old.py"), ("/undo", "old.py", "b.py")]
+        {
+            editor.slash(command).has(here).lacks("- ");
+            assert_eq!(editor.text(here), "x = 1  # typed\ny = 2\n", "{kind:?} {command}");
+            assert!(project.read(here) == FILES[1].1 && !project.has(gone));
+        }
+    }
+}
+
+#[test]
+fn in_helix_the_buffer_of_a_deleted_file_is_named_before_it_can_do_harm() {
+    let project = Project::new(FILES);
+    let mut editor = project.editor(Kind::Helix, "yolo");
+    editor.open("gone.py");
+    editor.ask("go");
+    editor.tool("Delete", file("gone.py"));
+    editor.tool("Move", moving("old.py", "gone.py")).has("must close it first");
+    editor.tool("Edit", edit("old.py", "y = 2", "y = 3"));
+    editor.done();
+    editor.notices().has("First close gone.py");
 }
 
 #[test]

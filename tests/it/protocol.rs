@@ -92,7 +92,7 @@ fn a_prompt_carries_the_file_selection_and_diagnostics() {
     editor
         .peek()
         .news()
-        .has("lines 2-2 of a.rs")
+        .has("line 2 of a.rs")
         .has("unsaved two")
         .has("a.rs:2: warning: not a number")
         .has("1\tremember")

@@ -162,10 +162,7 @@ fn undo_keeps_what_the_user_wrote_since() {
         .replace("name = \"rust\"\n", "name = \"rust\"\nauto-format = false # mine\n")
         .replace("\"eslint\", \"bufmate\"]", "\"bufmate\", \"biome\"]");
     project.write(&languages, edited + "\n# Later\n");
-    project.write(
-        &config,
-        project.read(&config).replacen("\":lsp-workspace-command bufmate.stop\"", "\":quit\"", 1),
-    );
+    project.write(&config, project.read(&config).replacen("\"@\u{2002}Stop\"", "\":quit\"", 1));
     setup(&project, "helix --undo").success();
     project
         .read(&languages)
@@ -179,6 +176,23 @@ fn undo_keeps_what_the_user_wrote_since() {
         .read(&config)
         .has("[keys.normal.space.i]\nx = \":quit\"\n")
         .lacks("lsp-workspace-command");
+}
+
+#[test]
+fn setup_upgrades_the_keys_of_an_earlier_release_and_keeps_a_changed_one() {
+    let project = user();
+    let folder = project.home.join(".config/helix");
+    let earlier = include_str!("../fixtures/helix-setup-1/config.toml");
+    let config = folder.join("config.toml");
+    project.write(&config, earlier.replace(":lsp-workspace-command bufmate.stop", ":quit"));
+    let record = include_str!("../fixtures/helix-setup-1/setup-helix.json");
+    let record = record.replace("FOLDER", folder.to_str().unwrap());
+    project.write(project.state().join("setup-helix.json"), record);
+    setup(&project, "helix").success();
+    let upgraded = project.read(&config);
+    upgraded.has("bufmate.keepChange").has("x = \":quit\"").lacks("<home>");
+    setup(&project, "helix").success();
+    assert_eq!(project.read(&config), upgraded);
 }
 
 #[test]
@@ -299,7 +313,8 @@ fn neovim_gets_exactly_the_plugins_files() {
         assert!(copy.exists(), "add {} to the list in src/cli/setup/neovim.rs", path.display());
         assert_eq!(project.read(copy), project.read(path));
     }
-    assert_eq!(files_under(&installed).len(), plugin.len() + 1);
+    // One file enables the server, and one maps the keys.
+    assert_eq!(files_under(&installed).len(), plugin.len() + 2);
     setup(&project, "neovim").success().stdout.has("nothing changed");
 
     let edited = installed.join("lsp/bufmate.lua");

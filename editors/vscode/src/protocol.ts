@@ -13,6 +13,7 @@ export interface Requests {
   "chat/cancel": [ChatParams, null];
   "chat/status": [StatusParams, Status];
   "chat/complete": [CompleteParams, Completions];
+  "chat/history": [NoParams, HistoryResult];
   "chat/list": [NoParams, ChatList];
   "chat/resume": [ChatParams, ResumeResult];
   "chat/leave": [ChatParams, null];
@@ -63,6 +64,7 @@ export type ChatEvent = {
   type: "turnStarted";
   turnId: TurnId;
   scheduled?: boolean;
+  rewrite?: boolean;
 } | {
   type: "userMessage";
   text: string;
@@ -111,6 +113,22 @@ export type ChatEvent = {
   path?: string;
   oldText?: string;
   newText?: string;
+  files?: Array<FileChange>;
+} | {
+  type: "approvalChanged";
+  approvalId: string;
+  kind: ApprovalKind;
+  tool: string;
+  title: string;
+  detail: string;
+  risk: Risk;
+  reason: string;
+  choices: Array<Choice>;
+  options?: Array<string>;
+  path?: string;
+  oldText?: string;
+  newText?: string;
+  files?: Array<FileChange>;
 } | {
   type: "approvalResolved";
   approvalId: string;
@@ -129,6 +147,8 @@ export type ChatEvent = {
   turnId: TurnId;
   outcome: Outcome;
   message?: string;
+  changedFiles?: boolean;
+  problem?: Problem;
 };
 
 export type ChatId = string;
@@ -151,6 +171,7 @@ export type ChatSummary = {
 export type Choice = {
   decision: Decision;
   label: string;
+  rule?: string;
 };
 
 export type CompleteParams = {
@@ -179,7 +200,7 @@ export type DecideParams = {
   uri?: string;
 };
 
-export type Decision = "once" | "chat" | "always" | "deny" | "all";
+export type Decision = "once" | "chat" | "always" | "deny" | "all" | "edits";
 
 export type DiagnosticsParams = {
   uri?: string;
@@ -198,6 +219,7 @@ export type EventParams = ({
   type: "turnStarted";
   turnId: TurnId;
   scheduled?: boolean;
+  rewrite?: boolean;
 } | {
   type: "userMessage";
   text: string;
@@ -246,6 +268,22 @@ export type EventParams = ({
   path?: string;
   oldText?: string;
   newText?: string;
+  files?: Array<FileChange>;
+} | {
+  type: "approvalChanged";
+  approvalId: string;
+  kind: ApprovalKind;
+  tool: string;
+  title: string;
+  detail: string;
+  risk: Risk;
+  reason: string;
+  choices: Array<Choice>;
+  options?: Array<string>;
+  path?: string;
+  oldText?: string;
+  newText?: string;
+  files?: Array<FileChange>;
 } | {
   type: "approvalResolved";
   approvalId: string;
@@ -264,6 +302,8 @@ export type EventParams = ({
   turnId: TurnId;
   outcome: Outcome;
   message?: string;
+  changedFiles?: boolean;
+  problem?: Problem;
 }) & ({
   chatId: ChatId;
 });
@@ -271,6 +311,17 @@ export type EventParams = ({
 export type ExportResult = {
   markdown: string;
 };
+
+export type FileChange = {
+  path: string;
+  name: string;
+  change: FileOperation;
+  newPath?: string;
+  oldText?: string;
+  newText?: string;
+};
+
+export type FileOperation = "edit" | "create" | "delete" | "move";
 
 export type FileParams = {
   uri: string;
@@ -283,6 +334,7 @@ export type ForwardedDiagnostic = (Diagnostic) & ({
 export type Glue = {
   chat?: boolean;
   review?: boolean;
+  changeSets?: boolean;
   open?: boolean;
   save?: boolean;
   reload?: boolean;
@@ -330,6 +382,13 @@ export type NotebookReport = {
 
 export type Outcome = "finished" | "cancelled" | "failed" | "limit";
 
+export type PastedImage = {
+  name?: string;
+  data: string;
+};
+
+export type Problem = "noModel";
+
 export type RenameParams = {
   chatId: ChatId;
   title: string;
@@ -354,10 +413,17 @@ export type RevertResult = {
 
 export type Risk = "low" | "medium" | "high";
 
+export type RunningTask = {
+  id: number;
+  kind: string;
+  title: string;
+};
+
 export type SendParams = {
   chatId?: ChatId;
   text: string;
   context?: Context;
+  images?: Array<PastedImage>;
 };
 
 export type SendResult = {
@@ -372,6 +438,8 @@ export type Status = {
   contextTokens: number;
   contextLimit: number;
   summary: string;
+  title?: string;
+  tasks?: Array<RunningTask>;
 };
 
 export type StatusParams = {

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use crate::chat::prompt::Prompt;
+use crate::chat::rewrite::Rewrite;
 use crate::config::{self, dirs};
+use crate::host::TurnId;
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,12 +34,22 @@ pub enum Kind {
     Revoke,
     Trust,
     Expose,
+    Retry,
+    Tasks,
 }
 
 /// Name, argument, what it does.
 pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
     (Kind::Help, "help", "", "List the commands"),
     (Kind::New, "new", "", "Start a new chat"),
+    (Kind::New, "clear", "", "The same as /new"),
+    (
+        Kind::Retry,
+        "retry",
+        "[TURN] [TEXT]",
+        "Send the last message again, or an earlier one, or other text in its place",
+    ),
+    (Kind::Tasks, "tasks", "[stop ID|all]", "List what runs in the background, or stop it"),
     (Kind::Stop, "stop", "", "Stop the turn"),
     (Kind::Model, "model", "[PROVIDER/NAME]", "List models, or switch"),
     (Kind::Mode, "mode", "[MODE]", "List modes, or switch"),
@@ -58,6 +70,8 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
     (Kind::Expose, "expose", "PORT", "Reach a server that runs in the sandbox"),
 ];
 
+const LATER_NAMES: &[&str] = &["redo", "save", "expose", "clear", "retry", "tasks"];
+
 pub struct Command {
     pub kind: Kind,
     pub argument: String,
@@ -67,6 +81,9 @@ pub enum Input {
     Command(Command),
     /// For the model.
     Prompt(Prompt),
+    /// For the model, once it has forgotten that turn and all after it.
+    Retry(TurnId, Prompt),
+    Rewrite(Rewrite),
 }
 
 pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
@@ -82,11 +99,9 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
     let argument = argument.trim().to_owned();
     let built_in = BUILT_IN.iter().find(|command| command.1 == name);
     // Users may have had commands of their own with these names before they were built in.
-    let gives_way = |kind: Kind| {
-        matches!(kind, Kind::Redo | Kind::Save | Kind::Expose)
-            && custom_commands(root).contains_key(&name)
-    };
-    if let Some((kind, _, wanted, _)) = built_in.filter(|command| !gives_way(command.0)) {
+    let gives_way =
+        LATER_NAMES.contains(&name.as_str()) && custom_commands(root).contains_key(&name);
+    if let Some((kind, _, wanted, _)) = built_in.filter(|_| !gives_way) {
         ensure!(
             !argument.is_empty() || wanted.is_empty() || wanted.starts_with('['),
             "write it as /{name} {wanted}"
@@ -110,7 +125,7 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
             true => body.replace("$ARGUMENTS", &argument),
             false => format!("{body}\n\n{argument}").trim().to_owned(),
         };
-        return Ok(Input::Prompt(Prompt { text, ..prompt }));
+        return Ok(Input::Prompt(Prompt { text, is_typed: false, ..prompt }));
     }
     if Path::new(word).exists() {
         return Ok(Input::Prompt(prompt));
@@ -150,6 +165,7 @@ impl Command {
                 | Kind::Redo
                 | Kind::Save
                 | Kind::Rewind
+                | Kind::Retry
                 | Kind::Compact
                 | Kind::New
                 | Kind::Resume

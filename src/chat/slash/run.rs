@@ -9,6 +9,7 @@ use crate::changes::review;
 use crate::chat::context::ChatContext;
 use crate::chat::transcript::{self, Record};
 use crate::chat::{mcp_prompts, view};
+use crate::commands::tasks::{self, Task};
 use crate::config::{Mode, grants, trust};
 use crate::host::{Approval, ChatId, Event, Events, Risk};
 use crate::model::{self, Model};
@@ -60,6 +61,7 @@ pub(in crate::chat) async fn run_beside_turn(
         (Kind::Chats, _) => list_chats(&root),
         (Kind::Rename, _) => {
             chat.transcript.rename(argument)?;
+            chat.status.report(|_| {});
             format!("This chat is now “{}”.", one_line(argument, 100))
         }
         (Kind::Export, name) => export(chat, name)?,
@@ -70,10 +72,17 @@ pub(in crate::chat) async fn run_beside_turn(
         }
         (Kind::Grants, _) => list_grants(chat, &root)?,
         (Kind::Revoke, rule) => revoke(chat, rule.filter(|rule| *rule != "all"), &root)?,
+        (Kind::Tasks, _) => tasks(chat, argument).await?,
         (Kind::Expose, _) => expose(argument, caller)?,
         (Kind::Trust, _) => trust_project(&root, caller).await?,
         (
-            Kind::McpPrompt | Kind::Undo | Kind::Redo | Kind::Save | Kind::Rewind | Kind::Compact,
+            Kind::McpPrompt
+            | Kind::Undo
+            | Kind::Redo
+            | Kind::Save
+            | Kind::Rewind
+            | Kind::Compact
+            | Kind::Retry,
             _,
         ) => {
             bail!("a turn is running; stop it first")
@@ -160,8 +169,31 @@ fn revoke(chat: &ChatContext, rule: Option<&str>, root: &Path) -> Result<String>
     Ok(format!("Revoked {}.", counted(count, "grant")))
 }
 
+async fn tasks(chat: &ChatContext, argument: &str) -> Result<String> {
+    let mut running = chat.tasks.list();
+    running.retain(Task::is_running);
+    let which = match argument.split_whitespace().collect::<Vec<_>>()[..] {
+        [] => {
+            let lines =
+                running.iter().map(|task| format!("`/tasks stop {}`: {}", task.id, task.title));
+            let list = bullets(lines, "Nothing runs in the background.");
+            let todos = chat.tasks.list().into_iter().filter(|task| task.kind == tasks::Kind::Todo);
+            let todos: Vec<String> = todos.map(|task| task.line()).collect();
+            return Ok(format!("{list}\n\n{}", todos.join("\n")).trim_end().to_owned());
+        }
+        ["stop", which] => which,
+        _ => bail!("write it as /tasks, /tasks stop ID or /tasks stop all"),
+    };
+    running.retain(|task| which == "all" || task.id.to_string() == which);
+    ensure!(!running.is_empty(), "no such task is running; /tasks lists them");
+    for task in &running {
+        chat.tasks.stop(task.id).await?;
+    }
+    Ok(format!("Stopped {}.", counted(running.len(), "task")))
+}
+
 fn expose(port: &str, caller: &Caller) -> Result<String> {
-    let port: u16 = port.parse().context("write it as /expose PORT")?;
+    let port: u16 = port.parse().ok().context("write it as /expose PORT")?;
     let rules = caller.rules();
     let loopback = rules.commons.loopback().filter(|loopback| loopback.ports().contains(&port));
     let loopback = loopback

@@ -29,7 +29,7 @@ struct State {
     unwritten: Vec<Record>,
     /// A chat that only ever held slash commands leaves no file.
     is_worth_keeping: bool,
-    has_title: bool,
+    title: Option<String>,
     is_failing: bool,
     is_closed: bool,
 }
@@ -51,7 +51,7 @@ impl Transcript {
         let state = State {
             writer: Some(Writer::open(&path)?),
             is_worth_keeping: true,
-            has_title: store::has_title(&path),
+            title: store::title(&path),
             ..State::default()
         };
         Ok(Self { chat_id: chat_id.clone(), path, user, state: Mutex::new(state) })
@@ -70,15 +70,23 @@ impl Transcript {
         let record = record::title(title)?;
         let mut state = self.state.lock();
         state.is_worth_keeping = true;
-        state.has_title = true;
+        state.title =
+            Stored { records: vec![record.clone()], warning: None }.title().map(str::to_owned);
         self.write_locked(&mut state, record);
         Ok(())
     }
 
+    pub fn title(&self) -> Option<String> {
+        self.state.lock().title.clone()
+    }
+
     /// Names the chat after `message`, unless it has a title.
     pub fn title_after(&self, message: &str) -> Result<()> {
-        let has_title = self.state.lock().has_title;
-        if has_title { Ok(()) } else { self.rename(&one_line(message, AUTOMATIC_TITLE_BYTES)) }
+        if self.title().is_some() {
+            Ok(())
+        } else {
+            self.rename(&one_line(message, AUTOMATIC_TITLE_BYTES))
+        }
     }
 
     pub fn sync(&self) {
@@ -143,11 +151,13 @@ impl Transcript {
 impl Events for Transcript {
     fn emit(&self, event: Event) {
         let mut state = self.state.lock();
-        if !matches!(event, Event::ToolOutput { .. } | Event::ChatSwitched { .. }) {
+        if !matches!(
+            event,
+            Event::ToolOutput { .. } | Event::ChatSwitched { .. } | Event::ApprovalChanged { .. }
+        ) {
             let mut stored = event.clone();
             if let Event::ApprovalRequested { request, .. } = &mut stored {
-                request.old_text = None;
-                request.new_text = None;
+                request.forget_texts();
             }
             self.write_locked(&mut state, Record::Event { event: stored });
         }

@@ -42,9 +42,14 @@ pub fn ensure_unlocked(id: &str) -> Result<()> {
     Writer::open(&existing(id)?).map(drop)
 }
 
-pub(super) fn has_title(path: &Path) -> bool {
-    let Ok(file) = File::open(path) else { return false };
-    BufReader::new(file).split(b'\n').map_while(Result::ok).any(|line| is_title(&line))
+pub(super) fn title(path: &Path) -> Option<String> {
+    title_in(BufReader::new(File::open(path).ok()?).split(b'\n').map_while(Result::ok))
+}
+
+fn title_in(lines: impl Iterator<Item = Vec<u8>>) -> Option<String> {
+    let titles =
+        lines.filter(|line| is_title(line)).filter_map(|line| serde_json::from_slice(&line).ok());
+    Stored { records: titles.collect(), warning: None }.title().map(str::to_owned)
 }
 
 fn is_title(line: &[u8]) -> bool {
@@ -85,12 +90,7 @@ fn summary(path: &Path, wanted: Option<&Path>) -> Option<Summary> {
         Ok(Record::Header { root, .. }) => root,
         _ => PathBuf::new(),
     };
-    let titles =
-        lines.filter(|line| is_title(line)).filter_map(|line| serde_json::from_slice(&line).ok());
-    let title = Stored { records: titles.collect(), warning: None }
-        .title()
-        .unwrap_or("Untitled")
-        .to_owned();
+    let title = title_in(lines).unwrap_or_else(|| "Untitled".to_owned());
     Some(Summary { chat_id, title, updated, root })
 }
 

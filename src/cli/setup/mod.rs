@@ -31,7 +31,7 @@ pub struct Arguments {
     /// Take out what setup added
     #[arg(long)]
     undo: bool,
-    /// Helix: add no key bindings
+    /// Helix and Neovim: add no key bindings
     #[arg(long)]
     no_keys: bool,
     /// Helix: also turn on auto-save, so that commands need not wait for you to save

@@ -25,8 +25,10 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/blocks.lua",
     "lua/bufmate/buffers.lua",
     "lua/bufmate/canvas.lua",
+    "lua/bufmate/changes.lua",
     "lua/bufmate/chat.lua",
     "lua/bufmate/chats.lua",
+    "lua/bufmate/choices.lua",
     "lua/bufmate/command.lua",
     "lua/bufmate/context.lua",
     "lua/bufmate/diagnostics.lua",
@@ -36,17 +38,23 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/footer.lua",
     "lua/bufmate/health.lua",
     "lua/bufmate/highlights.lua",
+    "lua/bufmate/history.lua",
     "lua/bufmate/init.lua",
+    "lua/bufmate/keys.lua",
     "lua/bufmate/lifecycle.lua",
+    "lua/bufmate/links.lua",
     "lua/bufmate/log.lua",
     "lua/bufmate/markdown.lua",
     "lua/bufmate/marks.lua",
     "lua/bufmate/notify.lua",
     "lua/bufmate/panel.lua",
     "lua/bufmate/prompt.lua",
+    "lua/bufmate/question.lua",
     "lua/bufmate/review.lua",
+    "lua/bufmate/rewrite.lua",
     "lua/bufmate/scratch.lua",
     "lua/bufmate/server.lua",
+    "lua/bufmate/settings.lua",
     "lua/bufmate/state.lua",
     "lua/bufmate/transcript.lua",
     "lua/bufmate/types.lua",
@@ -57,6 +65,14 @@ const ENABLE: (&str, &str) = (
     "plugin/bufmate-enable.lua",
     "-- Written by `bufmate setup neovim`; `--undo` removes it.\nvim.lsp.enable('bufmate')\n",
 );
+
+const KEYS: (&str, &str) = (
+    "plugin/bufmate-keys.lua",
+    "-- Written by `bufmate setup neovim`; `--no-keys` leaves it out.\nrequire('bufmate.keys').map()\n",
+);
+const LEGEND: &str =
+    "  i  ask       r  rewrite   c  open the chat   y  approve    n  reject   x  stop
+  ]  next change  [  previous change   k  keep it   d  drop it";
 
 fn package() -> PathBuf {
     let application = std::env::var("NVIM_APPNAME").ok().filter(|name| !name.is_empty());
@@ -71,15 +87,21 @@ pub fn find() -> Option<PathBuf> {
     find_program("nvim")
 }
 
-fn all_files() -> Vec<(&'static str, &'static str)> {
-    [PLUGIN, &[ENABLE]].concat()
+fn all_files(arguments: &Arguments) -> Result<Vec<(&'static str, &'static str)>> {
+    let question =
+        format!("{LEGEND}\nAdd these mappings under <leader>i, where you have none of your own?");
+    let has_keys = !arguments.no_keys
+        && (folder().join(KEYS.0).exists() || arguments.offer(&question, true)?);
+    Ok(PLUGIN.iter().copied().chain([ENABLE]).chain(has_keys.then_some(KEYS)).collect())
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
     let earlier: Owned = files::load_record("neovim", &folder())?;
     let mut owned = earlier.clone();
-    let changes =
-        owned.replace_with(&folder(), &if arguments.undo { Vec::new() } else { all_files() })?;
+    let changes = owned.replace_with(
+        &folder(),
+        &if arguments.undo { Vec::new() } else { all_files(arguments)? },
+    )?;
     let advice =
         "Restart Neovim, open a file and run :Bufmate. `:help bufmate` has the rest.".to_owned();
     let outcome = files::carry_out(changes, arguments, advice, || {

@@ -224,6 +224,9 @@ impl TomlText {
             path.iter().map(|key| Key::new(key).to_string()).collect::<Vec<_>>().join(".")
         };
         let (path, entries) = (&section.path, assignments(&section.entries));
+        if self.get(path).is_some() {
+            return self.add_missing(section);
+        }
         // A header cannot extend an inline table.
         let inline = (1..path.len()).rev().find_map(|depth| {
             let value = self.get(&path[..depth])?.as_value()?;
@@ -243,6 +246,23 @@ impl TomlText {
             )),
         };
         self.edit(vec![edit])
+    }
+
+    /// To a table that is there already.
+    fn add_missing(&mut self, section: &Section) -> Result<()> {
+        for entry in &section.entries {
+            let Some(item) = self.get(&section.path).filter(|item| item.get(&entry.0).is_none())
+            else {
+                continue;
+            };
+            let line = assignments(std::slice::from_ref(entry)).concat();
+            let edit = match item.as_value() {
+                Some(table) => self.pushing(table, &line),
+                None => item.span().map(|header| self.after_line(header.start, &line)),
+            };
+            self.edit(edit.into_iter().collect())?;
+        }
+        Ok(())
     }
 
     /// Entries that the user has changed or added stay.

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::chat::EditorContext;
 use crate::chat::view::View;
+use crate::config::helix_keys::{Action, Keys};
 use crate::host::approvals::Pending;
-use crate::host::{ApprovalKind, ChatId, Event};
-use crate::text::display::{counted, fenced};
+use crate::host::{ApprovalKind, ChatId, Event, Problem, Status};
+use crate::text::display::{counted, fenced, one_line};
 use crate::workspace::Workspace;
 
 const LINES_SHOWN: usize = 400;
+const STREAMED_LINES: usize = 400;
+const STREAMED_BYTES: usize = 16_000;
 const TURNS_SHOWN: usize = 20;
 const BLOCKS_SHOWN: usize = 60;
 const FOOTER_START: &str = "<!-- chat ";
@@ -30,7 +32,10 @@ pub(super) struct Body {
 /// What the chat file shows beside the chat itself.
 pub struct Surroundings<'a> {
     pub workspace: &'a Workspace,
-    pub status: &'a str,
+    pub status: &'a Status,
+    pub keys: &'a Keys,
+    /// Reloading all buffers would drop something.
+    pub has_unsaved: bool,
     pub pending: &'a [Pending],
 }
 
@@ -54,6 +59,10 @@ impl Body {
         };
     }
 
+    pub fn lacks_model(&self) -> bool {
+        self.view.problem == Some(Problem::NoModel)
+    }
+
     pub fn is_counting_down(&self) -> bool {
         self.retry.as_ref().is_some_and(|(due, _)| *due > Instant::now())
     }
@@ -61,16 +70,45 @@ impl Body {
     /// `notes` are paragraphs to show under the status.
     pub fn draw(&self, around: &Surroundings, notes: Vec<String>, hunks: usize) -> String {
         let working = if self.view.running { " · working…" } else { "" };
-        let mut parts = vec![format!("*{}{working}*\n", around.status)];
+        let (status, keys) = (around.status, around.keys);
+        let title = status
+            .title
+            .as_ref()
+            .map(|title| format!("**{}**\n", one_line(title, 60)))
+            .unwrap_or_default();
+        let hint = match (self.view.running, keys.of(Action::Stop), keys.of(Action::Send)) {
+            (true, Some(stop), _) => format!("`{stop}` stops."),
+            (_, _, Some(send)) => format!("`{send}` sends."),
+            _ => "Send is a code action.".to_owned(),
+        };
+        let mut parts = vec![format!("{title}*{}{working}* {hint}\n", status.summary)];
         parts.extend(notes);
+        parts.extend(status.tasks.iter().map(|task| {
+            format!("Running: {} (`/tasks stop {}`)\n", one_line(&task.title, 60), task.id)
+        }));
+        if self.lacks_model() {
+            let menu = if keys.is_helix { "`Space a`" } else { "the code actions" };
+            parts.push(format!(
+                "**Next step:** pick **Set up a model** from {menu}, and then send `/retry`.\n"
+            ));
+        }
         if let Some((due, what)) = &self.retry {
             let seconds = due.saturating_duration_since(Instant::now()).as_secs_f32().ceil();
             parts.push(format!("**Retrying in {seconds} s** {what}\n"));
         }
-        parts.extend(around.pending.iter().map(|entry| waiting(entry, around.pending.len() > 1)));
+        parts.extend(
+            around.pending.iter().zip(1..).map(|(entry, place)| waiting(entry, place, around)),
+        );
         if hunks > 0 {
             let changes = counted(hunks, "change");
-            parts.push(format!("{changes} to review: keep or reject with code actions.\n"));
+            let how = match [Action::Next, Action::Keep, Action::Drop].map(|action| keys.of(action))
+            {
+                [Some(next), Some(keep), Some(drop)] => {
+                    format!("`{next}` goes to one, `{keep}` keeps it, `{drop}` drops it")
+                }
+                _ => "keep or reject with code actions".to_owned(),
+            };
+            parts.push(format!("{changes} to review: {how}.\n"));
         }
         let mut lines = 0;
         let mut is_shortened = self.is_shortened;
@@ -79,8 +117,9 @@ impl Body {
                 is_shortened = true;
                 break;
             }
+            let is_growing = self.view.running && lines == 0;
             lines += turn.lines().count();
-            parts.push(turn);
+            parts.push(if is_growing { start_of(turn) } else { turn });
         }
         if lines == 0 {
             parts.push(
@@ -102,23 +141,34 @@ pub(super) fn chat_in(text: &str) -> Option<ChatId> {
     Some(footer.trim_end().strip_suffix(FOOTER_END)?.into())
 }
 
-pub(super) fn subject(context: &EditorContext, workspace: &Workspace) -> String {
-    let lines = match context.lines {
-        Some((first, last)) if first == last => format!(":{first}"),
-        Some((first, last)) => format!(":{first}-{last}"),
-        None => String::new(),
-    };
-    format!("Your next message is about `{}{lines}`.\n", workspace.display(&context.path))
+/// An editor colours the whole buffer again at each change, so an answer that is still growing
+/// stops being drawn once it is well past the screen.
+fn start_of(turn: String) -> String {
+    let lines: usize = turn.split_inclusive('\n').take(STREAMED_LINES).map(str::len).sum();
+    let end = turn.floor_char_boundary(lines.min(STREAMED_BYTES));
+    if end == turn.len() {
+        return turn;
+    }
+    let is_in_code = turn[..end].lines().filter(|line| line.starts_with("```")).count() % 2 == 1;
+    let closing = if is_in_code { "\n```" } else { "" };
+    format!("{}{closing}\n\n*The rest shows when the turn ends.*\n", turn[..end].trim_end())
 }
 
-/// Commands need an id only to choose among several.
-fn waiting(pending: &Pending, with_id: bool) -> String {
-    let request = &pending.request;
+/// `place` is its number among the questions, from 1.
+fn waiting(pending: &Pending, place: usize, around: &Surroundings) -> String {
+    let (request, keys) = (&pending.remaining(), around.keys);
     let detail = &request.detail;
     let explained = match request.kind {
-        ApprovalKind::Wait => {
-            format!("{detail}\nIn Helix, `:wa` saves, and `:reload` reloads the current file.\n")
+        ApprovalKind::Wait if !keys.is_helix => format!("{detail}\n"),
+        ApprovalKind::Wait if !request.title.contains("Reload ") => {
+            format!("{detail}\n`{}` saves all.\n", keys.of(Action::Approve).unwrap_or(":wa"))
         }
+        ApprovalKind::Wait if around.has_unsaved => {
+            format!(
+                "{detail}\nOther buffers are unsaved: `:wa` saves them, and then `:reload-all` reloads.\n"
+            )
+        }
+        ApprovalKind::Wait => format!("{detail}\n`:reload-all` does that.\n"),
         ApprovalKind::Question => {
             let options: String =
                 request.options.iter().map(|option| format!("- {option}\n")).collect();
@@ -126,14 +176,18 @@ fn waiting(pending: &Pending, with_id: bool) -> String {
                 "{detail}\n{options}\nPick an answer from the code actions, or write one above first.\n"
             )
         }
+        // A long diff would push the keys off the screen.
         _ => format!(
-            "{}Risk {}: {}.\nApprove or reject with a code action. To give a reason, write it \
-             above first.\n",
-            fenced(request.language(), detail),
+            "Risk {}: {}.\nTo answer: {}. A reason for a no goes above.\n\n{}",
             request.risk.name(),
-            request.reason
+            request.reason,
+            keys.how_to_answer(),
+            fenced(request.language(), detail),
         ),
     };
-    let id = if with_id { format!(" ({})", pending.id) } else { String::new() };
-    format!("# Waiting for you: {}{id}\n\n{explained}", request.title)
+    // Commands need an id only to choose among several.
+    let count = around.pending.len();
+    let which =
+        if count > 1 { format!(" ({place} of {count}, {})", pending.id) } else { String::new() };
+    format!("# Waiting for you: {}{which}\n\n{explained}", request.title)
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 const DIVIDER_START: &str = "<!-- bufmate:";
-pub const DIVIDER: &str = "<!-- bufmate: write above; Send is a code action -->";
+pub const DIVIDER: &str = "<!-- bufmate: write above -->";
 
 /// The user's part and ours. If the divider has been deleted, everything is the user's until sorted
 /// out.

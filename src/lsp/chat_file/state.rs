@@ -36,6 +36,8 @@ struct State {
     buffer: Option<Buffer>,
     drawn: Drawn,
     context: Option<EditorContext>,
+    /// The next message says how to rewrite the lines of `context`.
+    is_for_rewrite: bool,
     /// Text to take out of the prompt, because it has been used.
     sent: Option<String>,
     /// The user has been told that the chat is open already.
@@ -160,16 +162,24 @@ impl ChatFile {
     /// Keeps `context` for the next message, and returns whether to show the chat. Helix makes a
     /// new split each time and never says what is visible, so an open chat is shown only if asked
     /// twice.
-    pub fn invite(&self, context: Option<EditorContext>) -> bool {
+    pub fn invite(&self, context: Option<EditorContext>, rewrites: bool) -> bool {
         let mut state = self.state.lock();
         let place = |context: &Option<EditorContext>| {
             context.as_ref().map(|context| (context.path.clone(), context.lines))
         };
         let insists = state.was_reminded && place(&state.context) == place(&context);
         state.was_reminded = state.buffer.is_some() && !insists;
-        state.context = context;
+        (state.context, state.is_for_rewrite) = (context, rewrites);
         self.refresh();
         !state.was_reminded
+    }
+
+    pub fn is_for_rewrite(&self) -> bool {
+        self.state.lock().is_for_rewrite
+    }
+
+    pub fn lacks_model(&self) -> bool {
+        self.state.lock().body.lacks_model()
     }
 
     /// What the user has written and not sent yet.
@@ -178,7 +188,11 @@ impl ChatFile {
         let written = state.written()?;
         let sent = state.sent.as_deref().unwrap_or_default();
         let text = written.strip_prefix(sent).unwrap_or(&written).trim();
-        (!text.is_empty()).then(|| Prompt { text: text.to_owned(), context: state.context.clone() })
+        (!text.is_empty()).then(|| Prompt {
+            context: state.context.clone(),
+            is_typed: true,
+            ..text.into()
+        })
     }
 
     /// Takes `text` out of the prompt, if that is how it starts. The user may be typing on.
@@ -217,7 +231,10 @@ impl ChatFile {
         let state = &mut *self.state.lock();
         state.forget_sent_if_gone();
         let buffer = state.buffer.as_ref()?;
-        let subject = state.context.iter().map(|context| body::subject(context, around.workspace));
+        let subject = state.context.iter().map(|context| {
+            let what = if state.is_for_rewrite { "says how to rewrite" } else { "is about" };
+            format!("Your next message {what} `{}`.\n", context.name(around.workspace))
+        });
         let notes = state.announcement.iter().cloned().chain(subject).collect();
         let body = state.body.draw(around, notes, state.hunks);
         let before = buffer.text.to_string();

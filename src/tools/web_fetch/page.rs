@@ -130,7 +130,7 @@ fn main_first(mut page: Html) -> Result<String> {
     let (first, rest) = if main.is_some() { (moved, left) } else { (left, moved) };
     Ok(match (first.trim(), rest.trim()) {
         (text, "") | ("", text) => text.to_owned(),
-        (first, rest) => format!("{first}\n\n[The rest of the page:]\n\n{rest}"),
+        (first, rest) => format!("{first}\n\n[The rest of the page, without its menus:]\n\n{rest}"),
     })
 }
 

@@ -1,6 +1,9 @@
 //! `config.toml`: key bindings and auto-save.
 
-use crate::cli::setup::toml_text::{Section, TomlText, quoted};
+use std::path::Path;
+
+use crate::cli::setup::toml_text::{Section, TomlText, assignments, quoted};
+use crate::config::helix_keys::{ACTIONS, Action, BLANK, named_macro};
 
 /// Unbound in Helix's own space menu.
 const MENU_KEYS: [&str; 8] = ["i", "m", "o", "n", "u", "z", "B", "A"];
@@ -9,45 +12,103 @@ const AUTO_SAVE: [&str; 2] = ["editor", "auto-save"];
 const HERE: &str = r#" "%{buffer_name}" %{cursor_line}"#;
 const SELECTION: &str = r#" "%{buffer_name}" %{selection_line_start} %{selection_line_end}"#;
 
-pub const LEGEND: &str = "  i  ask                c  open the chat    s  send the chat's prompt
-  y  save and approve   n  reject           x  stop
-  ]  next change        [  previous change";
+const CHAT: &str =
+    r#""%sh{git rev-parse --show-toplevel 2>/dev/null || pwd}/.bufmate/chat/chat.md""#;
 
-/// The key after Space that opens the menu, and the menu for each mode. `None` if the user has
-/// taken them all.
-pub fn menu(config: &TomlText) -> Option<(&'static str, [Section; 2])> {
+pub const LEGEND: &str =
+    "  i  ask                r  rewrite the lines   c  open the chat   q  close it
+  s  send its prompt    y  save and approve    n  reject          x  stop
+  ]  next change        [  previous change     k  keep it         d  drop it";
+pub const PROMPT_PAGE: &str = "
+Type your message on the bottom line, and press Enter. It is sent as you typed it.
+Helix labels that line \"rename-to\", but nothing is renamed.
+
+To go back instead: Esc, then g a.
+";
+
+/// The key after Space that a new menu can have. `None` if the user has taken them all.
+pub fn free_key(config: &TomlText) -> Option<&'static str> {
     let is_free =
         |key: &&str| MODES.iter().all(|mode| config.is_free(&["keys", mode, "space", key]));
-    let key = MENU_KEYS.into_iter().find(is_free)?;
-    Some((key, MODES.map(|mode| Section::new(&["keys", mode, "space", key], bindings()))))
+    MENU_KEYS.into_iter().find(is_free)
 }
 
-fn bindings() -> [(&'static str, String); 8] {
-    let command = |name: &str| format!(":lsp-workspace-command bufmate.{name}");
-    [
-        // Typing the end first leaves the cursor between the quotes. The file and line are expanded
-        // on Enter.
-        ("i", quoted(&format!(r#"@:"{SELECTION}<home>lsp-workspace-command bufmate.ask ""#))),
-        ("c", quoted(&(command("openChat") + SELECTION))),
-        ("s", quoted(&command("send"))),
-        // A list would show in Helix's menu as "[Multiple commands]".
-        ("y", quoted(&format!("@:write-all<ret>{}<ret>", command("approve")))),
-        ("n", quoted(&command("reject"))),
-        ("x", quoted(&command("stop"))),
-        ("]", quoted(&(command("nextChange") + HERE))),
-        ("[", quoted(&(command("previousChange") + HERE))),
-    ]
+/// For each mode, the menu under Space `key`, and the named sequences that its macros press.
+pub fn sections(key: &str, prompt_page: &Path) -> Vec<(Section, &'static str)> {
+    let menu = || ACTIONS.iter().map(|(_, key, name, _)| (*key, quoted(&named_macro(name))));
+    let named: Vec<(Vec<String>, String)> = (ACTIONS.iter())
+        .map(|(action, _, name, _)| {
+            let keys = named_macro(name).chars().skip(2).map(String::from).collect();
+            let commands: Vec<String> =
+                commands(*action, prompt_page).iter().map(|line| quoted(line)).collect();
+            (keys, format!("[{}]", commands.join(", ")))
+        })
+        .collect();
+    let entries =
+        trie(named.iter().map(|(keys, commands)| (&keys[..], commands.as_str())).collect());
+    let for_mode = |mode: &str| {
+        let entries = entries.clone();
+        let path = ["keys", mode, &BLANK.to_string()].map(str::to_owned).into();
+        [
+            (Section::new(&["keys", mode, "space", key], menu()), "bufmate's menu"),
+            (Section { path, entries }, "what each name in that menu does, letter by letter"),
+        ]
+    };
+    MODES.into_iter().flat_map(for_mode).collect()
+}
+
+fn commands(action: Action, prompt_page: &Path) -> Vec<String> {
+    let command = |name: &str, rest: &str| format!(":lsp-workspace-command bufmate.{name}{rest}");
+    // Helix expands and parses what is typed on its command line, but not in its rename prompt.
+    let prompt = |purpose: &str| {
+        let page = prompt_page.to_string_lossy().replace('`', "``");
+        vec![
+            command("compose", &format!(r#" "{purpose}"{SELECTION}"#)),
+            format!(":open `{page}`"),
+            "goto_file_start".into(),
+            "collapse_selection".into(),
+            "rename_symbol".into(),
+        ]
+    };
+    match action {
+        Action::Ask => prompt("ask"),
+        Action::Rewrite => prompt("rewrite"),
+        Action::Chat => vec![command("openChat", SELECTION)],
+        Action::Send => vec![command("send", "")],
+        Action::Approve => vec![":write-all".into(), command("approve", "")],
+        Action::Reject => vec![command("reject", "")],
+        Action::Stop => vec![command("stop", "")],
+        Action::Keep => vec![command("keepChange", HERE)],
+        Action::Drop => vec![command("rejectChange", HERE)],
+        Action::Next => vec![command("nextChange", HERE)],
+        Action::Previous => vec![command("previousChange", HERE)],
+        Action::Close => vec![format!(":open {CHAT}"), ":write-buffer-close".into()],
+    }
+}
+
+/// Nested inline tables, with one key for each level.
+fn trie(bindings: Vec<(&[String], &str)>) -> Vec<(String, String)> {
+    let mut firsts: Vec<&String> = bindings.iter().map(|(keys, _)| &keys[0]).collect();
+    firsts.sort();
+    firsts.dedup();
+    let entry = |first: &String| {
+        let below = bindings.iter().filter(|(keys, _)| keys[0] == *first);
+        let below: Vec<_> = below.map(|(keys, commands)| (&keys[1..], *commands)).collect();
+        match below[..] {
+            [([], commands)] => (first.clone(), commands.to_owned()),
+            _ => (first.clone(), format!("{{ {} }}", assignments(&trie(below)).join(", "))),
+        }
+    };
+    firsts.into_iter().map(entry).collect()
 }
 
 /// The menu's key, if the user has one already, from setup or from their dotfiles.
 pub fn existing_menu(config: &TomlText) -> Option<&'static str> {
+    let is_ours = |bound: &str| bound.contains("bufmate.") || bound.contains(BLANK);
     MENU_KEYS.into_iter().find(|key| {
         let menu =
             config.get(&["keys", "normal", "space", key]).and_then(|menu| menu.as_table_like());
-        menu.is_some_and(|menu| {
-            menu.iter()
-                .any(|(_, bound)| bound.as_str().is_some_and(|bound| bound.contains("bufmate.")))
-        })
+        menu.is_some_and(|menu| menu.iter().any(|(_, bound)| bound.as_str().is_some_and(is_ours)))
     })
 }
 

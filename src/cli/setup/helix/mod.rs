@@ -14,6 +14,7 @@ use super::toml_text::{Section, TomlText, quoted};
 use super::{Arguments, Health, Outcome};
 use crate::cli::say;
 use crate::config::dirs;
+use crate::config::helix_keys::PROMPT_FILE;
 use crate::os::find_program;
 use languages::{Attached, CHAT_LANGUAGE};
 
@@ -86,8 +87,10 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
     let runtime = folder().join("runtime");
     let queries =
         QUERIES.map(|(name, content)| (format!("queries/{CHAT_LANGUAGE}/{name}"), content));
+    let page = (PROMPT_FILE.to_owned(), keys::PROMPT_PAGE);
     let queries: Vec<_> = queries
         .iter()
+        .chain(keys::existing_menu(&config.toml).map(|_| &page))
         .filter(|_| !arguments.undo)
         .map(|(name, content)| (&**name, *content))
         .collect();
@@ -132,27 +135,38 @@ fn define_server(file: &mut TomlText, record: &mut Record) -> Result<()> {
 }
 
 fn offer_extras(config: &mut TomlText, record: &mut Record, arguments: &Arguments) -> Result<()> {
+    let earlier = record.config.clone();
     let mut add = |config: &mut TomlText, section: Section, comment: &str| {
         config.add_section(&section, comment)?;
         record.config.retain(|earlier| earlier.path != section.path);
         record.config.push(section);
         anyhow::Ok(())
     };
-    if !arguments.no_keys && keys::existing_menu(config).is_none() {
-        match keys::menu(config) {
-            Some((key, menus))
-                if arguments.offer(
-                    &format!("{}\nAdd these keys under Space {key}?", keys::LEGEND),
-                    true,
-                )? =>
-            {
-                let comment = "i ask, c chat, s send, y save and approve, n reject, x stop, ] and [ go to changes";
-                menus.into_iter().try_for_each(|menu| add(config, menu, comment))?;
+    if !arguments.no_keys {
+        let page = folder().join("runtime").join(PROMPT_FILE);
+        let key = match (keys::existing_menu(config), keys::free_key(config)) {
+            (Some(key), _) => Some(key).filter(|key| {
+                let wanted = keys::sections(key, &page);
+                let is_current = wanted.iter().all(|(section, _)| earlier.contains(section));
+                !is_current && earlier.iter().any(|section| section.path[0] == "keys")
+            }),
+            (None, Some(key)) => {
+                let question = format!("{}\nAdd these keys under Space {key}?", keys::LEGEND);
+                arguments.offer(&question, true)?.then_some(key)
             }
-            Some(_) => {}
-            None => say(
-                "No key is free under Space, so no bindings are added. Code actions do all that they do.",
-            ),
+            (None, None) => {
+                say(
+                    "No key is free under Space, so no bindings are added. Code actions do all that they do.",
+                );
+                None
+            }
+        };
+        // An upgrade replaces what an earlier setup added, and leaves what the user has changed.
+        for section in earlier.iter().filter(|section| key.is_some() && section.path[0] == "keys") {
+            config.remove_section(section)?;
+        }
+        for (section, comment) in key.into_iter().flat_map(|key| keys::sections(key, &page)) {
+            add(config, section, comment)?;
         }
     }
     let question = "A command waits until the agent's edits are saved. Turn on Helix's auto-save, for all files?";

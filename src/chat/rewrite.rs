@@ -1,0 +1,202 @@
+//! Rewrites some lines in place, with one small request and no tools.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::dispatch;
+use super::ending::Ending;
+use super::prompt::EditorContext;
+use super::thread::Thread;
+use super::turn::Turn;
+use crate::commands::checks;
+use crate::host::Events;
+use crate::model::{Message, Prefix, Progress, Request, Stop};
+use crate::policy::Action;
+use crate::text::endings::to_lf;
+use crate::text::rewriting::{CLOSE, OPEN, Passage};
+use crate::tools::Rewritten;
+use crate::workspace::{Edit, Workspace};
+
+const SYSTEM: &str = "You rewrite a passage of a file as the user says. Reply with the whole new \
+    text of the passage between <new> and </new>, and nothing else. Keep its indentation and style. \
+    Do not repeat the lines around it.";
+const MAX_PASSAGE_BYTES: usize = 32_000;
+const LINES_AROUND: usize = 60;
+const MAX_AROUND_BYTES: usize = 4000;
+
+/// What the user asked for, on the file as it was then. Their later typing is no part of it.
+#[derive(Clone, Debug)]
+pub struct Rewrite {
+    instruction: String,
+    place: EditorContext,
+    text: String,
+    /// Zero-based.
+    lines: Range<usize>,
+}
+
+/// The latest rewrite, which the next one on its lines follows up.
+pub(super) struct Earlier {
+    path: PathBuf,
+    lines: Range<usize>,
+    instructions: Vec<String>,
+    proposal: Option<String>,
+}
+
+impl Rewrite {
+    pub fn new(instruction: &str, place: EditorContext, workspace: &Workspace) -> Result<Self> {
+        ensure!(!instruction.trim().is_empty(), "say how to rewrite it");
+        let (first, last) = place.lines.context("select some lines, or stand on one")?;
+        let name = workspace.display(&place.path);
+        ensure!(
+            !workspace.documents.is_outdated(&place.path),
+            "{name} changed on disk; reload it first"
+        );
+        let text =
+            workspace.read(&place.path)?.with_context(|| format!("{name} does not exist"))?;
+        let rewrite = Self {
+            instruction: instruction.trim().to_owned(),
+            place,
+            text,
+            lines: first - 1..last,
+        };
+        ensure!(
+            rewrite.span(&rewrite.text).len() <= MAX_PASSAGE_BYTES,
+            "the selection is longer than 32 kB; ask in the chat instead"
+        );
+        Ok(rewrite)
+    }
+
+    /// As the user's message in the chat.
+    pub(super) fn describe(&self, workspace: &Workspace) -> String {
+        format!("Rewrite {}: {}", self.place.name(workspace), self.instruction)
+    }
+
+    fn span(&self, text: &str) -> Range<usize> {
+        let start = |line: usize| text.split_inclusive('\n').take(line).map(str::len).sum();
+        start(self.lines.start)..start(self.lines.end)
+    }
+
+    fn request(&self, passage: &Passage, earlier: &Earlier, workspace: &Workspace) -> String {
+        let nearest = |lines: &mut dyn Iterator<Item = &str>| -> usize {
+            let sums = lines
+                .take(LINES_AROUND)
+                .scan(0, |sum, line| Some(*sum + line.len()).inspect(|next| *sum = *next));
+            sums.take_while(|sum| *sum <= MAX_AROUND_BYTES).last().unwrap_or(0)
+        };
+        let before = &passage.before
+            [passage.before.len() - nearest(&mut passage.before.split_inclusive('\n').rev())..];
+        let after = &passage.after[..nearest(&mut passage.after.split_inclusive('\n'))];
+        let mut text = format!(
+            "{}\n<before>\n{before}</before>\n<passage>\n{}\n</passage>\n<after>\n{after}</after>\n",
+            self.place.name(workspace),
+            passage.text.strip_suffix('\n').unwrap_or(passage.text)
+        );
+        if !self.place.diagnostics.is_empty() {
+            let _ = writeln!(
+                text,
+                "Diagnostics there:\n{}",
+                checks::list(workspace, self.place.diagnostics.iter().collect())
+            );
+        }
+        for instruction in &earlier.instructions {
+            let _ = writeln!(text, "Earlier, the user asked: {instruction}");
+        }
+        if let Some(proposal) = &earlier.proposal {
+            let _ = writeln!(
+                text,
+                "You answered this, which is not in the file:\n{OPEN}\n{proposal}{CLOSE}"
+            );
+        }
+        text + "Instruction: " + &self.instruction
+    }
+}
+
+pub(super) async fn run(
+    turn: &Turn,
+    thread: &Thread,
+    rewrite: Rewrite,
+    latest: &mut Option<Earlier>,
+) -> Result<Ending> {
+    let (workspace, path) = (turn.caller.workspace(), &rewrite.place.path);
+    let target = turn.caller.target(&path.to_string_lossy())?;
+    turn.caller
+        .using("Edit")
+        .question_for(&Action::Write { target: target.clone(), overwrites: false })?;
+    turn.caller.using("Read").permit(&Action::Read(target)).await?;
+
+    let flat = to_lf(&rewrite.text);
+    let span = rewrite.span(&flat);
+    let passage = Passage {
+        before: &flat[..span.start],
+        text: &flat[span.clone()],
+        after: &flat[span.end..],
+    };
+    let is_same_place = |earlier: &Earlier| {
+        earlier.path == *path
+            && earlier.lines.start < rewrite.lines.end
+            && rewrite.lines.start < earlier.lines.end
+    };
+    let fresh =
+        Earlier { path: path.clone(), lines: 0..0, instructions: Vec::new(), proposal: None };
+    let earlier = latest.take().filter(is_same_place).unwrap_or(fresh);
+    let request = rewrite.request(&passage, &earlier, &workspace);
+    let earlier = latest.insert(Earlier { lines: rewrite.lines.clone(), ..earlier });
+    earlier.instructions.push(rewrite.instruction.clone());
+
+    let reply = ask_model(turn, thread, request).await?;
+    let keeps_level = !["indent", "dedent", "tabs", "spaces"]
+        .iter()
+        .any(|word| rewrite.instruction.to_lowercase().contains(word));
+    let new = passage.replacement(&to_lf(&reply), keeps_level).context("Nothing was changed")?;
+    if new == passage.text {
+        bail!("the model left it as it is");
+    }
+    earlier.proposal = Some(new.clone());
+    let edit = Edit::towards(
+        path.clone(),
+        Some(rewrite.text.clone()),
+        &[passage.before, &new, passage.after].concat(),
+    );
+    // The chat's own model did not make this edit, so to it the change is news.
+    let means = dispatch::Means { transcript: thread.transcript.clone(), seen: Default::default() };
+    let (tool, call) = Rewritten::call(edit, passage.text, &new);
+    let done =
+        dispatch::Call::start_with(turn, &means, Ok(tool), &call, &call, None).await.finish().await;
+    thread.transcript.emit(done.finished);
+    if done.result.is_error {
+        return Ok(if done.was_declined {
+            Ending::CANCELLED
+        } else {
+            Ending::failed(done.result.content.text)
+        });
+    }
+    earlier.proposal = None;
+    earlier.lines.end = earlier.lines.start + new.lines().count().max(1);
+    Ok(Ending::FINISHED)
+}
+
+async fn ask_model(turn: &Turn, thread: &Thread, text: String) -> Result<String> {
+    let prefix = Prefix { system: SYSTEM.to_owned(), tools: Vec::new() };
+    let messages = [Message::User(text.into())];
+    let request = Request { cache_key: &turn.chat.id, prefix: &prefix, messages: &messages };
+    let mut report = |progress| {
+        if let Progress::Retry(retry) = progress {
+            thread.transcript.emit(retry.into());
+        }
+    };
+    let completing = turn.model.complete(&request, &mut report);
+    let reply = turn.caller.cancel.run_until_cancelled(completing).await.context("cancelled")?;
+    let reply = reply.map_err(|failure| anyhow::anyhow!("{failure}"))?;
+    turn.meter.add(reply.usage, None);
+    match reply.stop {
+        Stop::Done if reply.message.calls.is_empty() => Ok(reply.message.text),
+        Stop::Done => bail!("Nothing was changed: the model called a tool instead"),
+        Stop::Refused => bail!("Nothing was changed: the model's provider refused to answer"),
+        Stop::Length | Stop::Paused => {
+            bail!("Nothing was changed: the model's reply was cut short")
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Turns a model's reply into the lines that replace a passage. All text here has `\n` endings.
+
+use anyhow::{Result, bail, ensure};
+
+pub const OPEN: &str = "<new>";
+pub const CLOSE: &str = "</new>";
+const FENCE: &str = "```";
+/// What a model writes in place of code that it did not care to repeat.
+const ELISIONS: &[&str] = &["rest of", "remaining", "unchanged", "existing code", "same as before"];
+/// This many of the neighbouring lines in a reply are no coincidence.
+const ECHO_LINES: usize = 2;
+
+/// The lines to replace, and those around them.
+pub struct Passage<'a> {
+    pub before: &'a str,
+    pub text: &'a str,
+    pub after: &'a str,
+}
+
+impl Passage<'_> {
+    /// An error if the reply is not clearly the whole new text. With `keeps_level`, it gets the
+    /// passage's indentation, whatever it came with.
+    pub fn replacement(&self, reply: &str, keeps_level: bool) -> Result<String> {
+        let mut lines = self.unwrapped(reply)?;
+        let is_blank = |line: &&str| line.trim().is_empty();
+        lines.drain(..lines.iter().take_while(|line| is_blank(line)).count());
+        lines.truncate(lines.len() - lines.iter().rev().take_while(|line| is_blank(line)).count());
+        if lines.is_empty() {
+            ensure!(reply.contains(CLOSE), "the model's reply was empty");
+            return Ok(String::new());
+        }
+        let elides = |line: &&&str| {
+            let has_dots = line.contains("...") || line.contains('…');
+            has_dots
+                && ELISIONS.iter().any(|words| line.to_lowercase().contains(words))
+                && !self.text.contains(line.trim())
+        };
+        if let Some(line) = lines.iter().find(elides) {
+            bail!("the model left part of it out (`{}`)", line.trim());
+        }
+        self.drop_echoes(&mut lines);
+        let lines = if keeps_level {
+            self.indented(&lines)
+        } else {
+            lines.iter().map(|line| (*line).to_owned()).collect()
+        };
+        // The blank lines at the edges of a selection set it off from its neighbours.
+        let start = self.text.len() - self.text.trim_start_matches('\n').len();
+        let end = self.text.trim_end_matches('\n').len().max(start);
+        let (lead, tail) = if self.text.trim().is_empty() {
+            ("", self.text)
+        } else {
+            (&self.text[..start], &self.text[end..])
+        };
+        Ok(format!("{lead}{}{tail}", lines.join("\n")))
+    }
+
+    fn unwrapped<'r>(&self, reply: &'r str) -> Result<Vec<&'r str>> {
+        let is_tagged = reply.contains(OPEN)
+            && (!self.text.contains(OPEN) || reply.trim_start().starts_with(OPEN));
+        let inner = match reply.split_once(OPEN).filter(|_| is_tagged) {
+            Some((_, rest)) => match rest.rsplit_once(CLOSE) {
+                Some((inner, _)) => inner,
+                None => bail!("the model's reply was cut short"),
+            },
+            None => reply,
+        };
+        let lines: Vec<&str> = inner.lines().collect();
+        let is_fence = |line: &str| line.trim_start().starts_with(FENCE);
+        let fences: Vec<usize> = (0..lines.len()).filter(|at| is_fence(lines[*at])).collect();
+        let own = self.text.lines().filter(|line| is_fence(line)).count();
+        let is_bare = |lines: &[&str]| lines.iter().all(|line| line.trim().is_empty());
+        match fences[..] {
+            [] => Ok(lines),
+            _ if fences.len() % 2 != own % 2 => bail!("the model's reply was cut short"),
+            [first, .., last] if fences.len() == own + 2 => {
+                let is_wrapper = is_bare(&lines[..first]) && is_bare(&lines[last + 1..]);
+                // Between the tags, a block with text around it is part of the new text.
+                Ok(if is_wrapper || !is_tagged && own == 0 {
+                    lines[first + 1..last].to_vec()
+                } else {
+                    lines
+                })
+            }
+            _ if is_tagged || own > 0 => Ok(lines),
+            _ => bail!("the model's reply holds several blocks of code"),
+        }
+    }
+
+    /// Some models repeat the lines around the passage, which would then stand twice.
+    fn drop_echoes(&self, lines: &mut Vec<&str>) {
+        let same = |a: &[&str], b: &[&str]| {
+            a.iter().map(|line| line.trim()).eq(b.iter().map(|line| line.trim()))
+        };
+        let is_telling = |echo: &[&str]| {
+            let worded = echo.iter().filter(|line| line.contains(char::is_alphanumeric));
+            worded.filter(|line| !self.text.contains(line.trim())).count() >= ECHO_LINES
+        };
+        let before: Vec<&str> = self.before.lines().collect();
+        let is_echo = |count: &usize| {
+            same(&lines[..*count], &before[before.len() - count..]) && is_telling(&lines[..*count])
+        };
+        let count = (1..lines.len().min(before.len() + 1)).rev().find(is_echo);
+        lines.drain(..count.unwrap_or(0));
+        let after: Vec<&str> = self.after.lines().collect();
+        let is_echo = |count: &usize| {
+            same(&lines[lines.len() - count..], &after[..*count]) && is_telling(&after[..*count])
+        };
+        let count = (1..lines.len().min(after.len() + 1)).rev().find(is_echo);
+        lines.truncate(lines.len() - count.unwrap_or(0));
+    }
+
+    fn indented(&self, lines: &[&str]) -> Vec<String> {
+        let old: Vec<&str> = self.text.lines().filter(|line| !line.trim().is_empty()).collect();
+        let mut lines = self.in_own_white_space(lines);
+        let Some(first) = old.first().map(|line| indentation(line)) else { return lines };
+        let level = old
+            .iter()
+            .map(|line| indentation(line))
+            .min_by_key(|level| level.len())
+            .unwrap_or_default();
+        // A reply that was trimmed has lost only its first line's indentation.
+        if let [head, rest @ ..] = &lines[..]
+            && indentation(head).is_empty()
+            && let Some(next) = rest.iter().find(|line| !line.trim().is_empty())
+            && indentation(next).len()
+                >= first.len() + usize::from(head.trim_end().ends_with([':', '{', '(', '[']))
+            && least(rest) >= level.len()
+        {
+            lines[0].insert_str(0, first);
+        }
+        let given = least(&lines);
+        if given == level.len() || indentation(&lines[0]) == first {
+            return lines;
+        }
+        let shift = |line: &String| {
+            if line.trim().is_empty() {
+                String::new()
+            } else {
+                format!("{level}{}", &line[given..])
+            }
+        };
+        lines.iter().map(shift).collect()
+    }
+
+    /// Tabs where the file has tabs, and spaces where it has spaces.
+    fn in_own_white_space(&self, lines: &[&str]) -> Vec<String> {
+        let nearby =
+            || self.text.lines().chain(self.before.lines().rev()).chain(self.after.lines());
+        let (own, given) = (step(nearby()), step(lines.iter().copied()));
+        let convert = |line: &&str| match (own, given) {
+            (Some(own), Some(given)) if own.starts_with('\t') != given.starts_with('\t') => {
+                let rest = line.trim_start_matches(given);
+                own.repeat((line.len() - rest.len()) / given.len()) + rest
+            }
+            _ => (*line).to_owned(),
+        };
+        lines.iter().map(convert).collect()
+    }
+}
+
+fn indentation(line: &str) -> &str {
+    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+}
+
+fn least(lines: &[String]) -> usize {
+    let filled = lines.iter().filter(|line| !line.trim().is_empty());
+    filled.map(|line| indentation(line).len()).min().unwrap_or(0)
+}
+
+/// One level of indentation, of the kind that the first indented line has.
+fn step<'a>(lines: impl Iterator<Item = &'a str>) -> Option<&'static str> {
+    let filled = lines.filter(|line| !line.trim().is_empty()).map(indentation);
+    let levels: Vec<&str> = filled.filter(|level| !["", " "].contains(level)).collect();
+    Some(match levels.first()? {
+        first if first.starts_with('\t') => "\t",
+        _ if levels.iter().any(|level| level.len() % 4 == 2) => "  ",
+        _ => "    ",
+    })
+}

@@ -1,0 +1,135 @@
+//! Rewrite in place.
+
+use bufmate::text::rewriting::Passage;
+
+use crate::support::*;
+
+const CODE: &str = "import os\n\ndef f(a):\n    b = a\n    return b\n\nprint(f(1))\n";
+const SHORT: &str = "import os\n\ndef f(a):\n    return a\n\nprint(f(1))\n";
+
+/// Of lines 4 and 5.
+fn rewrite(editor: &mut Editor, instruction: &str) -> Exchange {
+    let sent = editor.execute("bufmate.rewrite", json!([instruction, "a.py", 4, 5]));
+    editor.chat_id = sent["chatId"].clone();
+    editor.model()
+}
+
+fn open<'a>(project: &'a Project, kind: Kind, mode: &str) -> Editor<'a> {
+    let mut editor = project.editor_with_change_sets(kind, mode);
+    editor.open("a.py");
+    editor.hunks();
+    editor
+}
+
+#[test]
+fn it_sees_unsaved_text_and_lands_beside_typing_as_one_marked_undo_step() {
+    for (kind, mode) in [(Kind::Helix, "ask"), (Kind::Glue, "ask"), (Kind::NeovimPlugin, "edit")] {
+        let project = Project::new(&[("a.py", CODE)]);
+        let mut editor = open(&project, kind, mode);
+        editor.types("a.py", "import os", "import sys");
+        let request = rewrite(&mut editor, "shorter");
+        assert!(request.tool_names().is_empty());
+        request.news().has("import sys").has("<passage>\n    b = a\n    return b\n").has("shorter");
+        editor.types("a.py", "import sys", "# mine\nimport sys");
+        request.say("```python\nreturn a\n```");
+        if mode == "ask" {
+            editor.answer("once");
+        }
+        assert_eq!(editor.event("turnEnded")["outcome"], "finished");
+        let typed = |text: &str| text.replace("import os", "# mine\nimport sys");
+        assert_eq!(editor.text("a.py"), typed(SHORT));
+        assert_eq!(editor.hunks()[0]["state"], "landed");
+        editor.undo("a.py");
+        assert_eq!(editor.text("a.py"), typed(CODE));
+    }
+}
+
+#[test]
+fn it_is_told_the_diagnostics_and_can_be_stopped_and_followed_up() {
+    let project = Project::new(&[("a.py", CODE)]);
+    let mut editor = open(&project, Kind::Glue, "ask");
+    let line = json!({"start": {"line": 3, "character": 0}, "end": {"line": 3, "character": 0}});
+    let diagnostics = json!([{"range": line, "message": "b is needless"}]);
+    let place = json!({"uri": editor.uri("a.py"), "selection": line, "diagnostics": diagnostics});
+    editor.chat_id = editor.execute("bufmate.rewrite", json!(["mend", place]))["chatId"].clone();
+    let hanging = editor.model();
+    hanging.news().has("b is needless").has("<passage>\n    b = a\n</passage>");
+    editor.cancel();
+
+    rewrite(&mut editor, "shorter").say("<new>\n    return (a)\n</new>");
+    editor.event("approvalRequested");
+    let request = rewrite(&mut editor, "without brackets");
+    request.news().has("asked: shorter").has("return (a)");
+    assert_eq!(editor.text("a.py"), CODE);
+    request.say("<new>\n    return a\n</new>");
+    editor.answer("once");
+    editor.until(|editor| (editor.text("a.py") == SHORT).then_some(()));
+}
+
+#[test]
+fn a_reply_that_is_cut_short_or_meets_typing_on_its_lines_changes_nothing() {
+    let project = Project::new(&[("a.py", CODE)]);
+    let mut editor = open(&project, Kind::Glue, "edit");
+    let mut request = rewrite(&mut editor, "shorter");
+    request.delta(json!({"content": "    return"}));
+    request.finish("length");
+    editor.event("turnEnded")["message"].as_str().unwrap().has("cut short");
+    assert_eq!(editor.text("a.py"), CODE);
+
+    let request = rewrite(&mut editor, "shorter");
+    editor.types("a.py", "b = a", "b = a + 1");
+    request.say("    return a");
+    assert_eq!(editor.event("turnEnded")["outcome"], "failed");
+    assert_eq!(editor.text("a.py"), CODE.replace("b = a", "b = a + 1"));
+}
+
+#[test]
+fn rules_hold_before_any_text_is_sent() {
+    for (settings, mode) in [("permissions.deny = ['Read(a.py)']", "edit"), ("", "plan")] {
+        let project = Project::new(&[("a.py", CODE)]).with_settings(settings);
+        let mut editor = open(&project, Kind::Glue, mode);
+        editor.execute("bufmate.rewrite", json!(["shorter", "a.py", 4, 5]));
+        assert_eq!(editor.event("turnEnded")["outcome"], "failed");
+        assert!(editor.take_request().is_none());
+    }
+}
+
+#[test]
+fn a_file_with_crlf_and_no_final_newline_keeps_both() {
+    let project = Project::new(&[("a.py", "import os\r\n\r\ndef f(a):\r\n\tb = a\r\n\treturn b")]);
+    let mut editor = open(&project, Kind::Glue, "edit");
+    rewrite(&mut editor, "check it").say("if a:\n    return a\nreturn 0\n");
+    editor.event("turnEnded");
+    let expected = "import os\r\n\r\ndef f(a):\r\n\tif a:\r\n\t\treturn a\r\n\treturn 0";
+    assert_eq!(editor.text("a.py"), expected);
+}
+
+#[test]
+fn each_form_of_reply_gives_the_same_lines_or_an_error() {
+    let passage = Passage {
+        before: "import os\ndef f(a):\n",
+        text: "    b = a\n    return b\n",
+        after: "print(1)\nprint(2)\n",
+    };
+    for reply in [
+        "<new>\n    if a:\n        return a\n</new>",
+        "<new>\n```python\nif a:\n    return a\n```\n</new>",
+        "Here it is:\n```\n        if a:\n            return a\n```\nThat is shorter.",
+        "if a:\n        return a",
+        "\tif a:\n\t\treturn a\n",
+        "import os\ndef f(a):\n    if a:\n        return a\nprint(1)\nprint(2)\n",
+    ] {
+        let new = passage.replacement(reply, true).unwrap();
+        assert_eq!(new, "    if a:\n        return a\n", "{reply:?}");
+    }
+    for (reply, cause) in [
+        ("<new>\n    if a:", "cut short"),
+        ("```python\n    if a:", "cut short"),
+        (" \n", "empty"),
+        ("    b = 1\n    # ... rest of the code", "left part of it out"),
+        ("```\na\n```\nor\n```\nb\n```", "several blocks"),
+    ] {
+        passage.replacement(reply, true).unwrap_err().to_string().has(cause);
+    }
+    assert_eq!(passage.replacement("<new></new>", true).unwrap(), "");
+}
