@@ -73,11 +73,13 @@ fn publish(server: &Server, shown: &Marks, marks: &Marks) {
 fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
     let glue = server.editor.profile.glue;
     let how = server.keys.how_to_answer();
+    // Helix draws a diagnostic over the code, so it does not repeat the diff that the chat shows.
+    let is_in_chat = server.keys.is_helix && server.chat_file.is_open();
     let mut marks = Marks::new();
     // Our glue draws its own signs, and diagnostics would be counted among the user's problems.
     for hunk in hunks.iter().filter(|_| !glue.review) {
         let Some(uri) = server.uri(&hunk.path).or_log("cannot mark a change") else { continue };
-        let (severity, message) = describe(hunk, glue.chat, &how);
+        let (severity, message) = describe(hunk, glue.chat || is_in_chat, &how);
         marks.entry(uri).or_default().push(mark(
             hunk.start_line,
             hunk.line_count,
@@ -95,16 +97,19 @@ fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
             !pending.hunks.is_empty() && request.path.iter().any(|path| documents.is_open(path));
         if !is_in_file && let Ok(uri) = server.editor.converter.uri(&named) {
             let (title, detail) = (&request.title, request.detail.trim_end());
-            let message = format!("{title} ({}); {how}\n{detail}", pending.id);
+            let message = match is_in_chat && !pending.hunks.is_empty() {
+                true => format!("{title}: see the chat"),
+                false => format!("{title} ({}); {how}\n{detail}", pending.id),
+            };
             marks.entry(uri).or_default().push(mark(line, 1, DiagnosticSeverity::WARNING, message));
         }
     }
     marks
 }
 
-fn describe(hunk: &Hunk, has_chat_view: bool, how: &str) -> (DiagnosticSeverity, String) {
+fn describe(hunk: &Hunk, is_in_chat: bool, how: &str) -> (DiagnosticSeverity, String) {
     match &hunk.source {
-        Source::Proposed { approval_id, .. } if has_chat_view => {
+        Source::Proposed { approval_id, .. } if is_in_chat => {
             (DiagnosticSeverity::INFORMATION, format!("Proposed edit ({approval_id})"))
         }
         Source::Proposed { approval_id, .. } => {

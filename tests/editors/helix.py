@@ -43,10 +43,13 @@ class Helix(Terminal):
         """One of the bindings that setup offers."""
         self.normal(f" i{key}")
 
-    def ask(self, text):
-        self.key("i")
-        self.see('bufmate.ask ""')
+    def compose(self, key, text):
+        self.key(key)
+        self.see("rename-to:")
         self.type(f"{text}\r")
+
+    def ask(self, text):
+        self.compose("i", text)
         self.see(f"## You: {text}")
 
     def focus(self, side):

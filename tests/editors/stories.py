@@ -55,7 +55,6 @@ class Patch:
             "*** Begin Patch\n*** Update File: edited.py\n@@\n-two = 2\n+two = 22\n*** Add File: made.py\n+made = 1\n"
             "*** Update File: before.py\n*** Move to: after.py\n*** Delete File: gone.py\n*** End Patch"
         )
-        self.questions = ["Move before.py to after.py", "Edit edited.py", "Create made.py", "Delete gone.py"]
         self.typed = SAVED.replace("= 3", "= 3  # mine")
 
     def has_landed(self, result):
@@ -64,9 +63,10 @@ class Patch:
         )
         assert on_disk(self.home, "before.py", "gone.py") == [None, None]
 
-    def is_reverted(self, screen=str):
-        files = {"edited.py": SAVED, "before.py": self.typed, "gone.py": SAVED, "after.py": None, "made.py": None}
-        disk_holds(self.home, files, screen)
+    def is_reverted(self, screen=str, is_saved=False):
+        """The moved file's buffer comes back with it, so the typing is on disk only if the user saved it."""
+        files = {"edited.py": SAVED, "before.py": SAVED, "gone.py": SAVED, "after.py": None, "made.py": None}
+        disk_holds(self.home, files | ({"before.py": self.typed} if is_saved else {}), screen)
 
 
 class Refactor:

@@ -103,7 +103,7 @@ def test_each_answer_to_an_approval(home, model, start):
 
     helix.ask("go")
     run("touch once", "Approve:")
-    run("touch once", "Allow Bash")
+    run("touch once", "Allow this command in")
     run("touch once")
     run("mkdir -p always", "Always allow")
     model.next().call("Bash", command="cp notes.txt denied")
@@ -310,12 +310,10 @@ def test_the_ask_key_names_an_odd_file_in_a_nested_package(home, model, start):
     home.write("web/package.json", "{}")
     helix = start(name)
     helix.normal("j")
-    helix.key("i")
-    helix.see('bufmate.ask ""')
-    helix.type('is it \\"100%%\\" right?\r')
+    helix.compose("i", r"""is "100%" or \d+ in 'it' or %{line}?""")
     request = model.next()
     message = request.body["messages"][-1]["content"]
-    assert 'is it "100%" right?' in message
+    assert r"""is "100%" or \d+ in 'it' or %{line}?""" in message
     assert re.search(r"line 2 of (web/)?my \[id\] é's.tsx", message)
     helix.finish(request)
 
@@ -340,6 +338,7 @@ def test_questions_and_an_edited_plan(home, model, start):
     model.next().call("ExitPlanMode", plan="Paint it")
     helix.answer("Approve the plan", "Edit the plan")
     helix.see("plans/")
+    assert DIVIDER in helix.screen()
     helix.normal("ggA twice")
     helix.see("Paint it twice")
     helix.act("Approve:")

@@ -54,6 +54,7 @@ def test_an_unsaved_edit_is_still_the_agents_after_a_restart(home, model, start)
     helix.normal("2gg")
     helix.see_in_code("Changed by bufmate")
 
+    helix.normal("gg")
     helix.ask("run it")
     request = model.next()
     assert "two = 22" not in request.news
@@ -87,8 +88,7 @@ def test_a_patch_is_approved_and_reverted(home, model, start):
     helix.normal("3ggA  # mine")
     helix.ask("tidy up")
     model.next().call("ApplyPatch", input=patch.text)
-    for title in patch.questions:
-        helix.answer(title)
+    helix.answer("Change 4 files")
     request = model.next()
     patch.has_landed(request.result)
     helix.finish(request)
@@ -97,7 +97,7 @@ def test_a_patch_is_approved_and_reverted(home, model, start):
     disk_holds(home, {"after.py": patch.typed, "edited.py": EDITED, "made.py": "made = 1\n"}, helix.screen)
 
     helix.send("/undo")
-    helix.answer("Delete after.py")
+    helix.answer("Delete made.py")
     helix.see("Reverted ")
     helix.command("write-all")
-    patch.is_reverted(helix.screen)
+    patch.is_reverted(helix.screen, is_saved=True)

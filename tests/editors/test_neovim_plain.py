@@ -105,3 +105,34 @@ def test_an_edit_that_lands_in_a_reopened_buffer_is_put_right(nvim, home, model)
     request.call("Edit", file_path="list.sh", old_string="one", new_string="first")
     assert model.next().result.startswith("Applied")
     assert nvim.text("list.sh") == "mine first\nmine two"
+
+
+def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.command("bufmate.ask", "Fix the answer.")
+    request = model.next()
+    # A key falls just before each of the first three tries, and typing goes on until the next one.
+    nvim.lua(
+        """(function()
+          local apply, timer = vim.lsp.handlers['workspace/applyEdit'], vim.uv.new_timer()
+          local buffer = vim.fn.bufnr('lib.sh')
+          local function key() vim.api.nvim_buf_set_lines(buffer, -1, -1, true, { '# key' }) end
+          _G.tries = 0
+          vim.lsp.handlers['workspace/applyEdit'] = function(error, params, ...)
+            if vim.json.encode(params):find('lib.sh"', 1, true) and params.label then
+              timer:stop()
+              tries = tries + 1
+              if tries <= 3 then
+                key()
+                timer:start(200, 200, vim.schedule_wrap(key))
+              end
+            end
+            return apply(error, params, ...)
+          end
+        end)()"""
+    )
+    request.call("Edit", file_path="lib.sh", old_string="41", new_string="42")
+    assert model.next().result.startswith("Applied")
+    assert nvim.text("lib.sh").startswith("answer() { echo 42; }\n# key\n")
+    assert nvim.lua("tries") >= 4

@@ -201,9 +201,10 @@ def test_a_patch_is_approved_and_reverted(home, model, start):
     disk_holds(home, {"after.py": SAVED, "edited.py": EDITED, "made.py": "made = 1\n"}, nvim.screen)
 
     nvim.command("Bufmate revert")
-    nvim.answer("Delete after.py")
+    nvim.answer("Delete made.py")
     nvim.see("Reverted ")
     patch.is_reverted(nvim.screen)
+    nvim.holds("before.py", patch.typed)
 
 
 def test_a_moved_buffer_keeps_its_undo_history_and_can_be_written(home, model, start):
