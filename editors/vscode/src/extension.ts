@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import { showAnnouncements, showNextQuestion } from "./chat/announcements";
 import { Chats } from "./chat/chats";
 import { registerChatCommands } from "./chat/commands";
+import { LastChat } from "./chat/lastChat";
 import { showStatusBar } from "./chat/statusBar";
 import { ChatView } from "./chat/view";
 import { registerCommands, withoutLinks } from "./commands";
@@ -18,11 +19,13 @@ import { openLog } from "./server/log";
 import { needsRestart, openSettings } from "./server/settings";
 
 let connection: Connection | undefined;
+let lastChat: LastChat | undefined;
 
 export function activate(extension: vscode.ExtensionContext): void {
   const diagnostics = new Diagnostics();
   const server = (connection = new Connection(extension, diagnostics));
-  const chats = new Chats(server, extension.workspaceState);
+  lastChat = new LastChat(extension, server.log);
+  const chats = new Chats(server, lastChat);
   const hunks = new Hunks(server);
   const proposals = new Proposals(server, chats);
   const rewrites = new Rewrites(server, chats);
@@ -66,7 +69,6 @@ export function activate(extension: vscode.ExtensionContext): void {
       "server.settings": openSettings,
       "server.config": openConfig,
     }),
-    vscode.window.onDidChangeWindowState(({ focused }) => focused && chats.claim()),
     extension.secrets.onDidChange(restartUnlessWorking),
     vscode.workspace.onDidChangeConfiguration(async (change) => {
       if (!change.affectsConfiguration("bufmate")) return;
@@ -78,5 +80,6 @@ export function activate(extension: vscode.ExtensionContext): void {
 }
 
 export async function deactivate(): Promise<void> {
+  lastChat?.save();
   await connection?.stop();
 }

@@ -2,9 +2,8 @@ import * as vscode from "vscode";
 import { messageOf } from "../commands";
 import type { Approval, ChatEvent, Context, EventParams, SendParams, Status } from "../protocol";
 import type { Connection } from "../server/connection";
+import type { LastChat } from "./lastChat";
 
-const LAST_CHAT = "lastChat";
-const CLAIMED_AT = "lastChatAt";
 const MAX_LIVE_OUTPUT = 20_000;
 
 /** The chat on show, kept so that the view can be drawn again at any time, and what all chats are doing. */
@@ -26,9 +25,9 @@ export class Chats {
 
   constructor(
     private readonly server: Connection,
-    private readonly storage: vscode.Memento,
+    private readonly lastChat: LastChat,
   ) {
-    this.chatId = storage.get(LAST_CHAT);
+    this.chatId = lastChat.get();
     server.chatEvents.event((event) => this.receive(event));
     server.stateChanges.event(() => void this.followServer());
   }
@@ -66,11 +65,6 @@ export class Chats {
   async adopt(chatId: string): Promise<void> {
     if (!this.chatId) this.select(chatId);
     else if (this.chatId !== chatId) await this.resume(chatId);
-  }
-
-  /** Windows on one folder share their storage, so the one in use says again which chat a reload should show. */
-  claim(): void {
-    if (this.chatId) this.select(this.chatId);
   }
 
   /** Stops the chat on show, or if that is idle, the ones that work out of sight. */
@@ -127,9 +121,7 @@ export class Chats {
 
   private select(chatId: string | undefined): void {
     this.chatId = chatId;
-    void this.storage.update(LAST_CHAT, chatId);
-    // VS Code skips a write that repeats this window's last, though another window may have written since.
-    void this.storage.update(CLAIMED_AT, Date.now());
+    this.lastChat.set(chatId);
   }
 
   private show(events: ChatEvent[]): Promise<void> {

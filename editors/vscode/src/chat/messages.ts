@@ -54,7 +54,7 @@ export interface Host {
   /** Gives the reason if the message is refused. */
   send(message: { text: string; images?: Attachment[]; withContext?: boolean }): Promise<string | undefined>;
   history(): Promise<string[]>;
-  stopTask(id: string): Promise<void>;
+  stopTask(id: number): Promise<void>;
   leaveOut(part: { path: string } | { hunkId: string }): Promise<null>;
   complete(text: string): Promise<Completions>;
   answer(answer: AnswerParams): Promise<null>;
