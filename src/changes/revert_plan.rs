@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::entry::Entry;
 use super::recording;
 use crate::host::{Approval, ApprovalKind};
+use crate::log::LogError;
 use crate::os::disk;
 use crate::permissions::Caller;
 use crate::text::display::counted;
@@ -85,7 +86,7 @@ impl Plan {
         self
     }
 
-    /// A file that the turn only moved goes back as it is now. Returns both names of each.
+    /// A moved file goes back with what the user has typed in it since. Returns both names of each.
     fn add_moves<'a>(&mut self, workspace: &Workspace, targets: &'a [Target]) -> HashSet<&'a Path> {
         let by_path: HashMap<&PathBuf, &Target> =
             targets.iter().map(|target| (&target.path, target)).collect();
@@ -96,20 +97,29 @@ impl Plan {
         };
         let mut moved = HashSet::new();
         for (here, gone) in targets.iter().filter_map(pair) {
-            let is_plain_move = (here.entry.created && !here.entry.deleted)
+            let is_move = (here.entry.created && !here.entry.deleted)
                 && (gone.entry.deleted && !gone.entry.created)
-                && here.entry.tracked.anchor() == gone.entry.tracked.without("")
                 && (here.path.exists() && !gone.path.exists())
                 && !workspace.documents.is_outdated(&here.path)
                 && !workspace.documents.is_open(&gone.path);
-            if is_plain_move && let Ok(Some(text)) = workspace.read_whole(&here.path) {
-                let (path, original) = (gone.path.clone(), gone.entry.original.clone());
-                let hunks = [gone.entry.tracked.locate(""), here.entry.tracked.locate(&text)];
-                self.push(Change::Restore { path, text: text.clone(), original }, &hunks[0]);
-                self.push(Change::Delete { path: here.path.clone(), text }, &hunks[1]);
+            let now =
+                is_move.then(|| workspace.read_whole(&here.path).or_log("cannot read a file"));
+            let Some(Some(Some(now))) = now else { continue };
+            let (left, earlier) = (here.entry.tracked.anchor(), gone.entry.tracked.without(""));
+            let Some(undo) = edits::rebase(&diff::lines(left, &earlier), left, &now) else {
+                continue;
+            };
+            let hunks = [gone.entry.tracked.locate(""), here.entry.tracked.locate(&now)];
+            let (path, original) = (gone.path.clone(), gone.entry.original.clone());
+            self.push(
+                Change::Restore { path, text: edits::apply(&now, &undo), original },
+                &hunks[0],
+            );
+            self.push(Change::Delete { path: here.path.clone(), text: now }, &hunks[1]);
+            if undo.is_empty() {
                 self.moves.insert(gone.path.clone(), here.path.clone());
-                moved.extend([&*gone.path, &*here.path]);
             }
+            moved.extend([&*gone.path, &*here.path]);
         }
         moved
     }

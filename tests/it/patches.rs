@@ -180,6 +180,20 @@ fn a_move_is_undone_and_redone_with_its_buffer_and_what_was_typed_since() {
 }
 
 #[test]
+fn undoing_a_move_with_an_edit_takes_the_typing_since_along() {
+    let project = Project::new(&[("old.py", "x = 1\ny = 2\n\nz = 3\n")]);
+    let mut editor = project.editor(Kind::Glue, "edit");
+    editor.ask("go");
+    editor.tool("ApplyPatch", patch("*** Update File: old.py\n*** Move to: b.py\n-x = 1\n+x = 9"));
+    editor.done();
+    editor.types("b.py", "z = 3", "z = 3  # typed");
+    editor.slash_answered("/undo", "once").1.has("Reverted").lacks("not all");
+    assert!(project.read("old.py") == "x = 1\ny = 2\n\nz = 3  # typed\n" && !project.has("b.py"));
+    editor.slash("/redo");
+    assert!(project.read("b.py") == "x = 9\ny = 2\n\nz = 3  # typed\n" && !project.has("old.py"));
+}
+
+#[test]
 fn in_helix_the_buffer_of_a_deleted_file_is_named_before_it_can_do_harm() {
     let project = Project::new(FILES);
     let mut editor = project.editor(Kind::Helix, "yolo");
