@@ -31,6 +31,7 @@ struct Done {
     reverted: Vec<PathBuf>,
     changed_files: bool,
     staying: Vec<(PathBuf, String)>,
+    moves: Vec<String>,
     /// What is left for the user to do in the editor.
     chores: Vec<String>,
 }
@@ -162,7 +163,7 @@ pub async fn reject(
         carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
     let done = done.await;
     let mut lines = done.details();
-    sources.retain(|path| done.reverted.contains(path));
+    sources.retain(|path| done.reverted.contains(path) && done.moves.is_empty());
     if !sources.is_empty() {
         lines.insert(0, format!("{} is back.", caller.workspace().display_all(&sources)));
     }
@@ -263,6 +264,8 @@ async fn carry_out(
             let file = Move { from, to: path.clone() };
             match recording::land_move(ledger, caller, &file, |_| causes).await {
                 Ok(()) => {
+                    let [from, to] = [&file.from, &file.to].map(|path| workspace.display(path));
+                    done.moves.push(format!("{from} is {to} again."));
                     moved_away.insert(file.from);
                     moved_back.push(file.to);
                     continue;
@@ -303,6 +306,7 @@ impl Done {
         let more = (unlisted > 0).then(|| format!("and {unlisted} more"));
         problems
             .chain(more)
+            .chain(self.moves.iter().take(MAX_PROBLEMS_LISTED).cloned())
             .chain(self.chores.iter().cloned())
             .map(|line| format!("- {line}"))
             .collect()

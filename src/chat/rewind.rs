@@ -17,7 +17,7 @@ pub(super) fn rewind(thread: &mut Thread, wanted: Option<&TurnId>) -> Result<Str
     *thread.seen.lock() = Default::default();
     thread.forget_what_was_told();
     Ok(format!(
-        "The model has forgotten “{}” and all after it. Files are as they were; `/undo` reverts them.",
+        "The model has forgotten “{}” and all after it. Any edits stay until `/undo`.",
         one_line(&text, 60)
     ))
 }
@@ -35,11 +35,27 @@ pub(super) fn to_retry<'a>(
             let is_turn =
                 first.strip_prefix('t').is_some_and(|number| number.parse::<u64>().is_ok());
             ensure!(!is_turn, "the model does not remember turn {first}");
+            ensure!(
+                !ends_with_rewrite(transcript)?,
+                "the last turn was a rewrite; rewrite those lines again"
+            );
             (turns.pop(), argument)
         }
     };
     let (turn_id, message) = found.context("there is no message to send again")?;
     Ok((turn_id, message, Some(text).filter(|text| !text.is_empty())))
+}
+
+/// Slash commands in between do not count.
+fn ends_with_rewrite(transcript: &Transcript) -> Result<bool> {
+    transcript.with_records(|stored| {
+        let latest = stored.records.iter().rev().find_map(|record| match record {
+            Record::Event { event: Event::TurnStarted { rewrite: true, .. } } => Some(true),
+            Record::Message { .. } => Some(false),
+            _ => None,
+        });
+        latest == Some(true)
+    })
 }
 
 /// The turns that the model remembers, each with its first message.

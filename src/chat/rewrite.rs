@@ -13,6 +13,7 @@ use super::thread::Thread;
 use super::turn::Turn;
 use crate::commands::checks;
 use crate::host::Events;
+use crate::log::LogError;
 use crate::model::{Message, Prefix, Progress, Request, Stop};
 use crate::policy::Action;
 use crate::text::endings::to_lf;
@@ -23,6 +24,7 @@ use crate::workspace::{Edit, Workspace};
 const SYSTEM: &str = "You rewrite a passage of a file as the user says. Reply with the whole new \
     text of the passage between <new> and </new>, and nothing else. Keep its indentation and style. \
     Do not repeat the lines around it.";
+const OVERTAKEN: &str = "Nothing was changed: you have changed those lines meanwhile";
 const MAX_PASSAGE_BYTES: usize = 32_000;
 const LINES_AROUND: usize = 60;
 const MAX_AROUND_BYTES: usize = 4000;
@@ -160,15 +162,22 @@ pub(super) async fn run(
         Some(rewrite.text.clone()),
         &[passage.before, &new, passage.after].concat(),
     );
+    let is_overtaken = || {
+        let now = workspace.read(path).or_log("cannot read the rewritten file").flatten();
+        now.is_some_and(|now| edit.fit(&now).is_none())
+    };
+    ensure!(!is_overtaken(), OVERTAKEN);
     // The chat's own model did not make this edit, so to it the change is news.
     let means = dispatch::Means { transcript: thread.transcript.clone(), seen: Default::default() };
-    let (tool, call) = Rewritten::call(edit, passage.text, &new);
+    let (tool, call) = Rewritten::call(edit.clone(), passage.text, &new);
     let done =
         dispatch::Call::start_with(turn, &means, Ok(tool), &call, &call, None).await.finish().await;
     thread.transcript.emit(done.finished);
     if done.result.is_error {
         return Ok(if done.was_declined {
             Ending::CANCELLED
+        } else if is_overtaken() && done.result.content.text.starts_with("Not applied") {
+            Ending::failed(OVERTAKEN.to_owned())
         } else {
             Ending::failed(done.result.content.text)
         });

@@ -11,12 +11,13 @@ use super::client::Product;
 use super::convert::path_of;
 use super::editor::Showing;
 use super::protocol::{self, SendResult};
-use super::server::{Composing, Server, is_subject};
+use super::server::{Origin, Server, is_subject};
 use crate::changes::review::Verdict;
 use crate::chat::{EditorContext, Prompt, Rewrite};
 use crate::config::{helix_keys, settings_file};
 use crate::host::{ApprovalKind, Decision};
 use crate::os::paths;
+use crate::text::display::one_line;
 
 #[derive(Clone, Copy)]
 enum Command {
@@ -89,6 +90,9 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
         }
         Command::Rewrite => {
             let place = context_in(server, arguments.get(1..).unwrap_or_default())?;
+            if let Some(chat_id) = text(2).filter(|_| arguments[1].is_object()) {
+                server.enter(Some(&chat_id.into())).await?;
+            }
             match text(0) {
                 Some(instruction) => return rewrite(server, instruction, place).await,
                 // A code action can ask for nothing, so the chat's prompt takes the instruction.
@@ -98,12 +102,7 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
                 None => anyhow::bail!("bufmate.rewrite takes an instruction, and then where"),
             }
         }
-        Command::Compose => {
-            let file = text(1).and_then(|name| buffer_named(server, name));
-            let place = context_in(server, arguments.get(1..).unwrap_or_default())?;
-            *server.composing.lock() =
-                Some(Composing { rewrites: text(0) == Some("rewrite"), file, place });
-        }
+        Command::Compose => compose(server, arguments)?,
         Command::OpenSettings => return show_own_file(server, &settings_file::ensure()?),
         Command::RevertTurn => return send(server, "/undo".into()).await,
         Command::OpenLog => return open_log(server),
@@ -149,24 +148,52 @@ async fn rewrite(
     instruction: &str,
     place: Option<EditorContext>,
 ) -> Result<Value> {
-    let place = place.context("there is no file to rewrite; go to its lines first")?;
+    let place = place.context("bufmate sees no file here; go to the lines to rewrite")?;
     let rewrite = Rewrite::new(instruction, place, &server.chats.workspace)?;
     let chat = server.current_or_new().await?;
     let sent = chat.rewrite(rewrite).await?;
     Ok(json!(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id }))
 }
 
+fn compose(server: &Server, arguments: &[Value]) -> Result<()> {
+    let text = |at: usize| arguments.get(at).and_then(Value::as_str);
+    let mut composing = server.composing.lock();
+    match (text(0), text(1)) {
+        (Some("from"), Some(name)) if name.ends_with(helix_keys::PROMPT_FILE) => {
+            composing.reported = Some(composing.origin.clone());
+        }
+        (Some("from"), Some(name)) => {
+            let (file, place) = (buffer_named(server, name), context_in(server, &arguments[1..])?);
+            composing.reported = Some(Origin { file, place });
+        }
+        (Some(purpose @ ("ask" | "rewrite")), None) => {
+            composing.origin = composing.reported.take().unwrap_or_default();
+            composing.rewrites = purpose == "rewrite";
+        }
+        _ => anyhow::bail!("bufmate.compose takes `from` and a place, or `ask` or `rewrite`"),
+    }
+    Ok(())
+}
+
 /// Takes what was typed into Helix's rename prompt, the only one that passes text on as it is.
 pub async fn take_composed(server: &Server, from: &Url, text: &str) -> Result<()> {
     let is_ours = path_of(from).is_some_and(|path| path.ends_with(helix_keys::PROMPT_FILE));
     anyhow::ensure!(is_ours, "no language server can rename this");
-    let Composing { rewrites, file, place } = server.composing.lock().take().unwrap_or_default();
+    let composed = std::mem::take(&mut *server.composing.lock());
+    let Origin { file, place } = composed.origin;
     file.iter().try_for_each(|named| server.editor.show_document(named, Showing::AsItWas))?;
-    match text.trim() {
-        "" => Ok(()),
-        _ if rewrites => rewrite(server, text, place).await.map(drop),
-        _ => ask(server, text, place).await.map(drop),
+    let sent = match text.trim() {
+        "" => return Ok(()),
+        _ if composed.rewrites => rewrite(server, text, place).await,
+        _ => ask(server, text, place).await,
+    };
+    // Helix would show a failed request as a protocol error.
+    if let Err(error) = sent {
+        server
+            .presenter
+            .report_error(&error.context(format!("“{}” was not sent", one_line(text, 40))));
     }
+    Ok(())
 }
 
 fn open_chat(server: &Server, context: Option<EditorContext>, rewrites: bool) -> Result<()> {

@@ -70,6 +70,7 @@ impl Presenter {
             Event::ApprovalRequested { request, .. } => {
                 self.toast(MessageType::INFO, &format!("waiting for you: {}", request.title))
             }
+            Event::TurnStarted { rewrite: true, .. } => self.toast(MessageType::INFO, "rewriting…"),
             Event::Notice { level: Level::Warning, text } => self.toast(MessageType::WARNING, text),
             Event::TurnEnded { outcome, message, .. } => {
                 match view::ending(*outcome, message.as_deref()) {
@@ -128,7 +129,8 @@ async fn show_progress(
     while doing.changed().await.is_ok() {
         report(json!({"kind": "report", "message": *doing.borrow_and_update()}));
     }
-    report(json!({"kind": "end"}));
+    // Without a message, Helix would clear the line that says how the turn ended.
+    report(json!({"kind": "end", "message": "ended"}));
 }
 
 impl User for Presenter {

@@ -36,7 +36,7 @@ pub struct Server {
     pub whereabouts: Mutex<Option<(PathBuf, usize)>>,
     /// The hunk that next and previous last went to.
     pub visited_hunk: Mutex<Option<(PathBuf, usize)>>,
-    pub composing: Mutex<Option<Composing>>,
+    pub composing: Mutex<Composing>,
     /// Those that the user has in Helix.
     pub keys: Keys,
     /// Ends the server's own tasks.
@@ -47,10 +47,17 @@ pub struct Server {
     switching: tokio::sync::Mutex<()>,
 }
 
-/// What the user was at when they opened Helix's one-line prompt.
+/// Helix's one-line prompt. A key first reports where the user is, which fails in a buffer that has
+/// no server, and then what the prompt is for.
 #[derive(Default)]
 pub struct Composing {
+    pub reported: Option<Origin>,
+    pub origin: Origin,
     pub rewrites: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Origin {
     /// To go back to, as the editor spells it.
     pub file: Option<PathBuf>,
     pub place: Option<EditorContext>,

@@ -139,6 +139,7 @@ impl Caller {
         let reason = escape(&question.reason).into_owned();
         let request = Approval {
             choices: choices::of(question, request.kind, &self.rules()),
+            title: request.title.clone() + &self.permissions.asking.position(),
             risk: question.risk,
             reason,
             ..request

@@ -6,6 +6,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::queue::{Place, Queue};
 use super::rules::{Choices, Rules};
 use crate::config::Settings;
 use crate::workspace::Workspace;
@@ -16,8 +17,7 @@ pub struct ChatPermissions {
     /// Held while the rules are rebuilt, so that no choice is lost to another.
     choices: Mutex<Choices>,
     rules: watch::Sender<Arc<Rules>>,
-    /// Questions come one at a time, because the answer to one may settle the next.
-    asking: tokio::sync::Mutex<()>,
+    pub(super) asking: Queue,
 }
 
 impl ChatPermissions {
@@ -66,12 +66,12 @@ impl ChatPermissions {
         self.configure(rules.settings.clone(), rules.tools.clone())
     }
 
-    pub async fn turn_to_ask(&self) -> tokio::sync::MutexGuard<'_, ()> {
-        self.asking.lock().await
+    pub async fn turn_to_ask(&self) -> Place<'_> {
+        self.asking.wait().await
     }
 
     /// Whether a permission is waiting for the user's answer.
     pub fn is_asking(&self) -> bool {
-        self.asking.try_lock().is_err()
+        !self.asking.is_empty()
     }
 }

@@ -4,6 +4,7 @@ mod caller;
 mod choices;
 mod disk_files;
 mod in_force;
+mod queue;
 mod rules;
 mod ruling;
 

@@ -46,7 +46,7 @@ impl Policy {
         }
         let (risk, reason) = match (ordinary, secret) {
             (true, _) if self.mode >= Mode::Edit && tool != "Bash" => return self.by_mode(),
-            (true, _) => (Risk::Low, "changes a file in the workspace".to_owned()),
+            (true, _) => (Risk::Low, "changes files in the workspace".to_owned()),
             (_, true) => (Risk::High, format!("{} may hold secrets", target.real.display())),
             _ if self.is_confined() && target.real.starts_with("/tmp") => (
                 Risk::High,

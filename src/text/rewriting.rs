@@ -1,13 +1,28 @@
 //! Turns a model's reply into the lines that replace a passage. All text here has `\n` endings.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+
+use super::display::one_line;
 
 pub const OPEN: &str = "<new>";
 pub const CLOSE: &str = "</new>";
 const FENCE: &str = "```";
 /// What a model writes in place of code that it did not care to repeat.
 const ELISIONS: &[&str] = &["rest of", "remaining", "unchanged", "existing code", "same as before"];
-/// This many of the neighbouring lines in a reply are no coincidence.
+/// How a model starts when it talks to the user.
+const TALK: &[&str] = &[
+    "I ",
+    "I'",
+    "I’",
+    "Sure",
+    "Sorry",
+    "Here is",
+    "Here's",
+    "Certainly",
+    "Unfortunately",
+    "Could you",
+];
+/// This many of the neighbouring lines in a reply are no coincidence, however they are indented.
 const ECHO_LINES: usize = 2;
 
 /// The lines to replace, and those around them.
@@ -21,6 +36,7 @@ impl Passage<'_> {
     /// An error if the reply is not clearly the whole new text. With `keeps_level`, it gets the
     /// passage's indentation, whatever it came with.
     pub fn replacement(&self, reply: &str, keeps_level: bool) -> Result<String> {
+        let reply = &self.in_usual_form(reply)?;
         let mut lines = self.unwrapped(reply)?;
         let is_blank = |line: &&str| line.trim().is_empty();
         lines.drain(..lines.iter().take_while(|line| is_blank(line)).count());
@@ -53,6 +69,37 @@ impl Passage<'_> {
             (&self.text[..start], &self.text[end..])
         };
         Ok(format!("{lead}{}{tail}", lines.join("\n")))
+    }
+
+    /// Without the model's thoughts, and with the tags that it was asked for.
+    fn in_usual_form(&self, reply: &str) -> Result<String> {
+        let thought =
+            reply.trim_start().strip_prefix("<think>").filter(|_| !self.text.contains("<think>"));
+        let reply = match thought {
+            Some(rest) => rest.split_once("</think>").context("the model's reply was cut short")?.1,
+            None => reply,
+        };
+        let bare = reply.trim();
+        let inside = |open: &str, close: &str| {
+            bare.strip_prefix(open)?.strip_suffix(close).filter(|_| !self.text.contains(open))
+        };
+        let quoted = inside("`", "`").filter(|code| !code.contains('`'));
+        if let Some(inner) = inside("<passage>", "</passage>").or(quoted) {
+            return Ok(format!("{OPEN}{inner}{CLOSE}"));
+        }
+        let is_new = |part: &str| reply.contains(part) && !self.text.contains(part);
+        ensure!(
+            !is_new("```diff") || self.text.starts_with(['+', '-', '@']),
+            "the model sent a diff"
+        );
+        let talks = |text: &str| TALK.iter().any(|start| text.trim_start().starts_with(start));
+        let is_marked = reply.contains(OPEN) || reply.contains(FENCE);
+        ensure!(
+            is_marked || !talks(bare) || talks(self.text),
+            "the model answered “{}”",
+            one_line(bare, 200)
+        );
+        Ok(reply.to_owned())
     }
 
     fn unwrapped<'r>(&self, reply: &'r str) -> Result<Vec<&'r str>> {
@@ -89,24 +136,20 @@ impl Passage<'_> {
 
     /// Some models repeat the lines around the passage, which would then stand twice.
     fn drop_echoes(&self, lines: &mut Vec<&str>) {
-        let same = |a: &[&str], b: &[&str]| {
-            a.iter().map(|line| line.trim()).eq(b.iter().map(|line| line.trim()))
-        };
-        let is_telling = |echo: &[&str]| {
+        let is_echo = |echo: &[&str], own: &[&str]| {
             let worded = echo.iter().filter(|line| line.contains(char::is_alphanumeric));
-            worded.filter(|line| !self.text.contains(line.trim())).count() >= ECHO_LINES
+            let telling = worded.filter(|line| !self.text.contains(line.trim())).count();
+            let is_alike =
+                echo.iter().map(|line| line.trim()).eq(own.iter().map(|line| line.trim()));
+            is_alike && telling >= if echo == own { 1 } else { ECHO_LINES }
         };
         let before: Vec<&str> = self.before.lines().collect();
-        let is_echo = |count: &usize| {
-            same(&lines[..*count], &before[before.len() - count..]) && is_telling(&lines[..*count])
-        };
-        let count = (1..lines.len().min(before.len() + 1)).rev().find(is_echo);
+        let mut counts = (1..lines.len().min(before.len() + 1)).rev();
+        let count = counts.find(|&count| is_echo(&lines[..count], &before[before.len() - count..]));
         lines.drain(..count.unwrap_or(0));
         let after: Vec<&str> = self.after.lines().collect();
-        let is_echo = |count: &usize| {
-            same(&lines[lines.len() - count..], &after[..*count]) && is_telling(&after[..*count])
-        };
-        let count = (1..lines.len().min(after.len() + 1)).rev().find(is_echo);
+        let mut counts = (1..lines.len().min(after.len() + 1)).rev();
+        let count = counts.find(|&count| is_echo(&lines[lines.len() - count..], &after[..count]));
         lines.truncate(lines.len() - count.unwrap_or(0));
     }
 

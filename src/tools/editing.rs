@@ -49,6 +49,14 @@ pub async fn settle(gathering: &Mutex<Gathering>, context: &ToolContext) {
                 // A file that several calls edited has one diff, which the last of them shows.
                 let part = |item: &usize| match later.iter().any(|(_, items)| items.contains(item))
                 {
+                    true if !outputs[*item].failed => {
+                        let text =
+                            "Sent with a later edit of the same file, whose result covers both.";
+                        Output {
+                            path: outputs[*item].path.clone(),
+                            ..Output::new(text, "with a later edit")
+                        }
+                    }
                     true => Output { diff: None, ..outputs[*item].clone() },
                     false => outputs[*item].clone(),
                 };

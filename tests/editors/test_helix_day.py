@@ -75,6 +75,23 @@ def test_a_rewrite_can_be_stopped_and_is_a_code_action_too(home, model, start):
     helix.saved("a.txt", LINES.replace("line 3\n", "(line 3)\n"))
 
 
+def test_a_failed_rewrite_says_why_and_a_cancelled_one_is_forgotten(home, model, start):
+    home.write("a.txt", LINES)
+    helix = start("a.txt", mode="edit")
+    helix.compose("r", "shout")
+    model.next().say("<new>\nLINE")
+    helix.see("cut short")
+
+    helix.key("r")
+    helix.see("rename-to:")
+    helix.normal()
+    helix.see_no("rename-to:")
+    helix.command("new")
+    helix.compose("r", "whisper")
+    helix.see("“whisper” was not sent: bufmate sees no file here")
+    assert model.requests.empty()
+
+
 def test_the_menu_and_the_hints_are_readable_and_name_the_users_keys(home, model, start):
     home.write("a.txt", LINES)
     home.write(home.path / ".config/helix/config.toml", '[keys.normal.space]\ni = ":quit"\n')
@@ -203,6 +220,8 @@ def test_the_close_key_clears_the_way_for_quitting(home, model, start):
     helix = start("a.txt")
     helix.ask("hello")
     helix.finish(model.next())
+    helix.ask("again")
+    helix.finish(model.next(), "Again.")
     helix.key("q")
     helix.see_no(DIVIDER)
     helix.quit("quit")

@@ -145,8 +145,10 @@ def test_a_patch_is_approved_and_reverted(code):
     disk_holds(code.home, {"after.py": SAVED, "edited.py": EDITED, "made.py": "made = 1\n"})
 
     code.command("bufmate: Revert Last Turn")
-    expect(code.approval).to_contain_text("restore before.py")
+    expect(code.approval).to_contain_text("delete made.py")
     code.approval.get_by_role("button", name="Approve").click()
     expect(code.transcript).to_contain_text("Reverted ")
     code.command("bufmate: Save the Agent's Edits")
     patch.is_reverted()
+    code.open("before.py")
+    code.expect_text("before.py", patch.typed)

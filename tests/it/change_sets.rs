@@ -39,7 +39,10 @@ fn six_edits_in_one_reply_are_one_question_and_one_undo_step_in_each_file() {
         editor.reply(&asked, "once");
         let results = editor.peek().results();
         assert_eq!(results.len(), 6);
-        results.iter().for_each(|result| _ = result.has("Applied"));
+        for of_file in results.chunks(2) {
+            of_file[0].has("with a later edit");
+            of_file[1].has("Applied").has("+2 -2");
+        }
         editor.done();
         assert!(editor.take_event("approvalRequested").is_none());
         let changed = "1\ntwo\nthree\nfour\n5\n";
@@ -68,8 +71,8 @@ fn a_hunk_and_a_file_can_be_left_out_and_the_model_hears_which() {
     editor.reply(&asked, "once");
     let results = editor.peek().results();
     results[..2].concat().has("declined").has("+5");
-    results[2..4].iter().for_each(|result| _ = result.lacks("Applied"));
-    results[4..].iter().for_each(|result| _ = result.has("Applied"));
+    results[2..4].iter().for_each(|result| _ = result.has("Left out"));
+    results[5].has("Applied");
     editor.done();
     assert_eq!(
         texts(&mut editor),
@@ -167,4 +170,21 @@ fn a_client_that_declares_only_review_is_asked_one_file_at_a_time() {
     }
     editor.done();
     assert_eq!(texts(&mut editor), ["1\ntwo\nthree\nfour\n5\n"; 3]);
+}
+
+#[test]
+fn questions_that_wait_in_line_are_counted() {
+    let project = Project::new(&[]);
+    let paths = ["a", "b", "c"].map(|name| project.outside.join(name));
+    paths.iter().for_each(|path| project.write(path, "text"));
+    let mut editor = editors(&project, 0);
+    editor.ask("go");
+    editor.model().calls(&paths.map(|path| ("Read", json!({"file_path": path}))));
+    let first = editor.event("approvalRequested");
+    (0..3).for_each(|_| _ = editor.event("toolStarted"));
+    editor.reply(&first, "once");
+    editor.answer("once")["title"].as_str().unwrap().has("(2 of ");
+    editor.answer("once")["title"].as_str().unwrap().has("(3 of 3)");
+    let (asked, _) = editor.tool_answered("Bash", command("touch made"), "once");
+    assert_eq!(asked["title"], "Run touch made");
 }

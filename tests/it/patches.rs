@@ -172,7 +172,7 @@ fn a_move_is_undone_and_redone_with_its_buffer_and_what_was_typed_since() {
         for (command, here, gone) in
             [("/undo", "old.py", "b.py"), ("/redo", "b.py", "old.py"), ("/undo", "old.py", "b.py")]
         {
-            editor.slash(command).has(here).lacks("- ");
+            editor.slash(command).has(&format!("{gone} is {here} again")).lacks("not all");
             assert_eq!(editor.text(here), "x = 1  # typed\ny = 2\n", "{kind:?} {command}");
             assert!(project.read(here) == FILES[1].1 && !project.has(gone));
         }

@@ -79,8 +79,22 @@ fn a_reply_that_is_cut_short_or_meets_typing_on_its_lines_changes_nothing() {
     let request = rewrite(&mut editor, "shorter");
     editor.types("a.py", "b = a", "b = a + 1");
     request.say("    return a");
-    assert_eq!(editor.event("turnEnded")["outcome"], "failed");
+    editor.event("turnEnded")["message"].as_str().unwrap().has("you have changed those lines");
     assert_eq!(editor.text("a.py"), CODE.replace("b = a", "b = a + 1"));
+    let retry = json!({"chatId": editor.chat_id, "text": "/retry"});
+    editor.error("bufmate/chat/send", retry).has("was a rewrite");
+}
+
+#[test]
+fn after_a_restart_it_joins_the_chat_that_the_client_names() {
+    let project = Project::new(&[("a.py", CODE)]);
+    let mut editor = open(&project, Kind::NeovimPlugin, "edit");
+    editor.edit_once("a.py", "import os", "import sys");
+    editor.restart(End::Kill);
+    let start = json!({"line": 3, "character": 0});
+    let place = json!({"uri": editor.uri("a.py"), "selection": {"start": start, "end": start}});
+    let sent = editor.execute("bufmate.rewrite", json!(["mend", place, editor.chat_id]));
+    assert_eq!(sent["chatId"], editor.chat_id);
 }
 
 #[test]
@@ -117,6 +131,8 @@ fn each_form_of_reply_gives_the_same_lines_or_an_error() {
         "Here it is:\n```\n        if a:\n            return a\n```\nThat is shorter.",
         "if a:\n        return a",
         "\tif a:\n\t\treturn a\n",
+        "<think>Is it ```shorter```?</think>\n<passage>\nif a:\n    return a\n</passage>",
+        "<new>\ndef f(a):\n    if a:\n        return a\nprint(1)\n</new>",
         "import os\ndef f(a):\n    if a:\n        return a\nprint(1)\nprint(2)\n",
     ] {
         let new = passage.replacement(reply, true).unwrap();
@@ -126,10 +142,14 @@ fn each_form_of_reply_gives_the_same_lines_or_an_error() {
         ("<new>\n    if a:", "cut short"),
         ("```python\n    if a:", "cut short"),
         (" \n", "empty"),
+        ("I can't do that.", "answered “I can't"),
+        ("Sure! Here it is:\n\n    return a", "answered"),
+        ("```diff\n-    b = a\n```", "a diff"),
         ("    b = 1\n    # ... rest of the code", "left part of it out"),
         ("```\na\n```\nor\n```\nb\n```", "several blocks"),
     ] {
         passage.replacement(reply, true).unwrap_err().to_string().has(cause);
     }
+    assert_eq!(passage.replacement("`return a`", true).unwrap(), "    return a\n");
     assert_eq!(passage.replacement("<new></new>", true).unwrap(), "");
 }

@@ -90,6 +90,7 @@ fn definitions() -> BTreeMap<String, Value> {
         EventParams,
         ExportResult,
         FileParams,
+        HistoryResult,
         HunkList,
         ResumeResult,
         RevertResult,

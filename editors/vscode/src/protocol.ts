@@ -341,6 +341,10 @@ export type Glue = {
   diagnostics?: boolean;
 };
 
+export type HistoryResult = {
+  prompts: Array<string>;
+};
+
 export type Hunk = {
   id: string;
   uri: string;

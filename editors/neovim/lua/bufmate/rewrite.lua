@@ -104,7 +104,7 @@ local function send(instruction, about)
   about = vim.tbl_extend('force', about, { diagnostics = vim.lsp.diagnostic.from(found) })
   local mark = vim.api.nvim_buf_set_extmark(buffer, namespace, selection.start.line, 0, { strict = false })
   server.attach(buffer, true)
-  server.execute('bufmate.rewrite', { instruction, about }, function(started)
+  server.execute('bufmate.rewrite', { instruction, about, state.chat_id }, function(started)
     M.forget()
     current = { chat_id = started.chatId, turn_id = started.turnId, buffer = buffer, mark = mark }
     state.changed()

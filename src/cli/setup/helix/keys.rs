@@ -24,6 +24,7 @@ Type your message on the bottom line, and press Enter. It is sent as you typed i
 Helix labels that line \"rename-to\", but nothing is renamed.
 
 To go back instead: Esc, then g a.
+If that line shows no prompt, bufmate was still starting: press the same keys again.
 ";
 
 /// The key after Space that a new menu can have. `None` if the user has taken them all.
@@ -60,11 +61,12 @@ pub fn sections(key: &str, prompt_page: &Path) -> Vec<(Section, &'static str)> {
 fn commands(action: Action, prompt_page: &Path) -> Vec<String> {
     let command = |name: &str, rest: &str| format!(":lsp-workspace-command bufmate.{name}{rest}");
     // Helix expands and parses what is typed on its command line, but not in its rename prompt.
+    let open_page = format!(":open `{}`", prompt_page.to_string_lossy().replace('`', "``"));
     let prompt = |purpose: &str| {
-        let page = prompt_page.to_string_lossy().replace('`', "``");
         vec![
-            command("compose", &format!(r#" "{purpose}"{SELECTION}"#)),
-            format!(":open `{page}`"),
+            command("compose", &format!(r#" "from"{SELECTION}"#)),
+            open_page.clone(),
+            command("compose", &format!(r#" "{purpose}""#)),
             "goto_file_start".into(),
             "collapse_selection".into(),
             "rename_symbol".into(),
@@ -82,7 +84,13 @@ fn commands(action: Action, prompt_page: &Path) -> Vec<String> {
         Action::Drop => vec![command("rejectChange", HERE)],
         Action::Next => vec![command("nextChange", HERE)],
         Action::Previous => vec![command("previousChange", HERE)],
-        Action::Close => vec![format!(":open {CHAT}"), ":write-buffer-close".into()],
+        // The chat's window would otherwise stay, and show the prompt's page.
+        Action::Close => vec![
+            open_page.clone(),
+            ":buffer-close!".into(),
+            format!(":open {CHAT}"),
+            ":write-buffer-close".into(),
+        ],
     }
 }
 
