@@ -1,5 +1,6 @@
 """Real Helix, configured by `bufmate setup helix`. Helix has no remote control, so everything goes by the screen."""
 
+import contextlib
 import re
 from collections import defaultdict
 
@@ -20,7 +21,9 @@ class Helix(Terminal):
     def wait_for_server(self):
         def offers_actions():
             self.normal(" a")
-            wait_for(lambda: self._menu() or "No c" in self.screen(), self.screen)
+            # While servers start, Helix's "No code actions" can be gone before it is seen.
+            with contextlib.suppress(AssertionError):
+                wait_for(lambda: self._menu() or "No c" in self.screen(), self.screen, patience=5)
             return "bufmate: Ask…" in self.screen()
 
         wait_for(offers_actions, self.screen)
