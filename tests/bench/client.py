@@ -21,7 +21,8 @@ class Client:
         self.writing, self.versions, self.chat_id = threading.RLock(), {}, None
         threading.Thread(target=self._read, daemon=True).start()
         options = {"mode": "yolo", "max_steps": 100_000, **settings}
-        self.request("initialize", rootUri=self.root.as_uri(), capabilities={}, initializationOptions=options)
+        capabilities = {"workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}}}
+        self.request("initialize", rootUri=self.root.as_uri(), capabilities=capabilities, initializationOptions=options)
         self.initialize_ms = (time.perf_counter() - start) * 1000
         self.notify("initialized")
 

@@ -88,6 +88,7 @@ def watched_commands(home, model, corpus):
 
 
 def searches(home, model, corpus):
+    home.write(home.path / ".config/bufmate/config.toml", "context_tokens = 10_000_000\n")
     process, request = start_run(home, corpus), model.next()
     for name, tool, pattern, arguments in [
         ("Grep, few hits", "Grep", "tcp_v4_syn_recv_sock", ["-n"]),
@@ -95,8 +96,9 @@ def searches(home, model, corpus):
         ("Glob", "Glob", "**/*.rs", ["--files", "-g"]),
     ]:
         ours, theirs = [], []
-        for _ in range(31):
-            elapsed, request = call(model, request, tool, "/", pattern=pattern)
+        for number in range(31):
+            # The same call over and over would stop the turn.
+            elapsed, request = call(model, request, tool, "/", pattern=pattern, description=str(number))
             ours.append(elapsed)
             argv = ["rg", *arguments, pattern, "."]
             theirs.append(timed(lambda argv=argv: subprocess.run(argv, cwd=corpus, capture_output=True))[0])
