@@ -127,7 +127,7 @@ impl Limits<'_> {
         if !has_loopback && (says(CONNECTION_SIGNS) || fetches && is_local(command)) {
             return Some(Limit::NoLoopback);
         }
-        if !says(CONNECTION_SIGNS) && !(fetches && is_local(command)) {
+        if !(says(CONNECTION_SIGNS) || fetches && is_local(command)) {
             return None;
         }
         let inside = self.loopback.map(Loopback::ports).unwrap_or_default();
