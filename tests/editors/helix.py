@@ -1,6 +1,5 @@
 """Real Helix, configured by `bufmate setup helix`. Helix has no remote control, so everything goes by the screen."""
 
-import contextlib
 import re
 from collections import defaultdict
 
@@ -21,9 +20,7 @@ class Helix(Terminal):
     def wait_for_server(self):
         def offers_actions():
             self.normal(" a")
-            # While servers start, Helix's "No code actions" can be gone before it is seen.
-            with contextlib.suppress(AssertionError):
-                wait_for(lambda: self._menu() or "No c" in self.screen(), self.screen, patience=5)
+            wait_for(lambda: self._menu() or "No c" in self.screen(), self.screen)
             return "bufmate: Ask…" in self.screen()
 
         wait_for(offers_actions, self.screen)
@@ -138,10 +135,14 @@ class Helix(Terminal):
 def start_helix(home):
     started = []
 
-    def start(*files, mode="ask", setup=(), **size):
+    def start(*files, mode="ask", setup=(), with_ruff=False, **size):
         home.env["BUFMATE_MODE"] = mode
         if setup is not None:
             home.run("bufmate", "setup", "helix", "--yes", *setup)
+            # Helix waits for every server's code actions, and Ruff can sit on a request that comes as it starts.
+            if not with_ruff:
+                with (home.path / ".config/helix/languages.toml").open("a") as file:
+                    file.write('\n[language-server.ruff]\ncommand = "no-such-server"\n')
         started.append(Helix(home, *files, **size))
         return started[-1]
 

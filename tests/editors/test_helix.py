@@ -200,7 +200,7 @@ def test_an_unattached_file_is_never_edited_from_stale_text(home, model, start):
 def test_another_server_works_beside_bufmate_and_its_diagnostic_reaches_the_model(home, model, start):
     # Ruff is one of Helix's default servers for Python.
     home.write("app.py", "import os\n\nx  =  1\n")
-    helix = start("app.py")
+    helix = start("app.py", with_ruff=True)
     helix.normal("gg7l")
     helix.see("imported but unused")
     helix.act("Fix")

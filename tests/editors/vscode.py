@@ -255,12 +255,19 @@ class VSCode:
         return self.page.locator(".notification-toast", has_text=text)
 
     def code_action(self, name, title):
-        self.press("Control+.")
         row = self.page.locator(".action-widget .monaco-list-row", has_text=title)
+        nothing = self.editor(name).get_by_text("No code actions available")
+
         # VS Code's delayed query for the light bulb cancels one that is under way, which then looks empty.
-        expect(row.or_(self.editor(name).get_by_text("No code actions available")).first).to_be_visible()
-        if not row.is_visible():
+        def opens():
             self.press("Control+.")
+            expect(row.or_(nothing).first).to_be_visible()
+            if not row.is_visible():
+                self.press("Escape")
+                expect(nothing).to_be_hidden()
+            return row.is_visible()
+
+        wait_for(opens, f"the code action {title!r}")
         # The menu ignores the mouse until it has moved.
         row.hover(force=True)
         row.click()
