@@ -9,7 +9,7 @@ use super::intent::{Fate, Intent};
 use super::unsaved::{Unsaved, Update};
 use crate::os::disk;
 use crate::text::endings::same_content;
-use crate::workspace::Workspace;
+use crate::workspace::{DiskState, Transition, Workspace};
 
 /// Settles the intents that nobody waits for any more: after a cancel, a timeout or a crash.
 pub(super) fn settle_intents(book: &mut Book, workspace: &Workspace) {
@@ -122,7 +122,32 @@ pub(super) fn follow_file(book: &mut Book, path: &Path, workspace: &Workspace) {
         return;
     }
     if let Ok(Some(current)) = workspace.read(path) {
+        let standing =
+            |book: &Book| reviewed_entry(book, path).map(|entry| entry.tracked.made().count());
+        let earlier = standing(book);
         book.compare(path, &current);
+        if standing(book) > earlier
+            && workspace.documents.disk_state(path) == Some(DiskState::Unsaved)
+        {
+            note_unsaved_again(book, path, current);
+        }
     }
     book.compared.insert(path.to_owned(), revision);
+}
+
+fn reviewed_entry<'a>(book: &'a Book, path: &Path) -> Option<&'a Entry> {
+    book.turn_under_review()?.files.get(path)
+}
+
+/// Edits that seemed discarded can be back in a buffer: Helix closes its documents to a server that
+/// it restarts.
+fn note_unsaved_again(book: &mut Book, path: &Path, buffer: String) {
+    let Ok(Some(file)) = disk::read_text(path) else { return };
+    let is_unsaved = |entry: &&Entry| !entry.by_command && entry.is_only_in(&buffer, &file.text);
+    let entry = reviewed_entry(book, path).filter(is_unsaved);
+    let before = entry.map(|entry| entry.tracked.without(&buffer));
+    if before.is_some() && !book.unsaved().contains_key(path) {
+        let change = Transition { before, after: Some(buffer), in_buffer: true, original: None };
+        book.record_unsaved(path, &change, disk::stamp(path));
+    }
 }

@@ -229,3 +229,17 @@ fn an_insertion_that_landed_unseen_is_found_beside_typing() {
     editor.slash("/undo").has("Reverted a.txt");
     assert_eq!(editor.text("a.txt"), "one, mine\ntwo\n");
 }
+
+#[test]
+fn an_unsaved_edit_is_still_the_agents_if_the_editor_closed_its_document_to_the_old_server() {
+    let project = Project::new(&[("a.txt", "one\ntwo\n")]);
+    let mut editor = project.editor(Kind::Helix, "yolo");
+    editor.open("a.txt");
+    editor.edit_once("a.txt", "two", "2");
+    editor.notify("textDocument/didClose", json!({"textDocument": {"uri": editor.uri("a.txt")}}));
+    assert!(editor.hunks().is_empty());
+    editor.restart(End::Kill);
+    editor.ask("run it");
+    editor.model().call("Bash", command("cat a.txt"));
+    editor.event("approvalRequested")["title"].as_str().unwrap().has("Save a.txt");
+}
