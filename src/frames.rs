@@ -9,7 +9,8 @@ const MAX_MESSAGE_BYTES: u64 = 256 << 20;
 const MAX_HEADER_BYTES: u64 = 8192;
 const LENGTH_HEADER: &str = "content-length:";
 
-/// `None` at the end of input. An inner error names what was wrong with one frame.
+/// Reads one frame. Returns `None` at the end of input, and an inner error if this frame was
+/// malformed.
 pub async fn read(
     input: &mut (impl AsyncBufRead + Unpin),
 ) -> io::Result<Option<Result<Value, String>>> {
@@ -52,29 +53,30 @@ pub async fn read(
     if (input.take(length).read_to_end(&mut body).await? as u64) < length {
         return Ok(None);
     }
-    let parsed = serde_json::from_slice(&body).or_else(|_| serde_json::from_str(&mend(&body)));
+    let parsed =
+        serde_json::from_slice(&body).or_else(|_| serde_json::from_str(&repair_encoding(&body)));
     Ok(Some(parsed.map_err(|error| format!("a frame is not valid JSON: {error}"))))
 }
 
-/// Editors send whatever their buffers hold. Each substitute is as long as what it replaces, so
-/// columns hold.
-fn mend(body: &[u8]) -> String {
+/// Replaces invalid UTF-8 and lone surrogates, which editors send if their buffers hold them. Each
+/// substitute has the length of what it replaces, so that columns stay right.
+fn repair_encoding(body: &[u8]) -> String {
     let text: String = body
         .utf8_chunks()
         .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|_| '?')))
         .collect();
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::with_capacity(text.len()), text.as_str());
+    let (mut repaired, mut rest) = (String::with_capacity(text.len()), text.as_str());
     while let Some(at) = rest.find('\\') {
-        mended.push_str(&rest[..at]);
+        repaired.push_str(&rest[..at]);
         rest = &rest[at..];
         let (length, lone) = match (unit(rest), rest.get(6..).and_then(unit)) {
             (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => (12, false),
             (Some(0xD800..=0xDFFF), _) => (6, true),
             _ => (rest.ceil_char_boundary(2), false),
         };
-        mended.push_str(if lone { "\\uFFFD" } else { &rest[..length] });
+        repaired.push_str(if lone { "\\uFFFD" } else { &rest[..length] });
         rest = &rest[length..];
     }
-    mended + rest
+    repaired + rest
 }

@@ -8,7 +8,8 @@ pub fn client_for(url: &str) -> ClientBuilder {
     let builder = reqwest::Client::builder()
         .user_agent(concat!("bufmate/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(std::time::Duration::from_secs(20))
-        // A redirect would carry a key, or a fetch, to a host that nobody has judged.
+        // A redirect could send a key, or a fetch, to a host that the permission rules have not
+        // checked.
         .redirect(reqwest::redirect::Policy::none());
     let builder = if is_local(url) { builder.no_proxy() } else { builder };
     let tls_proxy = || {
@@ -16,7 +17,8 @@ pub fn client_for(url: &str) -> ClientBuilder {
             .iter()
             .any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:")))
     };
-    // Loading the system's certificates takes longer than all the rest of start-up.
+    // Skip the system's certificates for plain HTTP, because loading them takes longer than all the
+    // rest of start-up.
     if url.starts_with("http:") && !tls_proxy() { builder.tls_certs_only([]) } else { builder }
 }
 

@@ -13,7 +13,14 @@ pub mod host;
 
 pub mod os;
 
+#[cfg_attr(not(linux_kernel), allow(unused))]
+pub mod sandbox;
+
+pub mod process;
+
 pub mod git;
+
+pub mod tree;
 
 pub mod frames;
 
@@ -32,6 +39,8 @@ pub mod workspace;
 pub mod permissions;
 
 pub mod changes;
+
+pub mod draft;
 
 pub mod language;
 

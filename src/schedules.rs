@@ -70,7 +70,7 @@ impl Schedule {
     }
 }
 
-/// Of one project, or of all.
+/// The schedules of one project, or of all.
 pub fn list(root: Option<&Path>) -> Result<Vec<Schedule>> {
     let mut schedules = dirs::load_state::<Store>(STORE)?.schedules;
     schedules.retain(|schedule| root.is_none_or(|root| schedule.root == root));

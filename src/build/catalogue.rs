@@ -15,9 +15,9 @@ const SHORT_PROMPT: u64 = 1000;
 const LONG_PROMPT: u64 = 2_000_000;
 const MILLION: f64 = 1e6;
 
-/// One line a model: vendor, name, context, four prices, the longest prompt that they hold for, and
-/// the four prices past that. Prices are for a million tokens of input, output, and cache reads and
-/// writes.
+/// Writes one line for each model: vendor, name, context size, four prices, the longest prompt that
+/// those prices hold for, and the four prices for longer prompts. The four are input, output, cache
+/// read and cache write, each per million tokens.
 pub fn table() -> String {
     let calculator = Calculator::bundled();
     let mut table = String::from("\n");

@@ -1,7 +1,6 @@
 //! The build script.
 
 mod catalogue;
-mod layout;
 
 use std::path::PathBuf;
 
@@ -14,6 +13,5 @@ fn main() -> std::io::Result<()> {
         println!("cargo::rustc-cfg=linux_kernel");
     }
     let folder = PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());
-    std::fs::write(folder.join("models.tsv"), catalogue::table())?;
-    layout::arrange(&folder)
+    std::fs::write(folder.join("models.tsv"), catalogue::table())
 }

@@ -1,30 +1,13 @@
 //! What the agent changed, and where that is now. Review and revert are views of the ledger.
 
-pub mod accepting;
-mod approving;
-pub mod batch;
-mod book;
-mod chores;
-pub mod draft_review;
-mod entry;
-mod handover;
-mod import;
-mod intent;
+pub mod apply;
 mod ledger;
-pub mod proposal;
-mod reconcile;
-pub mod recording;
 pub mod recovery;
-pub mod revert;
-mod revert_plan;
 pub mod review;
-mod step;
-mod store;
-mod unfinished;
-mod unsaved;
+pub mod undo;
 
-pub use book::TURNS_KEPT;
-pub use import::Imported;
-pub use intent::{Cause, Origin};
+pub use ledger::chat_ledger::TURNS_KEPT;
+pub use ledger::import::Imported;
+pub use ledger::pending_change::{Cause, Origin};
+pub use ledger::running_command::RunningCommand;
 pub use ledger::{Ledger, UnsavedFile};
-pub use unfinished::InterruptedCommand;

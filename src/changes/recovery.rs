@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::book::Book;
-use super::entry::Fingerprint;
-use super::intent::Cause;
+use super::apply::recording::{self, ApplyOptions};
 use super::ledger::Ledger;
-use super::recording::{self, Occasion};
-use super::unsaved::Offer;
+use super::ledger::chat_ledger::ChatLedger;
+use super::ledger::file_record::HunkFingerprint;
+use super::ledger::pending_change::Cause;
+use super::ledger::unsaved::RecoveryOffer;
 use crate::host::{Approval, ApprovalKind, ChatId, Level};
 use crate::os::disk;
 use crate::permissions::Caller;
@@ -18,22 +18,22 @@ use crate::workspace::{Change, Edit, Landed};
 
 pub fn has_lost_edits(ledger: &Ledger, chat_id: &ChatId) -> bool {
     ledger.refresh();
-    ledger.read(chat_id, |book| !lost_files(book).is_empty()).unwrap_or(false)
+    ledger.read(chat_id, |chat_ledger| !lost_files(chat_ledger).is_empty()).unwrap_or(false)
 }
 
 /// The chats with lost edits that the user has not been told of. Counts as telling.
 pub fn announce(ledger: &Ledger) -> Vec<ChatId> {
     ledger.refresh();
     let mut found = Vec::new();
-    ledger.read_all(|chat_id, book| {
-        let mut files = lost_files(book);
-        files.retain(|path| book.unsaved()[path].offer == Offer::NotYet);
+    ledger.read_all(|chat_id, chat_ledger| {
+        let mut files = lost_files(chat_ledger);
+        files.retain(|path| chat_ledger.unsaved()[path].offer == RecoveryOffer::NotYet);
         found.extend((!files.is_empty()).then(|| (chat_id.clone(), files)));
     });
     for (chat_id, files) in &found {
-        ledger.update(chat_id, |book| {
+        ledger.update(chat_id, |chat_ledger| {
             for path in files {
-                book.update_unsaved(path, |lost| lost.offer = Offer::Announced);
+                chat_ledger.update_unsaved(path, |lost| lost.offer = RecoveryOffer::Announced);
             }
         });
     }
@@ -60,32 +60,36 @@ pub async fn offer(ledger: &Ledger, caller: &Caller) {
                 continue;
             }
         }
-        ledger.update(&caller.chat_id, |book| {
-            if book.unsaved().get(&path).is_some_and(|unsaved| unsaved.is_lost()) {
-                book.remove_unsaved(&path);
+        ledger.update(&caller.chat_id, |chat_ledger| {
+            if chat_ledger.unsaved().get(&path).is_some_and(|unsaved| unsaved.is_lost()) {
+                chat_ledger.remove_unsaved(&path);
             }
         });
     }
 }
 
-fn lost_files(book: &Book) -> Vec<PathBuf> {
-    let lost =
-        book.unsaved().iter().filter(|(_, file)| file.is_lost() && file.offer != Offer::Made);
+fn lost_files(chat_ledger: &ChatLedger) -> Vec<PathBuf> {
+    let lost = chat_ledger
+        .unsaved()
+        .iter()
+        .filter(|(_, file)| file.is_lost() && file.offer != RecoveryOffer::Made);
     lost.map(|(path, _)| path.clone()).collect()
 }
 
 /// The buffer as the agent last left it, without the hunks that the user undid afterwards.
-fn lost_text(book: &Book, path: &Path) -> Option<String> {
-    let mut tracked = book.unsaved().get(path)?.tracked.clone();
+fn lost_text(chat_ledger: &ChatLedger, path: &Path) -> Option<String> {
+    let mut tracked = chat_ledger.unsaved().get(path)?.tracked.clone();
     let text = tracked.anchor();
     tracked.withdraw(&text, |hunk| {
-        book.is_refused(&Fingerprint::of(path, &hunk.old, &text[hunk.range.clone()]))
+        chat_ledger.is_refused(&HunkFingerprint::of(path, &hunk.old, &text[hunk.range.clone()]))
     });
     Some(tracked.anchor())
 }
 
 async fn offer_file(ledger: &Ledger, caller: &Caller, path: &Path) -> Result<Option<&'static str>> {
-    let Some(text) = ledger.read(&caller.chat_id, |book| lost_text(book, path)).flatten() else {
+    let Some(text) =
+        ledger.read(&caller.chat_id, |chat_ledger| lost_text(chat_ledger, path)).flatten()
+    else {
         return Ok(None);
     };
     let edit = Edit::towards(path.to_owned(), disk::read_text(path)?.map(|file| file.text), &text);
@@ -101,9 +105,8 @@ async fn offer_file(ledger: &Ledger, caller: &Caller, path: &Path) -> Result<Opt
     if !caller.ask(request).await.is_yes() {
         return Ok(Some("were left out"));
     }
-    let occasion =
-        Occasion { cause: Cause::Recovery, label: "bufmate: restore", editor_confirms: false };
-    match recording::land(ledger, caller, &Change::Edit(edit), occasion).await? {
+    let options = ApplyOptions::new(Cause::Recovery, "bufmate: restore");
+    match recording::land(ledger, caller, &Change::Edit(edit), options).await? {
         Landed::Applied(_) => Ok(Some("are back")),
         other => bail!(other.describe()),
     }

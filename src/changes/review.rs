@@ -11,7 +11,7 @@ use crate::host::approvals::{Approvals, Pending, ProposedHunk};
 use crate::host::{ChatId, TurnId};
 use crate::text;
 use crate::text::edits::{self, Replacement};
-use crate::text::whole::{self, AsText};
+use crate::text::shared_text::{self, AsText};
 use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,8 +71,8 @@ pub fn hunks(ledger: &Ledger, approvals: &Approvals) -> Vec<Hunk> {
     ledger.refresh();
     let workspace = ledger.workspace();
     let mut landed: BTreeMap<ChatId, Vec<Hunk>> = BTreeMap::new();
-    ledger.read_all(|chat_id, book| {
-        for (turn_id, path, entry) in book.awaiting_review() {
+    ledger.read_all(|chat_id, chat_ledger| {
+        for (turn_id, path, entry) in chat_ledger.awaiting_review() {
             // An outdated buffer has yet to show the change, and a deleted file no longer does.
             if workspace.documents.is_outdated(path) || !entry.deleted && !workspace.exists(path) {
                 continue;
@@ -110,7 +110,7 @@ fn proposed_hunks(pending: &Pending, workspace: &Workspace) -> Vec<Hunk> {
         // A file that has yet to be moved here has no text of its own.
         let is_compared = !base.is_empty() && workspace.exists(path);
         let now = if is_compared { text_of(workspace, path) } else { base.into() };
-        let typed = whole::changed_lines(base.as_text(), now.as_text());
+        let typed = shared_text::changed_lines(base.as_text(), now.as_text());
         let of_file = pending.hunks.iter().enumerate().filter(|(_, hunk)| hunk.place.0 == file);
         let undecided = of_file.filter(|(index, _)| !pending.kept.contains_key(index));
         hunks.extend(undecided.map(|(index, ProposedHunk { change: hunk, .. })| {
@@ -179,9 +179,9 @@ fn keep(
     turn_id: &TurnId,
     hunks: &BTreeMap<PathBuf, Vec<usize>>,
 ) {
-    ledger.update(chat_id, |book| {
+    ledger.update(chat_id, |chat_ledger| {
         for (path, ids) in hunks {
-            if let Some(entry) = book.entry_mut(turn_id, path) {
+            if let Some(entry) = chat_ledger.entry_mut(turn_id, path) {
                 ids.iter().for_each(|id| entry.keep(*id));
             }
         }

@@ -3,23 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::audit;
-use super::context::ChatContext;
+use super::context::agent_history::AgentHistory;
+use super::lifecycle::services::ChatServices;
 use super::slash::Kind;
-use super::thread::Thread;
-use crate::changes::accepting::{self, Accepted};
-use crate::changes::draft_review::Review;
+use super::turn::audit;
 use crate::commands::{Command, Purpose};
+use crate::draft::accept::{self, Accepted};
+use crate::draft::review::Review;
+use crate::draft::{MadeBy, Postponed, Winner};
 use crate::host::approvals::{Answer, Pending};
 use crate::host::{Approval, ApprovalKind, DRAFT_TOOL, Decision, Event, Level, Risk};
-use crate::os::Exit;
+use crate::log::LogError;
 use crate::permissions::Caller;
 use crate::policy::{Action, Shell};
+use crate::process::Exit;
 use crate::text::display::{fenced, head_and_tail, one_line};
-use crate::workspace::draft::{Postponed, Winner};
+use crate::workspace::DraftFiles;
 
 /// The results follow typing at most this often.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -27,26 +29,28 @@ const POSTPONED_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_SHOWN_BYTES: usize = 4000;
 
 /// What the user made of a review.
-pub(super) enum Verdict {
+pub enum Verdict {
     Command(Kind),
     Reply(String),
 }
 
-/// Whether the review can wait as a question. An older client knows none about several files.
+/// Whether the review can wait as a question.
 pub(super) fn can_ask(caller: &Caller) -> bool {
     let project = caller.permissions.project();
-    caller.can_answer && project.editor().is_some() && !project.abilities().reviews_single_files
+    caller.can_answer && project.editor().is_some()
 }
 
 /// Asks until the user answers, or `withdrawn` is cancelled. Either way, what they have left out
 /// leaves the draft.
 pub(super) async fn ask(
-    chat: Arc<ChatContext>,
+    chat: Arc<ChatServices>,
     caller: Caller,
     withdrawn: CancellationToken,
 ) -> Option<Verdict> {
     let (ledger, caller) = (&chat.chats.ledger, &caller.using(DRAFT_TOOL));
-    let review = withdrawn.run_until_cancelled(Review::thorough(ledger, caller)).await?;
+    chat.draft.mark_as_shown().or_log("cannot store a draft");
+    let review =
+        withdrawn.run_until_cancelled(Review::thorough(ledger, &chat.draft, caller)).await?;
     if !review.has_changes() {
         return None;
     }
@@ -60,18 +64,18 @@ pub(super) async fn ask(
     };
     let (answer, is_answered) = tokio::select! {
         biased;
-        answer = caller.ask(review.request(caller)) => (answer, true),
+        answer = caller.ask(review.request(&chat.draft, caller)) => (answer, true),
         so_far = left_open => (so_far?, false),
     };
     if (answer.is_yes() || answer.reason.is_some())
-        && let Err(error) = review.leave_out(ledger, caller, &answer)
+        && let Err(error) = review.leave_out(ledger, &chat.draft, caller, &answer)
     {
         caller.notice(Level::Warning, format!("The draft stays as it was: {error:#}"));
         return None;
     }
-    if answer.is_yes() && is_answered && !caller.permissions.draft().is_waiting() {
+    if answer.is_yes() && is_answered && !chat.draft.is_waiting() {
         caller.notice(Level::Info, "You left all of the draft out, so nothing has landed.");
-        chat.runner.drafting.end().await;
+        chat.runner.working_copy.end().await;
         return None;
     }
     is_answered.then(|| verdict(answer))
@@ -86,14 +90,14 @@ fn verdict(answer: Answer) -> Verdict {
 }
 
 async fn follow_typing(
-    chat: &ChatContext,
+    chat: &ChatServices,
     caller: &Caller,
     review: &Review,
     own: impl Fn() -> Option<Pending>,
 ) {
     let mut buffers = chat.chats.workspace.documents.mirror.subscribe();
     loop {
-        let remarks = review.remarks(caller);
+        let remarks = review.remarks(&chat.draft, caller);
         let is_behind = |open: &Pending| {
             (&open.request.results, &open.request.notes) != (&remarks.0, &remarks.1)
         };
@@ -110,16 +114,28 @@ async fn follow_typing(
 }
 
 /// What the model must know of the draft before its next step.
-pub(super) async fn news(chat: &ChatContext, caller: &Caller) -> Result<Vec<String>> {
+pub(super) async fn news(chat: &ChatServices, caller: &Caller) -> Result<Vec<String>> {
     let workspace = caller.workspace();
-    let Some(draft) = workspace.draft() else { return Ok(Vec::new()) };
-    let mut notes = chat.runner.drafting.catch_up(caller).await?;
+    if workspace.draft().is_none() {
+        chat.runner.record_jobs().await;
+        return Ok(Vec::new());
+    }
+    let draft = &chat.draft;
+    let mut notes = chat.runner.working_copy.catch_up(caller).await?;
     // A sub-agent may not be the one whose lines they were.
     if caller.agent.is_some() {
         return Ok(notes);
     }
     notes.extend(draft.take_notes()?);
-    for (path, lost) in draft.settle_overlaps(Winner::User)? {
+    let settled = draft.settle_overlaps(Winner::User)?.into_iter();
+    let (generated, sources): (Vec<_>, Vec<_>) =
+        settled.partition(|(_, entry, _)| entry.made_by == MadeBy::Build);
+    if !generated.is_empty() {
+        let names =
+            workspace.display_all(&Vec::from_iter(generated.into_iter().map(|(path, ..)| path)));
+        notes.push(format!("The user or their build has also written {names}. Their version stays; build again if you need yours."));
+    }
+    for (path, _, lost) in sources {
         let name = workspace.display(&path);
         let lost = match caller.rules().policy.may_show(&path, true) {
             true => fenced("diff", &head_and_tail(&lost, MAX_SHOWN_BYTES)),
@@ -135,35 +151,44 @@ pub(super) async fn news(chat: &ChatContext, caller: &Caller) -> Result<Vec<Stri
 }
 
 /// After the model's last step.
-pub(super) async fn wrap_up(chat: &ChatContext, caller: &Caller) -> Result<Option<String>> {
-    let draft = caller.permissions.draft();
-    chat.runner.drafting.catch_up(caller).await?;
-    chat.runner.drafting.limit_output(caller).await?;
-    chat.runner.drafting.notice_removals(caller).await?;
+pub(super) async fn wrap_up(chat: &ChatServices, caller: &Caller) -> Result<Option<String>> {
+    let draft = &chat.draft;
+    chat.runner.working_copy.catch_up(caller).await?;
+    chat.runner.working_copy.limit_output(caller).await?;
+    chat.runner.working_copy.notice_removals(caller).await?;
+    if draft.ensure_readable().is_ok() {
+        draft.mark_as_shown()?;
+        draft.remove_unused_content();
+    }
     if !draft.is_waiting() {
-        if draft.log().ignored.is_empty() {
+        if draft.log().dropped.is_empty() {
             return Ok(None);
         }
-        let names = draft.update_log(|log| std::mem::take(&mut log.ignored))?.join(", ");
-        return Ok(Some(format!(
-            "Git ignores {names}, so the changes there stay in the draft, and are not in the project."
-        )));
+        let names = draft.update_log(|log| std::mem::take(&mut log.dropped))?.join(", ");
+        return Ok(Some(format!("Too large for a draft, so not in the project: {names}.")));
     }
     let caller = &caller.outside_draft();
-    let review = Review::new(&chat.chats.ledger, caller);
-    if !review.has_changes() && caller.can_answer {
+    if draft.changes().is_empty() && caller.can_answer {
         let postponed = end(chat).await?;
         return Ok(Some(offer_all(chat, caller, postponed).await));
     }
-    if !can_ask(caller) {
-        let mut review = Review::thorough(&chat.chats.ledger, caller).await.request(caller);
-        review.forget_texts();
-        match caller.permissions.project().editor() {
-            None => caller.events.emit(Event::DraftWaits { review: Box::new(review) }),
-            Some(_) => caller.notice(Level::Info, in_words(&review)),
-        }
-    }
+    show_unless_asked(chat, caller).await;
     Ok(None)
+}
+
+/// Shows the review where it cannot wait as a question.
+async fn show_unless_asked(chat: &ChatServices, caller: &Caller) {
+    if can_ask(caller) {
+        return;
+    }
+    let mut review = Review::thorough(&chat.chats.ledger, &chat.draft, caller)
+        .await
+        .request(&chat.draft, caller);
+    review.forget_texts();
+    match caller.permissions.project().editor() {
+        None => caller.events.emit(Event::DraftWaits { review: Box::new(review) }),
+        Some(_) => caller.notice(Level::Info, in_words(&review)),
+    }
 }
 
 fn in_words(review: &Approval) -> String {
@@ -174,25 +199,39 @@ fn in_words(review: &Approval) -> String {
 
 /// `/accept`. `None` if the draft goes back to the agent.
 pub(super) async fn accept(
-    chat: &ChatContext,
+    chat: &ChatServices,
     caller: &Caller,
-    thread: &mut Thread,
+    agent_history: &mut AgentHistory,
 ) -> Result<Option<String>> {
-    let (draft, caller) = (caller.permissions.draft(), &caller.using(DRAFT_TOOL));
+    let (draft, caller) = (&chat.draft, &caller.using(DRAFT_TOOL));
     draft.ensure_readable()?;
     ensure!(draft.is_waiting(), "this chat has no draft to accept");
-    chat.runner.drafting.notice_removals(caller).await?;
-    let report = match accepting::accept(&chat.chats.ledger, caller).await? {
-        Accepted::All(report) => report,
-        Accepted::Partly(report) => {
-            thread.add_lasting_note(format!("The user accepted the draft. {report}"));
-            anyhow::bail!(report);
-        }
+    let working_copy = &chat.runner.working_copy;
+    working_copy
+        .catch_up(caller)
+        .await
+        .context("Nothing has landed, because the draft lacks a command's changes")?;
+    if draft.log().has_unseen_changes {
+        // Otherwise a job that keeps writing would never let the draft land.
+        working_copy.stop_jobs().await;
+        draft.mark_as_shown()?;
+        show_unless_asked(chat, caller).await;
+        bail!(
+            "Nothing has landed: a job has changed the draft since you saw it. Its jobs are stopped now; review it again."
+        );
+    }
+    working_copy.notice_removals(caller).await?;
+    let accepted = accept::accept(&chat.chats.ledger, draft, caller).await;
+    let note_failure = |error: &anyhow::Error| {
+        agent_history.add_stored_note(format!("The user tried to accept the draft. {error:#}"))
+    };
+    let report = match accepted.inspect_err(note_failure)? {
+        Accepted::Landed(report) => report,
         Accepted::Returned => return Ok(None),
     };
     let notes = draft.take_notes()?.join("\n");
     let postponed = end(chat).await?;
-    thread.add_lasting_note(
+    agent_history.add_stored_note(
         format!("{notes}\nThe user accepted the draft, and a new one begins. {report}")
             .trim()
             .to_owned(),
@@ -202,45 +241,57 @@ pub(super) async fn accept(
     }
     caller.notice(Level::Info, report);
     let told = offer_all(chat, caller, postponed).await;
-    thread.add_lasting_note(told.clone());
+    agent_history.add_stored_note(told.clone());
     Ok(Some(told))
 }
 
-pub(super) async fn discard(chat: &ChatContext, thread: &mut Thread) -> Result<String> {
-    let draft = chat.permissions.draft();
+pub(super) async fn discard(
+    chat: &ChatServices,
+    caller: &Caller,
+    agent_history: &mut AgentHistory,
+) -> Result<String> {
+    let draft = &chat.draft;
     ensure!(
         draft.is_waiting() || draft.ensure_readable().is_err(),
         "this chat has no draft to discard"
     );
+    let landed = accept::landed_part(&chat.chats.ledger, draft, caller);
     end(chat).await?;
+    if !landed.is_empty() {
+        let names = caller.workspace().display_all(&landed);
+        agent_history.add_stored_note(format!("The user discarded the draft, after its changes to {names} had landed. Do not redo the rest unless they ask."));
+        return Ok(format!(
+            "Discarded the rest of the draft. {names} had landed, and `/undo` takes that out."
+        ));
+    }
     let note = "The user discarded the draft: none of its changes or commands took effect. Do not redo them unless they ask.";
-    thread.add_lasting_note(note.to_owned());
+    agent_history.add_stored_note(note.to_owned());
     Ok("Discarded the draft. None of it has reached the project.".to_owned())
 }
 
 /// A rewind leaves the draft as it is. Returns what to add for the user.
-pub(super) fn after_rewind(chat: &ChatContext, thread: &mut Thread) -> &'static str {
-    let paths = chat.permissions.draft().paths();
+pub(super) fn after_rewind(chat: &ChatServices, agent_history: &mut AgentHistory) -> &'static str {
+    let paths = chat.draft.paths();
     if paths.is_empty() {
         return "";
     }
     let names = chat.chats.workspace.display_all(&paths);
-    thread.add_lasting_note(format!(
+    agent_history.add_stored_note(format!(
         "The draft already has changes to {names}. Read those files first."
     ));
     " The draft stays as it is, until `/discard`."
 }
 
 /// Returns the commands that were put off.
-async fn end(chat: &ChatContext) -> Result<Vec<Postponed>> {
-    let draft = chat.permissions.draft();
+async fn end(chat: &ChatServices) -> Result<Vec<Postponed>> {
+    let draft = &chat.draft;
     let postponed = draft.log().postponed;
-    chat.runner.drafting.end().await;
+    chat.runner.working_copy.end().await;
     draft.end().map(|()| postponed)
 }
 
 /// Returns what came of each, for the user and the model.
-async fn offer_all(chat: &ChatContext, caller: &Caller, commands: Vec<Postponed>) -> String {
+async fn offer_all(chat: &ChatServices, caller: &Caller, commands: Vec<Postponed>) -> String {
     let mut lines = Vec::new();
     for (command, number) in commands.iter().zip(1..) {
         let (line, call_id) =
@@ -259,7 +310,7 @@ async fn offer_all(chat: &ChatContext, caller: &Caller, commands: Vec<Postponed>
 
 /// `None` if the user does not want it.
 async fn offer(
-    chat: &ChatContext,
+    chat: &ChatServices,
     caller: &Caller,
     Postponed { line, folder, why }: &Postponed,
     call_id: String,
@@ -295,7 +346,7 @@ async fn offer(
     };
     let outcome = if ok { audit::Outcome::Ok } else { audit::Outcome::Error };
     if let Err(error) =
-        audit::append(audit::Entry::new(caller, shown, None, outcome, start.elapsed()))
+        audit::append(audit::AuditEntry::new(caller, shown, None, outcome, start.elapsed()))
     {
         caller
             .notice(Level::Warning, format!("This call is missing from the audit log: {error:#}"));

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::say;
-use crate::chat::{Chats, scheduler};
+use crate::chat::Chats;
+use crate::chat::lifecycle::scheduler;
 use crate::config::Overrides;
 use crate::host::{ChatId, Event, User};
 use crate::schedules;
@@ -46,7 +47,7 @@ async fn run_due() -> Result<u8> {
     let mut all_finished = true;
     while let Some(schedule) = schedules::claim_due(None)? {
         let workspace = Arc::new(Workspace::new(schedule.root.clone(), None));
-        let chats = Chats::new(workspace, Arc::new(Nobody), Overrides::default(), Vec::new());
+        let chats = Chats::new(workspace, Arc::new(NoUser), Overrides::default(), Vec::new());
         let fired = scheduler::fire(&chats, &schedule).await;
         chats.close_all().await;
         all_finished &= fired.has_finished;
@@ -55,9 +56,9 @@ async fn run_due() -> Result<u8> {
     Ok(u8::from(!all_finished))
 }
 
-struct Nobody;
+struct NoUser;
 
-impl User for Nobody {
+impl User for NoUser {
     fn show(&self, _: &ChatId, _: &Event) {}
 
     fn can_answer(&self) -> bool {

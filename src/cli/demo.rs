@@ -13,13 +13,15 @@ use super::run::{Answerer, Run};
 use super::say;
 use super::terminal::Style;
 use crate::chat::transcript;
-use crate::config::{Entry, Overrides, Settings};
+use crate::config::{Overrides, Setting, Settings};
+use crate::draft::Draft;
 use crate::host::{Approval, Choice, Decision};
 use crate::log::LogError;
 use crate::model::{HOW_TO_GET_ONE, Model};
-use crate::os::sandbox::Sandbox;
-use crate::os::{Exit, Launch, paths};
-use crate::workspace::draft::Draft;
+use crate::os::paths;
+use crate::process::{Exit, Launch};
+use crate::sandbox::Sandbox;
+use crate::workspace::DraftFiles;
 
 const PROMPT: &str = "`sh test.sh` fails. Find the bug, fix it, and run the test again.";
 const FILES: &[(&str, &str)] = &[
@@ -81,7 +83,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
     }
     let mode = if is_draft { "draft" } else { "ask" };
     let mut flags =
-        vec![Entry::new("mode", mode, "the demo"), Entry::new("max_steps", 20, "the demo")];
+        vec![Setting::new("mode", mode, "the demo"), Setting::new("max_steps", 20, "the demo")];
     let found = if arguments.replay { None } else { find_model(&root).await? };
     match &found {
         Some(model) => say(format!("The model is {}.", model.id)),
@@ -96,7 +98,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
             let url = format!("http://{}/v1", listener.local_addr()?);
             flags.extend(
                 [("model", "compatible/replay"), ("base_url", &url), ("profile", "full")]
-                    .map(|(key, value)| Entry::new(key, value, "the demo")),
+                    .map(|(key, value)| Setting::new(key, value, "the demo")),
             );
             tokio::spawn(replay(listener));
         }
@@ -111,7 +113,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
             say(
                 "There is no terminal to ask on, so only edits to price.sh and the test command are allowed.",
             );
-            flags.push(Entry::new(
+            flags.push(Setting::new(
                 "permissions.allow",
                 vec!["Write(./price.sh)", "Bash(sh test.sh)"],
                 "the demo",

@@ -1,4 +1,4 @@
-//! `bufmate doctor`: checks what bufmate depends on, and says how to mend each failure.
+//! `bufmate doctor`: checks what bufmate depends on, and says how to fix each failure.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,22 +12,22 @@ use super::setup::agents::Agent;
 use super::setup::{Health, helix, neovim, vscode};
 use crate::config::{Mode, Overrides, Profile, Settings, dirs, secrets};
 use crate::model::{Message, Model, Prefix, Reply, Request, Stop, ToolDefinition};
-use crate::os::sandbox::{Kind, Sandbox};
 use crate::os::{find_program, paths};
 use crate::permissions::{Choices, Rules};
+use crate::sandbox::{Kind, Sandbox};
 use crate::text::display::{counted, escape, one_line};
 use crate::tools::Registry;
 use crate::workspace::Workspace;
 
 const SOMETHING_FAILED: u8 = 1;
 /// Long enough for a local server to load a model.
-const MODEL_PATIENCE: Duration = Duration::from_secs(180);
-const MCP_PATIENCE: Duration = Duration::from_secs(15);
+const MODEL_TIMEOUT: Duration = Duration::from_secs(180);
+const MCP_TIMEOUT: Duration = Duration::from_secs(15);
 const PROBE_TOOL: &str = "ReportStatus";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Fine,
+enum CheckStatus {
+    Passed,
     Note,
     Failed,
 }
@@ -38,12 +38,12 @@ struct Report {
 }
 
 impl Report {
-    fn add(&mut self, verdict: Verdict, subject: &str, finding: impl AsRef<str>) {
-        self.failures += usize::from(verdict == Verdict::Failed);
+    fn add(&mut self, verdict: CheckStatus, subject: &str, finding: impl AsRef<str>) {
+        self.failures += usize::from(verdict == CheckStatus::Failed);
         let mark = match verdict {
-            Verdict::Fine => "ok",
-            Verdict::Note => "note",
-            Verdict::Failed => "FAIL",
+            CheckStatus::Passed => "ok",
+            CheckStatus::Note => "note",
+            CheckStatus::Failed => "FAIL",
         };
         let finding =
             escape(&secrets::mask_keys(finding.as_ref())).replace('\n', &format!("\n{:15}", ""));
@@ -88,7 +88,7 @@ fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
     match &loaded {
         Err(error) => {
             report.add(
-                Verdict::Failed,
+                CheckStatus::Failed,
                 "settings",
                 format!("{error:#}\nThe model and sandbox are not checked until that is mended."),
             );
@@ -98,10 +98,10 @@ fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
             let finding = format!(
                 "this project is not trusted, so these are ignored: {keys}\nRead the project's settings, then run `bufmate trust`."
             );
-            report.add(Verdict::Note, "settings", finding);
+            report.add(CheckStatus::Note, "settings", finding);
         }
         Ok(settings) => report.add(
-            Verdict::Fine,
+            CheckStatus::Passed,
             "settings",
             format!("mode {}: {}", settings.mode.name(), settings.mode.summary()),
         ),
@@ -115,30 +115,30 @@ async fn check_model(settings: &Settings, report: &mut Report) {
         Ok(model) => model,
         Err(error) if error.is::<crate::model::NoModel>() && has_agent() => {
             let finding = "none is set up, so only other agents work here, through `bufmate mcp`";
-            return report.add(Verdict::Note, "model", finding);
+            return report.add(CheckStatus::Note, "model", finding);
         }
-        Err(error) => return report.add(Verdict::Failed, "model", format!("{error:#}")),
+        Err(error) => return report.add(CheckStatus::Failed, "model", format!("{error:#}")),
     };
     let name = format!("{} at {}", model.id, secrets::mask_credentials(model.provider.base_url()));
     let uses_tools = settings.profile != Profile::Chat;
     match probe(&model, uses_tools).await {
         Ok(reply) => {
-            report.add(Verdict::Fine, "model", format!("{name} answers"));
+            report.add(CheckStatus::Passed, "model", format!("{name} answers"));
             let (verdict, finding) = if uses_tools {
                 judge_tool_call(&reply)
             } else {
-                (Verdict::Note, "off, because `profile` is `chat`".to_owned())
+                (CheckStatus::Note, "off, because `profile` is `chat`".to_owned())
             };
             report.add(verdict, "tools", finding);
         }
         Err(failure) => {
             let key = model.provider.key.as_ref().map_or("BUFMATE_API_KEY", |source| source.name());
             let file = dirs::user_file();
-            let mend = format!(
+            let advice = format!(
                 "Check that the server runs, the key in {key}, and `model` and `base_url` in {}.",
                 file.display()
             );
-            report.add(Verdict::Failed, "model", format!("{name}: {failure}\n{mend}"));
+            report.add(CheckStatus::Failed, "model", format!("{name}: {failure}\n{advice}"));
         }
     }
 }
@@ -160,48 +160,49 @@ async fn probe(model: &Model, with_tool: bool) -> Result<Reply, String> {
     };
     let request =
         Request { cache_key: "doctor", prefix: &prefix, messages: &[Message::User(task.into())] };
-    match tokio::time::timeout(MODEL_PATIENCE, model.complete(&request, &mut drop)).await {
+    match tokio::time::timeout(MODEL_TIMEOUT, model.complete(&request, &mut drop)).await {
         Ok(reply) => reply.map_err(|failure| failure.message),
-        Err(_) => Err(format!("no answer in {} s", MODEL_PATIENCE.as_secs())),
+        Err(_) => Err(format!("no answer in {} s", MODEL_TIMEOUT.as_secs())),
     }
 }
 
-fn judge_tool_call(reply: &Reply) -> (Verdict, String) {
-    const MEND: &str = "Choose a model that can call tools, or set `profile = \"chat\"` to do without them.\n\
+fn judge_tool_call(reply: &Reply) -> (CheckStatus, String) {
+    const ADVICE: &str = "Choose a model that can call tools, or set `profile = \"chat\"` to do without them.\n\
         llama.cpp drops tools silently if the chat template has none: start it with --jinja,\n\
         and if need be with a --chat-template-file that has them.";
     let finding =
         match reply.message.calls.iter().find(|call| call.name.eq_ignore_ascii_case(PROBE_TOOL)) {
             Some(call) if call.input["status"].is_string() => {
-                return (Verdict::Fine, "the model can call a tool".to_owned());
+                return (CheckStatus::Passed, "the model can call a tool".to_owned());
             }
             _ if reply.stop == Stop::Length => {
                 "the reply was cut off before a tool call\nRaise `max_output_tokens`.".to_owned()
             }
-            Some(_) => format!("the model called the tool with unusable arguments\n{MEND}"),
+            Some(_) => format!("the model called the tool with unusable arguments\n{ADVICE}"),
             None => format!(
-                "the model was asked to call a tool, and said “{}”\n{MEND}",
+                "the model was asked to call a tool, and said “{}”\n{ADVICE}",
                 one_line(&reply.message.text, 60)
             ),
         };
-    (Verdict::Failed, finding)
+    (CheckStatus::Failed, finding)
 }
 
 fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
     match Sandbox::new(&settings.sandbox, vec![root.to_owned()]) {
         Ok(sandbox) if sandbox.kind() == Kind::Bwrap => {
-            report.add(Verdict::Fine, "sandbox", "bwrap")
+            report.add(CheckStatus::Passed, "sandbox", "bwrap")
         }
         Ok(_) => report.add(
-            Verdict::Fine,
+            CheckStatus::Passed,
             "sandbox",
             "Landlock; with bubblewrap, git's hooks would be read-only too",
         ),
         Err(error) => {
-            let verdict = if settings.mode == Mode::Auto { Verdict::Failed } else { Verdict::Note };
-            let mend = "Without one, `auto` mode asks before each command. On Linux, install bubblewrap\n\
+            let verdict =
+                if settings.mode == Mode::Auto { CheckStatus::Failed } else { CheckStatus::Note };
+            let advice = "Without one, `auto` mode asks before each command. On Linux, install bubblewrap\n\
                         and leave `sandbox.kind` at `auto`.";
-            report.add(verdict, "sandbox", format!("none: {error:#}\n{mend}"));
+            report.add(verdict, "sandbox", format!("none: {error:#}\n{advice}"));
         }
     }
 }
@@ -209,22 +210,23 @@ fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
 fn check_drafts(settings: &Settings, root: &Path, report: &mut Report) {
     let sandbox = Sandbox::new(&settings.sandbox, vec![root.to_owned()]);
     match sandbox.map_or_else(|error| Some(format!("{error:#}")), |it| it.why_no_overlay()) {
-        None => report.add(Verdict::Fine, "drafts", "overlay: commands run on the draft"),
+        None => report.add(CheckStatus::Passed, "drafts", "overlay: commands run on the draft"),
         Some(why) => report.add(
-            Verdict::Note,
+            CheckStatus::Note,
             "drafts",
             format!("edits only: a command first asks to land the draft.\nThere is no overlay, because {why}."),
         ),
     }
 }
 
-/// None is started, since that could run the project's code.
+/// Lists the installed language servers without starting any, because a server can run the
+/// project's code.
 async fn check_language_servers(settings: &Settings, root: &Path, report: &mut Report) {
     let mut found = Vec::new();
     for (language, server) in crate::language::installed(settings, root).await {
         match server {
             Ok(name) => found.push(format!("{name} for {language}")),
-            Err(why) => report.add(Verdict::Note, "language", why),
+            Err(why) => report.add(CheckStatus::Note, "language", why),
         }
     }
     let start = match crate::config::trust::covers(root) {
@@ -232,26 +234,28 @@ async fn check_language_servers(settings: &Settings, root: &Path, report: &mut R
         false => "they check edits once you approve one, or run `bufmate trust`",
     };
     match found.is_empty() {
-        true => report.add(Verdict::Note, "language", "no language server is on PATH"),
-        false => report.add(Verdict::Fine, "language", format!("{}; {start}", found.join(", "))),
+        true => report.add(CheckStatus::Note, "language", "no language server is on PATH"),
+        false => {
+            report.add(CheckStatus::Passed, "language", format!("{}; {start}", found.join(", ")))
+        }
     }
 }
 
-/// The others are programs, which a check should not start. bufmate works without any of them, so
-/// none is a failure.
+/// Checks only the remote MCP servers, because a check should not start local programs. bufmate
+/// works without any of them, so a problem is only a note.
 async fn check_remote_mcp_servers(settings: &Settings, root: &Path, report: &mut Report) {
     let servers = crate::mcp::Servers::default();
     let mut remote = servers.configured(settings, root);
     remote.retain(|server| server.is_remote());
-    let lists = remote.iter().map(|server| tokio::time::timeout(MCP_PATIENCE, server.tools()));
+    let lists = remote.iter().map(|server| tokio::time::timeout(MCP_TIMEOUT, server.tools()));
     for (server, list) in remote.iter().zip(futures::future::join_all(lists).await) {
-        let (name, seconds) = (&server.name, MCP_PATIENCE.as_secs());
+        let (name, seconds) = (&server.name, MCP_TIMEOUT.as_secs());
         let (verdict, finding) = match list {
             Ok(Ok(tools)) => {
-                (Verdict::Fine, format!("`{name}` has {}", counted(tools.len(), "tool")))
+                (CheckStatus::Passed, format!("`{name}` has {}", counted(tools.len(), "tool")))
             }
-            Ok(Err(error)) => (Verdict::Note, format!("{error:#}")),
-            Err(_) => (Verdict::Note, format!("`{name}` did not answer in {seconds} s")),
+            Ok(Err(error)) => (CheckStatus::Note, format!("{error:#}")),
+            Err(_) => (CheckStatus::Note, format!("`{name}` did not answer in {seconds} s")),
         };
         report.add(verdict, "mcp", finding);
     }
@@ -260,17 +264,21 @@ async fn check_remote_mcp_servers(settings: &Settings, root: &Path, report: &mut
 
 fn check_path(report: &mut Report) {
     let running = paths::real(&std::env::current_exe().unwrap_or_default());
-    let mend = format!("Put {} first on PATH.", running.parent().unwrap_or(&running).display());
+    let advice = format!("Put {} first on PATH.", running.parent().unwrap_or(&running).display());
     match find_program("bufmate") {
         Some(found) if paths::real(&found) == running => {
-            report.add(Verdict::Fine, "PATH", found.to_string_lossy())
+            report.add(CheckStatus::Passed, "PATH", found.to_string_lossy())
         }
         Some(found) => report.add(
-            Verdict::Note,
+            CheckStatus::Note,
             "PATH",
-            format!("editors start another bufmate: {}\n{mend}", found.display()),
+            format!("editors start another bufmate: {}\n{advice}", found.display()),
         ),
-        None => report.add(Verdict::Failed, "PATH", format!("editors cannot find bufmate\n{mend}")),
+        None => report.add(
+            CheckStatus::Failed,
+            "PATH",
+            format!("editors cannot find bufmate\n{advice}"),
+        ),
     }
 }
 
@@ -284,23 +292,23 @@ async fn check_editors(report: &mut Report) {
     let editors = [("helix", helix), ("neovim", neovim), ("vscode", vscode)];
     let one_works = editors
         .iter()
-        .any(|(_, health)| matches!(health, Some(Ok(Health::Ready(_) | Health::Behind(_)))));
+        .any(|(_, health)| matches!(health, Some(Ok(Health::Ready(_) | Health::Outdated(_)))));
     for (name, health) in editors {
-        let mend = format!("Run `bufmate setup {name}`.");
+        let advice = format!("Run `bufmate setup {name}`.");
         match health {
-            None => report.add(Verdict::Note, name, "not installed, or not on PATH"),
-            Some(Ok(Health::Ready(finding))) => report.add(Verdict::Fine, name, finding),
-            Some(Ok(Health::Behind(finding))) => {
-                report.add(Verdict::Note, name, format!("{finding}\n{mend}"))
+            None => report.add(CheckStatus::Note, name, "not installed, or not on PATH"),
+            Some(Ok(Health::Ready(finding))) => report.add(CheckStatus::Passed, name, finding),
+            Some(Ok(Health::Outdated(finding))) => {
+                report.add(CheckStatus::Note, name, format!("{finding}\n{advice}"))
             }
             Some(Ok(Health::NotSetUp)) => {
                 report.add(
-                    if one_works { Verdict::Note } else { Verdict::Failed },
+                    if one_works { CheckStatus::Note } else { CheckStatus::Failed },
                     name,
-                    format!("not set up\n{mend}"),
+                    format!("not set up\n{advice}"),
                 );
             }
-            Some(Err(error)) => report.add(Verdict::Failed, name, format!("{error:#}")),
+            Some(Err(error)) => report.add(CheckStatus::Failed, name, format!("{error:#}")),
         }
     }
 }
@@ -316,23 +324,27 @@ async fn check_agents(settings: Option<&Settings>, root: &Path, report: &mut Rep
             Ok(None) if find_program(name).is_none() => {}
             Ok(None) => {
                 let finding = format!("`bufmate setup {name}` lets it work in your editor");
-                report.add(Verdict::Note, name, finding);
+                report.add(CheckStatus::Note, name, finding);
             }
             Ok(Some(program)) if find_program(&program).is_none() => {
-                report.add(Verdict::Failed, name, format!("it cannot find `{program}`"));
+                report.add(CheckStatus::Failed, name, format!("it cannot find `{program}`"));
             }
-            Ok(Some(_)) => report.add(Verdict::Fine, name, "its settings start `bufmate mcp`"),
-            Err(error) => report.add(Verdict::Note, name, format!("{error:#}")),
+            Ok(Some(_)) => {
+                report.add(CheckStatus::Passed, name, "its settings start `bufmate mcp`")
+            }
+            Err(error) => report.add(CheckStatus::Note, name, format!("{error:#}")),
         }
     }
     if !has_agent() {
         return;
     }
     if settings.is_some_and(|settings| !settings.guests.enabled) {
-        return report.add(Verdict::Note, "mcp", "`guests.enabled` is off");
+        return report.add(CheckStatus::Note, "mcp", "`guests.enabled` is off");
     }
     match crate::guests::directory::choose(root).await {
-        Ok((editor, _)) => report.add(Verdict::Fine, "mcp", format!("reaches {}", editor.card)),
-        Err(why) => report.add(Verdict::Note, "mcp", format!("{why:#}")),
+        Ok((editor, _)) => {
+            report.add(CheckStatus::Passed, "mcp", format!("reaches {}", editor.editor_info))
+        }
+        Err(why) => report.add(CheckStatus::Note, "mcp", format!("{why:#}")),
     }
 }

@@ -7,7 +7,7 @@ use crate::log::LogError;
 
 const NO_KEYBOARD: &str = "cannot read from the terminal";
 
-/// The terminal to read answers from. Stdin may be busy with the prompt.
+/// Opens the terminal to read answers from. That is `/dev/tty` if the prompt was piped to stdin.
 pub fn open(prompt_is_piped: bool) -> Option<std::fs::File> {
     use std::os::fd::AsFd;
     match std::io::stdin().is_terminal() {
@@ -22,8 +22,8 @@ pub fn open(prompt_is_piped: bool) -> Option<std::fs::File> {
 /// Blocks until the user has answered. An empty line and the end of input mean no.
 pub fn read_answer(keyboard: &std::fs::File, request: &Approval) -> (Decision, Option<String>) {
     use std::os::fd::AsRawFd;
-    // SAFETY: the descriptor is open. What was typed before the question appeared is no answer to
-    // it.
+    // SAFETY: the descriptor is open. The flush discards anything typed before the question
+    // appeared, so that it is not taken as the answer.
     unsafe { libc::tcflush(keyboard.as_raw_fd(), libc::TCIFLUSH) };
     let key = |decision: Decision| ["y", "c", "a", "e", "n", "w"][decision as usize];
     let is_question = request.kind == ApprovalKind::Question;

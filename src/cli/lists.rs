@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::terminal::{Style, Terminal};
 use super::{current_folder, say};
-use crate::chat::{audit, transcript, view};
+use crate::chat::transcript::{self, markdown};
+use crate::chat::turn::audit;
 use crate::config::{self, Overrides, Settings, trust};
 use crate::host::User;
 use crate::text::display::{counted, one_line};
@@ -78,7 +79,7 @@ pub struct Grants {
     json: bool,
 }
 
-fn local(time: Timestamp) -> String {
+fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
@@ -117,7 +118,7 @@ pub fn chats(arguments: Chats) -> Result<()> {
             chats if arguments.json => say(serde_json::to_string(&chats)?),
             chats if chats.is_empty() => say("No chats here. `--all` lists every project's."),
             chats => chats.iter().for_each(|chat| {
-                say(format!("{}  {}  {}", chat.chat_id, local(chat.updated), chat.title))
+                say(format!("{}  {}  {}", chat.chat_id, local_time(chat.updated), chat.title))
             }),
         },
         ChatAction::Replay { id } => {
@@ -127,7 +128,7 @@ pub fn chats(arguments: Chats) -> Result<()> {
             );
             load(&id)?.into_events().iter().for_each(|event| terminal.show(&id, event));
         }
-        ChatAction::Export { id } => say(view::export(load(&resolve(&id)?)?).trim_end()),
+        ChatAction::Export { id } => say(markdown::export(load(&resolve(&id)?)?).trim_end()),
         ChatAction::Rename { id, title } => transcript::rename(&resolve(&id)?, &title)?,
         ChatAction::Delete { id } => transcript::delete(&resolve(&id)?)?,
     }
@@ -135,12 +136,12 @@ pub fn chats(arguments: Chats) -> Result<()> {
 }
 
 pub fn audit(filter: &Audit) -> Result<()> {
-    let since = filter.since.as_deref().map(moment).transpose()?;
+    let since = filter.since.as_deref().map(parse_time).transpose()?;
     let chat = match filter.chat.as_deref() {
         Some("last") => Some(transcript::resolve("last", &current_folder()?)?.to_string()),
         id => id.map(str::to_owned),
     };
-    let wanted = |entry: &audit::Entry| {
+    let wanted = |entry: &audit::AuditEntry| {
         chat.as_ref().is_none_or(|chat| *chat == entry.chat)
             && filter.tool.as_ref().is_none_or(|tool| tool.eq_ignore_ascii_case(&entry.tool))
             && filter.target.as_ref().is_none_or(|text| entry.target.contains(text))
@@ -148,7 +149,7 @@ pub fn audit(filter: &Audit) -> Result<()> {
             && filter.outcome.is_none_or(|outcome| outcome == entry.outcome)
             && since.is_none_or(|since| entry.time >= since)
     };
-    let entries: Vec<audit::Entry> = audit::entries().filter(wanted).collect();
+    let entries: Vec<audit::AuditEntry> = audit::entries().filter(wanted).collect();
     let entries = &entries[entries.len().saturating_sub(filter.last.unwrap_or(usize::MAX))..];
     if filter.json {
         say(serde_json::to_string(entries)?);
@@ -160,7 +161,7 @@ pub fn audit(filter: &Audit) -> Result<()> {
                 .to_lowercase();
         say(format!(
             "{}  {verdict} {} {}  ({}; {} ms)",
-            local(entry.time),
+            local_time(entry.time),
             entry.tool,
             one_line(&entry.target, 200),
             one_line(&entry.decided_by, 200),
@@ -170,7 +171,7 @@ pub fn audit(filter: &Audit) -> Result<()> {
     Ok(())
 }
 
-fn moment(text: &str) -> Result<Timestamp> {
+fn parse_time(text: &str) -> Result<Timestamp> {
     let ago =
         || Some(ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?).ok()?.timestamp());
     let on_the_clock = || {

@@ -53,7 +53,8 @@ fn print(path: &Path, follow: bool) -> io::Result<()> {
     }
     loop {
         std::thread::sleep(FOLLOW_INTERVAL);
-        // A full log is replaced. Look for that first, so that its last lines are not missed.
+        // A full log is replaced by a new file. Open that before reading the old one, so that the
+        // old one's last lines are not missed.
         let current = File::open(path);
         print_rest(&mut file)?;
         if let Ok(current) = current

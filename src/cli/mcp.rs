@@ -1,10 +1,10 @@
-//! `bufmate mcp`: lends the editor's tools to another agent.
+//! `bufmate mcp`: offers the editor's tools to another agent.
 
 use anyhow::Result;
 
-use crate::chat::guest;
+use crate::chat::guest::connection;
 use crate::guests::Relay;
-use crate::mcp::serving::{self, Effect, Offered};
+use crate::mcp::serving::{self, Effect, OfferedTool};
 
 const INSTRUCTIONS: &str = "\
 These tools work in the editor in which the user has this project open. Prefer them to your own \
@@ -21,8 +21,9 @@ pub struct Arguments {
     implied_hints: bool,
 }
 
-/// Some clients pass on no instructions, so each description says why to prefer the tool.
-fn advantage(name: &str) -> &'static str {
+/// A sentence for a tool's description that says why to prefer it. Some clients do not pass the
+/// server's instructions on to their model.
+fn reason_to_prefer(name: &str) -> &'static str {
     match name {
         "Read" | "Glob" | "Grep" => " It sees the unsaved text in the user's editor, so prefer it.",
         "Edit" | "Write" | "ApplyPatch" | "Move" | "Delete" => {
@@ -33,13 +34,13 @@ fn advantage(name: &str) -> &'static str {
 }
 
 pub async fn main(arguments: &Arguments) -> Result<()> {
-    let offered = guest::definitions().into_iter().map(|(tool, changes_things)| Offered {
+    let offered = connection::definitions().into_iter().map(|(tool, changes_things)| OfferedTool {
         effect: match changes_things {
             _ if tool.name == "Bash" => Effect::Anything,
             true => Effect::Changes,
             false => Effect::Reads,
         },
-        description: tool.description + advantage(&tool.name),
+        description: tool.description + reason_to_prefer(&tool.name),
         implies_hints: arguments.implied_hints,
         name: tool.name,
         schema: tool.schema,

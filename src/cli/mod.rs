@@ -99,7 +99,8 @@ enum Command {
 }
 
 impl Command {
-    /// The other commands only print, and their logs would hide the one that the user wants.
+    /// Whether this command gets a log and a watchdog. The other commands only print, and their
+    /// logs would hide the one that the user wants.
     fn runs_agent(&self) -> bool {
         matches!(
             self,
@@ -145,16 +146,18 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::PdfText { first, last } => {
             crate::tools::extract_pdf_text(first, last).map(succeeded)
         }
-        Command::Relay { port } => crate::os::sandbox::relay(port).await.map(succeeded),
+        Command::Relay { port } => crate::sandbox::relay(port).await.map(succeeded),
         Command::Reap { mark, running, left_behind } => {
             crate::os::reap(&mark, &running, &left_behind);
             crate::os::watchdog::note_end(&mark);
             crate::os::scratch::remove_left_by(&mark);
-            crate::os::sandbox::remove_abandoned_layers();
+            crate::sandbox::remove_abandoned_layers();
+            crate::tree::snapshot::remove_backups_of(&mark);
             Ok(0)
         }
     };
-    crate::os::end_all();
+    crate::process::end_all();
+    crate::tree::snapshot::remove_backups_of(crate::os::process_mark());
     result.unwrap_or_else(|error| {
         tracing::error!("{error:#}");
         let _ = writeln!(std::io::stderr(), "bufmate: {error:#}");
@@ -162,7 +165,8 @@ pub async fn main(arguments: Arguments) -> u8 {
     })
 }
 
-/// Listens from the moment that it is called, and not only once it is polled.
+/// Completes at SIGINT, SIGTERM or SIGHUP. It listens from the moment that it is called, and not
+/// only once it is polled.
 fn interruption() -> impl Future<Output = ()> {
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
     let mut signals: Vec<_> = kinds

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::keyboard;
 use super::terminal::{Style, Terminal};
 use crate::chat::{Chat, Chats, SendOptions, transcript};
-use crate::config::{Entry, Overrides};
+use crate::config::{Overrides, Setting};
 use crate::host::{Decision, Outcome};
 use crate::log::LogError;
 use crate::model::Model;
@@ -58,7 +58,7 @@ pub enum Answerer {
 
 pub struct Run {
     pub root: PathBuf,
-    pub flags: Vec<Entry>,
+    pub flags: Vec<Setting>,
     pub style: Style,
     pub answerer: Answerer,
     pub resume: Option<String>,
@@ -80,14 +80,14 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
         prompt = crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
     }
     let mut flags = vec![
-        Entry::new("permissions.allow", allow, "--allow"),
-        Entry::new("permissions.deny", deny, "--deny"),
+        Setting::new("permissions.allow", allow, "--allow"),
+        Setting::new("permissions.deny", deny, "--deny"),
     ];
-    flags.extend(model.map(|model| Entry::new("model", model, "--model")));
-    flags.extend(mode.map(|mode| Entry::new("mode", mode, "--mode")));
-    flags.extend(tools.map(|tools| Entry::new("tools", tools, "--tools")));
-    flags.extend(profile.map(|profile| Entry::new("profile", profile, "--profile")));
-    flags.extend(max_steps.map(|steps| Entry::new("max_steps", steps, "--max-steps")));
+    flags.extend(model.map(|model| Setting::new("model", model, "--model")));
+    flags.extend(mode.map(|mode| Setting::new("mode", mode, "--mode")));
+    flags.extend(tools.map(|tools| Setting::new("tools", tools, "--tools")));
+    flags.extend(profile.map(|profile| Setting::new("profile", profile, "--profile")));
+    flags.extend(max_steps.map(|steps| Setting::new("max_steps", steps, "--max-steps")));
     let answerer = keyboard::open(piped).map_or(Answerer::Nobody, Answerer::Keyboard);
     Run {
         root: super::current_folder()?,
@@ -102,7 +102,8 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
 }
 
 impl Run {
-    /// Returns the exit code. An error is one of usage or configuration.
+    /// Runs the turn and returns the exit code. An `Err` is a mistake in the usage or the
+    /// configuration.
     pub async fn perform(self) -> Result<u8> {
         let (questions, mut asked) = mpsc::unbounded_channel();
         let terminal = Terminal::new(

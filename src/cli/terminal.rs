@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::chat::view;
+use crate::chat::transcript::markdown;
 use crate::host::{Approval, ApprovalKind, ChatId, Event, Level, User};
 use crate::text::display::escape;
 
@@ -21,7 +21,7 @@ const CYAN: &str = "36";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     Live,
-    /// The same, for the demo, which goes on by itself.
+    /// Like `Live`, but for the demo, which continues by itself.
     Tour,
     /// One event a line, on stdout.
     Json,
@@ -66,7 +66,8 @@ impl Terminal {
         }
         let to_stdout = stream == Stream::Answer || self.style == Style::Replay;
         let is_terminal = if to_stdout { *STDOUT_IS_TERMINAL } else { *STDERR_IS_TERMINAL };
-        // The model's words and a command's output must not drive the terminal.
+        // Escape control characters, so that the model's words and a command's output cannot
+        // control the terminal.
         let text = text.replace("\r\n", "\n");
         let plain = escape(&text);
         let coloured = is_terminal && !colour.is_empty() && std::env::var_os("NO_COLOR").is_none();
@@ -104,7 +105,8 @@ impl Terminal {
         }
     }
 
-    /// Calls run side by side, so a heading is repeated when another has come between.
+    /// Prints a call's heading unless it is the last one printed. Calls run in parallel, so a
+    /// heading may have to be repeated.
     fn heading(&self, state: &mut State, call_id: &str) {
         if state.current.as_ref().is_none_or(|(current, _)| current != call_id) {
             let title = state.titles.get(call_id).cloned().unwrap_or_default();
@@ -157,7 +159,7 @@ impl Terminal {
             Event::Reasoning { text } => self.write(state, Stream::Progress, DIM, text),
             Event::Discard => self.line(state, DIM, "(That is taken back.)"),
             Event::Retry { attempt, delay_ms, reason } => {
-                // The reply goes on where it broke off.
+                // Keep `mid_line`, because the reply continues where it broke off.
                 let mid_line = state.mid_line.take();
                 self.line(
                     state,
@@ -187,7 +189,7 @@ impl Terminal {
                 self.heading(state, call_id);
                 let shown = state.current.take().is_some_and(|(_, shown)| shown);
                 if !shown || tool != "Bash" {
-                    self.indented(state, view::shown_output(tool, *ok, summary, output), false);
+                    self.indented(state, markdown::shown_output(tool, *ok, summary, output), false);
                 }
                 self.indented(state, diff.as_deref().filter(|_| !shown).unwrap_or_default(), true);
                 self.line(
@@ -211,7 +213,7 @@ impl Terminal {
             Event::Notice { text, .. } => self.line(state, "", text),
             Event::TurnEnded { outcome, message, .. } => {
                 self.end_line(state);
-                view::ending(*outcome, message.as_deref())
+                markdown::ending(*outcome, message.as_deref())
                     .into_iter()
                     .for_each(|(word, rest)| self.line(state, RED, &format!("{word}{rest}")));
                 let status = std::mem::take(&mut state.status);

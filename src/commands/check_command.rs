@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::findings::{PATIENCE, added};
+use super::findings::{TIMEOUT, added};
 use super::runner::{Command, Purpose, Runner};
-use crate::os::{Exit, Finished};
 use crate::permissions::Caller;
+use crate::process::{Exit, Finished};
 use crate::text::display::{clip, head_and_tail};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_NEW_OUTPUT_BYTES: usize = 4000;
 
-/// Its output for the files as they are.
+/// The check command's output for the files as they are now.
 pub(super) async fn baseline(runner: &Runner, caller: &Caller) -> Result<String> {
     let last_check = runner.last_check.lock().clone();
     match last_check {
@@ -32,7 +32,7 @@ pub(super) async fn report(runner: &Runner, caller: &Caller, before: &str) -> Re
         known.chain(workspace.documents.unreported_edits()).collect()
     };
     let is_visible = || workspace.draft().is_some() || unsaved().is_empty();
-    if !workspace.documents.within(PATIENCE, is_visible).await {
+    if !workspace.documents.within(TIMEOUT, is_visible).await {
         bail!(
             "the check command needs the file saved: {}; the Diagnostics tool waits for that",
             workspace.display_all(&unsaved())

@@ -8,23 +8,23 @@ use anyhow::{Context, Result};
 use futures::future::join_all;
 
 use super::check_command;
-use super::findings::{self, PATIENCE, added};
+use super::findings::{self, TIMEOUT, added};
 use super::runner::Runner;
-use crate::changes::batch::Step;
+use crate::changes::apply::batch::Step;
 use crate::host::{Diagnostic, Findings, Severity, Stage};
 use crate::language::{Absence, Server, Start, mentions};
 use crate::permissions::Caller;
 use crate::policy::{Action, Target, Verdict};
-use crate::workspace::landing;
+use crate::workspace::apply::landing;
 
 /// Owns what was wrong before a run of edits, until they have all landed.
 #[derive(Default)]
-pub struct Checks {
+pub struct EditChecks {
     /// The files that later calls name. They are looked at before the first edit can affect them.
     upcoming: Vec<PathBuf>,
     /// The files that have been given to a source, or found to have none.
     assigned: Vec<PathBuf>,
-    watches: Vec<Watch>,
+    watches: Vec<CheckedFiles>,
     /// The check command's output.
     command: Option<Result<String>>,
     /// Why files have no source, where that is worth saying.
@@ -40,7 +40,7 @@ enum Source {
 }
 
 /// The files that one source answers for.
-struct Watch {
+struct CheckedFiles {
     source: Source,
     files: Vec<PathBuf>,
     /// Files that may import those.
@@ -51,7 +51,7 @@ struct Watch {
     is_doubtful: bool,
 }
 
-impl Checks {
+impl EditChecks {
     pub fn expect(&mut self, files: Vec<PathBuf>) {
         self.upcoming = files;
     }
@@ -68,9 +68,7 @@ impl Checks {
                     others
                         .extend(files.iter().flat_map(|file| [file.from.clone(), file.to.clone()]));
                 }
-                Step::Create { target, .. } | Step::Delete { target, .. } => {
-                    others.push(target.real.clone())
-                }
+                Step::Put { target, .. } => others.push(target.real.clone()),
             }
         }
         let is_editors = |file: &PathBuf| {
@@ -186,7 +184,7 @@ impl Checks {
             .is_ok_and(|found| found.unheard.iter().all(|file| found.unserved.contains(file)));
         let Findings { mut items, unserved, .. } = found.unwrap_or_default();
         let Some(watch) = self.watches.iter_mut().find(|watch| watch.source.is(&source)) else {
-            self.watches.push(Watch {
+            self.watches.push(CheckedFiles {
                 source,
                 files,
                 dependents,
@@ -196,7 +194,7 @@ impl Checks {
             });
             return unserved;
         };
-        // The earliest look at a file counts.
+        // Keep the diagnostics from a file's first check, because later ones include our edits.
         let is_known = |file: &PathBuf| {
             watch.dependents.contains(file)
                 || watch.files.contains(file)
@@ -234,7 +232,7 @@ impl Source {
             Self::Editor => {
                 let named: Vec<PathBuf> = files.iter().map(|file| workspace.named(file)).collect();
                 let editor = workspace.editor().context("no editor is attached")?;
-                editor.check(&named, stage, PATIENCE).await?
+                editor.check(&named, stage, TIMEOUT).await?
             }
         };
         found.items.retain(|item| rules.policy.may_show(&item.path, true));
@@ -242,7 +240,7 @@ impl Source {
     }
 }
 
-impl Watch {
+impl CheckedFiles {
     /// With `is_alone`, it answers for every file that has been checked, and need not name them.
     async fn report(
         &self,

@@ -8,8 +8,8 @@ use crate::host::Diagnostic;
 use crate::text::display::clip;
 use crate::workspace::Workspace;
 
-/// For the editor's other language servers to report.
-pub const PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for the editor's other language servers to report.
+pub const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_LISTED: usize = 30;
 const MAX_MESSAGE_BYTES: usize = 500;
 

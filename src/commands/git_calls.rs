@@ -6,22 +6,23 @@ use anyhow::Result;
 
 use crate::config::Mode;
 use crate::git::{self, Programs};
-use crate::policy::{GitFacts, Policy, Study};
+use crate::policy::{GitFacts, Policy, ShellAnalysis};
 
-/// For the policy, before it judges the line. Nothing of an untrusted repository's runs for this.
+/// Gathers what the policy must know about the git calls in `line` before it judges them. No
+/// program of an untrusted repository runs for this.
 pub async fn facts(policy: &Policy, line: &str, folder: Option<&Path>) -> GitFacts {
     if !line.contains("git") || policy.mode == Mode::Yolo && !policy.has_denials() {
         return GitFacts::default();
     }
-    let study = policy.study(line, folder);
+    let analysis = policy.analyse(line, folder);
     let facts = async {
-        let programs = programs(&study).await?;
+        let programs = programs(&analysis).await?;
         let mut facts = GitFacts::default();
         // Turning them off would also reach the line's other commands, such as a commit.
-        if !study.has_only_known_programs {
+        if !analysis.has_only_known_programs {
             facts.programs = programs.as_ref().and_then(Programs::names);
         }
-        for call in study.git_calls.iter().filter(|call| call.folder.is_dir()) {
+        for call in analysis.git_calls.iter().filter(|call| call.folder.is_dir()) {
             facts.printed.extend(
                 git::printed::files(&call.folder, &call.arguments, programs.as_ref()).await?,
             );
@@ -35,11 +36,13 @@ pub async fn facts(policy: &Policy, line: &str, folder: Option<&Path>) -> GitFac
 }
 
 /// The variables for a line that only reads, and a note for the model if they turn anything off.
-pub(super) async fn safeguards(study: &Study) -> Result<(Vec<(String, String)>, Option<String>)> {
-    if !study.has_only_known_programs {
+pub(super) async fn safeguards(
+    analysis: &ShellAnalysis,
+) -> Result<(Vec<(String, String)>, Option<String>)> {
+    if !analysis.has_only_known_programs {
         return Ok(Default::default());
     }
-    let Some(programs) = programs(study).await? else { return Ok(Default::default()) };
+    let Some(programs) = programs(analysis).await? else { return Ok(Default::default()) };
     let note = programs.names().map(|names| {
         format!(
             "[git ran without the programs that this repository configures ({names}), so files that \
@@ -49,6 +52,7 @@ pub(super) async fn safeguards(study: &Study) -> Result<(Vec<(String, String)>, 
     Ok((programs.environment(), note))
 }
 
-async fn programs(study: &Study) -> Result<Option<Programs>> {
-    Programs::of_command(study.git_calls.iter().map(|call| call.folder.as_path()).collect()).await
+async fn programs(analysis: &ShellAnalysis) -> Result<Option<Programs>> {
+    Programs::of_command(analysis.git_calls.iter().map(|call| call.folder.as_path()).collect())
+        .await
 }

@@ -7,13 +7,20 @@ use std::time::Duration;
 use anyhow::Result;
 use tracing::Instrument;
 
-use super::drafting::{Departure, Visit};
+use super::change_recorder::RecordedCommand;
 use super::tasks::{Kind, Status, Tasks};
+use crate::draft::working_copy::{CommandRun, RunEnd};
 use crate::host::Level;
-use crate::os::{Exit, Running};
 use crate::permissions::Caller;
+use crate::process::{Exit, Running};
 
 pub const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
+
+/// Where a command's changes go: to the ledger, or to the draft.
+pub(super) struct ChangeDestination {
+    pub recorded: Option<RecordedCommand>,
+    pub draft_run: Option<Arc<CommandRun>>,
+}
 
 /// Makes a task of `running`, and returns its id. If there is no room for one, it is killed.
 pub(super) fn adopt(
@@ -22,7 +29,7 @@ pub(super) fn adopt(
     line: &str,
     mut running: Running,
     timeout: Duration,
-    visit: Option<Arc<Visit>>,
+    ChangeDestination { recorded, draft_run }: ChangeDestination,
 ) -> Result<usize> {
     let stop = caller.cancel.child_token();
     let id = tasks.add_with_output(Kind::Command, line, stop.clone(), running.printout.clone())?;
@@ -32,7 +39,8 @@ pub(super) fn adopt(
             let exit = running.wait(timeout, drop).await?;
             running.wait_for_leftovers().await.map(|()| exit)
         };
-        let draft_ended = visit.as_ref().map(|visit| visit.draft_ended.clone()).unwrap_or_default();
+        let draft_ended =
+            draft_run.as_ref().map(|draft_run| draft_run.stop_job.clone()).unwrap_or_default();
         let ended = stop.run_until_cancelled(tokio::time::timeout(timeout, whole));
         let (status, report, exit) = match draft_ended.run_until_cancelled(ended).await {
             None => (Status::Stopped, "stopped with its draft".to_owned(), None),
@@ -46,13 +54,16 @@ pub(super) fn adopt(
                 (Status::Failed, Exit::TimedOut.to_string(), Some(Exit::TimedOut))
             }
         };
-        if running.goes_on() {
+        if running.has_live_processes() {
             drop(running)
         } else {
             running.release()
         }
-        let notes = match visit {
-            Some(visit) => visit.end(exit.map_or(Departure::Stopped, Departure::Ended)).await,
+        if let Some(recorded) = recorded {
+            recorded.end().await;
+        }
+        let notes = match draft_run {
+            Some(draft_run) => draft_run.end(RunEnd::JobEnded(exit)).await,
             None => Vec::new(),
         };
         caller.notice(Level::Info, format!("Background task {id} ended: {report}."));

@@ -1,8 +1,8 @@
 //! Every process that runs in the project, and the chat's list of tasks.
 
+mod change_recorder;
 pub mod check_command;
-pub mod checks;
-pub mod drafting;
+pub mod edit_checks;
 pub mod findings;
 pub mod git_calls;
 mod jobs;
@@ -10,7 +10,6 @@ mod runner;
 pub mod save_gate;
 pub mod saving;
 pub mod tasks;
-mod watching;
 
 pub use jobs::LONGEST_JOB;
-pub use runner::{Command, Overrun, Purpose, Ran, Runner};
+pub use runner::{Command, OnTimeout, Purpose, Ran, Runner};

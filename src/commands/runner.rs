@@ -9,17 +9,20 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::drafting::{Departure, Drafting, Guest, Visit, without_overlay};
-use super::jobs::{self, LONGEST_JOB};
+use super::change_recorder::ChangeRecorder;
+use super::jobs::{self, ChangeDestination, LONGEST_JOB};
 use super::tasks::{Kind, Tasks};
-use super::{git_calls, save_gate, watching};
+use super::{git_calls, save_gate};
 use crate::changes::Ledger;
-use crate::git::{self, Repository};
+use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, WorkingCopy};
+use crate::draft::{Draft, without_overlay};
+
 use crate::language;
 use crate::log::LogError;
-use crate::os::{Exit, Finished, Launch, Printout, Running, login_path};
 use crate::permissions::Caller;
-use crate::policy::Study;
+use crate::policy::ShellAnalysis;
+use crate::process::login_path;
+use crate::process::{Exit, Finished, Launch, Printout, Running};
 
 /// The request to the model goes out before the first snapshot is taken.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -30,19 +33,19 @@ const HEAD_START: Duration = Duration::from_millis(100);
 /// |---|---|---|---|---|
 /// | `Tool` | yes | yes | yes | yes |
 /// | `Unconfined` | yes | no | yes | yes |
-/// | `Job` | yes | yes | as unknown | no |
-/// | `UnconfinedJob` | yes | no | as unknown | no |
-/// | `RequestedCheck` | yes | yes | no | no |
-/// | `AutomaticCheck` | no | yes | no | no |
+/// | `Job` | yes | yes | yes | no |
+/// | `UnconfinedJob` | yes | no | yes | no |
+/// | `RequestedCheck` | yes | yes | yes | no |
+/// | `AutomaticCheck` | no | yes | yes | no |
 /// | `Guard` | no | no | no | no |
-/// | `Hook` | no | no | no | yes |
+/// | `Hook` | no | no | yes | yes |
 ///
 /// In a draft nothing is saved or reloaded, and every change joins the draft.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// Bash, or a custom tool.
     Tool,
-    /// The same again, after the user has let it leave the sandbox.
+    /// Bash or a custom tool, run again after the user has let it leave the sandbox.
     Unconfined,
     Job,
     UnconfinedJob,
@@ -69,8 +72,8 @@ impl Purpose {
         matches!(self, Self::Tool | Self::Unconfined | Self::Job | Self::UnconfinedJob)
     }
 
-    fn is_watched(self) -> bool {
-        matches!(self, Self::Tool | Self::Unconfined)
+    fn is_recorded(self) -> bool {
+        self != Self::Guard
     }
 
     fn reloads_buffers(self) -> bool {
@@ -80,7 +83,7 @@ impl Purpose {
 
 /// What happens to a command that is still running at its timeout.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Overrun {
+pub enum OnTimeout {
     Kill,
     /// It becomes a job.
     GoOn,
@@ -94,14 +97,14 @@ pub struct Command {
     pub folder: Option<PathBuf>,
     pub stdin: Option<String>,
     pub timeout: Duration,
-    pub overrun: Overrun,
+    pub overrun: OnTimeout,
     pub purpose: Purpose,
 }
 
 impl Command {
     pub fn new(line: &str, timeout: Duration, purpose: Purpose) -> Self {
         let line = line.to_owned();
-        Self { line, folder: None, stdin: None, timeout, overrun: Overrun::Kill, purpose }
+        Self { line, folder: None, stdin: None, timeout, overrun: OnTimeout::Kill, purpose }
     }
 }
 
@@ -114,20 +117,20 @@ pub struct Ran {
 }
 
 impl Ran {
-    fn departure(&self) -> Departure {
+    fn run_end(&self) -> RunEnd {
         match self.job {
-            Some(_) => Departure::NotYet,
-            None => Departure::Ended(self.finished.exit),
+            Some(_) => RunEnd::NotYet,
+            None => RunEnd::Ended(self.finished.exit),
         }
     }
 }
 
 /// Where a command is about to run.
-struct Site {
+struct CommandContext {
     caller: Caller,
-    study: Study,
+    analysis: ShellAnalysis,
     /// `None` in the project itself.
-    visit: Option<Arc<Visit>>,
+    draft_run: Option<Arc<CommandRun>>,
     notes: Vec<String>,
 }
 
@@ -140,26 +143,26 @@ pub struct Runner {
     ledger: Arc<Ledger>,
     tasks: Arc<Tasks>,
     foreground: TaskTracker,
-    pub drafting: Arc<Drafting>,
+    pub working_copy: Arc<WorkingCopy>,
     pub language_servers: language::Servers,
-    /// Held so that it stays watched between commands.
-    repository: Mutex<Option<Arc<Repository>>>,
+    recorder: Arc<ChangeRecorder>,
     /// The check command's output for the files as they are.
     pub(super) last_check: Mutex<Option<String>>,
 }
 
 impl Runner {
-    pub fn new(ledger: Arc<Ledger>, tasks: Arc<Tasks>) -> Self {
+    pub fn new(ledger: Arc<Ledger>, tasks: Arc<Tasks>, draft: Arc<Draft>) -> Self {
         let foreground = TaskTracker::new();
         // A closed tracker still takes tasks, and its `wait` returns whenever it has none.
         foreground.close();
         Self {
+            recorder: ChangeRecorder::new(ledger.clone()),
             ledger,
             tasks,
             foreground,
-            drafting: Arc::default(),
+            working_copy: Arc::new(WorkingCopy::new(draft)),
             language_servers: language::Servers::default(),
-            repository: Mutex::default(),
+
             last_check: Mutex::default(),
         }
     }
@@ -172,21 +175,20 @@ impl Runner {
         live: impl FnMut(String) + Send + 'static,
     ) -> Result<Ran> {
         let purpose = command.purpose;
-        let Site { caller, study, visit, mut notes } = self.site(caller, &command).await?;
-        let may_change = purpose.is_watched() && !study.is_read_only;
-        let is_watched = may_change && visit.is_none();
-        let reloads_buffers = purpose.reloads_buffers() && visit.is_none();
-        let repository = is_watched.then(|| self.repository(&caller));
+        let CommandContext { caller, analysis, draft_run, mut notes } =
+            self.site(caller, &command).await?;
+        let may_change = purpose.is_models_own() && !analysis.is_read_only;
+        let is_recorded = purpose.is_recorded() && !analysis.is_read_only && draft_run.is_none();
+        let reloads_buffers = purpose.reloads_buffers() && draft_run.is_none();
 
         let stop = caller.cancel.child_token();
         let _stop_if_dropped = stop.clone().drop_guard();
-        let (ledger, tasks, owner) = (self.ledger.clone(), self.tasks.clone(), caller.clone());
+        let (recorder, tasks, owner) = (self.recorder.clone(), self.tasks.clone(), caller.clone());
         let work = async move {
-            let watch = match repository {
-                Some(repository) => watching::begin(&ledger, &owner, repository).await,
-                None => None,
-            };
-            let running = execute(&tasks, &owner, command, &study, visit.clone(), live);
+            let recorded = if is_recorded { recorder.begin(&owner, false).await } else { None };
+            let recording =
+                ChangeDestination { recorded: recorded.clone(), draft_run: draft_run.clone() };
+            let running = execute(&tasks, &owner, command, &analysis, recording, live);
             let mut ran = stop.run_until_cancelled(running).await;
             match &ran {
                 Some(Ok(ran)) => {
@@ -195,15 +197,18 @@ impl Runner {
                 Some(Err(error)) => tracing::warn!(?purpose, "a command did not run: {error:#}"),
                 None => tracing::debug!(?purpose, "a command was stopped"),
             }
-            if is_watched && matches!(&ran, Some(Ok(Ran { job: Some(_), .. }))) {
-                note_unwatched_job(&ledger, &owner);
+            match (recorded, &ran) {
+                (Some(recorded), Some(Ok(Ran { job: Some(_), .. }))) => {
+                    recorded.continue_as_job().await
+                }
+                (Some(recorded), _) => recorded.end().await,
+                (None, _) => {}
             }
-            if let Some(watch) = watch {
-                watch.record(&ledger, &owner).await;
-            }
-            match (visit, &mut ran) {
-                (Some(visit), Some(Ok(ran))) => ran.notes.extend(visit.end(ran.departure()).await),
-                (Some(visit), None) => drop(visit.end(Departure::Stopped).await),
+            match (draft_run, &mut ran) {
+                (Some(draft_run), Some(Ok(ran))) => {
+                    ran.notes.extend(draft_run.end(ran.run_end()).await)
+                }
+                (Some(draft_run), None) => drop(draft_run.end(RunEnd::Stopped).await),
                 (None, _) | (_, Some(Err(_))) => {}
             }
             ran
@@ -227,14 +232,41 @@ impl Runner {
         command: Command,
     ) -> Result<(usize, Vec<String>)> {
         self.tasks.ensure_room(Kind::Command)?;
-        let Site { caller, study, visit, mut notes } = self.site(caller, &command).await?;
-        if !study.is_read_only && visit.is_none() {
-            note_unwatched_job(&self.ledger, &caller);
-        }
-        let (running, note) = start(&caller, &command, &study, visit.as_deref()).await?;
+        let CommandContext { caller, analysis, draft_run, mut notes } =
+            self.site(caller, &command).await?;
+        let (recorder, tasks) = (self.recorder.clone(), self.tasks.clone());
+        // A cancel must not drop it between the start of the recording and that of the job.
+        let work = async move {
+            let is_recorded = !analysis.is_read_only && draft_run.is_none();
+            let recorded = if is_recorded { recorder.begin(&caller, true).await } else { None };
+            let started = start(&caller, &command, &analysis, draft_run.as_deref()).await;
+            let recording = ChangeDestination { recorded: recorded.clone(), draft_run };
+            let job = started.and_then(|(running, note)| {
+                Ok((
+                    jobs::adopt(
+                        &tasks,
+                        &caller,
+                        &command.line,
+                        running,
+                        command.timeout,
+                        recording,
+                    )?,
+                    note,
+                ))
+            });
+            if let (Err(_), Some(recorded)) = (&job, recorded) {
+                recorded.end().await;
+            }
+            job
+        };
+        let (id, note) = self.foreground.spawn(work.in_current_span()).await??;
         notes.extend(note);
-        let id = jobs::adopt(&self.tasks, &caller, &command.line, running, command.timeout, visit)?;
         Ok((id, notes))
+    }
+
+    /// Records what the jobs have changed in the project so far.
+    pub async fn record_jobs(&self) {
+        self.recorder.catch_up().await;
     }
 
     /// Returns once the changes of every command but the jobs are in the ledger.
@@ -245,25 +277,21 @@ impl Runner {
     /// Records the changes of a command that an earlier process left running.
     pub async fn settle_interrupted(&self, caller: &Caller) {
         if let Some(command) = self.ledger.interrupted_command(&caller.chat_id) {
-            watching::recover(&self.ledger, caller, command).await;
+            self.recorder.recover(caller, command).await;
         }
     }
 
     /// Finds `PATH` and takes the first snapshot while the model thinks, so that no command waits.
     pub fn prepare(&self, caller: &Caller) {
-        let (rules, drafting) = (caller.rules(), self.drafting.clone());
-        let drafter = rules.runs_in_draft().then(|| caller.clone());
-        let is_first = drafter.is_none() && self.repository.lock().is_none();
-        let repository = is_first.then(|| self.repository(caller)).flatten();
-        let sandbox = rules.sandbox.clone();
+        let (recorder, working_copy) = (self.recorder.clone(), self.working_copy.clone());
+        let (runs_in_draft, caller) = (caller.rules().runs_in_draft(), caller.clone());
         tokio::spawn(async move {
             tokio::time::sleep(HEAD_START).await;
             login_path::variable().await;
-            if let Some(caller) = drafter {
-                drafting.prepare(&caller).await.or_log("cannot set an overlay up");
-            }
-            if let Some(repository) = repository {
-                repository.snapshot(sandbox.as_ref()).await.or_log("cannot take a first snapshot");
+            if runs_in_draft {
+                working_copy.prepare(&caller).await.or_log("cannot set an overlay up");
+            } else {
+                recorder.prepare(&caller).await;
             }
         });
     }
@@ -277,22 +305,35 @@ impl Runner {
     }
 
     /// Makes the files ready: shows the draft in its overlay, or has the agent's edits saved.
-    async fn site(&self, caller: &Caller, command: &Command) -> Result<Site> {
+    async fn site(&self, caller: &Caller, command: &Command) -> Result<CommandContext> {
         let Command { line, folder, purpose, .. } = command;
         let rules = caller.rules();
-        let study = rules.policy.study(line, folder.as_deref());
+        let analysis = rules.policy.analyse(line, folder.as_deref());
         let mut notes = Vec::new();
         if let Some(draft) = rules.workspace.draft() {
             let Some(why) = rules.why_no_overlay() else {
-                let is_listed = purpose.is_confined() && !study.is_read_only;
-                let guest = Guest { line: line.clone(), folder: folder.clone(), is_listed };
-                let (visit, notes) = self.drafting.enter(caller, guest).await?;
-                return Ok(Site { caller: caller.clone(), study, visit: Some(visit), notes });
+                let is_listed = purpose.is_confined() && !analysis.is_read_only;
+                let command_info =
+                    DraftCommand { line: line.clone(), folder: folder.clone(), is_listed };
+                let (draft_run, notes) = self.working_copy.enter(caller, command_info).await?;
+                return Ok(CommandContext {
+                    caller: caller.clone(),
+                    analysis,
+                    draft_run: Some(draft_run),
+                    notes,
+                });
             };
             if purpose.waits_for_saves() {
-                let command = (line.as_str(), study.is_read_only);
+                let command = (line.as_str(), analysis.is_read_only);
                 notes.extend(
-                    without_overlay::land_first(&self.ledger, caller, command, &why).await?,
+                    without_overlay::land_first(
+                        &self.ledger,
+                        &self.working_copy.draft,
+                        caller,
+                        command,
+                        &why,
+                    )
+                    .await?,
                 );
             } else if *purpose != Purpose::Guard {
                 ensure!(!draft.is_waiting(), "it did not run, since it would not see the draft");
@@ -302,62 +343,53 @@ impl Runner {
         if purpose.waits_for_saves() {
             notes.extend(save_gate::pass(&self.ledger, &caller).await?);
         }
-        Ok(Site { caller, study, visit: None, notes })
-    }
-
-    fn repository(&self, caller: &Caller) -> Option<Arc<Repository>> {
-        let repository = Repository::at(git::top_folder(&caller.workspace().root())?);
-        Some(self.repository.lock().insert(repository).clone())
+        Ok(CommandContext { caller, analysis, draft_run: None, notes })
     }
 }
 
-fn note_unwatched_job(ledger: &Ledger, caller: &Caller) {
-    let what = "whatever background commands changed".to_owned();
-    ledger.add_gap(&caller.chat_id, &caller.turn_id, what);
-}
-
-/// Also returns a note for the model.
+/// Starts the command's process. Returns it with a note for the model, if there is one.
 async fn start(
     caller: &Caller,
     command: &Command,
-    study: &Study,
-    visit: Option<&Visit>,
+    analysis: &ShellAnalysis,
+    draft_run: Option<&CommandRun>,
 ) -> Result<(Running, Option<String>)> {
     let rules = caller.rules();
     let folder = command.folder.clone().unwrap_or_else(|| rules.workspace.root());
     let mut launch = Launch::shell(&command.line, &folder);
-    launch.mount = visit.map(|visit| visit.mount.clone());
+    launch.mount = draft_run.map(|draft_run| draft_run.mount.clone());
     launch.input = command.stdin.clone().map(String::into_bytes);
     let mut note = None;
     if command.purpose.is_models_own() {
-        (launch.environment, note) = git_calls::safeguards(study).await?;
+        (launch.environment, note) = git_calls::safeguards(analysis).await?;
     }
     launch.environment.extend(login_path::variable().await);
     if let Some(sandbox) = rules.sandbox.as_ref().filter(|_| command.purpose.is_confined()) {
         sandbox.share_loopback().await;
         launch.sandbox = Some(sandbox.clone());
     }
-    let space = command.purpose.is_models_own().then(|| rules.commons.space.clone());
-    Ok((launch.start(Printout::new(space))?, note))
+    let temp_dir = command.purpose.is_models_own().then(|| rules.shared_sandbox.temp_dir.clone());
+    Ok((launch.start(Printout::new(temp_dir))?, note))
 }
 
 async fn execute(
     tasks: &Arc<Tasks>,
     caller: &Caller,
     command: Command,
-    study: &Study,
-    visit: Option<Arc<Visit>>,
+    analysis: &ShellAnalysis,
+    recording: ChangeDestination,
     live: impl FnMut(String),
 ) -> Result<Ran> {
-    let (mut running, note) = start(caller, &command, study, visit.as_deref()).await?;
+    let (mut running, note) =
+        start(caller, &command, analysis, recording.draft_run.as_deref()).await?;
     let mut notes = Vec::from_iter(note);
     let exit = running.wait(command.timeout, live).await?;
-    let may_go_on = exit != Exit::TimedOut || command.overrun == Overrun::GoOn;
-    if !(command.purpose.is_models_own() && may_go_on && running.goes_on()) {
+    let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::GoOn;
+    if !(command.purpose.is_models_own() && may_become_job && running.has_live_processes()) {
         return Ok(Ran { finished: running.finish().await, job: None, notes });
     }
     let (output, rest) = running.printout.lock().take();
-    let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB, visit);
+    let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB, recording);
     if let Err(error) = &job {
         notes.push(format!("[What was still running has been killed: {error:#}.]"));
     }

@@ -9,9 +9,10 @@ use super::saving;
 use crate::changes::Ledger;
 use crate::config::dirs;
 use crate::host::{Approval, Choice, Decision, Level};
+use crate::log::LogError;
 use crate::os::paths;
 use crate::permissions::Caller;
-use crate::workspace::{DiskState, REPORT_PATIENCE, Workspace};
+use crate::workspace::{DiskState, REPORT_TIMEOUT, Workspace};
 
 const CANCELLED: &str = "Cancelled by the user; the command did not run.";
 
@@ -120,7 +121,7 @@ async fn wait_for_saves(ledger: &Ledger, caller: &Caller) -> Result<()> {
         let is_being_saved = documents.is_open(path) && was_written_lately(path);
         !is_being_saved || documents.was_saved_since(path, since)
     };
-    documents.within(REPORT_PATIENCE, || files.iter().all(is_reported)).await;
+    documents.within(REPORT_TIMEOUT, || files.iter().all(is_reported)).await;
     Ok(())
 }
 
@@ -135,7 +136,7 @@ fn buffers_where(workspace: &Workspace, test: impl Fn(DiskState) -> bool) -> Vec
 
 fn was_written_lately(path: &std::path::Path) -> bool {
     let modified = path.metadata().and_then(|file| file.modified());
-    modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < REPORT_PATIENCE))
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < REPORT_TIMEOUT))
 }
 
 fn unsaved_paths(ledger: &Ledger, disk_changed: bool) -> Vec<PathBuf> {
@@ -152,6 +153,14 @@ pub async fn reload_changed_buffers(caller: &Caller) -> Option<String> {
         buffers_where(&workspace, |state| matches!(state, DiskState::Outdated { .. }));
     for path in &outdated {
         workspace.try_reload(path).await;
+    }
+    if let Some(editor) = workspace.editor().filter(|editor| editor.abilities().reloads) {
+        // Otherwise the next save would bring back the old encoding or line endings.
+        let mut rewritten = documents.take_rewritten();
+        rewritten.retain(|path| documents.disk_state(path) == Some(DiskState::Saved));
+        for path in rewritten {
+            editor.reload(&workspace.named(&path)).await.or_log("cannot reload a buffer");
+        }
     }
     outdated.retain(|path| documents.is_outdated(path));
     if outdated.is_empty() {

@@ -9,10 +9,10 @@ use crate::changes::{Ledger, UnsavedFile, recovery};
 use crate::host::Level;
 use crate::permissions::Caller;
 use crate::policy::{Action, Target};
-use crate::workspace::{DiskState, REPORT_PATIENCE};
+use crate::workspace::{DiskState, REPORT_TIMEOUT};
 
 /// A turn must end even if the editor has stopped answering.
-const SAVING_PATIENCE: Duration = Duration::from_secs(10);
+const SAVING_TIMEOUT: Duration = Duration::from_secs(10);
 /// Helix will not write a file whose time has changed, even if its text has not.
 const SAVE_IN_EDITOR: &str =
     "Save in the editor; in Helix that is `:wa`, or `:w!` in a buffer that it leaves out.";
@@ -36,7 +36,7 @@ pub(super) async fn save(caller: &Caller, path: &Path) {
     match editor.save(&workspace.named(path)).await {
         Ok(()) => {
             let is_over = || !is_unsaved() || documents.was_saved_since(path, since);
-            documents.within(REPORT_PATIENCE, is_over).await;
+            documents.within(REPORT_TIMEOUT, is_over).await;
         }
         Err(error) => {
             let name = workspace.display(path);
@@ -47,7 +47,7 @@ pub(super) async fn save(caller: &Caller, path: &Path) {
 
 /// Saves the buffers that are open only because bufmate edited them, and hold nothing else.
 pub async fn save_own_buffers(ledger: &Ledger, caller: &Caller) {
-    if tokio::time::timeout(SAVING_PATIENCE, save_each_own_buffer(ledger, caller)).await.is_err() {
+    if tokio::time::timeout(SAVING_TIMEOUT, save_each_own_buffer(ledger, caller)).await.is_err() {
         tracing::warn!("the editor did not save the agent's files in time");
     }
 }

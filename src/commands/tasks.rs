@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::host::RunningTask;
 use crate::log::LogError;
-use crate::os::Printout;
+use crate::process::Printout;
 use crate::text::display::one_line;
 
 const MAX_TASKS: usize = 500;
@@ -69,7 +69,7 @@ impl Task {
     }
 }
 
-struct Entry {
+struct TaskEntry {
     task: Task,
     printout: Arc<Mutex<Printout>>,
     stop: CancellationToken,
@@ -78,8 +78,8 @@ struct Entry {
 /// Owns one chat's tasks, and the output that the model has yet to read.
 #[derive(Default)]
 pub struct Tasks {
-    entries: Mutex<Vec<Entry>>,
-    /// What the model has yet to hear.
+    entries: Mutex<Vec<TaskEntry>>,
+    /// Notices of ended tasks that the model has not been given yet.
     endings: Mutex<Vec<String>>,
     changed: watch::Sender<()>,
 }
@@ -95,7 +95,7 @@ impl Tasks {
                     task.id, task.title
                 ));
             }
-            self.entries.lock().push(Entry {
+            self.entries.lock().push(TaskEntry {
                 task,
                 printout: no_output(),
                 stop: CancellationToken::new(),
@@ -125,7 +125,7 @@ impl Tasks {
             entries.len() + 1,
             if kind == Kind::Todo { Status::Pending } else { Status::InProgress },
         );
-        entries.push(Entry {
+        entries.push(TaskEntry {
             task: Task { id, kind, title: one_line(title, MAX_TITLE_BYTES), status },
             printout,
             stop,
@@ -134,7 +134,7 @@ impl Tasks {
         Ok(id)
     }
 
-    fn with<T>(&self, id: usize, change: impl FnOnce(&mut Entry) -> T) -> Result<T> {
+    fn with<T>(&self, id: usize, change: impl FnOnce(&mut TaskEntry) -> T) -> Result<T> {
         let mut entries = self.entries.lock();
         let entry = entries.iter_mut().find(|entry| entry.task.id == id);
         let result =
@@ -247,7 +247,7 @@ fn no_output() -> Arc<Mutex<Printout>> {
     Arc::new(Mutex::new(Printout::new(None)))
 }
 
-fn ensure_room(entries: &[Entry], kind: Kind) -> Result<()> {
+fn ensure_room(entries: &[TaskEntry], kind: Kind) -> Result<()> {
     ensure!(entries.len() < MAX_TASKS, "a chat can have {MAX_TASKS} tasks; start a new chat");
     let running = entries.iter().filter(|entry| entry.task.is_running()).count();
     ensure!(

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use super::dirs;
 
-/// From the top of the repository down to `root`; only `root` outside one.
+/// The folders from the top of the repository down to `root`. Outside a repository, that is only
+/// `root`.
 pub fn folders(root: &Path) -> Vec<&Path> {
     let mut folders: Vec<&Path> = root.ancestors().collect();
     let top = folders.iter().position(|folder| folder.join(".git").exists());
-    // A home folder that is kept in git is no project's top.
+    // A home folder that is kept in git does not count as a project's repository.
     let is_project =
         |top: &usize| dirs::home().canonicalize().ok().as_deref() != Some(folders[*top]);
     folders.truncate(top.filter(is_project).unwrap_or(0) + 1);

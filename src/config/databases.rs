@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::Entry;
+use super::Setting;
 
 #[derive(Clone, Debug)]
 pub struct Databases {
@@ -28,7 +28,7 @@ impl Default for Databases {
 
 impl Databases {
     /// `entry` is a key below `databases.NAME`.
-    pub(super) fn add(&mut self, entry: &Entry, address: fn(String) -> Address) -> Result<()> {
+    pub(super) fn add(&mut self, entry: &Setting, address: fn(String) -> Address) -> Result<()> {
         let name = entry.path.get(1).context("the database has no name")?;
         let text = entry.value.as_str().context("expected a string")?;
         self.named.insert(name.clone(), address(text.to_owned()));
@@ -40,7 +40,8 @@ impl Address {
     pub fn connection_string(&self) -> Result<String> {
         match self {
             Address::Url(url) => Ok(url.clone()),
-            // The variable goes unnamed, in case the connection string was written in its place.
+            // The error does not name the variable, in case the user wrote the connection string in
+            // its place.
             Address::Variable(name) => std::env::var(name)
                 .ok()
                 .context("the variable that its `url_variable` names is not set. Set it where bufmate is started"),

@@ -33,7 +33,8 @@ pub fn user_file() -> PathBuf {
     settings_in(&config())
 }
 
-/// A file system that ignores case would find the other spellings, and deny rules may be in there.
+/// Finds the settings file under any usual capitalization. A case-insensitive file system would
+/// find these too, and the file may hold deny rules.
 pub(super) fn settings_in(folder: &Path) -> PathBuf {
     let spellings = ["config.toml", "config.TOML", "Config.toml", "CONFIG.TOML"];
     let found = spellings.iter().map(|name| folder.join(name)).find(|file| file.exists());
@@ -100,7 +101,8 @@ pub fn load_state<T: DeserializeOwned + Default>(name: &str) -> Result<T> {
     Ok(stored.content)
 }
 
-/// Changes such a file atomically, and in turn with other bufmate processes.
+/// Changes a JSON file of the state folder atomically, under a lock that all bufmate processes
+/// share.
 pub fn update_state<T, R>(name: &str, change: impl FnOnce(&mut T) -> R) -> Result<R>
 where
     T: Serialize + DeserializeOwned + Default,
@@ -119,7 +121,7 @@ where
     Ok(result)
 }
 
-/// Replaces a file that only the user can read, all at once.
+/// Atomically replaces a file that only the user can read.
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     create_private(folder)?;

@@ -21,8 +21,8 @@ impl Document {
         let Some((opening, _)) = lines.next().filter(|(_, line)| line.trim_end() == "---") else {
             return Ok(Self { fields: BTreeMap::new(), body: text.trim().to_owned() });
         };
-        // People write descriptions that strict YAML refuses, such as ones with a colon, so this is
-        // not YAML.
+        // This is not a YAML parser, because people write descriptions that strict YAML refuses,
+        // such as ones with a colon.
         let mut fields: Vec<(String, String)> = Vec::new();
         let mut margin = None;
         while let Some((at, line)) = lines.next() {

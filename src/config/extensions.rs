@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value};
 
-use super::{Entry, Settings, languages};
+use super::{Setting, Settings, languages};
 
 /// One `[KIND.NAME]` table.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Named<T> {
     pub name: String,
     /// Where its first key was written.
     pub origin: String,
-    /// How far above the workspace its command runs.
+    /// How many folders above the workspace root its command runs.
     pub levels_up: usize,
     pub value: T,
 }
@@ -33,7 +33,7 @@ pub struct McpServer {
     pub roots: Option<bool>,
     pub timeout: Option<Duration>,
     pub disabled: bool,
-    /// How far above the workspace the settings that gave its `command` or `url` belong.
+    /// How many folders above the workspace root the settings that gave its `command` or `url` are.
     pub levels_up: usize,
 }
 
@@ -48,8 +48,9 @@ pub struct OAuthSettings {
 }
 
 impl McpServer {
-    /// A server of the repository's starts in the folder of its settings, unless they name another.
-    pub(super) fn run_with(&mut self, command: String, entry: &Entry) {
+    /// Sets the command. A server that is defined further up in the repository starts in that
+    /// folder, unless its settings name another.
+    pub(super) fn set_command(&mut self, command: String, entry: &Setting) {
         self.command = Some(command);
         self.levels_up = entry.levels_up;
         if entry.levels_up > 0 {
@@ -57,7 +58,7 @@ impl McpServer {
         }
     }
 
-    pub(super) fn reach_at(&mut self, url: String, entry: &Entry) {
+    pub(super) fn set_url(&mut self, url: String, entry: &Setting) {
         self.url = Some(url);
         self.levels_up = entry.levels_up;
     }
@@ -67,7 +68,7 @@ impl McpServer {
 pub struct LanguageServer {
     pub command: Option<String>,
     pub args: Option<Vec<String>>,
-    /// Without their dots.
+    /// The file extensions that it serves, without their dots.
     pub extensions: Vec<String>,
     pub options: Map<String, Value>,
     pub timeout: Option<Duration>,
@@ -76,7 +77,7 @@ pub struct LanguageServer {
 }
 
 impl LanguageServer {
-    pub(super) fn serve(&mut self, extensions: &[String]) {
+    pub(super) fn set_extensions(&mut self, extensions: &[String]) {
         let bare = |extension: &String| extension.trim().trim_start_matches(['*', '.']).to_owned();
         self.extensions = extensions.iter().map(bare).collect();
     }
@@ -91,14 +92,15 @@ pub struct CustomTool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum HookEvent {
     BeforeTool,
     AfterTool,
     TurnEnd,
 }
 
-impl Moment {
-    pub const ALL: [Moment; 3] = [Moment::BeforeTool, Moment::AfterTool, Moment::TurnEnd];
+impl HookEvent {
+    pub const ALL: [HookEvent; 3] =
+        [HookEvent::BeforeTool, HookEvent::AfterTool, HookEvent::TurnEnd];
 
     pub fn name(self) -> &'static str {
         ["before_tool", "after_tool", "turn_end"][self as usize]
@@ -107,15 +109,15 @@ impl Moment {
 
 #[derive(Clone, Debug, Default)]
 pub struct Hook {
-    pub when: Option<Moment>,
+    pub when: Option<HookEvent>,
     pub command: String,
-    /// Patterns of tool names; none stands for every tool.
+    /// Patterns of tool names. An empty list matches every tool.
     pub tools: Vec<String>,
     pub timeout: Option<Duration>,
 }
 
 /// The table that `entry` belongs to, which is added if it is new.
-pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry) -> &'a mut T {
+pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Setting) -> &'a mut T {
     let name = &entry.path[1];
     let at = tables.iter().position(|table| table.name == *name).unwrap_or_else(|| {
         tables.push(Named {
@@ -133,9 +135,9 @@ pub(super) fn table<'a, T: Default>(tables: &'a mut Vec<Named<T>>, entry: &Entry
 }
 
 impl Settings {
-    /// A layer that says where a server is starts it afresh, so that it inherits no other server's
-    /// secrets.
-    pub(super) fn forget_servers_redefined_by(&mut self, entries: &[Entry]) {
+    /// Resets each MCP server to which this layer gives a new `command` or `url`, so that it does
+    /// not inherit the secrets of the earlier definition.
+    pub(super) fn forget_servers_redefined_by(&mut self, entries: &[Setting]) {
         for entry in entries {
             if let [kind, name, key] = &entry.path[..]
                 && kind.eq_ignore_ascii_case("mcp")
@@ -149,7 +151,7 @@ impl Settings {
         }
     }
 
-    /// What no single key can tell.
+    /// Checks the rules that involve several keys, once all layers have been applied.
     pub(super) fn check_extensions(&self) -> Result<()> {
         for Named { name, origin, value, .. } in
             self.mcp.iter().filter(|server| !server.value.disabled)

@@ -30,7 +30,7 @@ pub fn add(root: &Path, rules: &[String]) -> Result<()> {
     })
 }
 
-/// Revokes one rule, or all of them. Returns how many went.
+/// Revokes one rule, or all of them. Returns how many were removed.
 pub fn revoke(root: &Path, rule: Option<&str>) -> Result<usize> {
     dirs::update_state(STORE, |store: &mut Store| {
         let rules = store.projects.entry(root.to_owned()).or_default();

@@ -4,9 +4,11 @@ use toml_edit::{DocumentMut, Item};
 
 use super::dirs;
 
-/// Below Helix's runtime folder. It is on show while the user types a one-line message.
+/// The page that is shown while the user types a one-line message, relative to Helix's runtime
+/// folder.
 pub const PROMPT_FILE: &str = "bufmate/ask-bufmate.txt";
-/// Starts the name of each action, and stands for its spaces. No keyboard has it.
+/// An en space, which starts the name of each action and replaces its spaces. No keyboard has it,
+/// so it clashes with no binding.
 pub const BLANK: char = '\u{2002}';
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +27,8 @@ pub enum Action {
     Close,
 }
 
-/// Each with its key in the menu, its name there, and a part of what a binding for it holds.
+/// Each action, with its key in the menu, its name there, and a substring that identifies a binding
+/// for it.
 pub const ACTIONS: &[(Action, &str, &str, &str)] = &[
     (Action::Ask, "i", "Ask", "bufmate.ask"),
     (Action::Rewrite, "r", "Rewrite", "bufmate.rewrite"),
@@ -41,8 +44,8 @@ pub const ACTIONS: &[(Action, &str, &str, &str)] = &[
     (Action::Close, "q", "Close chat", "bufmate/chat/"),
 ];
 
-/// Helix's menu shows a macro's own keys, so each macro spells a name, and that key sequence does
-/// the work.
+/// The macro for a menu entry. Helix's menu shows a macro's keys as its label, so the macro spells
+/// the action's name, and that key sequence is bound to the real commands.
 pub fn named_macro(name: &str) -> String {
     format!("@{BLANK}{}", name.replace(' ', &BLANK.to_string()))
 }
@@ -50,13 +53,14 @@ pub fn named_macro(name: &str) -> String {
 #[derive(Default)]
 pub struct Keys {
     pub is_helix: bool,
-    /// A binding opens the one-line prompt.
+    /// Whether a binding opens the one-line prompt.
     pub use_prompt: bool,
     bound: Vec<(Action, String)>,
 }
 
 impl Keys {
-    /// A file that Helix could not read either has none.
+    /// Reads the user's bindings from Helix's `config.toml`. An unreadable file gives none, as it
+    /// does in Helix.
     pub fn of_user() -> Self {
         let text = super::read_text(&dirs::config_home().join("helix/config.toml"))
             .ok()
@@ -78,7 +82,7 @@ impl Keys {
         keys
     }
 
-    /// Such as `Space i y`.
+    /// The keys that are bound to `action`, such as `Space i y`.
     pub fn of(&self, action: Action) -> Option<&str> {
         self.bound.iter().find(|(bound, _)| *bound == action).map(|(_, keys)| keys.as_str())
     }

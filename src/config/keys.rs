@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::databases::Address;
 use super::extensions::table;
-use super::{Entry, Mode, Moment, Profile, SandboxChoice, Settings, Wire};
+use super::{HookEvent, Mode, Profile, SandboxChoice, Setting, Settings, Wire};
 use crate::text;
 
 pub struct Key {
@@ -14,7 +14,7 @@ pub struct Key {
     set: Setter,
 }
 
-type Setter = fn(&mut Settings, &Entry) -> Result<()>;
+type Setter = fn(&mut Settings, &Setting) -> Result<()>;
 
 const fn key(name: &'static str, default: &'static str, meaning: &'static str, set: Setter) -> Key {
     Key { name, default, meaning, set }
@@ -121,7 +121,7 @@ pub const KEYS: &[Key] = &[
     key("sandbox.writable", "`[]`", "More folders that sandboxed commands may write",
         |s, e| e.list().map(|v| s.sandbox.writable.extend(v.iter().map(|path| e.path_from_root(path))))),
     key("mcp.NAME.command", "", "The program of an MCP server on stdio",
-        |s, e| e.text().map(|v| table(&mut s.mcp, e).run_with(v, e))),
+        |s, e| e.text().map(|v| table(&mut s.mcp, e).set_command(v, e))),
     key("mcp.NAME.args", "`[]`", "Its arguments",
         |s, e| e.list().map(|v| table(&mut s.mcp, e).args = v)),
     key("mcp.NAME.env", "", "A table of more variables for it",
@@ -131,7 +131,7 @@ pub const KEYS: &[Key] = &[
     key("mcp.NAME.cwd", "the workspace", "The folder that it starts in",
         |s, e| e.text().map(|v| table(&mut s.mcp, e).cwd = Some(e.path_from_root(&v)))),
     key("mcp.NAME.url", "", "The address of an MCP server on streamable HTTP",
-        |s, e| e.text().map(|v| table(&mut s.mcp, e).reach_at(v, e))),
+        |s, e| e.text().map(|v| table(&mut s.mcp, e).set_url(v, e))),
     key("mcp.NAME.headers", "", "A table of headers for its requests",
         |s, e| e.text_table().map(|v| table(&mut s.mcp, e).headers.extend(v))),
     key("mcp.NAME.headers_command", "", "A shell command that prints more headers as a JSON object, at each start",
@@ -157,7 +157,7 @@ pub const KEYS: &[Key] = &[
     key("language_servers.NAME.args", "the usual ones", "Its arguments",
         |s, e| e.list().map(|v| table(&mut s.language_servers, e).args = Some(v))),
     key("language_servers.NAME.extensions", "those of the language `NAME`", "The files that it serves",
-        |s, e| e.list().map(|v| table(&mut s.language_servers, e).serve(&v))),
+        |s, e| e.list().map(|v| table(&mut s.language_servers, e).set_extensions(&v))),
     key("language_servers.NAME.options", "", "A table of its own settings",
         |s, e| e.fields().map(|v| table(&mut s.language_servers, e).options.extend(v))),
     key("language_servers.NAME.timeout", "20", "Seconds for its start, for each request, and for indexing to end",
@@ -175,7 +175,7 @@ pub const KEYS: &[Key] = &[
     key("custom_tools.NAME.timeout", "120", "Seconds for one call",
         |s, e| e.seconds().map(|v| table(&mut s.custom_tools, e).timeout = Some(v))),
     key("hooks.NAME.when", "", "`before_tool`, `after_tool` or `turn_end`",
-        |s, e| choice(&e.text()?, &Moment::ALL.map(|m| (m.name(), m))).map(|v| table(&mut s.hooks, e).when = Some(v))),
+        |s, e| choice(&e.text()?, &HookEvent::ALL.map(|m| (m.name(), m))).map(|v| table(&mut s.hooks, e).when = Some(v))),
     key("hooks.NAME.command", "", "A shell command, which gets the event as JSON on stdin",
         |s, e| e.text().map(|v| table(&mut s.hooks, e).command = v)),
     key("hooks.NAME.tools", "all", "The tools that it runs for; `*` matches any text",
@@ -220,7 +220,7 @@ fn find(path: &[String]) -> Option<&'static Key> {
     })
 }
 
-pub fn name_of(entry: &Entry) -> Option<&'static str> {
+pub fn name_of(entry: &Setting) -> Option<&'static str> {
     find(&entry.path).map(|key| key.name)
 }
 
@@ -228,7 +228,7 @@ pub fn is_known(path: &[String]) -> bool {
     find(path).is_some()
 }
 
-pub fn set(settings: &mut Settings, entry: &Entry) -> Result<()> {
+pub fn set(settings: &mut Settings, entry: &Setting) -> Result<()> {
     let name = entry.path.join(".");
     let Some(key) = find(&entry.path) else {
         let misplaced = KEYS
@@ -248,7 +248,7 @@ pub fn set(settings: &mut Settings, entry: &Entry) -> Result<()> {
 }
 
 /// Whether an untrusted project may make this change.
-pub fn only_tightens(entry: &Entry, before: &Settings, after: &Settings) -> bool {
+pub fn only_tightens(entry: &Setting, before: &Settings, after: &Settings) -> bool {
     match name_of(entry) {
         Some("permissions.ask" | "permissions.deny" | "instructions") => true,
         Some("language_servers.NAME.enabled") => entry.flag().is_ok_and(|enabled| !enabled),

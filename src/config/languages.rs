@@ -1,7 +1,7 @@
 //! The languages whose usual servers bufmate knows.
 
 pub struct Language {
-    /// As in `[language_servers.NAME]`.
+    /// The name in `[language_servers.NAME]`.
     pub name: &'static str,
     /// Each extension, with LSP's name for its language.
     pub files: &'static [(&'static str, &'static str)],
@@ -36,7 +36,7 @@ const fn language(
     Language { name, files, servers }
 }
 
-/// LSP's name for one of a language's files will do too, such as `cpp` or `javascript`.
+/// Finds a language by the LSP language id of any of its files, such as `cpp` or `javascript`.
 pub fn named(name: &str) -> Option<&'static Language> {
     let name = name.to_lowercase();
     LANGUAGES.iter().find(|language| language.files.iter().any(|(_, id)| *id == name))
@@ -46,7 +46,7 @@ pub fn of(extension: &str) -> Option<&'static Language> {
     LANGUAGES.iter().find(|language| language.files.iter().any(|(known, _)| *known == extension))
 }
 
-/// LSP's name for the language of such a file.
+/// The LSP language id for a file extension.
 pub fn id(extension: &str) -> Option<&'static str> {
     of(extension)?.files.iter().find(|(known, _)| *known == extension).map(|(_, id)| *id)
 }

@@ -7,11 +7,12 @@ use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use serde_json::Value;
 
-use super::Entry;
+use super::Setting;
 use crate::text::position::line_of;
 
 const FILE_NAMES: &[&str] = &[".mcp.json", ".MCP.json", ".MCP.JSON", ".Mcp.json", ".mcp.JSON"];
-/// A server's fields, as `plain` spells them, and our keys. Any other belongs to some other agent.
+/// Maps a server's fields, as `normalize` spells them, to our keys. Any other field belongs to some
+/// other agent.
 const FIELDS: &[(&str, &str)] = &[
     ("command", "command"),
     ("args", "args"),
@@ -24,7 +25,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("enabled", "enabled"),
     ("timeout", "timeout"),
 ];
-/// The same within `oauth` (Claude Code, VS Code) or `auth` (Cursor).
+/// Maps the fields within `oauth` (Claude Code, VS Code) or `auth` (Cursor) to our keys.
 const OAUTH_FIELDS: &[(&str, &str)] = &[
     ("clientid", "oauth.client_id"),
     ("clientsecret", "oauth.client_secret"),
@@ -37,7 +38,7 @@ pub fn find(root: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| root.join(name)).find(|path| path.is_file())
 }
 
-pub fn entries(text: &str, path: &Path) -> Result<Vec<Entry>> {
+pub fn entries(text: &str, path: &Path) -> Result<Vec<Setting>> {
     let mut entries = Vec::new();
     for server in (File { text, path }).servers()? {
         let settings: Vec<(&str, Field)> = server.fields.iter().flat_map(settings_of).collect();
@@ -49,7 +50,7 @@ pub fn entries(text: &str, path: &Path) -> Result<Vec<Entry>> {
             server.name
         );
         for (key, field) in settings {
-            let mut entry = Entry::new(key, field.value, &field.origin);
+            let mut entry = Setting::new(key, field.value, &field.origin);
             entry.path.splice(..0, ["mcp".to_owned(), server.name.clone()]);
             entries.push(entry);
         }
@@ -63,7 +64,7 @@ pub fn unsupported(text: &str, path: &Path) -> Vec<String> {
     // `entries` reports a file that cannot be read.
     for server in (File { text, path }).servers().unwrap_or_default() {
         for field in &server.fields {
-            let lack = match (plain(&field.name).as_str(), &field.value) {
+            let lack = match (normalize(&field.name).as_str(), &field.value) {
                 ("type", kind) if kind == "sse" => {
                     "the older HTTP+SSE transport; bufmate tries streamable HTTP at that address"
                 }
@@ -104,7 +105,8 @@ impl File<'_> {
         let expected =
             |origin: &str| format!(r#"{origin}: expected {{"mcpServers": {{"NAME": {{…}}}}}}"#);
         let top = self.fields(top.as_object().with_context(|| expected(&self.origin(0)))?);
-        let is_named = |field: &Field, names: &[&str]| names.contains(&plain(&field.name).as_str());
+        let is_named =
+            |field: &Field, names: &[&str]| names.contains(&normalize(&field.name).as_str());
         let (lists, others): (Vec<Field>, Vec<Field>) =
             top.into_iter().partition(|field| is_named(field, &["mcpservers", "servers"]));
         let has_no_strays = others.iter().all(|field| is_named(field, &["inputs", "$schema"]));
@@ -168,11 +170,11 @@ impl File<'_> {
 /// Our keys for one field of a server, each with its value.
 fn settings_of(field: &Field) -> Vec<(&'static str, Field)> {
     let known = |table: &[(&str, &'static str)], field: &Field| {
-        let (_, key) = table.iter().find(|(name, _)| *name == plain(&field.name))?;
+        let (_, key) = table.iter().find(|(name, _)| *name == normalize(&field.name))?;
         Some((*key, field.clone()))
     };
     let with = |value: Value| Field { value, ..field.clone() };
-    match (plain(&field.name).as_str(), field.value.as_f64()) {
+    match (normalize(&field.name).as_str(), field.value.as_f64()) {
         ("oauth" | "auth", _) => {
             field.fields.iter().filter_map(|inner| known(OAUTH_FIELDS, inner)).collect()
         }
@@ -188,6 +190,6 @@ fn settings_of(field: &Field) -> Vec<(&'static str, Field)> {
     }
 }
 
-fn plain(name: &str) -> String {
+fn normalize(name: &str) -> String {
     name.replace(['_', '-'], "").to_lowercase()
 }

@@ -27,11 +27,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use document::Document;
-pub use extensions::{CustomTool, Hook, LanguageServer, McpServer, Moment, Named};
+pub use extensions::{CustomTool, Hook, HookEvent, LanguageServer, McpServer, Named};
 pub use keys::KEYS;
 pub use providers::{ProviderSettings, Wire};
 pub use search::{SearchService, SearchSettings};
-pub use source::{Entry, item_to_json, read_text, read_toml};
+pub use source::{Setting, item_to_json, read_text, read_toml};
 
 /// Ordered from the strictest to the loosest.
 #[derive(
@@ -64,7 +64,8 @@ impl Mode {
 
     /// Whether it lets less happen unasked than `other` does.
     pub fn is_stricter_than(self, other: Self) -> bool {
-        // One lets edits land unasked, and the other runs commands unasked.
+        // Neither of `edit` and `draft` is stricter: one applies edits unasked, and the other runs
+        // commands unasked.
         (self as usize) < (other as usize) && (self, other) != (Mode::Edit, Mode::Draft)
     }
 
@@ -92,7 +93,7 @@ impl Mode {
     }
 }
 
-/// How much the model is given to read before the first word of the user.
+/// How much system prompt and how many tools the model is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Profile {
     #[default]
@@ -115,7 +116,7 @@ pub enum SandboxChoice {
 pub struct RuleText {
     pub text: String,
     pub origin: String,
-    /// How far above the workspace its paths start.
+    /// How many folders above the workspace root its relative paths start.
     pub levels_up: usize,
 }
 
@@ -187,7 +188,7 @@ pub struct Settings {
     pub editor_timeout: Duration,
     pub bash_timeout: Duration,
     pub check_command: Option<String>,
-    /// How far above the workspace the check command runs.
+    /// How many folders above the workspace root the check command runs.
     pub check_levels_up: usize,
     pub budget_tokens: Option<u64>,
     pub budget_usd: Option<f64>,
@@ -205,7 +206,7 @@ pub struct Settings {
     pub search: SearchSettings,
     pub fetch_max_chars: usize,
     pub fetch_timeout: Duration,
-    /// What an untrusted project asked for and did not get.
+    /// The keys that were ignored because the project is not trusted.
     pub untrusted_keys: Vec<String>,
 }
 
@@ -264,7 +265,7 @@ impl Default for Settings {
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub editor: Value,
-    pub flags: Vec<Entry>,
+    pub flags: Vec<Setting>,
 }
 
 pub fn project_file(root: &Path) -> PathBuf {
@@ -287,7 +288,8 @@ impl Settings {
         settings.apply(&overrides.flags)?;
         settings.check_extensions()?;
         settings.providers.iter().for_each(|table| table.value.guard_secrets());
-        // Later layers may only turn it off. A project can also write the editor's settings.
+        // Only the user's own file may turn Computer on, because a project can also write the
+        // editor's settings.
         settings.computer = ComputerSettings {
             enabled: own_computer.enabled && settings.computer.enabled,
             ..own_computer
@@ -296,8 +298,8 @@ impl Settings {
     }
 
     fn apply_project(&mut self, project: &trust::ProjectFiles, levels_up: usize) -> Result<()> {
-        let placed = |entries: Vec<Entry>| -> Vec<Entry> {
-            entries.into_iter().map(|entry| Entry { levels_up, ..entry }).collect()
+        let placed = |entries: Vec<Setting>| -> Vec<Setting> {
+            entries.into_iter().map(|entry| Setting { levels_up, ..entry }).collect()
         };
         let entries = placed(project.entries()?);
         if project.files.is_empty() || project.is_trusted()? {
@@ -315,7 +317,7 @@ impl Settings {
         self.apply_only_stricter(&entries)
     }
 
-    fn apply(&mut self, entries: &[Entry]) -> Result<()> {
+    fn apply(&mut self, entries: &[Setting]) -> Result<()> {
         self.forget_servers_redefined_by(entries);
         self.forget_providers_redefined_by(entries);
         entries
@@ -323,8 +325,9 @@ impl Settings {
             .try_for_each(|entry| keys::set(self, entry).with_context(|| entry.origin.clone()))
     }
 
-    /// A layer that says where a provider is starts it afresh, so that no earlier key goes there.
-    fn forget_providers_redefined_by(&mut self, entries: &[Entry]) {
+    /// Resets each provider to which this layer gives a new `base_url`, so that an earlier layer's
+    /// key is not sent to the new address.
+    fn forget_providers_redefined_by(&mut self, entries: &[Setting]) {
         for entry in
             entries.iter().filter(|entry| keys::name_of(entry) == Some("providers.NAME.base_url"))
         {
@@ -332,7 +335,7 @@ impl Settings {
         }
     }
 
-    fn apply_only_stricter(&mut self, entries: &[Entry]) -> Result<()> {
+    fn apply_only_stricter(&mut self, entries: &[Setting]) -> Result<()> {
         for entry in entries {
             let mut changed = self.clone();
             changed.apply(std::slice::from_ref(entry))?;

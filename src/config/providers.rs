@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 pub enum Wire {
     /// OpenAI's Chat Completions, which most other servers speak too.
     Chat,
-    /// Anthropic's.
+    /// Anthropic's Messages API.
     Messages,
-    /// OpenAI's.
+    /// OpenAI's Responses API.
     Responses,
     Ollama,
 }
@@ -37,7 +37,8 @@ pub struct ProviderSettings {
 }
 
 impl ProviderSettings {
-    /// Keeps its key from commands, transcripts and logs.
+    /// Registers the provider's secrets, so that they are kept out of commands, transcripts and
+    /// logs.
     pub(super) fn guard_secrets(&self) {
         self.api_key_variable.iter().for_each(|name| super::secrets::add_key_variable(name));
         for (name, value) in &self.headers {

@@ -9,7 +9,7 @@ pub struct SearchSettings {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SearchService {
-    /// The one that needs neither a key nor a server of one's own.
+    /// The default, because it needs neither a key nor a server of one's own.
     #[default]
     Tavily,
     Brave,

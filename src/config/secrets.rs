@@ -32,12 +32,12 @@ const KEY_VARIABLES: &[&str] = &[
 
 const MASK: &str = "[redacted]";
 /// Shorter keys are placeholders such as `ollama`, and masking them would mangle ordinary text.
-const SHORTEST_KEY: usize = 10;
+const MIN_KEY_LENGTH: usize = 10;
 
-static KNOWN: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
+static KNOWN_KEYS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
     let keys = KEY_VARIABLES.iter().filter_map(|name| std::env::var(name).ok());
     RwLock::new(
-        keys.map(|key| key.trim().to_owned()).filter(|key| key.len() >= SHORTEST_KEY).collect(),
+        keys.map(|key| key.trim().to_owned()).filter(|key| key.len() >= MIN_KEY_LENGTH).collect(),
     )
 });
 
@@ -55,8 +55,8 @@ pub fn add_key_variable(name: &str) {
 }
 
 pub fn remember(key: &str) {
-    let mut known = KNOWN.write();
-    if key.len() >= SHORTEST_KEY && !known.iter().any(|other| other == key) {
+    let mut known = KNOWN_KEYS.write();
+    if key.len() >= MIN_KEY_LENGTH && !known.iter().any(|other| other == key) {
         known.push(key.to_owned());
     }
 }
@@ -64,7 +64,7 @@ pub fn remember(key: &str) {
 /// Masks the keys that bufmate itself holds.
 pub fn mask_keys(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
-    for key in KNOWN.read().iter() {
+    for key in KNOWN_KEYS.read().iter() {
         if text.contains(key.as_str()) {
             text = Cow::Owned(text.replace(key.as_str(), MASK));
         }

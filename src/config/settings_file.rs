@@ -22,7 +22,7 @@ const TEMPLATE: &str = r#"# bufmate's settings. Take the # off the lines of one 
 # base_url = "http://127.0.0.1:8000/v1"
 "#;
 
-/// Its path. If it is missing, it is created with examples.
+/// Returns the file's path, after creating it with examples if it is missing.
 pub fn ensure() -> Result<PathBuf> {
     let path = dirs::user_file();
     if path.symlink_metadata().is_err() {
@@ -32,7 +32,8 @@ pub fn ensure() -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Whether it names a mode. One that cannot be read is taken to.
+/// Whether the file sets `mode`. An unreadable file counts as setting it, so that setup leaves it
+/// alone.
 pub fn has_mode() -> bool {
     let text = super::read_text(&dirs::user_file()).map(Option::unwrap_or_default);
     !text.is_ok_and(|text| text.parse::<DocumentMut>().is_ok_and(|it| !it.contains_key("mode")))

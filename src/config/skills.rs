@@ -9,10 +9,10 @@ use anyhow::Result;
 
 use super::{Document, ancestry, dirs};
 
-const PLACES: &[&str] = &[".claude/skills", ".agents/skills"];
+const SKILL_FOLDERS: &[&str] = &[".claude/skills", ".agents/skills"];
 
 pub struct Skill {
-    /// A real path.
+    /// The skill's folder, with symlinks resolved.
     pub folder: PathBuf,
     pub file: PathBuf,
     pub document: Result<Document>,
@@ -20,28 +20,31 @@ pub struct Skill {
 
 impl Skill {
     pub fn is_for_model(&self) -> bool {
-        !self.says("disable-model-invocation", ["true", "yes", "on"])
+        !self.field_is_one_of("disable-model-invocation", ["true", "yes", "on"])
     }
 
     pub fn is_for_user(&self) -> bool {
-        !self.says("user-invocable", ["false", "no", "off"])
+        !self.field_is_one_of("user-invocable", ["false", "no", "off"])
     }
 
-    fn says(&self, field: &str, words: [&str; 3]) -> bool {
+    fn field_is_one_of(&self, field: &str, words: [&str; 3]) -> bool {
         let given = self.document.as_ref().ok().and_then(|document| document.fields.get(field));
         given.is_some_and(|given| words.iter().any(|word| given.eq_ignore_ascii_case(word)))
     }
 }
 
-/// By lower-case name. The user's own win over the project's, whose links may not leave its
-/// repository.
+/// All skills, by lower-case name. The user's override the project's, and a project's skill may not
+/// be a link to outside its repository.
 pub fn find(root: &Path) -> BTreeMap<String, Skill> {
     let folders = ancestry::folders(root);
     let in_project = folders.iter().flat_map(|folder| {
-        PLACES.iter().chain(&[".bufmate/skills"]).map(|place| (folder.join(place), folders[0]))
+        SKILL_FOLDERS
+            .iter()
+            .chain(&[".bufmate/skills"])
+            .map(|place| (folder.join(place), folders[0]))
     });
     let anywhere = Path::new("/");
-    let of_user = PLACES
+    let of_user = SKILL_FOLDERS
         .iter()
         .map(|place| dirs::home().join(place))
         .chain([dirs::config().join("skills")])
@@ -71,7 +74,7 @@ pub fn find(root: &Path) -> BTreeMap<String, Skill> {
     skills
 }
 
-/// Most places do not exist, which is no error.
+/// Lists a folder. Most of the skill folders do not exist, which is not an error.
 fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     let listed = std::fs::read_dir(folder).inspect_err(|error| {
         if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {

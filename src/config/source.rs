@@ -12,18 +12,19 @@ use crate::text::{charset, position::line_of};
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct Setting {
     pub path: Vec<String>,
     pub value: Value,
-    /// `file:line`, a variable or a flag.
+    /// Where it was set: `file:line`, an environment variable or a flag.
     pub origin: String,
-    /// The same for each item of a list, where it is known.
+    /// The origin of each item of a list, if that is known.
     pub item_origins: Vec<String>,
-    /// How far above the workspace its file belongs. Its paths and commands start there.
+    /// How many folders above the workspace root its settings file is. Its relative paths and
+    /// commands start there.
     pub levels_up: usize,
 }
 
-impl Entry {
+impl Setting {
     pub fn new(key: &str, value: impl Into<Value>, origin: &str) -> Self {
         Self {
             path: key.split('.').map(str::to_owned).collect(),
@@ -52,7 +53,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
 }
 
-/// Another program's settings. `Null` if there is no file.
+/// Reads another program's TOML settings as JSON. Returns `Null` if there is no file.
 pub fn read_toml(path: &Path) -> Result<Value> {
     let Some(text) = read_text(path)? else { return Ok(Value::Null) };
     let document =
@@ -60,11 +61,11 @@ pub fn read_toml(path: &Path) -> Result<Value> {
     Ok(item_to_json(document.as_item()))
 }
 
-pub fn file(path: &Path) -> Result<Vec<Entry>> {
+pub fn file(path: &Path) -> Result<Vec<Setting>> {
     read_text(path)?.map_or(Ok(Vec::new()), |text| toml(&text, path))
 }
 
-pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
+pub fn toml(text: &str, path: &Path) -> Result<Vec<Setting>> {
     let origin = |span: Option<std::ops::Range<usize>>| {
         format!(
             "{}:{}",
@@ -89,7 +90,7 @@ pub fn toml(text: &str, path: &Path) -> Result<Vec<Entry>> {
                         .map(|value| origin(value.span()))
                         .collect();
                     let origin = origin(table.key(key).and_then(|key| key.span()));
-                    entries.push(Entry {
+                    entries.push(Setting {
                         path,
                         value: item_to_json(item),
                         origin,
@@ -120,8 +121,8 @@ pub fn item_to_json(item: &Item) -> Value {
         .unwrap_or_else(|| item.to_string().trim().into())
 }
 
-pub fn json(settings: &Value, origin: &str) -> Result<Vec<Entry>> {
-    fn flatten(path: Vec<String>, value: &Value, origin: &str, entries: &mut Vec<Entry>) {
+pub fn json(settings: &Value, origin: &str) -> Result<Vec<Setting>> {
+    fn flatten(path: Vec<String>, value: &Value, origin: &str, entries: &mut Vec<Setting>) {
         match value {
             Value::Null => {}
             Value::Object(fields) if !super::keys::is_known(&path) => {
@@ -136,7 +137,7 @@ pub fn json(settings: &Value, origin: &str) -> Result<Vec<Entry>> {
             }
             // Lua sends an empty table as an empty list.
             Value::Array(items) if items.is_empty() && !super::keys::is_known(&path) => {}
-            _ => entries.push(Entry { path, ..Entry::new("", value.clone(), origin) }),
+            _ => entries.push(Setting { path, ..Setting::new("", value.clone(), origin) }),
         }
     }
     let mut entries = Vec::new();
@@ -147,7 +148,7 @@ pub fn json(settings: &Value, origin: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-pub fn environment() -> Vec<Entry> {
+pub fn environment() -> Vec<Setting> {
     ["model", "base_url", "mode", "profile", "discovery"]
         .into_iter()
         .filter_map(|key| {
@@ -156,9 +157,9 @@ pub fn environment() -> Vec<Entry> {
             if key == "discovery" {
                 let urls: Vec<&str> =
                     value.split(',').map(str::trim).filter(|url| !url.is_empty()).collect();
-                return Some(Entry::new(key, urls, &variable));
+                return Some(Setting::new(key, urls, &variable));
             }
-            (!value.is_empty()).then(|| Entry::new(key, value, &variable))
+            (!value.is_empty()).then(|| Setting::new(key, value, &variable))
         })
         .collect()
 }

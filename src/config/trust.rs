@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Settings, ancestry, dirs, mcp_json, project_file, source};
+use super::{Setting, Settings, ancestry, dirs, mcp_json, project_file, source};
 use crate::text;
 
 const STORE: &str = "trust.json";
@@ -16,7 +16,8 @@ struct Store {
     projects: BTreeMap<PathBuf, String>,
 }
 
-/// One reading of a project's settings, so that what is trusted is what was shown and used.
+/// A project's settings files, read once, so that the text that is trusted is the text that was
+/// shown and used.
 pub struct ProjectFiles {
     root: PathBuf,
     pub files: Vec<(PathBuf, String)>,
@@ -31,13 +32,13 @@ impl ProjectFiles {
         Ok(Self { root: root.to_owned(), files })
     }
 
-    pub fn entries(&self) -> Result<Vec<Entry>> {
+    pub fn entries(&self) -> Result<Vec<Setting>> {
         let file = self.files.iter().find(|(path, _)| *path == project_file(&self.root));
         file.map_or(Ok(Vec::new()), |(path, text)| source::toml(text, path))
     }
 
-    /// Those of `.mcp.json`.
-    pub fn mcp_entries(&self) -> Result<Vec<Entry>> {
+    /// The settings from `.mcp.json`.
+    pub fn mcp_entries(&self) -> Result<Vec<Setting>> {
         self.mcp_file().map_or(Ok(Vec::new()), |(path, text)| mcp_json::entries(text, path))
     }
 
@@ -45,7 +46,7 @@ impl ProjectFiles {
         self.files.iter().find(|(path, _)| *path != project_file(&self.root))
     }
 
-    /// For the user to read before they trust it.
+    /// The files' text, for the user to read before they trust it.
     fn show(&self) -> String {
         let files = self
             .files
@@ -90,7 +91,8 @@ impl Trustable {
         Ok(Self(all))
     }
 
-    /// `git_programs` are the settings of the repository's that name programs.
+    /// The text to show before the user trusts it. `git_programs` lists the repository's git
+    /// settings that name programs.
     pub fn show(&self, git_programs: Option<String>) -> String {
         let settings =
             self.0.iter().filter(|folder| !folder.files.is_empty()).map(ProjectFiles::show);
@@ -124,7 +126,8 @@ pub fn covers_repository(top: &Path) -> bool {
         .any(|(root, digest)| ProjectFiles::read(root).is_ok_and(|files| files.digest() == *digest))
 }
 
-/// Whether the project, or a folder above it in its repository, was trusted.
+/// Stops trusting the project and the folders above it in its repository. Returns whether any was
+/// trusted.
 pub fn revoke(root: &Path) -> Result<bool> {
     dirs::update_state(STORE, |store: &mut Store| {
         ancestry::folders(root)

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{Entry, RuleText};
+use super::{RuleText, Setting};
 
-impl Entry {
+impl Setting {
     fn expected(&self, what: &str) -> String {
         format!("expected {what}, found {}", self.value)
     }
@@ -65,7 +65,7 @@ impl Entry {
             .collect())
     }
 
-    /// As seen from the workspace.
+    /// Converts a path in this setting to one that is relative to the workspace root.
     pub(super) fn path_from_root(&self, path: &str) -> String {
         let up = if path.starts_with(['/', '~', '$']) { 0 } else { self.levels_up };
         "../".repeat(up) + path

@@ -1,128 +1,142 @@
-//! A draft as the user is asked about it: what would land, what would not, and what was run.
+//! A draft as the user is asked about it: what would land, and what was run.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::ledger::Ledger;
-use super::proposal;
-use super::step::Step;
+use super::checks::{self, MAX_COMMAND_BYTES};
+use super::state::{Draft, Entry, MadeBy};
+use crate::changes::Ledger;
+use crate::changes::apply::proposal;
+use crate::changes::apply::step::{MAX_SHOWN_BYTES, Step};
 use crate::config::Mode;
 use crate::host::approvals::Answer;
 use crate::host::{
-    Approval, ApprovalKind, Choice, CommandResult, DRAFT_TOOL, Decision, RAN_WITH_LEFT_OUT,
+    Approval, ApprovalKind, Choice, CommandResult, DRAFT_TOOL, Decision, FileChange, FileOperation,
+    RAN_WITH_LEFT_OUT,
 };
-use crate::os::{disk, paths};
+use crate::os::disk;
 use crate::permissions::Caller;
 use crate::policy::{Action, Question, Target};
 use crate::text::display::{counted, escape, fenced, head_and_tail, one_line};
 use crate::text::{diff, edits};
-use crate::workspace::draft::file::{self, File};
-use crate::workspace::draft::{Draft, Entry, outputs};
-use crate::workspace::{DiskState, Edit, Move, Original, Workspace};
+use crate::tree::{FileDiff, Node};
+use crate::workspace::{DiskState, Edit, Move, Workspace};
 
-const MAX_COMMAND_BYTES: usize = 160;
 const MAX_LEFT_OUT_BYTES: usize = 4000;
-const MODES_LISTED: usize = 5;
+const NOTES_OF_A_KIND: usize = 5;
+const GENERATED_LISTED: usize = 200;
 
 /// The draft at one moment.
 pub struct Review {
-    pub(super) parts: Vec<Part>,
-    /// The files whose permission bits change.
-    pub(super) modes: Vec<(PathBuf, u32)>,
-    /// What cannot land, and why.
-    pub(super) left_behind: Vec<String>,
-    /// The weightiest that the rules would ask.
+    /// All that accepting would change.
+    pub(super) changes: Vec<(PathBuf, Entry)>,
+    /// The changes that are shown one by one. A folder that comes or goes with its files has none.
+    parts: Vec<Part>,
+    /// The changes that builds made, which are shown as one.
+    generated: Vec<(PathBuf, Entry)>,
+    /// The files that a rule does not let bufmate change.
+    pub(super) denied: Vec<PathBuf>,
+    /// The permission question with the highest risk among these files.
     question: Option<Question>,
+    /// Notes on modes, encodings and line endings, which a diff does not make plain.
+    form_notes: Vec<String>,
     /// The files on disk that have changed since the draft's latest command.
     saved_since: Vec<PathBuf>,
 }
 
 /// One step, and the draft's file that it belongs to.
-pub(super) struct Part {
-    pub path: PathBuf,
-    pub entry: Entry,
-    pub step: Step,
+struct Part {
+    path: PathBuf,
+    entry: Entry,
+    step: Step,
 }
 
 impl Review {
     /// `caller` is outside the draft.
-    pub fn new(ledger: &Ledger, caller: &Caller) -> Self {
-        let (draft, workspace) = (caller.permissions.draft(), caller.workspace());
+    pub fn new(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Self {
         let changes = draft.changes();
-        let is_moved = |path: &PathBuf| {
-            changes.iter().any(|(_, entry)| entry.moved_from.as_ref() == Some(path))
-        };
-        let (mut parts, mut modes, mut left_behind) = (Vec::new(), Vec::new(), Vec::new());
-        let mut questions = Vec::new();
-        // Unless the file that replaces a folder can land, that folder's files must stay.
-        let is_blocked =
-            |(path, entry): &&(PathBuf, Entry)| entry.now.is_some() && !is_vacated(path, &changes);
-        let blocked: Vec<&PathBuf> =
-            changes.iter().filter(is_blocked).map(|(path, _)| path).collect();
+        let moved: HashSet<&PathBuf> = changes.iter().flat_map(|(_, it)| &it.moved_from).collect();
+        let (mut parts, mut generated, mut denied, mut questions) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (judge, parents) = (&caller.using("Write"), parents(&changes));
         ledger.refresh();
-        for (path, entry) in changes.iter().filter(|(path, _)| !is_moved(path)) {
-            let name = workspace.display(path);
-            if blocked.iter().any(|folder| path.starts_with(folder)) {
-                left_behind.push(format!("{name} (a folder is in the way)"));
+        for (path, entry) in changes.iter().filter(|(path, _)| !moved.contains(path)) {
+            if is_implied_folder(path, entry, &parents) {
                 continue;
             }
-            let (steps, rest) = steps(path, entry, &workspace);
-            let judge = &caller.using("Write");
+            let is_generated = entry.made_by == MadeBy::Build && entry.moved_from.is_none();
+            let steps = if is_generated { Vec::new() } else { steps(path, entry) };
             let write = Action::Write { target: target(path), overwrites: false };
-            let asked = steps
-                .iter()
-                .map(|step| step.question(ledger, judge))
-                .chain([judge.question_for(&write)]);
-            match asked.collect::<Result<Vec<_>>>() {
+            let asked = steps.iter().map(|step| step.question(ledger, judge));
+            match asked.chain([judge.question_for(&write)]).collect::<Result<Vec<_>>>() {
                 Ok(asked) => questions.extend(asked.into_iter().flatten()),
-                // Accepting is refused as a whole then.
+                // In plan mode accepting is refused with a reason of its own.
                 Err(_) if caller.rules().policy.mode == Mode::Plan => {}
-                Err(_) => {
-                    left_behind.push(format!("{name} (a rule denies the change)"));
-                    continue;
-                }
+                Err(_) => denied.push(path.clone()),
             }
-            left_behind.extend(rest.map(|what| format!("{name} ({what})")));
-            modes.extend(
-                new_mode(entry)
-                    .filter(|_| rest.is_none() || !steps.is_empty())
-                    .map(|mode| (path.clone(), mode)),
-            );
-            let part = |step| Part { path: path.clone(), entry: entry.clone(), step };
-            parts.extend(steps.into_iter().map(part));
-        }
-        let surplus = draft.log().surplus;
-        if !surplus.is_empty() {
-            left_behind.push(format!("{} (too much for a draft)", surplus.join(", ")));
+            generated.extend(is_generated.then(|| (path.clone(), entry.clone())));
+            parts.extend(steps.into_iter().map(|step| Part {
+                path: path.clone(),
+                entry: entry.clone(),
+                step,
+            }));
         }
         let question = Question::for_all(questions);
-        Self { parts, modes, left_behind, question, saved_since: Vec::new() }
+        let workspace = caller.workspace();
+        let mut form_notes =
+            Vec::from_iter(parts.iter().flat_map(|part| not_in_diff(part, &workspace)));
+        form_notes.dedup();
+        if form_notes.len() > NOTES_OF_A_KIND {
+            let more = counted(form_notes.len() - NOTES_OF_A_KIND, "more file");
+            form_notes.splice(
+                NOTES_OF_A_KIND..,
+                [format!("{more} get a new mode, encoding or line endings too.")],
+            );
+        }
+        Self { changes, parts, generated, denied, question, form_notes, saved_since: Vec::new() }
     }
 
     /// Also looks for what has changed on disk since the latest command, which reads every folder.
-    pub async fn thorough(ledger: &Ledger, caller: &Caller) -> Self {
-        let saved_since = saved_since_runs(caller).await;
-        Self { saved_since, ..Self::new(ledger, caller) }
+    pub async fn thorough(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Self {
+        let saved_since = checks::saved_since_runs(draft, &caller.workspace()).await;
+        Self { saved_since, ..Self::new(ledger, draft, caller) }
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.parts.is_empty() || !self.modes.is_empty() || !self.left_behind.is_empty()
+        !self.changes.is_empty()
     }
 
-    pub fn request(&self, caller: &Caller) -> Approval {
-        let workspace = caller.workspace();
-        let files = self.parts.iter().map(|part| part.step.as_file_change(&workspace)).collect();
-        let mut paths: Vec<&PathBuf> = self.parts.iter().map(|part| &part.path).collect();
-        paths.extend(self.modes.iter().map(|(path, _)| path));
-        paths.sort();
+    pub(super) fn into_changes(self) -> Vec<(PathBuf, Entry)> {
+        self.changes
+    }
+
+    /// The paths that the user is shown, with those that builds made last.
+    pub(super) fn shown_paths(&self) -> Vec<PathBuf> {
+        let own = self.parts.iter().map(|part| &part.path);
+        let mut paths =
+            Vec::from_iter(own.chain(self.generated.iter().map(|(path, _)| path)).cloned());
         paths.dedup();
+        paths
+    }
+
+    pub fn request(&self, draft: &Draft, caller: &Caller) -> Approval {
+        let workspace = caller.workspace();
+        let files = self.parts.iter().map(|part| part.step.as_file_change(&workspace));
+        let files = files.chain(self.generated_group(&workspace)).collect();
         let question = self.question.as_ref().filter(|question| question.risk > Default::default());
-        let reason = question.map_or("none of this is in the project yet", |it| &it.reason);
+        let reason = match question {
+            Some(question) => &question.reason,
+            None if draft.log().landing_turn.is_some() => {
+                "this is the rest of an accept that was cut short"
+            }
+            None => "none of this is in the project yet",
+        };
         let mut request = Approval {
             kind: ApprovalKind::Edit,
             tool: DRAFT_TOOL.to_owned(),
-            title: format!("Draft of {}", counted(paths.len(), "file")),
+            title: format!("Draft of {}", counted(self.shown_paths().len(), "file")),
             risk: question.map(|question| question.risk).unwrap_or_default(),
             reason: escape(reason).into_owned(),
             choices: vec![
@@ -131,33 +145,44 @@ impl Review {
             ],
             ..Approval::default()
         };
-        (request.results, request.notes) = self.remarks(caller);
+        (request.results, request.notes) = self.remarks(draft, caller);
         request.with_files(files)
     }
 
-    /// The results and notes, with whatever the user has typed by now.
-    pub fn remarks(&self, caller: &Caller) -> (Vec<CommandResult>, Vec<String>) {
-        let (draft, workspace) = (caller.permissions.draft(), caller.workspace());
-        let mut log = draft.log();
-        let suspects = self.saved_since.iter().cloned().chain(open_sources(&workspace));
-        if let Some(path) =
-            log.has_current_runs().then(|| draft.changed_since_runs(suspects)).flatten()
-        {
-            log.outdate(&before_change(&path, &workspace));
+    /// One entry for all generated files, in the form of a new file that lists them.
+    fn generated_group(&self, workspace: &Workspace) -> Option<FileChange> {
+        let line = |(path, entry): &(PathBuf, Entry)| {
+            let verb = match (&entry.base, &entry.now) {
+                (None, _) => "create",
+                (_, None) => "delete",
+                _ => "change",
+            };
+            format!("{verb} {}\n", workspace.display(path))
+        };
+        // What the user already has matters more than what is new.
+        let (new, existing): (Vec<_>, Vec<_>) =
+            self.generated.iter().partition(|(_, it)| it.base.is_none());
+        let mut list: String =
+            existing.into_iter().chain(new).take(GENERATED_LISTED).map(line).collect();
+        if self.generated.len() > GENERATED_LISTED {
+            list += &format!("and {} more\n", self.generated.len() - GENERATED_LISTED);
         }
-        let overlapping = overlapping(draft);
-        overlapping.first().inspect(|path| log.outdate(&before_change(path, &workspace)));
-        if !self.left_behind.is_empty() {
-            log.outdate("with what is left behind");
-        }
-        let results = log.runs.into_iter().map(|run| CommandResult {
-            command: one_line(&run.line, MAX_COMMAND_BYTES),
-            outcome: run.outcome,
-            ok: run.ok,
-            outdated: run.outdated,
-        });
-        let results: Vec<CommandResult> = results.collect();
+        let name =
+            format!("{} that git ignores or a build made", counted(self.generated.len(), "file"));
+        (!list.is_empty()).then(|| FileChange {
+            path: workspace.root().join(".bufmate/ignored files"),
+            name,
+            change: FileOperation::Edit,
+            new_path: None,
+            old_text: Some(String::new()),
+            new_text: Some(list),
+        })
+    }
 
+    /// The results and notes, with whatever the user has typed by now.
+    pub fn remarks(&self, draft: &Draft, caller: &Caller) -> (Vec<CommandResult>, Vec<String>) {
+        let (log, workspace) = (draft.log(), caller.workspace());
+        let results = checks::results(draft, &workspace, &self.saved_since);
         let mut notes =
             Vec::from_iter(results.is_empty().then(|| "Nothing was built or tested.".to_owned()));
         if log.has_stash {
@@ -165,32 +190,24 @@ impl Review {
         }
         let replaced = self.parts.iter().filter(|part| replaces_typing(part, &workspace));
         let replaced: Vec<PathBuf> = replaced.map(|part| part.path.clone()).collect();
-        if !replaced.is_empty() {
-            notes.push(format!(
-                "It changes text that you have not saved in {}.",
-                workspace.display_all(&replaced)
-            ));
+        let about_files = [
+            (&replaced, "It changes text that you have not saved in", "."),
+            (&checks::overlapping(draft), "You have changed the same lines of", "."),
+            (
+                &self.denied,
+                "A rule denies the change to",
+                ", so the draft cannot land until that is left out.",
+            ),
+        ];
+        for (paths, start, end) in about_files.into_iter().filter(|(paths, ..)| !paths.is_empty()) {
+            notes.push(format!("{start} {}{end}", workspace.display_all(paths)));
         }
-        if !overlapping.is_empty() {
+        notes.extend(self.form_notes.iter().cloned());
+        if !log.dropped.is_empty() {
             notes.push(format!(
-                "You have changed the same lines of {}.",
-                workspace.display_all(&overlapping)
+                "Made by commands and too large to keep, so not part of the draft: {}.",
+                log.dropped.join(", ")
             ));
-        }
-        let describe = |(path, mode): &(PathBuf, u32)| {
-            format!("{} gets mode {mode:o}.", workspace.display(path))
-        };
-        notes.extend(self.modes.iter().take(MODES_LISTED).map(describe));
-        if self.modes.len() > MODES_LISTED {
-            notes.push(format!(
-                "{} get a new mode too.",
-                counted(self.modes.len() - MODES_LISTED, "more file")
-            ));
-        }
-        notes.extend(self.left_behind.iter().map(|what| format!("Left behind: {what}.")));
-        if !log.ignored.is_empty() {
-            let names = log.ignored.join(", ");
-            notes.push(format!("Changed by commands and ignored by git, so not kept: {names}."));
         }
         notes.extend(log.postponed.iter().map(|command| {
             let line = one_line(&command.line, MAX_COMMAND_BYTES);
@@ -200,94 +217,101 @@ impl Review {
     }
 
     /// Takes the hunks and files that the user has left out of the question out of the draft.
-    pub fn leave_out(self, ledger: &Ledger, caller: &Caller, answer: &Answer) -> Result<()> {
-        let (draft, workspace) = (caller.permissions.draft(), caller.workspace());
+    pub fn leave_out(
+        self,
+        ledger: &Ledger,
+        draft: &Draft,
+        caller: &Caller,
+        answer: &Answer,
+    ) -> Result<()> {
+        let workspace = caller.workspace();
         let (mut entries, mut told) = (Vec::<(PathBuf, Option<Entry>)>::new(), String::new());
+        if let Some(group) =
+            self.generated_group(&workspace).filter(|_| !answer.keeps(self.parts.len(), 0))
+        {
+            told += &format!("The changes to {}\n", group.name);
+            entries.extend(self.generated.iter().map(|(path, _)| (path.clone(), None)));
+        }
+        let changes_sources = |entries: &[_]| {
+            entries.len() > self.generated.len() || answer.keeps(self.parts.len(), 0)
+        };
         let mut staying: Option<(PathBuf, PathBuf)> = None;
-        for (file, Part { mut path, entry, step }) in self.parts.into_iter().enumerate() {
-            let title = step.title(&workspace);
-            let Entry { base, now, mut moved_from, .. } = entry;
+        for (file, Part { path, entry, step }) in self.parts.iter().enumerate() {
+            let (mut path, mut entry, title) =
+                (path.clone(), entry.clone(), step.title(&workspace));
             match step {
-                Step::Edit { mut edit, .. } => {
+                Step::Move { .. } if answer.keeps(file, 0) => continue,
+                Step::Move { from, .. } => {
+                    told += &format!("{title}\n");
+                    entries.push((path.clone(), None));
+                    entries.push((from.real.clone(), Some(Entry { moved_from: None, ..entry })));
+                    staying = Some((path, from.real.clone()));
+                    continue;
+                }
+                Step::Put { .. } if answer.keeps_all_of(file) => continue,
+                Step::Put { .. } => {
+                    told += &format!("{title}\n");
+                    entry.now.clone_from(&entry.base);
+                }
+                Step::Edit { edit, .. } => {
+                    let mut edit = edit.clone();
                     let shown =
                         proposal::take_answer(ledger, caller, &mut edit, Some(answer), file);
-                    if shown.is_empty() && answer.keeps(file, 0) {
+                    if answer.keeps_all_of(file) {
                         continue;
                     }
                     let may_show = caller.rules().policy.may_show(&path, true);
                     let shown = if may_show { fenced("diff", &shown) } else { String::new() };
                     told += &format!("{title}\n{shown}");
-                    if let Some((_, from)) = staying.take_if(|(to, _)| *to == path) {
-                        (path, moved_from) = (from, None);
-                    }
-                    let now = match edit.hunks.is_empty() {
-                        true => base.clone(),
-                        false => Some(file::with_text(&now, &edit.after())?),
+                    entry.now = match edit.hunks.is_empty() {
+                        true => entry.base.clone(),
+                        false => Some(Node::from_text(&entry.now, &edit.after())?),
                     };
-                    entries.push((path, Some(Entry::new(base, now, moved_from))));
-                }
-                _ if answer.keeps(file, 0) => {}
-                _ => {
-                    told += &format!("{title}\n");
-                    entries.push((path.clone(), None));
-                    if let Some(from) = moved_from {
-                        entries.push((from.clone(), Some(Entry::new(base, now, None))));
-                        staying = Some((path, from));
-                    }
                 }
             }
+            if let Some((_, from)) = staying.take_if(|(to, _)| *to == path) {
+                (path, entry.moved_from) = (from, None);
+            }
+            entries.push((path, Some(entry)));
         }
         if entries.is_empty() {
             return Ok(());
         }
+        let outdates_runs = changes_sources(&entries);
         draft.replace(entries)?;
+        self.leave_out_emptied_folders(draft)?;
         draft.update_log(|log| {
-            log.outdate(RAN_WITH_LEFT_OUT);
+            if outdates_runs {
+                log.outdate(RAN_WITH_LEFT_OUT);
+            }
             let told = head_and_tail(&told, MAX_LEFT_OUT_BYTES);
             log.notes.push(format!("The user took this out of the draft; do not redo it:\n{told}"));
         })
     }
-}
 
-pub fn before_change(path: &Path, workspace: &Workspace) -> String {
-    format!("before a change to {}", one_line(&workspace.display(path), MAX_COMMAND_BYTES))
-}
-
-pub(super) fn overlapping(draft: &Draft) -> Vec<PathBuf> {
-    let changes = draft.changes().into_iter().filter(|(_, entry)| entry.overlaps);
-    changes.map(|(path, entry)| entry.moved_from.unwrap_or(path)).collect()
-}
-
-/// The source files on disk that have been written since the draft's latest command began.
-pub async fn saved_since_runs(caller: &Caller) -> Vec<PathBuf> {
-    let (log, workspace) = (caller.permissions.draft().log(), caller.workspace());
-    if !log.has_current_runs() {
-        return Vec::new();
+    /// A folder that was not shown, because it came or went with its files, follows those.
+    fn leave_out_emptied_folders(&self, draft: &Draft) -> Result<()> {
+        let parents_before = parents(&self.changes);
+        let is_implied =
+            |(path, entry): &(PathBuf, Entry)| is_implied_folder(path, entry, &parents_before);
+        let (implied, rest): (Vec<_>, Vec<_>) = draft.changes().into_iter().partition(is_implied);
+        let parents_now = parents(&rest);
+        let emptied = implied.into_iter().filter(|(path, _)| !parents_now.contains(path.as_path()));
+        draft.replace(emptied.map(|(path, _)| (path, None)).collect())
     }
-    let walk = move || outputs::sources_changed_since(&workspace.roots(), log.sight.at);
-    tokio::task::spawn_blocking(walk).await.unwrap_or_default()
 }
 
-fn open_sources(workspace: &Workspace) -> Vec<PathBuf> {
-    let roots = workspace.roots();
-    let mut open = workspace.documents.paths();
-    open.retain(|path| outputs::is_in_project(path, &roots));
-    open
+fn parents(changes: &[(PathBuf, Entry)]) -> HashSet<&Path> {
+    changes.iter().flat_map(|(path, _)| path.ancestors().skip(1)).collect()
 }
 
-/// Whether no folder is at `path`, once the draft's deletions have landed.
-fn is_vacated(path: &Path, changes: &[(PathBuf, Entry)]) -> bool {
-    let is_gone =
-        |path: &Path| changes.iter().any(|(other, entry)| other == path && entry.now.is_none());
-    let Ok(entries) = path.read_dir() else { return true };
-    let paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-    !paths.is_empty()
-        && paths.iter().all(|path| {
-            is_gone(path) || path.is_dir() && !path.is_symlink() && is_vacated(path, changes)
-        })
+fn is_implied_folder(path: &Path, entry: &Entry, parents: &HashSet<&Path>) -> bool {
+    entry.is_about_folder()
+        && (entry.base.is_none() || entry.now.is_none())
+        && parents.contains(path)
 }
 
-/// As `git checkout FILE` would, unnoticed among the other hunks.
+/// Whether this edit overwrites unsaved typing.
 fn replaces_typing(Part { path, step, .. }: &Part, workspace: &Workspace) -> bool {
     let Step::Edit { edit, .. } = step else { return false };
     if workspace.documents.disk_state(path) != Some(DiskState::Unsaved) {
@@ -299,66 +323,59 @@ fn replaces_typing(Part { path, step, .. }: &Part, workspace: &Workspace) -> boo
 }
 
 fn target(path: &Path) -> Target {
-    Target { named: path.to_owned(), real: paths::real(path) }
+    Target { named: path.to_owned(), real: path.to_owned() }
 }
 
-fn new_mode(entry: &Entry) -> Option<u32> {
-    let now = entry.now.as_ref().filter(|file| !file.id.is_link)?.id.mode;
-    match &entry.base {
-        Some(base) => (base.id.mode != now && !base.id.is_link).then_some(now),
-        // What else a new file's mode says comes from a umask.
-        None => (now & 0o100 != 0 || now & 0o044 == 0).then_some(now),
+/// Notes on the changes to a file that its diff does not make plain.
+fn not_in_diff(Part { path, entry, step }: &Part, workspace: &Workspace) -> Vec<String> {
+    let name = workspace.display(path);
+    let [old_mode, mode] =
+        [&entry.base, &entry.now].map(|it| it.as_ref().filter(|it| it.is_file())?.mode());
+    // Any other mode of a new file comes from the umask.
+    let is_notable =
+        |mode: &u32| old_mode.map_or(mode & 0o100 != 0 || mode & 0o044 == 0, |old| old != *mode);
+    let mut notes =
+        Vec::from_iter(mode.filter(is_notable).map(|mode| format!("{name} gets mode {mode:o}.")));
+    if let Step::Edit { edit, .. } = step
+        && let Some(old) = &edit.base
+    {
+        let new = edit.after();
+        if old.contains("\r\n") != new.contains("\r\n") && old.contains('\n') && new.contains('\n')
+        {
+            notes.push(format!("{name} gets other line endings."));
+        }
+        let is_kept =
+            |same: Node| entry.now.as_ref().is_some_and(|now| now.has_same_content(&same));
+        if !Node::from_text(&entry.base, &new).is_ok_and(is_kept) {
+            notes.push(format!("{name} gets another encoding."));
+        }
     }
+    notes
 }
 
-/// The steps that make the user's file the draft's, and what they cannot carry over.
-fn steps(path: &Path, entry: &Entry, workspace: &Workspace) -> (Vec<Step>, Option<&'static str>) {
-    let Entry { base, now, moved_from, .. } = entry;
-    if [base, now].into_iter().flatten().any(|file| file.id.is_link) {
-        return (Vec::new(), Some("a link"));
-    }
-    if paths::real(path) != path {
-        return (Vec::new(), Some("a link is in its way"));
-    }
-    let is_rewritten =
-        base.as_ref().zip(now.as_ref()).is_some_and(|(old, new)| old.bytes != new.bytes);
-    if is_rewritten && disk::ensure_writable(moved_from.as_deref().unwrap_or(path)).is_err() {
-        return (Vec::new(), Some("it is read-only"));
-    }
+/// How an entry is shown and judged. Text is an edit, of which single hunks can be left out.
+fn steps(path: &Path, Entry { base, now, moved_from, .. }: &Entry) -> Vec<Step> {
     let mut steps = Vec::from_iter(moved_from.as_ref().map(|from| Step::Move {
         from: target(from),
         to: target(path),
         files: vec![Move { from: from.clone(), to: path.to_owned() }],
+        folders: Vec::new(),
     }));
-    let editing = |edit: Edit| Step::Edit {
-        edit,
-        action: Action::Write { target: target(path), overwrites: false },
-    };
-    let mut rest = None;
-    match (base.as_deref(), now.as_deref()) {
-        (Some(old), None) => {
-            let shown = workspace.read_whole(path).ok().flatten();
-            let text = shown.unwrap_or_else(|| old.whole_text());
-            steps.push(Step::Delete { target: target(path), text });
-        }
-        (None, Some(File { text: Some(text), bytes, .. })) if text.as_bytes() == bytes => {
-            steps.push(editing(Edit::towards(path.to_owned(), None, text)));
-        }
-        (None, Some(new)) => {
-            let original = Original::new(&new.bytes, new.id.mode);
-            steps.push(Step::Create { target: target(path), text: new.whole_text(), original });
-        }
-        (Some(File { text: Some(old), .. }), Some(new @ File { text: Some(text), .. })) => {
-            let edit = Edit::towards(path.to_owned(), Some(old.clone()), text);
-            let is_exact =
-                file::with_text(base, &edit.after()).is_ok_and(|it| it.bytes == new.bytes);
-            rest = (!is_exact).then_some("a change of its encoding or line endings");
-            steps.extend((!edit.hunks.is_empty()).then(|| editing(edit)));
-        }
-        (Some(old), Some(new)) if old.bytes != new.bytes => {
-            rest = Some("a change to a binary file")
-        }
-        _ => {}
+    if base == now {
+        return steps;
     }
-    (steps, rest)
+    let diff = FileDiff { path: path.into(), before: base.clone(), after: now.clone() };
+    let text =
+        |node: &Node| (node.size() <= MAX_SHOWN_BYTES as u64).then(|| node.text().ok()?)?;
+    let texts =
+        || Some((base.as_ref().map_or(Some(None), |it| text(it).map(Some))?, text(now.as_ref()?)?));
+    steps.push(match texts().filter(|_| diff.only_new_mode().is_none()) {
+        Some((old, new)) => {
+            let hunks = diff::lines(old.as_deref().unwrap_or_default(), &new);
+            let edit = Edit { path: path.into(), base: old.map(Into::into), hunks };
+            Step::Edit { edit, action: Action::Write { target: target(path), overwrites: false } }
+        }
+        None => Step::put(diff.into()),
+    });
+    steps
 }

@@ -1,10 +1,11 @@
 //! Where no overlay can be mounted, a command runs in the project, once the draft has landed there.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::accept::{self, Accepted};
+use super::review::Review;
+use super::state::Draft;
 use crate::changes::Ledger;
-use crate::changes::accepting::{self, Accepted};
-use crate::changes::draft_review::Review;
 use crate::host::{Approval, ApprovalKind, Choice, Decision, Level};
 use crate::permissions::{Caller, Decider, declined};
 use crate::text::display::one_line;
@@ -14,12 +15,13 @@ const MAX_TITLE_BYTES: usize = 60;
 /// Returns a note for the model. `why` says why there is no overlay.
 pub async fn land_first(
     ledger: &Ledger,
+    draft: &Draft,
     caller: &Caller,
     (line, is_read_only): (&str, bool),
     why: &str,
 ) -> Result<Option<String>> {
     let caller = &caller.outside_draft();
-    let (review, rules) = (Review::new(ledger, caller), caller.rules());
+    let (review, rules) = (Review::new(ledger, draft, caller), caller.rules());
     let (shown, reason) =
         (one_line(line, MAX_TITLE_BYTES), format!("commands cannot run in a draft here: {why}"));
     if !review.has_changes() {
@@ -45,21 +47,22 @@ pub async fn land_first(
             Choice::new(Decision::Once, "Accept, and run it"),
             Choice::new(Decision::Deny, "Keep the draft, and skip the command"),
         ],
-        ..review.request(caller)
+        ..review.request(draft, caller)
     };
     request.notes.push(format!("The command: `{}`", one_line(line, usize::MAX)));
     let answer = caller.ask(request).await;
     caller.record_ruling(answer.is_yes(), Decider::User(None));
     ensure!(answer.is_yes(), declined(&answer));
-    review.leave_out(ledger, caller, &answer)?;
-    match accepting::accept(ledger, caller).await? {
-        Accepted::All(report) => {
+    review.leave_out(ledger, draft, caller, &answer)?;
+    match accept::accept(ledger, draft, caller).await.context("The command did not run")? {
+        Accepted::Landed(report) => {
+            draft.clear_files()?;
             caller.notice(Level::Info, &report);
             Ok(Some(
                 "[The user accepted the draft first, and the command ran in the project.]".into(),
             ))
         }
-        Accepted::Partly(report) => bail!("The command did not run. {report}"),
+
         Accepted::Returned => {
             bail!("The command did not run: the user has changed the same lines as the draft.")
         }

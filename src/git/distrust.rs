@@ -11,11 +11,11 @@ use anyhow::{Context, Result, ensure};
 
 use crate::config::trust;
 use crate::log::LogError;
-use crate::os::Launch;
+use crate::process::Launch;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_SUBMODULES: usize = 200;
-/// These need no look at the configuration.
+/// Git settings that are always overridden, whatever the repository's configuration says.
 const ALWAYS: &[(&str, &str)] =
     &[("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null"), ("diff.submodule", "short")];
 /// Fetching a missing object would run the repository's `sshCommand` or credential helper.
@@ -30,7 +30,7 @@ const PLAIN_DIFF: &str = r#"f() { diff -u -L "a/$1" -L "b/$1" "$2" "$5"; test $?
 pub struct Programs(BTreeMap<String, String>);
 
 impl Programs {
-    /// For our own calls, which never enter a submodule.
+    /// The settings to override for bufmate's own git calls, which never enter a submodule.
     pub(super) async fn of_checkout(top: &Path) -> Result<Self> {
         let mut programs = Self::default();
         if !has_plain_config(top) && !trust::covers_repository(top) {
@@ -70,7 +70,8 @@ impl Programs {
         Ok((!is_trusted).then_some(programs))
     }
 
-    /// For the user to read before they trust the project. `None` if it is trusted, or has none.
+    /// The names of the settings that run programs, for the user to read before trusting the
+    /// project. `None` if the project is trusted, or has no such settings.
     pub async fn listed_for(root: &Path) -> Option<String> {
         Self::of_command([root].into()).await.or_log("cannot read git's configuration")??.names()
     }

@@ -1,20 +1,14 @@
-//! Git, for finding out what a command changed, and for worktrees.
+//! Runs git: to learn which files it can give back exactly, and for worktrees. Nothing here changes
+//! the user's index, stash, refs or objects, except that a worktree gets a branch.
 
-mod content;
 mod distrust;
-mod objects;
+pub mod index;
+pub mod objects;
 pub mod printed;
-mod repository;
+pub mod refs;
 mod run;
-mod snapshot;
-mod status;
 mod worktree;
 
-pub use content::{Content, on_disk};
 pub use distrust::Programs;
-pub use objects::committed;
-pub use repository::Repository;
 pub use run::top_folder;
-pub use snapshot::{FileChange, Snapshot};
-pub use status::{is_tracked, tracked_though_ignored};
 pub use worktree::Worktree;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::distrust::{self, Programs};
-use crate::os::Launch;
+use crate::process::Launch;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// With one of these, and none that asks for a patch, no file's text is printed.
@@ -37,7 +37,7 @@ const PATCHES: &[&str] = &[
     "--remerge-diff",
 ];
 const NAMES_ONLY: &[&str] = &["--name-only", "-z", "--no-renames", "--no-relative", "--no-color"];
-/// These would hide the names, or decorate them.
+/// Git options that are dropped, because they would hide or decorate the file names.
 const DROPPED: &[&str] = &["--graph", "--oneline", "--follow", "--exit-code", "--show-signature"];
 
 /// `arguments` start with the subcommand. An error means that it cannot be told.

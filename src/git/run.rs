@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::distrust::Programs;
-use crate::os::Launch;
-use crate::os::sandbox::Sandbox;
+use crate::process::Launch;
+use crate::sandbox::Sandbox;
 
-const GIT_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const GIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn top_folder(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").exists())
@@ -25,7 +25,7 @@ pub(super) fn launch(
     programs: &Programs,
     arguments: &[impl AsRef<OsStr>],
 ) -> Launch {
-    let fixed = ["git", "--no-optional-locks"].map(OsStr::new);
+    let fixed = ["git", "--no-optional-locks", "--no-replace-objects"].map(OsStr::new);
     let argv = fixed.into_iter().chain(arguments.iter().map(AsRef::as_ref));
     let environment = programs.environment();
     Launch { sandbox: sandbox.cloned(), environment, ..Launch::new(argv, folder) }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::index::records;
 use super::run as git;
 use crate::config::dirs;
 use crate::os::paths;
-use crate::os::sandbox::Sandbox;
+use crate::sandbox::Sandbox;
 
 /// Transcripts hold these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +46,7 @@ impl Worktree {
             .collect()
     }
 
-    /// One that is there already is used as it is.
+    /// Creates the worktree and its branch, unless the worktree exists already.
     pub async fn create(&self) -> Result<()> {
         if self.folder.join(".git").exists() {
             return Ok(());
@@ -74,14 +75,23 @@ impl Worktree {
             git::run(&self.folder, sandbox, &["ls-files", "--others", "--exclude-standard", "-z"])
                 .await?,
         );
-        Ok((
-            base,
-            names
-                .split(|byte| *byte == 0)
-                .filter(|name| !name.is_empty())
-                .map(|name| PathBuf::from(OsStr::from_bytes(name)))
-                .collect(),
-        ))
+        Ok((base, records(&names).map(|name| OsStr::from_bytes(name).into()).collect()))
+    }
+
+    /// The paths in the worktree that git ignores. An ignored folder is listed without its
+    /// contents.
+    pub async fn ignored(&self, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
+        let arguments = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+            "--no-empty-directory",
+        ];
+        let names = git::run(&self.folder, sandbox, &arguments).await?;
+        Ok(records(&names).map(|name| OsStr::from_bytes(name).into()).collect())
     }
 
     /// Whether it has commits that the user's branch lacks.

@@ -1,4 +1,5 @@
-//! The editors that are running. Each has a socket, and beside it a card that names its folders.
+//! The registry of running editors. Each has a socket, and beside it a JSON file that names its
+//! folders.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
@@ -10,35 +11,35 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 
-use super::wire::{Greeting, Line};
+use super::wire::{Connection, Greeting};
 use crate::config::dirs;
 use crate::log::LogError;
 use crate::os::socket;
 
-/// Of the card and the wire.
+/// The version of `EditorInfo` and of the messages on the socket.
 const VERSION: u32 = 1;
-const GREETING_PATIENCE: Duration = Duration::from_secs(3);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Card {
+pub struct EditorInfo {
     version: u32,
     pub editor: String,
     pub pid: u32,
-    /// Relative paths start at the first.
+    /// The editor's workspace folders. Relative paths start at the first.
     pub roots: Vec<PathBuf>,
 }
 
-/// This process's place in the directory. It is removed when this is dropped.
-pub struct Listing {
+/// This process's entry in the registry, which is removed on drop.
+pub struct Registration {
     socket: PathBuf,
     editor: String,
 }
 
 /// An editor that has greeted us, and waits for a request.
-pub struct Reached {
+pub struct ConnectedEditor {
     pub socket: PathBuf,
-    pub card: Card,
-    pub line: Line,
+    pub editor_info: EditorInfo,
+    pub connection: Connection,
     greeting: Greeting,
 }
 
@@ -46,17 +47,17 @@ fn folder() -> PathBuf {
     dirs::state().join("editors")
 }
 
-fn card_of(socket: &Path) -> PathBuf {
+fn info_file_of(socket: &Path) -> PathBuf {
     socket.with_extension("json")
 }
 
 fn remove(socket: &Path) {
-    // Another process may have been first.
-    drop(std::fs::remove_file(card_of(socket)));
+    // Ignore errors, because another process may have removed the files first.
+    drop(std::fs::remove_file(info_file_of(socket)));
     drop(std::fs::remove_file(socket));
 }
 
-impl Listing {
+impl Registration {
     pub fn open(editor: &str) -> Result<(Self, UnixListener)> {
         // Process ids repeat, and a guest must be able to tell that the editor is a new one.
         let socket = folder().join(format!("{:08x}.sock", fastrand::u32(..)));
@@ -71,45 +72,53 @@ impl Listing {
 
     pub fn publish(&self, roots: Vec<PathBuf>) -> Result<()> {
         let (editor, pid) = (self.editor.clone(), std::process::id());
-        let card = serde_json::to_vec(&Card { version: VERSION, editor, pid, roots })?;
-        Ok(dirs::write_private(&card_of(&self.socket), &card)?)
+        let editor_info = serde_json::to_vec(&EditorInfo { version: VERSION, editor, pid, roots })?;
+        Ok(dirs::write_private(&info_file_of(&self.socket), &editor_info)?)
     }
 }
 
-impl Drop for Listing {
+impl Drop for Registration {
     fn drop(&mut self) {
         remove(&self.socket);
     }
 }
 
-impl std::fmt::Display for Card {
+impl std::fmt::Display for EditorInfo {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{} (bufmate process {})", self.editor, self.pid)
     }
 }
 
-fn cards() -> Vec<(PathBuf, Card)> {
+fn editor_infos() -> Vec<(PathBuf, EditorInfo)> {
     let paths = folder().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let sockets = paths.filter(|path| path.extension().is_some_and(|end| end == "sock"));
     let with_card = |socket: PathBuf| {
-        let card = serde_json::from_slice(&std::fs::read(card_of(&socket)).ok()?);
-        Some((socket, card.or_log("cannot read an editor's card")?))
+        let editor_info = serde_json::from_slice(&std::fs::read(info_file_of(&socket)).ok()?);
+        Some((socket, editor_info.or_log("cannot read an editor's card")?))
     };
     sockets.filter_map(with_card).collect()
 }
 
-/// Removes what killed processes have left. It looks first, so that no running editor is woken.
-pub async fn tidy() {
-    for (socket, card) in cards().into_iter().filter(|(_, card)| !crate::os::is_alive(card.pid)) {
-        drop(reach(socket, card).await);
+/// Removes the entries of killed processes. It checks the process id before it connects, so that no
+/// running editor is woken.
+pub async fn remove_stale() {
+    for (socket, editor_info) in editor_infos()
+        .into_iter()
+        .filter(|(_, editor_info)| !crate::process::is_alive(editor_info.pid))
+    {
+        drop(connect(socket, editor_info).await);
     }
 }
 
 /// Of the editors that have `folder` open, the one that was used last, and how many there are.
-pub async fn choose(folder: &Path) -> Result<(Reached, usize)> {
-    let mut cards = cards();
-    cards.retain(|(_, card)| card.roots.iter().any(|root| folder.starts_with(root)));
-    let all = join_all(cards.into_iter().map(|(socket, card)| reach(socket, card))).await;
+pub async fn choose(folder: &Path) -> Result<(ConnectedEditor, usize)> {
+    let mut editor_infos = editor_infos();
+    editor_infos
+        .retain(|(_, editor_info)| editor_info.roots.iter().any(|root| folder.starts_with(root)));
+    let all = join_all(
+        editor_infos.into_iter().map(|(socket, editor_info)| connect(socket, editor_info)),
+    )
+    .await;
     let (reached, mut failures): (Vec<_>, Vec<_>) =
         all.into_iter().filter_map(Result::transpose).partition(Result::is_ok);
     let count = reached.len() + failures.len();
@@ -123,22 +132,26 @@ pub async fn choose(folder: &Path) -> Result<(Reached, usize)> {
     }
 }
 
-/// `None` if it has ended.
-async fn reach(socket: PathBuf, card: Card) -> Result<Option<Reached>> {
-    let mut line = match socket::connect(&socket).await {
-        Ok(stream) => Line::new(stream),
+/// Connects to an editor and reads its greeting. Returns `None`, and removes its entry, if it has
+/// exited.
+async fn connect(socket: PathBuf, editor_info: EditorInfo) -> Result<Option<ConnectedEditor>> {
+    let mut connection = match socket::connect(&socket).await {
+        Ok(stream) => Connection::new(stream),
         Err(error)
             if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) =>
         {
             remove(&socket);
             return Ok(None);
         }
-        Err(error) => bail!("cannot reach {card}: {error}"),
+        Err(error) => bail!("cannot reach {editor_info}: {error}"),
     };
-    ensure!(card.version == VERSION, "{card} runs another version of bufmate; restart both");
-    let greeting = tokio::time::timeout(GREETING_PATIENCE, line.receive())
+    ensure!(
+        editor_info.version == VERSION,
+        "{editor_info} runs another version of bufmate; restart both"
+    );
+    let greeting = tokio::time::timeout(GREETING_TIMEOUT, connection.receive())
         .await
-        .map_err(|_| anyhow!("{card} does not answer; it may be suspended"))?
-        .with_context(|| format!("cannot reach {card}"))?;
-    Ok(Some(Reached { socket, card, line, greeting }))
+        .map_err(|_| anyhow!("{editor_info} does not answer; it may be suspended"))?
+        .with_context(|| format!("cannot reach {editor_info}"))?;
+    Ok(Some(ConnectedEditor { socket, editor_info, connection, greeting }))
 }

@@ -1,4 +1,5 @@
-//! The side of `bufmate mcp`: takes each call to the editor that was used last.
+//! The `bufmate mcp` process's side of the connection, which sends each call to the editor that was
+//! used last.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -7,15 +8,15 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::sync::{Mutex, watch};
 
-use super::directory::{self, Card, Reached};
-use super::wire::{Line, Request, Response};
+use super::directory::{self, ConnectedEditor, EditorInfo};
+use super::wire::{Connection, Request, Response};
 use crate::host::ChatId;
 use crate::mcp::serving::{Answer, Call, Tools};
 
-const CUT_SHORT: &str = "The editor ended before this call finished. It may have run in part or \
+const EDITOR_EXITED: &str = "The editor ended before this call finished. It may have run in part or \
     in full, so check before you rely on it.";
 
-/// Owns the guest's place in each editor that it has worked in.
+/// Owns the guest's chat in each editor that it has worked in.
 pub struct Relay {
     folder: PathBuf,
     state: Mutex<State>,
@@ -23,17 +24,17 @@ pub struct Relay {
 
 #[derive(Default)]
 struct State {
-    /// By socket.
-    seats: HashMap<PathBuf, Seat>,
+    /// The chats that the guest has joined, by the editor's socket.
+    joined_chats: HashMap<PathBuf, JoinedChat>,
     /// The socket of the last call's editor, and the chat there.
     latest: Option<(PathBuf, ChatId)>,
-    /// What the guest has yet to be told of the editor that it works in.
+    /// A note about the current editor, which is added to the next result.
     introduction: Option<String>,
 }
 
-struct Seat {
+struct JoinedChat {
     chat_id: ChatId,
-    _presence: Line,
+    _connection: Connection,
 }
 
 impl Relay {
@@ -42,40 +43,42 @@ impl Relay {
     }
 
     /// Returns the connection on which the call has been sent, and its editor's socket.
-    async fn send(&self, call: &Call) -> Result<(Line, PathBuf)> {
+    async fn send(&self, call: &Call) -> Result<(Connection, PathBuf)> {
         let state = &mut *self.state.lock().await;
         loop {
-            let (Reached { socket, card, mut line, .. }, editors) =
+            let (ConnectedEditor { socket, editor_info, mut connection, .. }, editors) =
                 directory::choose(&self.folder).await?;
-            let Some(Seat { chat_id, .. }) = state.seats.get(&socket) else {
+            let Some(JoinedChat { chat_id, .. }) = state.joined_chats.get(&socket) else {
                 let earlier = state.latest.clone().map(|(_, chat_id)| chat_id);
-                line.send(&Request::Join { name: call.client.clone(), earlier }).await?;
-                match line.receive().await? {
+                connection.send(&Request::Join { name: call.client.clone(), earlier }).await?;
+                match connection.receive().await? {
                     Response::Joined { chat_id } => {
-                        state.seats.insert(socket, Seat { chat_id, _presence: line });
+                        state
+                            .joined_chats
+                            .insert(socket, JoinedChat { chat_id, _connection: connection });
                         continue;
                     }
                     Response::Refused { why } => bail!("{why}"),
-                    _ => bail!("{card} gave an answer that makes no sense"),
+                    _ => bail!("{editor_info} gave an answer that makes no sense"),
                 }
             };
             let earlier = state.latest.replace((socket.clone(), chat_id.clone()));
             if earlier.as_ref().is_none_or(|(earlier, _)| *earlier != socket) {
-                state.introduction = Some(self.introduce(&card, editors, earlier.is_some()));
+                state.introduction = Some(self.introduce(&editor_info, editors, earlier.is_some()));
             }
             let (chat_id, tool, input) = (chat_id.clone(), call.tool.clone(), call.input.clone());
-            line.send(&Request::Call { chat_id, tool, input }).await?;
-            return Ok((line, socket));
+            connection.send(&Request::Call { chat_id, tool, input }).await?;
+            return Ok((connection, socket));
         }
     }
 
-    fn introduce(&self, card: &Card, editors: usize, is_change: bool) -> String {
-        let mut text = format!("You are working in {card}");
+    fn introduce(&self, editor_info: &EditorInfo, editors: usize, is_change: bool) -> String {
+        let mut text = format!("You are working in {editor_info}");
         if editors > 1 {
             text +=
                 &format!(", the one used last of {editors} editors that have this project open");
         }
-        if let Some(root) = card.roots.first().filter(|root| **root != self.folder) {
+        if let Some(root) = editor_info.roots.first().filter(|root| **root != self.folder) {
             text += &format!(". Relative paths start at {}, not at your folder", root.display());
         }
         if is_change {
@@ -88,9 +91,9 @@ impl Relay {
     async fn relay(&self, call: &Call, progress: &watch::Sender<String>) -> Result<Answer> {
         // The user may have deleted the guest's chat, and then it gets a new one.
         for _ in 0..2 {
-            let (mut line, socket) = self.send(call).await?;
+            let (mut connection, socket) = self.send(call).await?;
             loop {
-                match line.receive().await {
+                match connection.receive().await {
                     Ok(Response::Progress { message }) => drop(progress.send_replace(message)),
                     Ok(Response::Done { content, is_error }) => {
                         let mut answer = Answer::new(content.text, is_error);
@@ -101,11 +104,11 @@ impl Relay {
                     Ok(Response::Refused { why }) => bail!("{why}"),
                     Ok(Response::Unknown) => break,
                     Ok(Response::Joined { .. }) | Err(_) => {
-                        return Ok(Answer::new(CUT_SHORT.to_owned(), true));
+                        return Ok(Answer::new(EDITOR_EXITED.to_owned(), true));
                     }
                 }
             }
-            self.state.lock().await.seats.remove(&socket);
+            self.state.lock().await.joined_chats.remove(&socket);
         }
         bail!("the editor keeps closing this chat")
     }

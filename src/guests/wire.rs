@@ -1,7 +1,7 @@
 //! The JSON lines on an editor's socket.
 //!
-//! The editor greets each connection, and takes one request on it. Closing the connection takes that
-//! request back. There is no request that answers a question or changes a mode.
+//! The editor greets each connection, and takes one request on it. Closing the connection cancels
+//! that request. No request can answer a question or change a mode.
 
 use anyhow::{Context, Result};
 use futures::{SinkExt, StreamExt};
@@ -26,7 +26,8 @@ pub struct Greeting {
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Request {
-    /// The guest stays for as long as this connection does. `earlier` is a chat of its own.
+    /// Asks for a chat, which the guest keeps for as long as this connection is open. `earlier` is
+    /// a chat that it had before, and wants to resume.
     Join {
         name: String,
         earlier: Option<ChatId>,
@@ -44,7 +45,7 @@ pub enum Response {
     Joined {
         chat_id: ChatId,
     },
-    /// Any number of these come before a call's end.
+    /// Any number of these may come before a call's result.
     Progress {
         message: String,
     },
@@ -59,9 +60,9 @@ pub enum Response {
     Unknown,
 }
 
-pub struct Line(Framed<UnixStream, LinesCodec>);
+pub struct Connection(Framed<UnixStream, LinesCodec>);
 
-impl Line {
+impl Connection {
     pub fn new(stream: UnixStream) -> Self {
         Self(Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES)))
     }

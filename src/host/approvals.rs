@@ -20,7 +20,7 @@ use crate::text::edits::{self, Replacement};
 pub struct Answer {
     pub decision: Decision,
     pub reason: Option<String>,
-    /// The hunks that the user left out, each by its file and its place in that.
+    /// The hunks that the user left out, each as the index of its file and its index in that file.
     rejected_hunks: Vec<(usize, usize)>,
 }
 
@@ -31,6 +31,10 @@ impl Answer {
 
     pub fn keeps(&self, file: usize, hunk: usize) -> bool {
         !self.rejected_hunks.contains(&(file, hunk))
+    }
+
+    pub fn keeps_all_of(&self, file: usize) -> bool {
+        self.rejected_hunks.iter().all(|(other, _)| *other != file)
     }
 
     pub fn no(reason: Option<String>) -> Self {
@@ -50,7 +54,7 @@ pub struct Pending {
 }
 
 pub struct ProposedHunk {
-    /// Which of the request's `texts` it changes, and which of that file's hunks it is.
+    /// The index of its file in `Approval::texts`, and its index among that file's hunks.
     pub place: (usize, usize),
     pub change: Replacement,
 }
@@ -100,7 +104,8 @@ impl Pending {
 fn hunks_of(request: &Approval) -> Arc<[ProposedHunk]> {
     let of_file = |(file, (_, old, new))| {
         let mut changes = diff::lines(old, new);
-        // A move, or an empty file, can be left out too.
+        // A move or an empty file has no diff. Give it an empty hunk, so that the user can leave it
+        // out too.
         if changes.is_empty() && !request.files.is_empty() {
             changes.push(Replacement { range: 0..0, text: String::new() });
         }
@@ -119,7 +124,8 @@ pub struct Approvals {
 }
 
 impl Default for Approvals {
-    /// Ids start anywhere, so that one left on screen by an earlier server answers nothing here.
+    /// Ids start at a random number, so that an id left on screen by an earlier server process does
+    /// not answer a new question.
     fn default() -> Self {
         Self { queue: Mutex::default(), last_id: fastrand::u64(100..9000).into() }
     }
@@ -133,13 +139,13 @@ impl Approvals {
         request: Approval,
         emit: &(dyn Fn(Event) + Sync),
     ) -> Answer {
-        struct Entry<'a> {
+        struct QueuedQuestion<'a> {
             approvals: &'a Approvals,
             id: String,
             resolution: Resolution,
             emit: &'a (dyn Fn(Event) + Sync),
         }
-        impl Drop for Entry<'_> {
+        impl Drop for QueuedQuestion<'_> {
             fn drop(&mut self) {
                 self.approvals.queue.lock().retain(|(pending, _)| pending.id != self.id);
                 (self.emit)(Event::ApprovalResolved {
@@ -161,8 +167,12 @@ impl Approvals {
         };
         let (sender, mut receiver) = oneshot::channel();
         self.queue.lock().push((pending, sender));
-        let mut entry =
-            Entry { approvals: self, id: id.clone(), resolution: Resolution::Withdrawn, emit };
+        let mut entry = QueuedQuestion {
+            approvals: self,
+            id: id.clone(),
+            resolution: Resolution::Withdrawn,
+            emit,
+        };
         emit(Event::ApprovalRequested { approval_id: id.clone(), request: Box::new(request) });
 
         let answer = loop {
@@ -195,7 +205,7 @@ impl Approvals {
         }
     }
 
-    /// With no `id`, answers the one pending entry.
+    /// Answers a pending question. `id` may be left out if there is only one.
     pub fn answer(
         &self,
         id: Option<&str>,
@@ -212,7 +222,8 @@ impl Approvals {
                 bail!("several approvals are waiting; name one of {}", ids.join(", "))
             }
         };
-        // A key that saves and approves delivers the approval first; the save itself ends the wait.
+        // A `Wait` cannot be approved. Helix's key that saves and approves sends the approval
+        // first, so ignore that: the save itself ends the wait.
         if queue[at].0.request.kind == ApprovalKind::Wait && decision != Decision::Deny {
             return Ok(());
         }
@@ -225,7 +236,7 @@ impl Approvals {
         Ok(())
     }
 
-    /// Rules on one hunk of a pending edit. The last ruling answers the entry.
+    /// Keeps or rejects one hunk of a pending edit. Deciding the last hunk answers the question.
     pub fn decide_hunk(&self, id: &str, hunk: usize, keep: bool) -> Result<()> {
         let decision = {
             let mut queue = self.queue.lock();
@@ -237,7 +248,8 @@ impl Approvals {
                 pending.changed.notify_one();
             }
             let keeps_any = pending.kept.values().any(|keep| *keep);
-            // A no would discard the draft for good, which takes an answer of its own.
+            // Rejecting every hunk of a draft would discard it for good, so that needs an explicit
+            // answer.
             if pending.kept.len() < pending.hunks.len()
                 || !keeps_any && pending.request.tool == DRAFT_TOOL
             {

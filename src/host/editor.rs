@@ -12,13 +12,11 @@ use crate::text::position::Unit;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Abilities {
-    /// Its own prompt is the best place to confirm an edit.
+    /// Whether edits should be confirmed in the editor's own prompt.
     pub confirms_edits: bool,
-    /// It shows pending edits itself, and knows only questions about one file.
-    pub reviews_single_files: bool,
-    /// Its answer to an edit tells whether the edit landed.
+    /// Whether the editor's reply to an edit reliably says if it was applied.
     pub answers_truthfully: bool,
-    /// It can be told which version of a buffer an edit is for.
+    /// Whether an edit can name the buffer version that it is for.
     pub checks_versions: bool,
     pub creates: bool,
     pub deletes: bool,
@@ -27,12 +25,12 @@ pub struct Abilities {
     pub saves: bool,
     pub reloads: bool,
     pub forwards_diagnostics: bool,
-    /// It passes requests on to its other language servers.
+    /// Whether the editor forwards our requests to its other language servers.
     pub asks_servers: bool,
-    /// When it moves a file for us, it has its other servers update the imports.
+    /// Whether the editor has its other servers update the imports when it moves a file for us.
     pub updates_imports: bool,
-    /// It says on request where the user is.
-    pub tells_place: bool,
+    /// Whether the editor reports the cursor and selection on request.
+    pub reports_cursor: bool,
     pub columns: Unit,
 }
 
@@ -50,7 +48,7 @@ pub struct BufferEdit<'a> {
 }
 
 pub enum EditReply {
-    /// A claim: only the buffer shows whether it is true.
+    /// The editor says that it applied the edit. Only the buffer shows whether that is true.
     Applied,
     Refused(Option<String>),
 }
@@ -84,7 +82,8 @@ pub struct Diagnostics {
     pub fresh: bool,
 }
 
-/// What language servers say of some files, and of any others.
+/// The diagnostics for the files that were checked, and for any others that the servers have
+/// reported on.
 #[derive(Default)]
 pub struct Findings {
     pub items: Vec<Diagnostic>,
@@ -106,13 +105,13 @@ pub struct ServerRequest<'a> {
 pub struct ServerAnswer {
     pub server: String,
     pub result: Value,
-    /// What the result's columns count.
+    /// The unit in which the result's columns are counted.
     pub unit: Unit,
-    /// Unfinished work, such as indexing, for want of which the result may be incomplete.
+    /// The server's unfinished work, such as indexing, which may make the result incomplete.
     pub busy: Option<String>,
 }
 
-/// When files are checked.
+/// Whether a check runs before or after a reply's edits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     BeforeEdits,
@@ -123,11 +122,11 @@ pub enum Stage {
 #[async_trait]
 pub trait Editor: Send + Sync {
     fn abilities(&self) -> Abilities;
-    /// How long it gets to answer a request that does not wait for the user.
+    /// Sets how long the editor gets to answer a request that does not wait for the user.
     fn set_timeout(&self, timeout: Duration);
     /// Loads a file into a buffer, without showing it.
     async fn open(&self, path: &Path) -> Result<()>;
-    /// Loads it, and shows it if that can be done without taking the focus.
+    /// Loads a file into a buffer, and shows it if that can be done without taking the focus.
     async fn show(&self, path: &Path) -> Result<()>;
     async fn create(&self, path: &Path) -> Result<()>;
     async fn delete(&self, path: &Path) -> Result<()>;
@@ -135,11 +134,12 @@ pub trait Editor: Send + Sync {
     async fn apply(&self, edit: BufferEdit<'_>) -> Result<EditReply>;
     async fn save(&self, path: &Path) -> Result<()>;
     async fn reload(&self, path: &Path) -> Result<()>;
-    /// Other language servers' findings for one file or all, waiting up to `patience` for fresh
-    /// ones.
-    async fn diagnostics(&self, path: Option<&Path>, patience: Duration) -> Result<Diagnostics>;
-    /// The same for the files of a reply's edits. The result has real paths.
-    async fn check(&self, paths: &[PathBuf], stage: Stage, patience: Duration) -> Result<Findings>;
-    /// `None` if the editor has no server for that.
+    /// The other language servers' diagnostics for one file or all, waiting up to `max_wait` for
+    /// fresh ones.
+    async fn diagnostics(&self, path: Option<&Path>, max_wait: Duration) -> Result<Diagnostics>;
+    /// The diagnostics for the files that a reply edits. The result has real paths.
+    async fn check(&self, paths: &[PathBuf], stage: Stage, max_wait: Duration) -> Result<Findings>;
+    /// Forwards a request to the editor's language server for a file. Returns `None` if it has
+    /// none.
     async fn ask_server(&self, request: ServerRequest<'_>) -> Result<Option<ServerAnswer>>;
 }

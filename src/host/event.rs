@@ -17,13 +17,13 @@ use crate::text::display::compact_number;
 pub enum Event {
     TurnStarted {
         turn_id: TurnId,
-        /// A schedule started it, and not the user.
+        /// Whether a schedule started the turn, and not the user.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         scheduled: bool,
-        /// It rewrites some lines in place, and needs no chat on show.
+        /// Whether the turn rewrites some lines in place, so that the chat need not be shown.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         rewrite: bool,
-        /// The name of the other agent whose calls it holds.
+        /// The name of the guest agent whose calls make up this turn.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         guest: Option<String>,
     },
@@ -36,8 +36,8 @@ pub enum Event {
     Reasoning {
         text: String,
     },
-    /// A retry went another way: drop the text and reasoning that came since any other kind of
-    /// event, not counting `retry`.
+    /// A retry gave a different reply. Drop the text and reasoning that came since the last event
+    /// of any other kind, not counting `retry`.
     Discard,
     Retry {
         attempt: u64,
@@ -80,7 +80,8 @@ pub enum Event {
         approval_id: String,
         resolution: Resolution,
     },
-    /// A draft's review, where no editor can ask it. `/accept` or `/discard` answers it.
+    /// A draft's review, when there is no editor to show it as a question. `/accept` or `/discard`
+    /// answers it.
     DraftWaits {
         #[serde(flatten)]
         review: Box<Approval>,
@@ -99,7 +100,7 @@ pub enum Event {
         outcome: Outcome,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
-        /// `/undo` has something to do for it.
+        /// Whether `/undo` has anything to take back for this turn.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         changed_files: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -162,7 +163,7 @@ impl Usage {
 pub struct Status {
     pub model: Option<String>,
     pub mode: Mode,
-    /// Of the whole chat.
+    /// The usage of the whole chat.
     pub usage: Usage,
     pub context_tokens: u64,
     pub context_limit: u64,

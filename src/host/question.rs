@@ -11,9 +11,9 @@ use crate::text::display::escape;
 
 /// The `tool` of a draft's review.
 pub const DRAFT_TOOL: &str = "Draft";
-/// The same for the question about lines that both the user and a draft have changed.
+/// The `tool` of the question about lines that both the user and a draft have changed.
 pub const OVERLAP_TOOL: &str = "Overlap";
-/// Why a result no longer counts once a part of the draft is dropped.
+/// The reason for which a command's result is outdated once the user leaves out part of the draft.
 pub const RAN_WITH_LEFT_OUT: &str = "with the changes that were left out";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -22,10 +22,10 @@ pub enum Decision {
     Once,
     Chat,
     Always,
-    /// Everything else that would ask in this chat, too.
+    /// Allow this, and everything else that would ask in this chat.
     All,
     Deny,
-    /// All ordinary edits in this chat, too. Commands still ask.
+    /// Allow this, and all ordinary edits in this chat. Commands still ask.
     Edits,
 }
 
@@ -34,7 +34,7 @@ pub enum Decision {
 pub enum Resolution {
     Approved,
     Rejected,
-    /// Cancelled, or what it waited for has happened.
+    /// The question was cancelled, or what it waited for has happened.
     Withdrawn,
 }
 
@@ -84,7 +84,7 @@ impl Choice {
         Self { decision, label: label.into(), rule: None }
     }
 
-    /// For a view that has one line for it.
+    /// The label and the rule on one line.
     pub fn with_rule(&self) -> String {
         self.rule.as_ref().map_or(self.label.clone(), |rule| format!("{} ({rule})", self.label))
     }
@@ -104,7 +104,7 @@ pub enum FileOperation {
 #[serde(rename_all = "camelCase")]
 pub struct FileChange {
     pub path: PathBuf,
-    /// For the user to read; of a move, both names.
+    /// The file's name as the user sees it. For a move, it holds both names.
     pub name: String,
     pub change: FileOperation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -124,7 +124,8 @@ pub struct CommandResult {
     /// Such as `exit 0`.
     pub outcome: String,
     pub ok: bool,
-    /// Set unless it ran on exactly the text that would land, such as `before a change to a.py`.
+    /// Why the result may not hold, such as `before a change to a.py`. It is set unless the command
+    /// ran on exactly the text that would be applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outdated: Option<String>,
 }
@@ -159,7 +160,8 @@ pub struct Approval {
     pub old_text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub new_text: Option<String>,
-    /// In place of those three, where it is about more than one file's text.
+    /// Used instead of `path`, `old_text` and `new_text` when the question covers more than one
+    /// file's text.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileChange>,
     /// In a draft's review, the commands that ran, oldest first.
@@ -202,13 +204,17 @@ impl Approval {
         self.results.iter().map(CommandResult::line).chain(self.notes.iter().cloned()).collect()
     }
 
-    /// For a transcript.
+    /// Drops the files' full texts, which are not stored in a transcript.
     pub fn forget_texts(&mut self) {
         (self.old_text, self.new_text) = (None, None);
         self.files.iter_mut().for_each(|file| (file.old_text, file.new_text) = (None, None));
     }
 
-    /// A question that is answered for this time only.
+    pub fn forget_diff(&mut self) {
+        (self.detail, self.files) = Default::default();
+    }
+
+    /// A question with only Approve and Reject, which grants nothing for later.
     pub fn yes_or_no(title: String, detail: String, reason: &str) -> Self {
         Self {
             title,

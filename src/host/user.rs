@@ -1,4 +1,4 @@
-//! How the core reaches the person who follows it.
+//! The traits through which the core reaches the user.
 
 use super::event::{Event, Level};
 use super::ids::ChatId;
@@ -7,10 +7,11 @@ use super::ids::ChatId;
 pub trait User: Send + Sync {
     fn show(&self, chat_id: &ChatId, event: &Event);
 
-    /// One short line that belongs to no chat on show, such as the start of a scheduled turn.
+    /// Shows one short line that is not part of the chat on screen, such as the start of a
+    /// scheduled turn.
     fn announce(&self, _level: Level, _text: &str) {}
 
-    /// With nobody there, whatever would ask is refused.
+    /// Whether anyone can answer questions. If not, whatever would ask is refused.
     fn can_answer(&self) -> bool;
 }
 

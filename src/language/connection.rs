@@ -13,69 +13,92 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
-use super::heard::Heard;
+use super::notifications::ServerNotifications;
 use super::wire::Refusal;
 use crate::frames;
 use crate::log::LogError;
-use crate::os::{Launch, Service};
+use crate::process::{Launch, Service};
 use crate::text::display::one_line;
 
 const METHOD_NOT_FOUND: i64 = -32601;
-/// The server gave the request up because its state changed, so it may be sent again.
-const OVERTAKEN: std::ops::RangeInclusive<i64> = -32802..=-32800;
+/// The LSP error codes for a request that was cancelled or outdated by a change. Such a request may
+/// be sent again.
+const RETRYABLE_ERRORS: std::ops::RangeInclusive<i64> = -32802..=-32800;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 const MAX_QUOTED_BYTES: usize = 400;
 
-type Waiting = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
+type PendingReplies = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
 
-/// The process is killed when this is dropped.
+/// A connection to a language server. Dropping it kills the server's process.
 pub(super) struct Connection {
     name: String,
     service: Service,
     outgoing: mpsc::UnboundedSender<Value>,
-    waiting: Waiting,
+    waiting: PendingReplies,
     last_id: AtomicU64,
-    pub heard: Arc<watch::Sender<Heard>>,
+    pub notifications: Arc<watch::Sender<ServerNotifications>>,
 }
 
-/// What a server may ask its client for.
-pub(super) struct Facts {
+/// The data with which we answer a server's own requests.
+pub(super) struct ClientData {
     pub options: Value,
     pub folders: Value,
 }
 
 impl Connection {
-    pub fn start(name: &str, launch: Launch, facts: Facts) -> Result<Self> {
+    pub fn start(name: &str, launch: Launch, client_data: ClientData) -> Result<Self> {
         let (service, output, input) = Service::start(launch)?;
         let (outgoing, queue) = mpsc::unbounded_channel();
-        let (waiting, heard) = (Waiting::default(), Arc::new(watch::Sender::default()));
+        let (waiting, notifications) =
+            (PendingReplies::default(), Arc::new(watch::Sender::default()));
         tokio::spawn(write(queue, input));
-        tokio::spawn(read(output, outgoing.clone(), waiting.clone(), heard.clone(), facts));
-        Ok(Self { name: name.to_owned(), service, outgoing, waiting, last_id: 0.into(), heard })
+        tokio::spawn(read(
+            output,
+            outgoing.clone(),
+            waiting.clone(),
+            notifications.clone(),
+            client_data,
+        ));
+        Ok(Self {
+            name: name.to_owned(),
+            service,
+            outgoing,
+            waiting,
+            last_id: 0.into(),
+            notifications,
+        })
     }
 
     pub fn notify(&self, method: &str, params: Value) {
         self.send(json!({"method": method, "params": params}));
     }
 
-    /// The same, for another thread.
+    /// Returns a function that sends notifications, for use on another thread.
     pub fn notifier(&self) -> impl Fn(&str, Value) + Send + use<> {
         let outgoing = self.outgoing.clone();
         move |method, params| drop(outgoing.send(json!({"method": method, "params": params})))
     }
 
-    pub async fn request(&self, method: &str, params: &Value, patience: Duration) -> Result<Value> {
-        let deadline = Instant::now() + patience;
+    pub async fn request(
+        &self,
+        method: &str,
+        params: &Value,
+        time_limit: Duration,
+    ) -> Result<Value> {
+        let deadline = Instant::now() + time_limit;
         loop {
             let Ok(reply) = timeout_at(deadline, self.exchange(method, params)).await else {
-                let busy = self.heard.borrow().busy().map(|work| format!("; it is busy ({work})"));
-                let (seconds, busy) = (patience.as_secs_f64(), busy.unwrap_or_default());
+                let busy =
+                    self.notifications.borrow().busy().map(|work| format!("; it is busy ({work})"));
+                let (seconds, busy) = (time_limit.as_secs_f64(), busy.unwrap_or_default());
                 bail!("{} did not answer within {seconds:.0} s{busy}", self.name);
             };
             let mut reply = reply?;
             match reply["error"]["code"].as_i64() {
                 None => return Ok(reply["result"].take()),
-                Some(code) if OVERTAKEN.contains(&code) => tokio::time::sleep(RETRY_DELAY).await,
+                Some(code) if RETRYABLE_ERRORS.contains(&code) => {
+                    tokio::time::sleep(RETRY_DELAY).await
+                }
                 Some(METHOD_NOT_FOUND) => bail!("{} does not offer {method}", self.name),
                 Some(_) => {
                     let message = reply["error"]["message"].as_str().unwrap_or_default();
@@ -90,11 +113,11 @@ impl Connection {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.heard.borrow().has_ended || self.service.has_exited()
+        self.notifications.borrow().has_ended || self.service.has_exited()
     }
 
-    /// The error for a server that has gone.
-    pub async fn obituary(&self) -> anyhow::Error {
+    /// Builds the error for a server that has exited, with the end of its stderr.
+    pub async fn exit_error(&self) -> anyhow::Error {
         let ending = self.service.ending().await.unwrap_or_else(|| "it closed its output".into());
         let stderr = self.service.stderr();
         let last =
@@ -110,14 +133,15 @@ impl Connection {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, reply) = oneshot::channel();
         self.waiting.lock().insert(id, sender);
-        let _withdrawal = Withdrawal { connection: self, id };
+        let _cancel_on_drop = CancelOnDrop { connection: self, id };
         self.send(json!({"id": id, "method": method, "params": params}));
-        let mut heard = self.heard.subscribe();
-        let ended = async { drop(heard.wait_for(|heard| heard.has_ended).await) };
+        let mut notifications = self.notifications.subscribe();
+        let ended =
+            async { drop(notifications.wait_for(|notifications| notifications.has_ended).await) };
         tokio::select! {
             biased;
             Ok(reply) = reply => Ok(reply),
-            () = ended => Err(self.obituary().await),
+            () = ended => Err(self.exit_error().await),
         }
     }
 
@@ -127,13 +151,13 @@ impl Connection {
     }
 }
 
-/// Cancels a request that nobody waits for any more.
-struct Withdrawal<'a> {
+/// Cancels the request on drop, unless its reply has arrived.
+struct CancelOnDrop<'a> {
     connection: &'a Connection,
     id: u64,
 }
 
-impl Drop for Withdrawal<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if self.connection.waiting.lock().remove(&self.id).is_some() {
             self.connection.notify("$/cancelRequest", json!({"id": self.id}));
@@ -156,9 +180,9 @@ async fn write(mut queue: mpsc::UnboundedReceiver<Value>, mut input: ChildStdin)
 async fn read(
     output: ChildStdout,
     outgoing: mpsc::UnboundedSender<Value>,
-    waiting: Waiting,
-    heard: Arc<watch::Sender<Heard>>,
-    facts: Facts,
+    waiting: PendingReplies,
+    notifications: Arc<watch::Sender<ServerNotifications>>,
+    client_data: ClientData,
 ) {
     let mut output = BufReader::new(output);
     while let Ok(Some(frame)) = frames::read(&mut output).await {
@@ -166,18 +190,18 @@ async fn read(
         tracing::trace!("from a language server: {message}");
         let (id, params) = (&message["id"], &message["params"]);
         if let Some(method) = message["method"].as_str() {
-            heard.send_modify(|heard| heard.note(method, params));
+            notifications.send_modify(|notifications| notifications.note(method, params));
             if !id.is_null() {
-                drop(outgoing.send(facts.answer(id, method, params)));
+                drop(outgoing.send(client_data.answer(id, method, params)));
             }
         } else if let Some(asker) = id.as_u64().and_then(|id| waiting.lock().remove(&id)) {
             drop(asker.send(message));
         }
     }
-    heard.send_modify(|heard| heard.has_ended = true);
+    notifications.send_modify(|notifications| notifications.has_ended = true);
 }
 
-impl Facts {
+impl ClientData {
     fn answer(&self, id: &Value, method: &str, params: &Value) -> Value {
         let result = match method {
             "workspace/configuration" => {

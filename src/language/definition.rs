@@ -9,19 +9,20 @@ use serde_json::{Map, Value};
 use super::helix::{self, HelixServer};
 use crate::config::languages::{self, LANGUAGES};
 use crate::config::{LanguageServer, Named, Settings, dirs};
-use crate::os::{find_program_on, login_path};
+use crate::os::find_program_on;
+use crate::process::login_path;
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(20);
-const USUAL_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Definition {
-    /// The program's own name.
+    /// The program's file name.
     pub name: String,
     pub program: PathBuf,
     pub args: Vec<String>,
     pub extensions: Vec<String>,
-    /// For files whose language bufmate does not know.
+    /// The LSP language id for files whose language bufmate does not know.
     pub language_id: String,
     pub options: Map<String, Value>,
     pub timeout: Duration,
@@ -72,7 +73,7 @@ pub async fn installed(settings: &Settings, root: &Path) -> Vec<(String, Result<
     found
 }
 
-/// The error says what to install.
+/// Finds the server for a file extension. The error says what to install.
 pub(super) async fn find(
     extension: &str,
     settings: &Settings,
@@ -106,13 +107,13 @@ pub(super) async fn find(
 
     let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let usual_args = || {
-        let line = usual.iter().find(|line| is_line_of(line, &name));
+        let line = usual.iter().find(|line| runs_program(line, &name));
         line.into_iter().flat_map(|line| line.split(' ').skip(1)).map(str::to_owned).collect()
     };
     let mut args: Vec<String> = own.args.or(candidate.args).unwrap_or_else(usual_args);
     let mut options = candidate.options;
     options.extend(own.options);
-    adapt(&name, &mut args, &mut options);
+    add_required_options(&name, &mut args, &mut options);
     let extensions = match (table, language) {
         (Some(table), _) => extensions_of(table),
         (None, Some(language)) => language.extensions(),
@@ -125,8 +126,8 @@ pub(super) async fn find(
         extensions,
         language_id: table.map(|table| table.name.clone()).or(helix.id).unwrap_or_default(),
         options,
-        timeout: own.timeout.unwrap_or(USUAL_TIMEOUT),
-        idle_timeout: own.idle_timeout.unwrap_or(USUAL_IDLE_TIMEOUT),
+        timeout: own.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        idle_timeout: own.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
     })
 }
 
@@ -136,8 +137,8 @@ impl Candidate {
     }
 }
 
-/// Helix's lists also hold linters, which cannot navigate. So of its servers, those that bufmate
-/// knows come first, and the others come after the usual ones.
+/// Orders the servers to try. Helix's lists also hold linters, which cannot navigate, so the order
+/// is: Helix's servers that bufmate knows, bufmate's defaults, and then Helix's other servers.
 fn candidates(of_helix: Vec<HelixServer>, usual: &[&str]) -> Vec<Candidate> {
     let (mut known, mut others) = (Vec::new(), Vec::new());
     for HelixServer { name, command, args, options } in of_helix {
@@ -145,7 +146,7 @@ fn candidates(of_helix: Vec<HelixServer>, usual: &[&str]) -> Vec<Candidate> {
             || usual.iter().map(|line| program_of(line)).find(|it| it.starts_with(&name));
         let Some(command) = command.or_else(|| built_in().map(str::to_owned)) else { continue };
         let program = command.rsplit('/').next().unwrap_or_default();
-        let is_known = usual.iter().any(|line| is_line_of(line, program));
+        let is_known = usual.iter().any(|line| runs_program(line, program));
         let list = if is_known { &mut known } else { &mut others };
         list.push(Candidate { command, args, options });
     }
@@ -153,8 +154,9 @@ fn candidates(of_helix: Vec<HelixServer>, usual: &[&str]) -> Vec<Candidate> {
     known.into_iter().chain(usual).chain(others).collect()
 }
 
-/// What a server needs, whoever chose its arguments, to see unsaved text and download nothing.
-fn adapt(name: &str, args: &mut Vec<String>, options: &mut Map<String, Value>) {
+/// Adds the arguments and options that a server needs to see unsaved text and to download nothing,
+/// even if the user chose the others.
+fn add_required_options(name: &str, args: &mut Vec<String>, options: &mut Map<String, Value>) {
     // Otherwise clangd reads headers from the disk even while they are open.
     const DIRTY_HEADERS: &str = "--use-dirty-headers";
     if name.starts_with("clangd") && !args.iter().any(|arg| arg.starts_with(DIRTY_HEADERS)) {
@@ -162,7 +164,7 @@ fn adapt(name: &str, args: &mut Vec<String>, options: &mut Map<String, Value>) {
     }
     if name == "typescript-language-server" {
         options.entry("disableAutomaticTypingAcquisition").or_insert(true.into());
-        // Its second process answers from one file alone while the project loads.
+        // The separate syntax server would answer from a single file while the project loads.
         options.entry("tsserver").or_insert(serde_json::json!({"useSyntaxServer": "never"}));
     }
 }
@@ -190,8 +192,8 @@ fn program_of(line: &str) -> &str {
     line.split(' ').next().unwrap_or_default()
 }
 
-/// Distributions add a version, as in `clangd-19`.
-fn is_line_of(line: &str, program: &str) -> bool {
+/// Whether the command `line` starts `program`, ignoring a version suffix such as in `clangd-19`.
+fn runs_program(line: &str, program: &str) -> bool {
     program_of(line) == program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-')
 }
 

@@ -17,7 +17,8 @@ pub(super) struct HelixServer {
 pub(super) struct HelixLanguage {
     pub id: Option<String>,
     pub extensions: Vec<String>,
-    /// In the user's order, without those that are kept from navigating.
+    /// The servers in the user's order, without those whose `goto-definition` feature is turned
+    /// off.
     pub servers: Vec<HelixServer>,
 }
 

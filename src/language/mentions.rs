@@ -14,7 +14,8 @@ use crate::workspace::search::{Query, Reason, Scope};
 pub const MAX_OPENED: usize = 60;
 const MAX_LISTED: usize = 1000;
 const MAX_DEPENDENTS: usize = 20;
-/// Others import such a file by its folder's name.
+/// The file stems that stand for their folder, so that other files import them by the folder's
+/// name.
 const FOLDER_FILES: &[&str] = &["__init__", "index", "init", "mod"];
 
 /// The files that hold `word`, in the language of `file` or else in any.
@@ -22,7 +23,7 @@ pub async fn of_word(caller: &Caller, word: &str, file: Option<&Path>) -> Result
     search(caller, whole(word), file, MAX_LISTED).await
 }
 
-/// The same for a part of a name, in any case.
+/// The files that hold `part` anywhere in a word, ignoring case.
 pub async fn of_part(caller: &Caller, part: &str, file: Option<&Path>) -> Result<Vec<PathBuf>> {
     search(caller, format!("(?i){}", regex::escape(part)), file, MAX_OPENED).await
 }
@@ -41,11 +42,11 @@ pub async fn dependents(caller: &Caller, files: &[PathBuf]) -> Result<(Vec<PathB
         let mut new = search(caller, pattern, Some(first), MAX_LISTED).await?;
         new.retain(|path| !files.contains(path) && !found.contains(path));
         found.extend(new.clone());
-        // Such a file passes names on, so its own importers count too.
+        // A file such as `index.ts` re-exports names, so its own importers count too.
         new.retain(|path| stands_for_folder(path) && found.len() <= MAX_DEPENDENTS);
         imported = new;
     }
-    // The nearest are the likeliest.
+    // Files that share the longest path with a changed file are the likeliest to import it.
     let shared =
         |path: &Path, file: &Path| path.iter().zip(file).take_while(|(a, b)| a == b).count();
     found.sort_by_key(|path| std::cmp::Reverse(files.iter().map(|file| shared(path, file)).max()));

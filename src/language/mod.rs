@@ -2,9 +2,9 @@
 
 mod connection;
 mod definition;
-mod heard;
 mod helix;
 pub mod mentions;
+pub mod notifications;
 mod server;
 mod servers;
 mod session;
@@ -15,4 +15,4 @@ pub mod wire;
 pub use definition::{extensions_beside, installed, is_source};
 pub use server::Server;
 pub use servers::{Absence, Servers, Start};
-pub use session::{Session, Spot};
+pub use session::{FilePosition, Session};

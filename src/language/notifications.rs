@@ -1,4 +1,4 @@
-//! What a server has said without being asked.
+//! The state that a language server reports through notifications: diagnostics and progress.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -12,16 +12,16 @@ use crate::host::Diagnostic;
 use crate::log::LogError;
 
 #[derive(Default)]
-pub(super) struct Heard {
+pub(super) struct ServerNotifications {
     pub reports: HashMap<PathBuf, Report>,
     pub last_report: Option<Instant>,
-    /// Its reports say which version of a file they are about.
+    /// Whether the server's diagnostics say which version of a file they are about.
     pub gives_versions: bool,
-    /// The options of its `textDocument/diagnostic`, if it answers that.
+    /// The options for `textDocument/diagnostic`, if the server supports pull diagnostics.
     pub pull: Option<Value>,
-    /// The titles of its unfinished work, by token.
+    /// The titles of the server's unfinished work, by progress token.
     work: BTreeMap<String, String>,
-    /// How many pieces of work it has ended.
+    /// How many pieces of work the server has finished.
     pub work_ended: u64,
     pub has_ended: bool,
 }
@@ -31,7 +31,7 @@ pub(super) struct Report {
     pub items: Vec<Diagnostic>,
 }
 
-impl Heard {
+impl ServerNotifications {
     pub fn busy(&self) -> Option<String> {
         self.work.values().next().cloned()
     }
@@ -47,7 +47,7 @@ impl Heard {
         self.work_ended += u64::from(self.work.remove(token).is_some());
     }
 
-    /// Takes a notification or a request.
+    /// Updates the state from one of the server's notifications or requests.
     pub fn note(&mut self, method: &str, params: &Value) {
         match method {
             "textDocument/publishDiagnostics" => {
@@ -67,7 +67,7 @@ impl Heard {
                     _ => {}
                 }
             }
-            // rust-analyzer's progress has gaps between its stages.
+            // rust-analyzer's progress has gaps between its stages, so follow its status too.
             "experimental/serverStatus" => match params["quiescent"] == true {
                 true => self.end_work(method),
                 false => _ = self.work.insert(method.to_owned(), "loading".to_owned()),
@@ -83,7 +83,7 @@ impl Heard {
     }
 }
 
-/// One odd item must not cost the others.
+/// Parses a list of diagnostics. A malformed one is logged and skipped.
 pub(super) fn read(file: &std::path::Path, items: &Value) -> Vec<Diagnostic> {
     let one = |item| lsp_types::Diagnostic::deserialize(item).or_log("cannot read a diagnostic");
     let items = items.as_array().into_iter().flatten().filter_map(one);

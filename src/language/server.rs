@@ -14,25 +14,27 @@ use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::connection::{Connection, Facts};
+use super::connection::{ClientData, Connection};
 use super::definition::{Definition, extension};
-use super::heard::{self, Heard};
+use super::notifications::{self, ServerNotifications};
 use super::site::{self, Site};
 use super::wire::uri;
 use crate::config::languages;
 use crate::host::{Findings, ServerAnswer};
-use crate::os::Launch;
 use crate::permissions::Rules;
+use crate::process::Launch;
 use crate::text::position::Unit;
 use crate::workspace::{Revision, Workspace};
 
 /// Beyond this many, the files that are not needed now are closed.
 const MAX_OPEN_FILES: usize = 100;
-const CHECK_PATIENCE: Duration = Duration::from_secs(10);
-/// For a server that was too slow last time, so that it does not hold up every edit.
-const SHORT_PATIENCE: Duration = Duration::from_secs(2);
-/// Servers report in stages, such as syntax and then types.
-const QUIET: Duration = Duration::from_millis(300);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// Used instead of `CHECK_TIMEOUT` for a server that was too slow last time, so that it does not
+/// hold up every edit.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a server must be silent before its diagnostics count as complete. Servers report in
+/// stages, such as syntax and then types.
+const QUIET_PERIOD: Duration = Duration::from_millis(300);
 
 pub struct Server {
     pub(super) definition: Definition,
@@ -47,14 +49,16 @@ pub struct Server {
 #[derive(Default)]
 struct OpenFiles {
     files: BTreeMap<PathBuf, OpenFile>,
-    /// Versions rise across files and reopenings, so that no old report can pass for a new one.
+    /// Versions keep rising across files and reopenings, so that an old report cannot be mistaken
+    /// for a new one.
     last_version: i64,
 }
 
 struct OpenFile {
     version: i64,
     revision: Revision,
-    /// Something has changed that the server may not report on by itself.
+    /// Whether something has changed that may affect this file's diagnostics without the server
+    /// reporting again.
     is_stale: bool,
 }
 
@@ -77,7 +81,8 @@ impl Server {
         };
         let folders: Value = rules.workspace.roots().iter().map(folder).collect::<Result<_>>()?;
         let mut options = definition.options.clone();
-        // With no build to go by, clangd takes a header for C++, whose functions are not C's.
+        // Without a compilation database, clangd parses a header as C++, and then does not match
+        // its functions with those in C files.
         if name.starts_with("clangd") && !site.has_file_of(&["cc", "cpp", "cxx", "hpp", "m", "mm"])
         {
             options.entry("fallbackFlags").or_insert(json!(["-xc"]));
@@ -92,12 +97,14 @@ impl Server {
             "capabilities": our_capabilities(),
         });
         tracing::info!("starting the language server {}", definition.program.display());
-        let facts = Facts { options: options.clone(), folders };
-        let connection = Connection::start(name, launch, facts)?;
+        let client_data = ClientData { options: options.clone(), folders };
+        let connection = Connection::start(name, launch, client_data)?;
         let mut greeting = connection.request("initialize", &params, definition.timeout).await?;
         let capabilities = greeting["capabilities"].take();
         let pull = capabilities.get("diagnosticProvider").filter(|it| it.is_object()).cloned();
-        connection.heard.send_modify(|heard| heard.pull = heard.pull.take().or(pull));
+        connection
+            .notifications
+            .send_modify(|notifications| notifications.pull = notifications.pull.take().or(pull));
         connection.notify("initialized", json!({}));
         connection.notify("workspace/didChangeConfiguration", json!({"settings": options}));
         Ok(Self {
@@ -127,7 +134,8 @@ impl Server {
         self.capabilities["workspace"]["fileOperations"]["willRename"].is_object()
     }
 
-    /// What it cannot see of the agent's files, if anything.
+    /// Describes a file that exists for the agent but not on the disk that the server reads, or the
+    /// reverse.
     pub fn blind_spot(&self, workspace: &Workspace) -> Option<String> {
         let has_overlay = self.site.lock().has_overlay();
         let mut covered = site::covered(workspace).into_iter().filter(|_| !has_overlay);
@@ -137,9 +145,16 @@ impl Server {
         Some(format!("{} {state}, which {} may go by", workspace.display(&file), self.name()))
     }
 
-    /// Brings it up to date, and has it read `files`, so that its answers take them in.
-    pub(super) async fn study(&self, workspace: &Arc<Workspace>, files: &[PathBuf]) -> Result<()> {
-        let reopens = self.hears(|heard| heard.pull.is_none() && heard.gives_versions);
+    /// Syncs the server and waits until it has parsed `files`, so that its answers take them into
+    /// account.
+    pub(super) async fn analyse(
+        &self,
+        workspace: &Arc<Workspace>,
+        files: &[PathBuf],
+    ) -> Result<()> {
+        let reopens = self.read_notifications(|notifications| {
+            notifications.pull.is_none() && notifications.gives_versions
+        });
         let opened = self.sync(workspace, files, reopens).await?;
         // A server answers this once it has parsed the file, if only with an error.
         let outline = async |file: &PathBuf| {
@@ -158,8 +173,8 @@ impl Server {
         Ok(())
     }
 
-    /// With `is_global`, the answer depends on the whole project, so indexing is waited for.
-    /// Not past `deadline`, though.
+    /// Sends a request. If the answer is empty, or depends on the whole project (`is_global`), it
+    /// waits for indexing until `deadline` and asks again.
     pub(super) async fn ask(
         &self,
         method: &str,
@@ -167,17 +182,18 @@ impl Server {
         is_global: bool,
         deadline: Instant,
     ) -> Result<ServerAnswer> {
-        let patience = self.definition.timeout;
-        let work_ended = self.hears(|heard| heard.work_ended);
-        let mut result = self.connection.request(method, params, patience).await;
-        let mut busy = self.hears(Heard::busy);
+        let time_limit = self.definition.timeout;
+        let work_ended = self.read_notifications(|notifications| notifications.work_ended);
+        let mut result = self.connection.request(method, params, time_limit).await;
+        let mut busy = self.read_notifications(ServerNotifications::busy);
         let is_empty = result.as_ref().map_or(true, |it| it.is_null() || *it == json!([]));
-        // Its work may have begun, or ended, while it answered.
-        let has_worked = busy.is_some() || self.hears(|heard| heard.work_ended) != work_ended;
+        // Indexing may have begun or ended while the server was answering.
+        let has_worked = busy.is_some()
+            || self.read_notifications(|notifications| notifications.work_ended) != work_ended;
         if (is_global || is_empty) && has_worked && !self.has_ended() && Instant::now() < deadline {
-            self.until(deadline, |heard| heard.busy().is_none()).await;
-            busy = self.hears(Heard::busy);
-            result = self.connection.request(method, params, patience).await;
+            self.until(deadline, |notifications| notifications.busy().is_none()).await;
+            busy = self.read_notifications(ServerNotifications::busy);
+            result = self.connection.request(method, params, time_limit).await;
         }
         *self.last_used.lock() = Instant::now();
         let busy = busy.filter(|_| is_global || is_empty);
@@ -189,45 +205,58 @@ impl Server {
         })
     }
 
-    /// Its findings on the latest text of `files`, and on any other file that it has reported.
+    /// The diagnostics for the latest text of `files`, and for any other file that the server has
+    /// reported on.
     pub async fn check(&self, workspace: &Arc<Workspace>, files: &[PathBuf]) -> Result<Findings> {
         let was_too_slow = self.was_too_slow.swap(true, Ordering::Relaxed);
-        let patience = if was_too_slow { SHORT_PATIENCE } else { CHECK_PATIENCE };
-        let deadline = Instant::now() + patience.min(self.definition.timeout);
-        self.sync(workspace, files, self.hears(|heard| heard.pull.is_none())).await?;
+        let time_limit = if was_too_slow { SHORT_TIMEOUT } else { CHECK_TIMEOUT };
+        let deadline = Instant::now() + time_limit.min(self.definition.timeout);
+        self.sync(
+            workspace,
+            files,
+            self.read_notifications(|notifications| notifications.pull.is_none()),
+        )
+        .await?;
         let versions: Vec<(PathBuf, i64)> = {
             let open = &self.open.lock().await.files;
             files.iter().filter_map(|file| Some((file.clone(), open.get(file)?.version))).collect()
         };
-        let has_all = |heard: &Heard| versions.iter().all(|(file, at)| heard.has_report(file, *at));
+        let has_all = |notifications: &ServerNotifications| {
+            versions.iter().all(|(file, at)| notifications.has_report(file, *at))
+        };
         // Only a version proves that a report does not predate the loading of the project.
-        let is_ready = |heard: &Heard| match heard.pull {
-            Some(_) => heard.busy().is_none(),
-            None => has_all(heard) && (heard.gives_versions || heard.busy().is_none()),
+        let is_ready = |notifications: &ServerNotifications| match notifications.pull {
+            Some(_) => notifications.busy().is_none(),
+            None => {
+                has_all(notifications)
+                    && (notifications.gives_versions || notifications.busy().is_none())
+            }
         };
         let mut findings = Findings::default();
         let was_ready = self.until(deadline, is_ready).await;
-        if let Some(pull) = self.hears(|heard| heard.pull.clone()) {
-            let left = deadline.saturating_duration_since(Instant::now()).max(SHORT_PATIENCE);
+        if let Some(pull) = self.read_notifications(|notifications| notifications.pull.clone()) {
+            let left = deadline.saturating_duration_since(Instant::now()).max(SHORT_TIMEOUT);
             let pulls = versions.iter().map(|(file, _)| self.pull(file, &pull, left));
             findings.items = try_join_all(pulls).await?.concat();
         } else if was_ready {
             self.until_quiet(deadline, versions.first().map(|(file, _)| file)).await;
         }
         if self.has_ended() {
-            return Err(self.connection.obituary().await);
+            return Err(self.connection.exit_error().await);
         }
         self.was_too_slow.store(!was_ready, Ordering::Relaxed);
         *self.last_used.lock() = Instant::now();
-        let heard = self.connection.heard.borrow();
-        if let Some(work) = heard.busy().filter(|_| !was_ready) {
+        let notifications = self.connection.notifications.borrow();
+        if let Some(work) = notifications.busy().filter(|_| !was_ready) {
             bail!("{} is still busy ({work})", self.name());
         }
-        let is_unheard =
-            |(file, at): &&(PathBuf, i64)| heard.pull.is_none() && !heard.has_report(file, *at);
+        let is_unheard = |(file, at): &&(PathBuf, i64)| {
+            notifications.pull.is_none() && !notifications.has_report(file, *at)
+        };
         findings.unheard =
             versions.iter().filter(is_unheard).map(|(file, _)| file.clone()).collect();
-        let pushed = heard.reports.iter().filter(|(file, _)| !findings.unheard.contains(file));
+        let pushed =
+            notifications.reports.iter().filter(|(file, _)| !findings.unheard.contains(file));
         let pushed: Vec<_> = pushed
             .flat_map(|(_, report)| &report.items)
             .filter(|item| !findings.items.contains(item) && workspace.exists(&item.path))
@@ -241,44 +270,53 @@ impl Server {
         &self,
         file: &Path,
         options: &Value,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Vec<crate::host::Diagnostic>> {
         let mut params = json!({"textDocument": {"uri": uri(file)?}});
         if let Some(identifier) = options.get("identifier") {
             params["identifier"] = identifier.clone();
         }
-        let report = self.connection.request("textDocument/diagnostic", &params, patience).await?;
-        Ok(heard::read(file, &report["items"]))
+        let report =
+            self.connection.request("textDocument/diagnostic", &params, time_limit).await?;
+        Ok(notifications::read(file, &report["items"]))
     }
 
     async fn until_quiet(&self, deadline: Instant, file: Option<&PathBuf>) {
-        while let Some(last) =
-            self.hears(|heard| heard.last_report).filter(|_| Instant::now() < deadline)
+        while let Some(last) = self
+            .read_notifications(|notifications| notifications.last_report)
+            .filter(|_| Instant::now() < deadline)
         {
-            tokio::time::sleep_until((last + QUIET).min(deadline)).await;
-            // A server with one thread answers only once the check that it has begun is over.
+            tokio::time::sleep_until((last + QUIET_PERIOD).min(deadline)).await;
+            // Send a hover request as a barrier: a single-threaded server answers it only after
+            // finishing the check that it has begun.
             if let Some(Ok(uri)) =
-                file.filter(|_| !self.hears(|it| it.gives_versions)).map(|it| uri(it))
+                file.filter(|_| !self.read_notifications(|it| it.gives_versions)).map(|it| uri(it))
             {
                 let params =
                     json!({"textDocument": {"uri": uri}, "position": {"line": 0, "character": 0}});
                 let left = deadline.saturating_duration_since(Instant::now());
                 drop(self.connection.request("textDocument/hover", &params, left).await);
             }
-            if self.hears(|heard| heard.last_report) == Some(last) {
+            if self.read_notifications(|notifications| notifications.last_report) == Some(last) {
                 return;
             }
         }
     }
 
-    fn hears<T>(&self, look: impl FnOnce(&Heard) -> T) -> T {
-        look(&self.connection.heard.borrow())
+    fn read_notifications<T>(&self, look: impl FnOnce(&ServerNotifications) -> T) -> T {
+        look(&self.connection.notifications.borrow())
     }
 
-    /// Whether `condition` came to hold in time.
-    async fn until(&self, deadline: Instant, condition: impl Fn(&Heard) -> bool) -> bool {
-        let mut heard = self.connection.heard.subscribe();
-        let waiting = heard.wait_for(|heard| heard.has_ended || condition(heard));
+    /// Waits until `condition` holds or the server exits. Returns false if the deadline passes
+    /// first.
+    async fn until(
+        &self,
+        deadline: Instant,
+        condition: impl Fn(&ServerNotifications) -> bool,
+    ) -> bool {
+        let mut notifications = self.connection.notifications.subscribe();
+        let waiting = notifications
+            .wait_for(|notifications| notifications.has_ended || condition(notifications));
         timeout_at(deadline, waiting).await.is_ok()
     }
 
@@ -293,7 +331,8 @@ impl Server {
         *self.last_used.lock() = Instant::now();
         let open = &mut *self.open.lock().await;
         let (site, seen) = (self.site.clone(), workspace.clone());
-        // This goes on if the call is stopped, so that no change is lost.
+        // Notify from the blocking task, which finishes even if this call is cancelled, so that no
+        // change is lost.
         let notify = self.connection.notifier();
         let on_disk = spawn_blocking(move || {
             let changes = site.lock().changes(&seen)?;
@@ -328,22 +367,25 @@ impl Server {
             }
         }
         // A report with a version can be trusted if its own file is all that has changed.
-        let gives_versions = self.hears(|heard| heard.gives_versions);
+        let gives_versions = self.read_notifications(|notifications| notifications.gives_versions);
         for (file, known) in &mut open.files {
             known.is_stale |= changed.iter().any(|other| other != file || !gives_versions);
         }
         for file in wanted.iter().filter(|file| self.serves(file) && workspace.exists(file)) {
             if reopens && open.files.get(file).is_some_and(|known| known.is_stale) {
                 self.close(open, file)?;
-                // The report that clears a closed file must not be taken for the new one.
+                // Wait for a round trip, so that the empty report for the closed file is not
+                // mistaken for the new report.
                 if !gives_versions {
                     drop(
-                        self.connection.request("$/bufmate/wait", &json!({}), SHORT_PATIENCE).await,
+                        self.connection.request("$/bufmate/wait", &json!({}), SHORT_TIMEOUT).await,
                     );
                 }
             }
             if !open.files.contains_key(file) {
-                self.connection.heard.send_modify(|heard| drop(heard.reports.remove(file)));
+                self.connection
+                    .notifications
+                    .send_modify(|notifications| drop(notifications.reports.remove(file)));
                 self.send(open, workspace, file)?;
                 sent.push(file.clone());
             }

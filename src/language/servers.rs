@@ -17,30 +17,32 @@ use crate::policy::{Action, Use, Verdict};
 
 /// The name that rules use for starting a server.
 const PSEUDO_TOOL: &str = "LanguageServer";
-/// In one turn, so that a server that always fails does not hold up every edit.
+/// How often a server may start in one turn, so that one that keeps crashing does not hold up every
+/// edit.
 const MAX_STARTS: usize = 3;
 
 /// Owns the servers. Each ends when it has been idle, and all end with the chat.
 #[derive(Default)]
 pub struct Servers {
-    running: Arc<Mutex<Vec<Running>>>,
+    running: Arc<Mutex<Vec<RunningServer>>>,
     /// Held while a server is found or started, so that none starts twice.
     starting: tokio::sync::Mutex<()>,
     this_turn: Mutex<ThisTurn>,
-    /// The command lines that the user has allowed once, which covers their restarts.
+    /// The command lines that the user has approved once. The approval also covers restarts.
     approved: Mutex<HashSet<String>>,
-    /// The servers of which the user and the model have been told that they need approval.
+    /// The servers about which the user and the model have already been told that they need
+    /// approval.
     mentioned: Mutex<HashSet<String>>,
 }
 
-struct Running {
+struct RunningServer {
     site: String,
     server: Arc<Server>,
 }
 
 #[derive(Default)]
 struct ThisTurn {
-    /// By extension.
+    /// The server that was found for each file extension, or why none was.
     definitions: HashMap<String, Result<Definition, String>>,
     starts: HashMap<String, usize>,
     /// Why a server did not start.
@@ -50,7 +52,8 @@ struct ThisTurn {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
     Asking,
-    /// An edit raises no question for a check that nobody asked for.
+    /// Start the server only if that needs no question. The automatic check after an edit must not
+    /// prompt the user.
     OnlyIfAllowed,
 }
 
@@ -58,7 +61,8 @@ pub enum Start {
 #[derive(Debug)]
 pub enum Absence {
     NotInstalled(String),
-    /// With a remark for the model, the first time.
+    /// The server may not start. This holds a message for the model, unless it needs none or has
+    /// had it.
     NotAllowed(Option<String>),
     Failed(String),
 }
@@ -111,7 +115,7 @@ impl Servers {
             self.this_turn.lock().failures.insert(name, why.clone());
             Absence::Failed(why)
         })?;
-        self.running.lock().push(Running { site, server: server.clone() });
+        self.running.lock().push(RunningServer { site, server: server.clone() });
         tokio::spawn(stop_when_idle(Arc::downgrade(&self.running), Arc::downgrade(&server)));
         Ok(server)
     }
@@ -163,7 +167,8 @@ impl Servers {
             }
             Verdict::Ask(question) => question,
         };
-        // A rule that always asks offers no grant, and holds in a trusted project too.
+        // A question with no grants comes from an `ask` rule, which applies even in a trusted
+        // project.
         let is_trusted =
             || !question.grants.is_empty() && trust::covers(&caller.permissions.project().root());
         if self.approved.lock().contains(&line) || is_trusted() {
@@ -198,7 +203,7 @@ impl Servers {
     }
 }
 
-async fn stop_when_idle(running: Weak<Mutex<Vec<Running>>>, server: Weak<Server>) {
+async fn stop_when_idle(running: Weak<Mutex<Vec<RunningServer>>>, server: Weak<Server>) {
     let due = || server.upgrade().map(|it| *it.last_used.lock() + it.definition.idle_timeout);
     while let Some(time) = due().filter(|time| *time > tokio::time::Instant::now()) {
         tokio::time::sleep_until(time).await;

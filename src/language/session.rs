@@ -21,13 +21,13 @@ use crate::text::position::{self, Position, Unit};
 use crate::workspace::Workspace;
 
 const WILL_MOVE: &str = "workspace/willRenameFiles";
-/// The answers to these depend on the whole project.
-const GLOBAL: &[&str] =
+/// The methods whose answers depend on the whole project.
+const PROJECT_WIDE_METHODS: &[&str] =
     &["textDocument/references", "textDocument/rename", "workspace/symbol", WILL_MOVE];
 
 /// A place in a file. Both numbers count from 0, and the column counts characters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
+pub struct FilePosition {
     pub path: PathBuf,
     pub line: usize,
     pub column: usize,
@@ -40,16 +40,16 @@ pub struct Session<'a> {
     start: Start,
     /// The files that the answers are likely to concern.
     related: Vec<PathBuf>,
-    own: Option<Arc<Server>>,
-    /// The files that `own` has been brought up to date for.
-    studied: Vec<PathBuf>,
+    own_server: Option<Arc<Server>>,
+    /// The files that `own_server` has already been synced with and has parsed.
+    analysed: Vec<PathBuf>,
     texts: HashMap<PathBuf, Option<Rope>>,
-    /// Of the server that answered last.
+    /// The name of the server that answered last.
     pub server_name: String,
     unit: Unit,
     /// Why the answers so far may be incomplete.
-    pub doubts: BTreeSet<String>,
-    /// Until when `own` is waited for while it indexes.
+    pub caveats: BTreeSet<String>,
+    /// How long to wait for `own_server` to finish indexing.
     deadline: Option<Instant>,
 }
 
@@ -66,26 +66,27 @@ impl<'a> Session<'a> {
             servers,
             start,
             related: related.iter().take(MAX_OPENED).cloned().collect(),
-            own: None,
-            studied: Vec::new(),
+            own_server: None,
+            analysed: Vec::new(),
             texts: HashMap::new(),
             server_name: String::new(),
             unit: Unit::Utf16,
-            doubts: BTreeSet::new(),
+            caveats: BTreeSet::new(),
             deadline: None,
         }
     }
 
-    /// The files may have changed, so they are read and sent again.
+    /// Forgets the cached texts, so that files that may have changed are read and sent again.
     pub fn refresh(&mut self) {
         self.texts.clear();
-        self.studied.clear();
+        self.analysed.clear();
     }
 
-    /// `params` are added to the document and the position.
+    /// Sends a request about one position. `params` holds any parameters other than the document
+    /// and the position.
     pub async fn ask_at<T: DeserializeOwned>(
         &mut self,
-        spot: &Spot,
+        spot: &FilePosition,
         method: &str,
         mut params: Value,
     ) -> Result<Option<T>> {
@@ -110,7 +111,7 @@ impl<'a> Session<'a> {
             }
             anyhow::Ok(params)
         };
-        if self.own.is_none() && self.asks_editor(file) {
+        if self.own_server.is_none() && self.asks_editor(file) {
             let params = with_document(&self.workspace.named(file))?;
             if let Some(answer) = self.ask_editor(file, method, params).await? {
                 return self.read(answer, method);
@@ -118,8 +119,9 @@ impl<'a> Session<'a> {
         }
         let server = self.own_server(file).await?;
         let deadline = *self.deadline.get_or_insert(Instant::now() + server.definition.timeout);
-        let answer =
-            server.ask(method, &with_document(file)?, GLOBAL.contains(&method), deadline).await?;
+        let answer = server
+            .ask(method, &with_document(file)?, PROJECT_WIDE_METHODS.contains(&method), deadline)
+            .await?;
         self.read(answer, method)
     }
 
@@ -147,12 +149,12 @@ impl<'a> Session<'a> {
         self.ask(file, WILL_MOVE, params(from, to)?).await
     }
 
-    /// `None` for a URI that names no file.
-    pub fn spot(&mut self, uri: &Url, at: lsp::Position) -> Option<Spot> {
+    /// Converts a position in the last answer. Returns `None` for a URI that names no file.
+    pub fn spot(&mut self, uri: &Url, at: lsp::Position) -> Option<FilePosition> {
         let (path, line) = (wire::real_path(uri)?, at.line as usize);
         let text = self.text(&path).filter(|text| line < text.len_lines());
         let column = text.map_or(0, |text| self.offset(&text, at) - text.line_to_char(line));
-        Some(Spot { path, line, column })
+        Some(FilePosition { path, line, column })
     }
 
     /// The char index of a position in the last answer.
@@ -161,13 +163,14 @@ impl<'a> Session<'a> {
         position::to_char(text, position, self.unit)
     }
 
-    /// Whatever the rules say of showing it.
+    /// The file's text. It does not check the permission rules, so the caller must before it shows
+    /// any.
     pub fn text(&mut self, file: &Path) -> Option<Rope> {
         let read = || Some(Rope::from_str(&self.workspace.read(file).ok()??));
         self.texts.entry(file.to_owned()).or_insert_with(read).clone()
     }
 
-    pub fn line(&mut self, spot: &Spot) -> String {
+    pub fn line(&mut self, spot: &FilePosition) -> String {
         let line =
             self.text(&spot.path).and_then(|text| Some(text.get_line(spot.line)?.to_string()));
         line.unwrap_or_default()
@@ -190,18 +193,18 @@ impl<'a> Session<'a> {
     }
 
     async fn own_server(&mut self, file: &Path) -> Result<Arc<Server>> {
-        let server = match self.own.clone().filter(|server| server.serves(file)) {
+        let server = match self.own_server.clone().filter(|server| server.serves(file)) {
             Some(server) => server,
             None => {
-                self.studied.clear();
+                self.analysed.clear();
                 self.servers.for_file(self.caller, file, self.start).await?
             }
         };
-        self.own = Some(server.clone());
-        if !self.studied.iter().any(|studied| studied == file) {
-            self.studied.extend(self.related.iter().cloned().chain([file.to_owned()]));
-            server.study(&self.workspace, &self.studied).await?;
-            self.doubts.extend(server.blind_spot(&self.workspace));
+        self.own_server = Some(server.clone());
+        if !self.analysed.iter().any(|analysed| analysed == file) {
+            self.analysed.extend(self.related.iter().cloned().chain([file.to_owned()]));
+            server.analyse(&self.workspace, &self.analysed).await?;
+            self.caveats.extend(server.blind_spot(&self.workspace));
         }
         Ok(server)
     }
@@ -212,9 +215,9 @@ impl<'a> Session<'a> {
         method: &str,
     ) -> Result<Option<T>> {
         let ServerAnswer { server, result, unit, busy } = answer;
-        self.doubts.extend(busy.map(|work| format!("{server} is still busy ({work})")));
+        self.caveats.extend(busy.map(|work| format!("{server} is still busy ({work})")));
         (self.server_name, self.unit) = (server, unit);
-        // Lua encodes an empty table either way.
+        // Lua encodes an empty table as either `[]` or `{}`.
         if result == json!([]) || result == json!({}) {
             return Ok(None);
         }

@@ -11,11 +11,13 @@ use anyhow::{Context, Result};
 use lsp_types::FileChangeType;
 use tokio_util::sync::CancellationToken;
 
-use crate::os::beneath::{self, Parents};
-use crate::os::sandbox::{Mount, Overlay, Sandbox};
-use crate::os::{Launch, disk, login_path};
+use crate::os::disk;
 use crate::permissions::Rules;
-use crate::workspace::draft::users;
+use crate::process::Launch;
+use crate::process::login_path;
+use crate::sandbox::{Mount, Overlay, Sandbox};
+use crate::tree::write;
+use crate::workspace::buffers::users_version;
 use crate::workspace::search::Scope;
 use crate::workspace::{Revision, Workspace};
 
@@ -38,9 +40,11 @@ pub(super) fn identity(rules: &Rules) -> String {
 
 /// The files whose text is not the disk's: unsaved buffers, and the draft's.
 pub(super) fn covered(workspace: &Workspace) -> BTreeSet<PathBuf> {
-    let drafted = workspace.draft().into_iter().flat_map(|draft| draft.paths());
     let roots = workspace.roots();
-    let all = drafted.chain(users::unsaved(&workspace.documents));
+    let drafted = workspace.draft().into_iter().flat_map(|draft| draft.paths_below("/".as_ref()));
+    let all = drafted
+        .filter(|path| !workspace.is_folder(path))
+        .chain(users_version::unsaved(&workspace.documents));
     all.filter(|path| roots.iter().any(|root| path.starts_with(root))).collect()
 }
 
@@ -77,7 +81,7 @@ impl Site {
         launch.sandbox.clone_from(&self.sandbox);
         // Go does not work without a cache, and the usual one is read-only in the sandbox.
         for name in ["GOCACHE", "GOPLSCACHE"].iter().filter(|_| self.sandbox.is_some()) {
-            let folder = rules.commons.space.tmp().join(name.to_lowercase());
+            let folder = rules.shared_sandbox.temp_dir.tmp().join(name.to_lowercase());
             launch.environment.push(((*name).to_owned(), folder.to_string_lossy().into_owned()));
         }
     }
@@ -115,23 +119,15 @@ impl Site {
     }
 
     fn show(&self, path: &Path, workspace: &Workspace) -> Result<()> {
-        let (Some((mount, _)), Some(draft)) = (&self.layer, workspace.draft()) else {
-            return Ok(());
-        };
+        let Some((mount, _)) = &self.layer else { return Ok(()) };
         if path.metadata().is_ok_and(|file| file.len() > MAX_COPIED_BYTES) {
             return Ok(());
         }
-        let file = draft.source(path)?;
-        let write = || {
-            let place = mount.root().place(path, Parents::AreCreated)?;
-            if file.as_ref().is_some_and(|file| file.id.is_link) {
-                return Ok(());
-            }
-            beneath::remove_all(&place)?;
-            let Some(file) = &file else { return Ok(()) };
-            // It must be new, because the server could have put a link there meanwhile.
-            std::io::Write::write_all(&mut std::fs::File::create_new(&*place)?, &file.bytes)
-        };
-        write().with_context(|| format!("cannot show {} to the server", workspace.display(path)))
+        let version = workspace.version(path)?.filter(|node| node.size() <= MAX_COPIED_BYTES);
+        let written =
+            write::put_in_overlay(mount.root(), path, &version, std::time::SystemTime::now());
+        written
+            .map(drop)
+            .with_context(|| format!("cannot show {} to the server", workspace.display(path)))
     }
 }

@@ -1,4 +1,4 @@
-//! From the name that the model gives to the one symbol that it means.
+//! Resolves a name that the model gives to exactly one symbol.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,33 +7,33 @@ use anyhow::{Result, bail, ensure};
 use lsp_types::{DocumentSymbol, DocumentSymbolResponse, GotoDefinitionResponse, SymbolKind};
 use serde_json::json;
 
-use super::session::{Session, Spot};
+use super::session::{FilePosition, Session};
 use super::wire;
 use crate::policy::{Action, Target};
 use crate::text::display::{clip, counted};
 
-/// Each costs a request.
+/// How many occurrences of a name are looked up. Each costs one request.
 const MAX_OCCURRENCES: usize = 300;
 const MAX_CANDIDATES: usize = 20;
 const MAX_LINE_BYTES: usize = 200;
 const SEPARATORS: &[&str] = &["::", "->", ".", "#", ":"];
 
-/// Such as `total` or `Cart.total`.
+/// A symbol's name, such as `total` or `Cart.total`.
 pub struct Name {
     pub own: String,
-    /// The class or module that it stands in.
+    /// The class or module that the symbol belongs to.
     qualifier: Option<String>,
 }
 
 pub struct Symbol {
-    pub occurrences: Vec<Spot>,
-    /// Empty if the server knows none.
-    pub definitions: BTreeSet<Spot>,
+    pub occurrences: Vec<FilePosition>,
+    /// Where the symbol is defined. Empty if the server knows no definition.
+    pub definitions: BTreeSet<FilePosition>,
 }
 
 /// An entry of a file's outline.
-pub struct Entry {
-    pub spot: Spot,
+pub struct SymbolEntry {
+    pub spot: FilePosition,
     /// The names of the entries that it is in, outermost first.
     pub parents: Vec<String>,
     pub is_local: bool,
@@ -51,7 +51,8 @@ impl Name {
         let Some(own) = parts.next() else {
             bail!("`symbol` is empty; give a name, such as `total` or `Cart.total`")
         };
-        // Words that only spaces set apart are keywords, as in `def total`.
+        // A preceding word with only a space after it is a keyword, as in `def total`, and not a
+        // qualifier.
         let is_qualified = SEPARATORS.iter().any(|separator| given.contains(separator));
         Ok(Self { own, qualifier: parts.next().filter(|_| is_qualified) })
     }
@@ -70,23 +71,25 @@ impl Name {
 }
 
 impl Symbol {
-    /// Where to ask about it. At an import, some servers would only rename that file's alias.
-    pub fn anchor(&self, name: &Name, session: &mut Session) -> Spot {
+    /// The best position for a request about the symbol, which is its definition if that is in the
+    /// project. At an import, some servers would only rename that file's alias.
+    pub fn anchor(&self, name: &Name, session: &mut Session) -> FilePosition {
         self.anchors(name, session).remove(0)
     }
 
-    /// Never empty. An overriding method has several, and each has references of its own.
-    pub fn anchors(&self, name: &Name, session: &mut Session) -> Vec<Spot> {
+    /// All such positions, at least one. An overriding method has several, and each has references
+    /// of its own.
+    pub fn anchors(&self, name: &Name, session: &mut Session) -> Vec<FilePosition> {
         let roots = session.workspace.roots();
-        let is_own = |spot: &&Spot| {
+        let is_own = |spot: &&FilePosition| {
             roots.iter().any(|root| spot.path.starts_with(root))
                 && name.columns_in(&session.line(spot)).contains(&spot.column)
         };
-        let own: Vec<Spot> = self.definitions.iter().filter(is_own).cloned().collect();
+        let own: Vec<FilePosition> = self.definitions.iter().filter(is_own).cloned().collect();
         if own.is_empty() { vec![self.occurrences[0].clone()] } else { own }
     }
 
-    fn has(&self, spot: &Spot) -> bool {
+    fn has(&self, spot: &FilePosition) -> bool {
         self.definitions.contains(spot) || self.occurrences.contains(spot)
     }
 }
@@ -107,7 +110,8 @@ pub async fn find(
             unknown.push(symbol);
             continue;
         }
-        // clangd goes from a definition to its declaration and back, so links are followed.
+        // clangd goes from a definition to its declaration and back, so merge symbols that share
+        // any position.
         let mut at = 0;
         while let Some(other) = symbols.get(at) {
             match symbol.definitions.iter().chain(&symbol.occurrences).any(|spot| other.has(spot)) {
@@ -121,7 +125,8 @@ pub async fn find(
         }
         symbols.push(symbol);
     }
-    // Beside known ones, the others are words in comments and strings.
+    // If some occurrences have a definition, those without one are only words in comments and
+    // strings.
     if symbols.is_empty() {
         symbols = unknown;
         symbols.dedup_by_key(|it| (it.occurrences[0].path.clone(), it.occurrences[0].line));
@@ -134,13 +139,13 @@ fn occurrences(
     name: &Name,
     files: &[PathBuf],
     line: Option<usize>,
-) -> Result<Vec<Spot>> {
+) -> Result<Vec<FilePosition>> {
     let mut all = Vec::new();
     for path in files {
         let text = session.text(path).unwrap_or_default();
         let spots = text.lines().enumerate().flat_map(|(line, text)| {
             let columns = name.columns_in(&text.to_string()).into_iter();
-            columns.map(move |column| Spot { path: path.clone(), line, column })
+            columns.map(move |column| FilePosition { path: path.clone(), line, column })
         });
         all.extend(spots.enumerate());
     }
@@ -161,7 +166,7 @@ fn occurrences(
             "only {MAX_OCCURRENCES} of its {} occurrences were told apart; give `file_path` and `line`",
             all.len()
         );
-        session.doubts.insert(doubt);
+        session.caveats.insert(doubt);
         all.sort_by_key(|(rank, _)| *rank);
         all.truncate(MAX_OCCURRENCES);
     }
@@ -187,7 +192,8 @@ async fn choose(session: &mut Session<'_>, name: &Name, symbols: Vec<Symbol>) ->
         }
         _ => (format!("`{own}` names {} here", counted(fitting.len(), "symbol")), fitting),
     };
-    let anchors: BTreeSet<Spot> = candidates.iter().map(|it| it.anchor(name, session)).collect();
+    let anchors: BTreeSet<FilePosition> =
+        candidates.iter().map(|it| it.anchor(name, session)).collect();
     let listed = list(session, anchors, MAX_CANDIDATES);
     bail!("{problem}. Choose one with `file_path` and `line`:\n{listed}")
 }
@@ -205,7 +211,7 @@ async fn is_in(session: &mut Session<'_>, symbol: &Symbol, qualifier: &str) -> b
         let entries = outline(session, &definition.path).await.unwrap_or_default();
         let entry = entries.iter().find(|entry| entry.spot == *definition);
         let is_inside = match entry.and_then(|entry| entry.parents.last()) {
-            // Rust's outline has `impl Cart`.
+            // Match by word, because Rust's outline names the parent `impl Cart`.
             Some(parent) => parent.split(|c: char| !is_word(c)).any(|word| word == qualifier),
             None => definition.path.file_stem().is_some_and(|stem| stem == qualifier),
         };
@@ -216,7 +222,10 @@ async fn is_in(session: &mut Session<'_>, symbol: &Symbol, qualifier: &str) -> b
     false
 }
 
-async fn definitions(session: &mut Session<'_>, spot: &Spot) -> Result<BTreeSet<Spot>> {
+async fn definitions(
+    session: &mut Session<'_>,
+    spot: &FilePosition,
+) -> Result<BTreeSet<FilePosition>> {
     let found = session.ask_at(spot, "textDocument/definition", json!({})).await;
     let places = match found {
         Ok(Some(GotoDefinitionResponse::Scalar(one))) => vec![(one.uri, one.range.start)],
@@ -234,8 +243,8 @@ async fn definitions(session: &mut Session<'_>, spot: &Spot) -> Result<BTreeSet<
     Ok(places.iter().filter_map(|(uri, at)| session.spot(uri, *at)).collect())
 }
 
-/// In the order of the file.
-pub async fn outline(session: &mut Session<'_>, file: &Path) -> Result<Vec<Entry>> {
+/// The symbols that a file defines, in the order of the file.
+pub async fn outline(session: &mut Session<'_>, file: &Path) -> Result<Vec<SymbolEntry>> {
     let (mut entries, uri) = (Vec::new(), wire::uri(file)?);
     match session.ask(file, "textDocument/documentSymbol", json!({})).await? {
         Some(DocumentSymbolResponse::Nested(top)) => {
@@ -252,14 +261,14 @@ pub async fn outline(session: &mut Session<'_>, file: &Path) -> Result<Vec<Entry
                 let children = symbol.children.into_iter().flatten();
                 left.extend(children.map(|child| (child, around.clone(), is_local || is_code)));
                 let spot = session.spot(&uri, symbol.selection_range.start);
-                entries.extend(spot.map(|spot| Entry { spot, parents, is_local }));
+                entries.extend(spot.map(|spot| SymbolEntry { spot, parents, is_local }));
             }
         }
         Some(DocumentSymbolResponse::Flat(all)) => {
             for symbol in all {
                 let parents = Vec::from_iter(symbol.container_name.filter(|name| !name.is_empty()));
                 let spot = session.spot(&uri, symbol.location.range.start);
-                entries.extend(spot.map(|spot| Entry { spot, parents, is_local: false }));
+                entries.extend(spot.map(|spot| SymbolEntry { spot, parents, is_local: false }));
             }
         }
         None => {}
@@ -269,7 +278,11 @@ pub async fn outline(session: &mut Session<'_>, file: &Path) -> Result<Vec<Entry
 }
 
 /// `path:line: text` for each line, as far as the rules let the model see it.
-pub fn list(session: &mut Session, spots: impl IntoIterator<Item = Spot>, limit: usize) -> String {
+pub fn list(
+    session: &mut Session,
+    spots: impl IntoIterator<Item = FilePosition>,
+    limit: usize,
+) -> String {
     let rules = session.caller.rules();
     let (mut lines, mut seen, mut hidden) = (Vec::new(), BTreeSet::new(), 0);
     for spot in spots.into_iter().filter(|spot| seen.insert((spot.path.clone(), spot.line))) {

@@ -41,7 +41,7 @@ pub fn diagnostic(path: &Path, diagnostic: &lsp::Diagnostic) -> Diagnostic {
     }
 }
 
-/// A server's error reply to one request. The server itself is well.
+/// A server's error reply to one request. The server itself is still running.
 #[derive(Debug)]
 pub struct Refusal(pub String);
 

@@ -28,7 +28,7 @@ pub(super) fn new_path() -> PathBuf {
     folder().join(format!("{time}-{}.{EXTENSION}", std::process::id()))
 }
 
-/// Removes all but the newest logs, and spares those of running processes.
+/// Removes all but the newest logs, and keeps any that a running process has locked.
 pub(super) fn remove_old() {
     for log in newest_first().into_iter().skip(KEPT_LOGS) {
         let is_in_use = File::open(&log).is_ok_and(|file| file.try_lock().is_err());

@@ -64,7 +64,7 @@ impl<T, E: Display> LogError<T> for Result<T, E> {
     }
 }
 
-/// The error is a warning for the user.
+/// The level that `BUFMATE_LOG` sets, or a warning for the user if its value is invalid.
 fn chosen_level() -> Result<LevelFilter, String> {
     let value = std::env::var_os(LEVEL_VARIABLE).unwrap_or_default();
     match value.to_string_lossy().trim() {

@@ -70,7 +70,7 @@ impl Write for &LogFile {
 
 fn create(path: &Path) -> io::Result<File> {
     let file = dirs::open_private_log(path)?;
-    // A file system without locks still gets a log.
+    // Ignore a failure to lock, so that a file system without locks still gets a log.
     let _ = file.try_lock();
     files::remove_old();
     Ok(file)

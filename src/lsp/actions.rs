@@ -8,15 +8,16 @@ use tower_lsp::lsp_types::*;
 use super::convert::{is_foreign, path_of};
 use super::server::{Server, is_subject};
 use crate::changes::review::Hunk;
-use crate::chat::{completion, recall};
+use crate::chat::slash::completion;
+use crate::chat::transcript::prompt_history;
 use crate::host::{ApprovalKind, DRAFT_TOOL, Decision, OVERLAP_TOOL};
 use crate::log::LogError;
 use crate::os::paths;
 use crate::text::diff;
 use crate::text::display::{escape, fenced, one_line};
 
-/// A title, and the prompt that it sends.
-const TASKS: &[(&str, &str)] = &[
+/// The title of each predefined code action, and the prompt that it sends.
+const PRESET_PROMPTS: &[(&str, &str)] = &[
     ("Explain", "Explain this."),
     ("Fix", "Fix the problem here."),
     ("Write tests", "Write tests for this code, in the style of the project's other tests."),
@@ -27,7 +28,7 @@ const TASKS: &[(&str, &str)] = &[
 struct Menu(Vec<CodeActionOrCommand>);
 
 impl Menu {
-    /// All have the same kind, so that editors keep their order.
+    /// Adds an action. None has a `kind`, so that editors keep them in this order.
     fn add(&mut self, title: &str, command: &str, arguments: Value) {
         let title = format!("bufmate: {title}");
         let command = Command {
@@ -41,7 +42,8 @@ impl Menu {
 
 /// The first entry never changes, so that a habitual Enter cannot approve anything.
 pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeActionResponse> {
-    // Editors apply actions of a requested kind unasked, as on save.
+    // Offer nothing when specific kinds are requested, because editors apply such actions unasked,
+    // as on save.
     if params.context.only.is_some_and(|kinds| !kinds.is_empty()) {
         return None;
     }
@@ -64,34 +66,36 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
     let has_subject = range.start != range.end || !diagnostics.is_empty();
     let context = json!({"uri": uri, "selection": range, "diagnostics": diagnostics});
     let own_view = server.editor.profile.glue.chat;
-    let mut pressing = Menu::default();
-    add_approvals(server, &mut pressing);
-    add_review(server, &mut pressing, Some((&path, &uri, range)));
-    // VS Code would show a light bulb on every line.
+    let mut urgent = Menu::default();
+    add_approvals(server, &mut urgent);
+    add_review(server, &mut urgent, Some((&path, &uri, range)));
+    // Offer nothing for an automatic request with no subject, or VS Code would show a light bulb on
+    // every line.
     if own_view
         && !has_subject
-        && pressing.0.is_empty()
+        && urgent.0.is_empty()
         && params.context.trigger_kind == Some(CodeActionTriggerKind::AUTOMATIC)
     {
         return None;
     }
     if server.chats.approvals.pending().is_empty() && is_subject(&path) {
-        *server.whereabouts.lock() = Some((named, range.start.line as usize));
+        *server.last_position.lock() = Some((named, range.start.line as usize));
     }
     if !server.editor.profile.glue.context && is_subject(&path) {
         let given = super::protocol::context_if_object(&context).or_log("cannot read a place");
-        *server.pointed_at.lock() = given.flatten().and_then(|it| server.editor_context(it));
+        *server.last_selection.lock() = given.flatten().and_then(|it| server.editor_context(it));
     }
     match own_view {
         true => menu.add("Ask…", "prompt", json!([{"context": context}])),
         false => menu.add("Ask…", "openChat", json!([context])),
     }
-    menu.0.extend(pressing.0);
-    match (own_view, server.editor.profile.glue.change_sets) {
-        _ if !is_subject(&path) => return Some(menu.0),
-        (true, true) => menu.add("Rewrite…", "promptRewrite", json!([{"context": context}])),
-        (true, false) => {}
-        (false, _) => menu.add("Rewrite…", "rewrite", json!(["", context])),
+    menu.0.extend(urgent.0);
+    if !is_subject(&path) {
+        return Some(menu.0);
+    }
+    match own_view {
+        true => menu.add("Rewrite…", "promptRewrite", json!([{"context": context}])),
+        false => menu.add("Rewrite…", "rewrite", json!(["", context])),
     }
     // Helix's cursor is a selection of one character.
     let is_selection = server
@@ -105,7 +109,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
         "Explain" => own_view || is_selection || !diagnostics.is_empty(),
         _ => own_view || is_selection,
     };
-    for (title, text) in TASKS.iter().filter(|(title, _)| applies(title)) {
+    for (title, text) in PRESET_PROMPTS.iter().filter(|(title, _)| applies(title)) {
         match own_view {
             true => menu.add(title, "prompt", json!([{"text": text, "context": context}])),
             false => menu.add(title, "ask", json!([text, context])),
@@ -154,7 +158,7 @@ fn add_approvals(server: &Server, menu: &mut Menu) {
         {
             menu.add("Edit the plan", "openFile", json!([plan]));
         }
-        // The wider grants come last, so that the way to Reject does not lead over them.
+        // The broader grants come last, so that the user need not move past them to reach Reject.
         for choice in request
             .choices
             .iter()
@@ -210,7 +214,8 @@ fn add_review(server: &Server, menu: &mut Menu, place: Option<(&Path, &Url, Rang
             pair("this change", json!([hunk.id]));
         }
         let in_file = hunks.iter().filter(|hunk| hunk.path == path).count();
-        // Keys and the chat's own menu do the rest, which would bury these.
+        // On a hunk, leave out the actions for whole files, which would bury these two. Key
+        // bindings and the chat file's menu offer the rest.
         if here.is_some() && !server.editor.profile.glue.chat {
             return add_next(menu, &hunks, from);
         }
@@ -221,7 +226,7 @@ fn add_review(server: &Server, menu: &mut Menu, place: Option<(&Path, &Url, Rang
             return;
         }
     }
-    // With an edit pending, "all" would approve it too.
+    // Offer "all changes" only if no edit is pending, because keeping all would approve that too.
     if !hunks.is_empty() && hunks.iter().all(|hunk| is_landed(&hunk)) {
         pair("all changes", json!([]));
     }
@@ -260,7 +265,7 @@ pub async fn completion(
     let chat = server.current();
     let found = match before.trim() {
         "" => {
-            let prompts = recall::prompts(&server.chats, chat.as_ref()).into_iter();
+            let prompts = prompt_history::prompts(&server.chats, chat.as_ref()).into_iter();
             let items = prompts.map(|label| completion::Item { label, detail: String::new() });
             completion::Completions { replace: String::new(), items: items.collect() }
         }

@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::server::Server;
 use super::{actions, commands, guests, marks, redraw};
 use crate::changes::recovery;
-use crate::chat::scheduler;
+use crate::chat::lifecycle::scheduler;
 use crate::host::Level;
 use crate::tools::AnyTool;
 
@@ -65,7 +65,7 @@ fn spawn(server: &Server, task: impl Future<Output = ()> + Send + 'static) {
 async fn announce_lost_edits(server: Arc<Server>) {
     tokio::time::sleep(BUFFERS_ARRIVE_WITHIN).await;
     let chats = &server.chats;
-    // An open chat offers its edits by itself.
+    // Open chats are skipped, because each offers to restore its own lost edits.
     for chat_id in recovery::announce(&chats.ledger).iter().filter(|id| chats.get(id).is_none()) {
         chats
             .user
@@ -102,7 +102,15 @@ fn capabilities(server: &Server) -> ServerCapabilities {
                 supported: Some(true),
                 change_notifications: Some(OneOf::Left(true)),
             }),
-            file_operations: None,
+            file_operations: Some(WorkspaceFileOperationsServerCapabilities {
+                did_rename: Some(FileOperationRegistrationOptions {
+                    filters: vec![FileOperationFilter {
+                        scheme: Some("file".into()),
+                        pattern: FileOperationPattern { glob: "**".into(), ..Default::default() },
+                    }],
+                }),
+                ..Default::default()
+            }),
         }),
         ..Default::default()
     }

@@ -15,17 +15,17 @@ pub enum Product {
     Other,
 }
 
-/// Settled once, by `initialize`.
+/// What this editor can do. It is fixed at `initialize`.
 #[derive(Clone)]
 pub struct ClientProfile {
     pub product: Product,
-    /// For the user.
+    /// The editor's name, as the user is shown it.
     pub name: String,
     pub glue: Glue,
     pub encoding: PositionEncodingKind,
     pub abilities: Abilities,
     pub applies_edits: bool,
-    /// It can show a document without taking the focus.
+    /// Whether the editor can show a document without taking the focus.
     pub shows_quietly: bool,
     pub shows_progress: bool,
 }
@@ -69,7 +69,7 @@ impl ClientProfile {
                 confirms_edits: checks_versions
                     && edits.change_annotation_support.is_some()
                     && !glue.review,
-                reviews_single_files: glue.review && !glue.change_sets,
+
                 answers_truthfully: !is_neovim || glue != Glue::default(),
                 checks_versions,
                 creates: supports(ResourceOperationKind::Create),
@@ -82,7 +82,7 @@ impl ClientProfile {
                 forwards_diagnostics: glue.diagnostics,
                 asks_servers: glue.language_servers,
                 updates_imports: product == Product::Helix,
-                tells_place: glue.context,
+                reports_cursor: glue.context,
                 columns,
             },
             applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),

@@ -1,4 +1,5 @@
-//! `workspace/executeCommand`: all that a client without our glue can do. Each answers at once.
+//! The `workspace/executeCommand` commands, through which a client without our plugin does
+//! everything. Each answers at once.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use tower_lsp::lsp_types::{MessageType, Url};
 
 use super::client::Product;
 use super::convert::path_of;
-use super::editor::Showing;
+use super::editor::ShowPosition;
 use super::protocol::{self, SendResult};
 use super::server::{Origin, Server, is_subject};
 use crate::changes::review::Verdict;
@@ -95,7 +96,8 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
             }
             match text(0) {
                 Some(instruction) => return rewrite(server, instruction, place).await,
-                // A code action can ask for nothing, so the chat's prompt takes the instruction.
+                // A code action cannot prompt for text, so the user writes the instruction in the
+                // chat file.
                 None if !server.editor.profile.glue.chat && place.is_some() => {
                     open_chat(server, place, true)?
                 }
@@ -135,7 +137,8 @@ async fn send(server: &Server, prompt: Prompt) -> Result<Value> {
 }
 
 async fn ask(server: &Server, text: &str, context: Option<EditorContext>) -> Result<Value> {
-    // A message about some code is for bufmate's own model, and this prompt would not keep it.
+    // A guest's chat refuses messages, and this prompt would lose the text. So start a new chat
+    // with bufmate's own model.
     if !text.starts_with('/') && server.current().is_some_and(|chat| chat.has_guest()) {
         server.enter(None).await?;
     }
@@ -161,31 +164,32 @@ async fn rewrite(
 
 fn compose(server: &Server, arguments: &[Value]) -> Result<()> {
     let text = |at: usize| arguments.get(at).and_then(Value::as_str);
-    let mut composing = server.composing.lock();
+    let mut helix_prompt = server.helix_prompt.lock();
     match (text(0), text(1)) {
         (Some("from"), Some(name)) if name.ends_with(helix_keys::PROMPT_FILE) => {
-            composing.reported = Some(composing.origin.clone());
+            helix_prompt.reported = Some(helix_prompt.origin.clone());
         }
         (Some("from"), Some(name)) => {
             let (file, place) = (buffer_named(server, name), context_in(server, &arguments[1..])?);
-            composing.reported = Some(Origin { file, place });
+            helix_prompt.reported = Some(Origin { file, place });
         }
         (Some(purpose @ ("ask" | "rewrite")), None) => {
-            composing.origin = composing.reported.take().unwrap_or_default();
-            composing.rewrites = purpose == "rewrite";
+            helix_prompt.origin = helix_prompt.reported.take().unwrap_or_default();
+            helix_prompt.rewrites = purpose == "rewrite";
         }
         _ => anyhow::bail!("bufmate.compose takes `from` and a place, or `ask` or `rewrite`"),
     }
     Ok(())
 }
 
-/// Takes what was typed into Helix's rename prompt, the only one that passes text on as it is.
+/// Sends the message that was typed into Helix's rename prompt, which is the only prompt that
+/// passes text on unchanged.
 pub async fn take_composed(server: &Server, from: &Url, text: &str) -> Result<()> {
     let is_ours = path_of(from).is_some_and(|path| path.ends_with(helix_keys::PROMPT_FILE));
     anyhow::ensure!(is_ours, "no language server can rename this");
-    let composed = std::mem::take(&mut *server.composing.lock());
+    let composed = std::mem::take(&mut *server.helix_prompt.lock());
     let Origin { file, place } = composed.origin;
-    file.iter().try_for_each(|named| server.editor.show_document(named, Showing::AsItWas))?;
+    file.iter().try_for_each(|named| server.editor.show_document(named, ShowPosition::AsItWas))?;
     let sent = match text.trim() {
         "" => return Ok(()),
         _ if composed.rewrites => rewrite(server, text, place).await,
@@ -210,7 +214,9 @@ fn open_chat(server: &Server, context: Option<EditorContext>, rewrites: bool) ->
 }
 
 fn show_chat_file(server: &Server) -> Result<()> {
-    server.editor.show_document(&server.chat_file.path(&server.chats.workspace)?, Showing::Beside)
+    server
+        .editor
+        .show_document(&server.chat_file.path(&server.chats.workspace)?, ShowPosition::Beside)
 }
 
 fn open_file(server: &Server, name: &str) -> Result<()> {
@@ -219,10 +225,10 @@ fn open_file(server: &Server, name: &str) -> Result<()> {
     server.editor.show_document(&workspace.named(&real), beside_chat(server))
 }
 
-/// Helix would show the file in place of the chat, if that has the focus.
-fn beside_chat(server: &Server) -> Showing {
+/// How to show a file without replacing the chat, which Helix would do if the chat has the focus.
+fn beside_chat(server: &Server) -> ShowPosition {
     let keeps_chat = server.editor.profile.product == Product::Helix && server.chat_file.is_open();
-    if keeps_chat { Showing::Beside } else { Showing::At(0) }
+    if keeps_chat { ShowPosition::Beside } else { ShowPosition::At(0) }
 }
 
 fn open_log(server: &Server) -> Result<Value> {
@@ -231,7 +237,8 @@ fn open_log(server: &Server) -> Result<Value> {
     show_own_file(server, &path)
 }
 
-/// A client with a view of its own opens the file itself.
+/// Shows bufmate's log or settings and returns the path. A client with its own chat view opens the
+/// file itself.
 fn show_own_file(server: &Server, path: &Path) -> Result<Value> {
     if !server.editor.profile.glue.chat {
         server.editor.show_document(path, beside_chat(server))?;
@@ -287,7 +294,8 @@ fn open_file_named(server: &Server, name: &str) -> Option<PathBuf> {
     })
 }
 
-/// As the editor spells it. The chat file counts too.
+/// Like `open_file_named`, but it also finds the chat file, and returns the path as the editor
+/// spells it.
 fn buffer_named(server: &Server, name: &str) -> Option<PathBuf> {
     let workspace = &server.chats.workspace;
     let chat = || server.chat_file.is_open().then(|| server.chat_file.path(workspace).ok())?;
@@ -309,7 +317,7 @@ fn context_in(server: &Server, arguments: &[Value]) -> Result<Option<EditorConte
     let Some(buffer) = server.chats.workspace.documents.get(&path) else { return Ok(None) };
     let lines = line_in(arguments, 1)
         .map(|first| (first, line_in(arguments, 2).unwrap_or(first).max(first)));
-    // A key cannot tell a cursor from a selection of one line, so that line is sent too.
+    // A key binding cannot tell a cursor from a selection of one line, so that line is always sent.
     let selected = match lines {
         Some((first, last)) => {
             buffer.text.lines().take(last).skip(first - 1).map(String::from).collect()
@@ -317,7 +325,7 @@ fn context_in(server: &Server, arguments: &[Value]) -> Result<Option<EditorConte
         None => String::new(),
     };
     let place = Some(EditorContext { path, lines, selected, ..EditorContext::default() });
-    server.pointed_at.lock().clone_from(&place);
+    server.last_selection.lock().clone_from(&place);
     Ok(place)
 }
 
@@ -339,7 +347,7 @@ fn go_to_hunk(server: &Server, from: Option<(PathBuf, usize)>, direction: Direct
     let found = places.iter().find(is_beyond).or(places.first());
     let (path, line) = found.context("no changes wait for review")?;
     *server.visited_hunk.lock() = Some((path.clone(), *line));
-    server.editor.show_document(&server.chats.workspace.named(path), Showing::At(*line))
+    server.editor.show_document(&server.chats.workspace.named(path), ShowPosition::At(*line))
 }
 
 /// Commands count lines from 1, as editors show them.

@@ -30,12 +30,13 @@ use crate::os::paths;
 use crate::text::display::head_and_tail;
 use crate::text::position::Unit;
 
-/// Until the settings have been read.
+/// The request timeout until the settings have been read.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a request that the editor holds while it asks the user.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-/// An editor may wait this long for another server before it asks that.
-const INDEXING_PATIENCE: Duration = Duration::from_secs(20);
+/// The extra time for a forwarded request, because the editor may first wait for its other server
+/// to finish indexing.
+const INDEXING_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_CONFIRMATION_BYTES: usize = 64_000;
 
 /// Sends every request to the client, each with a deadline and in a form that the client takes.
@@ -49,10 +50,10 @@ pub struct LspEditor {
 }
 
 #[derive(Clone, Copy)]
-pub enum Showing {
+pub enum ShowPosition {
     /// At this zero-based line.
     At(usize),
-    /// Helix makes a new split for it.
+    /// Beside the current file, without taking the focus. Helix makes a new split for it.
     Beside,
     AsItWas,
 }
@@ -73,18 +74,19 @@ impl LspEditor {
         self.request_within(self.timeout(), method, json!(params)).await
     }
 
-    /// Some editors move the focus whatever they are told, so this is only for when the user asked.
-    pub fn show_document(self: &Arc<Self>, named: &Path, how: Showing) -> Result<()> {
+    /// Shows a file. Use it only when the user has asked, because some editors move the focus
+    /// whatever they are told.
+    pub fn show_document(self: &Arc<Self>, named: &Path, how: ShowPosition) -> Result<()> {
         let start_of = |line: usize| lsp::Position::new(line as u32, 0);
         let line = match how {
-            Showing::At(line) => Some(line),
-            Showing::Beside => Some(0),
-            Showing::AsItWas => None,
+            ShowPosition::At(line) => Some(line),
+            ShowPosition::Beside => Some(0),
+            ShowPosition::AsItWas => None,
         };
         let params = lsp::ShowDocumentParams {
             uri: self.converter.uri(named)?,
             external: None,
-            take_focus: Some(!matches!(how, Showing::Beside)),
+            take_focus: Some(!matches!(how, ShowPosition::Beside)),
             selection: line.map(|line| lsp::Range::new(start_of(line), start_of(line))),
         };
         // Files are shown in the order that they were asked for.
@@ -108,8 +110,8 @@ impl LspEditor {
         params: Value,
     ) -> Result<Value> {
         let request = Request::build(method).id(self.client.next_request_id()).params(params);
-        // tower-lsp panics at a late reply to a dropped future, and in a future that outlives
-        // every client. So the future gets a task and a client of its own.
+        // tower-lsp panics if a reply arrives for a dropped future, or if the future outlives every
+        // client. So the future gets its own task and client.
         let mut client = self.client.clone();
         let answer = client.call(request.finish());
         let answering = tokio::spawn(async move { (answer.await, client).0 });
@@ -152,13 +154,15 @@ impl LspEditor {
         if !self.profile.abilities.checks_versions {
             return Ok(json!({"changes": {uri: edits}}));
         }
-        // Neovim skips its check for version 0, and any typing takes a buffer past 1.
+        // Neovim skips its version check for version 0, so send at least 1. Any typing takes a
+        // buffer past 1, so a stale edit is still refused.
         let lowest = if self.profile.abilities.answers_truthfully { i32::MIN } else { 1 };
         let document = json!({"uri": uri, "version": version.map(|version| version.max(lowest))});
         Ok(json!({"documentChanges": [{"textDocument": document, "edits": edits}]}))
     }
 
-    /// `None` unless the file is open as a notebook.
+    /// Applies the edit to a notebook's cells. Returns `None` if the file is not open as a
+    /// notebook.
     async fn apply_to_cells(&self, edit: &BufferEdit<'_>) -> Result<Option<EditReply>> {
         let edits = match self.notebooks.translate(edit) {
             None => return Ok(None),
@@ -190,9 +194,10 @@ impl LspEditor {
         named.iter().map(|named| self.converter.uri(named)).collect()
     }
 
-    /// For a client that knows only the request about one file.
-    async fn check_each(&self, named: &[PathBuf], patience: Duration) -> Result<Findings> {
-        let asking = named.iter().map(|named| self.diagnostics(Some(named), patience));
+    /// Asks about each file in turn, for a client that forwards diagnostics but does not declare
+    /// `languageServers`.
+    async fn check_each(&self, named: &[PathBuf], max_wait: Duration) -> Result<Findings> {
+        let asking = named.iter().map(|named| self.diagnostics(Some(named), max_wait));
         let mut findings = Findings::default();
         for (named, found) in named.iter().zip(futures::future::try_join_all(asking).await?) {
             let new: Vec<_> =
@@ -283,20 +288,20 @@ impl Editor for LspEditor {
         self.request_about("bufmate/editor/reload", named).await
     }
 
-    async fn diagnostics(&self, named: Option<&Path>, patience: Duration) -> Result<Diagnostics> {
+    async fn diagnostics(&self, named: Option<&Path>, max_wait: Duration) -> Result<Diagnostics> {
         let uri = named.map(|named| self.converter.uri(named)).transpose()?;
-        let params = DiagnosticsParams { uri, wait_ms: patience.as_millis() as u64 };
+        let params = DiagnosticsParams { uri, wait_ms: max_wait.as_millis() as u64 };
         let reply = self.request("bufmate/editor/diagnostics", params).await?;
         Ok(Diagnostics { items: diagnostics_in(&reply), fresh: reply["fresh"] == true })
     }
 
-    async fn check(&self, named: &[PathBuf], stage: Stage, patience: Duration) -> Result<Findings> {
+    async fn check(&self, named: &[PathBuf], stage: Stage, max_wait: Duration) -> Result<Findings> {
         let baseline = stage == Stage::BeforeEdits;
         if !self.profile.glue.language_servers {
-            return self.check_each(named, if baseline { Duration::ZERO } else { patience }).await;
+            return self.check_each(named, if baseline { Duration::ZERO } else { max_wait }).await;
         }
         let params =
-            CheckParams { uris: self.uris(named)?, wait_ms: patience.as_millis() as u64, baseline };
+            CheckParams { uris: self.uris(named)?, wait_ms: max_wait.as_millis() as u64, baseline };
         let reply = self.request("bufmate/editor/check", params).await?;
         let files = |key: &str| {
             let uris = Vec::<lsp::Url>::deserialize(&reply[key]).unwrap_or_default();
@@ -310,7 +315,7 @@ impl Editor for LspEditor {
         let ServerRequest { file, method, params, related } = request;
         let (uri, related) = (self.converter.uri(file)?, self.uris(related)?);
         let params = json!(AskParams { uri, method, params, related });
-        let timeout = self.timeout() + INDEXING_PATIENCE;
+        let timeout = self.timeout() + INDEXING_TIMEOUT;
         let reply = self.request_within(timeout, "bufmate/editor/ask", params).await?;
         // Lua encodes an empty table as a list.
         if !reply.is_object() {
@@ -327,7 +332,7 @@ impl Editor for LspEditor {
 }
 
 fn diagnostics_in(reply: &Value) -> Vec<Diagnostic> {
-    // One odd item must not cost the others.
+    // A malformed item is logged and skipped, so that the others still count.
     let read = |item: &Value| {
         let found = ForwardedDiagnostic::deserialize(item).or_log("cannot read a diagnostic")?;
         let path = wire::real_path(&found.uri)?;

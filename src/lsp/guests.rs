@@ -14,10 +14,10 @@ use tokio::task::JoinSet;
 
 use super::protocol::{ChatParams, Context};
 use super::server::Server;
-use crate::chat::guest::{Guest, GuestCall, SELECTION};
+use crate::chat::guest::connection::{Guest, GuestCall, SELECTION};
 use crate::chat::{Chat, ChatHandle, EditorContext};
-use crate::guests::directory::{self, Listing};
-use crate::guests::wire::{Greeting, Line, Request, Response};
+use crate::guests::directory::{self, Registration};
+use crate::guests::wire::{Connection, Greeting, Request, Response};
 use crate::host::{ChatId, Event, Level};
 use crate::log::LogError;
 use crate::os::socket;
@@ -25,26 +25,26 @@ use crate::os::socket;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The guests that are connected. A handle keeps its chat open.
-type Seats = Mutex<HashMap<ChatId, (Arc<Guest>, ChatHandle)>>;
+type JoinedChats = Mutex<HashMap<ChatId, (Arc<Guest>, ChatHandle)>>;
 
-/// Sleeps until somebody connects.
+/// Accepts connections from guests, unless they are turned off.
 pub async fn serve(server: Arc<Server>) {
-    // Broken settings are reported to the guest, at its call.
+    // If the settings are broken, listen anyway, so that the guest gets the error at its call.
     if server.chats.settings().is_ok_and(|settings| !settings.guests.enabled) {
         return;
     }
-    let opened = Listing::open(&server.editor.profile.name).or_log("cannot take guests");
-    let Some((listing, listener)) = opened else { return };
-    *server.listing.lock() = Some(listing);
+    let opened = Registration::open(&server.editor.profile.name).or_log("cannot take guests");
+    let Some((registration, listener)) = opened else { return };
+    *server.registration.lock() = Some(registration);
     server.publish_roots();
-    directory::tidy().await;
-    let (seats, mut connections) = (Arc::<Seats>::default(), JoinSet::new());
+    directory::remove_stale().await;
+    let (joined_chats, mut connections) = (Arc::<JoinedChats>::default(), JoinSet::new());
     loop {
         tokio::select! {
             accepted = listener.accept() => {
                 let Some((stream, _)) = accepted.or_log("cannot take guests") else { return };
                 if let Some(stream) = socket::of_this_user(stream).or_log("refused a guest") {
-                    connections.spawn(converse(server.clone(), seats.clone(), stream));
+                    connections.spawn(serve_connection(server.clone(), joined_chats.clone(), stream));
                 }
             }
             Some(ended) = connections.join_next() => {
@@ -54,44 +54,52 @@ pub async fn serve(server: Arc<Server>) {
     }
 }
 
-async fn converse(server: Arc<Server>, seats: Arc<Seats>, stream: UnixStream) -> Result<()> {
-    let mut line = Line::new(stream);
+async fn serve_connection(
+    server: Arc<Server>,
+    joined_chats: Arc<JoinedChats>,
+    stream: UnixStream,
+) -> Result<()> {
+    let mut connection = Connection::new(stream);
     let used_at = *server.used_at.lock();
-    line.send(&Greeting { used_at }).await?;
-    // Each editor of a project is greeted, and only one gets a request.
-    let Ok(request) = line.receive().await else { return Ok(()) };
+    connection.send(&Greeting { used_at }).await?;
+    // A guest connects to every editor of a project and then picks one, so a connection may close
+    // without a request.
+    let Ok(request) = connection.receive().await else { return Ok(()) };
     match request {
         Request::Join { name, earlier } => {
             let guest = Guest::new(&name);
-            let earlier = earlier.filter(|id| !seats.lock().contains_key(id));
+            let earlier = earlier.filter(|id| !joined_chats.lock().contains_key(id));
             let chat = match chat_for(&server, &guest, earlier).await {
                 Ok(chat) => chat,
-                Err(why) => return line.send(&Response::Refused { why: format!("{why:#}") }).await,
+                Err(why) => {
+                    return connection.send(&Response::Refused { why: format!("{why:#}") }).await;
+                }
             };
             let chat_id = chat.id().clone();
-            seats.lock().insert(chat_id.clone(), (guest.clone(), chat));
-            if line.send(&Response::Joined { chat_id: chat_id.clone() }).await.is_ok() {
-                line.until_closed().await;
+            joined_chats.lock().insert(chat_id.clone(), (guest.clone(), chat));
+            if connection.send(&Response::Joined { chat_id: chat_id.clone() }).await.is_ok() {
+                connection.until_closed().await;
             }
-            seats.lock().remove(&chat_id);
+            joined_chats.lock().remove(&chat_id);
             guest.leave();
             Ok(())
         }
         Request::Call { chat_id, tool, input } => {
-            let seat = seats.lock().get(&chat_id).cloned();
-            match seat.filter(|(_, chat)| !chat.is_closed()) {
-                Some((guest, chat)) => call(&server, guest, &chat, (tool, input), line).await,
-                None => line.send(&Response::Unknown).await,
+            let joined = joined_chats.lock().get(&chat_id).cloned();
+            match joined.filter(|(_, chat)| !chat.is_closed()) {
+                Some((guest, chat)) => call(&server, guest, &chat, (tool, input), connection).await,
+                None => connection.send(&Response::Unknown).await,
             }
         }
     }
 }
 
-/// After a restart of the editor, a guest goes on in its `earlier` chat.
+/// Starts a chat for the guest, or resumes its `earlier` one after a restart of the editor.
 async fn chat_for(server: &Server, guest: &Guest, earlier: Option<ChatId>) -> Result<ChatHandle> {
     let chats = &server.chats;
     ensure!(chats.settings()?.guests.enabled, "`guests.enabled` is off in bufmate's settings");
-    // It must not get a chat of the user's, with their mode and grants.
+    // Resume only a chat that this guest started. One of the user's would give it their mode and
+    // grants.
     let is_its_own = |events: Vec<Event>| {
         let mut guests = events.iter().filter_map(|event| match event {
             Event::TurnStarted { guest, .. } => Some(guest.as_ref()),
@@ -115,7 +123,7 @@ async fn call(
     guest: Arc<Guest>,
     chat: &ChatHandle,
     (tool, input): (String, Value),
-    mut line: Line,
+    mut connection: Connection,
 ) -> Result<()> {
     if !chat.is_running() {
         show(server, &guest, chat).await?;
@@ -129,16 +137,16 @@ async fn call(
                 Ok((content, is_error)) => Response::Done { content, is_error },
                 Err(_) => return Ok(()),
             },
-            () = line.until_closed() => return Ok(()),
+            () = connection.until_closed() => return Ok(()),
             () = tokio::time::sleep(PROGRESS_INTERVAL) => {
-                line.send(&Response::Progress { message: doing(server, chat) }).await?;
+                connection.send(&Response::Progress { message: progress_message(server, chat) }).await?;
             }
         }
     };
-    line.send(&response).await
+    connection.send(&response).await
 }
 
-fn doing(server: &Server, chat: &ChatHandle) -> String {
+fn progress_message(server: &Server, chat: &ChatHandle) -> String {
     let pending = server.chats.approvals.pending();
     match pending.iter().find(|question| question.chat_id == *chat.id()) {
         Some(question) => {
@@ -149,7 +157,7 @@ fn doing(server: &Server, chat: &ChatHandle) -> String {
     }
 }
 
-/// Puts the guest's chat on show, unless that would close one that the user is working in.
+/// Shows the guest's chat, unless that would close one that the user is working in.
 async fn show(server: &Server, guest: &Guest, chat: &ChatHandle) -> Result<()> {
     let (name, chat_id) = (&guest.name, chat.id().clone());
     if server.current().is_some_and(|current| *current.id() == chat_id) {
@@ -169,7 +177,7 @@ async fn show(server: &Server, guest: &Guest, chat: &ChatHandle) -> Result<()> {
 
 async fn place(server: &Server) -> Option<EditorContext> {
     if !server.editor.profile.glue.context {
-        return server.pointed_at.lock().clone();
+        return server.last_selection.lock().clone();
     }
     let given = server.editor.request("bufmate/editor/context", json!({})).await;
     let given = given.and_then(|given| Ok(Option::<Context>::deserialize(given)?));

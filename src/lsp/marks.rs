@@ -17,23 +17,27 @@ use crate::text::display::{counted, escape};
 /// Marks follow typing at most this often.
 const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Finding the hunks takes longer in a huge file, so each unit of work is followed by this much rest.
-const REST: u32 = 30;
-/// The same for typing alone, since editors move the marks with the text meanwhile.
-const REST_FROM_TYPING: u32 = 200;
+/// Finding the hunks is slow in a huge file, so after each update, pause for this many times as
+/// long as it took.
+const PAUSE_FACTOR: u32 = 30;
+/// The pause factor for updates that only typing causes. It is larger because editors move the
+/// marks with the text meanwhile.
+const TYPING_PAUSE_FACTOR: u32 = 200;
 /// A column past the end of a line means its end.
 const END_OF_LINE: u32 = 10_000;
 
 type Marks = BTreeMap<Url, Vec<Diagnostic>>;
 
-/// This is also what has the ledger follow the user's typing.
+/// Publishes the marks whenever they change. Asking for the hunks is also what makes the ledger
+/// follow the user's typing.
 pub async fn keep_current(server: Arc<Server>) {
     let chats = &server.chats;
     let mut buffers = chats.workspace.documents.mirror.subscribe();
     let mut ledger = chats.ledger.subscribe();
     let follows_typing = || chats.ledger.follows_typing() || !chats.approvals.pending().is_empty();
     let (mut shown_hunks, mut shown) = (Vec::new(), Marks::new());
-    // An earlier server may have left marks.
+    // The ledger may hold unreviewed changes from an earlier server process, so publish once at the
+    // start.
     if follows_typing() {
         ledger.mark_changed();
         tokio::time::sleep(PAUSE).await;
@@ -61,9 +65,9 @@ pub async fn keep_current(server: Arc<Server>) {
         }
         shown_hunks = hunks;
         shown = marks;
-        typing_is_due = start + (start.elapsed() * REST_FROM_TYPING).min(LONGEST_PAUSE);
+        typing_is_due = start + (start.elapsed() * TYPING_PAUSE_FACTOR).min(LONGEST_PAUSE);
         if follows_typing() {
-            tokio::time::sleep((start.elapsed() * REST).clamp(PAUSE, LONGEST_PAUSE)).await;
+            tokio::time::sleep((start.elapsed() * PAUSE_FACTOR).clamp(PAUSE, LONGEST_PAUSE)).await;
         }
     }
 }
@@ -83,7 +87,7 @@ fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
     // Helix draws a diagnostic over the code, so it does not repeat the diff that the chat shows.
     let is_in_chat = server.keys.is_helix && server.chat_file.is_open();
     let mut marks = Marks::new();
-    // Our glue draws its own signs, and diagnostics would be counted among the user's problems.
+    // Our plugins draw their own signs, and diagnostics would be counted among the user's problems.
     for hunk in hunks.iter().filter(|_| !glue.review) {
         let Some(uri) = server.uri(&hunk.path).or_log("cannot mark a change") else { continue };
         let (severity, message) = describe(hunk, glue.chat || is_in_chat, &how);
@@ -95,8 +99,8 @@ fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
         ));
     }
     // Whatever is not on a line of an open file is shown where the user was last seen.
-    let whereabouts = server.whereabouts.lock().clone().filter(|_| !glue.chat);
-    let Some((named, line)) = whereabouts else { return marks };
+    let last_position = server.last_position.lock().clone().filter(|_| !glue.chat);
+    let Some((named, line)) = last_position else { return marks };
     let documents = &server.chats.workspace.documents;
     for pending in server.chats.approvals.pending() {
         let request = &pending.remaining();

@@ -17,7 +17,7 @@ use crate::text::notebook::Notebook;
 use crate::text::notebook::live::{CellEdit, LiveCell};
 use crate::workspace::{BufferName, DiskState, Documents};
 
-/// Owns what turns each open notebook's cells into JSON text, and edits of that text into cells.
+/// Converts each open notebook's cells into JSON text, and edits of that text into cell edits.
 #[derive(Default)]
 pub struct Notebooks {
     open: Mutex<HashMap<PathBuf, OpenNotebook>>,
@@ -29,7 +29,7 @@ struct OpenNotebook {
     on_disk: Option<Notebook>,
     /// The last text that the cells matched. It supplies layout, outputs and metadata.
     base: Notebook,
-    /// What our latest edit should lead to.
+    /// The notebook that our latest edit should produce.
     sent: Option<Notebook>,
 }
 
@@ -50,7 +50,8 @@ impl Notebooks {
             }
             return;
         }
-        // Unsaved JSON text may hold edits that the save gate still has to see to.
+        // Do not replace a JSON buffer with unsaved text, which may hold edits that must be saved
+        // before a command runs.
         let state = documents.disk_state(&real);
         if !matches!(state, Some(DiskState::Unsaved | DiskState::Outdated { clean: false })) {
             let mut notebook = OpenNotebook::default();

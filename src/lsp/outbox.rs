@@ -1,4 +1,4 @@
-//! The one ordered way out to the client. Sending never waits.
+//! The ordered queue of all messages to the client. Sending never waits.
 
 use std::sync::Arc;
 
@@ -58,7 +58,7 @@ impl Outbox {
         self.held.lock().get_or_insert_default();
     }
 
-    /// For events that the coming response holds already.
+    /// Drops a chat's held events, because the coming response includes them.
     pub fn drop_held_events(&self, chat_id: &str) {
         self.held
             .lock()

@@ -13,12 +13,12 @@ use super::chat_file::ChatFile;
 use super::editor::LspEditor;
 use super::outbox::Outbox;
 use super::protocol::EventParams;
-use crate::chat::view;
+use crate::chat::transcript::markdown;
 use crate::host::{ChatId, Event, Level, Outcome, User};
 use crate::log::LogError;
 use crate::text::display::one_line;
 
-/// A message that wraps makes Neovim wait for a key.
+/// The length limit of a pop-up message. One that wraps makes Neovim wait for a key.
 const TOAST_BYTES: usize = 66;
 const ANNOUNCEMENT_BYTES: usize = 150;
 
@@ -37,7 +37,8 @@ pub struct Presenter {
 impl Presenter {
     pub fn new(outbox: Outbox, editor: Arc<LspEditor>, chat_file: Arc<ChatFile>) -> Self {
         let progress = editor.profile.shows_progress.then(Mutex::default);
-        // A scheduled turn may start before such a client has asked for anything.
+        // A client with its own chat view is subscribed from the start, because a scheduled turn
+        // may run before its first request.
         let subscribed = AtomicBool::new(editor.profile.glue.chat);
         Self { marks_changed: Notify::new(), outbox, editor, chat_file, subscribed, progress }
     }
@@ -73,7 +74,7 @@ impl Presenter {
             Event::TurnStarted { rewrite: true, .. } => self.toast(MessageType::INFO, "rewriting…"),
             Event::Notice { level: Level::Warning, text } => self.toast(MessageType::WARNING, text),
             Event::TurnEnded { outcome, message, .. } => {
-                match view::ending(*outcome, message.as_deref()) {
+                match markdown::ending(*outcome, message.as_deref()) {
                     Some((word, rest)) if *outcome == Outcome::Failed => {
                         self.toast(MessageType::ERROR, &format!("{word}{rest}"))
                     }
@@ -113,7 +114,7 @@ impl Presenter {
     }
 }
 
-/// Ends when the sender is dropped.
+/// Shows a turn's progress in the editor until the sender is dropped.
 async fn show_progress(
     editor: Arc<LspEditor>,
     outbox: Outbox,

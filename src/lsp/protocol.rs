@@ -11,13 +11,12 @@ use crate::chat::transcript::Summary;
 use crate::host::{ChatId, Decision, Event, Outcome, TurnId};
 use crate::text::notebook::live::{CellEdit, LiveCell};
 
-/// What a client declares under `capabilities.experimental.bufmate`.
+/// The features that an editor's plugin declares under `capabilities.experimental.bufmate`.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Glue {
     pub chat: bool,
     pub review: bool,
-    pub change_sets: bool,
     pub open: bool,
     pub save: bool,
     pub reload: bool,
@@ -69,7 +68,7 @@ pub struct HistoryResult {
     pub prompts: Vec<String>,
 }
 
-/// Lua encodes an empty table as a list.
+/// Reads a context only if it is an object, because Lua encodes an empty table as a list.
 pub(super) fn context_if_object<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Context>, D::Error> {
@@ -220,7 +219,7 @@ pub struct AskParams<'a> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct AskResult {
-    /// `None` if the editor has none for that request.
+    /// The name of the server that answered, or `None` if the editor has none for that request.
     pub server: Option<String>,
     #[serde(default)]
     pub result: Value,
@@ -242,7 +241,7 @@ pub struct NotebookReport {
     #[schemars(with = "String")]
     pub uri: Url,
     pub version: i32,
-    /// `None` when it closes.
+    /// The notebook's cells, or `None` when it has been closed.
     pub cells: Option<Vec<LiveCell>>,
     #[serde(default)]
     pub saved: bool,

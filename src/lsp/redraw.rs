@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::chat_file::Surroundings;
+use super::chat_file::DrawContext;
 use super::server::Server;
 use crate::host::{BufferEdit, Editor, Status};
 use crate::log::LogError;
@@ -17,9 +17,10 @@ const PAUSE: Duration = Duration::from_millis(125);
 /// After this many redraws in a row that the editor did not take, wait for the next event.
 const ATTEMPTS: usize = 40;
 const COUNTDOWN_STEP: Duration = Duration::from_secs(1);
-/// A redraw that gets no answer in this time is made again. Its version makes a late one harmless.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(2);
-const REPORT_PATIENCE: Duration = Duration::from_millis(500);
+/// A redraw that gets no answer in this time is sent again. It names a buffer version, so a late
+/// duplicate does no harm.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+const REPORT_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub async fn keep_current(server: Arc<Server>) {
     let file = &server.chat_file;
@@ -38,7 +39,8 @@ pub async fn keep_current(server: Arc<Server>) {
     }
 }
 
-/// Whether an edit was sent, which may or may not have landed.
+/// Sends an edit if the buffer is out of date. Returns whether one was sent, which may or may not
+/// have been applied.
 async fn redraw(server: &Server) -> bool {
     let file = &server.chat_file;
     if !file.is_open() {
@@ -48,7 +50,7 @@ async fn redraw(server: &Server) -> bool {
         Some(chat) => Ok(chat.status()),
         None => server.chats.default_status(),
     };
-    let around = Surroundings {
+    let around = DrawContext {
         workspace: &server.chats.workspace,
         status: &status
             .unwrap_or_else(|error| Status { summary: format!("{error:#}"), ..Status::default() }),
@@ -77,12 +79,13 @@ async fn redraw(server: &Server) -> bool {
     };
     let applying = server.editor.apply(edit);
     let answer = match server.editor.abilities().checks_versions {
-        true => timeout(ANSWER_PATIENCE, applying).await.unwrap_or_else(|late| Err(late.into())),
+        true => timeout(ANSWER_TIMEOUT, applying).await.unwrap_or_else(|late| Err(late.into())),
         false => applying.await,
     };
     answer.or_log("cannot redraw the chat file");
-    // An editor that refused the edit reports no change.
-    let _ = timeout(REPORT_PATIENCE, edited.changed()).await;
+    // Wait only briefly for the change to be reported, because an editor that refused the edit
+    // reports none.
+    let _ = timeout(REPORT_TIMEOUT, edited.changed()).await;
     file.redrawn();
     true
 }

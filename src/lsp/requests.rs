@@ -13,8 +13,9 @@ use super::backend::{Backend, request_failed};
 use super::marks;
 use super::protocol::*;
 use super::server::Server;
-use crate::chat::completion::{self, Completions};
-use crate::chat::{Attachment, Prompt, recall, transcript};
+use crate::chat::slash::completion::{self, Completions};
+use crate::chat::transcript::{self, prompt_history};
+use crate::chat::{Attachment, Prompt};
 use crate::host::Status;
 use crate::log::LogError;
 
@@ -58,7 +59,7 @@ where
     })
 }
 
-/// The error names the parameter, which tower-lsp's own would not.
+/// Parses a request's parameters. Unlike tower-lsp's, the error names the faulty parameter.
 fn parse<P: DeserializeOwned>(params: Value) -> Result<P> {
     serde_path_to_error::deserialize(params).map_err(|error| {
         match error.inner().to_string().strip_prefix("missing field ") {
@@ -101,7 +102,7 @@ async fn complete(server: Arc<Server>, params: CompleteParams) -> Result<Complet
 }
 
 async fn history(server: Arc<Server>, _: NoParams) -> Result<HistoryResult> {
-    Ok(HistoryResult { prompts: recall::prompts(&server.chats, server.current().as_ref()) })
+    Ok(HistoryResult { prompts: prompt_history::prompts(&server.chats, server.current().as_ref()) })
 }
 
 async fn list(server: Arc<Server>, _: NoParams) -> Result<ChatList> {

@@ -21,31 +21,31 @@ use crate::changes::review::{self, Hunk, Selection, Verdict};
 use crate::chat::{Chat, ChatHandle, Chats, EditorContext, Prompt, Sent};
 use crate::config::helix_keys::{Keys, PROMPT_FILE};
 use crate::config::{Overrides, dirs};
-use crate::guests::directory::Listing;
+use crate::guests::directory::Registration;
 use crate::host::ChatId;
 use crate::log::LogError;
 use crate::os::paths;
 use crate::tools::AnyTool;
 use crate::workspace::{SCRATCH_FOLDER, Workspace};
 
-/// Owns the user's place: the chat that they are in, and the line that they were last seen at.
+/// The state that the handlers share. It owns the user's current chat and last known cursor.
 pub struct Server {
     pub chats: Arc<Chats>,
     pub editor: Arc<LspEditor>,
     pub presenter: Arc<Presenter>,
     pub chat_file: Arc<ChatFile>,
     pub outbox: Outbox,
-    /// The file, as the editor spells it, and the line.
-    pub whereabouts: Mutex<Option<(PathBuf, usize)>>,
+    /// The file, as the editor spells it, and the line where the user was last seen.
+    pub last_position: Mutex<Option<(PathBuf, usize)>>,
     /// The hunk that next and previous last went to.
     pub visited_hunk: Mutex<Option<(PathBuf, usize)>>,
     /// What the user last selected, in an editor that cannot be asked.
-    pub pointed_at: Mutex<Option<EditorContext>>,
-    /// A guest goes to the editor that was used last.
+    pub last_selection: Mutex<Option<EditorContext>>,
+    /// When the user last used this editor. A guest connects to the editor that was used last.
     pub used_at: Mutex<Timestamp>,
-    pub listing: Mutex<Option<Listing>>,
-    pub composing: Mutex<Composing>,
-    /// Those that the user has in Helix.
+    pub registration: Mutex<Option<Registration>>,
+    pub helix_prompt: Mutex<HelixPrompt>,
+    /// The user's key bindings for bufmate, if the editor is Helix.
     pub keys: Keys,
     /// Ends the server's own tasks.
     pub stopped: CancellationToken,
@@ -57,10 +57,10 @@ pub struct Server {
     switching: tokio::sync::Mutex<()>,
 }
 
-/// Helix's one-line prompt. A key first reports where the user is, which fails in a buffer that has
-/// no server, and then what the prompt is for.
+/// The state of Helix's one-line prompt. A key binding first reports where the user is, which fails
+/// in a buffer that has no server, and then what the prompt is for.
 #[derive(Default)]
-pub struct Composing {
+pub struct HelixPrompt {
     pub reported: Option<Origin>,
     pub origin: Origin,
     pub rewrites: bool,
@@ -68,12 +68,12 @@ pub struct Composing {
 
 #[derive(Clone, Default)]
 pub struct Origin {
-    /// To go back to, as the editor spells it.
+    /// The file to return to after the prompt, as the editor spells it.
     pub file: Option<PathBuf>,
     pub place: Option<EditorContext>,
 }
 
-/// A plan, or the prompt's own page, is never what a message is about.
+/// Whether a message can be about this file. A plan or the prompt's own page never is its subject.
 pub fn is_subject(path: &Path) -> bool {
     !path.ends_with(PROMPT_FILE) && !path.ancestors().any(|folder| folder.ends_with(SCRATCH_FOLDER))
 }
@@ -92,7 +92,7 @@ impl Server {
         let mut first =
             roots.first().cloned().or(std::env::current_dir().ok()).unwrap_or("/".into());
         if editor.profile.product == Product::Helix {
-            first = repository_of(&first).to_owned();
+            first = repository_root(&first).to_owned();
         }
         let workspace = Arc::new(Workspace::new(first, Some(editor.clone())));
         workspace.change_roots(roots, &[]);
@@ -111,13 +111,13 @@ impl Server {
             presenter,
             chat_file,
             outbox,
-            whereabouts: Mutex::default(),
+            last_position: Mutex::default(),
             visited_hunk: Mutex::default(),
-            pointed_at: Mutex::default(),
+            last_selection: Mutex::default(),
             used_at: Mutex::new(Timestamp::now()),
-            listing: Mutex::default(),
+            registration: Mutex::default(),
             conversing_in: Mutex::default(),
-            composing: Mutex::default(),
+            helix_prompt: Mutex::default(),
             keys,
             stopped: CancellationToken::new(),
             current: Mutex::default(),
@@ -153,7 +153,8 @@ impl Server {
             return;
         };
         match self.replace_current(Some(&id)).await {
-            // A client with a view of its own resumes the chat itself, and is offered them then.
+            // A client with its own chat view resumes the chat itself, and is offered any lost
+            // edits then.
             Ok(_) if self.editor.profile.glue.chat => {}
             Ok(chat) => chat.offer_recovery(),
             Err(error) => self.presenter.report_error(&error),
@@ -170,7 +171,7 @@ impl Server {
         if let Some(context) = &prompt.context {
             let line = context.lines.map_or(0, |(first, _)| first.saturating_sub(1));
             let named = self.chats.workspace.named(&context.path);
-            *self.whereabouts.lock() = Some((named, line));
+            *self.last_position.lock() = Some((named, line));
         }
         let is_for_model = !prompt.text.starts_with('/');
         let sent = chat.send(prompt).await?;
@@ -195,8 +196,8 @@ impl Server {
 
     /// Tells guests which folders this editor has open.
     pub fn publish_roots(&self) {
-        if let Some(listing) = &*self.listing.lock() {
-            listing.publish(self.chats.workspace.roots()).or_log("cannot list this editor");
+        if let Some(registration) = &*self.registration.lock() {
+            registration.publish(self.chats.workspace.roots()).or_log("cannot list this editor");
         }
     }
 
@@ -204,7 +205,7 @@ impl Server {
         review::hunks(&self.chats.ledger, &self.chats.approvals)
     }
 
-    /// `which` is a hunk's id, a file's URI, or nothing for all.
+    /// Keeps or rejects hunks. `which` is a hunk's id, a file's URI, or `None` for all.
     pub async fn decide(&self, which: Option<&str>, verdict: Verdict) -> Result<()> {
         let selection = match which {
             None => Selection::All,
@@ -256,7 +257,7 @@ impl Server {
 
     pub async fn shut_down(&self) {
         self.stopped.cancel();
-        self.listing.lock().take();
+        self.registration.lock().take();
         self.chats.shut_down().await;
     }
 
@@ -274,8 +275,9 @@ impl Server {
     }
 }
 
-/// Helix names the root of whichever language was opened first, which may be a nested package.
-fn repository_of(folder: &Path) -> &Path {
+/// The top of the repository that holds `folder`. Helix gives us the root of whichever language was
+/// opened first, which may be a nested package.
+fn repository_root(folder: &Path) -> &Path {
     const MARKERS: [&str; 4] = [".git", ".jj", ".svn", ".helix"];
     let home = dirs::home();
     let mut candidates = folder.ancestors().take_while(|folder| !home.starts_with(folder));

@@ -1,13 +1,17 @@
 //! Text sync, which runs on the read loop. Nothing here touches a file or waits for one.
 
+use std::path::Path;
+
 use anyhow::Result;
 use ropey::Rope;
 use serde_json::{Value, from_value};
 use tower_lsp::lsp_types::{
     DidChangeTextDocumentParams, DidCloseTextDocumentParams, DidOpenTextDocumentParams,
-    DidSaveTextDocumentParams, TextDocumentItem,
+    DidSaveTextDocumentParams, Range, RenameFilesParams, TextDocumentContentChangeEvent,
+    TextDocumentItem,
 };
 
+use super::client::Product;
 use super::convert::path_of;
 use super::server::Server;
 use crate::workspace::{BufferName, Mirror};
@@ -25,6 +29,9 @@ pub fn handler_for(method: &str) -> Option<Handler> {
         "textDocument/didClose" => {
             |server, params| Ok(from_value(params).map(|p| close(server, p))?)
         }
+        "workspace/didRenameFiles" => {
+            |server, params| Ok(from_value(params).map(|p| rename(server, p))?)
+        }
         _ => return None,
     })
 }
@@ -40,7 +47,7 @@ fn open(server: &Server, params: DidOpenTextDocumentParams) {
     if !server.chat_file.opened(&named, &text, version) {
         mirror(server).open(BufferName::text(&named), &text, version);
         server.note_use();
-        server.whereabouts.lock().get_or_insert((named, 0));
+        server.last_position.lock().get_or_insert((named, 0));
     }
 }
 
@@ -50,7 +57,8 @@ fn change(server: &Server, params: DidChangeTextDocumentParams) {
     let mut is_past_the_end = false;
     let mut apply =
         |text: &mut Rope, change| is_past_the_end |= server.editor.converter.apply(text, change);
-    let changes = &params.content_changes;
+    let converted = helix_conversion_to_lf(server, &named, &params.content_changes);
+    let changes = &converted.map_or(params.content_changes, |whole| vec![whole]);
     let is_chat_file = changes.iter().all(|change| {
         server.chat_file.changed(&named, version, &mut |text: &mut Rope| apply(text, change))
     });
@@ -69,6 +77,37 @@ fn change(server: &Server, params: DidChangeTextDocumentParams) {
     }
 }
 
+/// Helix reports the deletion of a CR as that of the whole CRLF, so its reload of a file that was
+/// converted to LF would join all lines. Returns the true change if these are such a reload.
+fn helix_conversion_to_lf(
+    server: &Server,
+    named: &Path,
+    changes: &[TextDocumentContentChangeEvent],
+) -> Option<TextDocumentContentChangeEvent> {
+    if server.editor.profile.product != Product::Helix || changes.len() < 2 {
+        return None;
+    }
+    let mut text = mirror(server).text(&BufferName::text(named))?;
+    let mut lines = Vec::new();
+    for change in changes {
+        let (Range { start, end }, mut change) = (change.range?, change.clone());
+        let last_line = text.get_line(end.line.saturating_sub(1) as usize)?;
+        if end.character == 0 && end.line > start.line && last_line.chars().any(|c| c == '\r') {
+            change.text.push('\n');
+            lines.push(start.line);
+        }
+        server.editor.converter.apply(&mut text, &change);
+    }
+    // Had the lines really been joined, each deletion would start in the same line.
+    let is_conversion =
+        lines.len() > 1 && lines.is_sorted_by(|a, b| a < b) && !text.chars().any(|c| c == '\r');
+    is_conversion.then(|| TextDocumentContentChangeEvent {
+        range: None,
+        range_length: None,
+        text: text.into(),
+    })
+}
+
 fn save(server: &Server, params: DidSaveTextDocumentParams) {
     if let Some(named) = path_of(&params.text_document.uri) {
         server.note_use();
@@ -81,4 +120,13 @@ fn close(server: &Server, params: DidCloseTextDocumentParams) {
     server.chat_file.closed(&named);
     mirror(server).close(BufferName::text(&named));
     server.editor.converter.closed(&named);
+}
+
+fn rename(server: &Server, params: RenameFilesParams) {
+    let path = |uri: &str| path_of(&uri.parse().ok()?);
+    for file in params.files {
+        if let Some((from, to)) = path(&file.old_uri).zip(path(&file.new_uri)) {
+            mirror(server).rename(&from, to);
+        }
+    }
 }

@@ -32,7 +32,7 @@ const INTERNAL_ERROR: i64 = -32603;
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
 /// How long the last messages get to be handled, and then to be written.
-const FAREWELL: Duration = Duration::from_millis(200);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Requests that wait for neither the user nor the editor. Each finishes before the next message is
 /// dispatched, and its response goes out before the events that it causes.
@@ -48,7 +48,7 @@ const IN_ORDER: &[&str] = &[
     "workspace/executeCommand",
 ];
 
-const BY_THE_USER: &[&str] = &[
+const USER_REQUESTS: &[&str] = &[
     "textDocument/codeAction",
     "textDocument/hover",
     "workspace/executeCommand",
@@ -93,7 +93,7 @@ pub async fn serve(
         code = read(input, &queue, &server, &outbox) => code,
         () = stop => 0,
     };
-    tokio::time::timeout(FAREWELL, until_dispatched(&queue))
+    tokio::time::timeout(SHUTDOWN_TIMEOUT, until_dispatched(&queue))
         .await
         .or_log("a request was cut short");
     dispatcher.abort();
@@ -103,13 +103,13 @@ pub async fn serve(
     }
     forwarder.abort();
     outbox.close();
-    if let Ok(Ok(written)) = tokio::time::timeout(FAREWELL, writer).await {
+    if let Ok(Ok(written)) = tokio::time::timeout(SHUTDOWN_TIMEOUT, writer).await {
         written.or_log("cannot write to the editor");
     }
     code
 }
 
-/// Returns the exit code.
+/// Reads frames until the input ends or the client sends `exit`. Returns the exit code.
 async fn read(
     mut input: impl AsyncBufRead + Unpin,
     queue: &mpsc::UnboundedSender<Incoming>,
@@ -144,7 +144,8 @@ async fn read(
         if queue.send(Incoming::Message(message)).is_err() {
             break;
         }
-        // Until then there is no mirror to apply text sync to.
+        // Wait for `initialize` to finish, because until then there is no mirror to apply text sync
+        // to.
         if method == "initialize" {
             until_dispatched(queue).await;
         }
@@ -188,7 +189,7 @@ impl<Replies: Sink<Response, Error: std::fmt::Display> + Unpin> Dispatcher<Repli
             self.replies.send(reply).await.or_log("cannot take a reply");
             return;
         };
-        tidy_params(&mut message, &method);
+        normalize_params(&mut message, &method);
         let request: Request = match serde_json::from_value(message) {
             Ok(request) => request,
             Err(reason) => {
@@ -199,7 +200,7 @@ impl<Replies: Sink<Response, Error: std::fmt::Display> + Unpin> Dispatcher<Repli
         if let Some(server) = self.server.get().filter(|_| method.starts_with("bufmate/")) {
             server.presenter.subscribe();
         }
-        if let Some(server) = self.server.get().filter(|_| BY_THE_USER.contains(&&*method)) {
+        if let Some(server) = self.server.get().filter(|_| USER_REQUESTS.contains(&&*method)) {
             server.note_use();
         }
         let ready = std::future::poll_fn(|context| self.service.poll_ready(context)).await;
@@ -250,9 +251,9 @@ fn crash_report(panic: &(dyn std::any::Any + Send), id: Value, method: &str) -> 
     error(id, INTERNAL_ERROR, &text)
 }
 
-/// Clients send `null`, `{}` and `[]` for no parameters, and tower-lsp takes each for a mistake
-/// somewhere.
-fn tidy_params(message: &mut Value, method: &str) {
+/// Normalizes empty parameters. Clients send `null`, `{}` or `[]`, and tower-lsp rejects each of
+/// them for some method.
+fn normalize_params(message: &mut Value, method: &str) {
     let Some(fields) = message.as_object_mut() else { return };
     let is_empty = fields
         .get("params")
@@ -265,7 +266,8 @@ fn tidy_params(message: &mut Value, method: &str) {
     }
 }
 
-/// Lenient, because whoever waits for a malformed reply would wait in vain.
+/// Parses a response leniently, because if a malformed one were dropped, its request would never
+/// get an answer.
 fn reply_in(mut message: Value) -> Option<Response> {
     let id = serde_json::from_value(message.get("id")?.clone()).ok()?;
     if message["error"].is_null() {

@@ -1,4 +1,5 @@
-//! Our side of a connection: what bufmate says of itself, and does with a server's messages.
+//! The client side of an MCP connection: our capabilities, and the handlers for a server's
+//! messages.
 
 // Revision 2026-07-28 deprecates roots, but servers of every revision still ask for them.
 #![allow(deprecated)]
@@ -26,13 +27,14 @@ pub type Roots = watch::Receiver<Vec<PathBuf>>;
 
 #[derive(Clone)]
 pub struct Client {
-    /// `None` for a server that is not told of them.
+    /// `None` if this server is not told the workspace's folders.
     pub roots: Option<Roots>,
     pub tools_changed: Arc<AtomicBool>,
 }
 
 impl Client {
-    /// Runs beside a connection. Each revision has one kind of change that needs our doing.
+    /// Runs for as long as the connection does. With the older revisions it announces changes of
+    /// our roots, and with the newer it subscribes to changes of the server's tools.
     pub async fn follow_changes(self, peer: Peer<RoleClient>) {
         let Some(info) = peer.peer_info() else { return };
         let tools = info.capabilities.tools.as_ref();
@@ -55,7 +57,7 @@ impl Client {
         while let Some(mut changes) =
             peer.listen(filter.clone()).await.or_log("cannot subscribe to an MCP server's tools")
         {
-            // They may have changed while nobody listened.
+            // The tools may have changed while there was no subscription.
             self.tools_changed.store(true, Ordering::SeqCst);
             while let Ok(Some(_)) = changes.next().await {
                 self.tools_changed.store(true, Ordering::SeqCst);

@@ -20,27 +20,28 @@ use super::definition::Definition;
 use super::handshake::{self, Service};
 use super::link::Link;
 use crate::log::LogError;
-use crate::os;
 use crate::text::display::clip;
 
-const PING_PATIENCE: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Connection {
     pub peer: Peer<RoleClient>,
-    /// Unlike `peer`, it answers a result that asks for our roots. Only `close` takes it to write.
+    /// Unlike `peer`, the service can answer a result that asks for our roots. Only `close` takes
+    /// the write lock.
     pub service: RwLock<Service>,
     pub tools: Mutex<Option<Arc<[Tool]>>>,
     pub tools_changed: Arc<AtomicBool>,
     following_changes: AbortOnDropHandle<()>,
     link: Link,
     health: Mutex<Health>,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Health {
-    Sound,
-    /// A request timed out: the server is slow at that, or stuck.
+    Healthy,
+    /// A request timed out, so the server is either slow or stuck. A ping decides before the next
+    /// use.
     Doubtful,
     Broken,
 }
@@ -52,7 +53,8 @@ impl Connection {
         let client = Client { roots, tools_changed: Arc::default() };
         let (link, service) = handshake::connect(definition, &client).await?;
         let peer = service.peer().clone();
-        // Tools are kept here, and a stale answer from rmcp's cache would hide a failure.
+        // Turn off rmcp's cache: we cache the tools ourselves, and a stale answer would hide a
+        // failure.
         peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
         let following = tokio::spawn(client.clone().follow_changes(peer.clone()));
         Ok(Self {
@@ -62,12 +64,12 @@ impl Connection {
             tools_changed: client.tools_changed,
             following_changes: AbortOnDropHandle::new(following),
             link,
-            health: Mutex::new(Health::Sound),
-            patience: definition.patience(),
+            health: Mutex::new(Health::Healthy),
+            time_limit: definition.time_limit(),
         })
     }
 
-    /// `capability` is `tools`, `prompts` or `resources`.
+    /// Whether the server declares `capability`, which is `tools`, `prompts` or `resources`.
     pub fn offers(&self, capability: &str) -> bool {
         let capabilities = self.peer.peer_info().and_then(|info| {
             content::convert::<Value>(&info.capabilities)
@@ -81,7 +83,7 @@ impl Connection {
         &self,
         request: impl Future<Output = Result<T, ServiceError>>,
     ) -> Result<T> {
-        let cause = match timeout(self.patience, request).await {
+        let cause = match timeout(self.time_limit, request).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(ServiceError::TransportClosed)) => "the connection closed".to_owned(),
             Ok(Err(ServiceError::TransportSend(error))) => self.link.describe(&*error.error),
@@ -96,23 +98,23 @@ impl Connection {
             }
             Err(_) => {
                 *self.health.lock() = Health::Doubtful;
-                return Err(self.link.late(self.patience));
+                return Err(self.link.timeout_error(self.time_limit));
             }
         };
         *self.health.lock() = Health::Broken;
-        Err(self.link.ended(cause).await)
+        Err(self.link.closed_error(cause).await)
     }
 
     pub async fn is_usable(&self) -> bool {
         if *self.health.lock() == Health::Doubtful {
             let ping = self.peer.send_request(ClientRequest::PingRequest(PingRequest::default()));
             let answered = matches!(
-                timeout(PING_PATIENCE, ping).await,
+                timeout(PING_TIMEOUT, ping).await,
                 Ok(Ok(_) | Err(ServiceError::McpError(_)))
             );
-            *self.health.lock() = if answered { Health::Sound } else { Health::Broken };
+            *self.health.lock() = if answered { Health::Healthy } else { Health::Broken };
         }
-        let has_exited = self.link.process().is_some_and(os::Service::has_exited);
+        let has_exited = self.link.process().is_some_and(crate::process::Service::has_exited);
         *self.health.lock() != Health::Broken && !has_exited && !self.peer.is_transport_closed()
     }
 

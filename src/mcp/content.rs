@@ -35,7 +35,7 @@ pub struct Argument {
 
 pub enum Part {
     Text(String),
-    /// Not yet checked.
+    /// The image's bytes, which have not been validated yet.
     Image(Vec<u8>),
 }
 
@@ -44,7 +44,8 @@ pub struct Reply {
     pub failed: bool,
 }
 
-/// Goes by the protocol's JSON, which changes less often than the library's types.
+/// Converts between rmcp's types and ours through the protocol's JSON, which changes less often
+/// than those types.
 pub fn convert<T: DeserializeOwned>(theirs: impl Serialize) -> Result<T> {
     Ok(serde_json::from_value(serde_json::to_value(theirs)?)?)
 }

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::{McpServer, dirs, secrets};
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const SECRET_WORDS: &[&str] = &["TOKEN", "KEY", "SECRET", "PASSWORD"];
 
-/// All that says which server is meant. Two equal definitions can share a connection.
+/// Everything that identifies a server. Two equal definitions can share a connection.
 #[derive(Clone, PartialEq)]
 pub struct Definition {
     pub name: String,
@@ -20,8 +20,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn patience(&self) -> Duration {
-        self.settings.timeout.unwrap_or(USUAL_TIMEOUT)
+    pub fn time_limit(&self) -> Duration {
+        self.settings.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
     /// The project folder that its settings belong to.
@@ -29,7 +29,8 @@ impl Definition {
         self.root.ancestors().nth(self.settings.levels_up).unwrap_or(&self.root)
     }
 
-    /// A server that was given folders of its own would take the roots in their place.
+    /// Whether to tell the server the workspace's folders. By default, not if its arguments name a
+    /// folder, because the roots would replace that.
     pub fn gets_roots(&self) -> bool {
         let start = self.root.join(self.settings.cwd.as_deref().unwrap_or_default());
         let is_folder = |argument: &String| {
@@ -55,7 +56,7 @@ impl Definition {
         Ok(dirs::expand_home(&self.expand(text)?))
     }
 
-    /// Takes the forms of Claude Code, VS Code and Cursor.
+    /// Expands `${…}` variables, in the forms that Claude Code, VS Code and Cursor use.
     pub fn expand(&self, text: &str) -> Result<String> {
         let mut expanded = String::new();
         let mut rest = text;

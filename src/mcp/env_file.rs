@@ -28,7 +28,7 @@ fn parse(text: &str, path: &Path) -> Result<Vec<(String, String)>> {
     let mut at = 0;
     while at < text.len() {
         let Some(found) = STATEMENT.captures(&text[at..]) else {
-            // The line itself may hold a secret.
+            // The error gives only the line number, because the line may hold a secret.
             let line = crate::text::position::line_of(text, at) + 1;
             bail!("{}:{line}: expected NAME=value, with any quote closed", path.display());
         };

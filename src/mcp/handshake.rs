@@ -14,15 +14,14 @@ use super::client::Client;
 use super::definition::Definition;
 use super::link::Link;
 use super::remote::Remote;
-use crate::os;
 
 /// How long rmcp waits for an answer to `server/discover` before it sends `initialize`.
-const PROBE_PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Service = RunningService<RoleClient, Client>;
 
 enum Failure {
-    Late,
+    TimedOut,
     Error(Box<ClientInitializeError>),
 }
 
@@ -33,14 +32,14 @@ pub async fn connect(definition: &Definition, client: &Client) -> Result<(Link, 
     };
     let (mut link, mut outcome) = attempt(definition, client, either).await?;
     if let Err(failure) = &outcome
-        && let Some(lifecycle) = second_choice(failure, definition)
+        && let Some(lifecycle) = fallback_lifecycle(failure, definition)
     {
         drop(link);
         (link, outcome) = attempt(definition, client, lifecycle).await?;
     }
     let error = match outcome {
         Ok(service) => return Ok((link, service)),
-        Err(Failure::Late) => return Err(link.late(definition.patience())),
+        Err(Failure::TimedOut) => return Err(link.timeout_error(definition.time_limit())),
         Err(Failure::Error(error)) => error,
     };
     if let Link::Remote(remote) = &link
@@ -55,7 +54,7 @@ pub async fn connect(definition: &Definition, client: &Client) -> Result<(Link, 
         ClientInitializeError::TransportError { error, .. } => link.describe(&*error.error),
         other => other.to_string(),
     };
-    Err(link.ended(cause).await)
+    Err(link.closed_error(cause).await)
 }
 
 async fn attempt(
@@ -64,31 +63,32 @@ async fn attempt(
     lifecycle: ClientLifecycleMode,
 ) -> Result<(Link, Result<Service, Failure>)> {
     let client = client.clone();
-    let patience = definition.patience();
+    let time_limit = definition.time_limit();
     let (link, greeted) = if definition.settings.url.is_some() {
         let remote = Remote::new(definition).await?;
         let greeting = client.serve_with_lifecycle(remote.transport(), lifecycle);
-        (Link::Remote(remote), timeout(patience, greeting).await)
+        (Link::Remote(remote), timeout(time_limit, greeting).await)
     } else {
         let (process, output, input) =
-            os::Service::start(super::process::launch(definition).await?)?;
+            crate::process::Service::start(super::process::launch(definition).await?)?;
         let transport =
             AsyncRwTransport::new(output, input).with_max_line_length(MAX_MESSAGE_BYTES);
         let greeting = client.serve_with_lifecycle(transport, lifecycle);
-        (Link::Process(process), timeout(patience, greeting).await)
+        (Link::Process(process), timeout(time_limit, greeting).await)
     };
     let outcome = match greeted {
         Ok(greeted) => greeted.map_err(|error| Failure::Error(Box::new(error))),
-        Err(_) => Err(Failure::Late),
+        Err(_) => Err(Failure::TimedOut),
     };
     Ok((link, outcome))
 }
 
-/// rmcp falls back to `initialize` only on the same connection, and only after a clean refusal.
-/// Some older servers exit, or answer nonsense, when their first message is another one.
-fn second_choice(failure: &Failure, definition: &Definition) -> Option<ClientLifecycleMode> {
+/// Chooses how to retry a failed handshake on a new connection, if at all. rmcp falls back to
+/// `initialize` only on the same connection and after a clean refusal, but some older servers exit,
+/// or answer nonsense, when their first message is anything else.
+fn fallback_lifecycle(failure: &Failure, definition: &Definition) -> Option<ClientLifecycleMode> {
     let Failure::Error(error) = failure else {
-        let has_not_tried_initialize = definition.patience() <= PROBE_PATIENCE;
+        let has_not_tried_initialize = definition.time_limit() <= PROBE_TIMEOUT;
         return has_not_tried_initialize.then_some(ClientLifecycleMode::Initialize);
     };
     match last_step(error) {

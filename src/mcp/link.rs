@@ -1,4 +1,4 @@
-//! The way to a server, a process or an address, and what it can tell of a failure.
+//! The transport to a server, which is a process or a URL, and the error messages for its failures.
 
 use std::error::Error;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use anyhow::anyhow;
 
 use super::remote::Remote;
 use crate::config::secrets;
-use crate::os::Service;
+use crate::process::Service;
 use crate::text::display::clip;
 
 pub enum Link {
@@ -23,7 +23,7 @@ impl Link {
         }
     }
 
-    /// The cause of a transport's error, with the way out if there is one.
+    /// Describes a transport error, with advice if there is any.
     pub fn describe(&self, error: &(dyn Error + 'static)) -> String {
         match self {
             Self::Process(_) => error.to_string(),
@@ -31,13 +31,14 @@ impl Link {
         }
     }
 
-    pub fn late(&self, patience: Duration) -> anyhow::Error {
-        let seconds = patience.as_secs_f64();
+    pub fn timeout_error(&self, time_limit: Duration) -> anyhow::Error {
+        let seconds = time_limit.as_secs_f64();
         self.with_stderr(format!("it did not answer in {seconds} s (its `timeout`)"))
     }
 
-    /// A process's exit says more than `cause`, which is then only a closed pipe.
-    pub async fn ended(&self, cause: String) -> anyhow::Error {
+    /// The error for a connection that has ended. A process's exit status replaces `cause`, which
+    /// would only say that a pipe closed.
+    pub async fn closed_error(&self, cause: String) -> anyhow::Error {
         let ending = match self.process() {
             Some(process) => process.ending().await,
             None => None,

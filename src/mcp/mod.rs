@@ -33,7 +33,7 @@ use crate::log::LogError;
 use crate::text::display::one_line;
 
 /// How long servers get to end by themselves before they are killed.
-const FAREWELL: Duration = Duration::from_millis(300);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
@@ -43,7 +43,8 @@ pub struct Servers {
 }
 
 impl Servers {
-    /// Starts nothing. A server whose settings have changed or gone ends with its last use.
+    /// The servers that the settings define, without starting any. One whose settings have changed
+    /// or been removed ends when its last user drops it.
     pub fn configured(&self, settings: &Settings, root: &Path) -> Vec<Arc<Server>> {
         if self.roots.borrow().is_empty() {
             self.set_roots(&[root.to_owned()]);
@@ -71,7 +72,9 @@ impl Servers {
     pub async fn close(&self) {
         let servers = std::mem::take(&mut *self.known.lock());
         let closing = futures::future::join_all(servers.iter().map(|server| server.close()));
-        tokio::time::timeout(FAREWELL, closing).await.or_log("cannot close every MCP server");
+        tokio::time::timeout(SHUTDOWN_TIMEOUT, closing)
+            .await
+            .or_log("cannot close every MCP server");
     }
 }
 

@@ -10,7 +10,7 @@ const MAX_LENGTH: usize = 64;
 const MAX_SERVER_LENGTH: usize = 32;
 const DIGEST_LENGTH: usize = 8;
 
-/// `mcp__SERVER__`. No server's is the start of another's.
+/// `mcp__SERVER__`. No server's prefix is the start of another's.
 pub fn prefix(server: &str) -> String {
     let pieces: Vec<&str> =
         server.split(|c| c == '_' || !is_allowed(c)).filter(|piece| !piece.is_empty()).collect();

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::definition::{Definition, remember_if_secret};
 use super::env_file;
-use crate::os::{Launch, login_path};
+use crate::process::Launch;
+use crate::process::login_path;
 
 pub async fn launch(definition: &Definition) -> Result<Launch> {
     let Definition { settings, root, .. } = definition;

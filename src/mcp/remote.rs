@@ -17,11 +17,12 @@ use super::definition::{Definition, remember_if_secret};
 use super::oauth::{AuthorizedClient, HttpError, LoginFile, is_unauthorized};
 use crate::config::secrets;
 use crate::http;
-use crate::os::{Launch, login_path};
+use crate::process::Launch;
+use crate::process::login_path;
 use crate::text::display::clip;
 
-const HEADERS_COMMAND_PATIENCE: Duration = Duration::from_secs(10);
-const SSE_PROBE_PATIENCE: Duration = Duration::from_secs(2);
+const HEADERS_COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
+const SSE_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const SSE_PROBE_BYTES: usize = 4096;
 
 pub struct Remote {
@@ -59,7 +60,7 @@ impl Remote {
         StreamableHttpClientTransport::with_client(client, config)
     }
 
-    /// A token in the settings takes the place of sign-in.
+    /// Whether the settings give an `Authorization` header, which replaces sign-in.
     pub fn has_fixed_token(&self) -> bool {
         self.headers.contains_key(&AUTHORIZATION)
     }
@@ -91,7 +92,8 @@ impl Remote {
         }
     }
 
-    /// Such a server answers a GET with a stream whose first event is `endpoint`.
+    /// Whether the server uses the older HTTP+SSE transport. Such a server answers a GET with a
+    /// stream whose first event is `endpoint`.
     pub async fn speaks_legacy_sse(&self) -> bool {
         let probe = async {
             let request = self.client.get(&self.url).header(ACCEPT, "text/event-stream");
@@ -107,7 +109,7 @@ impl Remote {
             }
             None
         };
-        matches!(timeout(SSE_PROBE_PATIENCE, probe).await, Ok(Some(())))
+        matches!(timeout(SSE_PROBE_TIMEOUT, probe).await, Ok(Some(())))
     }
 }
 
@@ -126,8 +128,8 @@ async fn printed_headers(
     launch.environment.extend(login_path::variable().await);
     let (child, _tree) =
         launch.spawn(|command| _ = command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-    let seconds = HEADERS_COMMAND_PATIENCE.as_secs();
-    let output = timeout(HEADERS_COMMAND_PATIENCE, child.wait_with_output())
+    let seconds = HEADERS_COMMAND_TIMEOUT.as_secs();
+    let output = timeout(HEADERS_COMMAND_TIMEOUT, child.wait_with_output())
         .await
         .ok()
         .with_context(|| format!("its `headers_command` did not end in {seconds} s"))??;

@@ -16,7 +16,7 @@ use super::definition::Definition;
 use super::remote::Remote;
 use super::{names, oauth, pages};
 
-/// Everyone who needs the server waits for the same start.
+/// A shared future for starting the server, so that all who need it wait for the same start.
 type Start = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
 
 pub struct Server {
@@ -48,7 +48,7 @@ impl Server {
             oauth::sign_in(&self.definition, show).await
         };
         signing_in.await.with_context(|| format!("cannot sign in to `{}`", self.name))?;
-        // A session belongs to whoever opened it.
+        // Drop the connection, because its session belongs to the previous login.
         self.start.lock().take();
         Ok(format!("Signed in to `{}`.", self.name))
     }
@@ -79,9 +79,9 @@ impl Server {
         names::full(&self.prefix, name)
     }
 
-    /// As last listed, unless the server has announced a change.
+    /// The server's tools. The list is cached until the server announces a change.
     pub async fn tools(&self) -> Result<Arc<[Tool]>> {
-        self.with(async |connection| {
+        self.with_connection(async |connection| {
             if connection.tools_changed.swap(false, Ordering::SeqCst) {
                 connection.tools.lock().take();
             }
@@ -100,17 +100,17 @@ impl Server {
         .await
     }
 
-    /// For a server that may have changed its tools without a word.
+    /// Drops the cached list, for a server that may have changed its tools without announcing it.
     pub fn forget_tools(&self) {
         self.running()
             .iter()
             .for_each(|connection| connection.tools_changed.store(true, Ordering::SeqCst));
     }
 
-    /// Never sent twice, since it may have had its effect.
+    /// Calls a tool. A failed call is never retried, since it may have had its effect.
     pub async fn call(&self, tool: &str, input: &Value) -> Result<Reply> {
         let request = convert(json!({"name": tool, "arguments": input}))?;
-        self.with(async |connection| {
+        self.with_connection(async |connection| {
             let service = connection.service.read().await;
             Ok(Reply::of_tool(&convert(connection.answer(service.call_tool(request)).await?)?))
         })
@@ -119,7 +119,7 @@ impl Server {
 
     /// One line for each resource and template.
     pub async fn resources(&self) -> Result<Vec<String>> {
-        self.with(async |connection| {
+        self.with_connection(async |connection| {
             if !connection.offers("resources") {
                 return Ok(Vec::new());
             }
@@ -140,7 +140,7 @@ impl Server {
 
     pub async fn read(&self, uri: &str) -> Result<Reply> {
         let request = convert(json!({"uri": uri}))?;
-        self.with(async |connection| {
+        self.with_connection(async |connection| {
             let service = connection.service.read().await;
             Ok(Reply::of_resource(&convert(
                 connection.answer(service.read_resource(request)).await?,
@@ -150,7 +150,7 @@ impl Server {
     }
 
     pub async fn prompts(&self) -> Result<Vec<Prompt>> {
-        self.with(async |connection| match connection.offers("prompts") {
+        self.with_connection(async |connection| match connection.offers("prompts") {
             true => {
                 let listing = pages::all("prompts", |page| connection.peer.list_prompts(page));
                 convert(connection.answer(listing).await?)
@@ -162,7 +162,7 @@ impl Server {
 
     pub async fn prompt(&self, name: &str, arguments: Map<String, Value>) -> Result<Reply> {
         let request = convert(json!({"name": name, "arguments": arguments}))?;
-        self.with(async |connection| {
+        self.with_connection(async |connection| {
             let service = connection.service.read().await;
             Ok(Reply::of_prompt(&convert(connection.answer(service.get_prompt(request)).await?)?))
         })
@@ -176,7 +176,7 @@ impl Server {
         argument: &str,
         typed: &str,
     ) -> Result<Vec<String>> {
-        self.with(async |connection| {
+        self.with_connection(async |connection| {
             connection.answer(connection.peer.complete_prompt_simple(prompt, argument, typed)).await
         })
         .await
@@ -188,7 +188,10 @@ impl Server {
         }
     }
 
-    async fn with<T>(&self, work: impl AsyncFnOnce(Arc<Connection>) -> Result<T>) -> Result<T> {
+    async fn with_connection<T>(
+        &self,
+        work: impl AsyncFnOnce(Arc<Connection>) -> Result<T>,
+    ) -> Result<T> {
         let connection = self
             .connection()
             .await
@@ -218,7 +221,7 @@ impl Server {
         start.await.map_err(|cause| anyhow!(cause))
     }
 
-    /// In a task of its own, so that it goes on when whoever needed it stops waiting.
+    /// Starts the server in its own task, so that the start continues if the caller stops waiting.
     fn begin(&self) -> Start {
         let (definition, roots) = (self.definition.clone(), self.roots.clone());
         let opening = tokio::spawn(async move { Connection::open(&definition, roots).await });

@@ -18,25 +18,25 @@ use tokio_util::sync::CancellationToken;
 
 use crate::log::LogError;
 
-pub struct Offered {
+pub struct OfferedTool {
     pub name: String,
     pub description: String,
     pub schema: Value,
     pub effect: Effect,
-    /// Leaves out the hints that are true, which MCP then assumes.
+    /// Whether to omit the annotation hints that are true, which is MCP's default for them.
     pub implies_hints: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Reads,
-    /// Only the user's own files and jobs.
+    /// The tool changes only the user's own files and jobs.
     Changes,
     Anything,
 }
 
 pub struct Call {
-    /// As the client gives its name.
+    /// The name that the client gave.
     pub client: String,
     pub tool: String,
     pub input: Value,
@@ -44,7 +44,7 @@ pub struct Call {
 
 pub struct Answer {
     pub text: String,
-    /// Each with its media type, and in base64.
+    /// Each image's media type and base64 data.
     pub images: Vec<(String, String)>,
     pub is_error: bool,
 }
@@ -57,13 +57,13 @@ impl Answer {
 
 #[async_trait]
 pub trait Tools: Send + Sync + 'static {
-    /// The future is dropped if the client cancels the call, or goes.
+    /// Runs a call. The future is dropped if the client cancels it or disconnects.
     async fn call(&self, call: Call, progress: &watch::Sender<String>) -> Answer;
 }
 
 struct Handler<T> {
     tools: T,
-    offered: Vec<Offered>,
+    offered: Vec<OfferedTool>,
     instructions: &'static str,
     client_has_gone: CancellationToken,
 }
@@ -71,7 +71,7 @@ struct Handler<T> {
 /// Returns when the client has closed its end.
 pub async fn serve(
     tools: impl Tools,
-    offered: Vec<Offered>,
+    offered: Vec<OfferedTool>,
     instructions: &'static str,
 ) -> Result<()> {
     let client_has_gone = CancellationToken::new();
@@ -82,7 +82,8 @@ pub async fn serve(
     Ok(())
 }
 
-/// rmcp would wait for the open calls, and their questions would stay with the user meanwhile.
+/// Wraps stdin so that its end cancels `ended`. rmcp alone would wait for the open calls, and leave
+/// their questions in front of the user.
 fn stdin_that_reports_its_end(ended: CancellationToken) -> impl AsyncRead + Send + Unpin {
     use tokio::io::AsyncReadExt;
     let end = futures::stream::poll_fn(move |_| {
@@ -104,7 +105,7 @@ impl<T: Tools> ServerHandler for Handler<T> {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tool = |offered: &Offered| {
+        let tool = |offered: &OfferedTool| {
             let schema = Arc::new(offered.schema.as_object().cloned().unwrap_or_default());
             let reads = offered.effect == Effect::Reads;
             let hint = |is_so: bool| (!is_so || !offered.implies_hints).then_some(is_so);

@@ -1,15 +1,15 @@
-//! What is known of a model ahead: its context and prices. `build/catalogue.rs` writes the table.
+//! The context sizes and prices of known models. `build/catalogue.rs` writes the table.
 
 use crate::config::Price;
 use crate::host::Usage;
 
 const TABLE: &str = include_str!(concat!(env!("OUT_DIR"), "/models.tsv"));
-/// Where a gateway's models are looked for.
-const MAKERS: &[&str] =
+/// The vendors under which a gateway's models are looked up.
+const MODEL_VENDORS: &[&str] =
     &["anthropic", "openai", "google", "deepseek", "x-ai", "mistral", "moonshotai", "zai"];
 
 #[derive(Clone, Copy, Default)]
-pub struct Listing {
+pub struct CatalogueEntry {
     pub context_tokens: Option<u64>,
     pub prices: Prices,
 }
@@ -23,32 +23,32 @@ pub struct Prices {
 
 /// Where the catalogue has a provider's models.
 #[derive(Clone, Copy)]
-pub enum Shelf {
+pub enum CatalogueSection {
     Vendor(&'static str),
-    /// It has only a reseller's, under this prefix.
+    /// The catalogue lists the models only through OpenRouter, under this prefix.
     Resold(&'static str),
-    /// It may serve anyone's.
+    /// The provider may serve any vendor's models.
     Any,
     None,
 }
 
-pub fn find(shelf: Shelf, name: &str) -> Option<Listing> {
+pub fn find(catalogue_section: CatalogueSection, name: &str) -> Option<CatalogueEntry> {
     let name = name.to_lowercase();
     let at_maker = || {
         let bare = name.rsplit('/').next()?;
-        MAKERS.iter().find_map(|maker| in_vendor(maker, bare))
+        MODEL_VENDORS.iter().find_map(|maker| in_vendor(maker, bare))
     };
-    match shelf {
-        Shelf::Vendor("azure") => in_vendor("azure", &name).or_else(at_maker),
-        Shelf::Vendor(vendor) => in_vendor(vendor, name.trim_start_matches("models/")),
-        Shelf::Resold(prefix) => in_vendor("openrouter", &format!("{prefix}/{name}")),
-        Shelf::Any => at_maker(),
-        Shelf::None => None,
+    match catalogue_section {
+        CatalogueSection::Vendor("azure") => in_vendor("azure", &name).or_else(at_maker),
+        CatalogueSection::Vendor(vendor) => in_vendor(vendor, name.trim_start_matches("models/")),
+        CatalogueSection::Resold(prefix) => in_vendor("openrouter", &format!("{prefix}/{name}")),
+        CatalogueSection::Any => at_maker(),
+        CatalogueSection::None => None,
     }
 }
 
-/// A name may end in a date or in `-latest`, and the catalogue's may have either.
-fn in_vendor(vendor: &str, name: &str) -> Option<Listing> {
+/// Looks up a model, ignoring a date or `-latest` at the end of its name.
+fn in_vendor(vendor: &str, name: &str) -> Option<CatalogueEntry> {
     let bare = without_date(name.trim_end_matches("-latest"));
     [name, bare, &format!("{bare}-latest")].into_iter().find_map(|name| {
         let (_, rest) = TABLE.split_once(&format!("\n{vendor}\t{name}\t"))?;
@@ -67,7 +67,7 @@ fn without_date(name: &str) -> &str {
     separators.find(is_date).map_or(name, |at| &name[..at])
 }
 
-fn parse(line: &str) -> Option<Listing> {
+fn parse(line: &str) -> Option<CatalogueEntry> {
     let numbers: Vec<f64> =
         line.split('\t').map(|field| field.parse().ok()).collect::<Option<_>>()?;
     let price = |at: usize| {
@@ -76,11 +76,12 @@ fn parse(line: &str) -> Option<Listing> {
     };
     let context_tokens = Some(*numbers.first()? as u64).filter(|tokens| *tokens > 0);
     let long = numbers.get(5).map(|tokens| *tokens as u64).zip(price(6));
-    Some(Listing { context_tokens, prices: Prices { usual: price(1)?, long } })
+    Some(CatalogueEntry { context_tokens, prices: Prices { usual: price(1)?, long } })
 }
 
 impl Prices {
-    /// A price of input or output in the settings stands for all lengths, and for the cache too.
+    /// Applies the prices from the settings. An input or output price there holds for all prompt
+    /// lengths, and an input price is also the default for the cache.
     pub fn overridden_by(self, own: Price) -> Self {
         let listed = self.usual;
         let of_cache = |own_price: Option<f64>, listed| own_price.or(own.input).or(listed);

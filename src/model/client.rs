@@ -1,5 +1,5 @@
-//! Sends a request and streams the reply. It retries by the vendors' rules, and mends what a server
-//! refuses.
+//! Sends a request and streams the reply. It retries by the vendors' rules, and works around what a
+//! server refuses.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -11,27 +11,27 @@ use tokio::time::timeout;
 use tracing::{Instrument, Span, field};
 
 use super::failure::{Failure, FailureKind, backoff};
+use super::progress::{Progress, Retry, ShownReply};
 use super::refusals::{self, Attempt};
-use super::shown::{Progress, Retry, Shown};
 use super::wire::{self, Decoder};
-use super::{Delta, Model, Reply, Request, Stop, prose, provider};
+use super::{Delta, Model, Reply, Request, Stop, provider, reply_text};
 use crate::config::{Wire, secrets};
 use crate::http;
 use crate::log::LogError;
 
 /// A local server that refuses the connection is not running, and waiting will not start it.
 const RETRIES_WHEN_NOT_RUNNING: u64 = 2;
-const MAX_MENDS: usize = 8;
+const MAX_WORKAROUNDS: usize = 8;
 
 type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);
 
-/// One request, over all its attempts.
-struct Sending {
+/// The state of one request across all its attempts.
+struct RequestState {
     key: Option<String>,
     has_renewed_key: bool,
     retries: u64,
-    /// What each mend so far does.
-    mended: Vec<String>,
+    /// A description of each workaround that has been applied so far.
+    workarounds: Vec<String>,
 }
 
 impl Model {
@@ -44,28 +44,32 @@ impl Model {
         let key =
             futures::future::OptionFuture::from(self.provider.key.as_ref().map(|it| it.key()));
         let key = key.await.transpose().map_err(|error| Failure::fatal(format!("{error:#}")))?;
-        let mut sending =
-            Sending { key, has_renewed_key: false, retries: self.retries, mended: Vec::new() };
-        let (mut shown, mut attempt, mends_before) =
-            (Shown::default(), 1, self.mends.lock().clone());
+        let mut state = RequestState {
+            key,
+            has_renewed_key: false,
+            retries: self.retries,
+            workarounds: Vec::new(),
+        };
+        let (mut shown, mut attempt, quirks_before) =
+            (ShownReply::default(), 1, self.quirks.lock().clone());
         loop {
             let body = wire::body(self.wire(), self, request);
             let mut show = |delta| shown.add(delta, report);
-            let exchange = self.exchange(&body, &mut sending, &mut show);
+            let exchange = self.exchange(&body, &mut state, &mut show);
             let failure = match exchange.instrument(self.span(attempt)).await {
                 Ok(reply) => {
-                    let reply = self.settled(reply, &mut shown, report);
-                    self.tell_of_mends(&sending.mended, &body, report);
+                    let reply = self.finish_reply(reply, &mut shown, report);
+                    self.report_workarounds(&state.workarounds, &body, report);
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
             shown.rewind();
-            if self.mend(request, &body, &failure, &mut sending).await? {
+            if self.work_around(request, &body, &failure, &mut state).await? {
                 continue;
             }
-            if let FailureKind::Passing { wait } = failure.kind
-                && attempt <= sending.retries
+            if let FailureKind::Transient { wait } = failure.kind
+                && attempt <= state.retries
             {
                 let delay = wait.unwrap_or_else(|| backoff(attempt));
                 tracing::info!(attempt, ?delay, "retrying the model request");
@@ -74,61 +78,62 @@ impl Model {
                 attempt += 1;
                 continue;
             }
-            // A mend that did not help was a wrong guess.
-            *self.mends.lock() = mends_before;
+            // The request failed anyway, so the workarounds were wrong guesses. Forget them.
+            *self.quirks.lock() = quirks_before;
             self.learn_context(&failure, report);
-            return Err(self.with_way_out(failure));
+            return Err(self.with_advice(failure));
         }
     }
 
     fn wire(&self) -> Wire {
-        if self.mends.lock().speaks_only_chat { Wire::Chat } else { self.provider.wire }
+        if self.quirks.lock().speaks_only_chat { Wire::Chat } else { self.provider.wire }
     }
 
-    /// Whether the request is worth sending again at once.
-    async fn mend(
+    /// Tries to fix the cause of a failure, by renewing the key or working around a refusal.
+    /// Returns whether to resend at once.
+    async fn work_around(
         &self,
         request: &Request<'_>,
         body: &Value,
         failure: &Failure,
-        sending: &mut Sending,
+        state: &mut RequestState,
     ) -> Result<bool, Failure> {
         if let (Some((401, _)), Some(source), Some(key)) =
-            (&failure.answer, &self.provider.key, &sending.key)
+            (&failure.answer, &self.provider.key, &state.key)
         {
-            if std::mem::replace(&mut sending.has_renewed_key, true) {
+            if std::mem::replace(&mut state.has_renewed_key, true) {
                 return Ok(false);
             }
             let renewed = source
                 .renewed(key)
                 .await
                 .map_err(|error| Failure::fatal(format!("{failure} Then {error:#}")))?;
-            return Ok(renewed.map(|key| sending.key = Some(key)).is_some());
+            return Ok(renewed.map(|key| state.key = Some(key)).is_some());
         }
         let may_lack_format = self.wire() == Wire::Responses
-            && !self.provider.is_vendors
+            && !self.provider.is_vendor_address
             && self.provider.own.wire.is_none();
         let attempt = Attempt { request, body, failure, model_name: &self.name, may_lack_format };
-        let mended = (sending.mended.len() < MAX_MENDS)
-            .then(|| refusals::mend(&mut self.mends.lock(), &attempt));
-        Ok(mended.flatten().map(|what| sending.mended.push(what)).is_some())
+        let workarounds = (state.workarounds.len() < MAX_WORKAROUNDS)
+            .then(|| refusals::work_around(&mut self.quirks.lock(), &attempt));
+        Ok(workarounds.flatten().map(|what| state.workarounds.push(what)).is_some())
     }
 
-    fn tell_of_mends(&self, mended: &[String], body: &Value, report: Report) {
+    fn report_workarounds(&self, workarounds: &[String], body: &Value, report: Report) {
         static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-        if !mended.is_empty() {
-            self.mends.lock().remember(&self.id, self.provider.base_url());
+        if !workarounds.is_empty() {
+            self.quirks.lock().remember(&self.id, self.provider.base_url());
         }
         let lacks_temperature = self.temperature.is_some()
             && self.wire() != Wire::Ollama
             && body.get("temperature").is_none()
-            && !self.mends.lock().refused_fields.contains_key("/temperature");
+            && !self.quirks.lock().refused_fields.contains_key("/temperature");
         let unsent = lacks_temperature
             .then_some("takes no `temperature` while it reasons, so that is left out");
-        for what in mended.iter().map(String::as_str).chain(unsent) {
+        for what in workarounds.iter().map(String::as_str).chain(unsent) {
             let text = format!("{} {what}.", self.id);
             if TOLD.lock().insert(text.clone()) {
-                report(Progress::Mended(text));
+                report(Progress::Workaround(text));
             }
         }
     }
@@ -137,19 +142,19 @@ impl Model {
         if let Some(tokens) =
             refusals::context_in(failure).filter(|it| *it < self.size().context_tokens)
         {
-            let mends = &mut self.mends.lock();
-            (mends.context_tokens, mends.assumed_context) =
+            let quirks = &mut self.quirks.lock();
+            (quirks.context_tokens, quirks.assumed_context) =
                 (Some(tokens), Some(self.assumed_context));
-            mends.remember(&self.id, self.provider.base_url());
+            quirks.remember(&self.id, self.provider.base_url());
             let text = format!(
                 "{} has a context of only {tokens} tokens, so chats compact sooner. `bufmate models --forget` takes that back.",
                 self.id
             );
-            report(Progress::Mended(text));
+            report(Progress::Workaround(text));
         }
     }
 
-    fn with_way_out(&self, mut failure: Failure) -> Failure {
+    fn with_advice(&self, mut failure: Failure) -> Failure {
         let Some((status, said)) = &failure.answer else { return failure };
         let (provider, said) = (&self.provider, said.to_lowercase());
         let own_field = provider.own.body.keys().find(|name| said.contains(&name.to_lowercase()));
@@ -187,13 +192,13 @@ impl Model {
     }
 
     /// Makes what the user has seen agree with the finished reply.
-    fn settled(&self, mut reply: Reply, shown: &mut Shown, report: Report) -> Reply {
+    fn finish_reply(&self, mut reply: Reply, shown: &mut ShownReply, report: Report) -> Reply {
         let text = &reply.message.text;
         if matches!(reply.stop, Stop::Refused(_)) {
             shown.rewind();
             reply.message = Default::default();
         } else if let Some((thinking, answer)) =
-            prose::split_at_lone_tag(text).filter(|_| reply.reasoning.is_empty())
+            reply_text::split_at_lone_tag(text).filter(|_| reply.reasoning.is_empty())
         {
             (reply.reasoning, reply.message.text) = (thinking.to_owned(), answer.to_owned());
             shown.rewind();
@@ -221,15 +226,15 @@ impl Model {
         )
     }
 
-    /// One attempt. It records its outcome in the current span.
+    /// Makes one attempt, and records its outcome in the current span.
     async fn exchange(
         &self,
         body: &Value,
-        sending: &mut Sending,
+        state: &mut RequestState,
         show: &mut (dyn FnMut(Delta) + Send),
     ) -> Result<Reply, Failure> {
         let start = Instant::now();
-        let result = match self.send(body, sending).await {
+        let result = match self.send(body, state).await {
             Ok(response) => self.receive(response, show).await,
             Err(failure) => Err(failure),
         };
@@ -240,12 +245,13 @@ impl Model {
     async fn send(
         &self,
         body: &Value,
-        sending: &mut Sending,
+        state: &mut RequestState,
     ) -> Result<reqwest::Response, Failure> {
         let request =
-            self.provider.authorized(self.http.post(self.url()), sending.key.as_deref()).json(body);
-        let response =
-            timeout(self.idle_timeout, request.send()).await.map_err(|_| self.silence())?;
+            self.provider.authorized(self.http.post(self.url()), state.key.as_deref()).json(body);
+        let response = timeout(self.idle_timeout, request.send())
+            .await
+            .map_err(|_| self.idle_timeout_failure())?;
         let response = response.map_err(|error| {
             if error.is_builder() {
                 return Failure::fatal(
@@ -253,10 +259,10 @@ impl Model {
                 );
             }
             if error.is_connect() && self.provider.is_local() {
-                sending.retries = RETRIES_WHEN_NOT_RUNNING.min(sending.retries);
+                state.retries = RETRIES_WHEN_NOT_RUNNING.min(state.retries);
             }
             let address = secrets::mask_credentials(self.provider.base_url());
-            Failure::passing(format!(
+            Failure::transient(format!(
                 "cannot reach the model server at {address}: {}",
                 http::cause(&error)
             ))
@@ -280,13 +286,14 @@ impl Model {
         let mut decoder = Decoder::new(self.wire());
         let mut chunks = response.bytes_stream();
         while !decoder.has_ended() {
-            let Some(chunk) =
-                timeout(self.idle_timeout, chunks.next()).await.map_err(|_| self.silence())?
+            let Some(chunk) = timeout(self.idle_timeout, chunks.next())
+                .await
+                .map_err(|_| self.idle_timeout_failure())?
             else {
                 break;
             };
             let chunk = chunk.map_err(|error| {
-                Failure::passing(format!("the model's stream broke: {}", http::cause(&error)))
+                Failure::transient(format!("the model's stream broke: {}", http::cause(&error)))
             })?;
             decoder.feed(&chunk, show)?;
         }
@@ -295,8 +302,8 @@ impl Model {
         decoder.finish(&self.id, show)
     }
 
-    fn silence(&self) -> Failure {
-        Failure::passing(format!(
+    fn idle_timeout_failure(&self) -> Failure {
+        Failure::transient(format!(
             "the model sent nothing for {} s (`idle_timeout`)",
             self.idle_timeout.as_secs_f64()
         ))

@@ -12,7 +12,7 @@ use crate::config::{Settings, Wire};
 use crate::http;
 use crate::log::LogError;
 
-const PATIENCE: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub const HOW_TO_GET_ONE: &str = "\
 no model found. Do one of these:
@@ -20,7 +20,7 @@ no model found. Do one of these:
   - Start Ollama (`ollama pull qwen3-coder:30b`), llama.cpp or LM Studio on its usual port.
   - Set `model` and `base_url` in ~/.config/bufmate/config.toml.";
 
-/// None is configured, and none can be found.
+/// The error when no model is configured and none can be found.
 #[derive(Debug)]
 pub struct NoModel;
 
@@ -32,10 +32,10 @@ impl std::fmt::Display for NoModel {
 
 impl std::error::Error for NoModel {}
 
-/// A model's id, and its address if it is local.
+/// Picks a model. Returns its id, and its address if it is local.
 pub async fn find(settings: &Settings) -> Result<(String, Option<String>)> {
-    let with_key = |yields_to_local: bool| {
-        let mut presets = PRESETS.iter().filter(|preset| preset.yields_to_local == yields_to_local);
+    let with_key = |prefers_local: bool| {
+        let mut presets = PRESETS.iter().filter(|preset| preset.prefers_local == prefers_local);
         presets.find_map(|preset| {
             usual_key_variable(settings, preset)?;
             Some(format!("{}/{}", preset.names[0], preset.models.first()?))
@@ -56,7 +56,8 @@ pub async fn find(settings: &Settings) -> Result<(String, Option<String>)> {
             return Ok((format!("{}/{name}", table.name), None));
         }
     }
-    // An address or a key that was set for no provider in particular is not a guessed vendor's.
+    // If an address or key is set without a provider, do not guess a vendor, which it was not meant
+    // for.
     let is_meant_for_another = settings.base_url.is_some()
         || settings.api_key_command.is_some()
         || variable("BUFMATE_API_KEY").is_some();
@@ -118,7 +119,7 @@ pub async fn ask_ollama(client: &reqwest::Client, provider: &Provider, name: &st
     }
 }
 
-/// The names that a provider of the user's own lists.
+/// Asks a provider that the user has defined for the names of its models.
 pub async fn models_of(provider: &Provider) -> Vec<String> {
     let Some(client) = http::client_for(provider.base_url()).build().or_log("cannot set up HTTPS")
     else {
@@ -143,14 +144,14 @@ fn names_in<'a>(models: &'a Value, field: &'a str) -> impl Iterator<Item = &'a s
     names.filter(|name| !name.contains("embed"))
 }
 
-/// `Null` for anything but JSON in time.
+/// Sends a request and returns its JSON, or `Null` if it fails or times out.
 async fn ask(request: reqwest::RequestBuilder) -> Value {
     let answer = async {
-        let response = request.timeout(PATIENCE).send().await?;
+        let response = request.timeout(TIMEOUT).send().await?;
         anyhow::Ok(serde_json::from_slice(&http::body(response, 4 << 20).await?.0)?)
     };
     answer.await.unwrap_or_else(|error| {
-        // Most of the usual addresses have no server, so this is no warning.
+        // Most of the default addresses have no server, so log this only at debug level.
         tracing::debug!("a model server gave no answer: {error:#}");
         Value::Null
     })

@@ -13,7 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
-    Passing {
+    Transient {
         wait: Option<Duration>,
     },
     /// The request does not fit the context: compact, and do not retry as it is.
@@ -25,7 +25,7 @@ pub enum FailureKind {
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
-    /// The status and the words of the server's error, if it sent one.
+    /// The status and message of the server's error, if it sent one.
     pub answer: Option<(u16, String)>,
 }
 
@@ -38,8 +38,8 @@ impl std::fmt::Display for Failure {
 impl std::error::Error for Failure {}
 
 impl Failure {
-    pub fn passing(message: impl Into<String>) -> Self {
-        Self { kind: FailureKind::Passing { wait: None }, message: message.into(), answer: None }
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Transient { wait: None }, message: message.into(), answer: None }
     }
 
     pub fn fatal(message: impl Into<String>) -> Self {
@@ -55,12 +55,12 @@ impl Failure {
         let retry = match header("x-should-retry") {
             Some(verdict) => verdict == "true",
             // Groq answers 400 when the model has written a call that it cannot parse.
-            None => is_passing(status) && !is_lasting(body) || body.contains("tool_use_failed"),
+            None => is_transient(status) && !is_permanent(body) || body.contains("tool_use_failed"),
         };
         let kind = match status {
             _ if status == 413 || status != 429 && is_overflow(body) => FailureKind::Overflow,
             _ if retry && wait.is_none_or(|wait| wait <= LONGEST_WAIT) => {
-                FailureKind::Passing { wait }
+                FailureKind::Transient { wait }
             }
             _ => FailureKind::Final,
         };
@@ -94,11 +94,13 @@ impl Failure {
         let refused = ["invalid_request", "authentication", "permission", "billing"];
         let kind = match status {
             _ if is_overflow(&whole) => FailureKind::Overflow,
-            Some(status) if !is_passing(status as u16) => FailureKind::Final,
-            _ if whole.contains("tool_use_failed") => FailureKind::Passing { wait: None },
-            _ if is_lasting(&whole) => FailureKind::Final,
+            Some(status) if !is_transient(status as u16) => FailureKind::Final,
+            _ if whole.contains("tool_use_failed") => FailureKind::Transient { wait: None },
+            _ if is_permanent(&whole) => FailureKind::Final,
             None if refused.iter().any(|word| whole.contains(word)) => FailureKind::Final,
-            _ => FailureKind::Passing { wait: wait_in(event).filter(|wait| *wait <= LONGEST_WAIT) },
+            _ => {
+                FailureKind::Transient { wait: wait_in(event).filter(|wait| *wait <= LONGEST_WAIT) }
+            }
         };
         let status = status.or(whole.contains("invalid_request").then_some(400));
         let said = message_in(event).unwrap_or(whole);
@@ -113,18 +115,20 @@ impl Failure {
     }
 }
 
-/// Half a second, doubling to eight, less up to a quarter so that clients do not retry in step.
+/// The delay before a retry: half a second, doubling up to eight. Up to a quarter is taken off at
+/// random, so that clients do not retry in step.
 pub fn backoff(attempt: u64) -> Duration {
     Duration::from_millis(500 << attempt.saturating_sub(1).min(4))
         .mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
-fn is_passing(status: u16) -> bool {
+fn is_transient(status: u16) -> bool {
     matches!(status, 408 | 409 | 429 | 500..)
 }
 
-/// A spend limit or a policy is the same at the next try.
-fn is_lasting(text: &str) -> bool {
+/// Whether the error is about a spending limit or a content policy, which a retry would only hit
+/// again.
+fn is_permanent(text: &str) -> bool {
     const SIGNS: &[&str] = &[
         "insufficient_quota",
         "insufficient balance",
@@ -197,7 +201,8 @@ fn message_in(body: &Value) -> Option<String> {
     let body = unwrapped(body);
     let places = [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]];
     let message = places.iter().find_map(|text| text.as_str())?;
-    // OpenRouter says no more than that the upstream provider failed, and quotes that here.
+    // OpenRouter's own message only says that the upstream provider failed. The real error is in
+    // `metadata.raw`.
     let cause = match &body["error"]["metadata"]["raw"] {
         Value::Null => return Some(message.to_owned()),
         Value::String(raw) => serde_json::from_str(raw)

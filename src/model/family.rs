@@ -1,4 +1,4 @@
-//! What a model's name says of the fields that it accepts, whoever serves it.
+//! Infers from a model's name which request fields it accepts, whoever serves it.
 
 pub type Version = (u32, u32);
 
@@ -33,7 +33,8 @@ impl Family {
         }
     }
 
-    /// These take `max_completion_tokens`, and no temperature while they reason.
+    /// Whether this is one of OpenAI's reasoning models, which take `max_completion_tokens`, and no
+    /// temperature while they reason.
     pub fn is_openai_reasoner(self) -> bool {
         matches!(self, Self::OSeries | Self::Gpt((5.., _)))
     }
@@ -42,7 +43,7 @@ impl Family {
 fn version_in(text: &str, separators: &[char]) -> Option<Version> {
     fn number(text: &str) -> Option<(u32, &str)> {
         let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-        // A longer one is a date.
+        // A number of more than two digits is a date.
         let digits = Some(&text[..text.len() - rest.len()]).filter(|digits| digits.len() <= 2)?;
         Some((digits.parse().ok()?, rest))
     }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::config::{dirs, secrets};
-use crate::os::Launch;
+use crate::process::Launch;
 
-const COMMAND_PATIENCE: Duration = Duration::from_secs(60);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A command runs once for each process, because a password manager may ask the user every time.
+/// The key that each command printed. A command runs once for each process, because a password
+/// manager may ask the user every time.
 static PRINTED: tokio::sync::Mutex<BTreeMap<String, String>> =
     tokio::sync::Mutex::const_new(BTreeMap::new());
 
@@ -32,13 +33,14 @@ impl KeySource {
         }
     }
 
-    /// Another key than the `refused` one, as a token that has expired needs.
+    /// Runs the key command again, in case its token has expired. Returns the key if it differs
+    /// from the `refused` one.
     pub async fn renewed(&self, refused: &str) -> Result<Option<String>> {
         let Self::Command(command) = self else { return Ok(None) };
         Ok(Some(printed_by(command, Some(refused)).await?).filter(|key| key != refused))
     }
 
-    /// For a message.
+    /// The variable or setting, as a message names it.
     pub fn name(&self) -> &str {
         match self {
             Self::Variable(name) => name,
@@ -52,9 +54,9 @@ async fn printed_by(command: &str, refused: Option<&str>) -> Result<String> {
     if let Some(key) = keys.get(command).filter(|key| Some(key.as_str()) != refused) {
         return Ok(key.clone());
     }
-    let environment = Vec::from_iter(crate::os::login_path::variable().await);
+    let environment = Vec::from_iter(crate::process::login_path::variable().await);
     let launch = Launch { environment, ..Launch::shell(command, &dirs::home()) };
-    let printed = launch.stdout(COMMAND_PATIENCE).await.context("`api_key_command` failed")?;
+    let printed = launch.stdout(COMMAND_TIMEOUT).await.context("`api_key_command` failed")?;
     let key =
         String::from_utf8_lossy(&printed).lines().next().unwrap_or_default().trim().to_owned();
     ensure!(!key.is_empty(), "`api_key_command` printed no key");

@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::discovery;
 use super::keys::{KeySource, variable};
 use super::provider::{self, Provider};
-use super::selected::Described;
+use super::selected::ModelDescription;
 use crate::config::{Settings, Wire};
 use crate::http;
 use crate::text::display::compact_number;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Reachable {
+pub struct ReachableModel {
     pub id: String,
     pub context_tokens: u64,
     pub compact_at: u64,
@@ -24,7 +24,7 @@ pub struct Reachable {
     pub local: bool,
 }
 
-impl Reachable {
+impl ReachableModel {
     pub fn summary(&self) -> String {
         let (context, compact_at) =
             (compact_number(self.context_tokens), compact_number(self.compact_at));
@@ -38,7 +38,7 @@ impl Reachable {
 }
 
 /// The configured models, those of each provider that has a key, and whatever runs locally.
-pub async fn reachable_models(settings: &Settings) -> Vec<Reachable> {
+pub async fn reachable_models(settings: &Settings) -> Vec<ReachableModel> {
     let names = provider::names(settings);
     let providers = names.iter().filter_map(|name| Provider::new(settings, name, false).ok());
     let of_providers =
@@ -52,19 +52,21 @@ pub async fn reachable_models(settings: &Settings) -> Vec<Reachable> {
 
     let mut listed = HashSet::new();
     let described =
-        ids.iter().filter_map(|id| Described::new(settings, id, address_of(id), false).ok());
+        ids.iter().filter_map(|id| ModelDescription::new(settings, id, address_of(id), false).ok());
     let described = described.filter(|model| listed.insert(model.id.clone()));
     futures::future::join_all(described.map(describe)).await
 }
 
-async fn describe(Described { id, name, provider, mut size, prices }: Described) -> Reachable {
+async fn describe(
+    ModelDescription { id, name, provider, mut size, prices }: ModelDescription,
+) -> ReachableModel {
     if provider.wire == Wire::Ollama
         && provider.is_local()
         && let Ok(client) = http::client_for(provider.base_url()).build()
     {
         size = size.at_most(discovery::ask_ollama(&client, &provider, &name).await.trained_context);
     }
-    Reachable {
+    ReachableModel {
         id,
         context_tokens: size.context_tokens,
         compact_at: size.compact_at,
@@ -80,7 +82,7 @@ async fn offered_by(settings: &Settings, provider: Provider) -> Vec<String> {
         return Vec::new();
     }
     let names = match (&provider.own.models[..], provider.preset.models) {
-        // A key command may ask for a password, which a list is not worth.
+        // Do not run a key command just to list models, because it may ask for a password.
         ([], []) if is_own && !matches!(provider.key, Some(KeySource::Command(_))) => {
             discovery::models_of(&provider).await
         }

@@ -96,13 +96,13 @@ pub struct Prefix {
 }
 
 pub struct Request<'a> {
-    /// The same for requests that share a prefix.
+    /// A key for the provider's prompt cache, which is the same for requests that share a prefix.
     pub cache_key: &'a str,
     pub prefix: &'a Prefix,
     pub messages: &'a [Message],
 }
 
-/// Errs on the high side: three bytes a token holds for code and for Chinese.
+/// Estimates on the high side, at three bytes a token, which holds for code and for Chinese.
 pub fn estimate_tokens(text: &str) -> u64 {
     text.len() as u64 / 3 + 4
 }

@@ -1,4 +1,4 @@
-//! Talking to models: providers, messages, wire formats, retries and mends.
+//! Talking to models: providers, messages, wire formats, retries and workarounds for server quirks.
 
 mod catalogue;
 mod client;
@@ -7,15 +7,15 @@ mod failure;
 mod family;
 mod keys;
 mod listing;
-mod mends;
 mod message;
 mod presets;
-mod prose;
+mod progress;
 mod provider;
 mod refusals;
 mod reply;
+mod reply_text;
 mod selected;
-mod shown;
+pub mod server_quirks;
 mod stop;
 mod tuning;
 pub mod wire;
@@ -23,10 +23,10 @@ pub mod wire;
 pub use discovery::{HOW_TO_GET_ONE, NoModel};
 pub use failure::{Failure, FailureKind};
 pub use listing::reachable_models;
-pub use mends::forget_all as forget_refusals;
 pub use message::*;
-pub use prose::has_call_as_text;
+pub use progress::Progress;
 pub use reply::{Delta, Reply};
+pub use reply_text::has_call_as_text;
 pub use selected::{Model, Size};
-pub use shown::Progress;
+pub use server_quirks::forget_all as forget_refusals;
 pub use stop::Stop;

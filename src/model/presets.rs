@@ -1,9 +1,9 @@
 //! The providers that need no settings.
 
-use super::catalogue::Shelf;
+use super::catalogue::CatalogueSection;
 use crate::config::Wire;
 
-/// Whose API it is, where the wire format alone does not say what it accepts.
+/// Which vendor's variant of a wire format a provider speaks. They accept different fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Plain,
@@ -20,24 +20,26 @@ pub enum Dialect {
 }
 
 pub struct Preset {
-    /// The first is the one that is shown.
+    /// The provider's names. The first is the one that is shown.
     pub names: &'static [&'static str],
     pub wire: Wire,
     pub dialect: Dialect,
     pub base_url: Option<&'static str>,
-    /// Each with the path that its vendor's SDK adds.
+    /// The environment variables that override the address, each with the path that the vendor's
+    /// SDK appends.
     pub address_variables: &'static [(&'static str, &'static str)],
     pub key_variables: &'static [&'static str],
-    /// The first is used when only a key is found.
+    /// The models to offer. The first is the default when only a key is found.
     pub models: &'static [&'static str],
-    /// For a model that the catalogue lacks. A chat compacts by this unless the user says otherwise.
+    /// The context size of a model that the catalogue lacks. It also sets when a chat compacts,
+    /// unless the user says otherwise.
     pub context_tokens: u64,
-    pub shelf: Shelf,
-    /// Its key is taken only if no local server has a model.
-    pub yields_to_local: bool,
+    pub catalogue_section: CatalogueSection,
+    /// Whether discovery prefers a local server's model to this provider, even if its key is set.
+    pub prefers_local: bool,
 }
 
-/// What holds for any server that speaks Chat Completions.
+/// The defaults for any server that speaks Chat Completions.
 pub const COMPATIBLE: Preset = Preset {
     names: &["compatible"],
     wire: Wire::Chat,
@@ -47,8 +49,8 @@ pub const COMPATIBLE: Preset = Preset {
     key_variables: &[],
     models: &[],
     context_tokens: 128_000,
-    shelf: Shelf::Any,
-    yields_to_local: true,
+    catalogue_section: CatalogueSection::Any,
+    prefers_local: true,
 };
 
 pub const PRESETS: &[Preset] = &[
@@ -60,8 +62,8 @@ pub const PRESETS: &[Preset] = &[
         key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
         models: &["claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5"],
         context_tokens: 200_000,
-        shelf: Shelf::Vendor("anthropic"),
-        yields_to_local: false,
+        catalogue_section: CatalogueSection::Vendor("anthropic"),
+        prefers_local: false,
         ..COMPATIBLE
     },
     Preset {
@@ -72,8 +74,8 @@ pub const PRESETS: &[Preset] = &[
         key_variables: &["OPENAI_API_KEY"],
         models: &["gpt-5.4", "gpt-5.4-mini", "gpt-6.1-sol"],
         context_tokens: 272_000,
-        shelf: Shelf::Vendor("openai"),
-        yields_to_local: false,
+        catalogue_section: CatalogueSection::Vendor("openai"),
+        prefers_local: false,
         ..COMPATIBLE
     },
     Preset {
@@ -84,8 +86,8 @@ pub const PRESETS: &[Preset] = &[
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
         models: &["gemini-flash-latest"],
         context_tokens: 1_000_000,
-        shelf: Shelf::Vendor("google"),
-        yields_to_local: false,
+        catalogue_section: CatalogueSection::Vendor("google"),
+        prefers_local: false,
         ..COMPATIBLE
     },
     Preset {
@@ -94,8 +96,8 @@ pub const PRESETS: &[Preset] = &[
         base_url: Some("https://api.deepseek.com/v1"),
         key_variables: &["DEEPSEEK_API_KEY"],
         models: &["deepseek-flash", "deepseek-v4-pro"],
-        shelf: Shelf::Vendor("deepseek"),
-        yields_to_local: false,
+        catalogue_section: CatalogueSection::Vendor("deepseek"),
+        prefers_local: false,
         ..COMPATIBLE
     },
     Preset {
@@ -104,8 +106,8 @@ pub const PRESETS: &[Preset] = &[
         base_url: Some("https://openrouter.ai/api/v1"),
         key_variables: &["OPENROUTER_API_KEY"],
         models: &["openrouter/auto"],
-        shelf: Shelf::Vendor("openrouter"),
-        yields_to_local: false,
+        catalogue_section: CatalogueSection::Vendor("openrouter"),
+        prefers_local: false,
         ..COMPATIBLE
     },
     Preset {
@@ -115,7 +117,7 @@ pub const PRESETS: &[Preset] = &[
         address_variables: &[("GROQ_BASE_URL", "/openai/v1")],
         key_variables: &["GROQ_API_KEY"],
         models: &["openai/gpt-oss-120b"],
-        shelf: Shelf::Vendor("groq"),
+        catalogue_section: CatalogueSection::Vendor("groq"),
         ..COMPATIBLE
     },
     Preset {
@@ -124,7 +126,7 @@ pub const PRESETS: &[Preset] = &[
         base_url: Some("https://api.mistral.ai/v1"),
         key_variables: &["MISTRAL_API_KEY"],
         models: &["mistral-medium-latest", "mistral-large-4"],
-        shelf: Shelf::Vendor("mistral"),
+        catalogue_section: CatalogueSection::Vendor("mistral"),
         ..COMPATIBLE
     },
     Preset {
@@ -134,7 +136,7 @@ pub const PRESETS: &[Preset] = &[
         key_variables: &["XAI_API_KEY"],
         models: &["grok-4.7", "grok-4.3"],
         context_tokens: 200_000,
-        shelf: Shelf::Vendor("x-ai"),
+        catalogue_section: CatalogueSection::Vendor("x-ai"),
         ..COMPATIBLE
     },
     Preset {
@@ -145,7 +147,7 @@ pub const PRESETS: &[Preset] = &[
         key_variables: &["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"],
         models: &["gpt-5.4"],
         context_tokens: 272_000,
-        shelf: Shelf::Vendor("azure"),
+        catalogue_section: CatalogueSection::Vendor("azure"),
         ..COMPATIBLE
     },
     Preset {
@@ -155,7 +157,7 @@ pub const PRESETS: &[Preset] = &[
         address_variables: &[("DASHSCOPE_API_BASE", "")],
         key_variables: &["DASHSCOPE_API_KEY"],
         models: &["qwen3-coder-plus"],
-        shelf: Shelf::Resold("qwen"),
+        catalogue_section: CatalogueSection::Resold("qwen"),
         ..COMPATIBLE
     },
     Preset {
@@ -166,7 +168,7 @@ pub const PRESETS: &[Preset] = &[
         key_variables: &["MOONSHOT_API_KEY", "MOONSHOTAI_API_KEY"],
         models: &["kimi-k2.7-code", "kimi-k3"],
         context_tokens: 200_000,
-        shelf: Shelf::Vendor("moonshotai"),
+        catalogue_section: CatalogueSection::Vendor("moonshotai"),
         ..COMPATIBLE
     },
     Preset {
@@ -176,7 +178,7 @@ pub const PRESETS: &[Preset] = &[
         address_variables: &[("ZAI_BASE_URL", "")],
         key_variables: &["ZAI_API_KEY"],
         models: &["glm-5.3", "glm-5.3-flash"],
-        shelf: Shelf::Vendor("zai"),
+        catalogue_section: CatalogueSection::Vendor("zai"),
         ..COMPATIBLE
     },
     Preset {
@@ -185,7 +187,7 @@ pub const PRESETS: &[Preset] = &[
         base_url: Some("http://127.0.0.1:11434"),
         key_variables: &["OLLAMA_API_KEY"],
         context_tokens: 32_768,
-        shelf: Shelf::None,
+        catalogue_section: CatalogueSection::None,
         ..COMPATIBLE
     },
     COMPATIBLE,

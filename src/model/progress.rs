@@ -1,4 +1,4 @@
-//! What the user hears while a reply is on its way.
+//! The progress that the user is shown while a reply streams.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use crate::host::{Event, Level};
 
 pub enum Progress {
     Delta(Delta),
-    /// What was shown of this reply no longer holds.
+    /// The text that was shown of this reply is withdrawn.
     Discard,
     Retry(Retry),
-    /// The request had to do without something.
-    Mended(String),
+    /// A warning that the request was changed to work around a server's refusal.
+    Workaround(String),
 }
 
 pub struct Retry {
@@ -29,28 +29,28 @@ impl From<Progress> for Event {
             Progress::Retry(Retry { attempt, delay, reason }) => {
                 Event::Retry { attempt, delay_ms: delay.as_millis() as u64, reason }
             }
-            Progress::Mended(text) => Event::Notice { level: Level::Warning, text },
+            Progress::Workaround(text) => Event::Notice { level: Level::Warning, text },
         }
     }
 }
 
 impl Progress {
-    /// For a reply that the user does not watch: only what concerns the request itself.
+    /// Keeps only retries and warnings, for a request whose reply the user does not watch.
     pub fn without_reply(self) -> Option<Event> {
-        matches!(self, Self::Retry(_) | Self::Mended(_)).then(|| self.into())
+        matches!(self, Self::Retry(_) | Self::Workaround(_)).then(|| self.into())
     }
 }
 
 /// What the user has seen of a reply, as reasoning and text, so that a retry repeats none of it.
 #[derive(Default)]
-pub(super) struct Shown {
+pub(super) struct ShownReply {
     parts: [String; 2],
-    /// How much of each the current attempt has said again.
+    /// How many bytes of each part the current attempt has repeated.
     repeated: [usize; 2],
 }
 
-impl Shown {
-    /// The reply is about to be given again from its start.
+impl ShownReply {
+    /// Prepares for a new attempt, which streams the reply from its start.
     pub fn rewind(&mut self) {
         self.repeated = [0, 0];
     }
@@ -77,7 +77,7 @@ impl Shown {
         report(Progress::Delta(Self::delta(part, fresh.to_owned())));
     }
 
-    /// Takes back whatever the current attempt has not said.
+    /// Withdraws any shown text that the current attempt has not repeated.
     pub fn settle(&mut self, report: &mut (dyn FnMut(Progress) + Send)) {
         if self.repeated == [self.parts[0].len(), self.parts[1].len()] {
             return;

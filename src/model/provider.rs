@@ -16,10 +16,10 @@ pub struct Provider {
     pub name: String,
     pub preset: &'static Preset,
     pub wire: Wire,
-    /// `None` where it has yet to be found.
+    /// `None` until discovery has found the address.
     pub address: Option<Url>,
-    /// The address is the vendor's own.
-    pub is_vendors: bool,
+    /// Whether the address is the vendor's default one.
+    pub is_vendor_address: bool,
     pub key: Option<KeySource>,
     /// Its `[providers.NAME]` table.
     pub own: ProviderSettings,
@@ -57,7 +57,7 @@ pub fn names(settings: &Settings) -> Vec<String> {
 }
 
 impl Provider {
-    /// The top-level `base_url` and key belong to the provider that `is_configured`.
+    /// `is_configured` says that the top-level `base_url` and key settings belong to this provider.
     pub fn new(settings: &Settings, name: &str, is_configured: bool) -> Result<Self> {
         let table = settings.providers.iter().find(|table| table.name == name);
         let own = table.map(|table| table.value.clone()).unwrap_or_default();
@@ -92,7 +92,7 @@ impl Provider {
             preset,
             wire: own.wire.unwrap_or(preset.wire),
             address: None,
-            is_vendors: given.is_none() && preset.base_url.is_some(),
+            is_vendor_address: given.is_none() && preset.base_url.is_some(),
             key,
             own,
         };
@@ -104,7 +104,8 @@ impl Provider {
         Ok(provider)
     }
 
-    /// People give these addresses with and without `/v1`, and some with the endpoint's own path.
+    /// Normalizes and sets the address. People write it with and without `/v1`, and some include
+    /// the endpoint's path.
     pub fn set_address(&mut self, address: &str) -> Result<()> {
         let mut url = Url::parse(address).with_context(|| format!("`{address}` is no address"))?;
         let is_azure = self.dialect() == Dialect::Azure;
@@ -116,7 +117,7 @@ impl Provider {
         let path = match self.wire {
             Wire::Ollama => path.trim_end_matches("/v1").to_owned(),
             Wire::Messages if !path.ends_with("/v1") => format!("{path}/v1"),
-            // Only the older API takes a version.
+            // Only Azure's older API takes an `api-version` in the query.
             _ if is_azure && path.is_empty() && url.query().is_some() => "/openai".to_owned(),
             _ if is_azure && matches!(path, "" | "/openai") && url.query().is_none() => {
                 "/openai/v1".to_owned()
@@ -141,7 +142,7 @@ impl Provider {
         http::is_local(self.base_url())
     }
 
-    /// `path` goes before the address's query.
+    /// The URL of an endpoint. `path` is inserted before any query in the address.
     pub fn url(&self, path: &str) -> String {
         let Some(mut url) = self.address.clone() else { return String::new() };
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
@@ -172,7 +173,8 @@ impl Provider {
     }
 }
 
-/// The preset's variable that is set, unless the user has said that it is another address's.
+/// The first of the preset's key variables that is set, skipping any that the user has assigned to
+/// a provider with another address.
 pub fn usual_key_variable(settings: &Settings, preset: &Preset) -> Option<&'static str> {
     let is_taken = |name: &str| {
         let mut tables = settings.providers.iter().map(|table| &table.value);
@@ -190,7 +192,8 @@ pub fn endpoint(wire: Wire) -> &'static str {
     }
 }
 
-/// A mistake in it is an error, or the key for a gateway would go to the vendor.
+/// The address from the preset's environment variables. An invalid one is an error, because falling
+/// back would send a gateway's key to the vendor.
 fn address_in_environment(preset: &Preset) -> Result<Option<String>> {
     if preset.wire == Wire::Ollama {
         return Ok(ollama_host());

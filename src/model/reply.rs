@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::prose::{self, Tags};
+use super::reply_text::{self, ThinkingSplitter};
 use super::{Assistant, Opaque, Stop, ToolCall};
 use crate::host::Usage;
 use crate::text::display::clip;
@@ -25,34 +25,34 @@ pub struct Reply {
 }
 
 #[derive(Default)]
-pub struct Draft {
+pub struct PartialReply {
     text: String,
-    tags: Tags,
+    tags: ThinkingSplitter,
     /// How long the text and the reasoning were at the last check for a loop.
     checked: usize,
-    /// The model's own words, where the format sets a refusal apart.
+    /// The model's refusal, in formats that send it apart from the text.
     pub refusal: String,
     pub reasoning: String,
-    /// What has yet to be shown.
+    /// The pieces that have not been shown to the user yet.
     pub deltas: Vec<Delta>,
-    pub calls: Vec<DraftCall>,
+    pub calls: Vec<PartialCall>,
     pub opaque: Option<Value>,
     pub usage: Usage,
     /// Set once the server has said why it stopped.
     pub stop: Option<Stop>,
-    /// The terminal event has come.
+    /// Whether the stream's final event has arrived.
     pub ended: bool,
 }
 
 #[derive(Default)]
-pub struct DraftCall {
+pub struct PartialCall {
     pub id: String,
     pub index: Option<u64>,
     pub name: String,
     pub arguments: String,
 }
 
-impl Draft {
+impl PartialReply {
     pub fn text(&mut self, text: &Value) {
         if let Some(text) = text.as_str() {
             let parts = self.tags.split(text);
@@ -68,7 +68,7 @@ impl Draft {
         self.add((text.as_str().unwrap_or_default().to_owned(), String::new()));
     }
 
-    /// Gives up what was held back in case it was a tag.
+    /// Releases the text that was held back in case it started a tag.
     pub fn flush(&mut self) {
         let parts = self.tags.rest();
         self.add(parts);
@@ -83,8 +83,9 @@ impl Draft {
         if length >= self.checked + LOOP_CHECK_BYTES {
             self.checked = length;
             for part in [&mut self.text, &mut self.reasoning] {
-                if let Some(start) = prose::start_of_loop(part) {
-                    // The history would otherwise lead the model into the same loop.
+                if let Some(start) = reply_text::start_of_loop(part) {
+                    // Cut off the repetition, or the history would lead the model into the same
+                    // loop.
                     part.truncate(start);
                     (self.stop, self.ended) = (Some(Stop::Looping), true);
                 }
@@ -104,8 +105,9 @@ impl Draft {
             Some(_) => self.calls.iter().rposition(|call| call.index == index),
             None => self.calls.len().checked_sub(1),
         };
-        // Whole calls that come one after another with nothing to tell them apart.
-        let is_whole = |call: &DraftCall| {
+        // Some servers send complete calls with no id or index. A name after a complete call then
+        // starts a new one.
+        let is_whole = |call: &PartialCall| {
             !call.name.is_empty() && serde_json::from_str::<Value>(&call.arguments).is_ok()
         };
         let known =
@@ -114,7 +116,7 @@ impl Draft {
             self.calls.len().checked_sub(1).filter(|_| id.is_empty() && name.is_empty())
         });
         let at = known.unwrap_or_else(|| {
-            self.calls.push(DraftCall { id: id.to_owned(), index, ..DraftCall::default() });
+            self.calls.push(PartialCall { id: id.to_owned(), index, ..PartialCall::default() });
             self.calls.len() - 1
         });
         if !name.is_empty() {

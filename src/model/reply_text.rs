@@ -1,4 +1,5 @@
-//! What models put into a reply's text that is no answer: thinking, calls and endless repetition.
+//! Detects what is not part of the answer in a reply's text: thinking tags, tool calls and endless
+//! repetition.
 
 use std::sync::LazyLock;
 
@@ -9,21 +10,22 @@ use super::ToolDefinition;
 
 const THINKING_TAGS: &[(&str, &str)] =
     &[("<think>", "</think>"), ("<thought>", "</thought>"), ("<thinking>", "</thinking>")];
-/// A mark of one of the usual templates, followed by what a call begins with.
+/// Matches the tool-call marker of a common chat template, followed by the start of a call.
 const CALL: &str = concat!(
     r"<tool_call>\s*(\{|<function|\w+\s*<arg_key>)|<function=\w+>|<invoke name=\x22\w+",
     r"|\[TOOL_CALLS\]\s*(\[\s*\{|\w+(\[ARGS\]|\{))|<\|python_tag\|>\s*\{|<\|tool_calls?_(section_)?begin\|>",
     r"|<｜tool▁calls?▁begin｜>|<｜DSML｜|^\*\*\* Begin Patch\n\*\*\* ",
 );
-/// No answer that anyone wants says one thing for this long.
+/// How many bytes of exact repetition count as a loop. No useful answer repeats itself for this
+/// long.
 const LOOP_BYTES: usize = 16_000;
 const LONGEST_PERIOD: usize = 2000;
 
 /// Splits streamed text into the thinking in tags at its start, and the answer.
 #[derive(Default)]
-pub struct Tags {
+pub struct ThinkingSplitter {
     state: State,
-    /// What may be the start of a tag.
+    /// Text that is held back because it may be the start of a tag.
     held: String,
 }
 
@@ -36,7 +38,7 @@ enum State {
     Answer,
 }
 
-impl Tags {
+impl ThinkingSplitter {
     /// Returns the thinking and the answer that are now certain.
     pub fn split(&mut self, text: &str) -> (String, String) {
         self.held += text;
@@ -90,7 +92,8 @@ impl Tags {
     }
 }
 
-/// Some templates write the opening tag themselves, so that only the closing one comes.
+/// Splits the text at a `</think>` that has no opening tag. Some chat templates put the opening tag
+/// in the prompt.
 pub fn split_at_lone_tag(text: &str) -> Option<(&str, &str)> {
     let (thinking, answer) = text.split_once("\n</think>")?;
     let is_quoted = thinking.contains("<think>") || thinking.matches("```").count() % 2 == 1;
@@ -100,7 +103,7 @@ pub fn split_at_lone_tag(text: &str) -> Option<(&str, &str)> {
 
 /// Whether a reply holds a call as text, and does not merely quote one.
 pub fn has_call_as_text(text: &str, tools: &[ToolDefinition]) -> bool {
-    // Nearly every reply is spared the pattern.
+    // This cheap test saves nearly every reply from running the regex.
     if tools.is_empty()
         || !["<", "[TOOL_CALLS]", "*** ", "{"].iter().any(|sign| text.contains(sign))
     {
@@ -116,7 +119,7 @@ pub fn has_call_as_text(text: &str, tools: &[ToolDefinition]) -> bool {
             before.matches('`').count() % 2 == 0 && !before.starts_with("    ")
         })
     });
-    // As JSON, only a call that ends the reply counts.
+    // A call written as plain JSON counts only if it ends the reply.
     let last = parts
         .iter()
         .rfind(|part| !part.trim().is_empty())
@@ -128,7 +131,8 @@ pub fn has_call_as_text(text: &str, tools: &[ToolDefinition]) -> bool {
     is_marked || is_json
 }
 
-/// If `text` ends in a long run of one passage, its length up to the second time.
+/// If `text` ends in a long repetition of one passage, returns the offset at which the passage
+/// first repeats.
 pub fn start_of_loop(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     let tail = bytes.get(bytes.len().checked_sub(LOOP_BYTES)?..)?;

@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 
-use super::catalogue::{self, Prices, Shelf};
+use super::catalogue::{self, CatalogueSection, Prices};
 use super::discovery::{self, OllamaFacts};
 use super::family::Family;
-use super::mends::Mends;
 use super::provider::{self, Provider};
+use super::server_quirks::ServerQuirks;
 use crate::config::{Price, Settings, Wire};
 use crate::http;
 
@@ -23,15 +23,16 @@ pub struct Model {
     pub provider: Provider,
     pub(super) family: Family,
     pub(super) size: Size,
-    /// By the settings and the catalogue alone.
+    /// The context size according to the settings and the catalogue, before the server has said
+    /// anything.
     pub(super) assumed_context: u64,
     pub prices: Prices,
     pub(super) max_output_tokens: Option<u64>,
     pub(super) reasoning: Option<String>,
     pub(super) temperature: Option<f64>,
-    /// What Ollama says of whether it can think.
+    /// Whether Ollama reports that the model can think.
     pub(super) thinks: Option<bool>,
-    pub(super) mends: Mutex<Mends>,
+    pub(super) quirks: Mutex<ServerQuirks>,
     pub(super) idle_timeout: Duration,
     pub(super) retries: u64,
     pub(super) http: reqwest::Client,
@@ -40,7 +41,8 @@ pub struct Model {
 #[derive(Clone, Copy)]
 pub struct Size {
     pub context_tokens: u64,
-    /// A larger context alone does not raise this, since every request pays for the whole chat.
+    /// The size at which a chat is compacted. A larger context alone does not raise it, since every
+    /// request pays for the whole chat.
     pub compact_at: u64,
 }
 
@@ -61,7 +63,7 @@ fn latest_compaction(context_tokens: u64) -> u64 {
 }
 
 /// A model as the settings and the catalogue describe it, with nothing asked of its server.
-pub struct Described {
+pub struct ModelDescription {
     pub id: String,
     pub name: String,
     pub provider: Provider,
@@ -69,8 +71,9 @@ pub struct Described {
     pub prices: Prices,
 }
 
-impl Described {
-    /// `is_default` says that no other was chosen in its place.
+impl ModelDescription {
+    /// `is_default` says that this model comes from the settings or discovery, and was not chosen
+    /// in the chat.
     pub fn new(
         settings: &Settings,
         id: &str,
@@ -89,11 +92,13 @@ impl Described {
 
         // A local model costs nothing, and has whatever context it was started with.
         let is_own_machine = provider.address.is_none() || provider.is_local();
-        let shelf = match provider.preset.shelf {
-            Shelf::Any if is_own_machine || provider.wire == Wire::Ollama => Shelf::None,
-            shelf => shelf,
+        let catalogue_section = match provider.preset.catalogue_section {
+            CatalogueSection::Any if is_own_machine || provider.wire == Wire::Ollama => {
+                CatalogueSection::None
+            }
+            catalogue_section => catalogue_section,
         };
-        let listed = catalogue::find(shelf, name).unwrap_or_default();
+        let listed = catalogue::find(catalogue_section, name).unwrap_or_default();
         let own_context =
             settings.context_tokens.filter(|_| is_configured).or(provider.own.context_tokens);
         let usual_context = match provider.wire {
@@ -124,8 +129,9 @@ impl Model {
             Some(id) => (id.to_owned(), None),
             None => discovery::find(settings).await?,
         };
-        let described = Described::new(settings, &id, found_at.as_deref(), chosen.is_none())?;
-        let Described { id, name, mut provider, size, prices } = described;
+        let described =
+            ModelDescription::new(settings, &id, found_at.as_deref(), chosen.is_none())?;
+        let ModelDescription { id, name, mut provider, size, prices } = described;
         if provider.address.is_none() {
             provider.set_address(&find_address(settings, &id, &provider).await?)?;
         }
@@ -133,7 +139,7 @@ impl Model {
             (Some(source), _) => {
                 drop(source.key().await.with_context(|| format!("{id} has no key"))?)
             }
-            (None, Some(variable)) if provider.is_vendors && !provider.is_local() => {
+            (None, Some(variable)) if provider.is_vendor_address && !provider.is_local() => {
                 bail!("{id} needs a key: set {variable} or `api_key_command`")
             }
             (None, _) => {}
@@ -143,12 +149,13 @@ impl Model {
             Wire::Ollama => discovery::ask_ollama(&http, &provider, &name).await,
             _ => OllamaFacts::default(),
         };
-        let usual_patience = Duration::from_secs(if provider.is_local() { 900 } else { 300 });
-        let mut mends = Mends::remembered(&id, provider.base_url());
-        // The user may have given the server a larger context since.
-        mends.context_tokens.take_if(|_| mends.assumed_context != Some(size.context_tokens));
+        let default_idle_timeout = Duration::from_secs(if provider.is_local() { 900 } else { 300 });
+        let mut quirks = ServerQuirks::remembered(&id, provider.base_url());
+        // Forget a learned context size if the configured one has changed, since the user may have
+        // enlarged the server's.
+        quirks.context_tokens.take_if(|_| quirks.assumed_context != Some(size.context_tokens));
         Ok(Self {
-            mends: mends.into(),
+            quirks: quirks.into(),
             assumed_context: size.context_tokens,
             family: Family::of(&name),
             // Ollama lowers `num_ctx` to what the model was trained for.
@@ -157,7 +164,7 @@ impl Model {
             max_output_tokens: settings.max_output_tokens,
             reasoning: settings.reasoning.clone(),
             temperature: settings.temperature,
-            idle_timeout: settings.idle_timeout.unwrap_or(usual_patience),
+            idle_timeout: settings.idle_timeout.unwrap_or(default_idle_timeout),
             retries: settings.retries,
             id,
             name,
@@ -167,9 +174,9 @@ impl Model {
         })
     }
 
-    /// Less than was assumed, once its server has said so.
+    /// The context size, lowered to any smaller limit that the server has reported.
     pub fn size(&self) -> Size {
-        self.size.at_most(self.mends.lock().context_tokens)
+        self.size.at_most(self.quirks.lock().context_tokens)
     }
 
     /// GPT-4.1 and later, and the Codex models, edit best with `apply_patch`.

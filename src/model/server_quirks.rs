@@ -15,48 +15,54 @@ use crate::log::LogError;
 use crate::{http, text};
 
 const FILE: &str = "models.json";
-/// Servers learn, so a refusal is tried again after this long.
+/// A refused feature is tried again after this long, because servers get upgraded.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 pub(super) const MAX_IMAGES_KEPT: usize = 200;
 const NOTE_START: &str = "<note from=\"bufmate\">";
 const NOTE_END: &str = "</note>";
 const IMAGE_NOTE: &str =
     "[An image is left out here, because your server refuses it. You cannot see it.]";
-/// What the model is made to have said, where its server wants a turn of its own.
+/// The text of an assistant message that is inserted where a server needs the roles to alternate.
 pub(super) const FILLER: &str = "OK.";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Mends {
+pub struct ServerQuirks {
     pub refuses_images: bool,
-    /// The digests of single images, such as one that is too large.
+    /// The digests of individual images that were refused, such as one that is too large.
     pub refused_images: BTreeSet<String>,
-    /// The user's turn may follow neither a tool result nor another of its own.
+    /// Whether the server refuses a user message that follows a tool result or another user
+    /// message.
     pub needs_strict_order: bool,
     pub refuses_system_role: bool,
-    /// By JSON pointer. Another value for the field is still tried.
+    /// The refused value of each field, by JSON pointer. Another value for the field is still
+    /// tried.
     pub refused_fields: BTreeMap<String, Value>,
-    /// It wants `max_tokens` where we would send `max_completion_tokens`, or the other way round.
+    /// Whether the server wants `max_tokens` where we would send `max_completion_tokens`, or the
+    /// other way round.
     pub renames_output_limit: bool,
     pub max_output_tokens: Option<u64>,
     pub context_tokens: Option<u64>,
     /// What the context was taken to be when the server named a smaller one.
     pub assumed_context: Option<u64>,
-    /// It is a gateway that lacks the Responses format.
+    /// Whether the server is a gateway that lacks the Responses format.
     pub speaks_only_chat: bool,
-    /// It takes tools only with reasoning turned off, as newer GPT models do in Chat Completions.
+    /// Whether the server takes tools only with reasoning turned off, as newer GPT models do in
+    /// Chat Completions.
     pub needs_reasoning_off: bool,
     pub refuses_reasoning: bool,
     #[serde(skip)]
-    pub for_now: ForNow,
+    pub transient: TransientQuirks,
 }
 
-/// What is refused because of one chat's history, and says nothing of the model.
+/// Refusals that one chat's history causes. They say nothing about the model, so they are not
+/// stored.
 #[derive(Clone, Default, PartialEq)]
-pub struct ForNow {
-    /// The digests of earlier reasoning that is no longer taken back.
+pub struct TransientQuirks {
+    /// The digests of earlier reasoning that the server no longer accepts.
     pub refused_reasoning: BTreeSet<String>,
-    /// The turn began without thinking, and cannot go on with it.
+    /// Whether the turn began without thinking, so that thinking cannot be turned on until the
+    /// next.
     pub lacks_thinking: bool,
     /// What is left of the context for the reply.
     pub max_output_tokens: Option<u64>,
@@ -64,7 +70,7 @@ pub struct ForNow {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
-    models: BTreeMap<String, (Timestamp, Mends)>,
+    models: BTreeMap<String, (Timestamp, ServerQuirks)>,
 }
 
 fn key(id: &str, base_url: &str) -> String {
@@ -75,7 +81,7 @@ fn is_recent(since: Timestamp) -> bool {
     Timestamp::now().duration_since(since).unsigned_abs() < KEPT_FOR
 }
 
-/// Returns how many models it had something for.
+/// Forgets all stored quirks, and returns how many models had any.
 pub fn forget_all() -> Result<usize> {
     dirs::update_state(FILE, |stored: &mut Stored| std::mem::take(&mut stored.models).len())
 }
@@ -96,12 +102,12 @@ pub(super) fn images_in(message: &Message) -> &[Image] {
     }
 }
 
-impl Mends {
+impl ServerQuirks {
     pub fn remembered(id: &str, base_url: &str) -> Self {
         let stored =
             dirs::load_state::<Stored>(FILE).or_log("cannot read what servers have refused");
         let found = stored.and_then(|mut stored| stored.models.remove(&key(id, base_url)));
-        found.filter(|(since, _)| is_recent(*since)).map(|(_, mends)| mends).unwrap_or_default()
+        found.filter(|(since, _)| is_recent(*since)).map(|(_, quirks)| quirks).unwrap_or_default()
     }
 
     pub fn remember(&self, id: &str, base_url: &str) {
@@ -112,41 +118,42 @@ impl Mends {
         dirs::update_state(FILE, update).or_log("cannot store what a server has refused");
     }
 
-    /// The history stays as it is, so that another model still gets all of it.
+    /// The messages as this server accepts them. The history itself is unchanged, so that another
+    /// model still gets all of it.
     pub fn messages<'a>(&self, system: &str, messages: &'a [Message]) -> Cow<'a, [Message]> {
         let changes_content = self.refuses_images
             || self.refuses_reasoning
             || !self.refused_images.is_empty()
-            || !self.for_now.refused_reasoning.is_empty();
+            || !self.transient.refused_reasoning.is_empty();
         if !changes_content && !self.needs_strict_order && !self.refuses_system_role {
             return messages.into();
         }
-        let mut mended: Vec<Message> = Vec::new();
+        let mut adapted: Vec<Message> = Vec::new();
         for message in messages.iter().cloned().map(|message| self.content(message)) {
-            match (mended.last_mut().filter(|_| self.needs_strict_order), message) {
+            match (adapted.last_mut().filter(|_| self.needs_strict_order), message) {
                 (Some(Message::Tool(result)), Message::User(note)) if is_note(&note) => {
                     result.content.text += &format!("\n\n{}", note.text);
                 }
                 (Some(Message::Tool(_)), user @ Message::User(_)) => {
                     let filler = Assistant { text: FILLER.to_owned(), ..Assistant::default() };
-                    mended.extend([Message::Assistant(filler), user]);
+                    adapted.extend([Message::Assistant(filler), user]);
                 }
                 (Some(Message::User(earlier)), Message::User(later)) => {
                     earlier.text += &format!("\n\n{}", later.text);
                     earlier.images.extend(later.images);
                 }
-                (_, message) => mended.push(message),
+                (_, message) => adapted.push(message),
             }
         }
-        if let Some(Message::User(first)) = mended.first_mut().filter(|_| self.refuses_system_role)
+        if let Some(Message::User(first)) = adapted.first_mut().filter(|_| self.refuses_system_role)
         {
             first.text = format!("{system}\n\n{}", first.text);
         }
-        mended.into()
+        adapted.into()
     }
 
     pub fn output_limit(&self, wanted: u64) -> u64 {
-        [self.max_output_tokens, self.for_now.max_output_tokens]
+        [self.max_output_tokens, self.transient.max_output_tokens]
             .into_iter()
             .flatten()
             .fold(wanted, u64::min)
@@ -154,12 +161,13 @@ impl Mends {
 
     pub fn remove_refused_fields(&self, body: &mut Value) {
         if let Some(fields) = body.as_object_mut() {
-            fields.retain(|name, _| name != "thinking" || !self.for_now.lacks_thinking);
+            fields.retain(|name, _| name != "thinking" || !self.transient.lacks_thinking);
             fields.extend(
                 self.needs_reasoning_off.then(|| ("reasoning_effort".to_owned(), "none".into())),
             );
         }
-        // An inner field first, since the outer one may have been refused without it.
+        // Remove nested fields first, since the parent's refused value may have been recorded
+        // without them.
         for (pointer, refused) in self.refused_fields.iter().rev() {
             if let Some((parent, name)) = pointer.rsplit_once('/')
                 && let Some(fields) = body.pointer_mut(parent).and_then(Value::as_object_mut)
@@ -172,10 +180,10 @@ impl Mends {
 
     fn content(&self, mut message: Message) -> Message {
         let is_refused = || {
-            reasoning_in(&message).is_some_and(|it| self.for_now.refused_reasoning.contains(&it))
+            reasoning_in(&message).is_some_and(|it| self.transient.refused_reasoning.contains(&it))
         };
         let drops_reasoning =
-            self.refuses_reasoning || !self.for_now.refused_reasoning.is_empty() && is_refused();
+            self.refuses_reasoning || !self.transient.refused_reasoning.is_empty() && is_refused();
         match &mut message {
             Message::Assistant(said) => drop(said.opaque.take_if(|_| drops_reasoning)),
             Message::User(content) | Message::Tool(ToolResult { content, .. }) => {
@@ -193,7 +201,8 @@ impl Mends {
     }
 }
 
-/// The user's own words must not pass for a tool's output.
+/// Whether the message is only a note from bufmate. Only those may be appended to a tool result,
+/// because the user's own words must not look like a tool's output.
 fn is_note(content: &Content) -> bool {
     let text = &content.text;
     content.images.is_empty()

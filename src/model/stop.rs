@@ -1,4 +1,4 @@
-//! Why a reply ended, in the words of every server that is known.
+//! Maps each known server's stop reasons to ours.
 
 use super::failure::Failure;
 use crate::text::display::one_line;
@@ -11,17 +11,17 @@ pub enum Stop {
     Done,
     /// Cut off at the output limit or the end of the context.
     Length,
-    /// With the server's explanation, or else its word for it.
+    /// The provider refused. This holds its explanation, or else its stop reason.
     Refused(String),
     /// The server wants to be asked to go on.
     Paused,
-    /// We ended it, because it said the same over and over.
+    /// bufmate ended the reply, because it kept repeating itself.
     Looping,
     Unknown(String),
 }
 
 impl Stop {
-    /// An error for a reply that the server itself calls broken.
+    /// Parses a server's stop reason. It fails if the server itself says that the reply is broken.
     pub fn named(reason: &str) -> Result<Self, Failure> {
         // Gemini writes `function_call_filter: MALFORMED_FUNCTION_CALL`.
         let word = reason.rsplit(':').next().unwrap_or_default().trim().to_lowercase();
@@ -58,7 +58,7 @@ impl Stop {
             | "load"
             | "unload" => {
                 let reason = one_line(reason, MAX_REASON_BYTES);
-                return Err(Failure::passing(format!(
+                return Err(Failure::transient(format!(
                     "the model's reply broke off with `{reason}`"
                 )));
             }
@@ -70,7 +70,7 @@ impl Stop {
         Self::Refused(one_line(why, MAX_REASON_BYTES))
     }
 
-    /// What keeps a reply from counting as whole; `None` if nothing does.
+    /// Why the reply is incomplete, or `None` if it is complete.
     pub fn fault(&self) -> Option<String> {
         Some(match self {
             Self::Done => return None,

@@ -1,7 +1,7 @@
-//! The fields for reasoning, sampling and length, as each model accepts them.
+//! The request fields for reasoning, sampling and length, as each model accepts them.
 //!
-//! Reasoning is on and visible unless the user says otherwise. Where a model takes a temperature only
-//! without reasoning, setting one says so.
+//! Reasoning is on and visible unless the user says otherwise. If a model takes a temperature only
+//! without reasoning, setting a temperature turns reasoning off.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::selected::Model;
 use crate::config::Wire;
 
 const NONE: &str = "none";
-const USUAL_MAX_TOKENS: u64 = 32_000;
+const DEFAULT_MAX_TOKENS: u64 = 32_000;
 const SMALLEST_BUDGET: u64 = 1024;
 const FIRST_THINKING: Version = (3, 7);
 const FIRST_ADAPTIVE: Version = (4, 6);
@@ -27,21 +27,21 @@ pub fn fields(model: &Model, wire: Wire) -> Value {
     }
 }
 
-/// The Messages format needs one in every request.
+/// The output limit, which the Messages format requires in every request.
 pub fn max_tokens(model: &Model) -> u64 {
     let most = match model.family {
         Family::Claude(version) if version >= FIRST_ADAPTIVE => 128_000,
         Family::Claude((4, 5) | FIRST_THINKING) => 64_000,
         Family::Claude((3, 5)) => 8192,
         Family::Claude((..=3, _)) => 4096,
-        _ => USUAL_MAX_TOKENS,
+        _ => DEFAULT_MAX_TOKENS,
     };
     let wanted = model.max_output_tokens.unwrap_or(most.min(model.size().context_tokens / 4));
-    model.mends.lock().output_limit(wanted)
+    model.quirks.lock().output_limit(wanted)
 }
 
 fn output_limit(model: &Model) -> Option<u64> {
-    Some(model.mends.lock().output_limit(model.max_output_tokens?))
+    Some(model.quirks.lock().output_limit(model.max_output_tokens?))
 }
 
 fn messages(model: &Model) -> Value {
@@ -154,7 +154,8 @@ fn chat(model: &Model) -> Value {
         Dialect::Gemini if effort.is_some() && name.contains("gemini-2") => {
             json!({"reasoning_effort": effort})
         }
-        // It refuses `reasoning_effort` beside this, and shows no thoughts without it.
+        // Gemini shows its thoughts only with `thinking_config`, and refuses `reasoning_effort`
+        // together with that.
         Dialect::Gemini => {
             let mut config = json!({"include_thoughts": true});
             effort
@@ -173,7 +174,7 @@ fn chat(model: &Model) -> Value {
         Dialect::Xai if is_off && !["grok-3", "grok-4.3"].iter().any(|it| name.starts_with(it)) => {
             json!({"reasoning_effort": "low"})
         }
-        // The snapshots of 2025 do not reason.
+        // Mistral's dated snapshots of 2024 and 2025 do not reason.
         Dialect::Mistral if name.contains("-25") || name.contains("-24") => json!({}),
         Dialect::Mistral if name.contains("large") => {
             json!({"reasoning_effort": effort.map(low_to_high)})
@@ -211,14 +212,15 @@ fn chat(model: &Model) -> Value {
             } else {
                 json!({"type": "enabled", "clear_thinking": false})
             };
-            // Only the plain models can stream a call's arguments.
+            // Only models without a suffix, from GLM 4.6 on, can stream a call's arguments.
             let streams_calls = name
                 .strip_prefix("glm-")
                 .is_some_and(|it| it.parse::<f64>().is_ok_and(|it| it >= 4.6));
             json!({"thinking": thinking, "reasoning_effort": level, "tool_stream": streams_calls.then_some(true)})
         }
         _ => {
-            // From GPT-5.4, this format refuses tools with reasoning, so none is asked for unbidden.
+            // From GPT-5.4, this format refuses tools with reasoning, so send an effort only if the
+            // user set one.
             let (named, takes) = openai_effort(model);
             takes_temperature &= takes;
             json!({"reasoning_effort": effort.and(named)})
@@ -227,13 +229,13 @@ fn chat(model: &Model) -> Value {
     fields["temperature"] = model.temperature.filter(|_| takes_temperature).into();
     let is_renamed = model.family.is_openai_reasoner() && dialect != Dialect::OpenRouter
         || dialect == Dialect::Groq;
-    let is_renamed = is_renamed != model.mends.lock().renames_output_limit;
+    let is_renamed = is_renamed != model.quirks.lock().renames_output_limit;
     fields[if is_renamed { "max_completion_tokens" } else { "max_tokens" }] =
         output_limit(model).into();
     fields
 }
 
-/// For a model that always reasons, and has three levels.
+/// Maps an effort to `low`, `medium` or `high`, for a model that always reasons.
 fn low_to_high(effort: &str) -> &str {
     match effort {
         NONE | "minimal" => "low",

@@ -71,7 +71,7 @@ impl std::ops::Deref for Place {
     }
 }
 
-/// Also removes what a build has made read-only, as Go does with its modules.
+/// Removes `path` and all below it, even what a build has made read-only, as Go does with modules.
 pub fn remove_all(path: &Path) -> io::Result<()> {
     fn open_up(path: &Path) -> io::Result<()> {
         if path.symlink_metadata()?.is_dir() {

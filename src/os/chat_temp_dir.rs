@@ -15,7 +15,7 @@ pub const TMP: &str = "/tmp";
 const OUTPUTS_KEPT: usize = 20;
 
 /// Its folder is made at first use, and removed with it.
-pub struct Space {
+pub struct ChatTempDir {
     folder: PathBuf,
     state: Mutex<State>,
 }
@@ -28,13 +28,13 @@ struct State {
     borrowed: BTreeSet<OsString>,
 }
 
-impl Default for Space {
+impl Default for ChatTempDir {
     fn default() -> Self {
         Self { folder: scratch::unused_path(), state: Mutex::default() }
     }
 }
 
-impl Space {
+impl ChatTempDir {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -52,7 +52,7 @@ impl Space {
         Ok(std::fs::create_dir_all(self.tmp())?)
     }
 
-    pub(super) fn new_output_file(&self) -> Result<(File, PathBuf)> {
+    pub fn new_output_file(&self) -> Result<(File, PathBuf)> {
         self.create()?;
         let path = |number: usize| self.folder.join(format!("output-{number}.log"));
         let outputs = &mut self.state.lock().outputs;
@@ -65,7 +65,7 @@ impl Space {
 
     /// Has the entries of the real `/tmp` that hold `paths` show in the chat's own from now on,
     /// unless that has one of the same name. Returns all that do.
-    pub(super) fn borrow(&self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    pub fn borrow(&self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
         let borrowed = &mut self.state.lock().borrowed;
         for path in paths {
             borrowed.extend(entry_of_tmp(&path).filter(|name| self.is_only_real(name)));
@@ -74,7 +74,7 @@ impl Space {
     }
 
     /// Where a path that a command would find in the chat's own `/tmp` really is.
-    pub(super) fn behind(&self, path: &Path) -> Option<PathBuf> {
+    pub fn behind(&self, path: &Path) -> Option<PathBuf> {
         let below = path.strip_prefix(TMP).ok()?;
         let is_real = |name| self.state.lock().borrowed.contains(&name) || self.is_only_real(&name);
         (!entry_of_tmp(path).is_some_and(is_real)).then(|| self.tmp().join(below))

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,8 +14,21 @@ use tempfile::NamedTempFile;
 use crate::text::charset::Charset;
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
-/// Of a new file, before the umask.
+/// The mode of a new file, before the umask is applied.
 pub const USUAL_MODE: u32 = 0o666;
+
+/// The permission bits that a new file or folder does not get.
+pub fn umask() -> u32 {
+    // Reading it means setting it for a moment, so it is read once.
+    static UMASK: LazyLock<u32> = LazyLock::new(|| {
+        // SAFETY: `umask` takes a plain integer, and cannot fail.
+        let mask = unsafe { libc::umask(0o022) };
+        // SAFETY: as above.
+        unsafe { libc::umask(mask) };
+        mask as _
+    });
+    *UMASK
+}
 
 /// Changes whenever the file does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +40,17 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn inode(&self) -> u64 {
+        self.inode
+    }
+
+    pub fn modified_at(&self) -> jiff::Timestamp {
+        jiff::Timestamp::new(self.modified.0, self.modified.1 as i32).unwrap_or_default()
+    }
     /// When the file was last written, moved or created. Unlike its mtime, no program can set this.
     pub fn changed_at(&self) -> jiff::Timestamp {
         jiff::Timestamp::new(self.changed.0, self.changed.1 as i32).unwrap_or_default()
@@ -38,6 +63,11 @@ impl From<&Metadata> for Stamp {
             ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
         Self { inode: file.ino(), size: file.len(), modified, changed }
     }
+}
+
+/// Like `stamp`, but of a link itself and not of what it points to.
+pub fn own_stamp(path: &Path) -> Option<Stamp> {
+    path.symlink_metadata().ok().as_ref().map(Stamp::from)
 }
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
@@ -61,6 +91,11 @@ pub fn next_time(path: &Path, earlier: Option<SystemTime>) -> SystemTime {
     let earlier = earlier.filter(|_| is_cached_by_second(path));
     let second = earlier.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     second.map_or(now, |second| now.max(UNIX_EPOCH + Duration::from_secs(second.as_secs() + 1)))
+}
+
+/// A time that the system cannot express counts as now.
+pub fn system_time(time: jiff::Timestamp) -> SystemTime {
+    time.try_into().unwrap_or_else(|_| SystemTime::now())
 }
 
 pub fn touch(path: &Path) -> io::Result<()> {
@@ -127,11 +162,6 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The permission bits of a file.
-pub fn mode(path: &Path) -> Option<u32> {
-    Some(path.metadata().ok()?.mode() & 0o777)
-}
-
 /// Writes a file that is not there, all at once. The umask applies to `mode`.
 pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     create_parent(path)?;
@@ -173,10 +203,18 @@ fn write_by_rename(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> 
     Ok(())
 }
 
-pub fn temporary_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+/// The start of the name of every temporary file that bufmate makes in a project.
+pub const TEMPORARY_PREFIX: &str = ".bufmate-";
+
+/// The start of the names of one process's temporary files, so that they can be found after a crash.
+pub fn temporary_prefix(process_mark: &str) -> String {
+    format!("{TEMPORARY_PREFIX}{process_mark:.8}-")
+}
+
+fn temporary_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
     let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".bufmate-").permissions(Permissions::from_mode(mode));
+    builder.prefix(TEMPORARY_PREFIX).permissions(Permissions::from_mode(mode));
     let mut file = builder.tempfile_in(folder)?;
     file.as_file_mut().write_all(bytes)?;
     Ok(file)
@@ -184,7 +222,7 @@ pub fn temporary_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<Name
 
 /// Grows the file before overwriting any of it, so that a full disk fails with the old bytes
 /// intact.
-fn write_in_place(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn write_in_place(path: &Path, bytes: &[u8]) -> io::Result<()> {
     use std::os::unix::fs::FileExt;
     let file: File = OpenOptions::new().write(true).open(path)?;
     let old_length = file.metadata()?.len();

@@ -1,25 +1,26 @@
 //! Other systems' watchers report late, so silence from them proves nothing.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-/// None is ever made.
+/// No watch is ever made here, so callers poll.
 pub struct Watch(());
+
+pub struct WatchEvent {
+    pub folder: PathBuf,
+    pub path: PathBuf,
+    pub is_metadata: bool,
+}
 
 impl Watch {
     pub fn new(_: &Path) -> Option<Self> {
         None
     }
 
-    pub fn with_inner_repositories(self) -> Self {
-        self
+    pub fn add(&mut self, _: &Path) -> bool {
+        false
     }
 
-    pub fn extend(&mut self, _: Vec<PathBuf>, _: &HashSet<PathBuf>) -> Option<bool> {
-        None
-    }
-
-    pub fn touched(&mut self) -> Option<Vec<PathBuf>> {
+    pub fn touched(&mut self) -> Option<Vec<WatchEvent>> {
         None
     }
 }

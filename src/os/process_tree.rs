@@ -41,13 +41,13 @@ pub fn process_mark() -> &'static str {
 }
 
 /// Kills the tree when dropped.
-pub struct Tree {
+pub struct ProcessTree {
     leader: i32,
     mark: String,
 }
 
-impl Tree {
-    pub(super) fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
+impl ProcessTree {
+    pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let mark = format!("{}-{}-", *OUR_MARK, SPAWNED.fetch_add(1, Ordering::Relaxed));
         command.env(MARK_VARIABLE, &mark);
         // SAFETY: both calls are async-signal-safe and touch no memory.
@@ -69,7 +69,7 @@ impl Tree {
     }
 
     /// Whether a process of its group is alive. A daemon has left that.
-    pub(super) fn has_group(&self) -> bool {
+    pub fn has_group(&self) -> bool {
         let is_in_session =
             |pid: &i32| parent_and_session(*pid).is_some_and(|(_, id)| id == self.leader);
         // A signal also reaches a process that has ended, until its new parent has waited for it.
@@ -87,7 +87,7 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         let was_running = LEADERS.lock().running.remove(&self.leader);
         if was_running {
@@ -98,7 +98,7 @@ impl Drop for Tree {
 }
 
 /// Ends everything that this process ever started.
-pub(super) fn end_all() {
+pub fn end_all() {
     if SPAWNED.load(Ordering::Relaxed) > 0 {
         let Leaders { running, left_behind } = std::mem::take(&mut *LEADERS.lock());
         reap(&OUR_MARK, &Vec::from_iter(running), &Vec::from_iter(left_behind));

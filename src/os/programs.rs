@@ -21,7 +21,7 @@ pub fn find_program_on(folders: &OsStr, name: &str) -> Option<PathBuf> {
         .find(is_program)
 }
 
-pub(super) fn plain_command(argv: &[OsString]) -> Command {
+pub fn plain_command(argv: &[OsString]) -> Command {
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]);
     command

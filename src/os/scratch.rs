@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::{paths, tree};
+use super::{paths, process_tree};
 use crate::log::LogError;
 
 /// bufmate exits without dropping its chats, so `end_all` needs its own list.
@@ -22,7 +22,7 @@ impl Scratch {
         Self::at(unused_path())
     }
 
-    pub(super) fn at(folder: PathBuf) -> Result<Self> {
+    pub fn at(folder: PathBuf) -> Result<Self> {
         let created = std::fs::DirBuilder::new().mode(0o700).create(&folder);
         created.context("cannot create a temporary folder; check TMPDIR")?;
         FOLDERS.lock().insert(folder.clone());
@@ -44,8 +44,8 @@ impl Drop for Scratch {
 }
 
 /// The name is short, because the path of a socket in it may have only 108 bytes.
-pub(super) fn unused_path() -> PathBuf {
-    let name = format!("{}{:08x}", prefix(tree::process_mark()), fastrand::u32(..));
+pub fn unused_path() -> PathBuf {
+    let name = format!("{}{:08x}", prefix(process_tree::process_mark()), fastrand::u32(..));
     paths::real(&std::env::temp_dir()).join(name)
 }
 
@@ -66,7 +66,7 @@ pub fn holds(real: &Path) -> bool {
     FOLDERS.lock().iter().any(|folder| real.starts_with(folder))
 }
 
-pub(super) fn remove_all() {
+pub fn remove_all() {
     std::mem::take(&mut *FOLDERS.lock()).iter().for_each(|folder| remove(folder));
 }
 

@@ -2,18 +2,22 @@
 //! returns, so an empty queue proves that nothing was. No thread waits on it: it is read when
 //! someone asks.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use inotify::{EventMask, Inotify, WatchMask};
 
 use crate::log::LogError;
 
-/// The editor needs watches too, from the same allowance.
-const MAX_FOLDERS: usize = 20_000;
+/// The editor takes its watches from the same allowance, so one `Watch` uses a third at most.
+static MAX_FOLDERS: LazyLock<usize> = LazyLock::new(|| {
+    let allowance = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
+    allowance.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(8192_usize) / 3
+});
 
 /// ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On a shared one, another machine's
 /// writes go unreported.
@@ -30,86 +34,58 @@ const LOCAL_FILE_SYSTEMS: [u32; 8] = [
 
 pub struct Watch {
     inotify: Inotify,
-    top: PathBuf,
     folders: HashMap<i32, PathBuf>,
-    covers_inner_repositories: bool,
+}
+
+/// One event in a watched folder.
+pub struct WatchEvent {
+    pub folder: PathBuf,
+    /// The path that the event concerns: an entry of `folder`, or `folder` itself.
+    pub path: PathBuf,
+    /// Only a mode, an owner or a time has changed.
+    pub is_metadata: bool,
 }
 
 impl Watch {
+    /// `None` if writes below `top` could go unreported.
     pub fn new(top: &Path) -> Option<Self> {
         let inotify = is_local(top).then(Inotify::init)?.or_log("cannot watch for changes")?;
-        let (top, folders) = (top.to_owned(), HashMap::new());
-        Some(Self { inotify, top, folders, covers_inner_repositories: false })
+        Some(Self { inotify, folders: HashMap::new() })
     }
 
-    pub fn with_inner_repositories(self) -> Self {
-        Self { covers_inner_repositories: true, ..self }
-    }
-
-    /// Watches the folders at and below `paths`. Returns whether any is new, or `None` if one
-    /// cannot be watched.
-    pub fn extend(&mut self, mut paths: Vec<PathBuf>, ignored: &HashSet<PathBuf>) -> Option<bool> {
-        let changes =
-            WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::CREATE | WatchMask::DELETE;
-        let mask = changes
-            | WatchMask::MOVE
-            | WatchMask::MOVE_SELF
-            | WatchMask::ONLYDIR
-            | WatchMask::DONT_FOLLOW;
-        let mut grew = false;
-        while let Some(folder) = paths.pop() {
-            if ignored.contains(&folder) || folder.ends_with(".git") {
-                continue;
-            }
-            // Git does not look into a repository inside this one.
-            if !self.covers_inner_repositories && folder != self.top && folder.join(".git").exists()
-            {
-                self.folders.retain(|_, watched| !watched.starts_with(&folder));
-                continue;
-            }
-            let id = match self.inotify.watches().add(&folder, mask) {
-                Ok(watched) => watched.get_watch_descriptor_id(),
-                Err(error) if error.kind() == ErrorKind::StorageFull => {
-                    tracing::warn!(
-                        "cannot watch for changes: the user's inotify watches are used up"
-                    );
-                    return None;
-                }
-                // Not a folder, gone, or as unreadable to git as to us.
-                Err(_) => continue,
-            };
-            let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-            let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            paths.extend(folders.map(|entry| entry.path()));
-            grew |= self.folders.insert(id, folder).is_none();
-            if self.folders.len() > MAX_FOLDERS {
-                return None;
-            }
+    /// Watches the entries of one folder. If this returns `false`, the caller must poll it.
+    pub fn add(&mut self, folder: &Path) -> bool {
+        let writes = WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::ATTRIB;
+        let names = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE | WatchMask::MOVE_SELF;
+        let mask = writes | names | WatchMask::ONLYDIR | WatchMask::DONT_FOLLOW;
+        let Ok(watched) = self.inotify.watches().add(folder, mask) else { return false };
+        let id = watched.get_watch_descriptor_id();
+        if self.folders.len() >= *MAX_FOLDERS && !self.folders.contains_key(&id) {
+            self.inotify.watches().remove(watched).or_log("cannot give a watch back");
+            return false;
         }
-        Some(grew)
+        self.folders.insert(id, folder.to_owned());
+        true
     }
 
-    /// The paths touched since the last call, where a folder stands for all in it. `None` if they
-    /// are not known.
-    pub fn touched(&mut self) -> Option<Vec<PathBuf>> {
-        let (mut buffer, mut touched, mut incomplete) =
-            ([0; 4096], Vec::new(), self.folders.is_empty());
+    /// The events since the last call. `None` if the kernel has dropped some.
+    pub fn touched(&mut self) -> Option<Vec<WatchEvent>> {
+        let (mut buffer, mut touched, mut has_overflowed) = ([0; 4096], Vec::new(), false);
         loop {
             let events = match self.inotify.read_events(&mut buffer) {
                 Ok(events) => events,
                 Err(error) => {
-                    return (error.kind() == ErrorKind::WouldBlock && !incomplete)
-                        .then_some(touched);
+                    let is_complete = error.kind() == ErrorKind::WouldBlock && !has_overflowed;
+                    return is_complete.then_some(touched);
                 }
             };
             for event in events {
-                incomplete |= event.mask.contains(EventMask::Q_OVERFLOW);
+                has_overflowed |= event.mask.contains(EventMask::Q_OVERFLOW);
                 let id = event.wd.get_watch_descriptor_id();
-                let Some(folder) = self.folders.get(&id) else { continue };
-                touched.push(match event.name {
-                    Some(name) if name != ".gitignore" && name != ".git" => folder.join(name),
-                    _ => folder.clone(),
-                });
+                let Some(folder) = self.folders.get(&id).cloned() else { continue };
+                let path = event.name.map_or(folder.clone(), |name| folder.join(name));
+                let is_metadata = event.mask.contains(EventMask::ATTRIB);
+                touched.push(WatchEvent { folder, path, is_metadata });
                 if event.mask.contains(EventMask::IGNORED) {
                     self.folders.remove(&id);
                 }

@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::chat_permissions::ChatPermissions;
 use super::choices;
-use super::in_force::ChatPermissions;
 use super::rules::Rules;
 use super::ruling::{Decider, Ruling};
 use crate::config::{Mode, dirs, grants};

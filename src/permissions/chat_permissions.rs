@@ -6,16 +6,16 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::queue::{Place, Queue};
+use super::queue::{Queue, QueueTicket};
 use super::rules::{Choices, Rules};
 use crate::config::Settings;
+use crate::workspace::DraftFiles;
 use crate::workspace::Workspace;
-use crate::workspace::draft::Draft;
 
 /// Owns a chat's mode, grants and worktree. Its sub-agents share it.
 pub struct ChatPermissions {
     project: Arc<Workspace>,
-    draft: Arc<Draft>,
+    draft: Arc<dyn DraftFiles>,
     /// Held while the rules are rebuilt, so that no choice is lost to another.
     choices: Mutex<Choices>,
     rules: watch::Sender<Arc<Rules>>,
@@ -26,7 +26,7 @@ impl ChatPermissions {
     /// `tools` are the names that rules may use.
     pub fn new(
         project: Arc<Workspace>,
-        draft: Arc<Draft>,
+        draft: Arc<dyn DraftFiles>,
         settings: Arc<Settings>,
         tools: Arc<[String]>,
         choices: Choices,
@@ -50,7 +50,7 @@ impl ChatPermissions {
     }
 
     /// The chat's draft, in whatever mode. It may be empty.
-    pub fn draft(&self) -> &Arc<Draft> {
+    pub fn draft(&self) -> &Arc<dyn DraftFiles> {
         &self.draft
     }
 
@@ -62,8 +62,13 @@ impl ChatPermissions {
     /// Takes up the settings and the project's grants as they are now.
     pub fn configure(&self, settings: Arc<Settings>, tools: Arc<[String]>) -> Result<()> {
         let choices = self.choices.lock();
-        let rules =
-            Rules::new(settings, tools, &self.project, &choices, self.rules().commons.clone())?;
+        let rules = Rules::new(
+            settings,
+            tools,
+            &self.project,
+            &choices,
+            self.rules().shared_sandbox.clone(),
+        )?;
         self.rules.send_replace(Arc::new(rules.with_draft(&self.draft)));
         Ok(())
     }
@@ -74,7 +79,7 @@ impl ChatPermissions {
         self.configure(rules.settings.clone(), rules.tools.clone())
     }
 
-    pub async fn turn_to_ask(&self) -> Place<'_> {
+    pub async fn turn_to_ask(&self) -> QueueTicket<'_> {
         self.asking.wait().await
     }
 

@@ -11,17 +11,14 @@ const MAX_RULE_BYTES: usize = 120;
 
 pub(super) fn of(question: &Question, kind: ApprovalKind, rules: &Rules) -> Vec<Choice> {
     let grants = &question.grants;
-    // Such a client knows neither `edits` nor `rule`.
-    let is_older_client = rules.workspace.abilities().reviews_single_files;
     let granting = |decision, label: String| {
         let rule = Some(one_line(&grants.join(", "), MAX_RULE_BYTES));
-        let choice = Choice { decision, label, rule };
-        if is_older_client { Choice::new(decision, choice.with_rule()) } else { choice }
+        Choice { decision, label, rule }
     };
     let mut choices = vec![Choice::new(Decision::Once, "Allow once")];
     let is_ordinary_edit =
         kind == ApprovalKind::Edit && question.risk == Risk::Low && !grants.is_empty();
-    if is_ordinary_edit && rules.policy.mode == Mode::Ask && !is_older_client {
+    if is_ordinary_edit && rules.policy.mode == Mode::Ask {
         choices.push(Choice::new(
             Decision::Edits,
             "Allow all edits in this chat, and still ask for commands",

@@ -1,4 +1,4 @@
-//! The real disk, for the policy.
+//! Gives the policy access to the real file system.
 
 use std::path::{Path, PathBuf};
 

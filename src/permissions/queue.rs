@@ -8,25 +8,25 @@ pub struct Queue {
     count: Mutex<Count>,
 }
 
-/// Since the queue was last empty.
+/// How many questions have joined and left the queue since it was last empty.
 #[derive(Default)]
 struct Count {
     joined: usize,
     left: usize,
 }
 
-/// The right to ask, until it is dropped.
-pub struct Place<'a> {
+/// A place in the queue. Once `wait` returns it, its holder may ask until it is dropped.
+pub struct QueueTicket<'a> {
     queue: &'a Queue,
     turn: Option<tokio::sync::MutexGuard<'a, ()>>,
 }
 
 impl Queue {
-    pub async fn wait(&self) -> Place<'_> {
+    pub async fn wait(&self) -> QueueTicket<'_> {
         self.count.lock().joined += 1;
-        let mut place = Place { queue: self, turn: None };
-        place.turn = Some(self.turn.lock().await);
-        place
+        let mut ticket = QueueTicket { queue: self, turn: None };
+        ticket.turn = Some(self.turn.lock().await);
+        ticket
     }
 
     pub fn is_empty(&self) -> bool {
@@ -42,7 +42,7 @@ impl Queue {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueTicket<'_> {
     fn drop(&mut self) {
         let mut count = self.queue.count.lock();
         count.left += 1;

@@ -8,10 +8,10 @@ use super::disk_files::DiskFiles;
 use crate::config::{Mode, RuleText, Settings, dirs, grants};
 use crate::git::Worktree;
 use crate::os::paths;
-use crate::os::sandbox::{Commons, Sandbox};
 use crate::policy::{Places, Policy};
+use crate::sandbox::{Sandbox, SharedSandbox};
+use crate::workspace::DraftFiles;
 use crate::workspace::Workspace;
-use crate::workspace::draft::Draft;
 
 /// What the user chose in this chat, on top of the settings.
 #[derive(Clone, Default, PartialEq)]
@@ -36,7 +36,7 @@ pub struct Rules {
     /// The project, or the worktree that the agent is in.
     pub workspace: Arc<Workspace>,
     /// The chat's temporary files and loopback, in whatever mode.
-    pub commons: Arc<Commons>,
+    pub shared_sandbox: Arc<SharedSandbox>,
     pub(super) tools: Arc<[String]>,
     /// In `draft` mode, the same rules with the workspace as the model sees it.
     pub(super) drafted: Option<Arc<Rules>>,
@@ -48,9 +48,9 @@ impl Rules {
         tools: Arc<[String]>,
         project: &Arc<Workspace>,
         choices: &Choices,
-        commons: Arc<Commons>,
+        shared_sandbox: Arc<SharedSandbox>,
     ) -> Result<Self> {
-        let (workspace, left_roots) = match &choices.worktree {
+        let (workspace, former_roots) = match &choices.worktree {
             Some(worktree) => (
                 Arc::new(project.for_worktree(worktree.counterpart(&project.root()))),
                 project.roots(),
@@ -59,8 +59,12 @@ impl Rules {
         };
         let own =
             [dirs::config(), dirs::state()].iter().map(|folder| paths::real(folder)).collect();
-        let places =
-            Places { roots: workspace.roots(), left_roots, home: paths::real(&dirs::home()), own };
+        let places = Places {
+            roots: workspace.roots(),
+            former_roots,
+            home: paths::real(&dirs::home()),
+            own,
+        };
         let mode = choices.mode.unwrap_or(settings.mode);
         let names: Vec<&str> = tools.iter().map(String::as_str).collect();
         let mut policy = Policy::new(&settings.permissions, mode, places, &names, &DiskFiles)?;
@@ -85,13 +89,13 @@ impl Rules {
             policy.no_sandbox = Some(why.to_string());
             None
         });
-        let sandbox = sandbox.map(|sandbox| sandbox.sharing(commons.clone()));
-        policy.space = Some(commons.space.folder().to_owned());
+        let sandbox = sandbox.map(|sandbox| sandbox.sharing(shared_sandbox.clone()));
+        policy.temp_dir = Some(shared_sandbox.temp_dir.folder().to_owned());
         policy.has_own_tmp = sandbox.as_ref().is_some_and(Sandbox::has_own_tmp);
-        Ok(Self { settings, policy, sandbox, workspace, commons, tools, drafted: None })
+        Ok(Self { settings, policy, sandbox, workspace, shared_sandbox, tools, drafted: None })
     }
 
-    pub(super) fn with_draft(self, draft: &Arc<Draft>) -> Self {
+    pub(super) fn with_draft(self, draft: &Arc<dyn DraftFiles>) -> Self {
         let drafted = (self.policy.mode == Mode::Draft).then(|| {
             let workspace = Arc::new(self.workspace.with_draft(draft.clone()));
             Arc::new(Self { workspace, ..self.clone() })

@@ -8,9 +8,9 @@ pub struct Ruling {
 
 #[derive(Clone, Debug)]
 pub enum Decider {
-    /// A rule, a mode or a hook, in its own words.
+    /// A rule, a mode or a hook, with its description.
     Rule(String),
-    /// With how far the answer reaches, or where it was given.
+    /// The user, with the scope of their answer or where it was given.
     User(Option<&'static str>),
     /// The question was withdrawn.
     NoAnswer,
@@ -22,7 +22,8 @@ impl Ruling {
         matches!(self.by, Decider::User(_))
     }
 
-    /// The user's word outweighs a rule's, and a refusal outweighs both.
+    /// Whether this replaces an earlier ruling on the same call. The user's decision outranks a
+    /// rule's, and a refusal outranks both.
     pub(super) fn outweighs(&self, earlier: &Ruling) -> bool {
         !self.allowed || self.is_users() || !earlier.is_users()
     }

@@ -1,11 +1,12 @@
-//! The desktop reaches past every other boundary, so only the user's answer in this chat opens it.
+//! Permission for the desktop. It bypasses every other boundary, so only the user's answer in this
+//! chat can allow it.
 
 use super::{Mode, Policy, Question, Use, Verdict};
 
 const GRANT: &str = "Computer";
 
 impl Policy {
-    /// Allow rules, `yolo` and "approve everything" have no say.
+    /// Allow rules, `yolo` mode and "approve everything" do not apply here.
     pub(super) fn judge_desktop(&self, tool: &str, using: &Use) -> Verdict {
         match self.by_restrictions(|rule| rule.covers_use(tool, &using.subject)) {
             Some(denial @ Verdict::Deny { .. }) => denial,

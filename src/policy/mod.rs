@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use crate::config::{Mode, Permissions, RuleText};
 use crate::host::Risk;
 pub use rule::{Rule, names_tool};
-pub use shell::{GitFacts, Shell, Study, Workdir};
+pub use shell::{GitFacts, Shell, ShellAnalysis, Workdir};
 
 pub trait Files: Send + Sync {
     fn real(&self, path: &Path) -> PathBuf;
@@ -25,7 +25,7 @@ pub trait Files: Send + Sync {
     fn any_below(&self, folder: &Path, skip_ignored: bool, test: &dyn Fn(&Path) -> bool) -> bool;
 }
 
-/// A path as it was named, and where that really is.
+/// A path as it was named, and with its symlinks resolved.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub named: PathBuf,
@@ -44,7 +44,7 @@ pub enum Action {
     /// The files of one change set.
     WriteAll(Vec<Target>),
     Shell(Shell),
-    /// The same command again, outside the sandbox.
+    /// Running a command outside the sandbox.
     Unconfined(String),
     /// Seeing the user's screen, or using their mouse and keyboard.
     Desktop(Use),
@@ -94,12 +94,12 @@ pub struct Question {
     pub reason: String,
     /// The narrowest useful rules that would allow it; none if it must be asked each time.
     pub grants: Vec<String>,
-    /// Asked even in `yolo` mode, and after "approve everything".
+    /// Whether it is asked even in `yolo` mode, and after "approve everything".
     pub insistent: bool,
 }
 
 impl Question {
-    /// One question that stands for several.
+    /// Combines several questions into one, with the highest risk and all their grants.
     pub fn for_all(questions: Vec<Self>) -> Option<Self> {
         let insistent = questions.iter().any(|question| question.insistent);
         let mut grants: Vec<String> = questions.iter().flat_map(|one| one.grants.clone()).collect();
@@ -135,16 +135,17 @@ impl Verdict {
 pub struct Places {
     /// Commands start in the first.
     pub roots: Vec<PathBuf>,
-    /// The project's folders while the agent is in a worktree. Ask and deny rules hold there too.
-    pub left_roots: Vec<PathBuf>,
+    /// The project's own folders, while the agent is in a worktree. Ask and deny rules apply there
+    /// too.
+    pub former_roots: Vec<PathBuf>,
     pub home: PathBuf,
     /// bufmate's own settings and state.
     pub own: Vec<PathBuf>,
 }
 
 impl Places {
-    /// As a rule sees them that comes from further up in the repository.
-    fn raised(&self, levels: usize) -> Self {
+    /// These places as seen by a rule from a settings file `levels` folders above the workspace.
+    fn levels_above(&self, levels: usize) -> Self {
         let raise = |roots: &[PathBuf]| {
             let count = if levels == 0 { roots.len() } else { 1 };
             roots
@@ -154,7 +155,7 @@ impl Places {
                 .map(Path::to_owned)
                 .collect()
         };
-        Self { roots: raise(&self.roots), left_roots: raise(&self.left_roots), ..self.clone() }
+        Self { roots: raise(&self.roots), former_roots: raise(&self.former_roots), ..self.clone() }
     }
 }
 
@@ -168,8 +169,8 @@ pub struct Policy {
     /// Why commands cannot be confined; `None` if they can.
     pub no_sandbox: Option<String>,
     /// The folder of the chat's own temporary files.
-    pub space: Option<PathBuf>,
-    /// Commands see a folder in `space` as `/tmp`.
+    pub temp_dir: Option<PathBuf>,
+    /// Commands see a folder in `temp_dir` as `/tmp`.
     pub has_own_tmp: bool,
     pub places: Places,
     allow: Vec<Rule>,
@@ -202,7 +203,7 @@ impl Policy {
             approve_all: false,
             chat_grants: Vec::new(),
             no_sandbox: None,
-            space: None,
+            temp_dir: None,
             has_own_tmp: false,
             allow: parse(&permissions.allow, false)?,
             ask: parse(&permissions.ask, true)?,
@@ -241,7 +242,7 @@ impl Policy {
 
     /// Whether a search or a mention may show this file without asking.
     pub fn may_show(&self, path: &Path, content: bool) -> bool {
-        // A search asks this of every file, and most projects have no rule.
+        // This is a fast path: a search calls this for every file, and most projects have no rules.
         let is_private =
             || self.is_secret(path) || self.is_confined() && self.is_hidden_in_sandbox(path);
         if self.deny.is_empty() && self.ask.is_empty() && !(content && is_private()) {
@@ -258,7 +259,7 @@ impl Policy {
     }
 
     fn judge_as_if_asking(&self, tool: &str, action: &Action) -> Verdict {
-        // A tool that is denied by name stays so, whatever kind of thing it does.
+        // A rule that denies a tool by name applies to every kind of action.
         if let Some(denial @ Verdict::Deny { .. }) =
             self.by_restrictions(|rule| !rule.has_argument() && rule.names(tool))
         {

@@ -60,7 +60,7 @@ impl Policy {
         Verdict::ask(risk, reason, vec![self.path_rule("Write", &target.real)])
     }
 
-    /// A denial if any has one, and otherwise one question for all that ask.
+    /// Judges several writes. Any denial wins, and otherwise their questions are combined into one.
     pub(super) fn judge_writes(&self, tool: &str, targets: &[Target]) -> Verdict {
         let (mut questions, mut allowed) = (Vec::new(), self.by_mode());
         for target in targets {
@@ -73,7 +73,8 @@ impl Policy {
         Question::for_all(questions).map_or(allowed, Verdict::Ask)
     }
 
-    /// What stands against a write whatever the allow rules say.
+    /// The denial or question that applies to a write whatever the allow rules say, if there is
+    /// one.
     pub(super) fn restrict_write(
         &self,
         tool: &str,
@@ -118,20 +119,21 @@ impl Policy {
     }
 
     pub(super) fn is_temporary(&self, real: &Path) -> bool {
-        self.space.as_ref().is_some_and(|space| real.starts_with(space))
+        self.temp_dir.as_ref().is_some_and(|temp_dir| real.starts_with(temp_dir))
     }
 
-    /// Of what lies outside the workspace, what a sandboxed `cat` could not show.
+    /// Whether a path outside the workspace is one that a sandboxed command could not read either.
     pub(super) fn is_hidden_in_sandbox(&self, real: &Path) -> bool {
         real.starts_with("/proc") || real.starts_with("/dev") || self.is_own(real)
     }
 
-    /// The part of a path that the workspace's own location has no say in.
+    /// The path relative to the workspace, so that the names of the folders above it do not count.
     fn below_root<'a>(&self, path: &'a Path) -> &'a Path {
         self.places.roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path)
     }
 
-    /// A worktree lives in bufmate's state folder, and is an ordinary workspace all the same.
+    /// Whether the path is in bufmate's settings or state. A worktree is in the state folder, but
+    /// counts as an ordinary workspace.
     fn is_own(&self, path: &Path) -> bool {
         let holds = |own: &Path| {
             !self

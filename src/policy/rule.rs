@@ -1,4 +1,4 @@
-//! `Tool` and `Tool(argument)`.
+//! Parses and matches permission rules, which are written `Tool` or `Tool(argument)`.
 
 use std::path::{Path, PathBuf};
 
@@ -18,11 +18,11 @@ const PSEUDO_TOOLS: &[&str] = &["Save", "Unsandboxed", "LanguageServer"];
 pub struct Rule {
     pub text: String,
     origin: String,
-    /// Lower case; may hold `*`.
+    /// The tool's name in lower case, which may hold `*`.
     tool: String,
     argument: Option<String>,
     paths: Vec<PathPattern>,
-    /// An ask or deny rule, which errs on the side of matching.
+    /// Whether it is an ask or deny rule. Those match in cases of doubt.
     restricts: bool,
 }
 
@@ -69,7 +69,12 @@ impl Rule {
         let mut paths = Vec::new();
         if let Some(argument) = &mut argument {
             if PATH_TOOLS.contains(&tool.as_str()) {
-                paths = path_patterns(argument, restricts, &places.raised(rule.levels_up), files)?;
+                paths = path_patterns(
+                    argument,
+                    restricts,
+                    &places.levels_above(rule.levels_up),
+                    files,
+                )?;
             } else if tool == "webfetch" {
                 *argument = host_pattern(argument)?;
             } else if let Some(prefix) = argument.strip_suffix(":*").filter(|_| tool == "bash") {
@@ -179,7 +184,7 @@ fn path_patterns(
                 places
                     .roots
                     .iter()
-                    .chain(places.left_roots.iter().filter(|_| restricts))
+                    .chain(places.former_roots.iter().filter(|_| restricts))
                     .cloned()
                     .collect(),
                 pattern.as_str(),

@@ -29,7 +29,7 @@ impl Capture {
         self.skipped += excess as u64;
     }
 
-    /// Whether there is more than the start of one character.
+    /// Whether it holds at least one complete character.
     pub fn has_text(&self) -> bool {
         self.head.len() > unfinished_character(&self.head)
     }
@@ -49,7 +49,7 @@ impl Capture {
         format!("{}\n[… {} bytes left out …]\n{}", readable(head), self.skipped, readable(tail))
     }
 
-    /// Empties it, apart from a character whose end has yet to come.
+    /// Returns the text and empties the buffer, except for a final incomplete character.
     pub fn take_text(&mut self) -> String {
         let rest = if self.tail.is_empty() {
             self.head.split_off(self.head.len() - unfinished_character(&self.head))

@@ -11,16 +11,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::output::readable;
+use super::capture::readable;
 use super::printout::Printout;
-use super::programs::{find_program, plain_command};
 use super::running::{Finished, Running};
-use super::sandbox::{Mount, Sandbox};
-use super::scratch;
-use super::tree::{self, Tree};
 use crate::config::secrets;
+use crate::os::process_tree::{self, ProcessTree};
+use crate::os::programs::{find_program, plain_command};
+use crate::os::scratch;
+use crate::sandbox::{Mount, Sandbox};
 
-/// Nothing may wait for a person, or colour its output.
+/// The environment that keeps a program from waiting for a person or colouring its output.
 const UNATTENDED: &[(&str, &str)] = &[
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
@@ -64,7 +64,7 @@ impl Launch {
 
     /// Starts it in a session of its own, so that it has no terminal. `connect` sets stdout and
     /// stderr.
-    pub fn spawn(self, connect: impl FnOnce(&mut Command)) -> Result<(Child, Tree)> {
+    pub fn spawn(self, connect: impl FnOnce(&mut Command)) -> Result<(Child, ProcessTree)> {
         let (argv, folder) = (&self.argv, &self.folder);
         let mut command = match (&self.sandbox, &self.mount) {
             (Some(sandbox), Some(mount)) => {
@@ -90,7 +90,7 @@ impl Launch {
         command.envs(self.environment);
         command.stdin(if self.input.is_some() { Stdio::piped() } else { Stdio::null() });
         connect(&mut command);
-        let (mut child, tree) = Tree::spawn(&mut command).with_context(|| {
+        let (mut child, tree) = ProcessTree::spawn(&mut command).with_context(|| {
             format!("cannot start {} in {}", self.argv[0].to_string_lossy(), self.folder.display())
         })?;
         if let Some(input) = self.input
@@ -148,7 +148,7 @@ impl Launch {
 
 /// Ends every process that bufmate started, and removes their temporary folders.
 pub fn end_all() {
-    tree::end_all();
+    process_tree::end_all();
     scratch::remove_all();
 }
 

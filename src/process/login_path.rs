@@ -1,15 +1,16 @@
-//! The `PATH` of the user's login shell, which an editor that a launcher started does not have.
+//! The `PATH` of the user's login shell. An editor that was started from a desktop launcher does
+//! not inherit it.
 
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use super::process::Launch;
+use super::launch::Launch;
 use crate::config::dirs;
 use crate::log::LogError;
 
-const PATIENCE: Duration = Duration::from_secs(5);
-/// A profile may print other things.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// Marks where `PATH` starts in the output, because a shell profile may print other things.
 const MARK: &str = "bufmate-login-path";
 
 /// `PATH` for a command, if the login shell adds to ours. The shell runs once for each process.
@@ -22,7 +23,7 @@ async fn find() -> Option<String> {
     let shell = std::env::var("SHELL").ok().filter(|shell| shell.starts_with('/'));
     let script = format!("echo; echo {MARK}; /usr/bin/printenv PATH");
     let argv = [shell.as_deref().unwrap_or("/bin/sh"), "-l", "-c", &script];
-    let ran = Launch::new(argv, &dirs::home()).run(PATIENCE, drop).await;
+    let ran = Launch::new(argv, &dirs::home()).run(TIMEOUT, drop).await;
     let finished = ran.or_log("cannot run the login shell")?;
     let Some(login) = finished.output.lines().skip_while(|line| *line != MARK).nth(1) else {
         tracing::warn!("the login shell did not print its PATH: {}", finished.exit);
@@ -32,8 +33,9 @@ async fn find() -> Option<String> {
     Some(merged(&own, login)).filter(|path| *path != own)
 }
 
-/// Our own order stays, so an activated environment still wins. Each new folder goes before the
-/// first of ours that the login shell has after it.
+/// Adds the login shell's folders to our `PATH`. Our order is kept, so that an activated
+/// environment still wins. Each new folder goes before the first of ours that follows it in the
+/// login shell's.
 fn merged(own: &str, login: &str) -> String {
     let mut folders: Vec<&str> = own.split_terminator(':').collect();
     let login: Vec<&str> = login.split(':').filter(|folder| folder.starts_with('/')).collect();

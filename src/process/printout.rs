@@ -5,31 +5,32 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::output::Capture;
+use super::capture::Capture;
 use super::screen::Screen;
-use super::space::Space;
 use crate::log::LogError;
+use crate::os::chat_temp_dir::ChatTempDir;
 
 const MAX_FILE_BYTES: usize = 32 << 20;
 
 pub struct Printout {
     screen: Screen,
     unread: Capture,
-    whole: Whole,
+    whole: CompleteOutput,
     total_bytes: usize,
 }
 
-enum Whole {
-    /// Short output never needs a file.
-    Held(Vec<u8>, Arc<Space>),
+enum CompleteOutput {
+    /// The output is still in memory, because short output never needs a file.
+    Held(Vec<u8>, Arc<ChatTempDir>),
     InFile(File, PathBuf),
     NotKept,
 }
 
 impl Printout {
-    /// Long output goes to a file in `space`.
-    pub fn new(space: Option<Arc<Space>>) -> Self {
-        let whole = space.map_or(Whole::NotKept, |space| Whole::Held(Vec::new(), space));
+    /// Long output goes to a file in `temp_dir`.
+    pub fn new(temp_dir: Option<Arc<ChatTempDir>>) -> Self {
+        let whole = temp_dir
+            .map_or(CompleteOutput::NotKept, |temp_dir| CompleteOutput::Held(Vec::new(), temp_dir));
         let unread = Capture::new(Capture::USUAL_BYTES);
         Self { screen: Screen::default(), unread, whole, total_bytes: 0 }
     }
@@ -45,7 +46,7 @@ impl Printout {
         self.keep(&shown);
         let note = match &self.whole {
             _ if !self.unread.is_cut() => None,
-            Whole::InFile(_, path) => {
+            CompleteOutput::InFile(_, path) => {
                 let part =
                     if self.total_bytes > MAX_FILE_BYTES { "first 32 MiB of the" } else { "whole" };
                 Some(format!(
@@ -58,7 +59,7 @@ impl Printout {
         (self.unread.take_text(), note)
     }
 
-    /// As `take`, when nothing more will come.
+    /// Like `take`, but also returns a final incomplete character, since no more output will come.
     pub fn finish(&mut self) -> (String, Option<String>) {
         let (text, note) = self.take();
         (text + &self.unread.text(), note)
@@ -68,23 +69,24 @@ impl Printout {
         self.unread.push(bytes);
         let room = MAX_FILE_BYTES.saturating_sub(self.total_bytes);
         self.total_bytes += bytes.len();
-        if let Whole::Held(held, space) = &mut self.whole {
+        if let CompleteOutput::Held(held, temp_dir) = &mut self.whole {
             if self.total_bytes <= Capture::USUAL_BYTES {
                 return held.extend_from_slice(bytes);
             }
-            let created = space.new_output_file().and_then(|(mut file, path)| {
+            let created = temp_dir.new_output_file().and_then(|(mut file, path)| {
                 file.write_all(held)?;
-                Ok(Whole::InFile(file, path))
+                Ok(CompleteOutput::InFile(file, path))
             });
-            self.whole = created.or_log("cannot keep a command's output").unwrap_or(Whole::NotKept);
+            self.whole =
+                created.or_log("cannot keep a command's output").unwrap_or(CompleteOutput::NotKept);
         }
-        if let Whole::InFile(file, _) = &mut self.whole
+        if let CompleteOutput::InFile(file, _) = &mut self.whole
             && file
                 .write_all(&bytes[..bytes.len().min(room)])
                 .or_log("cannot keep output")
                 .is_none()
         {
-            self.whole = Whole::NotKept;
+            self.whole = CompleteOutput::NotKept;
         }
     }
 }

@@ -11,10 +11,10 @@ use tokio::net::unix::pipe;
 use tokio::process::Child;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::output::Capture;
+use super::capture::Capture;
 use super::printout::Printout;
-use super::tree::Tree;
 use crate::log::LogError;
+use crate::os::process_tree::ProcessTree;
 
 /// Live output goes out at most this often, and this much at a time.
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,7 +23,8 @@ const CHUNK_BYTES: usize = 16 << 10;
 /// How long a child that the shell has left behind gets to end too.
 const DRAIN: Duration = Duration::from_millis(100);
 const DRAIN_POLL: Duration = Duration::from_millis(2);
-/// Nothing reports the end of a process that is not our child and prints elsewhere.
+/// How often to check for background processes. Nothing notifies us when one ends, if it is not our
+/// child and has closed the pipe.
 const LEFTOVER_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,20 +52,20 @@ pub struct Finished {
     pub rest: Option<String>,
 }
 
-/// Dropping it kills everything that the command started.
+/// A running command. Dropping it kills everything that the command started.
 pub struct Running {
     pub printout: Arc<Mutex<Printout>>,
     child: Child,
-    tree: Tree,
-    /// `None` once every process has closed it.
+    tree: ProcessTree,
+    /// The read end of the output pipe. `None` once every process has closed the other end.
     output: Option<pipe::Receiver>,
     exit: Option<Exit>,
 }
 
 impl Running {
-    pub(super) fn new(
+    pub fn new(
         child: Child,
-        tree: Tree,
+        tree: ProcessTree,
         output: pipe::Receiver,
         printout: Printout,
     ) -> Self {
@@ -114,7 +115,7 @@ impl Running {
     }
 
     /// Whether the command still runs, or something that it put in the background does.
-    pub fn goes_on(&self) -> bool {
+    pub fn has_live_processes(&self) -> bool {
         self.exit.is_none() || self.output.is_some() || self.tree.has_group()
     }
 
@@ -132,14 +133,15 @@ impl Running {
         Ok(())
     }
 
-    /// Kills it if it has not exited. What an exited one left behind runs on until bufmate ends.
+    /// Kills the command if it has not exited. If it has, its background processes keep running
+    /// until bufmate ends.
     pub async fn finish(mut self) -> Finished {
         if self.exit.is_none() {
             drop(self.tree);
             self.child.wait().await.or_log("cannot wait for a killed command");
         } else {
             self.tree.release();
-            // A background child must not die of a closed pipe.
+            // Keep draining the pipe, so that a background child does not die of SIGPIPE.
             if let Some(mut output) = self.output {
                 tokio::spawn(
                     async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await },
@@ -150,7 +152,7 @@ impl Running {
         Finished { exit: self.exit.unwrap_or(Exit::TimedOut), output, rest }
     }
 
-    /// For a job, whose output stays to be read.
+    /// Leaves a job's background processes running, and its output available to read.
     pub fn release(self) {
         self.tree.release();
     }

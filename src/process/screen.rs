@@ -1,4 +1,5 @@
-//! Plays output as a terminal would, so that what a program drew over is gone before any is cut.
+//! Interprets cursor movement as a terminal would, so that overwritten progress output is dropped
+//! before the rest is truncated.
 
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
@@ -6,15 +7,15 @@ const BACKSPACE: u8 = 0x08;
 const REACH_BYTES: usize = 16 << 10;
 const MAX_SEQUENCE_BYTES: usize = 32;
 
-/// Lines have no width, and one that is drawn again is replaced whole.
+/// A minimal terminal. Lines have no width limit, and a line that is drawn again is replaced whole.
 #[derive(Default)]
-pub(super) struct Screen {
+pub struct Screen {
     /// The lines above the cursor, each with its newline.
     above: Vec<u8>,
     line: Vec<u8>,
     /// The lines below the cursor, the nearest last.
     below: Vec<Vec<u8>>,
-    /// The cursor is at the start of the line, so the next text replaces it.
+    /// Whether the cursor is at the start of the line, so that the next text replaces the line.
     is_at_start: bool,
     /// An escape sequence whose end has yet to come.
     unfinished: Vec<u8>,
@@ -26,7 +27,7 @@ impl Screen {
         let joined = [&std::mem::take(&mut self.unfinished), bytes].concat();
         let mut rest = &joined[..];
         while !rest.is_empty() {
-            rest = &rest[self.play(rest)..];
+            rest = &rest[self.interpret(rest)..];
         }
         if self.line.len() > 2 * REACH_BYTES {
             self.above.extend(self.line.drain(..self.line.len() - REACH_BYTES));
@@ -35,7 +36,7 @@ impl Screen {
         self.above.drain(..self.above.len().saturating_sub(REACH_BYTES)).collect()
     }
 
-    /// Empties it.
+    /// Returns all remaining output, and empties the screen.
     pub fn take(&mut self) -> Vec<u8> {
         while !self.below.is_empty() {
             self.down();
@@ -44,8 +45,8 @@ impl Screen {
         [std::mem::take(&mut self.above), std::mem::take(&mut self.line)].concat()
     }
 
-    /// Plays the start of `bytes`, and returns how many that was.
-    fn play(&mut self, bytes: &[u8]) -> usize {
+    /// Interprets the start of `bytes`, and returns how many bytes it consumed.
+    fn interpret(&mut self, bytes: &[u8]) -> usize {
         match bytes[0] {
             b'\n' => self.down(),
             b'\r' => self.is_at_start = true,
@@ -54,14 +55,14 @@ impl Screen {
                 let start = self.line.iter().rposition(|byte| byte & 0xC0 != 0x80);
                 self.line.truncate(start.unwrap_or(0));
             }
-            ESCAPE => return self.play_escape(bytes),
+            ESCAPE => return self.interpret_escape(bytes),
             _ => {
                 let is_control = |byte: &u8| matches!(*byte, b'\r' | 0 | BACKSPACE | ESCAPE);
                 let plain = bytes.split(is_control).next().unwrap_or_default();
                 let mut lines = plain.splitn(2, |byte| *byte == b'\n');
                 let first = lines.next().unwrap_or_default();
                 self.write(first);
-                // With nothing below the cursor, whole lines need no playing.
+                // With nothing below the cursor, whole lines can be copied at once.
                 let last_newline = plain.iter().rposition(|byte| *byte == b'\n');
                 let Some(end) = last_newline.filter(|_| self.below.is_empty()) else {
                     return first.len();
@@ -74,8 +75,9 @@ impl Screen {
         1
     }
 
-    /// Any other kind than `ESC [` passes as text, and is stripped later.
-    fn play_escape(&mut self, bytes: &[u8]) -> usize {
+    /// Interprets an `ESC [` sequence. Any other kind of escape passes through as text, and is
+    /// stripped later.
+    fn interpret_escape(&mut self, bytes: &[u8]) -> usize {
         let is_final = |byte: &u8| !(b' '..=b'?').contains(byte);
         let end = bytes.iter().skip(2).take(MAX_SEQUENCE_BYTES).position(is_final);
         let Some(end) = end.map(|at| at + 2).filter(|end| bytes[1] == b'[' && bytes[*end] >= b'@')

@@ -11,15 +11,15 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::output::Capture;
-use super::process::Launch;
+use super::capture::Capture;
+use super::launch::Launch;
 use crate::log::LogError;
 
 const KEPT_STDERR_BYTES: usize = 2000;
 /// How long a process that has closed its output gets to exit, so that the error can say how.
 const EXIT_DELAY: Duration = Duration::from_secs(1);
 
-/// Killed, with all that it started, when dropped.
+/// A server's process. Dropping this kills it, with everything that it started.
 pub struct Service {
     stderr: Arc<Mutex<Capture>>,
     exit: watch::Receiver<Option<String>>,
@@ -63,7 +63,7 @@ impl Service {
         self.exit.borrow().is_some()
     }
 
-    /// The end of what it has written there.
+    /// The start and end of what the process has written to stderr.
     pub fn stderr(&self) -> String {
         self.stderr.lock().text()
     }

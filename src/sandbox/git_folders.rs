@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use crate::config::ancestry;
 
 /// What a command could use to run code outside the sandbox later.
-const CONTROLS: &[&str] = &["hooks", "config", "config.worktree", "commondir"];
+const PROTECTED_NAMES: &[&str] = &["hooks", "config", "config.worktree", "commondir"];
 const MAX_MODULE_DEPTH: usize = 6;
 
 /// For the checkout that `root` is in: a plain one, a linked worktree or a submodule.
-pub(super) fn git_folders(root: &Path) -> Vec<PathBuf> {
+pub fn git_folders(root: &Path) -> Vec<PathBuf> {
     let top = ancestry::top(root);
     let link = top.join(".git");
     if link.is_dir() {
@@ -28,8 +28,8 @@ pub(super) fn git_folders(root: &Path) -> Vec<PathBuf> {
 }
 
 /// The files of a git folder, and of its submodules, that must stay as they are.
-pub(super) fn controls(folder: &Path) -> Vec<PathBuf> {
-    let mut found: Vec<PathBuf> = CONTROLS.iter().map(|name| folder.join(name)).collect();
+pub fn protected_paths(folder: &Path) -> Vec<PathBuf> {
+    let mut found: Vec<PathBuf> = PROTECTED_NAMES.iter().map(|name| folder.join(name)).collect();
     add_modules(&folder.join("modules"), MAX_MODULE_DEPTH, &mut found);
     found
 }
@@ -38,7 +38,7 @@ fn add_modules(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     for path in entries.map(|entry| entry.path()).filter(|path| depth > 0 && !path.is_symlink()) {
         if path.join("HEAD").is_file() {
-            found.extend(controls(&path));
+            found.extend(protected_paths(&path));
         } else {
             add_modules(&path, depth - 1, found);
         }

@@ -1,6 +1,6 @@
 //! Tells from a command's output which of the sandbox's limits it met.
 
-use super::loopback::{self, Loopback};
+use super::network::loopback::{self, Loopback};
 use super::spec::{Kind, Spec};
 
 const NETWORK_SIGNS: &[&str] = &[
@@ -74,9 +74,9 @@ impl Limit {
 
 /// A sandbox, as far as its limits go.
 pub struct Limits<'a> {
-    pub(super) spec: &'a Spec,
-    pub(super) loopback: Option<&'a Loopback>,
-    pub(super) has_more_writable: bool,
+    pub spec: &'a Spec,
+    pub loopback: Option<&'a Loopback>,
+    pub has_more_writable: bool,
 }
 
 impl Limits<'_> {
@@ -102,7 +102,7 @@ impl Limits<'_> {
         self.spec.kind == Kind::Bwrap && words.any(|word| PROCESS_TOOLS.contains(&word))
     }
 
-    /// What keeps other commands from a server that one starts.
+    /// The limit, if any, that stops other commands from reaching a server that one command starts.
     pub fn on_servers(&self) -> Option<Limit> {
         (!self.spec.network && self.loopback.is_none()).then_some(Limit::NoLoopback)
     }

@@ -18,8 +18,8 @@ use seccompiler::{
 };
 use tokio::process::Command;
 
-use super::checkout;
-use super::loopback::Loopback;
+use super::git_folders;
+use super::network::loopback::Loopback;
 use super::spec::{Kind, Spec};
 use crate::log::LogError;
 use crate::os::programs::{find_program, plain_command};
@@ -134,7 +134,7 @@ fn bwrap(
     for folder in exposed.filter(|folder| folder.join("objects").exists()) {
         std::fs::create_dir_all(folder.join("hooks")).or_log("cannot create git's hooks folder");
     }
-    let of_git = sandbox.git_folders.iter().flat_map(|folder| checkout::controls(folder));
+    let of_git = sandbox.git_folders.iter().flat_map(|folder| git_folders::protected_paths(folder));
     let links = sandbox.roots.iter().map(|root| root.join(".git")).filter(|link| link.is_file());
     let own =
         sandbox.roots.iter().flat_map(|root| READ_ONLY_IN_ROOT.iter().map(|name| root.join(name)));

@@ -1,18 +1,18 @@
 //! Confines a command: it writes only where it may, reaches no network, and sees no credentials.
 
-mod checkout;
+pub mod git_folders;
 mod limits;
 #[cfg(linux_kernel)]
 mod linux;
-mod loopback;
 mod mount;
 mod namespaces;
+pub mod network;
 mod overlay;
 mod spec;
 
 pub use limits::{Limit, Limits};
-pub use loopback::{Loopback, machines_ports, relay};
 pub use mount::Mount;
+pub use network::loopback::{Loopback, machines_ports, relay};
 pub use overlay::{Overlay, Written, remove_abandoned as remove_abandoned_layers};
 
 use std::ffi::OsString;
@@ -24,25 +24,25 @@ use parking_lot::Mutex;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use self::spec::Spec;
-use super::space::{Space, TMP};
 use crate::config::{SandboxChoice, SandboxSettings, dirs, secrets};
 use crate::log::LogError;
+use crate::os::chat_temp_dir::{ChatTempDir, TMP};
 use crate::os::paths;
+use spec::Spec;
 
 pub use spec::Kind;
 
 /// What the commands of one chat have in common. It outlasts a change of the rules.
 #[derive(Default)]
-pub struct Commons {
-    pub space: Arc<Space>,
+pub struct SharedSandbox {
+    pub temp_dir: Arc<ChatTempDir>,
     /// `None` inside if this machine cannot share one.
     loopback: OnceCell<Option<Loopback>>,
     /// The folders that were last tried, and why no overlay can cover them, if none can.
     overlay_trial: Mutex<Option<(Vec<PathBuf>, Option<String>)>>,
 }
 
-impl Commons {
+impl SharedSandbox {
     /// `None` until a sandboxed command has run.
     pub fn loopback(&self) -> Option<&Loopback> {
         self.loopback.get()?.as_ref()
@@ -54,7 +54,7 @@ pub struct Sandbox {
     spec: Spec,
     /// The settings add to what is writable.
     has_more_writable: bool,
-    commons: Arc<Commons>,
+    shared_sandbox: Arc<SharedSandbox>,
 }
 
 impl Sandbox {
@@ -65,7 +65,7 @@ impl Sandbox {
         let configured =
             settings.writable.iter().map(|path| paths::real(&first.join(dirs::expand_home(path))));
         let git_folders: Vec<_> =
-            roots.iter().flat_map(|root| checkout::git_folders(root)).collect();
+            roots.iter().flat_map(|root| git_folders::git_folders(root)).collect();
         let writable = roots.iter().cloned().chain(configured).chain(git_folders.clone());
         let writable = writable.filter(|path| path.exists()).collect();
         let credentials = secrets::CREDENTIAL_PLACES.iter().map(|place| dirs::home().join(place));
@@ -82,11 +82,15 @@ impl Sandbox {
             tmp: None,
             mount: None,
         };
-        Ok(Self { spec, has_more_writable: !settings.writable.is_empty(), commons: Arc::default() })
+        Ok(Self {
+            spec,
+            has_more_writable: !settings.writable.is_empty(),
+            shared_sandbox: Arc::default(),
+        })
     }
 
-    pub fn sharing(self, commons: Arc<Commons>) -> Self {
-        Self { commons, ..self }
+    pub fn sharing(self, shared_sandbox: Arc<SharedSandbox>) -> Self {
+        Self { shared_sandbox, ..self }
     }
 
     pub fn kind(&self) -> Kind {
@@ -104,7 +108,7 @@ impl Sandbox {
             self.spec.roots.contains(path)
                 || path.is_dir()
                     && !overlay::would_hold_itself(path)
-                    && !self.commons.space.folder().starts_with(path)
+                    && !self.shared_sandbox.temp_dir.folder().starts_with(path)
         };
         let mut folders: Vec<_> = self.spec.writable.iter().filter(can_cover).cloned().collect();
         folders.sort();
@@ -119,7 +123,7 @@ impl Sandbox {
 
     /// `None` if one can be mounted. It tries once.
     pub fn why_no_overlay(&self) -> Option<String> {
-        let (folders, mut trial) = (self.coverable(), self.commons.overlay_trial.lock());
+        let (folders, mut trial) = (self.coverable(), self.shared_sandbox.overlay_trial.lock());
         trial.take_if(|(tried, _)| *tried != folders);
         let attempt = || self.new_overlay()?.mount(None).map(drop);
         trial
@@ -128,7 +132,7 @@ impl Sandbox {
             .clone()
     }
 
-    /// The same, with every write going to the overlays of `mount`.
+    /// A copy of this sandbox in which every write goes to the overlays of `mount`.
     pub fn behind_overlay(&self, mount: Arc<Mount>) -> Self {
         let (covered, mut behind) = (self.coverable(), self.clone());
         behind.spec.writable.retain(|path| covered.iter().any(|folder| path.starts_with(folder)));
@@ -136,7 +140,7 @@ impl Sandbox {
         behind
     }
 
-    /// The same, with only the temporary folder writable.
+    /// A copy of this sandbox in which only the temporary folder is writable.
     pub fn read_only(&self) -> Self {
         let mut read_only = self.clone();
         read_only.spec.writable.clear();
@@ -148,12 +152,14 @@ impl Sandbox {
     pub async fn share_loopback(&self) {
         if self.spec.kind == Kind::Bwrap && !self.spec.network {
             let start = async || platform::loopback().await.or_log("cannot share a loopback");
-            self.commons.loopback.get_or_init(start).await;
+            self.shared_sandbox.loopback.get_or_init(start).await;
         }
     }
 
     pub fn loopback(&self) -> Option<&Loopback> {
-        self.commons.loopback().filter(|_| self.spec.kind == Kind::Bwrap && !self.spec.network)
+        self.shared_sandbox
+            .loopback()
+            .filter(|_| self.spec.kind == Kind::Bwrap && !self.spec.network)
     }
 
     pub fn limits(&self) -> Limits<'_> {
@@ -172,29 +178,29 @@ impl Sandbox {
 
     /// Where a path that a command would use really is, if that is elsewhere.
     pub fn behind(&self, path: &Path) -> Option<PathBuf> {
-        let space = &self.commons.space;
+        let temp_dir = &self.shared_sandbox.temp_dir;
         let in_variable =
             ["$TMPDIR", "${TMPDIR}"].iter().find_map(|name| path.strip_prefix(name).ok());
         let real = match in_variable {
-            Some(below) => space.tmp().join(below),
-            None => space
+            Some(below) => temp_dir.tmp().join(below),
+            None => temp_dir
                 .behind(path)
-                .filter(|_| self.has_own_tmp() && !path.starts_with(space.folder()))?,
+                .filter(|_| self.has_own_tmp() && !path.starts_with(temp_dir.folder()))?,
         };
-        space.create().or_log("cannot create the chat's temporary folder");
+        temp_dir.create().or_log("cannot create the chat's temporary folder");
         Some(real)
     }
 
-    pub(super) fn command(
+    pub fn command(
         &self,
         argv: &[OsString],
         folder: &Path,
         environment: &[(String, String)],
     ) -> Result<Command> {
-        let space = &self.commons.space;
-        space.create()?;
+        let temp_dir = &self.shared_sandbox.temp_dir;
+        temp_dir.create()?;
         let mut spec = self.spec.clone();
-        spec.writable.push(space.tmp());
+        spec.writable.push(temp_dir.tmp());
         if self.has_own_tmp() {
             let values = std::env::vars_os().map(|(_, value)| value);
             let values = values.chain(environment.iter().map(|(_, value)| value.into()));
@@ -204,10 +210,10 @@ impl Sandbox {
                 .chain(values)
                 .flat_map(|text| read_in_tmp(&text.to_string_lossy()));
             let needed = spec.writable.iter().cloned().chain([folder.to_owned()]);
-            spec.tmp = Some((space.tmp(), space.borrow(needed.chain(named))));
+            spec.tmp = Some((temp_dir.tmp(), temp_dir.borrow(needed.chain(named))));
         }
         let mut command = platform::command(&spec, argv, folder, self.loopback())?;
-        command.env("TMPDIR", space.tmp());
+        command.env("TMPDIR", temp_dir.tmp());
         Ok(command)
     }
 }

@@ -21,7 +21,7 @@ use crate::os::beneath::Folder;
 const OPTIONS: &str = "userxattr,index=off,volatile";
 
 /// A folder, with the places for what is written to it.
-pub(super) struct Stack<'a> {
+pub struct Stack<'a> {
     pub folder: &'a Path,
     pub upper: PathBuf,
     pub work: PathBuf,
@@ -29,15 +29,15 @@ pub(super) struct Stack<'a> {
 
 /// It stays mounted until this is dropped and the last process in it has ended.
 pub struct Mount {
-    /// With the sandbox's loopback, if it has one.
-    pub(super) confined: Namespaces,
+    /// The namespaces for a confined command, which include the sandbox's loopback if it has one.
+    pub confined: Namespaces,
     files_only: Namespaces,
     root: Folder,
 }
 
 impl Mount {
     /// `within` are the namespaces of the loopback that commands will also enter.
-    pub(super) fn new(stacks: &[Stack], within: &Namespaces) -> Result<Self> {
+    pub fn new(stacks: &[Stack], within: &Namespaces) -> Result<Self> {
         let mounts: Vec<(CString, CString)> =
             stacks.iter().map(arguments).collect::<Result<_>>()?;
         let mut helper = Command::new("/bin/sh");
@@ -64,7 +64,7 @@ impl Mount {
     }
 
     /// For a program that is not confined.
-    pub(in crate::os) fn enter_with(&self, command: &mut Command, folder: &Path) -> Result<()> {
+    pub fn enter_with(&self, command: &mut Command, folder: &Path) -> Result<()> {
         self.files_only.enter_with(command);
         let folder = CString::new(folder.as_os_str().as_bytes())?;
         // SAFETY: the child only makes a system call, with a string that the closure owns.

@@ -8,10 +8,11 @@ use std::process::Command;
 use std::sync::Arc;
 
 #[derive(Clone, Default)]
-pub(super) struct Namespaces(Arc<[File]>);
+pub struct Namespaces(Arc<[File]>);
 
 impl Namespaces {
-    /// Those of `kinds` in which the process differs from this one. `user` must come first.
+    /// Opens the namespaces of `kinds` in which process `pid` differs from this process. `user`
+    /// must come first.
     pub fn of(pid: u32, kinds: &[&str]) -> io::Result<Self> {
         let mut files = Vec::new();
         for kind in kinds {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::loopback::Loopback;
 use super::mount::{Mount, Stack};
+use super::network::loopback::Loopback;
 use crate::config::dirs;
 use crate::log::LogError;
 use crate::os::beneath::{self, Folder, Parents, Place};
@@ -28,14 +28,14 @@ pub struct Overlay {
 pub enum Written {
     /// A file or a link.
     File(Metadata),
-    Folder,
+    Folder(Metadata),
     /// What lay beneath has been removed.
     Removal,
 }
 
 impl Overlay {
     /// None of `folders` lies in another.
-    pub(super) fn new(folders: &[PathBuf]) -> Result<Self> {
+    pub fn new(folders: &[PathBuf]) -> Result<Self> {
         folders.iter().try_for_each(|folder| ensure_coverable(folder))?;
         remove_abandoned();
         dirs::create_private(&homes()).context("bufmate's state folder cannot be written")?;
@@ -98,7 +98,7 @@ impl Overlay {
     pub fn any_file(&self, folder: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> bool) -> bool {
         self.entries(folder).into_iter().any(|(path, written)| match written {
             Written::File(file) => visit(&path, &file),
-            Written::Folder => self.any_file(&path, visit),
+            Written::Folder(_) => self.any_file(&path, visit),
             Written::Removal => false,
         })
     }
@@ -129,7 +129,7 @@ impl Drop for Overlay {
 
 fn classify(file: Metadata) -> Written {
     match file.file_type() {
-        kind if kind.is_dir() => Written::Folder,
+        kind if kind.is_dir() => Written::Folder(file),
         kind if kind.is_char_device() => Written::Removal,
         _ => Written::File(file),
     }
@@ -151,7 +151,7 @@ pub fn remove_abandoned() {
 }
 
 /// Whether the layer itself would lie in `folder`.
-pub(super) fn would_hold_itself(folder: &Path) -> bool {
+pub fn would_hold_itself(folder: &Path) -> bool {
     homes().starts_with(folder)
 }
 

@@ -12,7 +12,7 @@ pub enum Kind {
 }
 
 #[derive(Clone)]
-pub(super) struct Spec {
+pub struct Spec {
     pub kind: Kind,
     pub roots: Vec<PathBuf>,
     pub git_folders: Vec<PathBuf>,

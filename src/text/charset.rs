@@ -46,6 +46,10 @@ impl Charset {
         self.encoding == UTF_8
     }
 
+    pub fn is_utf16(self) -> bool {
+        [UTF_16LE, UTF_16BE].contains(&self.encoding)
+    }
+
     pub fn decode(self, bytes: &[u8]) -> String {
         self.encoding.decode_without_bom_handling(&bytes[self.bom_length..]).0.into_owned()
     }
@@ -122,16 +126,25 @@ impl Charset {
 /// The bytes of a text file once it reads as `text`. Only those that must change do.
 pub fn rewritten(bytes: &[u8], text: &str) -> Option<Result<Vec<u8>>> {
     let charset = Charset::detect(bytes)?;
-    let old = charset.decode(bytes);
-    if old.as_bytes() == bytes {
+    if charset.is_utf8() && charset.bom_length == 0 && str::from_utf8(bytes).is_ok() {
         return Some(Ok(text.into()));
     }
+    let old = charset.decode(bytes);
     Some(charset.splice(bytes, &old, &edits::tighten(&old, &super::diff::lines(&old, text))))
 }
 
 /// Text in whatever encoding it has; `None` for binary data.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     decode_declared(bytes, None)
+}
+
+/// Like `decode`, without a copy if the bytes are plain UTF-8.
+pub fn decode_owned(bytes: Vec<u8>) -> Option<String> {
+    let charset = Charset::detect(&bytes)?;
+    if !charset.is_utf8() || charset.bom_length > 0 {
+        return Some(charset.decode(&bytes));
+    }
+    Some(String::from_utf8(bytes).unwrap_or_else(|invalid| charset.decode(invalid.as_bytes())))
 }
 
 /// Like `decode`, but only a BOM overrules the encoding that the source has `declared`.

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, ChangeTag, DiffOp, DiffTag};
 
+use super::display;
 use super::edits::Replacement;
 use super::position::line_of;
 
 /// Past this the diff is still correct, only coarser.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 const CONTEXT_LINES: usize = 3;
 
 /// The whole-line edits that turn `old` into `new`. No two of them touch.
@@ -28,7 +29,7 @@ pub fn lines(old: &str, new: &str) -> Vec<Replacement> {
     let old_lines: Vec<&str> = old_rest[..old_rest.len() - tail].split_inclusive('\n').collect();
     let new_lines: Vec<&str> = new_rest[..new_rest.len() - tail].split_inclusive('\n').collect();
 
-    let deadline = Some(Instant::now() + PATIENCE);
+    let deadline = Some(Instant::now() + TIMEOUT);
     let mut edits: Vec<Replacement> = Vec::new();
     let (mut old_at, mut new_line, mut old_line) = (head, 0, 0);
     for op in
@@ -100,6 +101,17 @@ fn as_ops(old: &str, part: Range<usize>, edits: &[Replacement]) -> Vec<DiffOp> {
     }
     ops.push(DiffOp::Equal { old_index, new_index, len: count(&old[at..part.end]) });
     ops
+}
+
+/// Two short texts that differ as `old` and `new` do: the changed lines, with some around them.
+pub fn excerpts(old: &str, new: &str, max_bytes: usize) -> [String; 2] {
+    let diff = unified(old, new);
+    ['+', '-'].map(|other_side| {
+        let own = diff.split_inclusive('\n').filter(|line| !line.starts_with([other_side, '\\']));
+        let text: String =
+            own.map(|line| if line.starts_with('@') { line } else { &line[1..] }).collect();
+        display::head_and_tail(&text, max_bytes).into_owned()
+    })
 }
 
 /// One change as `-` and `+` lines.

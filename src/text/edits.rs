@@ -67,7 +67,23 @@ pub fn carry(range: &Range<usize>, others: &[Replacement]) -> Option<Range<usize
 
 /// Moves whole-line `edits` of `base` onto `current`. `None` if someone changed the same lines.
 pub fn rebase(edits: &[Replacement], base: &str, current: &str) -> Option<Vec<Replacement>> {
-    carry_all(edits, &diff::lines(base, current))
+    let mut moved = carry_all(edits, &diff::lines(base, current))?;
+    keep_lines_apart(current, &mut moved);
+    Some(moved)
+}
+
+/// Adds the line break that whole-line `edits` need where they meet a last line that has none.
+/// That happens when they were computed for another version of `text`.
+pub fn keep_lines_apart(text: &str, edits: &mut [Replacement]) {
+    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let is_unfinished = |text: &str| !text.is_empty() && !text.ends_with(['\n', '\r']);
+    for edit in edits.iter_mut().filter(|edit| !edit.text.is_empty()) {
+        if edit.range.start == text.len() && is_unfinished(text) {
+            edit.text.insert_str(0, ending);
+        } else if edit.range.end < text.len() && is_unfinished(&edit.text) {
+            edit.text += ending;
+        }
+    }
 }
 
 pub fn carry_all(edits: &[Replacement], others: &[Replacement]) -> Option<Vec<Replacement>> {
@@ -77,20 +93,6 @@ pub fn carry_all(edits: &[Replacement], others: &[Replacement]) -> Option<Vec<Re
             Some(Replacement { range: carry(&edit.range, others)?, text: edit.text.clone() })
         })
         .collect()
-}
-
-/// Makes the changes from `base` to `changed` in `other`, which also began as `base`. Returns the
-/// result, and the changes that were left out because `other` has changed the same lines.
-pub fn merge(base: &str, changed: &str, other: &str) -> (String, Vec<Replacement>) {
-    let others = diff::lines(base, other);
-    let (mut carried, mut left_out) = (Vec::new(), Vec::new());
-    for edit in diff::lines(base, changed).into_iter().filter(|edit| !others.contains(edit)) {
-        match carry(&edit.range, &others) {
-            Some(range) => carried.push(Replacement { range, ..edit }),
-            None => left_out.push(edit),
-        }
-    }
-    (apply(other, &carried), left_out)
 }
 
 /// How many whole-line `edits` of `base` show in `now`, which may also hold other people's

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::diff;
-use super::edits::Replacement;
+use super::edits::{self, Replacement};
 
 pub fn to_lf(text: &str) -> Cow<'_, str> {
     if text.contains("\r\n") { Cow::Owned(text.replace("\r\n", "\n")) } else { Cow::Borrowed(text) }
@@ -63,6 +63,11 @@ pub fn edits_towards(original: &str, target: &str) -> Vec<Replacement> {
             Replacement { range, text }
         })
         .collect()
+}
+
+/// `text` with the line endings that `model` has.
+pub fn in_endings_of(model: &str, text: &str) -> String {
+    edits::apply(model, &edits_towards(model, text))
 }
 
 fn ending_of(line: &str) -> Option<&'static str> {

@@ -51,7 +51,8 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<Replaced, 
     Ok(Replaced { text, count: 1, overlooked: None })
 }
 
-/// How the file's indentation differs from the model's, on every line alike.
+/// How the file's indentation differs from the model's. The difference must be the same on every
+/// line.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shift<'a> {
     Add(&'a str),
@@ -152,7 +153,8 @@ pub(super) fn nearest(lines: &[&str], wanted: &[&str]) -> String {
         let start = |line| content(line).chars().take(200).collect::<String>();
         strsim::sorensen_dice(&start(a), &start(b))
     };
-    // The longest line is the most telling; its best matches are then judged with their neighbours.
+    // Find the best matches for the longest line, which is the most distinctive, and then score
+    // each with its neighbours.
     let Some(anchor) = (0..wanted.len()).max_by_key(|&at| content(wanted[at]).len()) else {
         return String::new();
     };

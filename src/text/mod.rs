@@ -6,19 +6,22 @@ pub mod display;
 pub mod edits;
 pub mod endings;
 pub mod matching;
+pub mod merge;
 pub mod notebook;
 pub mod patch;
 pub mod position;
 pub mod rewriting;
+pub mod shared_text;
 pub mod tracked;
-pub mod whole;
 
 /// A short, stable name for some content, safe against deliberate collisions.
 pub fn digest(bytes: &[u8]) -> String {
-    <sha2::Sha256 as sha2::Digest>::digest(bytes)[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    finish_digest(<sha2::Sha256 as sha2::Digest>::new_with_prefix(bytes))
+}
+
+/// The `digest` of content that was hashed in parts.
+pub fn finish_digest(hasher: sha2::Sha256) -> String {
+    sha2::Digest::finalize(hasher)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The candidate that `word` was most likely meant to be.

@@ -22,7 +22,8 @@ pub enum Operation {
 
 #[derive(Default)]
 pub struct Hunk {
-    /// Lines that come before it, such as its function's first.
+    /// The lines after `@@`, which come before the hunk in the file, such as its function's
+    /// signature.
     headers: Vec<String>,
     /// Each with its sign: a space, `-` or `+`.
     lines: Vec<(char, String)>,
@@ -100,16 +101,16 @@ fn add_to_hunks(hunks: &mut Vec<Hunk>, line: &str) -> Result<()> {
 /// `may_quote` says whether an error may show lines of `text`.
 pub fn apply(text: &str, hunks: &[Hunk], may_quote: bool) -> Result<String> {
     let lines: Vec<&str> = text.lines().collect();
-    let mut places: Vec<Place> = Vec::new();
+    let mut places: Vec<HunkMatch> = Vec::new();
     for (hunk, number) in hunks.iter().zip(1..) {
-        let from = places.last().map_or(0, Place::end);
+        let from = places.last().map_or(0, HunkMatch::end);
         places.push(hunk.find(&lines, from, may_quote).with_context(|| format!("hunk {number}"))?);
     }
     let mut patched: Vec<&str> = Vec::new();
     let mut at = 0;
     for (index, place) in places.iter().enumerate() {
         let next = places.get(index + 1).map_or(lines.len(), |next| next.start);
-        if let Some(other) = place.rival.filter(|other| other + place.length() <= next) {
+        if let Some(other) = place.other_match.filter(|other| other + place.length() <= next) {
             bail!(
                 "hunk {} fits at line {} and at line {}. Give more lines around it, or name its \
                  function after `@@`",
@@ -135,14 +136,14 @@ pub fn apply(text: &str, hunks: &[Hunk], may_quote: bool) -> Result<String> {
 }
 
 /// Where a hunk fits. Lines count from 0.
-struct Place<'a> {
+struct HunkMatch<'a> {
     start: usize,
     lines: &'a [(char, String)],
     /// A later line where it fits as well.
-    rival: Option<usize>,
+    other_match: Option<usize>,
 }
 
-impl Place<'_> {
+impl HunkMatch<'_> {
     fn length(&self) -> usize {
         old_lines(self.lines).len()
     }
@@ -153,13 +154,14 @@ impl Place<'_> {
 }
 
 impl Hunk {
-    fn find(&self, text: &[&str], earliest: usize, may_quote: bool) -> Result<Place<'_>> {
+    fn find(&self, text: &[&str], earliest: usize, may_quote: bool) -> Result<HunkMatch<'_>> {
         let mut from = earliest;
         for header in &self.headers {
             let is_line = |at: &usize| text[*at].trim() == header;
             let is_part = |at: &usize| text[*at].contains(header);
             let later = from..text.len();
-            // Several hunks of one function may each name it.
+            // A header may also match before `from`, because several hunks in one function may each
+            // name it.
             let found = (later.clone().find(is_line))
                 .or_else(|| (0..from).any(|at| is_line(&at)).then_some(from))
                 .or_else(|| later.clone().find(is_part))
@@ -193,24 +195,29 @@ impl Hunk {
         lines: &'a [(char, String)],
         text: &[&str],
         from: usize,
-    ) -> Option<Place<'a>> {
+    ) -> Option<HunkMatch<'a>> {
         let old = old_lines(lines);
         if old.is_empty() {
             let is_last = self.headers.is_empty() || self.ends_file;
             let start = if is_last { text.len() } else { text.len().min(from + 1) };
-            return Some(Place { start, lines, rival: None });
+            return Some(HunkMatch { start, lines, other_match: None });
         }
         let last_start = text.len().checked_sub(old.len())?;
         let first_start = if self.ends_file { last_start.max(from) } else { from };
         let strictness: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
-        // Lines that are added beside a context with other indentation would have the wrong one.
+        // Ignore indentation only if the hunk adds nothing, because added lines would get the wrong
+        // indentation.
         let adds = lines.iter().any(|(sign, _)| *sign == '+');
         strictness.iter().take(if adds { 2 } else { 3 }).find_map(|plain| {
             let fits =
                 |start: &usize| old.iter().zip(&text[*start..]).all(|(a, b)| plain(a) == plain(b));
             let mut starts = (first_start..=last_start).filter(fits);
             let start = starts.next()?;
-            Some(Place { start, lines, rival: starts.next().filter(|_| self.headers.is_empty()) })
+            Some(HunkMatch {
+                start,
+                lines,
+                other_match: starts.next().filter(|_| self.headers.is_empty()),
+            })
         })
     }
 }

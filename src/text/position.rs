@@ -2,7 +2,7 @@
 
 use ropey::Rope;
 
-/// What a column counts.
+/// The unit in which columns are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unit {
     Utf8,

@@ -7,10 +7,10 @@ use super::display::one_line;
 pub const OPEN: &str = "<new>";
 pub const CLOSE: &str = "</new>";
 const FENCE: &str = "```";
-/// What a model writes in place of code that it did not care to repeat.
+/// Phrases that a model writes in place of code that it has left out.
 const ELISIONS: &[&str] = &["rest of", "remaining", "unchanged", "existing code", "same as before"];
-/// How a model starts when it talks to the user.
-const TALK: &[&str] = &[
+/// Openings that show that the model is talking to the user, and not writing the new text.
+const CHAT_OPENINGS: &[&str] = &[
     "I ",
     "I'",
     "I’",
@@ -22,7 +22,8 @@ const TALK: &[&str] = &[
     "Unfortunately",
     "Could you",
 ];
-/// This many of the neighbouring lines in a reply are no coincidence, however they are indented.
+/// If a reply holds this many of the neighbouring lines, it has repeated them, even if their
+/// indentation differs.
 const ECHO_LINES: usize = 2;
 
 /// The lines to replace, and those around them.
@@ -33,10 +34,10 @@ pub struct Passage<'a> {
 }
 
 impl Passage<'_> {
-    /// An error if the reply is not clearly the whole new text. With `keeps_level`, it gets the
-    /// passage's indentation, whatever it came with.
+    /// Extracts the new text from a reply, and fails if the reply is not clearly all of it. With
+    /// `keeps_level`, the text is shifted to the passage's indentation.
     pub fn replacement(&self, reply: &str, keeps_level: bool) -> Result<String> {
-        let reply = &self.in_usual_form(reply)?;
+        let reply = &self.normalize(reply)?;
         let mut lines = self.unwrapped(reply)?;
         let is_blank = |line: &&str| line.trim().is_empty();
         lines.drain(..lines.iter().take_while(|line| is_blank(line)).count());
@@ -60,7 +61,8 @@ impl Passage<'_> {
         } else {
             lines.iter().map(|line| (*line).to_owned()).collect()
         };
-        // The blank lines at the edges of a selection set it off from its neighbours.
+        // Keep the blank lines at the edges of the selection, which separate it from its
+        // neighbours.
         let start = self.text.len() - self.text.trim_start_matches('\n').len();
         let end = self.text.trim_end_matches('\n').len().max(start);
         let (lead, tail) = if self.text.trim().is_empty() {
@@ -71,8 +73,8 @@ impl Passage<'_> {
         Ok(format!("{lead}{}{tail}", lines.join("\n")))
     }
 
-    /// Without the model's thoughts, and with the tags that it was asked for.
-    fn in_usual_form(&self, reply: &str) -> Result<String> {
+    /// Removes the model's thinking, and turns other wrappers into the tags that it was asked for.
+    fn normalize(&self, reply: &str) -> Result<String> {
         let thought =
             reply.trim_start().strip_prefix("<think>").filter(|_| !self.text.contains("<think>"));
         let reply = match thought {
@@ -92,7 +94,8 @@ impl Passage<'_> {
             !is_new("```diff") || self.text.starts_with(['+', '-', '@']),
             "the model sent a diff"
         );
-        let talks = |text: &str| TALK.iter().any(|start| text.trim_start().starts_with(start));
+        let talks =
+            |text: &str| CHAT_OPENINGS.iter().any(|start| text.trim_start().starts_with(start));
         let is_marked = reply.contains(OPEN) || reply.contains(FENCE);
         ensure!(
             is_marked || !talks(bare) || talks(self.text),
@@ -134,7 +137,8 @@ impl Passage<'_> {
         }
     }
 
-    /// Some models repeat the lines around the passage, which would then stand twice.
+    /// Removes any lines around the passage that the model has repeated, which would otherwise
+    /// appear twice.
     fn drop_echoes(&self, lines: &mut Vec<&str>) {
         let is_echo = |echo: &[&str], own: &[&str]| {
             let worded = echo.iter().filter(|line| line.contains(char::is_alphanumeric));
@@ -155,7 +159,7 @@ impl Passage<'_> {
 
     fn indented(&self, lines: &[&str]) -> Vec<String> {
         let old: Vec<&str> = self.text.lines().filter(|line| !line.trim().is_empty()).collect();
-        let mut lines = self.in_own_white_space(lines);
+        let mut lines = self.match_indent_style(lines);
         let Some(first) = old.first().map(|line| indentation(line)) else { return lines };
         let level = old
             .iter()
@@ -168,11 +172,11 @@ impl Passage<'_> {
             && let Some(next) = rest.iter().find(|line| !line.trim().is_empty())
             && indentation(next).len()
                 >= first.len() + usize::from(head.trim_end().ends_with([':', '{', '(', '[']))
-            && least(rest) >= level.len()
+            && min_indentation(rest) >= level.len()
         {
             lines[0].insert_str(0, first);
         }
-        let given = least(&lines);
+        let given = min_indentation(&lines);
         if given == level.len() || indentation(&lines[0]) == first {
             return lines;
         }
@@ -186,11 +190,11 @@ impl Passage<'_> {
         lines.iter().map(shift).collect()
     }
 
-    /// Tabs where the file has tabs, and spaces where it has spaces.
-    fn in_own_white_space(&self, lines: &[&str]) -> Vec<String> {
+    /// Converts the indentation to tabs or spaces, whichever the file uses.
+    fn match_indent_style(&self, lines: &[&str]) -> Vec<String> {
         let nearby =
             || self.text.lines().chain(self.before.lines().rev()).chain(self.after.lines());
-        let (own, given) = (step(nearby()), step(lines.iter().copied()));
+        let (own, given) = (indent_unit(nearby()), indent_unit(lines.iter().copied()));
         let convert = |line: &&str| match (own, given) {
             (Some(own), Some(given)) if own.starts_with('\t') != given.starts_with('\t') => {
                 let rest = line.trim_start_matches(given);
@@ -206,13 +210,13 @@ fn indentation(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
-fn least(lines: &[String]) -> usize {
+fn min_indentation(lines: &[String]) -> usize {
     let filled = lines.iter().filter(|line| !line.trim().is_empty());
     filled.map(|line| indentation(line).len()).min().unwrap_or(0)
 }
 
 /// One level of indentation, of the kind that the first indented line has.
-fn step<'a>(lines: impl Iterator<Item = &'a str>) -> Option<&'static str> {
+fn indent_unit<'a>(lines: impl Iterator<Item = &'a str>) -> Option<&'static str> {
     let filled = lines.filter(|line| !line.trim().is_empty()).map(indentation);
     let levels: Vec<&str> = filled.filter(|level| !["", " "].contains(level)).collect();
     Some(match levels.first()? {

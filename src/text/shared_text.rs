@@ -9,31 +9,33 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::diff;
 use super::edits::Replacement;
 
-/// Cheap to clone. It is for the time of one change; what is kept for longer is its `rope`.
+/// A text that is cheap to clone. It is meant to last for one change; to keep it longer, store its
+/// `rope`.
 #[derive(Clone, Debug, Default)]
-pub struct Whole {
+pub struct SharedText {
     text: Arc<String>,
-    /// The buffer that read the same.
+    /// A buffer's rope with the same text, if there is one.
     buffer: Option<Rope>,
 }
 
-impl Whole {
+impl SharedText {
     pub fn of_buffer(buffer: &Rope) -> Self {
         Self { text: Arc::new(buffer.into()), buffer: Some(buffer.clone()) }
     }
 
-    /// The same text, if that is what `buffer` holds.
+    /// If `buffer` holds this text, returns a copy that shares the buffer's rope.
     pub fn shown_by(&self, buffer: &Rope) -> Option<Self> {
         (*buffer == *self.text).then(|| Self { buffer: Some(buffer.clone()), ..self.clone() })
     }
 
-    /// A buffer's rope shares all but the changed parts with its other versions.
+    /// The text as a rope. A buffer's rope is preferred, because it shares all but the changed
+    /// parts with the buffer's other versions.
     pub fn rope(&self) -> Rope {
         self.buffer.clone().unwrap_or_else(|| Rope::from_str(self))
     }
 }
 
-impl Deref for Whole {
+impl Deref for SharedText {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -41,31 +43,31 @@ impl Deref for Whole {
     }
 }
 
-impl From<String> for Whole {
+impl From<String> for SharedText {
     fn from(text: String) -> Self {
         Self { text: Arc::new(text), buffer: None }
     }
 }
 
-impl From<&str> for Whole {
+impl From<&str> for SharedText {
     fn from(text: &str) -> Self {
         text.to_owned().into()
     }
 }
 
-impl Serialize for Whole {
+impl Serialize for SharedText {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self)
     }
 }
 
-impl<'de> Deserialize<'de> for Whole {
+impl<'de> Deserialize<'de> for SharedText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer).map(Self::from)
     }
 }
 
-/// Text in one piece or in many.
+/// A string or a rope, viewed as a `RopeSlice`.
 pub trait AsText {
     fn as_text(&self) -> RopeSlice<'_>;
 }
@@ -105,7 +107,7 @@ pub fn is_same(a: &Rope, b: &Rope) -> bool {
     a.len_bytes() == b.len_bytes() && same_start(a.slice(..), b.slice(..)) == a.len_bytes()
 }
 
-/// As `diff::lines`. Only the lines from the first difference to the last are copied.
+/// Like `diff::lines`, but it copies only the lines from the first difference to the last.
 pub fn changed_lines(old: RopeSlice, new: RopeSlice) -> Vec<Replacement> {
     let same = same_start(old, new);
     if same == old.len_bytes() && same == new.len_bytes() {
@@ -147,7 +149,8 @@ fn same_end(a: RopeSlice, b: RopeSlice) -> usize {
     same_bytes(backwards, split_off_end, count)
 }
 
-/// `split` takes the next bytes off a piece, and `count` says how far two such parts agree.
+/// Counts the equal bytes at one end of two ropes. `split` takes the next bytes off a chunk, and
+/// `count` says how far two such parts agree.
 fn same_bytes<'a>(
     [mut a_pieces, mut b_pieces]: [ropey::iter::Chunks<'a>; 2],
     split: impl Fn(&[u8], usize) -> (&[u8], &[u8]),

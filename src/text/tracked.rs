@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::diff;
 use super::edits::{self, Replacement};
 use super::endings::{same_content, to_lf};
-use super::whole::{self, AsText, Whole};
+use super::shared_text::{self, AsText, SharedText};
 
 /// Lines that are at least this alike count as one line that was changed.
 const SAME_LINE_LIKENESS: f64 = 0.5;
@@ -31,7 +31,7 @@ pub struct Hunk {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tracked {
-    #[serde(with = "whole::rope_as_string")]
+    #[serde(with = "shared_text::rope_as_string")]
     anchor: Rope,
     hunks: Vec<Hunk>,
     next_id: usize,
@@ -39,7 +39,7 @@ pub struct Tracked {
 
 impl Tracked {
     /// Notes that the agent turned `before` into `after`.
-    pub fn record(&mut self, before: &str, after: &Whole) {
+    pub fn record(&mut self, before: &str, after: &SharedText) {
         let hunks = self.locate(before);
         let changes = diff::lines(before, after);
         self.hunks = (groups(&hunks, &changes).into_iter())
@@ -73,8 +73,9 @@ impl Tracked {
 
     /// `current` without the hunks that stand in it.
     pub fn without(&self, current: &str) -> String {
-        let undo = self.locate(current).into_iter().map(Hunk::into_undo);
-        edits::apply(current, &undo.collect::<Vec<_>>())
+        let mut undo = Vec::from_iter(self.locate(current).into_iter().map(Hunk::into_undo));
+        edits::keep_lines_apart(current, &mut undo);
+        edits::apply(current, &undo)
     }
 
     /// Forgets the hunks that are gone from `current`, and the `chosen` ones, as if the agent had
@@ -99,7 +100,7 @@ impl Tracked {
                 undo.push(replacement);
             }
         }
-        whole::apply(&mut self.anchor, &undo);
+        shared_text::apply(&mut self.anchor, &undo);
         withdrawn
     }
 
@@ -115,6 +116,41 @@ impl Tracked {
     pub fn release(&mut self, text: &str, chosen: impl Fn(&Hunk) -> bool) {
         let released = self.members(text, chosen);
         self.hunks.retain(|hunk| !released.contains(&hunk.id));
+    }
+
+    /// Takes the hunks that a formatter has laid out anew in `saved` for the agent's own again.
+    /// Returns whether there were any.
+    pub fn adopt_formatting(&mut self, saved: &(impl AsText + ?Sized)) -> bool {
+        let saved = saved.as_text();
+        let (mut rewrites, mut hunks, mut shift) = (Vec::new(), Vec::new(), 0);
+        for group in groups(&self.hunks, &changes_by_line(self.anchor.as_text(), saved)) {
+            let Some(first) = group.hunks.first() else { continue };
+            let (left, now) =
+                (self.part(&group.range), Cow::from(saved.byte_slice(group.moved.clone())));
+            let moved = |range: &Range<usize>, length: usize| {
+                let start = range.start.saturating_add_signed(shift);
+                start..start + length
+            };
+            let merged = group.merge(first.id, &left);
+            if !same_content(&left, &now)
+                && differ_only_in_layout(&left, &now)
+                && !differ_only_in_layout(&merged.old, &now)
+            {
+                hunks.push(Hunk { range: moved(&group.range, now.len()), ..merged });
+                let rewrite = Replacement { range: group.range, text: now.into_owned() };
+                shift += rewrite.growth();
+                rewrites.push(rewrite);
+            } else {
+                let keep = |hunk: &&Hunk| Hunk {
+                    range: moved(&hunk.range, hunk.range.len()),
+                    ..(*hunk).clone()
+                };
+                hunks.extend(group.hunks.iter().map(keep));
+            }
+        }
+        self.hunks = hunks;
+        shared_text::apply(&mut self.anchor, &rewrites);
+        !rewrites.is_empty()
     }
 
     /// The text as the agent last left it.
@@ -195,6 +231,25 @@ struct Standing {
     members: Vec<usize>,
 }
 
+/// Whether two texts differ at most in what formatters change: white space, the kind of quotes,
+/// trailing commas and semicolons, and the brackets around lines that are wrapped.
+fn differ_only_in_layout(a: &str, b: &str) -> bool {
+    let is_rewrapped = a.lines().count() != b.lines().count();
+    let tokens = |text: &str| {
+        let mut kept = String::new();
+        for c in text.chars().filter(|c| !c.is_whitespace() && *c != ';') {
+            if ")]}".contains(c) && kept.ends_with(',') {
+                kept.pop();
+            }
+            if !(is_rewrapped && "()".contains(c)) {
+                kept.push(if c == '\'' { '"' } else { c });
+            }
+        }
+        kept.trim_end_matches(',').to_owned()
+    };
+    tokens(a) == tokens(b)
+}
+
 /// Whether `text` holds `lines` as whole lines. Blank ones are too common to count.
 fn has_lines(text: &str, lines: &str) -> bool {
     let starts_line = |(at, _): (usize, &str)| at == 0 || text[..at].ends_with('\n');
@@ -205,7 +260,7 @@ fn has_lines(text: &str, lines: &str) -> bool {
 /// other, so that typing next to an agent's hunk, or undoing its neighbour, stays outside it.
 fn changes_by_line(old: RopeSlice, new: RopeSlice) -> Vec<Replacement> {
     let mut changes = Vec::new();
-    for change in whole::changed_lines(old, new) {
+    for change in shared_text::changed_lines(old, new) {
         let replaced = Cow::from(old.byte_slice(change.range.clone()));
         let old_lines: Vec<&str> = replaced.split_inclusive('\n').collect();
         let new_lines: Vec<&str> = change.text.split_inclusive('\n').collect();

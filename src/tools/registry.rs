@@ -4,27 +4,32 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::browser::Browser;
-use super::custom::Custom;
-use super::mcp::{McpTools, resources};
-use super::tool::{define, plain};
-use super::tool_search::{self, CallTool, ToolSearch};
-use super::{AnyTool, Spec, bash, diagnostics, edit, glob, grep, read, schema, web_fetch, write};
+use super::code::diagnostics;
+use super::files::{edit, read, write};
+use super::framework::schema;
+use super::framework::tool::{define, plain};
+use super::framework::tool_search::{self, CallTool, ToolSearch};
+use super::integrations::mcp::{McpTools, resources};
+use super::search::{glob, grep};
+use super::shell::bash;
+use super::shell::custom::Custom;
+use super::web::browser::Browser;
+use super::web::web_fetch;
+use super::{AnyTool, Spec};
 use crate::config::{Profile, Settings};
 use crate::model::{Model, ToolCall, ToolDefinition};
 use crate::{mcp, policy, text};
 
-/// Sent in full, with the tools that edit. The model gets only the names of the others, and their
-/// schemas from ToolSearch.
-const CORE: &[&str] = &["Read", "Glob", "Grep", "Bash", "WebFetch"];
-/// Users may have had custom tools with these names before they were built in.
-const GIVING_WAY: &[&str] = &["ApplyPatch", "Move", "Delete", "Navigate", "Rename"];
-/// No custom tool may have these names, beside those of the tools in `built_in`.
+/// The tools whose schemas are in every request, together with the editing tools. The model gets
+/// only the names of the others, and their schemas from ToolSearch.
+const CORE_TOOLS: &[&str] = &["Read", "Glob", "Grep", "Bash", "WebFetch"];
+/// No custom tool may have these names. The model reaches the other tools through the first two,
+/// and permission rules give the others a meaning of their own.
 const RESERVED: &[&str] = &[tool_search::SEARCH, tool_search::CALL, "Save", "Unsandboxed"];
 const SMALL_PROFILE: &[&str] = &["Read", "Edit", "Write", "Bash"];
 
 /// What other agents call the same tools, without case or underscores.
-const SPELLINGS: &[(&str, &[&str])] = &[
+const ALIASES: &[(&str, &[&str])] = &[
     (
         "Read",
         &["readfile", "view", "viewfile", "cat", "openfile", "viewimage", "ls", "list", "listdir"],
@@ -62,49 +67,50 @@ const SPELLINGS: &[(&str, &[&str])] = &[
 pub fn built_in(browser: Arc<Browser>) -> Vec<Arc<dyn AnyTool>> {
     vec![
         Arc::new(read::Read),
-        Arc::new(edit::Edit),
+        Arc::new(edit::EditTool),
         Arc::new(write::Write),
-        Arc::new(super::apply_patch::ApplyPatch),
-        Arc::new(super::move_file::Move),
-        Arc::new(super::delete::Delete),
+        Arc::new(super::files::apply_patch::ApplyPatch),
+        Arc::new(super::files::move_file::Move),
+        Arc::new(super::files::delete::Delete),
         Arc::new(glob::Glob),
         Arc::new(grep::Grep),
         Arc::new(bash::Bash),
         Arc::new(web_fetch::WebFetch::default()),
-        Arc::new(super::web_search::WebSearch),
-        Arc::new(super::notebook_edit::NotebookEdit),
+        Arc::new(super::web::web_search::WebSearch),
+        Arc::new(super::files::notebook_edit::NotebookEdit),
         Arc::new(diagnostics::Diagnostics),
-        Arc::new(super::navigate::Navigate),
-        Arc::new(super::rename::Rename),
+        Arc::new(super::code::navigate::Navigate),
+        Arc::new(super::code::rename::Rename),
         browser,
-        Arc::new(super::agent::Agent),
-        Arc::new(super::agent::SendMessage),
-        Arc::new(super::task::TaskCreate),
-        Arc::new(super::task::TaskGet),
-        Arc::new(super::task::TaskList),
-        Arc::new(super::task::TaskUpdate),
-        Arc::new(super::task::TaskStop),
-        Arc::new(super::plan::EnterPlanMode),
-        Arc::new(super::plan::ExitPlanMode),
-        Arc::new(super::worktree::EnterWorktree),
-        Arc::new(super::worktree::ExitWorktree),
-        Arc::new(super::skill::Skill),
-        Arc::new(super::ask_user::AskUserQuestion),
-        Arc::new(super::computer::Computer),
-        Arc::new(super::database::DatabaseSchema),
-        Arc::new(super::cron::CronCreate),
-        Arc::new(super::cron::CronList),
-        Arc::new(super::cron::CronDelete),
+        Arc::new(super::agents::agent::Agent),
+        Arc::new(super::agents::agent::SendMessage),
+        Arc::new(super::agents::task::TaskCreate),
+        Arc::new(super::agents::task::TaskGet),
+        Arc::new(super::agents::task::TaskList),
+        Arc::new(super::agents::task::TaskUpdate),
+        Arc::new(super::agents::task::TaskStop),
+        Arc::new(super::agents::plan::EnterPlanMode),
+        Arc::new(super::agents::plan::ExitPlanMode),
+        Arc::new(super::files::worktree::EnterWorktree),
+        Arc::new(super::files::worktree::ExitWorktree),
+        Arc::new(super::agents::skill::Skill),
+        Arc::new(super::agents::ask_user::AskUserQuestion),
+        Arc::new(super::integrations::computer::Computer),
+        Arc::new(super::integrations::database::DatabaseSchema),
+        Arc::new(super::agents::cron::CronCreate),
+        Arc::new(super::agents::cron::CronList),
+        Arc::new(super::agents::cron::CronDelete),
     ]
 }
 
-/// Built afresh from the settings for each turn.
+/// The tools of one turn. It is built afresh from the settings for each.
 #[derive(Clone)]
 pub struct Registry {
     enabled: Vec<Arc<dyn AnyTool>>,
-    /// Disabled ones too, since a rule may name them.
+    /// The names of all tools, including disabled ones, since a rule may name them.
     names: Arc<[String]>,
-    /// The settings list the tools, so each is sent in full.
+    /// Whether the settings or the profile list the tools, in which case each is sent with its
+    /// schema.
     is_chosen: bool,
     mcp: McpTools,
 }
@@ -121,26 +127,21 @@ impl Registry {
             built_in(browser).into_iter().chain(extra.iter().cloned()).collect();
         all.push(Arc::new(resources::ListMcpResources(servers.clone())));
         all.push(Arc::new(resources::ReadMcpResource(servers.clone())));
+        let mut taken: Vec<String> = RESERVED.iter().map(|name| plain(name)).collect();
         for tool in &settings.custom_tools {
-            all.retain(|known| {
-                let name = known.spec().name;
-                plain(&name) != plain(&tool.name) || !GIVING_WAY.contains(&&*name)
-            });
-            let names = all
-                .iter()
-                .map(|known| known.spec().name)
-                .chain(RESERVED.iter().map(|name| (*name).into()));
-            let is_taken = names.into_iter().any(|name| plain(&name) == plain(&tool.name));
+            let name = plain(&tool.name);
             ensure!(
-                !is_taken,
+                !taken.contains(&name),
                 "{}: the name `{}` is taken; give the tool another",
                 tool.origin,
                 tool.name
             );
+            all.retain(|built_in| plain(&built_in.spec().name) != name);
+            taken.push(name);
             all.push(Arc::new(Custom(tool.clone())));
         }
         let mcp = McpTools::new(servers);
-        all.extend(finders(&all, &mcp));
+        all.extend(search_tools(&all, &mcp));
         let names: Arc<[String]> = all.iter().map(|tool| tool.spec().name.into_owned()).collect();
         check_hooks(settings, &names)?;
         let everything = Self { names, enabled: all, is_chosen: false, mcp };
@@ -166,14 +167,14 @@ impl Registry {
         Ok(Self { enabled, is_chosen: true, mcp, ..everything }.only(|_| true))
     }
 
-    /// The tools that pass `keep`. ToolSearch stays if it was there, and finds no others.
+    /// Keeps the tools that pass `keep`. ToolSearch stays if it was there, and finds only those.
     pub fn only(&self, keep: impl Fn(&Spec) -> bool) -> Self {
-        let (old_finders, mut enabled): (Vec<_>, Vec<_>) =
-            self.enabled.iter().cloned().partition(|tool| is_finder(&tool.spec().name));
+        let (old_search_tools, mut enabled): (Vec<_>, Vec<_>) =
+            self.enabled.iter().cloned().partition(|tool| is_search_tool(&tool.spec().name));
         enabled.retain(|tool| keep(&tool.spec()));
         let mcp = self.mcp.only(keep);
-        if !old_finders.is_empty() {
-            enabled.extend(finders(&enabled, &mcp));
+        if !old_search_tools.is_empty() {
+            enabled.extend(search_tools(&enabled, &mcp));
         }
         Self { enabled, mcp, ..self.clone() }
     }
@@ -195,8 +196,9 @@ impl Registry {
         };
         let call =
             std::iter::successors(inner(request), inner).last().unwrap_or_else(|| request.clone());
-        let is_bash = self.find(&call.name).is_ok_and(|tool| tool.spec().name == "Bash");
-        match bash::patch_in(&call.input).filter(|_| is_bash && self.find("ApplyPatch").is_ok()) {
+        let built_in = |name: &str| self.find(name).ok().filter(|tool| !tool.is_custom());
+        let is_bash = built_in(&call.name).is_some_and(|tool| tool.spec().name == "Bash");
+        match bash::patch_in(&call.input).filter(|_| is_bash && built_in("ApplyPatch").is_some()) {
             Some(patch) => ToolCall {
                 name: "ApplyPatch".into(),
                 input: serde_json::json!({"input": patch}),
@@ -208,7 +210,7 @@ impl Registry {
 
     pub fn find(&self, name: &str) -> Result<Arc<dyn AnyTool>> {
         let wanted = plain(name);
-        let usual = SPELLINGS
+        let usual = ALIASES
             .iter()
             .find(|(_, theirs)| theirs.contains(&wanted.as_str()))
             .map(|(ours, _)| *ours);
@@ -240,14 +242,14 @@ impl Registry {
         self.names.clone()
     }
 
-    /// What the model is sent. It depends on the settings and the model's name alone.
+    /// The tool definitions for a request. They depend only on the settings and the model's name.
     pub fn definitions(&self, model: &Model) -> Vec<ToolDefinition> {
         let patches = model.is_trained_on_patches();
         let is_sent = |name: &str| match name {
-            _ if self.is_chosen || is_finder(name) => true,
+            _ if self.is_chosen || is_search_tool(name) => true,
             "ApplyPatch" => patches,
             "Edit" | "Write" => !patches,
-            _ => CORE.contains(&name),
+            _ => CORE_TOOLS.iter().any(|core| plain(core) == plain(name)),
         };
         let (sent, deferred): (Vec<_>, Vec<_>) =
             self.enabled.iter().partition(|tool| is_sent(&tool.spec().name));
@@ -284,7 +286,8 @@ impl Registry {
     }
 }
 
-/// A misspelt name would turn a guard off without a word.
+/// Checks that each hook names a real tool, because a misspelt name would silently turn the hook
+/// off.
 fn check_hooks(settings: &Settings, names: &[String]) -> Result<()> {
     for hook in &settings.hooks {
         for pattern in hook.value.tools.iter().filter(|pattern| !pattern.starts_with(mcp::PREFIX)) {
@@ -300,10 +303,10 @@ fn check_hooks(settings: &Settings, names: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn finders(tools: &[Arc<dyn AnyTool>], mcp: &McpTools) -> [Arc<dyn AnyTool>; 2] {
+fn search_tools(tools: &[Arc<dyn AnyTool>], mcp: &McpTools) -> [Arc<dyn AnyTool>; 2] {
     [Arc::new(ToolSearch { tools: tools.to_vec(), mcp: mcp.clone() }), Arc::new(CallTool)]
 }
 
-fn is_finder(name: &str) -> bool {
+fn is_search_tool(name: &str) -> bool {
     [tool_search::SEARCH, tool_search::CALL].contains(&name)
 }

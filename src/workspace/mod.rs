@@ -1,22 +1,18 @@
 //! The project as the agent sees it: open buffers over the disk.
 
-mod change_set;
-mod delivery;
-mod document;
-mod documents;
-pub mod draft;
-pub mod landing;
-mod mirror;
-mod misplaced;
-mod moving;
+pub mod apply;
+pub mod buffers;
+mod draft_files;
 mod project;
 pub mod search;
 pub mod seen;
 
-pub use change_set::{Change, ChangeSet, Edit, Landed, Original, Transition, is_stand_in};
-pub use delivery::Sending;
-pub use document::{DiskState, matches_disk};
-pub use documents::{Buffer, Documents, Revision};
-pub use mirror::{BufferName, Form, Mirror};
-pub use moving::{Move, Mover, remove_empty_folders};
-pub use project::{REPORT_PATIENCE, SCRATCH_FOLDER, Workspace};
+pub use apply::change::{Change, Edit, Landed, Put, Transition};
+pub use apply::delivery::DeliveryOptions;
+pub use apply::moving::{Move, Mover};
+pub use buffers::document::{DiskState, matches_disk};
+pub use buffers::documents::{Buffer, Documents, Revision};
+pub use buffers::mirror::{BufferName, Form, Mirror};
+pub use buffers::renames::Rename;
+pub use draft_files::{CommandOutput, DraftFiles};
+pub use project::{Cover, REPORT_TIMEOUT, SCRATCH_FOLDER, Workspace};

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use ropey::Rope;
 
 use super::{Revision, Workspace};
-use crate::text::whole::{self, AsText, Whole};
+use crate::text::shared_text::{self, AsText, SharedText};
 use crate::text::{diff, display, edits, endings};
 
 /// A longer diff is no help; the model is told to read the file again.
@@ -17,7 +17,7 @@ const MAX_DIFF_BYTES: usize = 3000;
 #[derive(Default)]
 struct Known {
     text: Rope,
-    /// As of the last look for news; `None` forces the next one.
+    /// The file's revision when it was last checked for changes. `None` forces the next check.
     revision: Option<Revision>,
     was_open: bool,
     /// How many lines from the top the model has been shown in full.
@@ -25,7 +25,8 @@ struct Known {
     by_others: OthersLines,
 }
 
-/// What others have done since the model read the file, which it has met only in a diff.
+/// The lines that others have added or removed since the model read the file. The model has seen
+/// them only in a diff.
 #[derive(Default)]
 struct OthersLines {
     added: HashSet<String>,
@@ -67,18 +68,18 @@ impl Known {
 }
 
 #[derive(Default)]
-pub struct Seen {
+pub struct FilesSeen {
     files: BTreeMap<PathBuf, Known>,
 }
 
-impl Seen {
+impl FilesSeen {
     /// The model was shown the zero-based `lines` of `text`.
-    pub fn read(&mut self, path: &Path, text: &Whole, lines: Range<usize>, was_open: bool) {
+    pub fn read(&mut self, path: &Path, text: &SharedText, lines: Range<usize>, was_open: bool) {
         let text = text.rope();
         let earlier = self
             .files
             .get(path)
-            .filter(|known| whole::is_same(&known.text, &text) && known.by_others.is_empty());
+            .filter(|known| shared_text::is_same(&known.text, &text) && known.by_others.is_empty());
         let so_far = earlier.map_or(0, |known| known.lines_read);
         let lines_read = if lines.start <= so_far { so_far.max(lines.end) } else { so_far };
         self.files.insert(
@@ -88,7 +89,7 @@ impl Seen {
     }
 
     /// The model's own change landed. What others changed before it is still news.
-    pub fn wrote(&mut self, path: &Path, before: &str, after: &Whole, was_open: bool) {
+    pub fn wrote(&mut self, path: &Path, before: &str, after: &SharedText, was_open: bool) {
         let is_first = !self.files.contains_key(path);
         let known = self.files.entry(path.to_owned()).or_default();
         let is_whole = if is_first { before.trim().is_empty() } else { known.is_whole() };
@@ -96,9 +97,9 @@ impl Seen {
         if is_first || known.text == before {
             known.text = after.rope();
         } else {
-            let by_others = whole::changed_lines(before.as_text(), known.text.as_text());
+            let by_others = shared_text::changed_lines(before.as_text(), known.text.as_text());
             match edits::carry_all(&diff::lines(before, after), &by_others) {
-                Some(hunks) => whole::apply(&mut known.text, &hunks),
+                Some(hunks) => shared_text::apply(&mut known.text, &hunks),
                 None => (known.text, known.lines_read) = (after.rope(), 0),
             }
         }
@@ -116,7 +117,7 @@ impl Seen {
         }
     }
 
-    /// The model's history no longer holds what it read.
+    /// Marks every file's lines as unread, for when the model's history no longer holds them.
     pub fn forget_content(&mut self) {
         self.files.values_mut().for_each(|known| known.lines_read = 0);
     }
@@ -168,7 +169,7 @@ impl Seen {
                 news.push((path.clone(), format!("{name} {fate}.")));
                 return false;
             };
-            if whole::is_same(&known.text, &now) {
+            if shared_text::is_same(&known.text, &now) {
                 return true;
             }
             let (old_text, new_text) = (String::from(&known.text), String::from(&now));

@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from harness import BUFMATE, PATIENCE
+from harness import BUFMATE, TIMEOUT
 
 
 class Client:
@@ -58,7 +58,7 @@ class Client:
 
     def request(self, method, **params):
         self._send(id=1, method=method, params=params)
-        response = self.responses.get(timeout=PATIENCE)
+        response = self.responses.get(timeout=TIMEOUT)
         assert "error" not in response, response
         return response["result"]
 
@@ -94,11 +94,11 @@ class Client:
         request = model.next()
         assert "Applied" in request.result, request.result
         request.say("Done.")
-        self.endings.get(timeout=PATIENCE)
+        self.endings.get(timeout=TIMEOUT)
 
     def close(self):
         self.process.stdin.close()
-        self.process.wait(PATIENCE)
+        self.process.wait(TIMEOUT)
 
 
 def status(path, field):

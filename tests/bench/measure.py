@@ -13,7 +13,8 @@ from pathlib import Path
 from statistics import median
 
 from client import Client, children, cpu_ms, descriptors, mebibytes, wake_ups
-from harness import BUFMATE, PATIENCE, Home, Model
+from files import ignored_folders, large_drafts, large_file_in_draft, writing_commands
+from harness import BUFMATE, TIMEOUT, Home, Model
 from peers import peers
 from sizes import large_buffer, many_buffers, many_chats, many_hunks
 
@@ -28,7 +29,7 @@ def timed(work):
 
 def call(model, request, tool, expected, **arguments):
     """Milliseconds until the result is back, and the request that holds it."""
-    elapsed, request = timed(lambda: request.call(tool, **arguments) or model.requests.get(timeout=PATIENCE))
+    elapsed, request = timed(lambda: request.call(tool, **arguments) or model.requests.get(timeout=TIMEOUT))
     assert expected in request.result, request.result
     return elapsed, request
 
@@ -289,7 +290,7 @@ def at_size(home, model, files, buffers, calls):
     yield from ((name, median(values)) for name, values in samples.items())
     yield "peak memory, MiB", mebibytes(client.process, "VmHWM")
     request.say("Done.")
-    client.endings.get(timeout=PATIENCE)
+    client.endings.get(timeout=TIMEOUT)
     client.close()
     yield "resuming the chat, ms", median(time_to_resume(Client(home, root), client.chat_id) for _ in range(7))
 
@@ -330,9 +331,9 @@ def soak(home, model, _):
         client.type(uri, 5, "l", over=1)
         client.notify("textDocument/didSave", textDocument={"uri": uri})
         request.call("Bash", command="sleep 60 & echo started; wait")
-        client.outputs.get(timeout=PATIENCE)
+        client.outputs.get(timeout=TIMEOUT)
         client.request("bufmate/chat/cancel", chatId=client.chat_id)
-        assert client.endings.get(timeout=PATIENCE) == "cancelled"
+        assert client.endings.get(timeout=TIMEOUT) == "cancelled"
         if turn in (19, 59, 99):
             time.sleep(0.5)
             done = f"after {(turn + 1) * 100} calls"
@@ -343,8 +344,17 @@ def soak(home, model, _):
 
 
 def main():
-    of_corpus = [searches, responsiveness, watched_commands, commands_in_drafts]
-    of_size = [large_buffer, many_buffers, many_hunks, many_chats, scale]
+    of_corpus = [searches, responsiveness, watched_commands, commands_in_drafts, writing_commands]
+    of_size = [
+        large_buffer,
+        many_buffers,
+        many_hunks,
+        many_chats,
+        scale,
+        large_drafts,
+        ignored_folders,
+        large_file_in_draft,
+    ]
     parts = (start_up, peers, round_trips, idle, keystrokes, *of_size, *of_corpus, soak, builds_in_drafts)
     measures = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -4,7 +4,7 @@ import time
 from statistics import median
 
 from client import Client, cpu_ms, mebibytes
-from harness import PATIENCE
+from harness import TIMEOUT
 
 
 def cpu_for(client, work):
@@ -43,7 +43,7 @@ def many_buffers(home, model, _):
 
         cost = median(cpu_for(client, lambda number=number: run(number)) for number in range(21))
         requests[-1].say("Done.")
-        client.endings.get(timeout=PATIENCE)
+        client.endings.get(timeout=TIMEOUT)
         client.close()
         return cost
 
@@ -77,7 +77,7 @@ def many_chats(home, model, _):
     for number in range(20):
         model.next().call("Read", file_path="a.txt", offset=number + 1)
     model.next().say("Done.")
-    client.endings.get(timeout=PATIENCE)
+    client.endings.get(timeout=TIMEOUT)
     client.close()
     chat = next(home.path.glob(".local/state/bufmate/chats/*.jsonl"))
     for number in range(1999):

@@ -8,7 +8,7 @@ import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import PATIENCE
+from harness import TIMEOUT
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -71,7 +71,7 @@ class Agent:
 
     def _request(self):
         try:
-            return self.model.requests.get(timeout=PATIENCE)
+            return self.model.requests.get(timeout=TIMEOUT)
         except queue.Empty:
             raise AssertionError(f"{self.name} asked nothing:\n{self.log.read_text()}") from None
 
@@ -90,7 +90,7 @@ class Agent:
 
     def finish(self):
         self.model.replies.put(None)
-        assert self.process.wait(PATIENCE) == 0, self.log.read_text()
+        assert self.process.wait(TIMEOUT) == 0, self.log.read_text()
 
     def close(self):
         self.process.kill()

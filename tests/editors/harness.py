@@ -14,7 +14,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUFMATE = Path(os.environ.get("BUFMATE_BIN", REPOSITORY / "target/debug/bufmate")).resolve()
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def program(name):
@@ -24,7 +24,7 @@ def program(name):
     return Path(found)
 
 
-def wait_for(probe, what, patience=PATIENCE):
+def wait_for(probe, what, patience=TIMEOUT):
     """Polls something that sends no events, such as a screen. `what` may be a function."""
     deadline = time.monotonic() + patience
     while not (value := probe()):
@@ -100,7 +100,7 @@ class Model(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def next(self):
-        request = self.requests.get(timeout=PATIENCE)
+        request = self.requests.get(timeout=TIMEOUT)
         request.assert_calls_pair_with_results()
         return request
 

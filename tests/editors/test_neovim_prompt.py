@@ -87,9 +87,9 @@ def test_a_stopped_commands_output_stays(model, start):
 def test_the_title_and_a_background_job_are_shown_and_the_job_is_stopped(home, model, start):
     nvim = start(mode="yolo")
     nvim.command("Bufmate ask Serve it")
-    model.next().call("Bash", command="echo $$ > pid; exec sleep 600", run_in_background=True)
+    model.next().call("Bash", command="echo $$ > ../pid; exec sleep 600", run_in_background=True)
     nvim.finish(model.next())
-    job = int(wait_for(lambda: on_disk(home, "pid")[0], "the job"))
+    job = int(wait_for(lambda: on_disk(home, "../pid")[0], "the job"))
     nvim.see("● Running: ")
     top = nvim.screen().splitlines()[0]
     assert "Serve it" in top and "1 running" in top

@@ -5,7 +5,7 @@ import subprocess
 
 import nbformat
 import pytest
-from harness import BUFMATE, PATIENCE, REPOSITORY, wait_for
+from harness import BUFMATE, REPOSITORY, TIMEOUT, wait_for
 from playwright.sync_api import expect
 
 TIDES = (REPOSITORY / "tests/fixtures/documents/tides.ipynb").read_text()
@@ -53,7 +53,7 @@ def test_each_edit_is_valid_and_laid_out_as_jupyter_would(home, model, has_ids):
                 valid_cells(text)
                 assert text == nbformat.writes(nbformat.reads(text, as_version=4)) + "\n"
             request.say("Done.")
-            assert run.wait(PATIENCE) == 0
+            assert run.wait(TIMEOUT) == 0
         finally:
             run.kill()
     assert sources(text) == ["alone"]

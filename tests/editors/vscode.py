@@ -9,7 +9,7 @@ import shlex
 import signal
 import subprocess
 
-from harness import PATIENCE, REPOSITORY, Home, Model, program, wait_for
+from harness import REPOSITORY, TIMEOUT, Home, Model, program, wait_for
 from playwright.sync_api import expect, sync_playwright
 
 VSIX = REPOSITORY / "editors/vscode/bufmate.vsix"
@@ -32,7 +32,7 @@ USER_SETTINGS = {
     "extensions.autoCheckUpdates": False,
 }
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 @contextlib.contextmanager
@@ -48,7 +48,7 @@ def running_vscode(folder):
         with contextlib.closing(browser):
             clipboard = ["clipboard-read", "clipboard-write"]
             profile = browser.new_context(viewport={"width": 1400, "height": 800}, permissions=clipboard)
-            profile.set_default_timeout(PATIENCE * 1000)
+            profile.set_default_timeout(TIMEOUT * 1000)
             page = profile.new_page()
             page.goto(f"{address}?folder={home.project}")
             code = VSCode(page, home, model)

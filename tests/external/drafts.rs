@@ -15,8 +15,8 @@ pub fn trials() -> Vec<Trial> {
     trials![
         || installed(&["git", "make"]).and_then(|()| can_mount()) =>
         commands_see_the_draft_and_unsaved_text_and_the_project_stays_as_it_is,
-        what_a_command_changes_joins_the_draft_and_its_output_does_not,
-        what_cannot_land_is_listed,
+        what_a_command_changes_joins_the_draft_and_its_caches_do_not,
+        a_draft_with_a_denied_change_says_so_and_stays,
         a_result_is_marked_once_the_text_has_changed,
         a_result_is_marked_after_a_save_while_no_server_ran,
         a_save_during_a_command_is_not_taken_back_by_it,
@@ -27,7 +27,7 @@ pub fn trials() -> Vec<Trial> {
         checks_hooks_and_sub_agents_work_in_the_draft,
         a_link_that_a_command_makes_leads_bufmate_nowhere,
         a_killed_server_leaves_the_draft_and_no_layer,
-        too_much_for_a_draft_stays_behind,
+        thousands_of_new_files_join_the_draft,
         the_demo_shows_a_draft,
         a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named,
         staging_and_a_submodules_commit_are_offered_for_real,
@@ -96,7 +96,7 @@ fn commands_see_the_draft_and_unsaved_text_and_the_project_stays_as_it_is() {
     assert_eq!(without_top(&everything(&project)), without_top(&before));
 }
 
-fn what_a_command_changes_joins_the_draft_and_its_output_does_not() {
+fn what_a_command_changes_joins_the_draft_and_its_caches_do_not() {
     let project = Project::new(FILES);
     project.write("kept.log", "tracked\n");
     project.write("gone/deep/g.txt", "g\n");
@@ -110,7 +110,7 @@ fn what_a_command_changes_joins_the_draft_and_its_output_does_not() {
     let mut run = project.run_in("draft");
     run.tool("Bash", command("sh change.sh"))
         .has("It changed the draft: a.txt")
-        .has("Git ignores these, so they will not reach the project: out.");
+        .has("part of the draft too: out/result, program.");
     run.tool("Read", file("a.txt")).has("1\t1");
     run.tool("Read", file("out/result")).has("built");
     run.tool("Grep", json!({"pattern": "built", "path": "out"})).has("out/result");
@@ -119,28 +119,24 @@ fn what_a_command_changes_joins_the_draft_and_its_output_does_not() {
         .has("built\n[exit code 0]");
     let drafted = run.done();
     drafted.stdout.has("dir/c.txt → c.txt").lacks("b.txt");
-    drafted
-        .stderr
-        .has("✓ `sh change.sh`: exit code 0, changed")
-        .has("a.txt gets mode 755")
-        .has("not kept: out.");
+    drafted.stdout.has("2 files that git ignores or a build made");
+    drafted.stderr.has("✓ `sh change.sh`: exit code 0, changed").has("a.txt gets mode 755");
 
-    accept(&project).stderr.lacks("Left behind");
+    accept(&project);
     let listed = project.sh("git status --porcelain --ignored --no-renames -uall | sort -k2 | tr '\\n' '|'; test -x run.sh -a -x a.txt");
     assert_eq!(
         listed,
-        " M a.txt|?? again/new.txt| D again/old.txt|?? c.txt|?? change.sh| D dir/c.txt| D gone/deep/g.txt| M kept.log|?? picture.bin|?? run.sh|"
+        " M a.txt|?? again/new.txt| D again/old.txt|?? c.txt|?? change.sh| D dir/c.txt| D gone/deep/g.txt| M kept.log|!! out/result|?? picture.bin|?? program|?? run.sh|"
     );
     assert_eq!(project.bytes("picture.bin"), [0, 1, 2]);
     assert_eq!(layers(&project), 0);
     let mut editor = project.editor(Kind::Glue, "ask");
     editor.chat_id = project.json(&["chats"])[0]["chatId"].clone();
     editor.slash_answered("/undo", "once");
-    editor.notices().has("Cannot restore the mode of a.txt");
-    assert_eq!(project.sh("git -c core.fileMode=false status --porcelain"), "?? change.sh\n");
+    assert_eq!(project.sh("git status --porcelain --ignored"), "?? change.sh\n");
 }
 
-fn what_cannot_land_is_listed() {
+fn a_draft_with_a_denied_change_says_so_and_stays() {
     let project = Project::new(FILES);
     project.write("old.bin", [0, 1]);
     project.write(
@@ -149,14 +145,10 @@ fn what_cannot_land_is_listed() {
     );
     let mut run = project.run(&["--mode", "draft", "--deny", "Write(./b.txt)", "go"]);
     run.tool("Bash", command("sh change.sh"));
-    let shown = run.done().stderr;
-    shown
-        .has("old.bin (a change to a binary file)")
-        .has("link (a link)")
-        .has("b.txt (a rule denies");
-    shown.has("but with what is left behind");
+    run.done().stderr.has("A rule denies the change to b.txt");
     let accepted = project.run(&["--resume", "last", "--deny", "Write(./b.txt)", "/accept"]).wait();
-    accepted.stderr.has("Accepted the draft: a.txt.").has("Left behind: old.bin");
+    accepted.exits(1).stderr.has("Nothing has landed");
+    assert!(project.read("a.txt") == FIVE && !project.has("link"));
     assert_eq!((project.bytes("old.bin"), project.read("b.txt")), (vec![0, 1], FIVE.to_owned()));
 }
 
@@ -164,7 +156,7 @@ fn a_result_is_marked_once_the_text_has_changed() {
     let project = Project::new(FILES);
     project.write("test.sh", "grep -q first a.txt");
     project.write("fail.sh", "exit 3");
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("b.txt");
     editor.ask("go");
     bash(&mut editor, "sh test.sh early");
@@ -217,7 +209,7 @@ fn a_save_during_a_command_is_not_taken_back_by_it() {
         "sed -i s/one/1/ a.txt b.txt; echo ready; until [ -e {} ]; do sleep 0.02; done",
         go.display()
     );
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("a.txt");
     editor.ask("go");
     editor.model().call("Bash", command(&script));
@@ -238,7 +230,7 @@ fn a_save_during_a_command_is_not_taken_back_by_it() {
 
 fn a_commit_and_an_install_are_offered_for_real_after_the_accept() {
     let project = Project::new(FILES).committed();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
     editor.tool("Edit", edit("a.txt", "one", "first"));
     bash(&mut editor, "git stash -q && git stash pop -q").lacks("Not done");
@@ -298,7 +290,7 @@ fn every_layout_of_a_repository_stays_as_it_is() {
 
 fn a_job_sees_later_changes_and_ends_with_its_draft() {
     let project = Project::new(FILES);
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
     let watcher = "cat a.txt b.txt; until grep -q drafted a.txt && grep -q saved b.txt; do sleep 0.02; done; echo seen > seen.txt; sleep 600";
     editor.tool("Bash", json!({"command": watcher, "run_in_background": true})).has("task 1");
@@ -350,7 +342,7 @@ fn a_link_that_a_command_makes_leads_bufmate_nowhere() {
 
 fn a_killed_server_leaves_the_draft_and_no_layer() {
     let project = Project::new(FILES);
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
     bash(&mut editor, "sed -i s/one/1/ a.txt");
     editor.model().call("Bash", command("sed -i s/two/half/ a.txt; echo ready; sleep 600"));
@@ -362,15 +354,15 @@ fn a_killed_server_leaves_the_draft_and_no_layer() {
     review(&mut editor)["results"].to_string().has("sed -i s/one/1/").lacks("outdated");
 }
 
-fn too_much_for_a_draft_stays_behind() {
+fn thousands_of_new_files_join_the_draft() {
     let project = Project::new(FILES);
     project.write("many.sh", "mkdir many; cd many; seq 2100 | xargs touch; echo x >> ../a.txt");
     let mut run = project.run_in("draft");
-    run.tool("Bash", command("sh many.sh"))
-        .has("Too much for a draft")
-        .has("changed the draft: a.txt.");
+    run.tool("Bash", command("sh many.sh")).has("changed the draft: a.txt, many/1");
     run.tool("Bash", command("ls many | wc -l")).has("2100");
-    run.done().stderr.has("Draft of 1 file").has("too much for a draft");
+    run.done().stderr.has("Draft of 2101 files");
+    accept(&project);
+    project.sh("ls many | wc -l").has("2100");
 }
 
 fn the_demo_shows_a_draft() {
@@ -381,7 +373,7 @@ fn the_demo_shows_a_draft() {
 
 fn a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named() {
     let project = Project::new(FILES).committed();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("a.txt");
     editor.types("a.txt", "five", "typed");
     editor.ask("go");
@@ -401,7 +393,7 @@ fn a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named() {
 fn staging_and_a_submodules_commit_are_offered_for_real() {
     let project = Project::new(FILES).committed();
     project.sh("git clone -q . ../outside/lib && git -c protocol.file.allow=always submodule -q add ../outside/lib lib && git commit -qm lib");
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
     bash(&mut editor, "sh -c 'echo FileNotFoundError; exit 1' > /dev/stderr").lacks("Not done");
     editor.tool("Write", write("n.txt", "fresh\n"));
@@ -431,18 +423,18 @@ fn a_file_and_a_folder_can_change_places_and_a_tracked_program_can_move() {
     run.tool("Bash", command("mv vendor third; chmod u+w locked.txt; echo 2 > locked.txt"));
     run.tool("Move", json!({"file_path": "b.txt", "new_path": "t"}));
     run.tool("Move", json!({"file_path": "t", "new_path": "b.txt/inner"}));
-    run.done().stderr.has("Left behind: locked.txt (it is read-only)");
+    run.done();
     accept(&project);
     assert_eq!(
-        ["dir", "a.txt/main", "b.txt/inner"].map(|name| project.read(name)),
-        ["c\n", "n\n", FIVE]
+        ["dir", "a.txt/main", "b.txt/inner", "locked.txt"].map(|name| project.read(name)),
+        ["c\n", "n\n", FIVE, "2\n"]
     );
     project.sh("third/tool && test ! -e vendor");
 }
 
 fn a_removal_on_disk_and_an_overlap_outdate_a_result() {
     let project = Project::new(FILES);
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("a.txt");
     editor.ask("go");
     editor.tool("Edit", edit("a.txt", "one", "first"));
@@ -482,5 +474,5 @@ fn the_users_own_build_is_not_stale_after_the_accept() {
     run.done();
     accept(&project);
     project.sh("make -s; cat tab out/all").has("third").has("c\ns\n");
-    assert!(!project.has("pkg"));
+    assert!(!project.has("pkg/old"));
 }

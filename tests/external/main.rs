@@ -15,6 +15,8 @@ mod browser;
 mod computer;
 #[cfg(target_os = "linux")]
 mod drafts;
+#[cfg(target_os = "linux")]
+mod files;
 mod guests;
 mod language_servers;
 mod mcp_everything;
@@ -39,6 +41,8 @@ fn main() -> std::process::ExitCode {
         sandbox::trials(),
         #[cfg(target_os = "linux")]
         drafts::trials(),
+        #[cfg(target_os = "linux")]
+        files::trials(),
         #[cfg(target_os = "linux")]
         stale_builds::trials(),
     ];

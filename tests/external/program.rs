@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use crate::support::PATIENCE;
+use crate::support::TIMEOUT;
 
 pub struct Program {
     child: Child,
@@ -46,7 +46,7 @@ impl Program {
     pub fn line(&self, test: impl Fn(&str) -> bool) -> String {
         let mut passed_over = Vec::new();
         loop {
-            match self.lines.recv_timeout(PATIENCE) {
+            match self.lines.recv_timeout(TIMEOUT) {
                 Ok(line) if test(&line) => return line,
                 Ok(line) => passed_over.push(line),
                 Err(error) => panic!("{error}, after {passed_over:#?}"),

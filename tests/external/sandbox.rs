@@ -1,7 +1,7 @@
 //! Real commands under both sandboxes.
 
 use bufmate::config::{SandboxChoice, SandboxSettings};
-use bufmate::os::sandbox::Sandbox;
+use bufmate::sandbox::Sandbox;
 use libtest_mimic::Trial;
 
 use crate::needs::{Check, installed, trial};

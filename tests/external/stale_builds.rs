@@ -104,9 +104,9 @@ fn story(language: &Language, rng: &mut fastrand::Rng) {
     let toolchain = std::env::var_os("HOME").map(|home| PathBuf::from(home).join(".rustup"));
     let toolchain = std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or(toolchain).unwrap();
     project = project.with_env("RUSTUP_HOME", toolchain.to_str().unwrap());
-    // Output must stay out of the project also where nothing says what it is.
+    // No build may be stale also where nothing says what its output is.
     project.write(".gitignore", if rng.bool() { language.ignored } else { "" });
-    let editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let editor = project.editor(Kind::Glue, "draft");
     let (disk, none) = ([100; COUNT], [None; COUNT]);
     let mut world = World {
         language,
@@ -219,9 +219,15 @@ impl World<'_> {
         if self.drafted.iter().all(Option::is_none) {
             return;
         }
-        let review = self.editor.event("approvalRequested");
+        let sources = |review: &Value| {
+            let files = review["files"].as_array().unwrap().iter();
+            files.filter(|file| !file["name"].as_str().unwrap().contains("a build made")).count()
+        };
+        // An earlier turn that only built something has left a review too.
+        let mut reviews = std::iter::repeat_with(|| self.editor.event("approvalRequested"));
+        let review = reviews.find(|review| sources(review) > 0).unwrap();
         let count = self.drafted.iter().flatten().count();
-        assert_eq!(review["files"].as_array().unwrap().len(), count, "{review}\n{:?}", self.steps);
+        assert_eq!(sources(&review), count, "{review}\n{:?}", self.steps);
         // Otherwise the editor would save these itself, within the second of their last save.
         let accepted: Vec<usize> =
             (0..COUNT).filter(|at| accepts && self.drafted[*at].is_some()).collect();

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use bufmate::chat::{History, transcript, view};
+use bufmate::chat::History;
+use bufmate::chat::transcript::{self, markdown};
 use bufmate::config::{Mode, Permissions, RuleText};
-use bufmate::lsp::chat_file::layout::Drawn;
+use bufmate::lsp::chat_file::layout::DrawnLines;
 use bufmate::model::Message;
 use bufmate::model::wire::{Decoder, Format};
 use bufmate::policy::{Action, Files, Places, Policy, Verdict};
@@ -72,7 +73,7 @@ pub fn rules(bytes: &[u8]) {
         };
         let places = Places {
             roots: vec!["/p".into()],
-            left_roots: Vec::new(),
+            former_roots: Vec::new(),
             home: "/h".into(),
             own: Vec::new(),
         };
@@ -97,7 +98,7 @@ pub fn chat_file(bytes: &[u8]) {
     const TYPED: &str = "\u{e000}typed";
     let text = String::from_utf8_lossy(bytes).replace('\u{e000}', "");
     let (first, second) = text.split_once('\0').unwrap_or((&text, ""));
-    let mut drawn = Drawn::default();
+    let mut drawn = DrawnLines::default();
     let shown = drawn.redraw("", None, first);
     let mut lines: Vec<&str> = shown.lines().collect();
     lines.insert(bytes.len() % lines.len(), TYPED);
@@ -121,7 +122,7 @@ pub fn transcripts(bytes: &[u8]) {
         }
     }
     assert!(open.is_empty());
-    view::export(stored);
+    markdown::export(stored);
 }
 
 /// The text before a NUL is a file, and the rest a patch. A patch brings in no line but its own.

@@ -118,7 +118,8 @@ fn a_slow_command_goes_on_as_a_job_unless_the_model_set_its_timeout() {
     run.peek().news().has("exit code 3");
     run.done();
     let report = project.bufmate(&["run", "--resume", "last", "/undo"]);
-    (report.stdout + &report.stderr).has("whatever background commands changed");
+    (report.stdout + &report.stderr).has("Reverted a.txt").lacks("Cannot restore");
+    assert!(!project.has("a.txt"));
 }
 
 #[test]

@@ -17,8 +17,12 @@ fn texts(editor: &mut Editor) -> Vec<String> {
 
 fn editors(project: &Project, number: usize) -> Editor<'_> {
     match number {
-        0 => project.editor_with_change_sets(Kind::Glue, "ask"),
-        1 => project.editor_with_change_sets(Kind::NeovimPlugin, "ask"),
+        // Released clients declare this, and the server ignores it.
+        0 => project.editor_with(Kind::Glue, |params| {
+            params["initializationOptions"] = json!({"mode": "ask"});
+            params["capabilities"]["experimental"]["bufmate"]["changeSets"] = json!(true);
+        }),
+        1 => project.editor(Kind::NeovimPlugin, "ask"),
         2 => project.editor(Kind::Helix, "ask"),
         _ => project.editor(Kind::Neovim, "ask"),
     }
@@ -155,21 +159,6 @@ fn allowing_all_edits_still_asks_for_commands_and_protected_files() {
     editor.tool_answered("Write", write(".bufmate/config.toml", "mode = 'auto'"), "deny");
     editor.done();
     assert!(!project.has("made") && !project.has(".bufmate/config.toml"));
-}
-
-#[test]
-fn a_client_that_declares_only_review_is_asked_one_file_at_a_time() {
-    let project = Project::new(FILES);
-    let mut editor = project.editor(Kind::Glue, "ask");
-    editor.ask("go");
-    editor.model().calls(&six_edits());
-    for _ in 0..6 {
-        let asked = editor.answer("once");
-        assert!(asked["newText"].is_string() && asked["files"].is_null());
-        asked["choices"].to_string().lacks("\"edits\"").lacks("\"rule\"");
-    }
-    editor.done();
-    assert_eq!(texts(&mut editor), ["1\ntwo\nthree\nfour\n5\n"; 3]);
 }
 
 #[test]

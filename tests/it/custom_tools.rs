@@ -55,9 +55,26 @@ fn a_projects_tool_needs_trust() {
 }
 
 #[test]
+fn a_custom_tool_replaces_the_built_in_one_of_its_name() {
+    let tool =
+        |name| format!("[custom_tools.{name}]\ndescription = 'Mine'\ncommand = 'echo my {name}'\n");
+    let project =
+        Project::new(&[("a.txt", "one\n")]).with_settings(&["read", "Bash"].map(tool).concat());
+    let mut run = project.run_in("yolo");
+    run.peek().tool_names().join(" ").has("read").has("Bash").lacks("Read");
+    run.tool("Read", file("a.txt")).has("my read").lacks("one");
+    let patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Delete File: a.txt\n*** End Patch\nEOF";
+    run.tool("Bash", command(patch)).has("my Bash");
+    assert!(project.has("a.txt"));
+
+    let twice = Project::new(&[]).with_settings(&["my_tool", "MyTool"].map(tool).concat());
+    twice.bufmate(&["tools"]).exits(2).stderr.has("is taken");
+}
+
+#[test]
 fn mistakes_name_the_line_and_the_mend() {
     for (settings, told) in [
-        ("[custom_tools.read]\ndescription = 'a'\ncommand = 'b'", "the name `read` is taken"),
+        ("[custom_tools.save]\ndescription = 'a'\ncommand = 'b'", "the name `save` is taken"),
         ("[custom_tools.'a b']\ndescription = 'a'\ncommand = 'b'", "up to 64 letters"),
         ("[custom_tools.A]\ncommand = 'b'", "needs a `description`"),
         ("[custom_tools.A]\nschema = '{'", "expected a JSON Schema"),

@@ -41,7 +41,7 @@ fn leave_out(editor: &mut Editor, new_text: &str) {
 fn every_tool_sees_the_draft_over_the_buffers_and_nothing_lands_before_the_accept() {
     for kind in [Kind::Glue, Kind::NeovimPlugin, Kind::Helix, Kind::Neovim] {
         let project = project();
-        let mut editor = project.editor_with_change_sets(kind, "draft");
+        let mut editor = project.editor(kind, "draft");
         editor.open("a.txt");
         editor.types("a.txt", "three", "three, mine");
         editor.ask("go");
@@ -120,7 +120,7 @@ fn one_undo_takes_the_whole_draft_out() {
 #[test]
 fn a_reply_goes_on_in_the_same_draft_without_what_was_left_out() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     let calls = [
         ("Edit", edit("a.txt", "one", "1")),
         ("Edit", edit("a.txt", "five", "5")),
@@ -151,7 +151,7 @@ fn a_reply_goes_on_in_the_same_draft_without_what_was_left_out() {
 #[test]
 fn the_edit_of_a_file_whose_move_is_left_out_lands_under_its_old_name() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     let moving = json!({"file_path": "a.txt", "new_path": "z.txt"});
     let review = draft(&mut editor, &[("Move", moving), ("Edit", edit("z.txt", "one", "1"))]);
     leave_out(&mut editor, "");
@@ -163,7 +163,7 @@ fn the_edit_of_a_file_whose_move_is_left_out_lands_under_its_old_name() {
 #[test]
 fn typing_in_a_file_that_the_draft_has_moved_goes_with_it() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     let moving = json!({"file_path": "a.txt", "new_path": "z.txt"});
     let review = draft(&mut editor, &[("Move", moving), ("Edit", edit("z.txt", "one", "1"))]);
     editor.open("a.txt");
@@ -176,7 +176,7 @@ fn typing_in_a_file_that_the_draft_has_moved_goes_with_it() {
 #[test]
 fn a_discarded_draft_leaves_nothing_and_the_model_hears_of_it() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     let review = draft(&mut editor, &[("Edit", edit("a.txt", "one", "1"))]);
     editor.slash("/changes").has("a.txt:1");
     editor.reply(&review, "deny");
@@ -194,7 +194,7 @@ fn a_discarded_draft_leaves_nothing_and_the_model_hears_of_it() {
 #[test]
 fn an_overlap_while_the_agent_works_goes_back_to_it() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("a.txt");
     editor.ask("go");
     editor.tool("Edit", edit("a.txt", "one", "1"));
@@ -213,7 +213,7 @@ fn an_overlap_while_the_agent_works_goes_back_to_it() {
 fn an_overlap_at_the_accept_asks_and_lands_nothing_until_it_is_settled() {
     for (decision, first_line) in [("once", "1"), ("deny", "mine")] {
         let project = project();
-        let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+        let mut editor = project.editor(Kind::Glue, "draft");
         editor.open("a.txt");
         let calls = [("Edit", edit("a.txt", "one", "1")), ("Edit", edit("b.txt", "two", "2"))];
         let review = draft(&mut editor, &calls);
@@ -260,7 +260,7 @@ fn with_nobody_to_ask_an_overlap_of_any_kind_lands_nothing() {
 #[test]
 fn a_draft_and_its_mode_outlive_a_killed_server() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "ask");
+    let mut editor = project.editor(Kind::Glue, "ask");
     editor.slash("/mode draft").has("A command first asks to land it");
     editor.open("a.txt");
     editor.types("a.txt", "five", "mine");
@@ -281,7 +281,7 @@ fn a_damaged_draft_is_named_and_kept_until_it_is_discarded() {
     run.tool("Edit", edit("a.txt", "one", "1"));
     run.done();
     let index = project.last_transcript().with_extension("files").join("draft/draft.json");
-    project.write(&index, project.read(&index).replace("\"version\":1", "\"version\":2"));
+    project.write(&index, project.read(&index).replace("\"version\":2", "\"version\":3"));
     let again = |command| project.run(&["--resume", "last", "--mode", "draft", command]).wait();
     again("/accept").exits(1).stderr.has("newer bufmate");
     again("go on").exits(1).stderr.has("cannot be read");
@@ -301,7 +301,7 @@ fn files_keep_their_encoding_and_line_endings() {
     files.iter().for_each(|(name, before, _)| project.write(name, before));
     let mut run = project.run_in("draft");
     files.iter().for_each(|(name, ..)| drop(run.tool("Edit", edit(name, "one", "1"))));
-    run.done().stderr.lacks("Left behind");
+    run.done();
     project.run(&["--resume", "last", "/accept"]).wait().success();
     files.iter().for_each(|(name, _, after)| assert_eq!(project.bytes(name), *after, "{name}"));
 }
@@ -310,7 +310,7 @@ fn files_keep_their_encoding_and_line_endings() {
 fn without_an_overlay_a_command_first_asks_to_land_the_draft() {
     let project = project();
     project.bufmate(&["doctor"]).stdout.has("edits only").has("`sandbox.kind` is `off`");
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
     editor.peek().system().has("A command first asks them to land it");
     editor.tool("Edit", edit("a.txt", "one", "first"));
@@ -326,16 +326,6 @@ fn without_an_overlay_a_command_first_asks_to_land_the_draft() {
 }
 
 #[test]
-fn a_client_from_before_change_sets_is_shown_the_draft_and_accepts_it_by_command() {
-    let project = project();
-    let mut editor = project.editor(Kind::Glue, "draft");
-    editor.edit_once("a.txt", "one", "1");
-    editor.notices().has("+1").has("`/accept` lands it");
-    editor.slash("/accept").has("Accepted the draft: a.txt");
-    assert_eq!(shown(&mut editor, "a.txt"), FIVE.replace("one", "1"));
-}
-
-#[test]
 fn rules_hold_and_a_project_cannot_choose_between_edit_and_draft() {
     let project = project();
     let mut run = project.run(&["--mode", "draft", "--deny", "Write(./a.txt)", "go"]);
@@ -345,7 +335,7 @@ fn rules_hold_and_a_project_cannot_choose_between_edit_and_draft() {
     run.tool("Edit", edit("b.txt", "one", "1")).has("Applied");
     run.done();
     let accepted = project.run(&["--resume", "last", "--deny", "Write(./b.txt)", "/accept"]).wait();
-    accepted.stderr.has("Left behind: b.txt (a rule denies");
+    accepted.exits(1).stderr.has("Nothing has landed").has("a rule denies the change to b.txt");
     assert_eq!(project.read("b.txt"), FIVE);
 
     for (users, projects) in [("draft", "edit"), ("edit", "draft")] {
@@ -359,7 +349,7 @@ fn rules_hold_and_a_project_cannot_choose_between_edit_and_draft() {
 #[test]
 fn a_waiting_draft_lets_other_modes_and_commands_work() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     draft(&mut editor, &[("Edit", edit("a.txt", "one", "1"))]);
     editor.slash("/rewind").has("The draft stays");
     editor.event("approvalRequested");
@@ -381,7 +371,7 @@ fn a_waiting_draft_lets_other_modes_and_commands_work() {
 #[test]
 fn leaving_out_the_last_hunk_answers_nothing() {
     let project = project();
-    let mut editor = project.editor_with_change_sets(Kind::Glue, "draft");
+    let mut editor = project.editor(Kind::Glue, "draft");
     let review = draft(&mut editor, &[("Edit", edit("a.txt", "one", "1"))]);
     leave_out(&mut editor, "1\n");
     editor.event("approvalChanged")["title"].to_string().has("1 left out");

@@ -37,8 +37,9 @@ fn our_own_calls_run_nothing_and_restore_no_unconverted_text() {
     run.tool("ExitWorktree", json!({"action": "remove"})).has("deleted");
     run.done();
     let report = project.bufmate(&["run", "--resume", "last", "/undo"]);
-    (report.stdout + &report.stderr).has("Reverted a.txt").has("Cannot restore b.txt");
-    assert_eq!([ran(&project), project.read("a.txt")], ["", "two\n"]);
+    (report.stdout + &report.stderr).has("Reverted a.txt, b.txt");
+    assert_eq!(ran(&project), "");
+    assert_eq!([project.read("a.txt"), project.read("b.txt")], ["two\n", "same\n"]);
 }
 
 #[test]

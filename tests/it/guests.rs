@@ -6,7 +6,7 @@ const FILES: &[(&str, &str)] = &[("a.txt", "one\ntwo\nthree\n"), ("b.txt", "b\n"
 
 fn editor<'a>(project: &'a Project, kind: Kind, mode: &str) -> Editor<'a> {
     let before = project.listed_editors().len();
-    let mut editor = project.editor_with_change_sets(kind, mode);
+    let mut editor = project.editor(kind, mode);
     editor.open("a.txt");
     editor.hunks();
     eventually("the editor is listed", || project.listed_editors().len() > before);

@@ -153,11 +153,11 @@ fn following_prints_new_lines_also_after_the_file_is_replaced() {
     let (output, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), channel());
     std::thread::spawn(move || output.lines().try_for_each(|line| sender.send(line.unwrap())));
 
-    let mut seen = vec![lines.recv_timeout(PATIENCE)];
+    let mut seen = vec![lines.recv_timeout(TIMEOUT)];
     project
         .sh(&format!("cd '{}/logs'; echo two >>a.log; mv a.log a.old", project.state().display()));
     project.write(&log, "three\n");
-    seen.extend([lines.recv_timeout(PATIENCE), lines.recv_timeout(PATIENCE)]);
+    seen.extend([lines.recv_timeout(TIMEOUT), lines.recv_timeout(TIMEOUT)]);
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!(seen, ["one", "two", "three"].map(|line| Ok(line.to_owned())));

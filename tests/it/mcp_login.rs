@@ -109,7 +109,7 @@ impl Consent {
 
     fn visit(&self, query: &str) -> String {
         let mut socket = self.connect().unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         write!(socket, "GET /callback?{query} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
         let mut response = String::new();
         socket.read_to_string(&mut response).unwrap();
@@ -258,7 +258,7 @@ fn a_sign_in_that_cannot_work_says_why_before_a_browser_opens() {
 }
 
 #[test]
-fn a_chat_can_stop_a_sign_in_and_keeps_its_own_login_command() {
+fn a_chat_can_stop_a_sign_in_and_reaches_a_custom_login_command() {
     let server = Protected::start();
     let project = project(&server.settings());
     let mut editor = project.editor(Kind::Glue, "yolo");
@@ -273,7 +273,7 @@ fn a_chat_can_stop_a_sign_in_and_keeps_its_own_login_command() {
     editor.notices().has("/authorize?").has("Signed in to `web`");
 
     project.write(".bufmate/commands/login.md", "Mend the login page.");
-    editor.ask("/login");
+    editor.ask("/custom:login");
     editor.peek().news().has("Mend the login page.");
     editor.tool(ECHO, json!({})).has("echo got");
 }

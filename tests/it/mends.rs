@@ -335,5 +335,5 @@ fn more_wordings_of_an_overflow_and_geminis_wait_are_understood() {
     }
     let limited = json!([{"error": {"message": "Check your plan and billing details.", "details": [{}, {"retryDelay": "7s"}]}}]);
     let wait = Some(std::time::Duration::from_secs(7));
-    assert_eq!(kind(429, &limited.to_string()), FailureKind::Passing { wait });
+    assert_eq!(kind(429, &limited.to_string()), FailureKind::Transient { wait });
 }

@@ -61,19 +61,10 @@ fn a_patch_is_approved_lands_and_is_reverted_in_every_editor() {
         editor.open("old.py");
         editor.ask("go");
         editor.model().call("apply_patch", patch(WHOLE));
-        let one_at_a_time = [
-            "Move old.py to lib/moved.py (1 of 5)",
-            "Edit a.py",
-            "Create new.py",
-            "Edit lib/moved.py",
-            "Delete gone.py",
-        ];
-        for title in if kind.has_glue() { &one_at_a_time[..] } else { &["Change 4 files"] } {
-            let asked = editor.event("approvalRequested");
-            asked["title"].as_str().unwrap().has(title);
-            assert_untouched(&project);
-            editor.reply(&asked, "once");
-        }
+        let asked = editor.event("approvalRequested");
+        asked["title"].as_str().unwrap().has("Change 4 files");
+        assert_untouched(&project);
+        editor.reply(&asked, "once");
         editor.peek().result().has("Moved old.py").has("Applied to new.py").has("Deleted gone.py");
         editor.done();
         let names = ["a.py", "new.py", "lib/moved.py"];
@@ -111,15 +102,14 @@ fn nothing_of_a_patch_lands_if_one_part_misses_is_denied_or_is_rejected() {
         .tool("ApplyPatch", json!({"patchText": format!("*** Begin Patch\n{WHOLE}")}))
         .has("cut off");
     editor.model().call("ApplyPatch", patch(WHOLE));
-    editor.answer("once");
     editor.answer("deny");
     editor.peek().result().has("nothing was done");
+    assert_untouched(&project);
 
     editor.model().call("ApplyPatch", patch(WHOLE));
-    (0..4).for_each(|_| _ = editor.answer("once"));
-    let last = editor.event("approvalRequested");
+    let asked = editor.event("approvalRequested");
     editor.types("a.py", "return 1", "return 7");
-    editor.reply(&last, "once");
+    editor.reply(&asked, "once");
     editor.peek().result().has("Nothing was changed: conflict");
     assert_untouched(&project);
 }
@@ -242,7 +232,7 @@ fn folders_binary_files_and_modes_survive_a_move_a_deletion_and_their_revert() {
     project.bufmate(&["run", "--resume", "last", "/undo"]).success();
     assert_eq!(project.sh("test -x run.sh && cat run.sh pkg/sub/m.py"), "echo\r\nm\n");
     assert_eq!([project.bytes("pkg/logo.png"), project.bytes("icon.png")], [b"\x89PNG\0\0\x01"; 2]);
-    assert_eq!(project.sh("find lib -type f"), "");
+    assert!(!project.has("lib"));
 }
 
 #[test]

@@ -253,3 +253,34 @@ fn completion_offers_commands_arguments_and_files() {
     assert_eq!(complete("see @mai"), "@mai -> @src/main.rs @\"my main.txt\"");
     assert_eq!(complete("mail a@mai"), " -> ");
 }
+
+#[test]
+fn a_built_in_command_keeps_its_name_and_the_custom_one_gets_a_prefix() {
+    let project = Project::new(&[
+        (".bufmate/commands/tasks.md", "List my $ARGUMENTS."),
+        (".bufmate/commands/ship.md", "Ship it."),
+        (".bufmate/skills/redo/SKILL.md", "---\ndescription: Again\n---\nDo it again."),
+    ]);
+    let mut editor = project.editor(Kind::Glue, "ask");
+    editor.slash("/tasks").has("Nothing runs in the background");
+    editor.slash("/help").has("`/custom:tasks`").has("`/custom:redo`").has("`/ship`");
+    for (typed, labels) in [
+        ("/tas", &["/tasks", "/custom:tasks"][..]),
+        ("/shi", &["/ship"]),
+        ("/custom:", &["/custom:redo", "/custom:ship", "/custom:tasks"]),
+    ] {
+        let found = editor.ok("bufmate/chat/complete", json!({"text": typed}));
+        let items = found["items"].as_array().unwrap().iter();
+        assert_eq!(Vec::from_iter(items.map(|item| item["label"].as_str().unwrap())), labels);
+    }
+    for (typed, sent) in [
+        ("/custom:tasks chores", "List my chores."),
+        ("/custom:ship", "Ship it."),
+        ("/custom:redo", "Follow the skill `redo`"),
+    ] {
+        editor.ask(typed);
+        editor.peek().news().has(sent);
+        editor.done();
+    }
+    project.run(&["/custom:undo"]).wait().stderr.has("there is no command /custom:undo");
+}

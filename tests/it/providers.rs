@@ -399,7 +399,7 @@ fn every_known_overflow_message_is_told_from_a_rate_limit() {
     ] {
         assert_eq!(
             (kind(400, body), kind(429, body)),
-            (FailureKind::Overflow, FailureKind::Passing { wait: None }),
+            (FailureKind::Overflow, FailureKind::Transient { wait: None }),
             "{body}"
         );
     }

@@ -1,5 +1,5 @@
-//! What was written against the first release keeps working. These also pass with `BUFMATE_BIN` set to
-//! that release's binary. Add to them for a later release, and never change what is here.
+//! The commands, flags, settings, tool inputs and LSP methods that have been released. A change that
+//! breaks one on purpose needs an upgrade step in `CHANGELOG.md`.
 
 use crate::support::*;
 

@@ -135,33 +135,26 @@ fn undo_works_after_a_restart_and_covers_what_commands_changed() {
     run.done();
     project.write("a.txt", project.read("a.txt") + "mine\n");
 
-    let report = project.run(&["--resume", "last", "/undo"]).wait().exits(1).stderr;
-    report.has("made.txt: the turn created it").has("Cannot restore data.bin");
+    project.run(&["--resume", "last", "/undo"]).wait().success().stderr.lacks("Cannot restore");
     let texts =
-        ["a.txt", "dirty.txt", "gone.txt", "moved.txt", "made.txt"].map(|name| project.read(name));
+        ["a.txt", "dirty.txt", "gone.txt", "moved.txt", "data.bin"].map(|it| project.read(it));
     assert_eq!(
         texts,
-        [&format!("{FIVE}mine\n"), "1\n2\n3\nstaged\nunstaged\n", "gone\n", "1\n", "new\n"]
+        [&format!("{FIVE}mine\n"), "1\n2\n3\nstaged\nunstaged\n", "gone\n", "1\n", "\0\x01"]
     );
-
-    let mut editor = project.editor(Kind::Glue, "ask");
-    editor.chat_id = project.json(&["chats"])[0]["chatId"].clone();
-    revert(&mut editor, &["once"]);
     assert!(!project.has("made.txt"));
+    project.run(&["--resume", "last", "/redo"]).wait().success();
+    assert_eq!(project.read("made.txt"), "new\n");
 }
 
 #[test]
-fn outside_git_a_revert_says_that_it_cannot_restore_commands() {
-    let project = Project::new(&[]);
+fn outside_git_a_revert_restores_what_commands_changed() {
+    let project = Project::new(&[("a.txt", FIVE)]);
     let mut run = project.run_in("yolo");
-    run.tool("Bash", command("touch x"));
+    run.tool("Bash", command("touch x; echo 6 >> a.txt"));
     run.done();
-    project
-        .run(&["--resume", "last", "/undo"])
-        .wait()
-        .stderr
-        .has("Cannot restore whatever commands changed")
-        .has("not a git repository");
+    project.run(&["--resume", "last", "/undo"]).wait().success().stderr.has("Reverted a.txt, x.");
+    assert_eq!((project.has("x"), project.read("a.txt")), (false, FIVE.to_owned()));
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn rewrite(editor: &mut Editor, instruction: &str) -> Exchange {
 }
 
 fn open<'a>(project: &'a Project, kind: Kind, mode: &str) -> Editor<'a> {
-    let mut editor = project.editor_with_change_sets(kind, mode);
+    let mut editor = project.editor(kind, mode);
     editor.open("a.py");
     editor.hunks();
     editor

@@ -179,20 +179,14 @@ fn undo_keeps_what_the_user_wrote_since() {
 }
 
 #[test]
-fn setup_upgrades_the_keys_of_an_earlier_release_and_keeps_a_changed_one() {
+fn a_second_setup_leaves_the_keys_as_the_user_changed_them() {
     let project = user();
-    let folder = project.home.join(".config/helix");
-    let earlier = include_str!("../fixtures/helix-setup-1/config.toml");
-    let config = folder.join("config.toml");
-    project.write(&config, earlier.replace(":lsp-workspace-command bufmate.stop", ":quit"));
-    let record = include_str!("../fixtures/helix-setup-1/setup-helix.json");
-    let record = record.replace("FOLDER", folder.to_str().unwrap());
-    project.write(project.state().join("setup-helix.json"), record);
     setup(&project, "helix").success();
-    let upgraded = project.read(&config);
-    upgraded.has("bufmate.keepChange").has("x = \":quit\"").lacks("<home>");
+    let config = helix_file(&project, "config.toml");
+    let changed = project.read(&config).replace(":lsp-workspace-command bufmate.stop", ":quit");
+    project.write(&config, changed.has(":quit"));
     setup(&project, "helix").success();
-    assert_eq!(project.read(&config), upgraded);
+    assert_eq!(project.read(&config), changed);
 }
 
 #[test]

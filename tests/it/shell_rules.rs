@@ -42,7 +42,7 @@ fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Polic
     };
     let places = Places {
         roots: vec![project.root.clone()],
-        left_roots: Vec::new(),
+        former_roots: Vec::new(),
         home: project.home.clone(),
         own: vec![project.state()],
     };

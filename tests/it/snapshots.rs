@@ -28,7 +28,7 @@ fn a_command_that_changes_nothing_waits_for_no_git() {
     assert_eq!(project.read(&log), "");
 
     run.tool("Bash", command("echo b > src/a.txt"));
-    project.read(&log).has("-- src/a.txt\n").lacks("--\n");
+    assert!(project.read(&log).lines().all(|call| call.contains(" cat-file ")));
     run.done();
 }
 
@@ -62,7 +62,8 @@ fn a_file_that_git_did_not_list_before_is_not_taken_for_new() {
     let mut run = project.run_in("yolo");
     run.tool("Bash", command(": > .gitignore; echo 2 >> nested/inner.txt"));
     run.done();
-    undo(&project).has("Reverted .gitignore").lacks("kept.txt").lacks("inner.txt");
+    undo(&project).has("Reverted .gitignore").lacks("kept.txt");
+    assert_eq!([project.read("data/kept.txt"), project.read("nested/inner.txt")], ["1\n"; 2]);
 }
 
 #[test]

@@ -6,14 +6,27 @@ use regex::Regex;
 
 use crate::manual::{read, repository, sources};
 
-const CORE: [&str; 9] =
-    ["host", "os", "git", "workspace", "permissions", "changes", "commands", "chat", "lsp"];
+const CORE: [&str; 13] = [
+    "host",
+    "os",
+    "sandbox",
+    "process",
+    "git",
+    "tree",
+    "workspace",
+    "permissions",
+    "changes",
+    "draft",
+    "commands",
+    "chat",
+    "lsp",
+];
 
 type Module = Vec<String>;
 
 /// A tool with a folder of its own is no part of the core.
 fn is_core(module: &Module) -> bool {
-    CORE.contains(&module[0].as_str()) || module[0] == "tools" && module.len() <= 2
+    CORE.contains(&module[0].as_str()) || module[0] == "tools" && module.len() <= 3
 }
 
 /// The library's files by their module paths, without comments.
@@ -90,9 +103,10 @@ fn a_module_imports_only_those_above_it() {
         .collect();
     let rank = |module: &Module| order.iter().position(|name| *name == module[0]).unwrap();
     let imports = imports(&files);
-    assert!(
-        imports.contains(&(vec!["chat".into(), "work".into()], vec!["host".into(), "ids".into()]))
-    );
+    assert!(imports.contains(&(
+        vec!["chat".into(), "turn".into(), "work".into()],
+        vec!["host".into(), "ids".into()]
+    )));
     for (from, to) in imports {
         assert!(rank(&to) <= rank(&from), "{from:?} imports {to:?}");
     }
@@ -100,7 +114,8 @@ fn a_module_imports_only_those_above_it() {
         assert!(module[0] == "lsp" || !text.contains("tower_lsp"), "{module:?}");
         assert!(module[0] == "mcp" || !text.contains("rmcp::"), "{module:?}");
         assert!(
-            module[0] == "os" || !text.contains("target_os") && !text.contains("linux_kernel"),
+            ["os", "sandbox"].contains(&module[0].as_str())
+                || !text.contains("target_os") && !text.contains("linux_kernel"),
             "{module:?}"
         );
     }

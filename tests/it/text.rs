@@ -1,6 +1,6 @@
 //! Decoding, terminal escapes and unified diffs.
 
-use bufmate::os::{Capture, readable};
+use bufmate::process::{Capture, readable};
 use bufmate::text::charset::could_decode_to;
 use bufmate::text::diff::unified;
 use encoding_rs::{BIG5, EUC_JP, EUC_KR, GB18030, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};

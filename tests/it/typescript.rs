@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use bufmate::chat::completion::Completions;
+use bufmate::chat::slash::completion::Completions;
 use bufmate::chat::transcript::Summary;
 use bufmate::host::Status;
 use bufmate::lsp::protocol::*;

@@ -81,9 +81,10 @@ fn a_turn_whose_changes_are_unknown_is_never_stepped_over() {
     editor.ask("first");
     editor.tool("Edit", edit("a.txt", "one", "two"));
     editor.done();
-    run_turn(&mut editor, "echo x > b.txt");
+    project.sh("truncate -s 17M large.bin");
+    run_turn(&mut editor, "echo x >> large.bin");
 
-    editor.slash("/undo").has("t2's changes are unknown").has("not a git repository");
+    editor.slash("/undo").has("t2's changes are unknown").has("Cannot restore large.bin");
     assert_eq!(editor.text("a.txt"), "two\n");
     editor.slash("/undo").has("Reverted a.txt");
     assert_eq!(project.read("a.txt"), "one\n");
@@ -201,19 +202,30 @@ fn the_last_fifty_turns_can_be_undone_and_the_limit_is_named() {
 }
 
 #[test]
-fn a_moved_file_that_the_user_has_changed_stays_whole() {
+fn a_file_that_a_command_moved_goes_back_with_the_users_typing() {
     let project = Project::new(&[("a.py", "one\ntwo\n")]).committed();
     let mut editor = project.editor(Kind::Glue, "yolo");
     run_turn(&mut editor, "mv a.py z.py");
     editor.open("z.py");
     editor.types("z.py", "two\n", "two\nmine\n");
+    editor.slash_answered("/undo", "once").1.has("z.py is a.py again");
+    assert_eq!((editor.text("a.py"), project.has("z.py")), ("one\ntwo\nmine\n", false));
+}
+
+#[test]
+fn a_rewritten_and_moved_file_that_the_user_has_changed_stays_whole() {
+    let project = Project::new(&[("a.py", "1\ntwo\n")]).committed();
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    run_turn(&mut editor, "sed s/1/one/ a.py > z.py; rm a.py");
+    editor.open("z.py");
+    editor.types("z.py", "two\n", "two\nmine\n");
     editor.slash_answered("/undo", "once").1.has("z.py was not reverted").has("stays whole");
-    assert_eq!([&project.read("a.py"), editor.text("z.py")], ["one\ntwo\n", "one\ntwo\nmine\n"]);
+    assert_eq!([&project.read("a.py"), editor.text("z.py")], ["1\ntwo\n", "one\ntwo\nmine\n"]);
 
     editor.open("a.py");
     editor.types("a.py", "two\n", "two\nalso mine\n");
     editor.slash("/redo").has("stays whole");
-    assert_eq!(editor.text("a.py"), "one\ntwo\nalso mine\n");
+    assert_eq!(editor.text("a.py"), "1\ntwo\nalso mine\n");
 }
 
 #[test]

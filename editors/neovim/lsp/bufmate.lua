@@ -42,7 +42,6 @@ return {
       bufmate = {
         chat = true,
         review = true,
-        changeSets = true,
         open = true,
         save = true,
         reload = true,

@@ -407,7 +407,6 @@ export type ForwardedDiagnostic = (Diagnostic) & ({
 export type Glue = {
   chat?: boolean;
   review?: boolean;
-  changeSets?: boolean;
   open?: boolean;
   save?: boolean;
   reload?: boolean;

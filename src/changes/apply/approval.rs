@@ -1,10 +1,10 @@
-//! Asks about several changes: in one question, or one file at a time where the client needs that.
+//! Asks one question about several changes.
 
 use anyhow::Result;
 
-use super::ledger::Ledger;
 use super::proposal;
 use super::step::Step;
+use crate::changes::ledger::Ledger;
 use crate::host::{Approval, ApprovalKind};
 use crate::permissions::Caller;
 use crate::policy::Question;
@@ -16,7 +16,7 @@ pub struct Item {
     pub step: Step,
 }
 
-pub(super) struct Approved {
+pub struct Approved {
     /// Its place among the items.
     pub index: usize,
     pub step: Step,
@@ -26,11 +26,7 @@ pub(super) struct Approved {
 }
 
 /// What may land, in the order that it should. A no to any question is an error.
-pub(super) async fn approve(
-    ledger: &Ledger,
-    caller: &Caller,
-    items: Vec<Item>,
-) -> Result<Vec<Approved>> {
+pub async fn approve(ledger: &Ledger, caller: &Caller, items: Vec<Item>) -> Result<Vec<Approved>> {
     let mut items: Vec<(usize, Item)> = items.into_iter().enumerate().collect();
     items.sort_by_key(|(_, item)| item.step.rank());
     let (judges, mut all): (Vec<Caller>, Vec<Approved>) = (items.into_iter())
@@ -53,10 +49,8 @@ pub(super) async fn approve(
         return Ok(all);
     }
     let _turn_to_ask = caller.permissions.turn_to_ask().await;
-    if caller.workspace().abilities().reviews_single_files {
-        ask_about_each(ledger, &judges, &mut all).await?;
     // The answer to an earlier question may have settled this one.
-    } else if let Some(question) = joint_question(&all)? {
+    if let Some(question) = joint_question(&all)? {
         ask_about_all(ledger, caller, &mut all, &question).await?;
     }
     Ok(all)
@@ -106,29 +100,4 @@ async fn ask_about_all(
         all.extend(is_kept.then_some(Approved { was_asked: true, ..next }));
     }
     answer.map(drop)
-}
-
-async fn ask_about_each(ledger: &Ledger, judges: &[Caller], all: &mut [Approved]) -> Result<()> {
-    let count = all.len();
-    for ((next, caller), number) in all.iter_mut().zip(judges).zip(1..) {
-        let workspace = caller.workspace();
-        let Some(mut question) = next.step.question(ledger, caller)? else { continue };
-        let mut title = next.step.title(&workspace);
-        if count > 1 {
-            title += &format!(" ({number} of {count})");
-            question.reason += "; if you reject it, none of these changes is made";
-        }
-        match &mut next.step {
-            Step::Edit { edit, .. } => {
-                next.left_out = proposal::review(ledger, caller, edit, title, &question).await?
-            }
-            other => drop(
-                caller
-                    .ask_permission(Approval { title, ..other.request(&workspace) }, &question)
-                    .await?,
-            ),
-        }
-        next.was_asked = true;
-    }
-    Ok(())
 }

@@ -4,21 +4,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use super::approving::Item;
-use super::approving::{self, Approved};
-use super::chores;
-use super::intent::Cause;
-use super::ledger::Ledger;
+pub use super::approval::Item;
+use super::approval::{self, Approved};
+use super::buffer_reload;
 use super::proposal::{self, Outcome};
-use super::recording::{self, Occasion};
+use super::recording::{self, ApplyOptions};
 pub use super::step::Step;
+use crate::changes::ledger::Ledger;
+use crate::changes::ledger::pending_change::Cause;
 use crate::host::Level;
+use crate::log::LogError;
 use crate::permissions::Caller;
-use crate::policy::Target;
 use crate::text::display::counted;
-use crate::workspace::{Change, Edit, Landed, Move, Transition, Workspace, is_stand_in};
+use crate::tree::{FileDiff, Node, reads_alike};
+use crate::workspace::{Change, Edit, Landed, Move, Mover, Workspace};
 
-/// What a step came to.
+/// The result of one step.
 pub enum Done {
     Moved {
         from: PathBuf,
@@ -29,11 +30,8 @@ pub enum Done {
         path: PathBuf,
         outcome: Outcome,
     },
-    Deleted {
-        path: PathBuf,
-        change: Transition,
-    },
-    /// With the reason, for the model.
+    Put(FileDiff),
+    /// The step was not carried out. The string tells the model why.
     Not(String),
 }
 
@@ -46,32 +44,8 @@ pub async fn propose(ledger: &Ledger, caller: &Caller, items: Vec<Item>) -> Resu
             item.step.title(&workspace)
         ))
     };
-    let done = items.iter().map(declined).collect();
-    let approved = approving::approve(ledger, caller, items).await?;
-    land_all(ledger, caller, approved, done).await
-}
-
-/// The same for steps that the user has approved already.
-pub(super) async fn land_approved(
-    ledger: &Ledger,
-    caller: &Caller,
-    steps: Vec<Step>,
-) -> Result<Vec<Done>> {
-    let done = steps.iter().map(|_| Done::Not(String::new())).collect();
-    let approve =
-        |(index, step)| Approved { index, step, was_asked: true, left_out: String::new() };
-    let mut approved: Vec<Approved> = steps.into_iter().enumerate().map(approve).collect();
-    approved.sort_by_key(|next| next.step.rank());
-    land_all(ledger, caller, approved, done).await
-}
-
-async fn land_all(
-    ledger: &Ledger,
-    caller: &Caller,
-    approved: Vec<Approved>,
-    mut done: Vec<Done>,
-) -> Result<Vec<Done>> {
-    let workspace = caller.workspace();
+    let mut done: Vec<Done> = items.iter().map(declined).collect();
+    let approved = approval::approve(ledger, caller, items).await?;
     ensure_unchanged(&approved, &workspace)?;
 
     let edit_of = |next: &Approved| match &next.step {
@@ -95,7 +69,7 @@ async fn land_all(
         };
         has_failed |= matches!(done[index], Done::Not(_));
     }
-    tell_of_chores(caller, &done).await;
+    tell_of_stale_buffers(caller, &done).await;
     Ok(done)
 }
 
@@ -106,9 +80,9 @@ fn ensure_unchanged(approved: &[Approved], workspace: &Workspace) -> Result<()> 
         _ => &[],
     });
     let read_after_moves = |path: &Path| match moves.clone().find(|file| file.to == path) {
-        Some(file) => workspace.read_whole(&file.from),
+        Some(file) => workspace.read(&file.from),
         None if moves.clone().any(|file| file.from == path) => Ok(None),
-        None => workspace.read_whole(path),
+        None => workspace.read(path),
     };
     for Approved { step, .. } in approved {
         let (path, fits) = match step {
@@ -117,9 +91,9 @@ fn ensure_unchanged(approved: &[Approved], workspace: &Workspace) -> Result<()> 
                 let now = read_after_moves(&edit.path)?;
                 (&edit.path, edit.fit(&now.unwrap_or_default()).is_some())
             }
-            Step::Create { target, .. } => (&target.real, !workspace.exists(&target.real)),
-            Step::Delete { target, text } => {
-                (&target.real, workspace.read_whole(&target.real)?.is_none_or(|now| now == *text))
+            Step::Put { target, put } => {
+                let now = workspace.version(&target.real)?;
+                (&target.real, now == put.diff.after || reads_alike(&now, &put.diff.before))
             }
         };
         let name = workspace.display(path);
@@ -134,45 +108,42 @@ fn ensure_unchanged(approved: &[Approved], workspace: &Workspace) -> Result<()> 
 async fn land(ledger: &Ledger, caller: &Caller, next: Approved, edits: &[Edit]) -> Result<Done> {
     let Approved { step, was_asked: reviewed, left_out, .. } = next;
     let label = &proposal::label(caller, &step.title(&caller.workspace()));
-    let occasion = Occasion { cause: Cause::Tool { reviewed }, label, editor_confirms: false };
+    let options = ApplyOptions::new(Cause::Tool { reviewed }, label);
     match step {
-        Step::Move { from, to, files } => {
+        Step::Move { from, to, files, folders } => {
+            let put_folder = async |path: &PathBuf, before: Option<&Node>, after: Option<&Node>| {
+                let diff =
+                    FileDiff { path: path.clone(), before: before.cloned(), after: after.cloned() };
+                let options = ApplyOptions::new(Cause::Tool { reviewed: true }, label);
+                recording::land(ledger, caller, &Change::Put(diff.into()), options).await
+            };
+            for (folder, node) in &folders {
+                put_folder(&folder.to, None, Some(node)).await?;
+            }
             for (file, moved) in files.iter().zip(0..) {
-                let causes = |creation: &Transition| {
-                    // A binary file has no lines to mark.
-                    let reviewed = reviewed || is_stand_in(creation.text_after());
-                    [Cause::Move { from: file.from.clone(), reviewed }, Cause::Tool { reviewed }]
-                };
-                let landed = recording::land_move(ledger, caller, file, edits, causes).await;
+                let clashes = edits.iter().any(|edit| file.clashes_with(edit, &caller.workspace()));
+                let mover = if clashes { Mover::Bufmate } else { Mover::Editor };
+                let causes =
+                    [Cause::Move { from: file.from.clone(), reviewed }, Cause::Tool { reviewed }];
+                let landed = recording::land_move(ledger, caller, file, mover, causes).await;
                 landed.with_context(|| {
                     format!("{} had been moved by then", counted(moved, "file"))
                 })?;
             }
-            if from.real.is_dir() && caller.workspace().draft_for(&from.real).is_none() {
-                crate::workspace::remove_empty_folders(&from.real);
+            for (folder, node) in folders.iter().rev() {
+                put_folder(&folder.from, Some(node), None).await.or_log("a moved folder stays");
             }
             Ok(Done::Moved { from: from.real, to: to.real, files })
         }
         Step::Edit { edit, .. } => {
             let landed =
-                recording::land(ledger, caller, &Change::Edit(edit.clone()), occasion).await?;
+                recording::land(ledger, caller, &Change::Edit(edit.clone()), options).await?;
             let outcome = proposal::outcome(ledger, caller, &edit, landed, left_out)?;
             Ok(Done::Edited { path: edit.path, outcome })
         }
-        Step::Create { target: Target { real: path, .. }, text, original } => {
-            let creation = Change::Restore { path: path.clone(), text, original: Some(original) };
-            match recording::land(ledger, caller, &creation, occasion).await? {
-                Landed::Applied(change) => {
-                    let outcome = Outcome::Landed { change, left_out };
-                    Ok(Done::Edited { path, outcome })
-                }
-                other => bail!(other.describe()),
-            }
-        }
-        Step::Delete { target, text } => {
-            let deletion = Change::Delete { path: target.real.clone(), text };
-            match recording::land(ledger, caller, &deletion, occasion).await? {
-                Landed::Applied(change) => Ok(Done::Deleted { path: target.real, change }),
+        Step::Put { put, .. } => {
+            match recording::land(ledger, caller, &Change::Put(put.clone()), options).await? {
+                Landed::Applied(_) => Ok(Done::Put(put.diff)),
                 other => bail!(other.describe()),
             }
         }
@@ -180,16 +151,16 @@ async fn land(ledger: &Ledger, caller: &Caller, next: Approved, edits: &[Edit]) 
 }
 
 /// Some editors keep the buffer of a file that has gone.
-async fn tell_of_chores(caller: &Caller, done: &[Done]) {
-    let gone = done.iter().flat_map(|done| match done {
+async fn tell_of_stale_buffers(caller: &Caller, done: &[Done]) {
+    let written = done.iter().flat_map(|done| match done {
         Done::Moved { files, .. } => files.iter().map(|file| file.from.clone()).collect(),
-        Done::Deleted { path, .. } => vec![path.clone()],
+        Done::Put(diff) => vec![diff.path.clone()],
         Done::Edited { .. } | Done::Not(_) => Vec::new(),
     });
     let workspace = caller.workspace();
-    let gone = gone.filter(|path| !path.exists() && workspace.draft_for(path).is_none());
-    let deletions: Vec<_> = gone.map(|path| Change::Delete { path, text: String::new() }).collect();
-    for chore in chores::update_buffers(&workspace, &deletions).await {
-        caller.notice(Level::Warning, chore);
+    let written: Vec<PathBuf> =
+        written.filter(|path| workspace.draft_for(path).is_none()).collect();
+    for editor_step in buffer_reload::update_buffers(&workspace, &written).await {
+        caller.notice(Level::Warning, editor_step);
     }
 }

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::entry::Fingerprint;
-use super::intent::Cause;
-use super::ledger::Ledger;
-use super::recording::{self, Occasion};
+use super::recording::{self, ApplyOptions};
+use crate::changes::ledger::Ledger;
+use crate::changes::ledger::file_record::HunkFingerprint;
+use crate::changes::ledger::pending_change::Cause;
 use crate::host::approvals::Answer;
 use crate::host::{Approval, ApprovalKind, Risk};
 use crate::permissions::{Caller, Decider, declined};
@@ -17,8 +17,8 @@ use crate::workspace::{Change, Edit, Landed, Transition, Workspace};
 /// What came of an edit that was not refused.
 pub enum Outcome {
     /// `left_out` is a diff of the hunks that the user declined.
-    Landed { change: Transition, left_out: String },
-    /// It was sent, and this is why nobody knows more.
+    Landed { change: Box<Transition>, left_out: String },
+    /// The edit was sent, but may not have landed. The string says why that is unknown.
     Unverified(String),
 }
 
@@ -66,8 +66,8 @@ pub async fn propose(
     let _turn_to_ask = turn_to_ask.filter(|_| editor_confirms);
 
     let cause = Cause::Tool { reviewed: question.is_some() && marks == Marks::IfUnasked };
-    let occasion = Occasion { cause, label: &label, editor_confirms };
-    let landed = recording::land(ledger, caller, &Change::Edit(edit.clone()), occasion).await?;
+    let options = ApplyOptions { editor_confirms, ..ApplyOptions::new(cause, &label) };
+    let landed = recording::land(ledger, caller, &Change::Edit(edit.clone()), options).await?;
     if editor_confirms {
         let is_allowed = !matches!(landed, Landed::Declined | Landed::DeclinedOrStale);
         caller.record_ruling(is_allowed, Decider::User(Some("in the editor")));
@@ -75,17 +75,17 @@ pub async fn propose(
     outcome(ledger, caller, &edit, landed, left_out)
 }
 
-pub(super) fn title(edit: &Edit, workspace: &Workspace) -> String {
+pub fn title(edit: &Edit, workspace: &Workspace) -> String {
     let verb = if edit.base.is_some() { "Edit" } else { "Create" };
     format!("{verb} {}", workspace.display(&edit.path))
 }
 
 /// Names the undo step.
-pub(super) fn label(caller: &Caller, title: &str) -> String {
+pub fn label(caller: &Caller, title: &str) -> String {
     format!("{}: {title}", caller.agent.as_deref().unwrap_or("bufmate"))
 }
 
-pub(super) fn outcome(
+pub fn outcome(
     ledger: &Ledger,
     caller: &Caller,
     edit: &Edit,
@@ -94,14 +94,16 @@ pub(super) fn outcome(
 ) -> Result<Outcome> {
     let name = caller.workspace().display(&edit.path);
     match landed {
-        Landed::Applied(change) => Ok(Outcome::Landed { change, left_out }),
+        Landed::Applied(change) => Ok(Outcome::Landed { change: change.into(), left_out }),
         Landed::Partly(change) => {
             left_out += &diff::unified(change.text_after(), &edit.after());
-            Ok(Outcome::Landed { change, left_out })
+            Ok(Outcome::Landed { change: change.into(), left_out })
         }
         Landed::Unverified(reason) => Ok(Outcome::Unverified(reason)),
         Landed::Declined => {
-            ledger.update(&caller.chat_id, |book| book.refuse(fingerprints(edit, &edit.hunks)));
+            ledger.update(&caller.chat_id, |chat_ledger| {
+                chat_ledger.refuse(fingerprints(edit, &edit.hunks))
+            });
             bail!("{} {name} is unchanged by this edit.", declined(&Answer::no(None)))
         }
         Landed::DeclinedOrStale => bail!(
@@ -116,7 +118,7 @@ pub(super) fn outcome(
 }
 
 /// A change that the user has already refused is never made again unasked.
-pub(super) fn question_about(
+pub fn question_about(
     ledger: &Ledger,
     caller: &Caller,
     edit: &Edit,
@@ -124,8 +126,8 @@ pub(super) fn question_about(
 ) -> Result<Option<Question>> {
     let question = caller.question_for(action)?;
     let hunks = fingerprints(edit, &edit.hunks);
-    let repeats =
-        ledger.read(&caller.chat_id, |book| hunks.iter().any(|hunk| book.is_refused(hunk)));
+    let repeats = ledger
+        .read(&caller.chat_id, |chat_ledger| hunks.iter().any(|hunk| chat_ledger.is_refused(hunk)));
     if repeats != Some(true) {
         return Ok(question);
     }
@@ -137,7 +139,7 @@ pub(super) fn question_about(
 }
 
 /// Asks through the queue, and takes out the hunks that the user rejected. Returns those as a diff.
-pub(super) async fn review(
+async fn review(
     ledger: &Ledger,
     caller: &Caller,
     edit: &mut Edit,
@@ -161,7 +163,7 @@ pub(super) async fn review(
 
 /// Takes the hunks that the user rejected out of the question's `file`, and returns them as a diff.
 /// With no `answer`, it was not approved.
-pub(super) fn take_answer(
+pub fn take_answer(
     ledger: &Ledger,
     caller: &Caller,
     edit: &mut Edit,
@@ -180,16 +182,16 @@ pub(super) fn take_answer(
             false => rejected.push(hunk),
         }
     }
-    ledger.update(&caller.chat_id, |book| {
-        book.refuse(fingerprints(edit, &rejected));
-        book.allow_again(fingerprints(edit, &edit.hunks));
+    ledger.update(&caller.chat_id, |chat_ledger| {
+        chat_ledger.refuse(fingerprints(edit, &rejected));
+        chat_ledger.allow_again(fingerprints(edit, &edit.hunks));
     });
     diff::unified(edit.before(), &edits::apply(edit.before(), &rejected))
 }
 
-fn fingerprints(edit: &Edit, hunks: &[Replacement]) -> Vec<Fingerprint> {
+fn fingerprints(edit: &Edit, hunks: &[Replacement]) -> Vec<HunkFingerprint> {
     let of = |hunk: &Replacement| {
-        Fingerprint::of(&edit.path, &edit.before()[hunk.range.clone()], &hunk.text)
+        HunkFingerprint::of(&edit.path, &edit.before()[hunk.range.clone()], &hunk.text)
     };
     hunks.iter().map(of).collect()
 }

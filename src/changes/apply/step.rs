@@ -1,16 +1,21 @@
 //! What a tool does to one file or folder, and what must be asked before that.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::ledger::Ledger;
 use super::proposal;
-use crate::host::{Approval, ApprovalKind, FileChange, FileOperation, Risk};
+use crate::changes::ledger::Ledger;
+use crate::host::{FileChange, FileOperation, Risk};
 use crate::permissions::Caller;
 use crate::policy::{Action, Question, Target};
+
 use crate::text::diff;
-use crate::workspace::{DiskState, Edit, Move, Original, Workspace};
+use crate::tree::{FileDiff, Node};
+use crate::workspace::{DiskState, Edit, Move, Put, Workspace};
+
+/// A question about a file larger than this shows only the changed lines.
+pub const MAX_SHOWN_BYTES: usize = 1 << 20;
 
 pub enum Step {
     /// A file, or all the files of a folder.
@@ -18,33 +23,35 @@ pub enum Step {
         from: Target,
         to: Target,
         files: Vec<Move>,
+        /// The folders that move, outermost first, each with its mode.
+        folders: Vec<(Move, Node)>,
     },
     Edit {
         edit: Edit,
         action: Action,
     },
-    /// A file that no buffer can be made to hold, such as a picture.
-    Create {
+    /// Deletes a file, or writes what no buffer can hold, such as a picture, a link or a mode.
+    Put {
         target: Target,
-        text: String,
-        original: Original,
-    },
-    Delete {
-        target: Target,
-        text: String,
+        put: Put,
     },
 }
 
 impl Step {
+    /// The rules judge the path itself, also where a link is there now.
+    pub fn put(put: Put) -> Self {
+        let path = &put.diff.path;
+        Self::Put { target: Target { named: path.clone(), real: path.clone() }, put }
+    }
     pub fn paths(&self) -> Vec<&Path> {
         match self {
             Step::Move { from, to, .. } => vec![&from.real, &to.real],
             Step::Edit { edit, .. } => vec![&edit.path],
-            Step::Create { target, .. } | Step::Delete { target, .. } => vec![&target.real],
+            Step::Put { target, .. } => vec![&target.real],
         }
     }
 
-    pub(super) fn as_file_change(&self, workspace: &Workspace) -> FileChange {
+    pub fn as_file_change(&self, workspace: &Workspace) -> FileChange {
         let (change, old_text, new_text) = match self {
             Step::Move { .. } => (FileOperation::Move, None, None),
             Step::Edit { edit, .. } => {
@@ -52,18 +59,38 @@ impl Step {
                     if edit.base.is_some() { FileOperation::Edit } else { FileOperation::Create };
                 (change, Some(edit.before().to_owned()), Some(edit.after()))
             }
-            Step::Create { text, .. } => {
-                (FileOperation::Create, Some(String::new()), Some(text.clone()))
-            }
-            Step::Delete { text, .. } => {
-                (FileOperation::Delete, Some(text.clone()), Some(String::new()))
+            Step::Put { put, .. } => {
+                let FileDiff { before, after, .. } = &put.diff;
+                let change = match (before, after) {
+                    (None, _) => FileOperation::Create,
+                    (_, None) => FileOperation::Delete,
+                    _ => FileOperation::Edit,
+                };
+                let [old, new] = match put.diff.only_new_mode() {
+                    Some(_) => [before, after].map(|it| {
+                        format!(
+                            "(mode {:o})\n",
+                            it.as_ref().and_then(Node::mode).unwrap_or_default()
+                        )
+                    }),
+                    None => {
+                        let [old, new] = [before, after].map(Node::for_display);
+                        match old.len().max(new.len()) > MAX_SHOWN_BYTES {
+                            true => diff::excerpts(&old, &new, MAX_SHOWN_BYTES),
+                            false => [old, new],
+                        }
+                    }
+                };
+                (change, Some(old), Some(new))
             }
         };
         let paths = self.paths();
         let names: Vec<String> = paths.iter().map(|path| workspace.display(path)).collect();
-        let new_path = paths.get(1).map(|path| path.to_path_buf());
+        // JSON cannot hold a name that is not Unicode.
+        let lossy = |path: &&Path| PathBuf::from(&*path.to_string_lossy());
+        let new_path = paths.get(1).map(lossy);
         FileChange {
-            path: paths[0].to_owned(),
+            path: lossy(&paths[0]),
             name: names.join(" → "),
             change,
             new_path,
@@ -73,30 +100,36 @@ impl Step {
     }
 
     /// Moves land first and deletions last, so that no text is ever in no file.
-    pub(super) fn rank(&self) -> u8 {
+    pub fn rank(&self) -> u8 {
         match self {
             Step::Move { .. } => 0,
-            Step::Edit { .. } | Step::Create { .. } => 1,
-            Step::Delete { .. } => 2,
+            Step::Put { put, .. } if put.diff.after.is_none() => 2,
+            Step::Edit { .. } | Step::Put { .. } => 1,
         }
     }
 
-    pub(super) fn title(&self, workspace: &Workspace) -> String {
+    pub fn title(&self, workspace: &Workspace) -> String {
         match self {
             Step::Move { from, to, .. } => {
                 format!("Move {} to {}", workspace.display(&from.real), workspace.display(&to.real))
             }
             Step::Edit { edit, .. } => proposal::title(edit, workspace),
-            Step::Create { target, .. } => format!("Create {}", workspace.display(&target.real)),
-            Step::Delete { target, .. } => format!("Delete {}", workspace.display(&target.real)),
+            Step::Put { target, put } => {
+                let verb = match (&put.diff.before, &put.diff.after) {
+                    (None, _) => "Create",
+                    (_, None) => "Delete",
+                    _ => "Change",
+                };
+                format!("{verb} {}", workspace.display(&target.real))
+            }
         }
     }
 
     /// An error if it is denied.
-    pub(super) fn question(&self, ledger: &Ledger, caller: &Caller) -> Result<Option<Question>> {
+    pub fn question(&self, ledger: &Ledger, caller: &Caller) -> Result<Option<Question>> {
         match self {
             Step::Edit { edit, action } => proposal::question_about(ledger, caller, edit, action),
-            Step::Move { from, to, files } => {
+            Step::Move { from, to, files, .. } => {
                 let inside = files.iter().flat_map(|file| [&file.from, &file.to]);
                 let inside = inside.map(|path| Target { named: path.clone(), real: path.clone() });
                 let targets = [from.clone(), to.clone()].into_iter().chain(inside).collect();
@@ -110,10 +143,10 @@ impl Step {
                 }
                 Ok(question)
             }
-            Step::Create { target, .. } => {
+            Step::Put { target, put } if !put.diff.deletes_file() => {
                 caller.question_for(&Action::Write { target: target.clone(), overwrites: false })
             }
-            Step::Delete { target, .. } => {
+            Step::Put { target, .. } => {
                 let action = Action::Write { target: target.clone(), overwrites: true };
                 let question = caller.question_for(&action)?;
                 let workspace = caller.workspace();
@@ -126,26 +159,6 @@ impl Step {
                     Question { risk: Risk::High, reason, grants: Vec::new(), insistent: true };
                 Ok(if holds_typing { Some(typing) } else { question })
             }
-        }
-    }
-
-    /// For a client that takes one file at a time.
-    pub(super) fn request(&self, workspace: &Workspace) -> Approval {
-        let line = |file: &Move| {
-            format!("{} → {}", workspace.display(&file.from), workspace.display(&file.to))
-        };
-        match self {
-            Step::Move { files, .. } => {
-                let detail = files.iter().map(line).collect::<Vec<_>>().join("\n");
-                Approval { detail, ..Approval::default() }
-            }
-            Step::Delete { target, text } => Approval {
-                kind: ApprovalKind::Edit,
-                detail: diff::unified(text, ""),
-                path: Some(target.real.clone()),
-                ..Approval::default()
-            },
-            Step::Edit { .. } | Step::Create { .. } => Approval::default(),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::text;
 /// Also the version of the format: one chat id a line.
 const EXTENSION: &str = "v1";
 
-pub(super) struct Handover {
+pub struct Handover {
     folder: PathBuf,
     own: Option<File>,
     listed: BTreeSet<ChatId>,
@@ -29,6 +29,10 @@ impl Handover {
         let project = text::digest(root.as_os_str().as_encoded_bytes());
         let folder = dirs::state().join("handover").join(project);
         Self { folder, own: None, listed: BTreeSet::new() }
+    }
+
+    pub fn lists(&self, chat_id: &ChatId) -> bool {
+        self.listed.contains(chat_id)
     }
 
     pub fn list(&mut self, chat_id: &ChatId) {

@@ -1,14 +1,15 @@
-//! Fills a book from a chat that was stored before chats had a ledger.
+//! Fills a ledger from a chat that was stored before chats had a ledger.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::book::Book;
-use super::intent::{Cause, Origin};
-use super::store;
-use super::unsaved::Offer;
+use super::chat_ledger::ChatLedger;
+use super::pending_change::{Cause, Origin};
+use super::row_store;
+use super::unsaved::RecoveryOffer;
 use crate::host::TurnId;
 use crate::os::disk;
+use crate::tree::Store;
 use crate::workspace::Transition;
 
 /// A record from a transcript that was written before chats had a ledger.
@@ -32,28 +33,30 @@ pub enum Imported {
     Offered,
 }
 
-pub(super) fn import(book: &mut Book, folder: &Path, records: Vec<Imported>) {
-    let text = |name: Option<String>| name.map(|name| store::read_text(folder, &name)).transpose();
+pub fn import(chat_ledger: &mut ChatLedger, folder: &Path, records: Vec<Imported>) {
+    let store = Store::at(folder.into());
+    let text =
+        |name: Option<String>| name.map(|name| row_store::read_text(&store, &name)).transpose();
     let mut unsaved = BTreeMap::new();
     for record in records {
         match record {
             Imported::Change { turn_id, path, before, after, unsaved_since } => {
                 let (Ok(before), Ok(after)) = (text(before), text(after)) else {
-                    book.add_lost_text(&turn_id, &path);
+                    chat_ledger.add_lost_text(&turn_id, &path);
                     continue;
                 };
                 let [before, after] = [before, after].map(|text| text.map(Into::into));
                 let change = Transition { before, after, ..Transition::default() };
                 let cause = Cause::Tool { reviewed: true };
                 let origin = Origin { turn_id: turn_id.clone(), unattended: false, cause };
-                book.record(&origin, &path, &change, None);
-                book.prune();
+                chat_ledger.record(&origin, &path, &change, None);
+                chat_ledger.prune();
                 unsaved.extend(unsaved_since.map(|time| (path, (turn_id, time, change))));
             }
-            Imported::Gap { turn_id, what } => book.add_gap(&turn_id, what),
+            Imported::Gap { turn_id, what } => chat_ledger.add_gap(&turn_id, what),
             Imported::Reverted { turn_id } => {
-                book.remove_entries(|turn, _| *turn == turn_id);
-                book.acknowledge_gaps(&turn_id);
+                chat_ledger.remove_entries(|turn, _| *turn == turn_id);
+                chat_ledger.acknowledge_gaps(&turn_id);
                 unsaved.retain(|_, (turn, ..)| *turn != turn_id);
             }
             Imported::Offered => unsaved.clear(),
@@ -64,9 +67,11 @@ pub(super) fn import(book: &mut Book, folder: &Path, records: Vec<Imported>) {
         let is_untouched = stamp.map_or(change.before.is_none(), |file| file.changed_at() <= time);
         if let (true, Ok(file)) = (is_untouched, disk::read_text(&path)) {
             let before = file.map(|file| file.text.into());
-            book.record_unsaved(&path, &Transition { before, ..change }, stamp);
-            book.update_unsaved(&path, |lost| (lost.seen, lost.offer) = (None, Offer::Announced));
+            chat_ledger.record_unsaved(&path, &Transition { before, ..change }, stamp);
+            chat_ledger.update_unsaved(&path, |lost| {
+                (lost.seen, lost.offer) = (None, RecoveryOffer::Announced)
+            });
         }
     }
-    book.prune();
+    chat_ledger.prune();
 }

@@ -1,5 +1,15 @@
 //! The one answer to "what did the agent change, and where is it now?".
 
+pub mod chat_ledger;
+pub mod file_record;
+pub mod handover;
+pub mod import;
+pub mod pending_change;
+pub mod reconcile;
+pub mod row_store;
+pub mod running_command;
+pub mod unsaved;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,28 +19,27 @@ use parking_lot::Mutex;
 use ropey::Rope;
 use tokio::sync::watch;
 
-use super::book::Book;
-use super::handover::Handover;
-use super::import::{Imported, import};
-use super::intent::{Cause, Origin};
-use super::reconcile;
-use super::unfinished::{InterruptedCommand, RunningCommand};
-use super::unsaved::Unsaved;
 use crate::config::dirs;
-use crate::git::Snapshot;
+
 use crate::host::{ChatId, Events, Level, TurnId};
 use crate::log::LogError;
 use crate::os::disk::Stamp;
+use crate::text::shared_text;
 use crate::text::tracked::Hunk;
-use crate::text::whole;
 use crate::workspace::{DiskState, Transition, Workspace, matches_disk};
+use chat_ledger::ChatLedger;
+use handover::Handover;
+use import::{Imported, import};
+use pending_change::{Cause, Origin};
+use running_command::RunningCommand;
+use unsaved::Unsaved;
 
 /// How many closed chats keep their review marks.
 const CLOSED_CHATS_KEPT: usize = 10;
 
 /// Owns every change that the project's chats have made, with its state.
 ///
-/// An intent is on disk before the act, and each chat's part reloads whole. The part of a closed
+/// A pending change is stored before it is made, and each chat's part reloads whole. The part of a closed
 /// chat stays in memory only while it has marks or unsaved edits. Review, `/undo`, the save gate,
 /// recovery and the model's notes only query the ledger.
 pub struct Ledger {
@@ -41,14 +50,19 @@ pub struct Ledger {
 
 struct State {
     /// The chat that changed a file last comes last.
-    chats: Vec<ChatBook>,
+    chats: Vec<LoadedChat>,
     /// `None` with no editor, where nothing is marked or unsaved.
     handover: Option<Handover>,
+    /// How many of the editor's renames the records have followed.
+    renames_seen: usize,
+    /// How many sets of changes are landing. The views wait for them, or each file would cost a
+    /// look at all the others.
+    transactions: usize,
 }
 
-struct ChatBook {
+struct LoadedChat {
     chat_id: ChatId,
-    book: Book,
+    chat_ledger: ChatLedger,
     /// `None` once the chat is closed.
     events: Option<Arc<dyn Events>>,
     is_failing: bool,
@@ -66,7 +80,8 @@ pub struct UnsavedFile {
 impl Ledger {
     pub fn new(workspace: Arc<Workspace>) -> Self {
         let handover = workspace.editor().map(|_| Handover::new(&workspace.root()));
-        let state = Mutex::new(State { chats: Vec::new(), handover });
+        let state =
+            Mutex::new(State { chats: Vec::new(), handover, renames_seen: 0, transactions: 0 });
         Self { workspace, state, changed: watch::Sender::default() }
     }
 
@@ -84,18 +99,23 @@ impl Ledger {
     ) -> Result<()> {
         let mut state = self.state.lock();
         state.drop_stale();
-        let mut book = match state.chats.iter().position(|chat| chat.chat_id == *chat_id) {
-            Some(at) => state.chats.remove(at).book,
-            None => Book::load(dirs::chat_files(chat_id))?,
+        let mut chat_ledger = match state.chats.iter().position(|chat| chat.chat_id == *chat_id) {
+            Some(at) => state.chats.remove(at).chat_ledger,
+            None => ChatLedger::load(dirs::chat_files(chat_id))?,
         };
-        if !book.store().exists() {
-            import(&mut book, &dirs::chat_files(chat_id), earlier);
+        if !chat_ledger.store().exists() {
+            import(&mut chat_ledger, &dirs::chat_files(chat_id), earlier);
         }
-        let mut chat =
-            ChatBook { chat_id: chat_id.clone(), book, events: Some(events), is_failing: false };
+        chat_ledger.remove_abandoned_staged_files();
+        let mut chat = LoadedChat {
+            chat_id: chat_id.clone(),
+            chat_ledger,
+            events: Some(events),
+            is_failing: false,
+        };
         chat.flush();
-        if chat.book.store().exists() && !chat.is_failing {
-            chat.book.store().remove_unused_texts();
+        if chat.chat_ledger.store().exists() && !chat.is_failing {
+            chat.chat_ledger.store().remove_unused_content();
         }
         state.chats.push(chat);
         self.publish(&mut state, true);
@@ -106,9 +126,6 @@ impl Ledger {
         self.refresh();
         let mut state = self.state.lock();
         if let Some(chat) = state.find(chat_id) {
-            if !chat.book.has_unrecorded_command() {
-                chat.book.set_baseline(None);
-            }
             chat.flush();
             chat.events = None;
         }
@@ -128,10 +145,13 @@ impl Ledger {
         let abandoned = state.handover.as_ref().map(Handover::take_abandoned).unwrap_or_default();
         for chat_id in abandoned.into_iter().rev() {
             if state.find(&chat_id).is_none()
-                && let Some(book) =
-                    Book::load(dirs::chat_files(&chat_id)).or_log("cannot load a chat's changes")
+                && let Some(chat_ledger) = ChatLedger::load(dirs::chat_files(&chat_id))
+                    .or_log("cannot load a chat's changes")
             {
-                state.chats.insert(0, ChatBook { chat_id, book, events: None, is_failing: false });
+                state.chats.insert(
+                    0,
+                    LoadedChat { chat_id, chat_ledger, events: None, is_failing: false },
+                );
             }
         }
         let has_any = !state.chats.is_empty();
@@ -142,35 +162,64 @@ impl Ledger {
     pub fn refresh(&self) {
         let mut state = self.state.lock();
         state.drop_stale();
+        for rename in self.workspace.documents.new_renames(&mut state.renames_seen) {
+            let is_ours = state.chats.iter().any(|chat| chat.chat_ledger.has_made(&rename));
+            for chat in state.chats.iter_mut().filter(|_| !is_ours && !rename.from.exists()) {
+                chat.chat_ledger.follow_rename(&rename);
+            }
+        }
         for chat in &mut state.chats {
-            reconcile::find_outdated_buffers(&mut chat.book, &self.workspace);
-            reconcile::find_reloaded_buffers(&mut chat.book, &self.workspace);
-            reconcile::settle_intents(&mut chat.book, &self.workspace);
+            reconcile::find_outdated_buffers(&mut chat.chat_ledger, &self.workspace);
+            reconcile::find_reloaded_buffers(&mut chat.chat_ledger, &self.workspace);
+            reconcile::settle_pending_changes(&mut chat.chat_ledger, &self.workspace);
         }
         let busy = state.files_in_flight();
         let is_running =
-            |chat: &ChatBook| chat.events.is_some() && chat.book.has_unrecorded_command();
+            |chat: &LoadedChat| chat.events.is_some() && chat.chat_ledger.has_unrecorded_command();
         let any_command_runs = state.chats.iter().any(is_running);
         // With no editor there is no typing to follow, and no mark to show.
         for chat in state.chats.iter_mut().filter(|_| self.workspace.editor().is_some()) {
-            for path in reconcile::followed_files(&chat.book) {
-                let is_unsaved = chat.book.unsaved().contains_key(&path);
+            for path in reconcile::followed_files(&chat.chat_ledger) {
+                let is_unsaved = chat.chat_ledger.unsaved().contains_key(&path);
                 if !busy.contains(&path) && (is_unsaved || !any_command_runs) {
-                    reconcile::follow_file(&mut chat.book, &path, &self.workspace);
+                    reconcile::follow_file(&mut chat.chat_ledger, &path, &self.workspace);
                 }
             }
         }
         self.publish(&mut state, false);
     }
 
+    /// Like `refresh`, right before a change to `path`.
+    pub(super) fn refresh_for(&self, path: &Path) {
+        let mut state = self.state.lock();
+        if state.transactions == 0 {
+            drop(state);
+            return self.refresh();
+        }
+        let is_busy = state.files_in_flight().iter().any(|busy| busy == path);
+        for LoadedChat { chat_ledger, .. } in state.chats.iter_mut().filter(|_| !is_busy) {
+            if chat_ledger.unsaved().contains_key(path) {
+                reconcile::follow_file(chat_ledger, path, &self.workspace);
+            }
+        }
+    }
+
+    /// Holds back the views and the look at all files, until the result is dropped.
+    pub(super) fn begin_transaction(&self) -> OpenTransaction<'_> {
+        self.refresh();
+        self.state.lock().transactions += 1;
+        OpenTransaction(self)
+    }
+
     /// Whether typing can change what the ledger says.
     pub fn follows_typing(&self) -> bool {
-        self.state.lock().chats.iter().any(|ChatBook { book, .. }| {
-            !book.intents().is_empty() || !reconcile::followed_files(book).is_empty()
+        self.state.lock().chats.iter().any(|LoadedChat { chat_ledger, .. }| {
+            !chat_ledger.pending_changes().is_empty()
+                || !reconcile::followed_files(chat_ledger).is_empty()
         })
     }
 
-    /// Of all chats, also closed ones.
+    /// The files with unsaved edits from any chat, including closed chats.
     pub fn unsaved_files(&self) -> Vec<UnsavedFile> {
         self.refresh();
         self.unsaved_among(|_| true)
@@ -186,14 +235,16 @@ impl Ledger {
         // Each buffer as it would be without bufmate's unsaved changes.
         let mut remainders: BTreeMap<PathBuf, Rope> = BTreeMap::new();
         for chat in self.state.lock().chats.iter().rev() {
-            for (path, unsaved) in chat.book.unsaved().iter().filter(|(path, _)| is_wanted(path)) {
+            for (path, unsaved) in
+                chat.chat_ledger.unsaved().iter().filter(|(path, _)| is_wanted(path))
+            {
                 let Some(buffer) = documents.get(path).filter(|_| unsaved.is_in_buffer()) else {
                     continue;
                 };
                 let mut text = remainders.remove(path).unwrap_or(buffer.text);
                 let hunks = unsaved.tracked.locate(&text);
                 if !hunks.iter().any(|hunk| hunk.mixed) {
-                    whole::apply(
+                    shared_text::apply(
                         &mut text,
                         &Vec::from_iter(hunks.into_iter().map(Hunk::into_undo)),
                     );
@@ -219,119 +270,150 @@ impl Ledger {
     /// Whether the user has taken back an edit to the file since the model last heard of it.
     pub fn take_news_of_undo(&self, chat_id: &ChatId, path: &Path) -> bool {
         let is_busy = self.state.lock().files_in_flight().iter().any(|busy| busy == path);
-        let taken_back = self.update(chat_id, |book| {
+        let taken_back = self.update(chat_id, |chat_ledger| {
             if !is_busy {
-                reconcile::follow_file(book, path, &self.workspace);
+                reconcile::follow_file(chat_ledger, path, &self.workspace);
             }
-            book.taken_back.remove(path)
+            chat_ledger.taken_back.remove(path)
         });
         taken_back.unwrap_or(false)
     }
 
     /// Rises with every change that lands.
     pub fn change_count(&self, chat_id: &ChatId) -> u64 {
-        self.read(chat_id, |book| book.recorded).unwrap_or(0)
+        self.read(chat_id, |chat_ledger| chat_ledger.recorded).unwrap_or(0)
     }
 
     pub fn can_undo(&self, chat_id: &ChatId) -> bool {
-        self.read(chat_id, |book| book.undoable_turns().next().is_some()).unwrap_or(false)
+        self.read(chat_id, |chat_ledger| chat_ledger.undoable_turns().next().is_some())
+            .unwrap_or(false)
     }
 
     pub fn can_undo_turn(&self, chat_id: &ChatId, turn_id: &TurnId) -> bool {
-        self.read(chat_id, |book| book.undoable_turns().any(|turn| turn.id == *turn_id))
-            == Some(true)
+        self.read(chat_id, |chat_ledger| {
+            chat_ledger.undoable_turns().any(|turn| turn.id == *turn_id)
+        }) == Some(true)
+    }
+
+    /// The files that the turn has changed, and that `/undo` has not taken out.
+    pub fn files_of_turn(&self, chat_id: &ChatId, turn_id: &TurnId) -> Vec<PathBuf> {
+        let files = |chat_ledger: &ChatLedger| {
+            let all = chat_ledger.turn(turn_id).into_iter().flat_map(|turn| &turn.files);
+            all.filter(|(_, entry)| !entry.is_spent()).map(|(path, _)| path.clone()).collect()
+        };
+        self.read(chat_id, files).unwrap_or_default()
     }
 
     pub fn can_redo(&self, chat_id: &ChatId) -> bool {
-        self.read(chat_id, |book| book.latest_revert().is_some()).unwrap_or(false)
+        self.read(chat_id, |chat_ledger| chat_ledger.latest_revert().is_some()).unwrap_or(false)
     }
 
     pub fn changed_files(&self, chat_id: &ChatId) -> Vec<PathBuf> {
-        let files =
-            |book: &Book| book.agent_turns().flat_map(|turn| turn.files.keys().cloned()).collect();
+        let files = |chat_ledger: &ChatLedger| {
+            chat_ledger
+                .agent_turns()
+                .flat_map(|turn| &turn.files)
+                .filter(|(_, entry)| !entry.is_generated && !entry.is_folder())
+                .map(|(path, _)| path.clone())
+                .collect()
+        };
         self.read(chat_id, files).unwrap_or_default()
     }
 
     /// Notes something that a revert of the turn cannot restore.
     pub fn add_gap(&self, chat_id: &ChatId, turn_id: &TurnId, what: String) {
-        self.update(chat_id, |book| {
-            book.add_gap(turn_id, what);
-            book.prune();
+        self.update(chat_id, |chat_ledger| {
+            chat_ledger.add_gap(turn_id, what);
+            chat_ledger.prune();
         });
+    }
+
+    pub fn add_saved_during_command(
+        &self,
+        chat_id: &ChatId,
+        turn_id: &TurnId,
+        paths: Vec<PathBuf>,
+    ) {
+        self.update(chat_id, |chat_ledger| chat_ledger.add_saved_during_command(turn_id, paths));
     }
 
     /// The folder is gone for good, and its changes with it.
     pub fn forget_below(&self, chat_id: &ChatId, folder: &Path) {
-        self.update(chat_id, |book| book.remove_entries(|_, path| path.starts_with(folder)));
+        self.update(chat_id, |chat_ledger| {
+            chat_ledger.remove_entries(|_, path| path.starts_with(folder))
+        });
     }
 
-    /// Stores the files as a command finds them. `end_command` must follow.
-    pub fn begin_command(
+    /// Records what commands have changed. `running` is what goes on, and is stored in the same
+    /// write. Returns whether all is stored.
+    pub fn record_commands(
         &self,
         chat_id: &ChatId,
-        origin: Origin,
-        repository: &Path,
-        before: &Arc<Snapshot>,
-    ) {
-        let process = crate::os::process_mark().to_owned();
-        let command = RunningCommand { origin, repository: repository.to_owned(), process };
-        self.update(chat_id, |book| book.begin_command(command, before));
-    }
-
-    pub fn end_command(
-        &self,
-        chat_id: &ChatId,
-        origin: &Origin,
-        changes: &[(PathBuf, Transition)],
-        gaps: Vec<String>,
-    ) {
+        changes: &[(Origin, PathBuf, Transition)],
+        running: Option<RunningCommand>,
+    ) -> bool {
         let mut state = self.state.lock();
-        for (path, change) in changes {
+        for (origin, path, change) in changes {
             state.record(chat_id, origin, path, change, None);
         }
-        if let Some(ChatBook { book, .. }) = state.find(chat_id) {
-            gaps.into_iter().for_each(|gap| book.add_gap(&origin.turn_id, gap));
-            book.end_command();
-            book.prune();
+        if let Some(LoadedChat { chat_ledger, .. }) = state.find(chat_id) {
+            chat_ledger.set_command(running);
+            if !changes.is_empty() {
+                chat_ledger.limit_stored_bytes();
+            }
+            chat_ledger.prune();
         }
         self.publish(&mut state, false);
+        state.find(chat_id).is_some_and(|chat| !chat.is_failing)
     }
 
-    /// A command that an earlier process could not record. `end_command` settles it.
-    pub fn interrupted_command(&self, chat_id: &ChatId) -> Option<InterruptedCommand> {
-        self.read(chat_id, Book::interrupted_command)?
+    /// A command that an earlier process could not record. `record_commands` settles it.
+    pub fn interrupted_command(&self, chat_id: &ChatId) -> Option<RunningCommand> {
+        self.read(chat_id, ChatLedger::interrupted_command)?
     }
 
-    /// Settles an intent with the change that really landed, or with none.
-    pub(super) fn settle(&self, chat_id: &ChatId, intent_id: u64, landed: Option<&Transition>) {
+    /// Fails if the chat's latest changes could not be stored.
+    pub(super) fn ensure_stored(&self, chat_id: &ChatId) -> Result<()> {
         let mut state = self.state.lock();
-        let intent = state.find(chat_id).and_then(|chat| chat.book.remove_intent(intent_id));
-        if let (Some(intent), Some(change)) = (intent, landed) {
-            state.record(chat_id, &intent.origin, &intent.path, change, intent.stamp);
+        state.find(chat_id).map_or(Ok(()), |chat| chat.chat_ledger.flush().map(drop))
+    }
+
+    /// Replaces a pending change with what really landed, or with nothing.
+    pub(super) fn settle(&self, chat_id: &ChatId, pending_id: u64, landed: Option<&Transition>) {
+        let mut state = self.state.lock();
+        let pending =
+            state.find(chat_id).and_then(|chat| chat.chat_ledger.remove_pending(pending_id));
+        if let (Some(pending), Some(change)) = (pending, landed) {
+            let change = Transition { on_disk: pending.change.on_disk, ..change.clone() };
+            state.record(chat_id, &pending.origin, &pending.path, &change, pending.stamp);
         }
         if let Some(chat) = state.find(chat_id) {
-            chat.book.prune();
+            chat.chat_ledger.prune();
         }
         self.publish(&mut state, false);
     }
 
-    pub(super) fn read<T>(&self, chat_id: &ChatId, read: impl FnOnce(&Book) -> T) -> Option<T> {
-        Some(read(&self.state.lock().find(chat_id)?.book))
+    pub(super) fn read<T>(
+        &self,
+        chat_id: &ChatId,
+        read: impl FnOnce(&ChatLedger) -> T,
+    ) -> Option<T> {
+        Some(read(&self.state.lock().find(chat_id)?.chat_ledger))
     }
 
-    pub(super) fn read_all(&self, mut read: impl FnMut(&ChatId, &Book)) {
-        self.state.lock().chats.iter().for_each(|chat| read(&chat.chat_id, &chat.book));
+    pub(super) fn read_all(&self, mut read: impl FnMut(&ChatId, &ChatLedger)) {
+        self.state.lock().chats.iter().for_each(|chat| read(&chat.chat_id, &chat.chat_ledger));
     }
 
     /// What `change` does is on disk when this returns.
     pub(super) fn update<T>(
         &self,
         chat_id: &ChatId,
-        change: impl FnOnce(&mut Book) -> T,
+        change: impl FnOnce(&mut ChatLedger) -> T,
     ) -> Option<T> {
         let mut state = self.state.lock();
         state.drop_stale();
-        let result = change(&mut state.find(chat_id)?.book);
+        let result = change(&mut state.find(chat_id)?.chat_ledger);
         self.publish(&mut state, false);
         Some(result)
     }
@@ -344,38 +426,55 @@ impl Ledger {
     fn publish(&self, state: &mut State, mut has_changed: bool) {
         for chat in &mut state.chats {
             has_changed |= chat.flush();
-            if let Some(handover) = state.handover.as_mut().filter(|_| chat.book.has_open_matters())
+            if let Some(handover) = state
+                .handover
+                .as_mut()
+                .filter(|it| !it.lists(&chat.chat_id) && chat.chat_ledger.needs_user_attention())
             {
                 handover.list(&chat.chat_id);
             }
         }
-        state.chats.retain(|chat| chat.events.is_some() || chat.book.has_open_matters());
-        let may_go = |chat: &ChatBook| {
-            chat.events.is_none() && !chat.book.unsaved().values().any(Unsaved::is_in_buffer)
+        state.chats.retain(|chat| chat.events.is_some() || chat.chat_ledger.needs_user_attention());
+        let may_go = |chat: &LoadedChat| {
+            chat.events.is_none() && !chat.chat_ledger.unsaved().values().any(Unsaved::is_in_buffer)
         };
         while state.chats.iter().filter(|chat| may_go(chat)).count() > CLOSED_CHATS_KEPT {
             state.chats.extract_if(.., |chat| may_go(chat)).next();
             has_changed = true;
         }
-        if has_changed {
+        if has_changed && state.transactions == 0 {
             self.changed.send_replace(());
         }
     }
 }
 
+pub(super) struct OpenTransaction<'a>(&'a Ledger);
+
+impl Drop for OpenTransaction<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.transactions -= 1;
+        self.0.publish(&mut state, true);
+    }
+}
+
 impl State {
-    fn find(&mut self, chat_id: &ChatId) -> Option<&mut ChatBook> {
+    fn find(&mut self, chat_id: &ChatId) -> Option<&mut LoadedChat> {
         self.chats.iter_mut().find(|chat| chat.chat_id == *chat_id)
     }
 
     /// Another process may resume or delete a chat that is closed here.
     fn drop_stale(&mut self) {
-        self.chats.retain(|chat| chat.events.is_some() || !chat.book.store().is_stale());
+        self.chats.retain(|chat| chat.events.is_some() || !chat.chat_ledger.store().is_stale());
     }
 
     fn files_in_flight(&self) -> Vec<PathBuf> {
-        let intents = self.chats.iter().flat_map(|chat| chat.book.intents().values());
-        intents.filter(|intent| intent.is_awaited).map(|intent| intent.path.clone()).collect()
+        let pending_changes =
+            self.chats.iter().flat_map(|chat| chat.chat_ledger.pending_changes().values());
+        pending_changes
+            .filter(|pending| pending.is_awaited)
+            .map(|pending| pending.path.clone())
+            .collect()
     }
 
     fn record(
@@ -388,21 +487,23 @@ impl State {
     ) {
         let Some(at) = self.chats.iter().position(|chat| chat.chat_id == *chat_id) else { return };
         let mut own = self.chats.remove(at);
-        own.book.record(origin, path, change, stamp);
+        own.chat_ledger.record(origin, path, change, stamp);
         if matches!(origin.cause, Cause::Tool { .. } | Cause::Move { .. } | Cause::Command) {
-            self.chats.iter_mut().for_each(|other| other.give_way(origin, path, change));
+            self.chats
+                .iter_mut()
+                .for_each(|other| other.drop_superseded_marks(origin, path, change));
         }
         self.chats.push(own);
         if let Cause::Move { from, .. } = &origin.cause {
-            self.chats.iter_mut().for_each(|chat| chat.book.move_unsaved(from, path));
+            self.chats.iter_mut().for_each(|chat| chat.chat_ledger.move_unsaved(from, path));
         }
     }
 }
 
-impl ChatBook {
+impl LoadedChat {
     /// Returns whether anything had changed.
     fn flush(&mut self) -> bool {
-        let flushed = self.book.flush();
+        let flushed = self.chat_ledger.flush();
         if let Err(error) = &flushed
             && !self.is_failing
         {
@@ -416,17 +517,23 @@ impl ChatBook {
 
     /// Ends the marks that another chat's change makes pointless: those that it rewrites, and all
     /// that the user saw and left behind in a closed chat.
-    fn give_way(&mut self, origin: &Origin, path: &Path, change: &Transition) {
-        let Some(turn) = self.book.turn_under_review() else { return };
+    fn drop_superseded_marks(&mut self, origin: &Origin, path: &Path, change: &Transition) {
+        let Some(turn) = self.chat_ledger.turn_under_review() else { return };
         let turn_id = turn.id.clone();
         if self.events.is_none() && !turn.unattended && !origin.unattended {
             let marked: Vec<PathBuf> =
-                self.book.awaiting_review().map(|(_, path, _)| path.clone()).collect();
+                self.chat_ledger.awaiting_review().map(|(_, path, _)| path.clone()).collect();
             for path in marked {
-                self.book.entry_mut(&turn_id, &path).into_iter().for_each(|entry| entry.keep_all());
+                self.chat_ledger
+                    .entry_mut(&turn_id, &path)
+                    .into_iter()
+                    .for_each(|entry| entry.keep_all());
             }
-        } else if turn.files.get(path).is_some_and(|entry| entry.awaits_review())
-            && let Some(entry) = self.book.entry_mut(&turn_id, path)
+        } else if turn
+            .files
+            .get(path)
+            .is_some_and(|entry| entry.awaits_review() && !change.only_changes_mode())
+            && let Some(entry) = self.chat_ledger.entry_mut(&turn_id, path)
         {
             let rewritten = entry.unreviewed(change.text_after());
             rewritten.iter().filter(|hunk| hunk.mixed).for_each(|hunk| entry.keep(hunk.id));

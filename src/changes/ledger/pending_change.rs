@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::TurnId;
 use crate::os::disk::{self, Stamp};
+use crate::os::paths;
 use crate::permissions::Caller;
 use crate::text::endings::same_content;
 use crate::text::{diff, edits};
+use crate::tree::{Node, Version, reads_alike};
 use crate::workspace::{Transition, Workspace};
 
 /// Which turn makes a change, and why.
@@ -30,6 +32,7 @@ pub enum Cause {
     },
     /// The creation that is half of a move.
     Move {
+        #[serde(with = "paths::lossless")]
         from: PathBuf,
         reviewed: bool,
     },
@@ -57,8 +60,9 @@ impl Origin {
 /// Stored before a change is sent, so that a stop, a timeout or a crash cannot hide the change.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Intent {
+pub struct PendingChange {
     pub origin: Origin,
+    #[serde(with = "paths::lossless")]
     pub path: PathBuf,
     pub change: Transition,
     /// The file on disk when the change was sent.
@@ -70,8 +74,8 @@ pub(super) struct Intent {
     pub is_awaited: bool,
 }
 
-pub(super) enum Fate {
-    Landed(Transition),
+pub enum ChangeOutcome {
+    Landed(Box<Transition>),
     /// The editor may still apply it.
     Open,
     Missed,
@@ -79,57 +83,96 @@ pub(super) enum Fate {
     Unknown,
 }
 
-impl Intent {
+impl PendingChange {
     pub fn new(origin: Origin, path: PathBuf, change: Transition) -> Self {
         let stamp = disk::stamp(&path);
         Self { origin, path, change, stamp, was_reported: false, is_awaited: true }
     }
 
     /// Judges by the file as it is now.
-    pub fn fate(&self, workspace: &Workspace) -> Fate {
+    pub fn outcome(&self, workspace: &Workspace) -> ChangeOutcome {
         let change = &self.change;
         let is_open = workspace.documents.is_open(&self.path);
+        if let Some(nodes) = &change.nodes {
+            return self.outcome_of_nodes(nodes, workspace);
+        }
         let now = match change.in_buffer {
             true => workspace.read(&self.path),
-            // A moved file has its buffer's text, or is binary.
-            false if matches!(self.origin.cause, Cause::Move { .. }) => {
-                workspace.read_whole(&self.path)
-            }
             false => disk::read_text(&self.path).map(|file| file.map(|file| file.text)),
         };
         let (after, now) = match (&change.after, now) {
-            (_, Err(_)) => return Fate::Unknown,
-            (None, Ok(None)) => return Fate::Landed(change.clone()),
-            (None, Ok(Some(_))) if is_open => return Fate::Open,
+            (None, _) | (_, Err(_)) => return ChangeOutcome::Unknown,
             (Some(_), Ok(None)) if change.in_buffer && change.before.is_none() => {
-                return Fate::Open;
+                return ChangeOutcome::Open;
             }
-            (None, Ok(Some(_))) | (Some(_), Ok(None)) => return Fate::Missed,
+            (Some(_), Ok(None)) => return ChangeOutcome::Missed,
             (Some(after), Ok(Some(now))) => (after, now),
         };
         let before = change.text_before();
         let landed = |without: String, now: String| {
-            Fate::Landed(Transition {
+            ChangeOutcome::Landed(Box::new(Transition {
                 before: change.before.is_some().then(|| without.into()),
                 after: Some(now.into()),
                 in_buffer: change.in_buffer && is_open,
-                original: None,
-            })
+                on_disk: change.on_disk.clone(),
+                ..Transition::default()
+            }))
         };
         if now == **after || same_content(after, &now) && !same_content(before, after) {
             return landed(before.to_owned(), now);
         }
         if same_content(before, &now) {
-            return if change.in_buffer { Fate::Open } else { Fate::Missed };
+            return if change.in_buffer { ChangeOutcome::Open } else { ChangeOutcome::Missed };
         }
         let hunks = diff::lines(before, after);
         match edits::present(before, &hunks, &now) {
             (1.., without) => landed(without, now),
             // After a restart, the editor may not have reported the buffer yet.
-            _ if change.in_buffer && !is_open => Fate::Open,
+            _ if change.in_buffer && !is_open => ChangeOutcome::Open,
             // The text has moved on, so the editor will refuse the edit for its version.
-            _ if edits::rebase(&hunks, before, &now).is_some() => Fate::Missed,
-            _ => Fate::Unknown,
+            _ if edits::rebase(&hunks, before, &now).is_some() => ChangeOutcome::Missed,
+            _ => ChangeOutcome::Unknown,
+        }
+    }
+
+    fn outcome_of_nodes(
+        &self,
+        [before, after]: &[Version; 2],
+        workspace: &Workspace,
+    ) -> ChangeOutcome {
+        let now = match after.as_ref().is_some_and(Node::is_unstored) {
+            true => Node::look_at(&self.path),
+            false => workspace.version(&self.path),
+        };
+        let Ok(now) = now else { return ChangeOutcome::Unknown };
+        // A node of another kind takes two steps to replace. A revert simply takes the second again.
+        let is_replacement = before.iter().zip(after).any(|(old, new)| !old.is_same_kind(new));
+        if now.is_none() && is_replacement && matches!(self.origin.cause, Cause::Tool { .. }) {
+            let removal = Transition { nodes: Some([before.clone(), None]), ..self.change.clone() };
+            return ChangeOutcome::Landed(removal.into());
+        }
+        let is_unchanged = match self.change.only_changes_mode() {
+            true => now.as_ref().and_then(Node::mode) != after.as_ref().and_then(Node::mode),
+            false => {
+                now == *before
+                    || after.is_none() && now.is_some()
+                    || now.is_none() && after.is_some()
+            }
+        };
+        match is_unchanged {
+            true if after.is_none() && workspace.documents.is_open(&self.path) => {
+                ChangeOutcome::Open
+            }
+            true => ChangeOutcome::Missed,
+            // A file that is new at this path came from the change, whatever was typed in it since.
+            false
+                if before.is_none()
+                    || self.change.only_changes_mode()
+                    || reads_alike(&now, after) =>
+            {
+                ChangeOutcome::Landed(self.change.clone().into())
+            }
+            false => ChangeOutcome::Unknown,
         }
     }
 }

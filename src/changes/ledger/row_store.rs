@@ -1,7 +1,7 @@
 //! A map on disk, in a chat's `.files` folder.
 //!
-//! `ledger.jsonl` has a header, and then a line for each time that a key was set or removed. A long
-//! string stands in a file of its own, named after its digest, for as long as a row refers to it.
+//! `ledger.jsonl` has a header, and then a line for each time that a key was set or removed. Long
+//! strings and the content of files are in the folder's `Store`, for as long as a row refers to them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 use crate::config::dirs;
 use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
-use crate::text;
+use crate::tree::{BLOB_FIELD, Store};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const FILE_NAME: &str = "ledger.jsonl";
 const MAX_INLINE_BYTES: usize = 4096;
 const TEXT_FIELD: &str = "$text";
@@ -39,8 +39,10 @@ struct Row {
     texts: Vec<String>,
 }
 
-pub(super) struct Store<K> {
-    folder: PathBuf,
+pub struct RowStore<K> {
+    pub blobs: Store,
+    /// The format version in the file's last header, which applies to the lines after that header.
+    version: u64,
     rows: BTreeMap<K, Row>,
     live_bytes: u64,
     /// How many rows refer to each text.
@@ -49,16 +51,22 @@ pub(super) struct Store<K> {
     stamp: Option<Stamp>,
 }
 
-/// `None` is a value whose text is lost or damaged.
-pub(super) type Loaded<K> = Vec<(K, Option<Value>)>;
+pub struct LoadedRow<K> {
+    pub key: K,
+    /// `None` if a text that it refers to is lost or damaged.
+    pub value: Option<Value>,
+    /// The caller must write such a row again, in today's form, with its next write.
+    pub is_version_1: bool,
+}
 
-impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
+impl<K: Clone + Ord + Serialize + DeserializeOwned> RowStore<K> {
     /// A damaged line costs that line alone.
-    pub fn load(folder: PathBuf) -> Result<(Self, Loaded<K>)> {
+    pub fn load(folder: PathBuf) -> Result<(Self, Vec<LoadedRow<K>>)> {
         let path = folder.join(FILE_NAME);
         let stamp = disk::stamp(&path);
         let mut store = Self {
-            folder,
+            blobs: Store::at(folder),
+            version: 1,
             rows: BTreeMap::new(),
             live_bytes: 0,
             references: HashMap::new(),
@@ -79,18 +87,19 @@ impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
             if let Ok(Line::<K> { key, value }) = serde_json::from_slice(line) {
                 let row = Row { offset, length, texts: texts_in(&value) };
                 store.replace(key.clone(), Some(row).filter(|_| !value.is_null()));
-                values.insert(key, value);
+                values.insert(key, (value, store.version == 1));
             } else if let Some(version) = version_in(line) {
                 ensure!(version <= VERSION, "{} was written by a newer bufmate", path.display());
+                store.version = version;
             } else if !line.trim_ascii().is_empty() {
                 tracing::warn!("skipped a damaged line of {}", path.display());
             }
             offset += length;
         }
-        let live = values.into_iter().filter(|(_, value)| !value.is_null());
-        let loaded = live.map(|(key, mut value)| {
+        let live = values.into_iter().filter(|(_, (value, _))| !value.is_null());
+        let loaded = live.map(|(key, (mut value, is_version_1))| {
             let read = store.read_texts(&mut value).or_log("cannot load a stored change");
-            (key, read.map(|()| value))
+            LoadedRow { key, value: read.map(|()| value), is_version_1 }
         });
         let loaded = loaded.collect();
         Ok((store, loaded))
@@ -102,23 +111,25 @@ impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
 
     /// Whether another process has written or deleted the file.
     pub fn is_stale(&self) -> bool {
-        disk::stamp(&self.folder.join(FILE_NAME)) != self.stamp
+        disk::stamp(&self.blobs.folder().join(FILE_NAME)) != self.stamp
     }
 
     /// Sets each key to a value from `write_texts`, or removes it for `null`. On failure none of them has changed.
     pub fn write(&mut self, changes: Vec<(K, Value)>) -> Result<()> {
-        let path = self.folder.join(FILE_NAME);
+        let path = self.blobs.folder().join(FILE_NAME);
         let failure = || format!("cannot write {}", path.display());
         let mut file = dirs::open_private_log(&path).with_context(failure)?;
         let start = file.metadata().with_context(failure)?.len();
         // The first newline keeps these lines apart from one that a crash cut short.
-        let mut lines = if start == 0 { header() } else { b"\n".to_vec() };
+        let mut lines = if start == 0 { Vec::new() } else { b"\n".to_vec() };
+        if start == 0 || self.version != VERSION {
+            lines.extend(header());
+        }
         let mut rows = Vec::new();
         for (key, value) in changes {
             let (texts, is_removal) = (texts_in(&value), value.is_null());
-            // Only a path that is not Unicode cannot be written, and it must not hold up the rest.
-            let line = serde_json::to_vec(&Line { key: key.clone(), value });
-            let Some(line) = line.or_log("cannot store a change") else { continue };
+
+            let line = serde_json::to_vec(&Line { key: key.clone(), value })?;
             let row =
                 Row { offset: start + lines.len() as u64, length: line.len() as u64 + 1, texts };
             rows.push((key, Some(row).filter(|_| !is_removal)));
@@ -130,10 +141,11 @@ impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
             return Err(error).with_context(failure);
         }
 
+        self.version = VERSION;
         let released: Vec<String> =
             rows.into_iter().flat_map(|(key, row)| self.replace(key, row)).collect();
         for name in released.iter().filter(|name| !self.references.contains_key(*name)) {
-            self.remove_text(name);
+            self.blobs.remove(name);
         }
         if start + lines.len() as u64 > 2 * self.live_bytes + SLACK_BYTES {
             self.drop_dead_lines().or_log("cannot shorten the ledger");
@@ -142,14 +154,9 @@ impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
         Ok(())
     }
 
-    /// Removes the texts that a crash or an earlier format left behind.
-    pub fn remove_unused_texts(&self) {
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        for name in files.filter_map(|file| file.file_name().into_string().ok()) {
-            if is_digest(&name) && !self.references.contains_key(&name) {
-                self.remove_text(&name);
-            }
-        }
+    /// Removes the content that a crash or an earlier format left behind.
+    pub fn remove_unused_content(&self) {
+        self.blobs.retain(|digest| self.references.contains_key(digest));
     }
 
     /// Returns the texts that the key's earlier row was the last to refer to.
@@ -175,7 +182,7 @@ impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
     }
 
     fn drop_dead_lines(&mut self) -> Result<()> {
-        let path = self.folder.join(FILE_NAME);
+        let path = self.blobs.folder().join(FILE_NAME);
         let (old, mut new) = (fs::read(&path)?, header());
         let mut offsets = Vec::new();
         for row in self.rows.values() {
@@ -206,34 +213,19 @@ impl<K: Clone + Ord + Serialize + DeserializeOwned> Store<K> {
         if content.len() <= MAX_INLINE_BYTES {
             return Ok(content.into());
         }
-        let name = text::digest(content.as_bytes());
-        let path = self.folder.join(&name);
-        if !path.exists() {
-            dirs::write_private(&path, content.as_bytes())
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(json!({TEXT_FIELD: name}))
+        Ok(json!({TEXT_FIELD: self.blobs.add_bytes(content.as_bytes())?.digest()}))
     }
 
     fn read_texts(&self, value: &mut Value) -> Result<()> {
         match value[TEXT_FIELD].as_str() {
-            Some(name) => read_text(&self.folder, name).map(|content| *value = content.into()),
+            Some(name) => read_text(&self.blobs, name).map(|content| *value = content.into()),
             None => children(value).try_for_each(|child| self.read_texts(child)),
-        }
-    }
-
-    fn remove_text(&self, name: &str) {
-        if is_digest(name) {
-            fs::remove_file(self.folder.join(name)).or_log("cannot remove an unused file version");
         }
     }
 }
 
-pub(super) fn read_text(folder: &std::path::Path, name: &str) -> Result<String> {
-    ensure!(is_digest(name), "`{name}` names no stored text");
-    let stored = fs::read_to_string(folder.join(name))?;
-    ensure!(text::digest(stored.as_bytes()) == name, "the stored text {name} is damaged");
-    Ok(stored)
+pub fn read_text(store: &Store, digest: &str) -> Result<String> {
+    Ok(String::from_utf8(store.find(digest)?.bytes()?.into_owned())?)
 }
 
 fn header() -> Vec<u8> {
@@ -242,10 +234,6 @@ fn header() -> Vec<u8> {
 
 fn version_in(line: &[u8]) -> Option<u64> {
     serde_json::from_slice::<Value>(line).ok()?["version"].as_u64()
-}
-
-fn is_digest(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_hexdigit())
 }
 
 fn children(value: &mut Value) -> Box<dyn Iterator<Item = &mut Value> + '_> {
@@ -257,7 +245,7 @@ fn children(value: &mut Value) -> Box<dyn Iterator<Item = &mut Value> + '_> {
 }
 
 fn texts_in(value: &Value) -> Vec<String> {
-    match (value, value[TEXT_FIELD].as_str()) {
+    match (value, value[TEXT_FIELD].as_str().or(value[BLOB_FIELD].as_str())) {
         (_, Some(name)) => vec![name.to_owned()],
         (Value::Array(items), _) => items.iter().flat_map(texts_in).collect(),
         (Value::Object(fields), _) => fields.values().flat_map(texts_in).collect(),

@@ -11,14 +11,14 @@ use crate::workspace::{DiskState, Documents, Transition};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Unsaved {
+pub struct Unsaved {
     /// Every edit and revert since the buffer was last saved.
     pub tracked: Tracked,
     /// The file that they are missing from.
     pub stamp: Option<Stamp>,
     /// The user has taken all of them out of the buffer.
     pub is_undone: bool,
-    pub offer: Offer,
+    pub offer: RecoveryOffer,
     /// When this process last knew them to be in a buffer. `None` if they may have died with one.
     #[serde(skip)]
     pub seen: Option<Instant>,
@@ -27,7 +27,7 @@ pub(super) struct Unsaved {
 /// How far the user has been told that the edits can be recovered.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Offer {
+pub enum RecoveryOffer {
     NotYet,
     Announced,
     Made,
@@ -35,7 +35,7 @@ pub(super) enum Offer {
 
 /// What following the buffer did to the record.
 #[derive(PartialEq, Eq)]
-pub(super) enum Update {
+pub enum Update {
     Same,
     Changed,
     /// They have been saved or discarded.
@@ -45,7 +45,7 @@ pub(super) enum Update {
 impl Unsaved {
     pub fn new(stamp: Option<Stamp>) -> Self {
         let tracked = Tracked::default();
-        Self { tracked, stamp, is_undone: false, offer: Offer::NotYet, seen: None }
+        Self { tracked, stamp, is_undone: false, offer: RecoveryOffer::NotYet, seen: None }
     }
 
     pub fn record(&mut self, path: &Path, change: &Transition) {
@@ -53,8 +53,9 @@ impl Unsaved {
         if disk::stamp(path) != self.stamp {
             self.release_saved(path, false);
         }
-        self.tracked.record(change.text_before(), &change.whole_after());
-        (self.is_undone, self.offer, self.seen) = (false, Offer::NotYet, Some(Instant::now()));
+        self.tracked.record(change.text_before(), &change.shared_text_after());
+        (self.is_undone, self.offer, self.seen) =
+            (false, RecoveryOffer::NotYet, Some(Instant::now()));
     }
 
     /// Stops following the hunks that the file has. Only a known save vouches for a `mixed` one.

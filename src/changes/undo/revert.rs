@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::book::{Book, TURNS_KEPT, Turn};
-use super::intent::Cause;
-use super::ledger::Ledger;
-use super::recording::{self, Occasion};
-use super::revert_plan::{Direction, Plan, Target};
+use super::confirmation;
+use super::plan::{Direction, Plan, Target};
+use crate::changes::apply::transaction::{self, Operation, Transaction};
+use crate::changes::ledger::Ledger;
+use crate::changes::ledger::chat_ledger::{ChatLedger, TURNS_KEPT, TurnRecord};
+use crate::changes::ledger::pending_change::Cause;
 use crate::host::TurnId;
 use crate::log::LogError;
 use crate::os::disk;
 use crate::permissions::Caller;
-use crate::workspace::{Change, DiskState, Landed, Move, Workspace};
+use crate::tree::Node;
+use crate::tree::classify::git_folder_of;
+use crate::workspace::{DiskState, Workspace};
 
 const MAX_PROBLEMS_LISTED: usize = 20;
 
@@ -25,48 +28,61 @@ pub struct Report {
     pub changed_files: bool,
 }
 
-/// What carrying out a plan came to.
+/// The result of carrying out a revert's plan.
 #[derive(Default)]
-struct Done {
+struct RevertOutcome {
     reverted: Vec<PathBuf>,
-    changed_files: bool,
+    /// Every path that has changed, with folders and both names of a move.
+    changed: HashSet<PathBuf>,
     staying: Vec<(PathBuf, String)>,
+    /// The files of which there is no copy.
+    lost: Vec<PathBuf>,
     moves: Vec<String>,
+    kept_folders: Vec<String>,
     /// What is left for the user to do in the editor.
-    chores: Vec<String>,
+    editor_steps: Vec<String>,
 }
 
 /// Reverts `wanted`, or else the latest turn that changed something or may have.
 pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> Result<Report> {
     ledger.refresh();
-    notice_undone_revert(ledger, caller);
+    notice_changes_that_are_back(ledger, caller);
     let workspace = caller.workspace();
-    let found = ledger.read(&caller.chat_id, |book| turn_to_undo(book, wanted, &workspace));
-    let (turn, unknown) = found.context("the chat is closed")??;
+    let found =
+        ledger.read(&caller.chat_id, |chat_ledger| turn_to_undo(chat_ledger, wanted, &workspace));
+    let (turn, mut unknown) = found.context("the chat is closed")??;
     let targets = whole_files(&turn);
     let by_command = |path: &Path| turn.files.get(path).is_some_and(|entry| entry.by_command);
 
-    let mut plan = Plan::new(caller, &targets, Direction::Revert).await;
-    plan.confirm(caller, by_command).await;
-    let done =
-        carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
-    let done = done.await;
+    let mut plan = Plan::new(ledger, caller, &targets, Direction::Revert).await;
+    confirmation::confirm(&mut plan, caller, by_command).await;
+    confirmation::keep_only_copies(&mut plan, &workspace, &targets);
+    let cause = |hunks| Cause::Revert { of: turn.id.clone(), hunks };
+    let done = carry_out(ledger, caller, plan, cause).await;
+    if !done.lost.is_empty() {
+        unknown.push(format!(
+            "{}: there is no copy. bufmate copies readable files of up to 16 MiB, 256 MiB in all, \
+             and counts on git to keep the files that it has",
+            workspace.display_all(&done.lost)
+        ));
+    }
     let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
-    let next = ledger.update(&caller.chat_id, |book| {
-        if done.changed_files || !staying.is_empty() {
-            book.remove_entries(|turn_id, path| *turn_id == turn.id && !staying.contains(path));
-        } else {
-            book.pass_over(&turn.id);
-        }
+    let is_needed = done.still_needed();
+    let lost: HashSet<&Path> = done.lost.iter().map(PathBuf::as_path).collect();
+    let next = ledger.update(&caller.chat_id, |chat_ledger| {
+        let is_settled = |path: &Path| !is_needed(path);
+        let is_over = |path: &Path| done.changed.contains(path) || lost.contains(path);
+        chat_ledger.remove_entries(|id, path| *id == turn.id && is_settled(path) && is_over(path));
+        chat_ledger.pass_over(&turn.id, is_settled);
         if staying.is_empty() {
-            book.acknowledge_gaps(&turn.id);
+            chat_ledger.acknowledge_gaps(&turn.id);
         }
-        book.prune();
-        let mut others = book.undoable_turns().map(|other| other.id.clone());
+        chat_ledger.prune();
+        let mut others = chat_ledger.undoable_turns().map(|other| other.id.clone());
         others.find(|other| *other != turn.id)
     });
 
-    let only_unknown = !done.changed_files && staying.is_empty() && !unknown.is_empty();
+    let only_unknown = done.changed.is_empty() && staying.is_empty() && !unknown.is_empty();
     let mut lines = vec![match done.reverted.as_slice() {
         [_, ..] if staying.is_empty() => {
             format!("Reverted {}.", workspace.display_all(&done.reverted))
@@ -85,11 +101,17 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
         lines.push(format!("- Save {names}: the turn's changes are still in the file on disk."));
     }
 
+    let mut saved = Vec::from_iter(turn.saved_during_commands.iter().cloned());
+    saved.retain(|path| !turn.files.contains_key(path));
+    if !saved.is_empty() {
+        let names = workspace.display_all(&saved);
+        lines.push(format!("- Left alone: {names}, which you saved while a command ran."));
+    }
     lines.extend(unknown.iter().map(|what| format!("- Cannot restore {what}.")));
     if !caller.can_answer && done.reverted.iter().any(|path| by_command(path)) {
         lines.push("- Whatever else changed these files while a command ran is gone too.".into());
     }
-    if done.changed_files {
+    if !done.changed.is_empty() {
         lines.push("\n`/redo` takes this back.".to_owned());
     } else if let Some(next) = next.flatten() {
         if only_unknown {
@@ -99,25 +121,28 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
         }
     }
     let is_complete = staying.is_empty() && !only_unknown;
-    Ok(Report { text: lines.join("\n"), is_complete, changed_files: done.changed_files })
+    Ok(Report { text: lines.join("\n"), is_complete, changed_files: !done.changed.is_empty() })
 }
 
 /// Takes the latest revert back.
 pub async fn redo(ledger: &Ledger, caller: &Caller) -> Result<Report> {
     ledger.refresh();
-    let revert = ledger.read(&caller.chat_id, |book| book.latest_revert().cloned()).flatten();
+    let revert =
+        ledger.read(&caller.chat_id, |chat_ledger| chat_ledger.latest_revert().cloned()).flatten();
     let revert = revert.with_context(|| {
         format!("this chat has no revert left to take back. The last {TURNS_KEPT} are kept.")
     })?;
-    notice_undone_revert(ledger, caller);
-    let plan = Plan::new(caller, &whole_files(&revert), Direction::Redo).await;
-    let done =
-        carry_out(ledger, caller, plan, |hunks| Cause::Redo { of: revert.id.clone(), hunks });
-    let done = done.await;
+    notice_changes_that_are_back(ledger, caller);
+    let targets = whole_files(&revert);
+    let mut plan = Plan::new(ledger, caller, &targets, Direction::Redo).await;
+    confirmation::keep_only_copies(&mut plan, &caller.workspace(), &targets);
+    let cause = |hunks| Cause::Redo { of: revert.id.clone(), hunks };
+    let done = carry_out(ledger, caller, plan, cause).await;
+    let is_needed = done.still_needed();
     let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
-    ledger.update(&caller.chat_id, |book| {
-        book.remove_entries(|turn_id, path| *turn_id == revert.id && !staying.contains(path));
-        book.prune();
+    ledger.update(&caller.chat_id, |chat_ledger| {
+        chat_ledger.remove_entries(|turn_id, path| *turn_id == revert.id && !is_needed(path));
+        chat_ledger.prune();
     });
     let headline = match done.reverted.as_slice() {
         [_, ..] => format!("Redid {}.", caller.workspace().display_all(&done.reverted)),
@@ -125,7 +150,7 @@ pub async fn redo(ledger: &Ledger, caller: &Caller) -> Result<Report> {
         [] => "No file was fully redone.".to_owned(),
     };
     let text = [vec![headline], done.details()].concat().join("\n");
-    Ok(Report { text, is_complete: staying.is_empty(), changed_files: done.changed_files })
+    Ok(Report { text, is_complete: staying.is_empty(), changed_files: !done.changed.is_empty() })
 }
 
 /// Takes out some hunks of a turn. The report's text is empty if there is nothing to add.
@@ -135,8 +160,9 @@ pub async fn reject(
     turn_id: &TurnId,
     hunks: &BTreeMap<PathBuf, Vec<usize>>,
 ) -> Result<Report> {
-    let found = ledger
-        .read(&caller.chat_id, |book| Some((book.turn(turn_id)?.clone(), book.unused_turn_id())));
+    let found = ledger.read(&caller.chat_id, |chat_ledger| {
+        Some((chat_ledger.turn(turn_id)?.clone(), chat_ledger.unused_turn_id()))
+    });
     let (turn, revert_id) = found.flatten().context("those changes are no longer known")?;
     let caller = &Caller { turn_id: revert_id, ..caller.clone() };
     let chosen =
@@ -146,47 +172,58 @@ pub async fn reject(
     let moved_from: HashSet<&PathBuf> =
         targets.iter().flat_map(|target| &target.entry.moved_from).collect();
     let created = targets.iter().filter(|target| target.entry.created && target.entry.by_command);
-    let created: HashSet<String> = created.map(|target| target.entry.tracked.anchor()).collect();
+    let created: Vec<Node> =
+        created.filter_map(|target| target.entry.left_by_turn().ok()?).collect();
     let is_source = |Target { path, entry, .. }: &Target| {
+        let was_moved = |old: Node| created.iter().any(|new| new.has_same_content(&old));
         entry.deleted
             && !hunks.contains_key(path)
-            && (moved_from.contains(path) || created.contains(&*entry.tracked.without("")))
+            && (moved_from.contains(path)
+                || entry.deleted_file().ok().flatten().is_some_and(was_moved))
     };
     let moved: Vec<Target> = whole_files(&turn).into_iter().filter(is_source).collect();
     let mut sources: Vec<PathBuf> = moved.iter().map(|target| target.path.clone()).collect();
     targets.extend(moved);
 
-    let mut plan = Plan::new(caller, &targets, Direction::Revert).await;
+    let mut plan = Plan::new(ledger, caller, &targets, Direction::Revert).await;
     // The user is looking at these hunks, so only a deletion needs a question.
-    plan.confirm(caller, |_| false).await;
-    let done =
-        carry_out(ledger, caller, plan, |hunks| Cause::Revert { of: turn.id.clone(), hunks });
-    let done = done.await;
+    confirmation::confirm(&mut plan, caller, |_| false).await;
+    confirmation::keep_only_copies(&mut plan, &caller.workspace(), &targets);
+    let cause = |hunks| Cause::Revert { of: turn.id.clone(), hunks };
+    let done = carry_out(ledger, caller, plan, cause).await;
     let mut lines = done.details();
     sources.retain(|path| done.reverted.contains(path) && done.moves.is_empty());
     if !sources.is_empty() {
         lines.insert(0, format!("{} is back.", caller.workspace().display_all(&sources)));
     }
     let (text, is_complete) = (lines.join("\n"), done.staying.is_empty());
-    Ok(Report { text, is_complete, changed_files: done.changed_files })
+    Ok(Report { text, is_complete, changed_files: !done.changed.is_empty() })
 }
 
-fn notice_undone_revert(ledger: &Ledger, caller: &Caller) {
+fn notice_changes_that_are_back(ledger: &Ledger, caller: &Caller) {
     let workspace = caller.workspace();
     let read = |path: &Path| match workspace.documents.is_outdated(path) {
         true => None,
         false => workspace.read(path).or_log("cannot read a reverted file")?,
     };
-    ledger.update(&caller.chat_id, |book| book.notice_undone_revert(read));
+    let version = |path: &Path| match workspace.documents.is_outdated(path) {
+        true => Node::read(path).ok(),
+        false => workspace.version(path).ok(),
+    };
+    ledger.update(&caller.chat_id, |chat_ledger| {
+        chat_ledger.notice_undone_revert(read);
+        chat_ledger.notice_returned_changes(version);
+    });
 }
 
 /// The turn, and what is unknown about it.
 fn turn_to_undo(
-    book: &Book,
+    chat_ledger: &ChatLedger,
     wanted: Option<&TurnId>,
     workspace: &Workspace,
-) -> Result<(Turn, Vec<String>)> {
-    let found = book.undoable_turns().find(|turn| wanted.is_none_or(|wanted| turn.id == *wanted));
+) -> Result<(TurnRecord, Vec<String>)> {
+    let found =
+        chat_ledger.undoable_turns().find(|turn| wanted.is_none_or(|wanted| turn.id == *wanted));
     let Some(turn) = found else {
         let limit = format!("The last {TURNS_KEPT} turns with changes can be reverted.");
         match wanted {
@@ -196,15 +233,15 @@ fn turn_to_undo(
             None => bail!("no turn of this chat has changes left to revert. {limit}"),
         }
     };
-    let unverified = book.intents_of(&turn.id).map(|intent| {
-        let name = workspace.display(&intent.path);
+    let unverified = chat_ledger.pending_changes_of(&turn.id).map(|pending| {
+        let name = workspace.display(&pending.path);
         format!("an edit to {name} that was sent and not seen to land; if it shows, undo it there")
     });
     Ok((turn.clone(), turn.gaps.iter().cloned().chain(unverified).collect()))
 }
 
 /// The files from whose buffers the user has taken the turn's changes, without saving that.
-fn only_on_disk(ledger: &Ledger, turn: &Turn, staying: &HashSet<&Path>) -> Vec<PathBuf> {
+fn only_on_disk(ledger: &Ledger, turn: &TurnRecord, staying: &HashSet<&Path>) -> Vec<PathBuf> {
     let documents = &ledger.workspace().documents;
     let listed: HashSet<PathBuf> =
         ledger.unsaved_files().into_iter().map(|file| file.path).collect();
@@ -219,7 +256,7 @@ fn only_on_disk(ledger: &Ledger, turn: &Turn, staying: &HashSet<&Path>) -> Vec<P
     paths
 }
 
-fn whole_files(turn: &Turn) -> Vec<Target> {
+fn whole_files(turn: &TurnRecord) -> Vec<Target> {
     let whole = |(path, entry)| Target { path, entry, hunks: None };
     turn.files.clone().into_iter().map(whole).collect()
 }
@@ -228,83 +265,69 @@ async fn carry_out(
     ledger: &Ledger,
     caller: &Caller,
     mut plan: Plan,
-    cause: impl Fn(Vec<usize>) -> Cause,
-) -> Done {
+    cause: impl Fn(Vec<usize>) -> Cause + Sync,
+) -> RevertOutcome {
     let workspace = caller.workspace();
-    let mut done = Done { staying: plan.staying, ..Done::default() };
-    let mut landed = Vec::new();
-    let mut has_failed = false;
-    let mut moved_back = Vec::new();
-    let mut moved_away = HashSet::new();
-    let edit_of = |change: &Change| match change {
-        Change::Edit(edit) | Change::EditOnDisk(edit) => Some(edit.clone()),
-        _ => None,
-    };
-    let edits: Vec<_> = plan.changes.changes().iter().filter_map(edit_of).collect();
-    for change in plan.changes {
-        let path = change.path().to_owned();
-        if moved_away.contains(&path) {
-            landed.push(change);
-            continue;
-        }
-        // The user may have opened the file while they were being asked.
-        let is_shown =
-            workspace.documents.is_open(&path) && !workspace.documents.is_outdated(&path);
-        let change = match change {
-            Change::EditOnDisk(edit) if is_shown => Change::Edit(edit),
-            other => other,
-        };
-        let name = workspace.display(&path);
-        let mut cause_for = |path: &Path| cause(plan.hunks.remove(path).unwrap_or_default());
-        let cause = cause_for(&path);
-        // The agent's unsaved edits are followed under a file's name, so those go to the disk.
-        let source = plan.moves.remove(&path).filter(|from| ledger.unsaved_file(from).is_none());
-        let label = &format!("bufmate: Revert {name}");
-        let failure = if caller.cancel.is_cancelled() {
-            Some("it was stopped".to_owned())
-        } else if has_failed && matches!(change, Change::Delete { .. }) {
-            Some("another file could not be restored, and this may be its only copy".to_owned())
-        } else if let Some(from) = source {
-            let causes = [cause, cause_for(&from)];
-            let file = Move { from, to: path.clone() };
-            match recording::land_move(ledger, caller, &file, &edits, |_| causes).await {
-                Ok(()) => {
-                    let [from, to] = [&file.from, &file.to].map(|path| workspace.display(path));
-                    done.moves.push(format!("{from} is {to} again."));
-                    moved_away.insert(file.from);
-                    moved_back.push(file.to);
-                    continue;
-                }
-                Err(error) => Some(format!("{error:#}")),
-            }
-        } else {
-            let occasion = Occasion { cause, label, editor_confirms: false };
-            let landing = recording::land(ledger, caller, &change, occasion);
-            match caller.cancel.run_until_cancelled(landing).await {
-                Some(Ok(Landed::Applied(_))) => None,
-                Some(Ok(other)) => Some(other.describe()),
-                Some(Err(error)) => Some(format!("{error:#}")),
-                None => Some("it was stopped on its way, and may still land".to_owned()),
-            }
-        };
-        match failure {
-            Some(reason) => {
-                has_failed |= !matches!(change, Change::Delete { .. });
-                done.staying
-                    .push((path, format!("{name} was not {}: {reason}", plan.direction.done())));
-            }
-            None => landed.push(change),
-        }
+    let misfits = transaction::fit_to_folders(&mut plan.operations);
+    for path in &misfits.blocked {
+        plan.refuse(&workspace, path, "another file or folder is in its way");
     }
-    let staying: HashSet<&Path> = done.staying.iter().map(|(path, _)| path.as_path()).collect();
-    let whole = landed.iter().map(Change::path).filter(|path| !staying.contains(path));
-    done.reverted = moved_back.into_iter().chain(whole.map(Path::to_owned)).collect();
-    done.changed_files = !landed.is_empty();
-    done.chores = super::chores::update_buffers(&workspace, &landed).await;
-    done
+    let hunks = std::mem::take(&mut plan.hunks);
+    let cause =
+        &|path: &Path, _: Option<&Path>| cause(hunks.get(path).cloned().unwrap_or_default());
+    let transaction = Transaction { ledger, caller, verb: "Revert", cause };
+    let outcome = Box::pin(transaction.land_each(std::mem::take(&mut plan.operations))).await;
+    outcome.failed.iter().for_each(|(path, why)| plan.refuse(&workspace, path, why));
+
+    let staying: HashSet<&Path> = plan.staying.iter().map(|(path, _)| path.as_path()).collect();
+    let holding: HashSet<&Path> = staying.iter().flat_map(|path| path.ancestors()).collect();
+    let describe_folder = |folder: &PathBuf| {
+        format!("The folder {} stays, because it holds other files.", workspace.display(folder))
+    };
+    let describe_move = |operation: &Operation| {
+        let Operation::Move(file) = operation else { return None };
+        Some(format!("{} is {} again.", workspace.display(&file.from), workspace.display(&file.to)))
+    };
+    // A folder is named only if nothing in it is.
+    let has_files = outcome.landed.iter().any(|operation| !operation.is_about_folder());
+    let named =
+        outcome.landed.iter().filter(|operation| !has_files || !operation.is_about_folder());
+    let mut named: Vec<&Operation> = named.filter(|it| !staying.contains(it.path())).collect();
+    // Only the first few are shown, so sources come before what a build made.
+    named.sort_by_key(|operation| (operation.is_generated(), operation.path()));
+    let mut reverted: Vec<PathBuf> =
+        named.iter().map(|it| git_folder_of(it.path()).unwrap_or(it.path()).into()).collect();
+    reverted.dedup();
+    RevertOutcome {
+        reverted,
+        changed: outcome.landed.iter().flat_map(Operation::paths).map(Into::into).collect(),
+        moves: outcome.landed.iter().filter_map(describe_move).collect(),
+        kept_folders: misfits
+            .kept_folders
+            .iter()
+            .filter(|it| !holding.contains(it.as_path()))
+            .map(describe_folder)
+            .collect(),
+        editor_steps: outcome.editor_steps,
+        staying: plan.staying,
+        lost: plan.lost,
+    }
 }
 
-impl Done {
+impl RevertOutcome {
+    /// Tells whether a later `/undo` needs a path's record: for what stays, the folders above and the
+    /// files below that, and the lost files, for whose sake it may be staying.
+    fn still_needed(&self) -> impl Fn(&Path) -> bool {
+        let staying: HashSet<&Path> = self.staying.iter().map(|(path, _)| path.as_path()).collect();
+        let lost = self.lost.iter().filter(|_| !staying.is_empty()).map(PathBuf::as_path);
+        let above: HashSet<&Path> =
+            staying.iter().flat_map(|it| it.ancestors()).chain(lost).collect();
+        move |path| {
+            above.contains(path)
+                || !self.changed.contains(path) && path.ancestors().any(|it| staying.contains(it))
+        }
+    }
+
     fn details(&self) -> Vec<String> {
         let problems = self.staying.iter().take(MAX_PROBLEMS_LISTED).map(|(_, why)| why.clone());
         let unlisted = self.staying.len().saturating_sub(MAX_PROBLEMS_LISTED);
@@ -312,7 +335,8 @@ impl Done {
         problems
             .chain(more)
             .chain(self.moves.iter().take(MAX_PROBLEMS_LISTED).cloned())
-            .chain(self.chores.iter().cloned())
+            .chain(self.kept_folders.iter().take(MAX_PROBLEMS_LISTED).cloned())
+            .chain(self.editor_steps.iter().cloned())
             .map(|line| format!("- {line}"))
             .collect()
     }

@@ -1,4 +1,4 @@
-//! What one model has been told, and what waits for it.
+//! One agent's message history, and the messages that it has not been sent yet.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -9,28 +9,29 @@ use tokio::sync::mpsc;
 
 use super::history::History;
 use super::prompt::Prompt;
-use super::transcript::{Record, Transcript};
+use crate::chat::transcript::{Record, Transcript};
 use crate::model::Message;
-use crate::workspace::seen::Seen;
+use crate::workspace::seen::FilesSeen;
 
-/// One model's side of a chat; a sub-agent has its own. The turn that runs it owns it.
-pub(super) struct Thread {
+/// The conversation state of one agent. Each sub-agent has its own, and the running turn owns it.
+pub struct AgentHistory {
     pub transcript: Arc<Transcript>,
     pub history: History,
     pub inbox: Inbox,
     /// What bufmate itself has to tell the model at its next step.
     pub notes: Vec<String>,
-    /// Shared with the calls that run side by side.
-    pub seen: Arc<Mutex<Seen>>,
+    /// The files that the model has read. Tool calls that run in parallel share this.
+    pub seen: Arc<Mutex<FilesSeen>>,
     /// Folders whose instructions have been looked for, and rule files that have been sent.
     pub visited: HashSet<PathBuf>,
     /// Whether the model was last told that it is in plan mode.
     pub knows_plan_mode: bool,
-    /// What it last heard of its mode; `None` if only the history can tell.
+    /// The description of the permission mode that the model was last sent. If this is `None`, it
+    /// must be looked up in the history.
     pub told_mode: Option<String>,
 }
 
-impl Thread {
+impl AgentHistory {
     pub fn new(transcript: Arc<Transcript>, history: History, notes: Vec<String>) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {
@@ -54,21 +55,23 @@ impl Thread {
         self.record(Record::Message { message });
     }
 
-    /// A note that reaches the model even if bufmate restarts first.
-    pub fn add_lasting_note(&mut self, text: String) {
+    /// Queues a note for the model, and stores it so that it is delivered even after a restart.
+    pub fn add_stored_note(&mut self, text: String) {
         self.transcript.write(Record::Note { text: text.clone() });
         self.notes.push(text);
     }
 
-    /// Messages that a turn ended without answering stay in the history, for the next one.
-    pub fn shelve_unanswered(&mut self) {
+    /// Moves the messages that a turn ended without answering into the history, so that the next
+    /// turn sees them.
+    pub fn record_unanswered(&mut self) {
         for prompt in self.inbox.take() {
             self.history.requests.push(prompt.text.clone());
             self.record_message(Message::User(prompt.text.into()));
         }
     }
 
-    /// The history has lost the folders' instructions and the word on plan mode.
+    /// Call this when compaction or a rewind has removed the folders' instructions and the notes
+    /// about the mode from the history, so that they are sent again.
     pub fn forget_what_was_told(&mut self) {
         self.visited.clear();
         self.knows_plan_mode = false;
@@ -76,8 +79,9 @@ impl Thread {
     }
 }
 
-/// Messages that the model has yet to get. They can arrive while a turn has the thread.
-pub(super) struct Inbox {
+/// The user's messages that the model has not been sent yet. They can arrive while a turn owns the
+/// `AgentHistory`.
+pub struct Inbox {
     sender: mpsc::UnboundedSender<Prompt>,
     receiver: mpsc::UnboundedReceiver<Prompt>,
     received: Vec<Prompt>,

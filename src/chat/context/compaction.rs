@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use super::ending::Ending;
-use super::thread::Thread;
-use super::transcript::Record;
-use super::turn::Turn;
+use super::agent_history::AgentHistory;
+use crate::chat::transcript::Record;
+use crate::chat::turn::ending::Ending;
+use crate::chat::turn::setup::TurnSetup;
 use crate::commands::tasks::Task;
 use crate::host::{Events, Level};
 use crate::model::{FailureKind, Message, Prefix, Progress, Request, Stop};
@@ -23,34 +23,41 @@ const MIN_ROOM_BYTES: u64 = 4000;
 const MIN_REQUEST_BYTES: usize = 2000;
 const STEP_BYTES: usize = 1500;
 
-/// The result is one user message: no provider objects to that, whatever reasoning it had signed.
-/// If the model gives no whole summary, the history stays as it is.
-pub(super) async fn compact(turn: &Turn, thread: &mut Thread, focus: &str) -> Result<(), Ending> {
-    let before = thread.history.tokens();
-    // In bytes, this is a third of the context, or of as much as has proved too much.
+/// Replaces the history with a summary. That is a single user message, which every provider
+/// accepts, whatever signed reasoning came before. If the model gives no complete summary, the
+/// history is unchanged.
+pub async fn compact(
+    turn: &TurnSetup,
+    agent_history: &mut AgentHistory,
+    focus: &str,
+) -> Result<(), Ending> {
+    let before = agent_history.history.tokens();
+    // `room` is the summary's budget in bytes. At about three bytes a token, that is a third of the
+    // context, or a third of the history if that overflowed sooner.
     let size = turn.model.size();
     let room = (size.compact_at.saturating_mul(5) / 4).min(before.max(MIN_ROOM_BYTES)) as usize;
-    let summary = summarize(turn, thread, focus, room * 2).await?;
+    let summary = summarize(turn, agent_history, focus, room * 2).await?;
 
-    thread.record(Record::Compacted { summary: assemble(turn, thread, &summary, room) });
-    thread.seen.lock().forget_content();
-    thread.forget_what_was_told();
+    agent_history
+        .record(Record::Compacted { summary: assemble(turn, agent_history, &summary, room) });
+    agent_history.seen.lock().forget_content();
+    agent_history.forget_what_was_told();
     let is_by_choice = size.compacts_early() && before > size.compact_at;
     let [before, after, context] =
-        [before, thread.history.tokens(), size.context_tokens].map(compact_number);
+        [before, agent_history.history.tokens(), size.context_tokens].map(compact_number);
     let mut text = format!("Compacted the chat from about {before} tokens to {after}.");
     if is_by_choice {
         text += &format!(
             " The context holds {context}; `compact_at` lets a chat grow larger, and dearer."
         );
     }
-    thread.transcript.notice(Level::Info, &text);
+    agent_history.transcript.notice(Level::Info, &text);
     Ok(())
 }
 
 /// The message that replaces the history. Each section gets a share of `room`.
-fn assemble(turn: &Turn, thread: &Thread, summary: &str, room: usize) -> String {
-    let history = &thread.history;
+fn assemble(turn: &TurnSetup, agent_history: &AgentHistory, summary: &str, room: usize) -> String {
+    let history = &agent_history.history;
     let mut text = String::from("[The chat so far was compacted. Go on with the task.]\n");
     let mut section = |title: &str, body: &str, limit: usize| {
         if !body.trim().is_empty() {
@@ -64,7 +71,7 @@ fn assemble(turn: &Turn, thread: &Thread, summary: &str, room: usize) -> String 
         section("The user's latest message", latest, room / 4);
     }
     section("Summary", summary, room / 4);
-    if !turn.is_subagents() {
+    if !turn.is_subagent() {
         let tasks = turn.chat.tasks.list();
         let open: Vec<String> =
             tasks.iter().filter(|task| task.is_open()).map(Task::line).collect();
@@ -74,21 +81,22 @@ fn assemble(turn: &Turn, thread: &Thread, summary: &str, room: usize) -> String 
         let place = format!("You are in the worktree {}.", worktree.folder.display());
         section("Workspace", &place, room / 8);
     }
-    section("Files touched", &touched_files(turn, thread), room / 12);
+    section("Files touched", &touched_files(turn, agent_history), room / 12);
     let last_steps = &history.messages[history.messages.len().saturating_sub(LAST_STEPS).max(1)..];
     section("The last steps", &as_text(last_steps, room / 8), room / 4);
     text
 }
 
-/// The request has no tools and a size of our choosing, so it cannot act or overflow.
+/// Asks the model for a summary. The request has no tools, so the model cannot act, and the text is
+/// cut to `room` bytes, which shrinks if the context overflows.
 async fn summarize(
-    turn: &Turn,
-    thread: &Thread,
+    turn: &TurnSetup,
+    agent_history: &AgentHistory,
     focus: &str,
     mut room: usize,
 ) -> Result<String, Ending> {
     let prefix = Prefix { system: format!("{INSTRUCTIONS} {focus}"), tools: Vec::new() };
-    let whole = as_text(&thread.history.messages, STEP_BYTES);
+    let whole = as_text(&agent_history.history.messages, STEP_BYTES);
     let failed = |why: &dyn std::fmt::Display| {
         Ending::failed(format!("cannot compact the chat, so it stays as it is: {why}"))
     };
@@ -99,7 +107,7 @@ async fn summarize(
             [Message::User(format!("{}\n\n{instruction}", head_and_tail(&whole, room)).into())];
         let request = Request { cache_key: &turn.chat.id, prefix: &prefix, messages: &messages };
         let mut report = |progress: Progress| {
-            progress.without_reply().into_iter().for_each(|it| thread.transcript.emit(it))
+            progress.without_reply().into_iter().for_each(|it| agent_history.transcript.emit(it))
         };
         let completing = turn.model.complete(&request, &mut report);
         let reply = match turn.caller.cancel.run_until_cancelled(completing).await {
@@ -132,12 +140,12 @@ async fn summarize(
     }
 }
 
-fn touched_files(turn: &Turn, thread: &Thread) -> String {
+fn touched_files(turn: &TurnSetup, agent_history: &AgentHistory) -> String {
     let workspace = turn.caller.workspace();
     let changed = turn.chat.chats.ledger.changed_files(&turn.chat.id);
     let changed: BTreeSet<String> = changed.iter().map(|path| workspace.display(path)).collect();
     let read: BTreeSet<String> =
-        thread.seen.lock().paths().map(|path| workspace.display(path)).collect();
+        agent_history.seen.lock().paths().map(|path| workspace.display(path)).collect();
     let lines = (changed.iter().map(|name| format!("- {name} (changed)")))
         .chain(read.difference(&changed).map(|name| format!("- {name}")));
     let unlisted = changed.union(&read).count().saturating_sub(FILES_LISTED);
@@ -145,7 +153,7 @@ fn touched_files(turn: &Turn, thread: &Thread) -> String {
     lines.take(FILES_LISTED).chain(more).collect::<Vec<_>>().join("\n")
 }
 
-/// `limit` applies to each call and result.
+/// Renders messages as plain text, with each tool call and result cut to `limit` bytes.
 fn as_text(messages: &[Message], limit: usize) -> String {
     let mut text = String::new();
     for message in messages {

@@ -1,16 +1,16 @@
-//! What the model is sent. It only grows, except by compaction and rewinding, and every call in it
-//! has one result.
+//! The messages that the model is sent. The list only grows, except by compaction and rewinding,
+//! and every tool call in it has exactly one result.
 
 use std::collections::HashSet;
 
-use super::transcript::Record;
+use crate::chat::transcript::Record;
 use crate::host::Event;
 use crate::model::{Content, Message, Prefix, ToolCall, ToolResult};
 
 const INTERRUPTED: &str = "Interrupted: bufmate ended before this call finished. \
     It may have run in part or in full, and it was not run again.";
 
-/// One thread's messages, and how many tokens they take.
+/// One agent's messages, and how many tokens they take.
 #[derive(Default)]
 pub struct History {
     pub prefix: Option<Prefix>,
@@ -18,7 +18,7 @@ pub struct History {
     /// What the user asked for, in their own words. Compaction keeps it.
     pub requests: Vec<String>,
     /// The server's count of tokens, and how many messages it covered.
-    pub measured: Option<(u64, usize)>,
+    pub reported_tokens: Option<(u64, usize)>,
     estimated: u64,
     call_ids: HashSet<String>,
 }
@@ -54,20 +54,21 @@ impl History {
                 self.insert(self.messages.len(), message.clone());
             }
             Record::Prefix { prefix } => {
-                // Anthropic refuses reasoning that was signed under another prefix.
+                // Anthropic refuses reasoning that was signed under another system prompt or tool
+                // list.
                 for message in &mut self.messages {
                     if let Message::Assistant(assistant) = message {
                         assistant.opaque.take_if(|opaque| opaque.model.contains("anthropic/"));
                     }
                 }
                 self.prefix = Some(prefix.clone());
-                self.measured = None;
+                self.reported_tokens = None;
             }
             Record::Compacted { summary } => {
                 self.messages.clear();
                 self.call_ids.clear();
                 self.estimated = 0;
-                self.measured = None;
+                self.reported_tokens = None;
                 self.insert(0, Message::User(summary.clone().into()));
             }
             Record::Event { event: Event::UserMessage { text } } if !text.starts_with('/') => {
@@ -81,10 +82,11 @@ impl History {
         self.call_ids.contains(id)
     }
 
-    /// The size of the next request. Some servers count nothing, or only what they had not cached.
+    /// The size of the next request in tokens. The server's count is used only if it is near our
+    /// estimate, because some servers count nothing, or only what they had not cached.
     pub fn tokens(&self) -> u64 {
         let estimate = self.estimated + self.prefix.as_ref().map_or(0, Prefix::estimated_tokens);
-        let counted = self.measured.map(|(tokens, covered)| {
+        let counted = self.reported_tokens.map(|(tokens, covered)| {
             tokens.saturating_add(
                 self.messages.iter().skip(covered).map(Message::estimated_tokens).sum(),
             )
@@ -102,7 +104,7 @@ impl History {
 
     /// The calls of the last reply that lack a result, each with the place where its result
     /// belongs.
-    fn open_calls(&self) -> Vec<(ToolCall, usize)> {
+    fn calls_without_result(&self) -> Vec<(ToolCall, usize)> {
         let results = self
             .messages
             .iter()
@@ -123,9 +125,10 @@ impl History {
         open
     }
 
-    /// Results come in the order that calls finish, and stand in the order that they were made.
+    /// Results arrive in the order in which calls finish, but are stored in the order in which the
+    /// calls were made.
     fn add_result(&mut self, result: &ToolResult) {
-        match self.open_calls().into_iter().find(|(call, _)| call.id == result.call_id) {
+        match self.calls_without_result().into_iter().find(|(call, _)| call.id == result.call_id) {
             Some((_, place)) => self.insert(place, Message::Tool(result.clone())),
             None => {
                 let text = format!(
@@ -138,7 +141,7 @@ impl History {
     }
 
     pub fn close_calls(&mut self) {
-        for (call, place) in self.open_calls().into_iter().rev() {
+        for (call, place) in self.calls_without_result().into_iter().rev() {
             let content = Content::from(INTERRUPTED.to_owned());
             self.insert(
                 place,

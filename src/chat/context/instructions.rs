@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 
-use super::thread::Thread;
+use super::agent_history::AgentHistory;
 use crate::config::{self, Document, ancestry, dirs};
 use crate::host::Level;
 use crate::os::paths;
@@ -13,7 +13,8 @@ use crate::permissions::Caller;
 use crate::policy::{Action, Target};
 use crate::text::display::head_and_tail;
 
-/// Of each list, a folder's first file counts. One is often a link to the other, or a copy.
+/// From each inner list, only the first file that exists in a folder is read, because one is often
+/// a link to the other, or a copy.
 const FILES: &[&[&str]] =
     &[&["AGENTS.md", "CLAUDE.md"], &[".claude/CLAUDE.md"], &["AGENTS.local.md", "CLAUDE.local.md"]];
 const RULES_FOLDER: &str = ".claude/rules";
@@ -21,9 +22,10 @@ const MAX_BYTES: usize = 32_000;
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_FILES: usize = 50;
 
-/// Those for the system prompt: the user's, and the project's from the top of its repository down.
-pub(super) fn standing(caller: &Caller) -> Vec<String> {
-    let mut reader = Reader::new(caller);
+/// The instructions for the system prompt: first the user's, then the project's, from the top of
+/// its repository down.
+pub fn for_system_prompt(caller: &Caller) -> Vec<String> {
+    let mut reader = InstructionReader::new(caller);
     reader.add_folder(&dirs::config());
     for root in caller.workspace().roots() {
         for folder in ancestry::folders(&root) {
@@ -35,17 +37,18 @@ pub(super) fn standing(caller: &Caller) -> Vec<String> {
     reader.texts
 }
 
-/// Queues the instructions that concern `path` alone, the first time that the agent works there.
-pub(super) fn add_for_file(thread: &mut Thread, path: &Path, caller: &Caller) {
+/// Queues the instructions of the subfolders and rule files that apply to `path`, unless the agent
+/// has been sent them already.
+pub fn add_for_file(agent_history: &mut AgentHistory, path: &Path, caller: &Caller) {
     let roots = caller.workspace().roots();
     let Some(root) = roots.iter().find(|root| path.starts_with(root)) else { return };
-    let mut reader = Reader::new(caller);
+    let mut reader = InstructionReader::new(caller);
     let subfolders = path
         .ancestors()
         .skip(1)
         .take_while(|folder| folder.starts_with(root) && !roots.iter().any(|root| root == folder));
     for folder in subfolders.collect::<Vec<_>>().into_iter().rev() {
-        if thread.visited.insert(folder.to_owned()) {
+        if agent_history.visited.insert(folder.to_owned()) {
             reader.add_folder(folder);
         }
     }
@@ -53,12 +56,12 @@ pub(super) fn add_for_file(thread: &mut Thread, path: &Path, caller: &Caller) {
         let relative = path.strip_prefix(folder).unwrap_or(path);
         for (file, globs) in rules_in(folder) {
             let applies = globs.iter().any(|glob| glob.compile_matcher().is_match(relative));
-            if applies && thread.visited.insert(file.clone()) {
+            if applies && agent_history.visited.insert(file.clone()) {
                 reader.add_file(&file, 0);
             }
         }
     }
-    thread.notes.extend(reader.texts);
+    agent_history.notes.extend(reader.texts);
 }
 
 /// Each rule file, with the `paths` that its front matter limits it to.
@@ -94,14 +97,14 @@ fn rules_in(folder: &Path) -> Vec<(PathBuf, Vec<Glob>)> {
         .collect()
 }
 
-struct Reader<'a> {
+struct InstructionReader<'a> {
     caller: &'a Caller,
-    /// Real paths.
+    /// The real paths of the files that have been read, so that none is included twice.
     read: HashSet<PathBuf>,
     texts: Vec<String>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> InstructionReader<'a> {
     fn new(caller: &'a Caller) -> Self {
         Self { caller, read: HashSet::new(), texts: Vec::new() }
     }
@@ -121,7 +124,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A link or an import in a repository must not send some other file to the model.
+    /// Adds a project file if the rules allow reading it. A link or an import in a repository must
+    /// not send an unrelated file to the model.
     fn add_file(&mut self, path: &Path, depth: usize) {
         let (rules, real) = (self.caller.rules(), paths::real(path));
         let is_in_repository =
@@ -140,7 +144,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `is_users` says that the user wrote it, so that it may import from anywhere.
+    /// `is_users` says that this is one of the user's own files, which may import from outside the
+    /// repository.
     fn add_text(&mut self, path: &Path, depth: usize, is_users: bool) {
         let (Some(folder), Some(file)) = (path.parent().map(paths::real), path.file_name()) else {
             return;

@@ -7,19 +7,19 @@ use crate::policy::Target;
 use crate::text::display::clip;
 use crate::tools::{ToolContext, image};
 
-pub(super) const MAX_IMAGES: usize = 8;
+pub const MAX_IMAGES: usize = 8;
 const MAX_MENTIONS: usize = 20;
 const MAX_MENTION_SIGNS: usize = 200;
 
 #[derive(PartialEq)]
-pub(super) struct Mention {
+pub struct Mention {
     pub name: String,
     /// The first and last line, from 1.
     pub lines: Option<(usize, usize)>,
 }
 
 /// The `@path` and `@"a path"` words of `text` that name a file.
-pub(super) fn find(text: &str, context: &ToolContext) -> Vec<Mention> {
+pub fn find(text: &str, context: &ToolContext) -> Vec<Mention> {
     let mut starts = text
         .match_indices('@')
         .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
@@ -60,7 +60,7 @@ pub(super) fn find(text: &str, context: &ToolContext) -> Vec<Mention> {
 }
 
 /// The images whose whole paths stand in `text`, as terminals and file managers paste them.
-pub(super) fn images(text: &str, context: &ToolContext) -> impl Iterator<Item = Target> + use<> {
+pub fn images(text: &str, context: &ToolContext) -> impl Iterator<Item = Target> + use<> {
     let starts_path = |at: &usize| {
         let is_word_start =
             text[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || "'\"(".contains(c));

@@ -1,13 +1,16 @@
-//! What the model is told between its steps: the user's messages with their context, and news.
+//! Builds the message that the model gets between its steps: the user's messages with their
+//! context, and notes about changed files, finished tasks and the mode.
 
 use anyhow::{Context, Result, ensure};
 
-use super::context::ChatContext;
+use super::agent_history::AgentHistory;
 use super::mentions::{self, Mention};
 use super::prompt::Attachment;
-use super::thread::Thread;
-use super::turn::Turn;
-use super::{dispatch, drafts, instructions, system_prompt};
+use super::{instructions, system_prompt};
+use crate::chat::drafts;
+use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::turn::dispatch;
+use crate::chat::turn::setup::TurnSetup;
 use crate::config::Mode;
 use crate::host::Level;
 use crate::model::{Content, Image, Message};
@@ -16,17 +19,17 @@ use crate::policy::{Action, Target};
 use crate::tools::{self, ToolContext};
 
 /// Everything that has come up since the model's last step, as one message.
-pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Content> {
-    let mut notes = of_files_and_tasks(&turn.chat, &turn.caller, thread).await;
-    notes.extend(of_mode(turn, thread));
+pub async fn next_message(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Option<Content> {
+    let mut notes = file_and_task_notes(&turn.chat, &turn.caller, agent_history).await;
+    notes.extend(mode_notes(turn, agent_history));
     let mut content = Content::default();
     let mut parts = Vec::new();
-    for prompt in thread.inbox.take() {
-        let context = dispatch::tool_context(turn.bench(), &thread.seen, "Read");
+    for prompt in agent_history.inbox.take() {
+        let context = dispatch::tool_context(turn.handles(), &agent_history.seen, "Read");
         parts.extend(prompt.context.as_ref().and_then(|place| place.describe(&context)));
         for mention in mentions::find(&prompt.text, &context) {
             let name = &mention.name;
-            match attach(&mention, &context, thread).await {
+            match attach(&mention, &context, agent_history).await {
                 Ok(file) => {
                     parts
                         .push(format!("<file name=\"{name}\">\n{}\n</file>", file.text.trim_end()));
@@ -50,38 +53,44 @@ pub(super) async fn next_message(turn: &Turn, thread: &mut Thread) -> Option<Con
                     .notice(Level::Warning, format!("An image was not attached: {error:#}")),
             }
         }
-        thread.history.requests.push(prompt.text.clone());
+        agent_history.history.requests.push(prompt.text.clone());
         parts.push(prompt.written());
     }
-    notes.append(&mut thread.notes);
+    notes.append(&mut agent_history.notes);
     parts.splice(..0, note(&notes));
     content.text = parts.join("\n\n");
     (!content.text.is_empty()).then_some(content)
 }
 
-/// A guest hears the news with the result of its next call.
-pub(super) async fn for_guest(
-    chat: &ChatContext,
+/// The notes for a guest agent, which gets them with the result of its next call.
+pub async fn for_guest(
+    chat: &ChatServices,
     caller: &Caller,
-    thread: &mut Thread,
+    agent_history: &mut AgentHistory,
 ) -> Vec<String> {
-    let mut notes = std::mem::take(&mut thread.notes);
-    notes.extend(of_files_and_tasks(chat, caller, thread).await);
+    let mut notes = std::mem::take(&mut agent_history.notes);
+    notes.extend(file_and_task_notes(chat, caller, agent_history).await);
     let mode = system_prompt::mode(caller);
-    notes.extend((thread.told_mode.replace(mode.clone()).as_ref() != Some(&mode)).then_some(mode));
+    notes.extend(
+        (agent_history.told_mode.replace(mode.clone()).as_ref() != Some(&mode)).then_some(mode),
+    );
     notes
 }
 
-pub(super) fn note(notes: &[String]) -> Option<String> {
+pub fn note(notes: &[String]) -> Option<String> {
     (!notes.is_empty()).then(|| format!("<note from=\"bufmate\">\n{}\n</note>", notes.join("\n")))
 }
 
-async fn of_files_and_tasks(chat: &ChatContext, caller: &Caller, thread: &Thread) -> Vec<String> {
-    let of_draft = drafts::news(chat, caller).await;
-    let mut notes = of_draft.unwrap_or_else(|error| vec![format!("{error:#}")]);
+async fn file_and_task_notes(
+    chat: &ChatServices,
+    caller: &Caller,
+    agent_history: &AgentHistory,
+) -> Vec<String> {
+    let draft_notes = drafts::news(chat, caller).await;
+    let mut notes = draft_notes.unwrap_or_else(|error| vec![format!("{error:#}")]);
     let rules = caller.rules();
     let changed =
-        thread.seen.lock().news(&rules.workspace, |path| rules.policy.may_show(path, true));
+        agent_history.seen.lock().news(&rules.workspace, |path| rules.policy.may_show(path, true));
     for (path, note) in changed {
         notes.push(note);
         if chat.chats.ledger.take_news_of_undo(&chat.id, &path) {
@@ -95,10 +104,10 @@ async fn of_files_and_tasks(chat: &ChatContext, caller: &Caller, thread: &Thread
     notes
 }
 
-fn of_mode(turn: &Turn, thread: &mut Thread) -> Vec<String> {
+fn mode_notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<String> {
     let mut notes = Vec::new();
     let is_planning = turn.caller.rules().policy.mode == Mode::Plan;
-    if std::mem::replace(&mut thread.knows_plan_mode, is_planning) != is_planning {
+    if std::mem::replace(&mut agent_history.knows_plan_mode, is_planning) != is_planning {
         let note = match is_planning {
             true => {
                 "Plan mode is on: nothing can be changed. Read, and propose a plan with ExitPlanMode."
@@ -108,14 +117,14 @@ fn of_mode(turn: &Turn, thread: &mut Thread) -> Vec<String> {
         notes.push(note.to_owned());
     }
     if !is_planning {
-        notes.extend(changed_mode(turn, thread));
+        notes.extend(changed_mode(turn, agent_history));
     }
     notes
 }
 
 /// The system prompt stays as it was first sent, so a later mode comes as a note.
-fn changed_mode(turn: &Turn, thread: &mut Thread) -> Option<String> {
-    let history = &thread.history;
+fn changed_mode(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Option<String> {
+    let history = &agent_history.history;
     let system = &history.prefix.as_ref()?.system;
     let said = history.messages.iter().rev().filter_map(|message| match message {
         Message::User(content) => Some(&content.text),
@@ -123,22 +132,27 @@ fn changed_mode(turn: &Turn, thread: &mut Thread) -> Option<String> {
     });
     let has_mode = |text: &&String| text.contains(system_prompt::MODE_LABEL);
     let current = system_prompt::mode(&turn.caller);
-    let knows = match &thread.told_mode {
+    let knows = match &agent_history.told_mode {
         Some(told) => *told == current,
         None => said.chain([system]).find(has_mode).is_none_or(|last| last.contains(&current)),
     };
-    thread.told_mode = Some(current.clone());
+    agent_history.told_mode = Some(current.clone());
     (!knows && has_mode(&system)).then_some(current)
 }
 
-async fn attach(mention: &Mention, context: &ToolContext, thread: &mut Thread) -> Result<Content> {
+async fn attach(
+    mention: &Mention,
+    context: &ToolContext,
+    agent_history: &mut AgentHistory,
+) -> Result<Content> {
     let target = context.caller.target(&mention.name)?;
     context.caller.permit(&Action::Read(target.clone())).await?;
-    instructions::add_for_file(thread, &target.real, &context.caller);
+    instructions::add_for_file(agent_history, &target.real, &context.caller);
     Ok(tools::read_file(&target.real, mention.lines, context).await?.content)
 }
 
-/// The user has named it themselves, so only a rule stands against it.
+/// Reads an image whose path the user pasted. They named it themselves, so nobody is asked, but a
+/// rule can still forbid it.
 fn read_pasted(target: &Target, context: &ToolContext) -> Result<Attachment> {
     let name = context.workspace.display(&target.real);
     ensure!(context.rules().policy.may_show(&target.real, true), "a rule guards {name}");

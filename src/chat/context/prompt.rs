@@ -18,7 +18,8 @@ pub struct Prompt {
     pub text: String,
     pub context: Option<EditorContext>,
     pub images: Vec<Attachment>,
-    /// The user wrote it in an editor, so the path of an image in it was pasted on purpose.
+    /// Whether the user typed the text in an editor. Only then is an image path in it taken as an
+    /// attachment.
     pub is_typed: bool,
 }
 
@@ -30,8 +31,8 @@ pub struct Attachment {
 }
 
 impl Prompt {
-    /// As the chat shows it.
-    pub(super) fn written(&self) -> String {
+    /// The message as the chat shows it: its text, and a line for each image.
+    pub fn written(&self) -> String {
         let images =
             self.images.iter().map(|image| format!("\n{IMAGE_LINE}{}]", one_line(&image.name, 80)));
         let text = self.text.clone() + &images.collect::<String>();
@@ -39,8 +40,8 @@ impl Prompt {
     }
 }
 
-/// The words of a message that the chat has shown.
-pub(super) fn without_attachments(written: &str) -> &str {
+/// Removes the lines that `Prompt::written` adds for images.
+pub fn without_attachments(written: &str) -> &str {
     let lines =
         written.rsplit('\n').take_while(|line| line.starts_with(IMAGE_LINE) && line.ends_with(']'));
     &written[..written.len().saturating_sub(lines.map(|line| line.len() + 1).sum())]
@@ -57,8 +58,9 @@ pub struct EditorContext {
 }
 
 impl EditorContext {
-    /// For the model. `None` if the rules hide the file.
-    pub(super) fn describe(&self, context: &ToolContext) -> Option<String> {
+    /// Describes the position and selection for the model. Returns `None` if the rules hide the
+    /// file.
+    pub fn describe(&self, context: &ToolContext) -> Option<String> {
         let name = context.workspace.display(&self.path);
         if !context.rules().policy.may_show(&self.path, true) {
             if !self.selected.is_empty() {
@@ -88,7 +90,7 @@ impl EditorContext {
         Some(format!("<editor>\n{text}</editor>"))
     }
 
-    /// `src/a.py:3-4`.
+    /// The file and its lines, such as `src/a.py:3-4`.
     pub fn name(&self, workspace: &Workspace) -> String {
         workspace.display(&self.path)
             + &match self.lines {

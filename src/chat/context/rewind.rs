@@ -2,20 +2,21 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::agent_history::AgentHistory;
 use super::history::History;
-use super::thread::Thread;
-use super::transcript::{Record, Transcript};
+use crate::chat::transcript::{Record, Transcript};
 use crate::host::{Event, TurnId};
 use crate::text::display::one_line;
 
-pub(super) fn rewind(thread: &mut Thread, wanted: Option<&TurnId>) -> Result<String> {
-    let turns = remembered_turns(&thread.transcript)?;
+pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Result<String> {
+    let turns = remembered_turns(&agent_history.transcript)?;
     let found = turns.into_iter().rfind(|(id, _)| wanted.is_none_or(|wanted| wanted == id));
     let (turn_id, text) = found.context("there is no such turn to rewind to")?;
-    thread.transcript.write(Record::Rewound { turn_id });
-    thread.history = thread.transcript.with_records(|stored| History::restore(&stored.records))?;
-    *thread.seen.lock() = Default::default();
-    thread.forget_what_was_told();
+    agent_history.transcript.write(Record::Rewound { turn_id });
+    agent_history.history =
+        agent_history.transcript.with_records(|stored| History::restore(&stored.records))?;
+    *agent_history.seen.lock() = Default::default();
+    agent_history.forget_what_was_told();
     Ok(format!(
         "The model has forgotten “{}” and all after it. Any edits stay until `/undo`.",
         one_line(&text, 60)
@@ -23,7 +24,7 @@ pub(super) fn rewind(thread: &mut Thread, wanted: Option<&TurnId>) -> Result<Str
 }
 
 /// The turn that `/retry ARGUMENT` goes back to, its message, and any text to send in its place.
-pub(super) fn to_retry<'a>(
+pub fn to_retry<'a>(
     transcript: &Transcript,
     argument: &'a str,
 ) -> Result<(TurnId, String, Option<&'a str>)> {
@@ -46,7 +47,7 @@ pub(super) fn to_retry<'a>(
     Ok((turn_id, message, Some(text).filter(|text| !text.is_empty())))
 }
 
-/// Slash commands in between do not count.
+/// Whether the latest turn was a rewrite, not counting turns that only ran a slash command.
 fn ends_with_rewrite(transcript: &Transcript) -> Result<bool> {
     transcript.with_records(|stored| {
         let latest = stored.records.iter().rev().find_map(|record| match record {
@@ -59,7 +60,7 @@ fn ends_with_rewrite(transcript: &Transcript) -> Result<bool> {
 }
 
 /// The turns that the model remembers, each with its first message.
-pub(super) fn remembered_turns(transcript: &Transcript) -> Result<Vec<(TurnId, String)>> {
+pub fn remembered_turns(transcript: &Transcript) -> Result<Vec<(TurnId, String)>> {
     transcript.with_records(|stored| {
         let mut turns: Vec<(TurnId, String)> = Vec::new();
         let mut current = None;

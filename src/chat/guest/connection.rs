@@ -1,4 +1,5 @@
-//! Another agent that uses this editor's tools. It has a chat, and no model of ours.
+//! A guest is another agent that uses this editor's tools. It gets a chat, in which bufmate runs no
+//! model.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,26 +11,26 @@ use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use super::prompt::EditorContext;
+use crate::chat::context::prompt::EditorContext;
 use crate::model::{Content, ToolDefinition};
 use crate::policy::Action;
 use crate::text::display::one_line;
-use crate::tools::{self, AnyTool, Intent, NoInput, Output, Spec, Tool, ToolContext};
+use crate::tools::{self, AnyTool, NoInput, Output, PlannedAction, Spec, Tool, ToolContext};
 
-const READING: &[&str] = &["Read", "Glob", "Grep", "Diagnostics", "Navigate", "TaskGet"];
-const CHANGING: &[&str] =
+const READ_ONLY_TOOLS: &[&str] = &["Read", "Glob", "Grep", "Diagnostics", "Navigate", "TaskGet"];
+const MUTATING_TOOLS: &[&str] =
     &["Edit", "Write", "ApplyPatch", "Move", "Delete", "Rename", "Bash", "TaskStop"];
 pub const SELECTION: &str = "Selection";
 const MAX_NAME_BYTES: usize = 30;
 
-/// Owns the calls that wait, and what ends the guest's turn.
+/// Owns a guest's queue of tool calls, and the flags that end its turn.
 pub struct Guest {
     pub name: String,
-    state: watch::Sender<State>,
+    state: watch::Sender<GuestState>,
 }
 
 #[derive(Default)]
-struct State {
+struct GuestState {
     waiting: VecDeque<GuestCall>,
     is_calling: bool,
     /// The user needs the chat, so the turn ends without waiting for more calls.
@@ -44,21 +45,21 @@ pub struct GuestCall {
     pub input: Value,
     /// Where the user is, for the Selection tool.
     pub place: Option<EditorContext>,
-    /// With whether it is an error. Dropping the receiver cancels the call.
+    /// Takes the result, and whether it is an error. Dropping the receiver cancels the call.
     pub reply: oneshot::Sender<(Content, bool)>,
 }
 
-pub(super) fn may_use(tool: &str) -> bool {
-    READING.contains(&tool) || CHANGING.contains(&tool)
+pub fn may_use(tool: &str) -> bool {
+    READ_ONLY_TOOLS.contains(&tool) || MUTATING_TOOLS.contains(&tool)
 }
 
-/// Each tool of a guest, and whether it changes things.
+/// The tools that a guest is offered, each with whether it can change anything.
 pub fn definitions() -> Vec<(ToolDefinition, bool)> {
     let mut all = tools::built_in(Arc::default());
     all.retain(|tool| may_use(&tool.spec().name));
     all.push(Arc::new(Selection(None)));
     let described = all.iter().map(tools::define);
-    described.map(|tool| (tool.clone(), CHANGING.contains(&&*tool.name))).collect()
+    described.map(|tool| (tool.clone(), MUTATING_TOOLS.contains(&&*tool.name))).collect()
 }
 
 impl Guest {
@@ -72,30 +73,32 @@ impl Guest {
         self.state.send_modify(|state| state.has_left = true);
     }
 
-    pub(super) fn has_left(&self) -> bool {
+    pub fn has_left(&self) -> bool {
         self.state.borrow().has_left
     }
 
-    pub(super) fn push(&self, call: GuestCall) {
+    pub fn push(&self, call: GuestCall) {
         self.state.send_modify(|state| state.waiting.push_back(call));
     }
 
-    pub(super) fn is_waiting(&self) -> bool {
+    pub fn is_waiting(&self) -> bool {
         !self.state.borrow().waiting.is_empty()
     }
 
-    /// Asks its turn to end. Returns false if a call is running.
-    pub(super) fn make_way(&self) -> bool {
+    /// Asks the guest's turn to end, so that the user can have the chat. Returns false if a call is
+    /// running.
+    pub fn try_yield(&self) -> bool {
         self.state.send_if_modified(|state| {
             state.must_yield = !state.is_calling;
             state.must_yield
         })
     }
 
-    /// `None` ends the turn. The call counts as running until `end_call`.
-    pub(super) async fn next_call(&self, pause: Duration) -> Option<GuestCall> {
+    /// Waits up to `pause` for the next call, which counts as running until `end_call`. Returns
+    /// `None` when the turn should end.
+    pub async fn next_call(&self, pause: Duration) -> Option<GuestCall> {
         let is_due =
-            |state: &State| !state.waiting.is_empty() || state.must_yield || state.has_left;
+            |state: &GuestState| !state.waiting.is_empty() || state.must_yield || state.has_left;
         let mut changes = self.state.subscribe();
         drop(tokio::time::timeout(pause, changes.wait_for(is_due)).await);
         let mut next = None;
@@ -106,12 +109,12 @@ impl Guest {
         next
     }
 
-    pub(super) fn end_call(&self) {
+    pub fn end_call(&self) {
         self.state.send_modify(|state| state.is_calling = false);
     }
 
-    /// With `failure`, the calls that wait get that for an answer.
-    pub(super) fn end_turn(&self, failure: Option<&str>) {
+    /// Ends the turn. If there is a `failure`, every queued call is refused with that message.
+    pub fn end_turn(&self, failure: Option<&str>) {
         self.state.send_modify(|state| {
             (state.is_calling, state.must_yield) = (false, false);
             if let Some(why) = failure {
@@ -120,22 +123,22 @@ impl Guest {
         });
     }
 
-    pub(super) fn set_stopped(&self, is_stopped: bool) {
+    pub fn set_stopped(&self, is_stopped: bool) {
         self.state.send_modify(|state| state.stopped_at = is_stopped.then(Instant::now));
     }
 
-    pub(super) fn was_stopped_within(&self, time: Duration) -> bool {
+    pub fn was_stopped_within(&self, time: Duration) -> bool {
         self.state.borrow().stopped_at.is_some_and(|at| at.elapsed() < time)
     }
 }
 
 impl GuestCall {
-    pub(super) fn refuse(self, why: &str) {
+    pub fn refuse(self, why: &str) {
         // The guest may have stopped waiting.
         drop(self.reply.send((format!("Nothing was done: {why}").into(), true)));
     }
 
-    pub(super) fn selection(&self) -> Option<Arc<dyn AnyTool>> {
+    pub fn selection(&self) -> Option<Arc<dyn AnyTool>> {
         (self.tool == SELECTION).then(|| Arc::new(Selection(self.place.clone())) as _)
     }
 }
@@ -157,8 +160,10 @@ impl Tool for Selection {
         }
     }
 
-    async fn intent(&self, _: &NoInput, context: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(self.0.as_ref().map(|it| it.name(&context.workspace)).unwrap_or_default()))
+    async fn plan_action(&self, _: &NoInput, context: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(
+            self.0.as_ref().map(|it| it.name(&context.workspace)).unwrap_or_default(),
+        ))
     }
 
     async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -169,7 +174,7 @@ impl Tool for Selection {
             anyhow::bail!("Denied: the user is in a file that the rules keep from you.");
         };
         let mut output = Output::new(text, "sent");
-        if !context.workspace.abilities().tells_place {
+        if !context.workspace.abilities().reports_cursor {
             output.note("[This is from when they last opened the editor's code actions, or a bufmate prompt. They may have moved since.]".to_owned());
         }
         Ok(output)

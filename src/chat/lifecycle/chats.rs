@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::handle::{ChatHandle, Closing, WeakHandle};
-use super::{transcript, view};
+use super::handle::{ChatHandle, CloseReason, WeakHandle};
 use crate::changes::Ledger;
+use crate::chat::transcript::{self, markdown};
 use crate::config::{Overrides, Settings};
 use crate::host::approvals::Approvals;
 use crate::host::{ChatId, Status, User};
@@ -20,8 +20,8 @@ use crate::tools::{AnyTool, Browser, Registry};
 use crate::workspace::Workspace;
 
 /// How long cancelled turns get to write their last records when bufmate ends.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_millis(600);
-const MAX_DORMANT: usize = 500;
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(600);
+const MAX_CLOSED_CHATS: usize = 500;
 
 /// Owns the list of a project's open chats, and the services that they share.
 pub struct Chats {
@@ -32,23 +32,24 @@ pub struct Chats {
     pub user: Arc<dyn User>,
     extra_tools: Vec<Arc<dyn AnyTool>>,
     mcp: mcp::Servers,
-    table: Mutex<Table>,
+    table: Mutex<ChatTable>,
     /// Held while a chat is opened, so that none is opened twice.
-    pub(super) opening: tokio::sync::Mutex<()>,
-    /// A turn may have made a schedule.
-    pub(super) turn_ended: Notify,
+    pub opening: tokio::sync::Mutex<()>,
+    /// Wakes the scheduler after each turn, because the turn may have created a schedule.
+    pub turn_ended: Notify,
 }
 
 #[derive(Default)]
-struct Table {
+struct ChatTable {
     open: HashMap<ChatId, WeakHandle>,
-    /// Oldest first.
-    dormant: VecDeque<Dormant>,
+    /// The chats that are closed or not yet opened, oldest first.
+    closed: VecDeque<ClosedChat>,
 }
 
-/// What a closed chat takes up again in this process, beyond its transcript. It may have none.
+/// What this process remembers of a chat that is not open, in addition to its transcript. A chat
+/// with no messages has no transcript.
 #[derive(Clone, Default)]
-pub(super) struct Dormant {
+pub struct ClosedChat {
     pub id: ChatId,
     pub choices: Choices,
     pub turns: u64,
@@ -76,7 +77,7 @@ impl Chats {
         })
     }
 
-    /// Read afresh each time, so that a change needs no restart and nothing needs watching.
+    /// Reads the settings afresh each time, so that a change needs no restart and no file watcher.
     pub fn settings(&self) -> Result<Arc<Settings>> {
         let overrides = self.overrides.lock().clone();
         let settings = Settings::load(&self.workspace.root(), &overrides)?;
@@ -86,21 +87,21 @@ impl Chats {
         Ok(Arc::new(settings))
     }
 
-    pub(super) fn registry(&self, settings: &Settings, browser: Arc<Browser>) -> Result<Registry> {
+    pub fn registry(&self, settings: &Settings, browser: Arc<Browser>) -> Result<Registry> {
         Registry::new(settings, &self.extra_tools, self.mcp_servers(settings), browser)
     }
 
-    pub(super) fn mcp_servers(&self, settings: &Settings) -> Vec<Arc<mcp::Server>> {
+    pub fn mcp_servers(&self, settings: &Settings) -> Vec<Arc<mcp::Server>> {
         self.mcp.set_roots(&self.workspace.roots());
         self.mcp.configured(settings, &self.workspace.root())
     }
 
-    pub(super) fn mcp_server(&self, name: &str) -> Result<Arc<mcp::Server>> {
+    pub fn mcp_server(&self, name: &str) -> Result<Arc<mcp::Server>> {
         let settings = self.settings()?;
         mcp::named(&self.mcp_servers(&settings), name, &settings)
     }
 
-    /// What a new chat would start with.
+    /// The permission rules that a new chat would start with.
     pub fn default_rules(&self) -> Result<Rules> {
         let settings = self.settings()?;
         let tools = self.registry(&settings, Arc::default())?.names();
@@ -125,7 +126,7 @@ impl Chats {
 
     /// Whether `Chat::open` would find it.
     pub fn knows(&self, id: &ChatId) -> bool {
-        self.entry(id).is_some() || self.dormant(id).is_some() || transcript::exists(id)
+        self.entry(id).is_some() || self.closed_chat(id).is_some() || transcript::exists(id)
     }
 
     pub fn stop_all(&self) {
@@ -133,16 +134,16 @@ impl Chats {
     }
 
     pub async fn rename(&self, id: &ChatId, title: &str) -> Result<()> {
-        match self.settled(id).await {
+        match self.get_or_await_close(id).await {
             Some(chat) => chat.transcript().rename(title),
             None => transcript::rename(id, title),
         }
     }
 
     pub async fn export(&self, id: &ChatId) -> Result<String> {
-        match self.settled(id).await {
-            Some(chat) => chat.transcript().with_records(view::export),
-            None => transcript::load(id).map(view::export),
+        match self.get_or_await_close(id).await {
+            Some(chat) => chat.transcript().with_records(markdown::export),
+            None => transcript::load(id).map(markdown::export),
         }
     }
 
@@ -151,14 +152,14 @@ impl Chats {
         if let Some(entry) = self.entry(id) {
             if let Some(chat) = entry.upgrade() {
                 ensure!(!chat.is_running(), "chat {id} is running; stop it first");
-                chat.close(Closing::Left);
+                chat.close(CloseReason::Left);
             }
             entry.until_closed().await;
         }
-        if transcript::exists(id) || self.dormant(id).is_none() {
+        if transcript::exists(id) || self.closed_chat(id).is_none() {
             transcript::delete(id)?;
         }
-        self.table.lock().dormant.retain(|chat| chat.id != *id);
+        self.table.lock().closed.retain(|chat| chat.id != *id);
         self.ledger.remove(id);
         Ok(())
     }
@@ -166,33 +167,35 @@ impl Chats {
     /// Stops every turn and ends every child process.
     pub async fn shut_down(&self) {
         self.close_all().await;
-        crate::os::end_all();
+        crate::process::end_all();
     }
 
     /// Stops every turn, and ends the MCP servers.
     pub async fn close_all(&self) {
         let entries: Vec<WeakHandle> = self.table.lock().open.values().cloned().collect();
-        self.open_chats().iter().for_each(|chat| chat.close(Closing::ShuttingDown));
+        self.open_chats().iter().for_each(|chat| chat.close(CloseReason::ShuttingDown));
         let closed = futures::future::join_all(entries.iter().map(WeakHandle::until_closed));
-        if tokio::time::timeout(SHUTDOWN_PATIENCE, closed).await.is_err() {
+        if tokio::time::timeout(SHUTDOWN_TIMEOUT, closed).await.is_err() {
             tracing::warn!("a chat did not close in time");
-            // Its command has been stopped, and the next process can still find what it changed.
+            // The chat's command has been stopped. Note the time, so that the next process can
+            // still find what the command changed.
             crate::os::watchdog::note_end(crate::os::process_mark());
         }
         self.ledger.refresh();
         self.mcp.close().await;
     }
 
-    /// Names a new chat, which costs nothing until it is opened.
-    pub(super) fn reserve(&self) -> ChatId {
+    /// Reserves an id for a new chat. Nothing else is created until the chat is opened.
+    pub fn reserve(&self) -> ChatId {
         let id = std::iter::repeat_with(ChatId::generate).find(|id| !self.knows(id));
         let id = id.unwrap_or_default();
-        self.retire(Dormant { id: id.clone(), ..Dormant::default() });
+        self.mark_closed(ClosedChat { id: id.clone(), ..ClosedChat::default() });
         id
     }
 
-    /// The chat if it is open. If it is closing, waits until it has let go of its transcript.
-    pub(super) async fn settled(&self, id: &ChatId) -> Option<ChatHandle> {
+    /// Returns the chat if it is open. If it is closing, waits until it has unlocked its
+    /// transcript, and returns `None`.
+    pub async fn get_or_await_close(&self, id: &ChatId) -> Option<ChatHandle> {
         let entry = self.entry(id)?;
         let chat = entry.upgrade();
         if chat.is_none() {
@@ -201,22 +204,22 @@ impl Chats {
         chat
     }
 
-    pub(super) fn dormant(&self, id: &ChatId) -> Option<Dormant> {
-        self.table.lock().dormant.iter().find(|chat| chat.id == *id).cloned()
+    pub fn closed_chat(&self, id: &ChatId) -> Option<ClosedChat> {
+        self.table.lock().closed.iter().find(|chat| chat.id == *id).cloned()
     }
 
-    pub(super) fn register(&self, chat: &ChatHandle) {
+    pub fn register(&self, chat: &ChatHandle) {
         let mut table = self.table.lock();
-        table.dormant.retain(|dormant| dormant.id != *chat.id());
+        table.closed.retain(|closed| closed.id != *chat.id());
         table.open.insert(chat.id().clone(), chat.downgrade());
     }
 
-    pub(super) fn retire(&self, chat: Dormant) {
+    pub fn mark_closed(&self, chat: ClosedChat) {
         let mut table = self.table.lock();
         table.open.remove(&chat.id);
-        table.dormant.push_back(chat);
-        if table.dormant.len() > MAX_DORMANT {
-            table.dormant.pop_front();
+        table.closed.push_back(chat);
+        if table.closed.len() > MAX_CLOSED_CHATS {
+            table.closed.pop_front();
         }
     }
 

@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::ending::Ending;
-use super::guest::{Guest, GuestCall};
-use super::prompt::Prompt;
-use super::rewrite::Rewrite;
 use super::status::StatusLine;
-use super::transcript::Transcript;
 use crate::changes::review::Rejection;
+use crate::chat::context::prompt::Prompt;
+use crate::chat::guest::connection::{Guest, GuestCall};
+use crate::chat::transcript::Transcript;
+use crate::chat::turn::ending::Ending;
+use crate::chat::turn::rewrite::Rewrite;
 use crate::host::approvals::Approvals;
 use crate::host::{ChatId, Event, Status, TurnId};
 use crate::model::Model;
@@ -23,29 +23,29 @@ use crate::permissions::ChatPermissions;
 #[derive(Clone)]
 pub struct ChatHandle {
     requests: mpsc::UnboundedSender<(Request, ChatHandle)>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedChatState>,
 }
 
 /// Finds a chat without keeping it open.
 #[derive(Clone)]
-pub(super) struct WeakHandle {
+pub struct WeakHandle {
     requests: mpsc::WeakUnboundedSender<(Request, ChatHandle)>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedChatState>,
 }
 
 /// What can be read of a chat without waiting for its task.
-pub(super) struct Shared {
+pub struct SharedChatState {
     pub id: ChatId,
     pub transcript: Arc<Transcript>,
     pub permissions: Arc<ChatPermissions>,
     pub status: Arc<StatusLine>,
     pub is_running: AtomicBool,
     pub has_guest: AtomicBool,
-    /// Cancelled once the chat has let go of everything.
+    /// Cancelled once the chat has released all its resources.
     pub closed: CancellationToken,
 }
 
-pub(super) enum Request {
+pub enum Request {
     Send {
         prompt: Prompt,
         options: Box<SendOptions>,
@@ -55,28 +55,29 @@ pub(super) enum Request {
         rewrite: Box<Rewrite>,
         reply: oneshot::Sender<Result<Sent>>,
     },
-    /// It has a call waiting.
-    Visit(Arc<Guest>),
+    /// This guest has a call waiting.
+    GuestTurn(Arc<Guest>),
     Stop,
     OfferRecovery,
-    /// With the chat in which the user will see its question.
+    /// Rejects hunks. The transcript is that of the chat on screen, where any question is shown.
     Reject(Rejection, Arc<Transcript>),
-    Close(Closing),
+    Close(CloseReason),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Closing {
-    /// Its jobs are stopped, with a word to the user.
+pub enum CloseReason {
+    /// The user has left the chat. Its jobs are stopped, and the user is told.
     Left,
-    /// Its jobs end with bufmate.
+    /// bufmate is exiting, and the chat's jobs end with it.
     ShuttingDown,
 }
 
 #[derive(Default)]
 pub struct SendOptions {
-    /// Nobody is asked anything in this turn.
+    /// A schedule started this turn, so nobody can be asked anything in it.
     pub scheduled: bool,
-    /// Selected ahead, by a front end that wants to know of a missing model before the turn starts.
+    /// A model that the front end has already selected, so that it could report a missing one
+    /// before the turn starts.
     pub model: Option<Model>,
     /// The turn is for this guest's calls.
     pub guest: Option<Arc<Guest>>,
@@ -85,7 +86,7 @@ pub struct SendOptions {
 /// The turn that took a message.
 pub struct Sent {
     pub turn_id: TurnId,
-    pub(super) ending: oneshot::Receiver<Ending>,
+    pub ending: oneshot::Receiver<Ending>,
 }
 
 impl Sent {
@@ -95,7 +96,7 @@ impl Sent {
 }
 
 impl ChatHandle {
-    pub(super) fn new(shared: Arc<Shared>) -> (Self, mpsc::UnboundedReceiver<(Request, Self)>) {
+    pub fn new(shared: Arc<SharedChatState>) -> (Self, mpsc::UnboundedReceiver<(Request, Self)>) {
         let (requests, receiver) = mpsc::unbounded_channel();
         (Self { requests, shared }, receiver)
     }
@@ -115,7 +116,7 @@ impl ChatHandle {
         sent.await.ok().with_context(|| format!("chat {} has been closed", self.id()))?
     }
 
-    /// Returns as soon as it has a turn.
+    /// Returns as soon as the rewrite has been given a turn.
     pub async fn rewrite(&self, rewrite: Rewrite) -> Result<Sent> {
         let (reply, sent) = oneshot::channel();
         self.request(Request::Rewrite { rewrite: Box::new(rewrite), reply });
@@ -125,20 +126,21 @@ impl ChatHandle {
     /// The call joins the guest's turn, or waits for one.
     pub fn call_for(&self, guest: Arc<Guest>, call: GuestCall) {
         guest.push(call);
-        self.request(Request::Visit(guest));
+        self.request(Request::GuestTurn(guest));
     }
 
-    /// Stops the turn that runs, and those that wait for it.
+    /// Stops the running turn and the queued ones.
     pub fn stop(&self) {
         self.request(Request::Stop);
     }
 
-    /// Starts a turn that offers again the edits which died in unsaved buffers, if there are any.
+    /// Starts a turn that offers to redo the edits that were lost with unsaved buffers, if there
+    /// are any.
     pub fn offer_recovery(&self) {
         self.request(Request::OfferRecovery);
     }
 
-    /// Takes the hunks out in the background, because that may have to ask.
+    /// Reverts the hunks in the background, because that may have to ask the user.
     pub fn reject(&self, rejection: Rejection, on_show: &Self) {
         self.request(Request::Reject(rejection, on_show.shared.transcript.clone()));
     }
@@ -159,7 +161,8 @@ impl ChatHandle {
         self.shared.is_running.load(Ordering::Relaxed)
     }
 
-    /// Whether another agent has called here. Its turn gives way to `/undo`.
+    /// Whether a guest agent has made a call in this chat. A guest's turn ends early when the user
+    /// runs `/undo`.
     pub fn has_guest(&self) -> bool {
         self.shared.has_guest.load(Ordering::Relaxed)
     }
@@ -176,7 +179,8 @@ impl ChatHandle {
     ) -> Result<T> {
         self.shared.transcript.with_records(|stored| {
             let mut events = stored.into_events();
-            // Transcripts leave out the whole texts of an edit.
+            // A transcript does not store the full texts of an edit, so take them from the pending
+            // approval.
             let pending = approvals.pending();
             for event in &mut events {
                 if let Event::ApprovalRequested { approval_id, request } = event
@@ -189,11 +193,11 @@ impl ChatHandle {
         })
     }
 
-    pub(super) fn close(&self, closing: Closing) {
+    pub fn close(&self, closing: CloseReason) {
         self.request(Request::Close(closing));
     }
 
-    pub(super) fn downgrade(&self) -> WeakHandle {
+    pub fn downgrade(&self) -> WeakHandle {
         WeakHandle { requests: self.requests.downgrade(), shared: self.shared.clone() }
     }
 

@@ -6,18 +6,18 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::context::ChatContext;
-use super::drafts::{self, Verdict};
+use super::services::ChatServices;
+use crate::chat::drafts::{self, Verdict};
 use crate::log::LogError;
 use crate::permissions::Caller;
 
 /// Holds at most one. It does not keep its chat open.
 #[derive(Default)]
-pub(super) struct Offer(Option<(JoinHandle<Option<Verdict>>, CancellationToken)>);
+pub struct PendingReview(Option<(JoinHandle<Option<Verdict>>, CancellationToken)>);
 
-impl Offer {
+impl PendingReview {
     /// Does nothing if one is open, or if there is nothing or nobody to ask.
-    pub fn make(&mut self, chat: &Arc<ChatContext>, caller: Caller) {
+    pub fn make(&mut self, chat: &Arc<ChatServices>, caller: Caller) {
         if self.0.is_none() && drafts::can_ask(&caller) && chat.permissions.draft().is_waiting() {
             let withdrawn = CancellationToken::new();
             let asking = drafts::ask(chat.clone(), caller, withdrawn.clone());

@@ -5,25 +5,26 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::chats::Chats;
-use super::context::ChatContext;
-use super::history::History;
+use super::services::ChatServices;
 use super::status::StatusLine;
-use super::subagents::Subagents;
-use super::thread::Thread;
-use super::transcript::{self, Record, SavedState, Transcript};
-use super::work::Conversation;
 use crate::changes::Imported;
+use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::context::history::History;
+use crate::chat::transcript::{self, Record, SavedState, Transcript};
+use crate::chat::turn::subagents::Subagents;
+use crate::chat::turn::work::Conversation;
 use crate::commands::Runner;
 use crate::commands::tasks::Tasks;
 use crate::config::Mode;
+use crate::draft::Draft;
 use crate::host::{ChatId, Event, Events, Level, Outcome, Resolution, Status};
 use crate::model::{Assistant, Message};
 use crate::permissions::{ChatPermissions, Choices};
 use crate::tools::Browser;
-use crate::workspace::draft::Draft;
+use crate::workspace::DraftFiles;
 
-pub(super) struct Opened {
-    pub context: ChatContext,
+pub struct Opened {
+    pub context: ChatServices,
     pub conversation: Conversation,
     /// How many turns it has had.
     pub turns: u64,
@@ -42,9 +43,9 @@ struct Past {
     changes: Vec<Imported>,
 }
 
-pub(super) fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
-    let dormant = chats.dormant(id);
-    let (transcript, records, warning) = if dormant.is_some() && !transcript::exists(id) {
+pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
+    let closed = chats.closed_chat(id);
+    let (transcript, records, warning) = if closed.is_some() && !transcript::exists(id) {
         (Transcript::new(id, &chats.workspace.root(), chats.user.clone())?, Vec::new(), None)
     } else {
         let transcript = Transcript::reopen(id, chats.user.clone())?;
@@ -64,8 +65,8 @@ pub(super) fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     let tools = chats.registry(&settings, browser.clone())?.names();
     let documents = chats.workspace.documents.clone();
     let draft = Arc::new(Draft::open(id, documents));
-    let mut choices = match &dormant {
-        Some(dormant) => dormant.choices.clone(),
+    let mut choices = match &closed {
+        Some(closed) => closed.choices.clone(),
         None => past.choices(chats, settings.mode, draft.is_waiting()),
     };
     if choices.worktree.take_if(|worktree| !worktree.folder.is_dir()).is_some() {
@@ -83,7 +84,7 @@ pub(super) fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     let warning = warning.or(draft.ensure_readable().err().map(|error| format!("{error:#}.")));
     if !draft.log().runs.is_empty() {
         past.notes.push(
-            "What was built or installed in the draft is gone; its changes are kept.".to_owned(),
+            "What was cached or installed in the draft is gone; its changes are kept.".to_owned(),
         );
     }
     warning.iter().for_each(|warning| transcript.notice(Level::Warning, warning));
@@ -100,11 +101,12 @@ pub(super) fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     }
     let tasks = Arc::new(Tasks::default());
     tasks.restore(past.state.tasks.clone());
-    let context = ChatContext {
+    let context = ChatServices {
         id: id.clone(),
         chats: chats.clone(),
         status: Arc::new(StatusLine::new(shown, permissions.clone(), transcript.clone())),
-        runner: Arc::new(Runner::new(chats.ledger.clone(), tasks.clone())),
+        runner: Arc::new(Runner::new(chats.ledger.clone(), tasks.clone(), draft.clone())),
+        draft,
         transcript: transcript.clone(),
         permissions,
         tasks,
@@ -112,11 +114,11 @@ pub(super) fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     };
     let conversation = Conversation {
         latest_rewrite: None,
-        thread: Thread::new(transcript, history, past.notes),
+        agent_history: AgentHistory::new(transcript, history, past.notes),
         subagents: Subagents::default(),
         warned_of: Vec::new(),
     };
-    let turns = past.turns.max(dormant.map_or(0, |dormant| dormant.turns));
+    let turns = past.turns.max(closed.map_or(0, |closed| closed.turns));
     Ok(Opened { context, conversation, turns, saved: past.state })
 }
 
@@ -160,9 +162,9 @@ impl Past {
         let is_overruled = chats.overrides.lock().flags.iter().any(|flag| flag.path == ["mode"]);
         let is_kept = |mode: &Mode| !is_overruled && !configured.is_stricter_than(*mode);
         let shown = self.status.as_ref().map(|status| status.mode);
-        let drafting = shown.filter(|mode| *mode == Mode::Draft && has_draft && !is_overruled);
+        let working_copy = shown.filter(|mode| *mode == Mode::Draft && has_draft && !is_overruled);
         Choices {
-            mode: drafting.or(self.state.mode.filter(is_kept)),
+            mode: working_copy.or(self.state.mode.filter(is_kept)),
             before_plan: self.state.before_plan.filter(is_kept),
             worktree: self.state.worktree.clone(),
             model: self.model.clone(),

@@ -16,13 +16,13 @@ use crate::text::display::one_line;
 /// Timers stand still while a laptop sleeps, so a long wait is taken in parts.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-pub struct Fired {
+pub struct ScheduleOutcome {
     pub has_finished: bool,
-    /// One line about it.
+    /// A one-line summary of how the run ended.
     pub report: String,
 }
 
-pub async fn fire(chats: &Arc<Chats>, schedule: &Schedule) -> Fired {
+pub async fn fire(chats: &Arc<Chats>, schedule: &Schedule) -> ScheduleOutcome {
     let title = format!("Scheduled: {}", one_line(&schedule.prompt, 50));
     let run = async {
         ensure!(schedule.root.is_dir(), "{} no longer exists", schedule.root.display());
@@ -34,9 +34,10 @@ pub async fn fire(chats: &Arc<Chats>, schedule: &Schedule) -> Fired {
         let ending = sent.until_ended().await;
         let how = ending.message.unwrap_or_else(|| format!("{:?}", ending.outcome).to_lowercase());
         let report = format!("{title}: {how} (chat {})", chat.id());
-        anyhow::Ok(Fired { has_finished: ending.outcome == Outcome::Finished, report })
+        anyhow::Ok(ScheduleOutcome { has_finished: ending.outcome == Outcome::Finished, report })
     };
-    let failed = |error| Fired { has_finished: false, report: format!("{title}: {error:#}") };
+    let failed =
+        |error| ScheduleOutcome { has_finished: false, report: format!("{title}: {error:#}") };
     run.await.unwrap_or_else(failed)
 }
 
@@ -55,11 +56,11 @@ pub async fn serve(chats: Arc<Chats>) {
     }
 }
 
-/// Returns how long to wait for the next.
+/// Runs the schedules that are due, and returns how long to wait for the next one.
 async fn fire_due(chats: &Arc<Chats>) -> Result<Option<Duration>> {
     let root = chats.workspace.root();
     while let Some(schedule) = schedules::claim_due(Some(&root))? {
-        let Fired { has_finished, report } = fire(chats, &schedule).await;
+        let ScheduleOutcome { has_finished, report } = fire(chats, &schedule).await;
         chats.user.announce(if has_finished { Level::Info } else { Level::Warning }, &report);
     }
     let next = schedules::list(Some(&root))?.iter().filter_map(Schedule::next).min();

@@ -7,16 +7,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::chats::Chats;
 use super::status::StatusLine;
-use super::transcript::Transcript;
+use crate::chat::transcript::Transcript;
 use crate::commands::Runner;
 use crate::commands::tasks::Tasks;
 use crate::config::Settings;
+use crate::draft::Draft;
 use crate::host::{ChatId, TurnId};
 use crate::permissions::{Caller, ChatPermissions};
 use crate::tools::{Browser, Registry};
 
 /// Handles only, so that a turn can run in a task of its own. All are dropped when the chat closes.
-pub(super) struct ChatContext {
+pub struct ChatServices {
     pub id: ChatId,
     pub chats: Arc<Chats>,
     pub transcript: Arc<Transcript>,
@@ -24,10 +25,11 @@ pub(super) struct ChatContext {
     pub status: Arc<StatusLine>,
     pub tasks: Arc<Tasks>,
     pub runner: Arc<Runner>,
+    pub draft: Arc<Draft>,
     pub browser: Arc<Browser>,
 }
 
-impl ChatContext {
+impl ChatServices {
     /// From now on, calls are judged by these settings, and nothing that was found is relied on.
     pub fn take_up(&self, settings: Arc<Settings>, registry: &Registry) -> Result<()> {
         self.permissions.configure(settings, registry.names())?;

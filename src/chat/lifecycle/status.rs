@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::transcript::Transcript;
+use crate::chat::transcript::Transcript;
 use crate::host::{Event, Events, Status, Usage};
 use crate::model::Model;
 use crate::permissions::ChatPermissions;
 
 /// Owns the status that the user was last shown.
-pub(super) struct StatusLine {
+pub struct StatusLine {
     shown: Mutex<Status>,
     permissions: Arc<ChatPermissions>,
     transcript: Arc<Transcript>,
@@ -27,7 +27,7 @@ impl StatusLine {
 
     pub fn current(&self) -> Status {
         let shown = self.shown.lock().clone();
-        self.completed(Status { title: self.transcript.title(), ..shown })
+        self.with_mode_and_model(Status { title: self.transcript.title(), ..shown })
     }
 
     /// Emits the status if `change`, or a change of mode, has made it differ.
@@ -37,7 +37,7 @@ impl StatusLine {
         change(&mut status);
         status.title = self.transcript.title();
         if status != *shown || status.mode != self.permissions.rules().policy.mode {
-            *shown = self.completed(status);
+            *shown = self.with_mode_and_model(status);
             self.transcript.emit(Event::Status(shown.clone()));
         }
     }
@@ -51,7 +51,7 @@ impl StatusLine {
         });
     }
 
-    fn completed(&self, status: Status) -> Status {
+    fn with_mode_and_model(&self, status: Status) -> Status {
         let rules = self.permissions.rules();
         let model = status.model.clone().or(rules.settings.model.clone());
         Status { mode: rules.policy.mode, model, ..status }.summarized()
@@ -59,7 +59,7 @@ impl StatusLine {
 }
 
 /// Adds up what one turn uses, with its sub-agents.
-pub(super) struct Meter {
+pub struct Meter {
     status: Arc<StatusLine>,
     used: Mutex<Usage>,
 }

@@ -6,9 +6,11 @@ use anyhow::Result;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::chats::Chats;
-use super::handle::ChatHandle;
-use super::{mcp_prompts, rewind, slash, transcript};
+use super::mcp_prompts;
+use crate::chat::context::rewind;
+use crate::chat::lifecycle::chats::Chats;
+use crate::chat::lifecycle::handle::ChatHandle;
+use crate::chat::{slash, transcript};
 use crate::config::{self, Mode, grants};
 use crate::text::display::one_line;
 use crate::workspace::search::{Reason, Scope};
@@ -55,15 +57,17 @@ pub async fn complete(chats: &Chats, chat: Option<&ChatHandle>, text: &str) -> R
     };
     let wanted = typed.to_lowercase();
     let matching = options.into_iter().filter(|(label, detail)| {
-        // A chat is known by its title.
-        label.to_lowercase().contains(&wanted)
+        let label = label.to_lowercase();
+        // Typing `/undo` also offers `/custom:undo`, and a chat is found by its title.
+        label.contains(&wanted)
+            || label.replacen(slash::CUSTOM_PREFIX, "", 1).contains(&wanted)
             || command.starts_with("resume ") && detail.to_lowercase().contains(&wanted)
     });
     let items = matching.take(MAX_ITEMS).map(|(label, detail)| Item { label, detail }).collect();
     Ok(Completions { replace: typed.to_owned(), items })
 }
 
-/// Labels and details.
+/// The label and description of each slash command.
 async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)> {
     let built_in =
         slash::BUILT_IN.iter().map(|(_, name, _, does)| (format!("/{name}"), (*does).to_owned()));
@@ -71,11 +75,14 @@ async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)> {
         config::Document::read(path).map(|document| document.description()).unwrap_or_default()
     };
     let custom = slash::custom_commands(&chats.workspace.root());
-    let custom = custom.iter().map(|(name, path)| (format!("/{name}"), describe(path)));
+    let typed_name = typed.trim_start_matches('/').to_lowercase();
+    let label = |name: &str| format!("/{}", slash::name_to_type(name, &typed_name));
+    let custom = custom.iter().map(|(name, path)| (label(name), describe(path)));
     built_in.chain(custom).chain(mcp_prompts::commands(chats, typed).await).collect()
 }
 
-/// Labels and details; `None` for a command whose argument is free text.
+/// The label and description of each possible argument. Returns `None` if the command takes free
+/// text.
 async fn arguments(
     chats: &Chats,
     chat: Option<&ChatHandle>,

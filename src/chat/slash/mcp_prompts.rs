@@ -6,16 +6,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
-use super::chats::Chats;
+use crate::chat::lifecycle::chats::Chats;
 use crate::log::LogError;
 use crate::mcp::{self, Part, Server};
 use crate::text::display::one_line;
 
-/// Someone is typing. A server that is not ready by then goes on starting for the next key.
-const COMPLETION_PATIENCE: Duration = Duration::from_secs(5);
+/// How long completion waits for an MCP server. A slower one keeps starting in the background.
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The message that `command`, which has no slash, stands for.
-pub(super) async fn expand(chats: &Chats, command: &str) -> Result<String> {
+/// Fetches the prompt that `command` names, and returns its text. `command` has no leading slash.
+pub async fn expand(chats: &Chats, command: &str) -> Result<String> {
     let (name, written) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
     let (server, prompt) = find_prompt(chats, name).await?;
     let reply = server.prompt(&prompt.name, arguments(&prompt, name, written)?).await?;
@@ -28,13 +28,14 @@ pub(super) async fn expand(chats: &Chats, command: &str) -> Result<String> {
     Ok(text)
 }
 
-/// Labels and details. A server starts only once the start of its own commands has been typed.
-pub(super) async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)> {
+/// The label and description of each prompt command. A server is started only once the user has
+/// begun to type its prefix.
+pub async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)> {
     let commands_of = async |server: Arc<Server>| {
         let stem = format!("/{}", server.prefix);
         let is_wanted =
             typed.starts_with("/mcp") && (stem.starts_with(typed) || typed.starts_with(&stem));
-        let prompts = if is_wanted { soon(server.prompts()).await } else { None };
+        let prompts = if is_wanted { with_timeout(server.prompts()).await } else { None };
         let Some(prompts) = prompts else {
             return vec![(stem, format!("The prompts of the MCP server {}", server.name))];
         };
@@ -48,12 +49,8 @@ pub(super) async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)
     futures::future::join_all(servers.into_iter().map(commands_of)).await.concat()
 }
 
-/// `NAME=` for each argument, and after that the values that the server suggests.
-pub(super) async fn complete_argument(
-    chats: &Chats,
-    command: &str,
-    word: &str,
-) -> Vec<(String, String)> {
+/// Completes `NAME=` for each argument, and after the `=`, the values that the server suggests.
+pub async fn complete_argument(chats: &Chats, command: &str, word: &str) -> Vec<(String, String)> {
     let options = async {
         let (server, prompt) = find_prompt(chats, command).await?;
         let Some((name, typed)) = word.split_once('=') else {
@@ -70,7 +67,7 @@ pub(super) async fn complete_argument(
             .map(|value| (format!("{name}={}", quoted(value)), String::new()))
             .collect())
     };
-    soon(options).await.unwrap_or_default()
+    with_timeout(options).await.unwrap_or_default()
 }
 
 fn mcp_servers(chats: &Chats) -> Result<Vec<Arc<Server>>> {
@@ -97,8 +94,8 @@ async fn find_prompt(chats: &Chats, command: &str) -> Result<(Arc<Server>, mcp::
     Ok((server, prompts.swap_remove(at)))
 }
 
-async fn soon<T>(work: impl Future<Output = Result<T>>) -> Option<T> {
-    tokio::time::timeout(COMPLETION_PATIENCE, work)
+async fn with_timeout<T>(work: impl Future<Output = Result<T>>) -> Option<T> {
+    tokio::time::timeout(COMPLETION_TIMEOUT, work)
         .await
         .ok()?
         .or_log("cannot complete an MCP prompt")
@@ -143,7 +140,7 @@ fn arguments(prompt: &mcp::Prompt, command: &str, written: &str) -> Result<Map<S
     Ok(given)
 }
 
-/// Double quotes keep words together.
+/// Splits `text` at whitespace, except inside double quotes.
 fn words(text: &str) -> Vec<String> {
     let mut is_quoted = false;
     let words = text.split(|c: char| {

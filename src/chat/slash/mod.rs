@@ -1,7 +1,11 @@
 //! Slash commands. They are the same in every editor, because they are just text.
 
+pub mod completion;
+pub mod mcp_prompts;
 mod parse;
 mod run;
 
-pub use parse::{BUILT_IN, Command, Input, Kind, custom_commands, parse};
+pub use parse::{
+    BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, custom_commands, name_to_type, parse,
+};
 pub(super) use run::run_beside_turn;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::chat::prompt::Prompt;
-use crate::chat::rewrite::Rewrite;
+use crate::chat::context::prompt::Prompt;
+use crate::chat::turn::rewrite::Rewrite;
 use crate::config::{self, dirs};
 use crate::host::TurnId;
 use crate::text;
@@ -42,7 +42,7 @@ pub enum Kind {
     Discard,
 }
 
-/// Name, argument, what it does.
+/// Each built-in command's kind, name, argument syntax and description.
 pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
     (Kind::Help, "help", "", "List the commands"),
     (Kind::New, "new", "", "Start a new chat"),
@@ -78,8 +78,8 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
     (Kind::Logout, "logout", "SERVER", "Sign out of an MCP server"),
 ];
 
-const LATER_NAMES: &[&str] =
-    &["redo", "save", "expose", "clear", "retry", "tasks", "accept", "discard", "login", "logout"];
+/// `/custom:NAME` runs the custom command or skill NAME, even if a built-in command has that name.
+pub const CUSTOM_PREFIX: &str = "custom:";
 
 pub struct Command {
     pub kind: Kind,
@@ -88,9 +88,9 @@ pub struct Command {
 
 pub enum Input {
     Command(Command),
-    /// For the model.
+    /// A message for the model.
     Prompt(Prompt),
-    /// For the model, once it has forgotten that turn and all after it.
+    /// A message for the model, which first forgets that turn and all later ones.
     Retry(TurnId, Prompt),
     Rewrite(Rewrite),
 }
@@ -106,11 +106,7 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
         return Ok(Input::Prompt(prompt));
     };
     let argument = argument.trim().to_owned();
-    let built_in = BUILT_IN.iter().find(|command| command.1 == name);
-    // Users may have had commands of their own with these names before they were built in.
-    let gives_way =
-        LATER_NAMES.contains(&name.as_str()) && custom_commands(root).contains_key(&name);
-    if let Some((kind, _, wanted, _)) = built_in.filter(|_| !gives_way) {
+    if let Some((kind, _, wanted, _)) = BUILT_IN.iter().find(|command| command.1 == name) {
         ensure!(
             !argument.is_empty() || wanted.is_empty() || wanted.starts_with('['),
             "write it as /{name} {wanted}"
@@ -122,7 +118,8 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
         return Ok(Input::Command(Command { kind: Kind::McpPrompt, argument }));
     }
     let custom = custom_commands(root);
-    if let Some(path) = custom.get(&name) {
+    let custom_name = name.strip_prefix(CUSTOM_PREFIX).unwrap_or(&name);
+    if let Some((name, path)) = custom.get_key_value(custom_name) {
         let mut body = config::Document::read(path)?.body;
         if path.file_name().is_some_and(|file| file.eq_ignore_ascii_case("SKILL.md"))
             && name != "skill"
@@ -139,12 +136,25 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
     if Path::new(word).exists() {
         return Ok(Input::Prompt(prompt));
     }
-    let known = BUILT_IN.iter().map(|command| command.1).chain(custom.keys().map(String::as_str));
+    let custom: Vec<String> = custom.keys().map(|known| name_to_type(known, &name)).collect();
+    let known = BUILT_IN.iter().map(|command| command.1).chain(custom.iter().map(String::as_str));
     bail!("there is no command /{name}.{} /help lists them.", text::suggestion(&name, known))
 }
 
-/// Markdown files by name, skills among them. The user's own win over the project's, whose links
-/// may not leave its repository.
+/// What to type after the slash to run the custom command `name`. It starts with `custom:` if the
+/// bare name would mean something else, or if the user has `typed` that prefix already.
+pub fn name_to_type(name: &str, typed: &str) -> String {
+    let is_shadowed = BUILT_IN.iter().any(|command| command.1 == name)
+        || name.starts_with(crate::mcp::PREFIX)
+        || name.starts_with(CUSTOM_PREFIX);
+    match is_shadowed || typed.starts_with(CUSTOM_PREFIX) {
+        true => format!("{CUSTOM_PREFIX}{name}"),
+        false => name.to_owned(),
+    }
+}
+
+/// The Markdown file of each custom command and skill, by name. The user's commands override the
+/// project's, and a project's command may not be a link to outside its repository.
 pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
     let files = |folder: PathBuf| {
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())

@@ -1,14 +1,16 @@
-//! The built-in commands that need no thread, and so can also run beside a turn.
+//! The built-in commands that do not need the model's history, and so can also run while a turn
+//! does.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::parse::{BUILT_IN, Command, Kind, custom_commands};
+use super::parse::{BUILT_IN, Command, Kind, custom_commands, name_to_type};
 use crate::changes::review;
-use crate::chat::context::ChatContext;
+use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::slash::mcp_prompts;
+use crate::chat::transcript::markdown;
 use crate::chat::transcript::{self, Record};
-use crate::chat::{mcp_prompts, view};
 use crate::commands::tasks::{self, Task};
 use crate::config::{Mode, grants, trust};
 use crate::host::{Approval, ChatId, Event, Events, Level, Risk};
@@ -22,7 +24,7 @@ const CHATS_LISTED: usize = 30;
 /// Returns the answer, if the command has one.
 pub(in crate::chat) async fn run_beside_turn(
     command: &Command,
-    chat: &ChatContext,
+    chat: &ChatServices,
     caller: &Caller,
 ) -> Result<Option<String>> {
     let (chats, argument) = (&chat.chats, command.argument.as_str());
@@ -36,12 +38,12 @@ pub(in crate::chat) async fn run_beside_turn(
         (Kind::New, _) => return switch_to(chats.reserve()),
         (Kind::Resume, _) => {
             let id = transcript::resolve(argument, &root)?;
-            if chats.settled(&id).await.is_none() {
+            if chats.get_or_await_close(&id).await.is_none() {
                 transcript::ensure_unlocked(&id)?;
             }
             return switch_to(id);
         }
-        // This chat is idle, so it is one out of sight that the user means.
+        // This chat is idle, so the user must mean a turn in a chat that is not on screen.
         (Kind::Stop, _) => {
             chats.stop_all();
             caller.cancel.cancel();
@@ -103,17 +105,18 @@ fn bullets(items: impl Iterator<Item = String>, when_empty: &str) -> String {
     if lines.is_empty() { when_empty.to_owned() } else { lines.join("\n") }
 }
 
-async fn help(chat: &ChatContext, root: &Path) -> String {
+async fn help(chat: &ChatServices, root: &Path) -> String {
     let servers = mcp_prompts::commands(&chat.chats, "").await;
     let servers = servers.into_iter().map(|(stem, does)| format!("`{stem}…`: {does}"));
     let built_in = BUILT_IN.iter().map(|(_, name, argument, does)| {
         format!("`{}`: {does}", format!("/{name} {argument}").trim())
     });
-    let custom = custom_commands(root).into_keys().map(|name| format!("`/{name}`"));
+    let custom =
+        custom_commands(root).into_keys().map(|name| format!("`/{}`", name_to_type(&name, "")));
     bullets(built_in.chain(custom).chain(servers), "")
 }
 
-async fn choose_model(chat: &ChatContext, id: &str) -> Result<String> {
+async fn choose_model(chat: &ChatServices, id: &str) -> Result<String> {
     let model = Model::select(&*chat.chats.settings()?, Some(id)).await?;
     chat.permissions.choose(|choices| choices.model = Some(model.id.clone()))?;
     chat.transcript.write(Record::Model { id: model.id.clone() });
@@ -121,7 +124,7 @@ async fn choose_model(chat: &ChatContext, id: &str) -> Result<String> {
     Ok(format!("The next turn uses {}.", model.id))
 }
 
-fn choose_mode(chat: &ChatContext, mode: Mode) -> Result<String> {
+fn choose_mode(chat: &ChatServices, mode: Mode) -> Result<String> {
     chat.permissions.choose(|choices| {
         choices.mode = Some(mode);
         choices.approve_all = false;
@@ -138,7 +141,7 @@ fn choose_mode(chat: &ChatContext, mode: Mode) -> Result<String> {
     Ok(answer)
 }
 
-fn list_changes(chat: &ChatContext) -> String {
+fn list_changes(chat: &ChatServices) -> String {
     let chats = &chat.chats;
     let hunks = review::hunks(&chats.ledger, &chats.approvals);
     let places = hunks.iter().map(|hunk| {
@@ -159,15 +162,15 @@ fn list_chats(root: &Path) -> String {
     bullets(lines.take(CHATS_LISTED).chain(more), "This project has no chats yet.")
 }
 
-fn export(chat: &ChatContext, name: Option<&str>) -> Result<String> {
+fn export(chat: &ChatServices, name: Option<&str>) -> Result<String> {
     let workspace = &chat.chats.workspace;
     let path = workspace.resolve(name.unwrap_or(&format!("chat-{}.md", chat.id)));
     ensure!(!workspace.exists(&path), "{} exists; name another file", path.display());
-    disk::write(&path, chat.transcript.with_records(view::export)?.as_bytes())?;
+    disk::write(&path, chat.transcript.with_records(markdown::export)?.as_bytes())?;
     Ok(format!("Wrote {}.", workspace.display(&path)))
 }
 
-fn list_grants(chat: &ChatContext, root: &Path) -> Result<String> {
+fn list_grants(chat: &ChatServices, root: &Path) -> Result<String> {
     let choices = chat.permissions.choices();
     let in_project =
         grants::list(root)?.into_iter().map(|rule| format!("`{rule}` in this project"));
@@ -176,7 +179,7 @@ fn list_grants(chat: &ChatContext, root: &Path) -> Result<String> {
     Ok(bullets(in_project.chain(in_chat).chain(everything), "Nothing is granted."))
 }
 
-fn revoke(chat: &ChatContext, rule: Option<&str>, root: &Path) -> Result<String> {
+fn revoke(chat: &ChatServices, rule: Option<&str>, root: &Path) -> Result<String> {
     let mut count = grants::revoke(root, rule)?;
     chat.permissions.choose(|choices| {
         let is_meant = |granted: &mut String| rule.is_none_or(|rule| rule == granted);
@@ -187,7 +190,7 @@ fn revoke(chat: &ChatContext, rule: Option<&str>, root: &Path) -> Result<String>
     Ok(format!("Revoked {}.", counted(count, "grant")))
 }
 
-async fn tasks(chat: &ChatContext, argument: &str) -> Result<String> {
+async fn tasks(chat: &ChatServices, argument: &str) -> Result<String> {
     let mut running = chat.tasks.list();
     running.retain(Task::is_running);
     let which = match argument.split_whitespace().collect::<Vec<_>>()[..] {
@@ -213,7 +216,8 @@ async fn tasks(chat: &ChatContext, argument: &str) -> Result<String> {
 fn expose(port: &str, caller: &Caller) -> Result<String> {
     let port: u16 = port.parse().ok().context("write it as /expose PORT")?;
     let rules = caller.rules();
-    let loopback = rules.commons.loopback().filter(|loopback| loopback.ports().contains(&port));
+    let loopback =
+        rules.shared_sandbox.loopback().filter(|loopback| loopback.ports().contains(&port));
     let loopback = loopback
         .with_context(|| format!("nothing listens on port {port} in this chat's sandbox"))?;
     let outer = loopback.expose(port)?;
@@ -222,7 +226,7 @@ fn expose(port: &str, caller: &Caller) -> Result<String> {
     ))
 }
 
-async fn sign_in(chat: &ChatContext, name: &str, caller: &Caller) -> Result<String> {
+async fn sign_in(chat: &ChatServices, name: &str, caller: &Caller) -> Result<String> {
     let server = chat.chats.mcp_server(name)?;
     let show = |address: &str| caller.notice(Level::Info, format!("Sign in at {address}"));
     let signing_in = caller.cancel.run_until_cancelled(server.sign_in(show));

@@ -1,6 +1,6 @@
 //! The list of stored chats.
 //!
-//! A title can stand anywhere in a transcript, so each is read once and then remembered with the
+//! A title record can be anywhere in a transcript, so each title is read once and cached with the
 //! file's stamp. That index can be deleted at any time.
 
 use std::collections::HashMap;
@@ -35,11 +35,11 @@ const VERSION: u32 = 1;
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
     version: u32,
-    chats: HashMap<String, Known>,
+    chats: HashMap<String, IndexEntry>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Known {
+struct IndexEntry {
     stamp: Stamp,
     /// Empty if the header is damaged. Such a chat is listed in every project.
     root: PathBuf,
@@ -74,7 +74,7 @@ pub fn list(root: Option<&Path>) -> Vec<Summary> {
     chats
 }
 
-/// An id, or `last` for the project's newest chat.
+/// Resolves a chat id, or `last` for the project's newest chat.
 pub fn resolve(name: &str, root: &Path) -> Result<ChatId> {
     if name != "last" {
         return store::existing(name).map(|_| name.into());
@@ -90,12 +90,12 @@ fn identify(entry: &DirEntry) -> Option<(String, Stamp, Timestamp)> {
     Some((id, Stamp::from(&file), Timestamp::try_from(file.modified().ok()?).ok()?))
 }
 
-fn read(path: &Path, stamp: Stamp) -> Option<Known> {
+fn read(path: &Path, stamp: Stamp) -> Option<IndexEntry> {
     let mut file = BufReader::new(File::open(path).ok()?);
     let root = match serde_json::from_slice(&(&mut file).split(b'\n').next()?.ok()?) {
         Ok(Record::Header { root, .. }) => root,
         _ => PathBuf::new(),
     };
     let title = store::title_in(file).unwrap_or_else(|| "Untitled".to_owned());
-    Some(Known { stamp, root, title })
+    Some(IndexEntry { stamp, root, title })
 }

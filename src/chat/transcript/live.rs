@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::record::{self, Record, Stored};
 use super::store;
 use super::writer::Writer;
-use crate::host::{ChatId, Event, Events, Level, User};
+use crate::host::{ChatId, DRAFT_TOOL, Event, Events, Level, User};
 use crate::text::display::one_line;
 
 const AUTOMATIC_TITLE_BYTES: usize = 60;
@@ -156,8 +156,14 @@ impl Events for Transcript {
             Event::ToolOutput { .. } | Event::ChatSwitched { .. } | Event::ApprovalChanged { .. }
         ) {
             let mut stored = event.clone();
-            if let Event::ApprovalRequested { request, .. } = &mut stored {
-                request.forget_texts();
+            match &mut stored {
+                // The draft is stored itself, and its review comes again after every turn.
+                Event::DraftWaits { review } => review.forget_diff(),
+                Event::ApprovalRequested { request, .. } if request.tool == DRAFT_TOOL => {
+                    request.forget_diff()
+                }
+                Event::ApprovalRequested { request, .. } => request.forget_texts(),
+                _ => {}
             }
             self.write_locked(&mut state, Record::Event { event: stored });
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Write;
 
-use super::transcript::Stored;
+use super::Stored;
 use crate::host::{Event, Level, Outcome, Problem};
 use crate::text::display::{escape, fenced};
 
@@ -14,11 +14,12 @@ const LIVE_BYTES: usize = 4000;
 pub struct View {
     /// Oldest first.
     turns: VecDeque<Vec<Block>>,
-    /// How many of the last blocks a `discard` takes back.
+    /// How many of the last blocks belong to the reply that is streaming. A `Discard` event removes
+    /// them.
     streaming: usize,
     pub status: String,
     pub running: bool,
-    /// Of the latest turn.
+    /// The problem that the latest turn ended with.
     pub problem: Option<Problem>,
 }
 
@@ -129,15 +130,14 @@ impl View {
         self.turns.iter().filter(|blocks| !blocks.is_empty()).map(|blocks| markdown(blocks))
     }
 
-    /// For a view that cannot follow a stream: turns, and the steps of each, with the newest on
-    /// top.
-    /// What is happening now, and in the end the answer, stands right under the question.
+    /// Renders the turns, and the steps in each, newest first, for a view that cannot scroll with a
+    /// stream. The current step, and finally the answer, then appears right under the question.
     pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
         self.turns.iter().rev().filter(|blocks| !blocks.is_empty()).map(|blocks| {
             let (question, rest) =
                 blocks.split_at(usize::from(matches!(blocks[0], Block::User(_) | Block::Guest(_))));
             let mut steps: Vec<String> =
-                rest.chunk_by(Block::leads_to).rev().map(markdown).collect();
+                rest.chunk_by(Block::announces).rev().map(markdown).collect();
             steps.retain(|step| !step.trim().is_empty());
             if steps.len() > 1 {
                 steps.insert(1, "*Before that, newest first:*\n".to_owned());
@@ -168,7 +168,8 @@ pub fn shown_output<'a>(tool: &str, ok: bool, summary: &str, output: &'a str) ->
     }
 }
 
-/// A word for how a turn ended, and the rest of the sentence. Nothing for one that finished.
+/// Returns a word for how a turn ended, and the rest of the sentence. Returns `None` if it finished
+/// normally.
 pub fn ending(outcome: Outcome, message: Option<&str>) -> Option<(&'static str, String)> {
     let word = match outcome {
         Outcome::Finished => return None,
@@ -183,8 +184,9 @@ fn code(text: &str) -> String {
 }
 
 impl Block {
-    /// Whether both are one step: words, and the call that they announce.
-    fn leads_to(&self, next: &Block) -> bool {
+    /// Whether the two blocks form one step: the model's text, followed by the call that it
+    /// announces.
+    fn announces(&self, next: &Block) -> bool {
         matches!((self, next), (Block::Text(_), Block::Tool { .. }))
     }
 

@@ -2,6 +2,8 @@
 
 mod listing;
 mod live;
+pub mod markdown;
+pub mod prompt_history;
 mod record;
 mod store;
 mod writer;

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::chats::Chats;
-use super::handle::ChatHandle;
-use super::transcript::{self, Stored};
+use super::Stored;
+use crate::chat::lifecycle::chats::Chats;
+use crate::chat::lifecycle::handle::ChatHandle;
+use crate::chat::transcript;
 use crate::host::Event;
 use crate::log::LogError;
 
@@ -29,7 +30,7 @@ fn messages(stored: Stored) -> Vec<String> {
         match event {
             Event::TurnStarted { scheduled, rewrite, .. } => is_own = !scheduled && !rewrite,
             Event::UserMessage { text } if is_own => {
-                texts.push(super::prompt::without_attachments(&text).to_owned())
+                texts.push(crate::chat::context::prompt::without_attachments(&text).to_owned())
             }
             _ => {}
         }

@@ -52,12 +52,13 @@ pub enum Record {
     State {
         state: SavedState,
     },
-    /// For the model, with its next message.
+    /// A note that the model gets with its next message.
     Note {
         text: String,
     },
-    /// This and the records below are only read: a chat that has them moves them to its ledger.
-    /// `before` and `after` name files in the chat's `.files` folder; `None` is an absent file.
+    /// This record and those below are no longer written. A chat that has them migrates them to its
+    /// ledger. `before` and `after` name files in the chat's `.files` folder, and `None` means that
+    /// the file did not exist.
     Change {
         turn_id: TurnId,
         path: PathBuf,
@@ -74,17 +75,17 @@ pub enum Record {
         turn_id: TurnId,
     },
 
-    /// Earlier edits that died in unsaved buffers have been offered again.
+    /// The user has been offered the edits that were lost with unsaved buffers.
     Offered,
 }
 
-/// What a resumed chat takes up again.
+/// The state that is restored when a chat is resumed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SavedState {
     pub tasks: Vec<Task>,
     pub worktree: Option<Worktree>,
-    /// Chosen in the chat, and not in the settings.
+    /// The mode that was chosen in the chat, which overrides the settings.
     pub mode: Option<Mode>,
     pub before_plan: Option<Mode>,
 }
@@ -111,7 +112,7 @@ impl Stored {
     }
 }
 
-/// A damaged line costs that record alone.
+/// Parses a transcript. A damaged line is skipped with a warning, and the other records are kept.
 pub fn parse(reader: impl BufRead) -> Result<Stored> {
     let (mut records, mut damaged) = (Vec::new(), Vec::new());
     for (at, line) in reader.split(b'\n').enumerate() {

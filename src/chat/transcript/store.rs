@@ -70,7 +70,7 @@ pub fn delete(id: &str) -> Result<()> {
     if files.exists() {
         fs::remove_dir_all(files).or_log("cannot delete a chat's file versions");
     }
-    // It holds the title, and the next listing makes it again.
+    // The index holds the deleted chat's title. The next listing rebuilds it.
     drop(fs::remove_file(index_path()));
     fs::remove_file(&path).with_context(|| format!("cannot delete {}", path.display()))
 }

@@ -18,7 +18,7 @@ const MAX_TARGET_BYTES: usize = 8192;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct AuditEntry {
     pub version: u32,
     pub time: jiff::Timestamp,
     pub chat: String,
@@ -52,7 +52,7 @@ pub enum Outcome {
     Cancelled,
 }
 
-impl Entry {
+impl AuditEntry {
     pub const VERSION: u32 = 1;
 
     pub fn new(
@@ -83,7 +83,7 @@ impl Entry {
     }
 }
 
-/// 0 is the current file.
+/// The path of the log that has been rotated `age` times. 0 is the current file.
 fn file(age: usize) -> PathBuf {
     dirs::state().join(if age == 0 {
         "audit.jsonl".to_owned()
@@ -92,7 +92,7 @@ fn file(age: usize) -> PathBuf {
     })
 }
 
-pub fn append(mut entry: Entry) -> Result<()> {
+pub fn append(mut entry: AuditEntry) -> Result<()> {
     entry.target = clip(&secrets::mask_credentials(&entry.target), MAX_TARGET_BYTES).into_owned();
     entry.decided_by = secrets::mask_credentials(&entry.decided_by);
     let line = serde_json::to_string(&entry)? + "\n";
@@ -111,8 +111,8 @@ pub fn append(mut entry: Entry) -> Result<()> {
     written().with_context(|| format!("cannot write {}", file(0).display()))
 }
 
-/// Oldest first. Damaged lines are passed over.
-pub fn entries() -> impl Iterator<Item = Entry> {
+/// Reads all entries, oldest first, and skips damaged lines.
+pub fn entries() -> impl Iterator<Item = AuditEntry> {
     let files = (0..=OLD_FILES).rev().filter_map(|age| File::open(file(age)).ok());
     files
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))

@@ -13,28 +13,28 @@ use tracing::Instrument;
 
 use super::audit;
 use super::ending::panic_message;
-use super::transcript::Transcript;
-use super::turn::Workbench;
-use crate::commands::checks::Checks;
+use super::setup::TurnHandles;
+use crate::chat::transcript::Transcript;
+use crate::commands::edit_checks::EditChecks;
 use crate::host::{Event, Events, Level};
 use crate::model::{ToolCall, ToolResult};
 use crate::permissions::Caller;
 use crate::policy::{Action, Target};
 use crate::text::display::{head_and_tail, one_line};
 use crate::tools::hooks::CallHooks;
-use crate::tools::{self, AnyTool, Gathering, Intent, Output, ToolContext};
-use crate::workspace::seen::Seen;
+use crate::tools::{self, AnyTool, EditBatch, Output, PlannedAction, ToolContext};
+use crate::workspace::seen::FilesSeen;
 
-/// How long a cancelled call gets to say what it had done by then.
-const GRACE: Duration = Duration::from_millis(400);
+/// How long a cancelled call may take to report what it had already done.
+const CANCEL_GRACE_PERIOD: Duration = Duration::from_millis(400);
 const MAX_OUTPUT_BYTES: usize = 64_000;
 const SHOWN_OUTPUT_BYTES: usize = 2000;
 const SHOWN_DIFF_BYTES: usize = 16_000;
 
-pub(super) struct Dispatched {
-    /// For the model.
+pub struct Dispatched {
+    /// The result that the model gets.
     pub result: ToolResult,
-    /// For the user.
+    /// The event that the user is shown.
     pub finished: Event,
     /// The files that the call worked on.
     pub paths: Vec<PathBuf>,
@@ -42,70 +42,79 @@ pub(super) struct Dispatched {
     pub was_declined: bool,
 }
 
-/// What a call needs of its thread, which records results meanwhile.
-pub(super) struct Means {
+/// The state that the calls of one reply share. It is separate from `AgentHistory`, which is
+/// borrowed to record results while other calls run.
+pub struct SharedCallState {
     pub transcript: Arc<Transcript>,
-    pub seen: Arc<Mutex<Seen>>,
-    pub checks: Arc<tokio::sync::Mutex<Checks>>,
+    pub seen: Arc<Mutex<FilesSeen>>,
+    pub checks: Arc<tokio::sync::Mutex<EditChecks>>,
 }
 
-impl Means {
-    pub fn new(transcript: &Arc<Transcript>, seen: Arc<Mutex<Seen>>) -> Self {
+impl SharedCallState {
+    pub fn new(transcript: &Arc<Transcript>, seen: Arc<Mutex<FilesSeen>>) -> Self {
         Self { transcript: transcript.clone(), seen, checks: Arc::default() }
     }
 }
 
-pub(super) fn tool_context(bench: Workbench, seen: &Arc<Mutex<Seen>>, tool: &str) -> ToolContext {
+pub fn tool_context(handles: TurnHandles, seen: &Arc<Mutex<FilesSeen>>, tool: &str) -> ToolContext {
     ToolContext {
         call_id: String::new(),
-        caller: bench.caller.using(tool),
-        workspace: bench.caller.workspace(),
-        ledger: bench.chat.chats.ledger.clone(),
-        runner: bench.chat.runner.clone(),
-        tasks: bench.chat.tasks.clone(),
+        caller: handles.caller.using(tool),
+        workspace: handles.caller.workspace(),
+        ledger: handles.chat.chats.ledger.clone(),
+        runner: handles.chat.runner.clone(),
+        tasks: handles.chat.tasks.clone(),
         seen: seen.clone(),
-        subagents: bench.subagents.cloned(),
-        gathering: None,
+        subagents: handles.subagents.cloned(),
+        edit_batch: None,
         checks: Arc::default(),
         printed: Arc::default(),
         // A token has about three bytes, so this is about a third of the context.
-        output_room: MAX_OUTPUT_BYTES.min(bench.context_tokens as usize),
+        output_room: MAX_OUTPUT_BYTES.min(handles.context_tokens as usize),
     }
 }
 
-/// A call that has run, except that its changes may wait in a gathering.
-pub(super) struct Call {
+/// A tool call that has run. Its changes may still be waiting in an `EditBatch`.
+pub struct Call {
     /// The name that the model used.
     sent_name: String,
     context: ToolContext,
     start: Instant,
     span: tracing::Span,
     target: String,
-    /// The input as the tool read it, and its intent. `None` if it did not get to run.
-    ran: Option<(Value, Intent)>,
+    /// The input as the tool read it, and the action that it planned. `None` if the call failed or
+    /// was refused before it ran.
+    ran: Option<(Value, PlannedAction)>,
     outcome: Result<Output>,
 }
 
 impl Call {
     pub async fn start(
-        bench: Workbench<'_>,
-        thread: &Means,
+        handles: TurnHandles<'_>,
+        call_state: &SharedCallState,
         sent: &ToolCall,
-        gathering: Option<Arc<Mutex<Gathering>>>,
+        edit_batch: Option<Arc<Mutex<EditBatch>>>,
     ) -> Self {
-        let call = bench.registry.unwrapped(sent);
-        Self::start_with(bench, thread, bench.registry.find(&call.name), sent, &call, gathering)
-            .await
+        let call = handles.registry.unwrapped(sent);
+        Self::start_with(
+            handles,
+            call_state,
+            handles.registry.find(&call.name),
+            sent,
+            &call,
+            edit_batch,
+        )
+        .await
     }
 
-    /// `call` is what `sent` stands for.
+    /// `sent` is the call as the model made it, and `call` is the same after `Registry::unwrapped`.
     pub async fn start_with(
-        bench: Workbench<'_>,
-        thread: &Means,
+        handles: TurnHandles<'_>,
+        call_state: &SharedCallState,
         tool: Result<Arc<dyn AnyTool>>,
         sent: &ToolCall,
         call: &ToolCall,
-        gathering: Option<Arc<Mutex<Gathering>>>,
+        edit_batch: Option<Arc<Mutex<EditBatch>>>,
     ) -> Self {
         let start = Instant::now();
         let name = match &tool {
@@ -114,48 +123,55 @@ impl Call {
         };
         let context = ToolContext {
             call_id: call.id.clone(),
-            gathering,
-            checks: thread.checks.clone(),
-            ..tool_context(bench, &thread.seen, &name)
+            edit_batch,
+            checks: call_state.checks.clone(),
+            ..tool_context(handles, &call_state.seen, &name)
         };
         let target = OnceLock::new();
         let announce = |what: &str| {
             if target.set(what.to_owned()).is_ok() {
                 let (call_id, title) = (call.id.clone(), one_line(what, 200));
-                thread.transcript.emit(Event::ToolStarted { call_id, tool: name.clone(), title });
+                call_state.transcript.emit(Event::ToolStarted {
+                    call_id,
+                    tool: name.clone(),
+                    title,
+                });
             }
         };
         let span = tracing::info_span!("call", tool = %name, id = %call.id);
         let mut ran = None;
         let work = async {
             let tool = tool?;
-            let judged = ran.insert(admit(&*tool, call, &context, &announce).await?);
+            let judged = ran.insert(authorize(&*tool, call, &context, &announce).await?);
             tool.run(&call.input, &judged.1.action, &context).await
         };
-        let outcome = guarded(&context.caller, work).instrument(span.clone()).await;
+        let outcome = catch_panic_and_cancel(&context.caller, work).instrument(span.clone()).await;
         announce(likely_target(&call.input).unwrap_or_default());
         let target = target.into_inner().unwrap_or_default();
         Self { sent_name: sent.name.clone(), context, start, span, target, ran, outcome }
     }
 
-    /// Asks about the changes that wait in the gathering of `calls`, and lands them.
-    pub async fn settle(calls: &mut [Self], gathering: &Mutex<Gathering>) {
+    /// Asks one question about the changes that `calls` have put in the batch, and applies them.
+    pub async fn settle(calls: &mut [Self], edit_batch: &Mutex<EditBatch>) {
         let mut waiting: Vec<&mut Self> = calls.iter_mut().collect();
-        waiting.retain(|call| gathering.lock().is_waiting(&call.context.call_id));
+        waiting.retain(|call| edit_batch.lock().is_waiting(&call.context.call_id));
         let Some(last) = waiting.last() else { return };
         let settling = async {
-            tools::settle(gathering, &last.context).await;
+            tools::settle(edit_batch, &last.context).await;
             Ok(())
         };
-        let settled = guarded(&last.context.caller, settling).instrument(last.span.clone()).await;
+        let settled = catch_panic_and_cancel(&last.context.caller, settling)
+            .instrument(last.span.clone())
+            .await;
         let ruling = last.context.caller.ruling.lock().clone();
         for call in waiting {
             ruling.iter().for_each(|ruling| {
                 call.context.caller.record_ruling(ruling.allowed, ruling.by.clone())
             });
-            let result = gathering.lock().take_result(&call.context.call_id);
+            let result = edit_batch.lock().take_result(&call.context.call_id);
             let why = settled.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
-            // What the tool had to add is all that it has said so far.
+            // So far, a batched call's output holds only the tool's remarks. Add them to the real
+            // result.
             let remarks =
                 call.outcome.as_ref().map(|output| output.content.text.clone()).unwrap_or_default();
             call.outcome = result.unwrap_or_else(|| Err(anyhow!(why))).map(|mut output| {
@@ -165,7 +181,7 @@ impl Call {
         }
     }
 
-    /// Adds what the edits since the last such call have broken to this call's result.
+    /// Adds to this call's result the diagnostics that edits have caused since the last report.
     pub async fn report_checks(&mut self) {
         let ToolContext { caller, runner, checks, .. } = &self.context;
         let reporting = async { checks.lock().await.report(runner, caller).await };
@@ -182,16 +198,17 @@ impl Call {
     pub async fn finish(self) -> Dispatched {
         let Self { sent_name, context, start, span, target, ran, mut outcome } = self;
         let caller = &context.caller;
-        if let Some((input, mut intent)) = ran.filter(|_| !caller.cancel.is_cancelled()) {
-            if let (Action::WriteAll(targets), Ok(output)) = (&mut intent.action, &outcome) {
+        if let Some((input, mut planned)) = ran.filter(|_| !caller.cancel.is_cancelled()) {
+            if let (Action::WriteAll(targets), Ok(output)) = (&mut planned.action, &outcome) {
                 add_changed_files(targets, output);
             }
-            let hooks = CallHooks::new(&context, input, &intent);
-            outcome = guarded(caller, hooks.after(outcome)).instrument(span.clone()).await;
+            let hooks = CallHooks::new(&context, input, &planned);
+            outcome =
+                catch_panic_and_cancel(caller, hooks.after(outcome)).instrument(span.clone()).await;
         }
         let audited = classify(&outcome, caller);
         let mut output = outcome.unwrap_or_else(|error| {
-            // The rest of an error may quote a file.
+            // Log only the start of the error, because the rest may quote a file.
             span.in_scope(|| tracing::info!("{}", one_line(&format!("{error:#}"), 300)));
             let (summary, printed) = match audited {
                 audit::Outcome::Cancelled => ("cancelled", context.printed.lock().clone()),
@@ -206,7 +223,7 @@ impl Call {
             "" => "[No output.]".to_owned(),
             _ => head_and_tail(&output.content.text, context.output_room).into_owned(),
         };
-        let entry = audit::Entry::new(caller, target, output.bytes, audited, start.elapsed());
+        let entry = audit::AuditEntry::new(caller, target, output.bytes, audited, start.elapsed());
         if let Err(error) = audit::append(entry) {
             caller.notice(
                 Level::Warning,
@@ -249,11 +266,15 @@ fn add_changed_files(targets: &mut Vec<Target>, output: &Output) {
     }
 }
 
-/// A panic, or work that outlasts a cancel, becomes an error.
-async fn guarded<T>(caller: &Caller, work: impl Future<Output = Result<T>>) -> Result<T> {
+/// Runs `work`, and turns a panic into an error. It also gives up on work that continues too long
+/// after a cancel.
+async fn catch_panic_and_cancel<T>(
+    caller: &Caller,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let given_up = async {
         caller.cancel.cancelled().await;
-        tokio::time::sleep(GRACE).await;
+        tokio::time::sleep(CANCEL_GRACE_PERIOD).await;
     };
     tokio::select! {
         outcome = AssertUnwindSafe(work).catch_unwind() => {
@@ -266,12 +287,12 @@ async fn guarded<T>(caller: &Caller, work: impl Future<Output = Result<T>>) -> R
 }
 
 /// Lets the hooks and the rules judge the call. Returns its input as the tool reads it.
-async fn admit(
+async fn authorize(
     tool: &dyn AnyTool,
     call: &ToolCall,
     context: &ToolContext,
     announce: &(dyn Fn(&str) + Sync),
-) -> Result<(Value, Intent)> {
+) -> Result<(Value, PlannedAction)> {
     let caller = &context.caller;
     if caller.cancel.is_cancelled() {
         bail!("Cancelled by the user before it ran.");
@@ -279,15 +300,16 @@ async fn admit(
     if let Some(reason) = &call.malformed {
         bail!("The call did not run: {reason}");
     }
-    let (intent, input) = (tool.intent(&call.input, context).await?, tool.understood(&call.input));
-    announce(&intent.target);
-    CallHooks::new(context, input.clone(), &intent).before().await?;
-    match &intent.action {
-        // The question comes later, with the diff.
-        Action::Write { .. } | Action::WriteAll(_) => drop(caller.question_for(&intent.action)?),
+    let (planned, input) =
+        (tool.plan_action(&call.input, context).await?, tool.normalized_input(&call.input));
+    announce(&planned.target);
+    CallHooks::new(context, input.clone(), &planned).before().await?;
+    match &planned.action {
+        // Only check for a denial here. The user is asked later, when there is a diff to show.
+        Action::Write { .. } | Action::WriteAll(_) => drop(caller.question_for(&planned.action)?),
         action => caller.permit(action).await?,
     }
-    Ok((input, intent))
+    Ok((input, planned))
 }
 
 fn classify(outcome: &Result<Output>, caller: &Caller) -> audit::Outcome {
@@ -299,7 +321,8 @@ fn classify(outcome: &Result<Output>, caller: &Caller) -> audit::Outcome {
     }
 }
 
-/// For a call that failed before it named its target. Text to be typed may be a password.
+/// Guesses the target of a call that failed before it named one. It skips `text`, which may be a
+/// password to type.
 fn likely_target(input: &Value) -> Option<&str> {
     let fields = input.as_object()?.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("text"));
     input["action"].as_str().or_else(|| fields.filter_map(|(_, value)| value.as_str()).next())

@@ -7,7 +7,7 @@ use crate::host::{Outcome, Problem};
 #[derive(Clone, Debug)]
 pub struct Ending {
     pub outcome: Outcome,
-    /// Why it did not finish.
+    /// Why the turn did not finish.
     pub message: Option<String>,
     /// What a slash command answered.
     pub answer: Option<String>,

@@ -1,33 +1,33 @@
-//! The user's commands at the end of a turn.
+//! Runs the user's `turn_end` hooks.
 
 use serde_json::json;
 
-use super::context::ChatContext;
 use super::ending::Ending;
-use super::thread::Thread;
-use crate::config::Moment;
+use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::lifecycle::services::ChatServices;
+use crate::config::HookEvent;
 use crate::host::Level;
 use crate::model::Message;
 use crate::permissions::Caller;
-use crate::tools::hooks::{due, run};
+use crate::tools::hooks::{hooks_for, run};
 
-pub(super) async fn at_turn_end(
-    chat: &ChatContext,
+pub async fn at_turn_end(
+    chat: &ChatServices,
     caller: &Caller,
-    thread: &Thread,
+    agent_history: &AgentHistory,
     ending: &Ending,
 ) {
-    for hook in due(Moment::TurnEnd, caller) {
-        let reply = match thread.history.messages.last() {
+    for hook in hooks_for(HookEvent::TurnEnd, caller) {
+        let reply = match agent_history.history.messages.last() {
             Some(Message::Assistant(reply)) => reply.text.as_str(),
             _ => "",
         };
         let facts = json!({"outcome": ending.outcome, "message": ending.message, "reply": reply});
         let name = &hook.name;
-        match run(&hook, &facts, &chat.runner, caller).await.said {
+        match run(&hook, &facts, &chat.runner, caller).await.output {
             _ if caller.cancel.is_cancelled() => break,
-            Ok(said) if said.is_empty() => {}
-            Ok(said) => caller.notice(Level::Info, format!("The hook `{name}` says: {said}")),
+            Ok(output) if output.is_empty() => {}
+            Ok(output) => caller.notice(Level::Info, format!("The hook `{name}` says: {output}")),
             Err(error) => {
                 caller.notice(Level::Warning, format!("The hook `{name}` failed: {error:#}"))
             }

@@ -1,12 +1,13 @@
 //! The agent loop: ask the model, run its calls, and repeat until it stops.
 
+use super::calls;
 use super::ending::Ending;
-use super::repeats::Repeats;
-use super::slips::{Slip, Slips};
-use super::thread::Thread;
-use super::transcript::Record;
-use super::turn::Turn;
-use super::{calls, compaction, news, system_prompt};
+use super::incomplete_replies::{IncompleteReplies, IncompleteReply};
+use super::repeated_calls::RepeatedCalls;
+use super::setup::TurnSetup;
+use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::context::{compaction, news, system_prompt};
+use crate::chat::transcript::Record;
 use crate::commands::tasks::Kind;
 use crate::config::Mode;
 use crate::host::{Events, Level};
@@ -17,53 +18,59 @@ use crate::model::{
 /// Our count of tokens may be an estimate, so a prompt is refused only well past the context.
 const OVERSIZED_PERCENT: u64 = 133;
 
-pub(super) async fn run(turn: &Turn, thread: &mut Thread) -> Ending {
-    thread.history.close_calls();
-    settle_prefix(turn, thread);
+pub async fn run(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Ending {
+    agent_history.history.close_calls();
+    update_prefix(turn, agent_history);
     let rules = turn.caller.rules();
     if turn.registry.find("Bash").is_ok() && rules.policy.mode != Mode::Plan {
         turn.chat.runner.prepare(&turn.caller);
     }
     let max_steps = rules.settings.max_steps;
-    let (mut repeats, mut slips) = (Repeats::default(), Slips::default());
+    let (mut repeats, mut incomplete_replies) =
+        (RepeatedCalls::default(), IncompleteReplies::default());
     for step in 0..max_steps {
-        if let Some(content) = news::next_message(turn, thread).await {
-            thread.record_message(Message::User(content));
+        if let Some(content) = news::next_message(turn, agent_history).await {
+            agent_history.record_message(Message::User(content));
             repeats.forget_failures();
         }
         if let Some(ending) = over_budget(turn) {
             return ending;
         }
-        let reply = match ask_model(turn, thread).await {
+        let reply = match ask_model(turn, agent_history).await {
             Ok(reply) => reply,
             Err(ending) => return ending,
         };
-        let (stop, slip) = (reply.stop.clone(), Slip::in_reply(&reply, thread));
-        let calls = record_reply(turn, thread, reply, slip == Some(Slip::Empty));
+        let (stop, incomplete) =
+            (reply.stop.clone(), IncompleteReply::in_reply(&reply, agent_history));
+        let calls =
+            record_reply(turn, agent_history, reply, incomplete == Some(IncompleteReply::Empty));
         let fault = || stop.fault().unwrap_or_default();
-        match (&stop, slip) {
+        match (&stop, incomplete) {
             _ if !calls.is_empty() => {
-                // It may be this server's word for a tool call, so the turn goes on.
+                // An unknown stop reason may be this server's name for a tool call, so the turn
+                // goes on.
                 if matches!(stop, Stop::Unknown(_)) {
                     turn.caller.notice(Level::Warning, format!("Going on, though {}.", fault()));
                 }
-                slips = Slips::default();
+                incomplete_replies = IncompleteReplies::default();
             }
             (Stop::Length | Stop::Looping, _) => return Ending::limit(fault()),
             (Stop::Refused(_) | Stop::Unknown(_), _) => return Ending::failed(fault()),
-            (Stop::Done, Some(slip)) => match slips.correct(slip, step) {
-                Ok(note) => thread.notes.push(note.to_owned()),
+            (Stop::Done, Some(incomplete)) => match incomplete_replies.correct(incomplete, step) {
+                Ok(note) => agent_history.notes.push(note.to_owned()),
                 Err(why) => return Ending::failed(why),
             },
-            (Stop::Done, None) if !has_more_to_say(turn, thread).await => return Ending::FINISHED,
+            (Stop::Done, None) if !has_more_to_say(turn, agent_history).await => {
+                return Ending::FINISHED;
+            }
             (Stop::Done | Stop::Paused, _) => {}
         }
-        calls::run(turn, thread, &calls, &mut repeats).await;
+        calls::run(turn, agent_history, &calls, &mut repeats).await;
         if turn.caller.cancel.is_cancelled() {
             return Ending::CANCELLED;
         }
-        if let Some(verdict) = repeats.verdict {
-            return Ending::limit(verdict);
+        if let Some(stop_reason) = repeats.stop_reason {
+            return Ending::limit(stop_reason);
         }
     }
     Ending::limit(format!(
@@ -71,53 +78,57 @@ pub(super) async fn run(turn: &Turn, thread: &mut Thread) -> Ending {
     ))
 }
 
-/// Returns the reply's calls.
+/// Adds the reply to the history and the token meter, and returns its tool calls.
 fn record_reply(
-    turn: &Turn,
-    thread: &mut Thread,
+    turn: &TurnSetup,
+    agent_history: &mut AgentHistory,
     mut reply: Reply,
     is_empty: bool,
 ) -> Vec<ToolCall> {
     // Some servers number their calls from 0 in every reply.
-    for call in reply.message.calls.iter_mut().filter(|call| thread.history.has_call(&call.id)) {
+    for call in
+        reply.message.calls.iter_mut().filter(|call| agent_history.history.has_call(&call.id))
+    {
         call.id = ToolCall::new_id();
     }
     let calls = reply.message.calls.clone();
     if !is_empty {
-        thread.record_message(Message::Assistant(reply.message));
+        agent_history.record_message(Message::Assistant(reply.message));
     }
-    let history = &mut thread.history;
+    let history = &mut agent_history.history;
     let counted = reply.usage.total();
-    history.measured = (counted > 0).then_some((counted, history.messages.len()));
-    turn.meter.add(reply.usage, (!turn.is_subagents()).then(|| history.tokens()));
+    history.reported_tokens = (counted > 0).then_some((counted, history.messages.len()));
+    turn.meter.add(reply.usage, (!turn.is_subagent()).then(|| history.tokens()));
     calls
 }
 
-/// Whether something has come up for the model, after waiting for the sub-agents still at work.
-async fn has_more_to_say(turn: &Turn, thread: &mut Thread) -> bool {
-    if turn.is_subagents() {
-        return !thread.inbox.is_empty();
+/// Whether the model has a new message or a finished task to respond to. It first waits for any
+/// running sub-agents.
+async fn has_more_to_say(turn: &TurnSetup, agent_history: &mut AgentHistory) -> bool {
+    if turn.is_subagent() {
+        return !agent_history.inbox.is_empty();
     }
     let tasks = &turn.chat.tasks;
-    if thread.inbox.is_empty() {
+    if agent_history.inbox.is_empty() {
         tokio::select! {
             () = tasks.until(|| tasks.has_endings() || !tasks.has_running(Kind::Agent)) => {}
-            () = thread.inbox.until_message() => {}
+            () = agent_history.inbox.until_message() => {}
             () = turn.caller.cancel.cancelled() => return true,
         }
     }
-    !thread.inbox.is_empty() || tasks.has_endings()
+    !agent_history.inbox.is_empty() || tasks.has_endings()
 }
 
-/// The prefix stays as it was first sent, for caches and signed reasoning, unless the tools change.
-fn settle_prefix(turn: &Turn, thread: &mut Thread) {
+/// Sets the system prompt and tool list. They change only when the tools do, because a change voids
+/// the prompt cache and signed reasoning.
+fn update_prefix(turn: &TurnSetup, agent_history: &mut AgentHistory) {
     let tools = turn.registry.definitions(&turn.model);
-    if thread.history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
-        thread.record(Record::Prefix { prefix: system_prompt::prefix(turn, tools) });
+    if agent_history.history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
+        agent_history.record(Record::Prefix { prefix: system_prompt::prefix(turn, tools) });
     }
 }
 
-fn over_budget(turn: &Turn) -> Option<Ending> {
+fn over_budget(turn: &TurnSetup) -> Option<Ending> {
     let used = turn.meter.used();
     let settings = &turn.caller.rules().settings;
     if settings.budget_usd.is_some() && used.total() > 0 && used.cost_usd.is_none() {
@@ -134,28 +145,28 @@ fn over_budget(turn: &Turn) -> Option<Ending> {
     Some(Ending::limit(format!("the turn used up its budget of {budget}")))
 }
 
-async fn ask_model(turn: &Turn, thread: &mut Thread) -> Result<Reply, Ending> {
-    let mut must_compact = thread.history.tokens() > turn.model.size().compact_at;
+async fn ask_model(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Result<Reply, Ending> {
+    let mut must_compact = agent_history.history.tokens() > turn.model.size().compact_at;
     loop {
-        let can_compact = thread.history.messages.len() > 1;
+        let can_compact = agent_history.history.messages.len() > 1;
         if must_compact && can_compact {
-            compaction::compact(turn, thread, "").await?;
+            compaction::compact(turn, agent_history, "").await?;
         }
         // Some servers silently truncate an oversized prompt, so refuse it here.
         let limit = turn.model.size().context_tokens;
-        if thread.history.tokens() > limit.saturating_mul(OVERSIZED_PERCENT) / 100 {
+        if agent_history.history.tokens() > limit.saturating_mul(OVERSIZED_PERCENT) / 100 {
             return Err(Ending::failed(format!(
                 "the prompt does not fit in the context of {limit} tokens (`context_tokens`)"
             )));
         }
-        match stream(turn, thread).await {
+        match stream(turn, agent_history).await {
             None => return Err(Ending::CANCELLED),
             Some(Ok(reply)) => return Ok(reply),
             Some(Err(failure))
                 if failure.kind == FailureKind::Overflow && can_compact && !must_compact =>
             {
                 must_compact = true;
-                if !turn.is_subagents() {
+                if !turn.is_subagent() {
                     turn.chat.status.report_model(&turn.model);
                 }
             }
@@ -164,10 +175,14 @@ async fn ask_model(turn: &Turn, thread: &mut Thread) -> Result<Reply, Ending> {
     }
 }
 
-/// `None` if cancelled. What the user saw of a broken reply stays in the history.
-async fn stream(turn: &Turn, thread: &mut Thread) -> Option<Result<Reply, Failure>> {
+/// Streams one reply, or returns `None` if cancelled. If the reply breaks off, the text that the
+/// user saw stays in the history.
+async fn stream(
+    turn: &TurnSetup,
+    agent_history: &mut AgentHistory,
+) -> Option<Result<Reply, Failure>> {
     let mut shown = String::new();
-    let transcript = thread.transcript.clone();
+    let transcript = agent_history.transcript.clone();
     let mut report = |progress| {
         match &progress {
             Progress::Delta(Delta::Text(text)) => shown.push_str(text),
@@ -175,20 +190,21 @@ async fn stream(turn: &Turn, thread: &mut Thread) -> Option<Result<Reply, Failur
             _ => {}
         }
         match progress {
-            // The user does not watch a sub-agent.
-            Progress::Mended(_) => turn.caller.events.emit(progress.into()),
+            // Report a server quirk in the main chat, because the user does not see a sub-agent's
+            // transcript.
+            Progress::Workaround(_) => turn.caller.events.emit(progress.into()),
             progress => transcript.emit(progress.into()),
         }
     };
     let request = Request {
         cache_key: &turn.chat.id,
-        prefix: thread.history.prefix.as_ref()?,
-        messages: &thread.history.messages,
+        prefix: agent_history.history.prefix.as_ref()?,
+        messages: &agent_history.history.messages,
     };
     let completing = turn.model.complete(&request, &mut report);
     let result = turn.caller.cancel.run_until_cancelled(completing).await;
     if !matches!(result, Some(Ok(_))) && !shown.trim().is_empty() {
-        thread
+        agent_history
             .record_message(Message::Assistant(Assistant { text: shown, ..Assistant::default() }));
     }
     result

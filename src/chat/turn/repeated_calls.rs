@@ -9,22 +9,23 @@ use crate::model::{ToolCall, ToolResult};
 const SAME_FAILURE_LIMIT: usize = 3;
 const SAME_SUCCESS_WARNING: usize = 8;
 const SAME_SUCCESS_LIMIT: usize = 25;
-/// A call that takes this long is waiting for something, and costs few requests.
-const WAITING: Duration = Duration::from_secs(5);
+/// A call that takes this long is polling for something. It costs few requests, so it does not
+/// count as a repeat.
+const SLOW_CALL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Repeats {
-    /// Since the last success.
+pub struct RepeatedCalls {
+    /// How often each failing call has been made since the last success.
     failures: HashMap<u64, usize>,
-    /// Since the last success that was new.
+    /// How often each successful call has been made since the last one that was not a repeat.
     successes: HashMap<u64, usize>,
     hasher: RandomState,
     /// Why the turn must stop.
-    pub verdict: Option<String>,
+    pub stop_reason: Option<String>,
 }
 
-impl Repeats {
-    /// Something has been said that may change what a call does.
+impl RepeatedCalls {
+    /// Resets the failure counts, because a new message may change what a call does.
     pub fn forget_failures(&mut self) {
         self.failures.clear();
     }
@@ -37,15 +38,15 @@ impl Repeats {
             let count = self.failures.entry(key).or_default();
             *count += 1;
             if *count >= SAME_FAILURE_LIMIT {
-                self.verdict = Some(format!("the same {tool} call failed {count} times"));
+                self.stop_reason = Some(format!("the same {tool} call failed {count} times"));
             }
             return;
         }
         self.failures.clear();
-        // Times and process numbers differ from run to run.
+        // Ignore digits, because times and process ids differ from run to run.
         let words = text.replace(|c: char| c.is_ascii_digit(), "");
         let key = self.hasher.hash_one((tool, call.input.to_string(), words));
-        if took >= WAITING {
+        if took >= SLOW_CALL {
             return self.successes.clear();
         }
         if !self.successes.contains_key(&key) {
@@ -54,7 +55,7 @@ impl Repeats {
         let count = self.successes.entry(key).or_default();
         *count += 1;
         if *count >= SAME_SUCCESS_LIMIT {
-            self.verdict = Some(format!("the same {tool} call was made {count} times"));
+            self.stop_reason = Some(format!("the same {tool} call was made {count} times"));
         } else if *count >= SAME_SUCCESS_WARNING {
             *text += &format!(
                 "\n[You have made this same call {count} times, with the same result. Do something \

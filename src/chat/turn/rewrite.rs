@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::dispatch;
 use super::ending::Ending;
-use super::prompt::EditorContext;
-use super::thread::Thread;
-use super::turn::Turn;
+use super::setup::TurnSetup;
+use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::context::prompt::EditorContext;
 use crate::commands::findings;
 use crate::host::Events;
 use crate::log::LogError;
@@ -18,29 +18,30 @@ use crate::model::{Message, Prefix, Progress, Request, Stop};
 use crate::policy::Action;
 use crate::text::endings::to_lf;
 use crate::text::rewriting::{CLOSE, OPEN, Passage};
-use crate::tools::Rewritten;
+use crate::tools::RewriteEdit;
 use crate::workspace::{Edit, Workspace};
 
 const SYSTEM: &str = "You rewrite a passage of a file as the user says. Reply with the whole new \
     text of the passage between <new> and </new>, and nothing else. Keep its indentation and style. \
     Do not repeat the lines around it.";
-const OVERTAKEN: &str = "Nothing was changed: you have changed those lines meanwhile";
+const LINES_CHANGED: &str = "Nothing was changed: you have changed those lines meanwhile";
 const MAX_PASSAGE_BYTES: usize = 32_000;
 const LINES_AROUND: usize = 60;
 const MAX_AROUND_BYTES: usize = 4000;
 
-/// What the user asked for, on the file as it was then. Their later typing is no part of it.
+/// A rewrite request, with the file's text at the time of the request. Later typing is not part of
+/// it.
 #[derive(Clone, Debug)]
 pub struct Rewrite {
     instruction: String,
     place: EditorContext,
     text: String,
-    /// Zero-based.
+    /// The lines to rewrite, counted from 0.
     lines: Range<usize>,
 }
 
-/// The latest rewrite, which the next one on its lines follows up.
-pub(super) struct Earlier {
+/// The previous rewrite. Another rewrite of the same lines is treated as a follow-up to it.
+pub struct Earlier {
     path: PathBuf,
     lines: Range<usize>,
     instructions: Vec<String>,
@@ -71,8 +72,8 @@ impl Rewrite {
         Ok(rewrite)
     }
 
-    /// As the user's message in the chat.
-    pub(super) fn describe(&self, workspace: &Workspace) -> String {
+    /// Describes the request, to be shown as the user's message in the chat.
+    pub fn describe(&self, workspace: &Workspace) -> String {
         format!("Rewrite {}: {}", self.place.name(workspace), self.instruction)
     }
 
@@ -116,9 +117,9 @@ impl Rewrite {
     }
 }
 
-pub(super) async fn run(
-    turn: &Turn,
-    thread: &Thread,
+pub async fn run(
+    turn: &TurnSetup,
+    agent_history: &AgentHistory,
     rewrite: Rewrite,
     latest: &mut Option<Earlier>,
 ) -> Result<Ending> {
@@ -162,24 +163,26 @@ pub(super) async fn run(
         Some(rewrite.text.clone()),
         &[passage.before, &new, passage.after].concat(),
     );
-    let is_overtaken = || {
+    let lines_have_changed = || {
         let now = workspace.read(path).or_log("cannot read the rewritten file").flatten();
         now.is_some_and(|now| edit.fit(&now).is_none())
     };
-    ensure!(!is_overtaken(), OVERTAKEN);
-    // The chat's own model did not make this edit, so to it the change is news.
-    let means = dispatch::Means::new(&thread.transcript, Default::default());
-    let (tool, call) = Rewritten::call(edit.clone(), passage.text, &new);
-    let done = dispatch::Call::start_with(turn.bench(), &means, Ok(tool), &call, &call, None)
-        .await
-        .finish()
-        .await;
-    thread.transcript.emit(done.finished);
+    ensure!(!lines_have_changed(), LINES_CHANGED);
+    // Use an empty record of seen files, so that the chat's model, which did not make this edit, is
+    // told about it.
+    let call_state = dispatch::SharedCallState::new(&agent_history.transcript, Default::default());
+    let (tool, call) = RewriteEdit::call(edit.clone(), passage.text, &new);
+    let done =
+        dispatch::Call::start_with(turn.handles(), &call_state, Ok(tool), &call, &call, None)
+            .await
+            .finish()
+            .await;
+    agent_history.transcript.emit(done.finished);
     if done.result.is_error {
         return Ok(if done.was_declined {
             Ending::CANCELLED
-        } else if is_overtaken() && done.result.content.text.starts_with("Not applied") {
-            Ending::failed(OVERTAKEN.to_owned())
+        } else if lines_have_changed() && done.result.content.text.starts_with("Not applied") {
+            Ending::failed(LINES_CHANGED.to_owned())
         } else {
             Ending::failed(done.result.content.text)
         });
@@ -189,7 +192,7 @@ pub(super) async fn run(
     Ok(Ending::FINISHED)
 }
 
-async fn ask_model(turn: &Turn, text: String) -> Result<String> {
+async fn ask_model(turn: &TurnSetup, text: String) -> Result<String> {
     let prefix = Prefix { system: SYSTEM.to_owned(), tools: Vec::new() };
     let messages = [Message::User(text.into())];
     let request = Request { cache_key: &turn.chat.id, prefix: &prefix, messages: &messages };

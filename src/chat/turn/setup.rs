@@ -4,38 +4,40 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::context::ChatContext;
-use super::status::Meter;
+use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::lifecycle::status::Meter;
 use crate::model::Model;
 use crate::permissions::Caller;
-use crate::tools::{BriefSender, Registry};
+use crate::tools::{Registry, SubagentSender};
 
-/// A sub-agent gets a copy with its own name, tools and cancel.
+/// The model, tools and token meter of one turn. A sub-agent gets a copy with its own name, tools
+/// and cancellation token.
 #[derive(Clone)]
-pub(super) struct Turn {
-    pub chat: Arc<ChatContext>,
+pub struct TurnSetup {
+    pub chat: Arc<ChatServices>,
     pub caller: Caller,
     pub model: Arc<Model>,
     pub registry: Registry,
     pub meter: Arc<Meter>,
     /// `None` where no sub-agent may be started.
-    pub subagents: Option<BriefSender>,
+    pub subagents: Option<SubagentSender>,
 }
 
-/// What a tool call needs of its turn. A guest's turn has one, and no model.
+/// The parts of a turn that a tool call needs. A guest's turn has no model, so it builds this
+/// without a `TurnSetup`.
 #[derive(Clone, Copy)]
-pub(super) struct Workbench<'a> {
-    pub chat: &'a ChatContext,
+pub struct TurnHandles<'a> {
+    pub chat: &'a ChatServices,
     pub caller: &'a Caller,
     pub registry: &'a Registry,
-    pub subagents: Option<&'a BriefSender>,
+    pub subagents: Option<&'a SubagentSender>,
     pub context_tokens: u64,
 }
 
-impl Turn {
-    /// Takes up the settings as they are now, and finds the model unless one is `prepared`.
+impl TurnSetup {
+    /// Reads the current settings, and selects the model unless one is `prepared`.
     pub async fn new(
-        chat: &Arc<ChatContext>,
+        chat: &Arc<ChatServices>,
         caller: &Caller,
         prepared: Option<Model>,
     ) -> Result<Self> {
@@ -61,8 +63,8 @@ impl Turn {
         })
     }
 
-    pub fn bench(&self) -> Workbench<'_> {
-        Workbench {
+    pub fn handles(&self) -> TurnHandles<'_> {
+        TurnHandles {
             chat: &self.chat,
             caller: &self.caller,
             registry: &self.registry,
@@ -71,7 +73,7 @@ impl Turn {
         }
     }
 
-    pub fn is_subagents(&self) -> bool {
+    pub fn is_subagent(&self) -> bool {
         self.caller.agent.is_some()
     }
 }

@@ -1,4 +1,5 @@
-//! Sub-agents: their own context, and the chat's permissions, ledger, cancel and budget.
+//! Sub-agents. Each has its own context, and shares the chat's permissions, ledger, cancellation
+//! and budget.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -13,26 +14,27 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::ending::Ending;
-use super::history::History;
-use super::prompt::Prompt;
-use super::thread::Thread;
-use super::transcript::Transcript;
-use super::turn::Turn;
-use super::{model_loop, view};
+use super::model_loop;
+use super::setup::TurnSetup;
+use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::context::history::History;
+use crate::chat::context::prompt::Prompt;
+use crate::chat::transcript::Transcript;
+use crate::chat::transcript::markdown;
 use crate::commands::tasks::{Kind, Status, Tasks};
 use crate::config::dirs;
 use crate::host::{ChatId, Event, Events, Outcome, User};
 use crate::log::LogError;
 use crate::model::Message;
 use crate::text::display::{head_and_tail, one_line};
-use crate::tools::{Brief, Output, Recipient};
+use crate::tools::{Output, Recipient, SubagentMessage};
 
 const MAX_RUNNING: usize = 8;
 const MAX_IN_CHAT: usize = 64;
 const MAX_NAME_BYTES: usize = 40;
 const MAX_REPORT_BYTES: usize = 24_000;
-/// What would change the whole chat, or start more agents.
-const WITHHELD: &[&str] = &[
+/// The tools that sub-agents do not get, because they affect the whole chat or start more agents.
+const WITHHELD_TOOLS: &[&str] = &[
     "Agent",
     "SendMessage",
     "EnterPlanMode",
@@ -46,24 +48,24 @@ const WITHHELD: &[&str] = &[
 
 /// Owns a chat's sub-agents, by name. They run only while a turn serves them.
 #[derive(Default)]
-pub(super) struct Subagents {
-    members: BTreeMap<String, Member>,
-    running: JoinSet<Run>,
+pub struct Subagents {
+    by_name: BTreeMap<String, Subagent>,
+    running: JoinSet<SubagentRun>,
 }
 
-struct Member {
+struct Subagent {
     is_explorer: bool,
-    /// `None` while it runs.
-    thread: Option<Thread>,
+    /// `None` while the sub-agent is running, because its `SubagentRun` owns the history.
+    agent_history: Option<AgentHistory>,
     inbox: mpsc::UnboundedSender<Prompt>,
-    relay: Arc<Relay>,
+    relay: Arc<ProgressRelay>,
 }
 
-/// One stretch of a sub-agent's work.
-struct Run {
+/// One run of a sub-agent, from a message to its report.
+struct SubagentRun {
     name: String,
-    turn: Turn,
-    thread: Thread,
+    turn: TurnSetup,
+    agent_history: AgentHistory,
     report_to: ReportTo,
     ending: Ending,
 }
@@ -74,16 +76,17 @@ enum ReportTo {
 }
 
 impl Subagents {
-    /// Takes the turn's briefs until it is `dismissed`, and returns when all have stopped.
+    /// Delivers the turn's messages to sub-agents until `dismissed` is cancelled, and returns when
+    /// all of them have stopped.
     pub async fn serve(
         &mut self,
-        turn: &Turn,
-        mut briefs: mpsc::UnboundedReceiver<Brief>,
+        turn: &TurnSetup,
+        mut messages: mpsc::UnboundedReceiver<SubagentMessage>,
         dismissed: &CancellationToken,
     ) {
         loop {
             tokio::select! {
-                Some(brief) = briefs.recv() => self.deliver(turn, brief, dismissed.child_token()),
+                Some(message) = messages.recv() => self.deliver(turn, message, dismissed.child_token()),
                 Some(run) = self.running.join_next() => {
                     run.or_log("a sub-agent was lost").into_iter().for_each(|run| self.finish(run));
                 }
@@ -92,19 +95,20 @@ impl Subagents {
         }
     }
 
-    fn deliver(&mut self, turn: &Turn, brief: Brief, stop: CancellationToken) {
-        let Brief { to, text, background, call_id, reply } = brief;
-        let (name, task) = match self.admit(turn, to, background, &stop) {
+    fn deliver(&mut self, turn: &TurnSetup, message: SubagentMessage, stop: CancellationToken) {
+        let SubagentMessage { to, text, background, call_id, reply } = message;
+        let (name, task) = match self.find_or_create(turn, to, background, &stop) {
             Ok(admitted) => admitted,
             Err(error) => return answer(reply, Err(error)),
         };
-        let Some(member) = self.members.get_mut(&name) else { return };
-        member.inbox.send(text.as_str().into()).or_log("cannot reach a sub-agent");
-        let Some(thread) = member.thread.take() else {
+        let Some(subagent) = self.by_name.get_mut(&name) else { return };
+        subagent.inbox.send(text.as_str().into()).or_log("cannot reach a sub-agent");
+        let Some(agent_history) = subagent.agent_history.take() else {
             let text = format!("{name} is running, and gets it at its next step.");
             return answer(reply, Ok(Output::new(text, "delivered")));
         };
-        *member.relay.outlet.lock() = task.map_or(Outlet::Call(call_id), Outlet::Task);
+        *subagent.relay.target.lock() =
+            task.map_or(ProgressTarget::Call(call_id), ProgressTarget::Task);
         let report_to = match task {
             None => ReportTo::Call(reply),
             Some(id) => {
@@ -116,30 +120,30 @@ impl Subagents {
             }
         };
         let registry = turn.registry.only(|spec| {
-            !WITHHELD.contains(&&*spec.name)
-                && (spec.read_only || spec.name == "Bash" || !member.is_explorer)
+            !WITHHELD_TOOLS.contains(&&*spec.name)
+                && (spec.read_only || spec.name == "Bash" || !subagent.is_explorer)
         });
-        let mut turn = Turn { registry, subagents: None, ..turn.clone() };
+        let mut turn = TurnSetup { registry, subagents: None, ..turn.clone() };
         turn.caller.agent = Some(name.clone());
-        turn.caller.reads_only = member.is_explorer;
+        turn.caller.reads_only = subagent.is_explorer;
         turn.caller.cancel = stop;
-        self.spawn(Run { name, turn, thread, report_to, ending: Ending::FINISHED });
+        self.spawn(SubagentRun { name, turn, agent_history, report_to, ending: Ending::FINISHED });
     }
 
     /// Finds or makes the sub-agent. Returns its name, and its task if it starts in the background.
-    fn admit(
+    fn find_or_create(
         &mut self,
-        turn: &Turn,
+        turn: &TurnSetup,
         to: Recipient,
         background: bool,
         stop: &CancellationToken,
     ) -> Result<(String, Option<usize>)> {
         if let Recipient::Known(name) = &to {
-            let member = self.members.get(name).with_context(|| {
-                let known: Vec<&str> = self.members.keys().map(String::as_str).collect();
+            let subagent = self.by_name.get(name).with_context(|| {
+                let known: Vec<&str> = self.by_name.keys().map(String::as_str).collect();
                 format!("there is no agent `{name}`; the agents are: {}", known.join(", "))
             })?;
-            if member.thread.is_none() {
+            if subagent.agent_history.is_none() {
                 return Ok((name.clone(), None));
             }
         }
@@ -155,51 +159,58 @@ impl Subagents {
         Ok((name, task.transpose()?))
     }
 
-    fn create(&mut self, turn: &Turn, name: Option<String>, is_explorer: bool) -> Result<String> {
+    fn create(
+        &mut self,
+        turn: &TurnSetup,
+        name: Option<String>,
+        is_explorer: bool,
+    ) -> Result<String> {
         ensure!(
-            self.members.len() < MAX_IN_CHAT,
+            self.by_name.len() < MAX_IN_CHAT,
             "a chat can have {MAX_IN_CHAT} agents; use SendMessage to give one more work"
         );
-        let number = self.members.len() + 1;
+        let number = self.by_name.len() + 1;
         let given =
             name.map(|name| one_line(&name, MAX_NAME_BYTES)).filter(|name| !name.is_empty());
         let name = given.unwrap_or_else(|| format!("agent-{number}"));
         ensure!(
-            !self.members.contains_key(&name),
+            !self.by_name.contains_key(&name),
             "there is an agent `{name}` already; use SendMessage, or another name"
         );
         let chat = &turn.chat;
-        let relay = Arc::new(Relay {
+        let relay = Arc::new(ProgressRelay {
             events: chat.transcript.clone(),
             tasks: chat.tasks.clone(),
-            outlet: Mutex::new(Outlet::Call(String::new())),
+            target: Mutex::new(ProgressTarget::Call(String::new())),
         });
         let file = format!("agent-{}-{number}.jsonl", turn.caller.turn_id);
         let path = dirs::chat_files(&chat.id).join(file);
         let transcript =
             Transcript::at(path, &chat.id, &turn.caller.workspace().root(), relay.clone());
         transcript.rename(&name)?;
-        let thread = Thread::new(Arc::new(transcript), History::default(), Vec::new());
-        let inbox = thread.inbox.sender();
-        self.members
-            .insert(name.clone(), Member { is_explorer, thread: Some(thread), inbox, relay });
+        let agent_history = AgentHistory::new(Arc::new(transcript), History::default(), Vec::new());
+        let inbox = agent_history.inbox.sender();
+        self.by_name.insert(
+            name.clone(),
+            Subagent { is_explorer, agent_history: Some(agent_history), inbox, relay },
+        );
         Ok(name)
     }
 
-    fn spawn(&mut self, mut run: Run) {
+    fn spawn(&mut self, mut run: SubagentRun) {
         let span = tracing::info_span!("subagent", name = %run.name);
         let work = async move {
-            let steps = AssertUnwindSafe(model_loop::run(&run.turn, &mut run.thread));
+            let steps = AssertUnwindSafe(model_loop::run(&run.turn, &mut run.agent_history));
             run.ending = steps.catch_unwind().await.unwrap_or_else(Ending::crashed);
             run
         };
         self.running.spawn(work.instrument(span));
     }
 
-    fn finish(&mut self, run: Run) {
+    fn finish(&mut self, run: SubagentRun) {
         let outcome = run.ending.outcome;
-        // A message may have come after its last look at the inbox.
-        if outcome == Outcome::Finished && !run.thread.inbox.is_empty() {
+        // A message may have arrived after the sub-agent last checked its inbox.
+        if outcome == Outcome::Finished && !run.agent_history.inbox.is_empty() {
             return self.spawn(run);
         }
         let report = run.report();
@@ -218,19 +229,20 @@ impl Subagents {
                 run.turn.chat.tasks.end(id, status, &report);
             }
         }
-        if let Some(member) = self.members.get_mut(&run.name) {
-            member.thread = Some(run.thread);
+        if let Some(subagent) = self.by_name.get_mut(&run.name) {
+            subagent.agent_history = Some(run.agent_history);
         }
     }
 }
 
-impl Run {
+impl SubagentRun {
     fn report(&self) -> String {
-        let said = self.thread.history.messages.iter().rev().find_map(|message| match message {
-            Message::Assistant(reply) => Some(reply.text.as_str()),
-            _ => None,
-        });
-        let heading = match view::ending(self.ending.outcome, self.ending.message.as_deref()) {
+        let said =
+            self.agent_history.history.messages.iter().rev().find_map(|message| match message {
+                Message::Assistant(reply) => Some(reply.text.as_str()),
+                _ => None,
+            });
+        let heading = match markdown::ending(self.ending.outcome, self.ending.message.as_deref()) {
             None => "reports".to_owned(),
             Some((word, rest)) => format!("did not finish. {word}{rest}\nIts last words"),
         };
@@ -240,34 +252,35 @@ impl Run {
 }
 
 fn answer(reply: oneshot::Sender<Result<Output>>, output: Result<Output>) {
-    // A cancelled call no longer waits.
+    // Sending fails only if the call was cancelled, and so no longer waits.
     let _ = reply.send(output);
 }
 
-/// Passes a sub-agent's steps on, to its call's live output or to its task.
-struct Relay {
+/// Forwards a sub-agent's steps to the live output of the call that started it, or to its
+/// background task.
+struct ProgressRelay {
     events: Arc<dyn Events>,
     tasks: Arc<Tasks>,
-    outlet: Mutex<Outlet>,
+    target: Mutex<ProgressTarget>,
 }
 
 #[derive(Clone)]
-enum Outlet {
+enum ProgressTarget {
     Call(String),
     Task(usize),
 }
 
-impl User for Relay {
+impl User for ProgressRelay {
     fn show(&self, _: &ChatId, event: &Event) {
         let text = match event {
             Event::ToolStarted { tool, title, .. } => format!("{tool} {title}\n"),
             Event::Notice { text, .. } | Event::Retry { reason: text, .. } => format!("{text}\n"),
             _ => return,
         };
-        let outlet = self.outlet.lock().clone();
-        match outlet {
-            Outlet::Call(call_id) => self.events.emit(Event::ToolOutput { call_id, text }),
-            Outlet::Task(id) => self.tasks.write(id, &text),
+        let target = self.target.lock().clone();
+        match target {
+            ProgressTarget::Call(call_id) => self.events.emit(Event::ToolOutput { call_id, text }),
+            ProgressTarget::Task(id) => self.tasks.write(id, &text),
         }
     }
 

@@ -7,41 +7,46 @@ use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
-use super::context::ChatContext;
 use super::ending::Ending;
-use super::guest::Guest;
 use super::rewrite::{self, Rewrite};
-use super::slash::{self, Kind};
+use super::setup::TurnSetup;
 use super::subagents::Subagents;
-use super::thread::Thread;
-use super::turn::Turn;
-use super::{compaction, drafts, hooks, mcp_prompts, model_loop, rewind, visit};
+use super::{hooks, model_loop};
 use crate::changes::recovery;
-use crate::changes::revert::{self, Report};
 use crate::changes::review::Rejection;
+use crate::changes::undo::revert::{self, Report};
+use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::context::{compaction, rewind};
+use crate::chat::drafts;
+use crate::chat::guest::connection::Guest;
+use crate::chat::guest::guest_turn;
+use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::slash::mcp_prompts;
+use crate::chat::slash::{self, Kind};
 use crate::commands::saving;
 use crate::config::Mode;
+use crate::draft::accept;
 use crate::host::{Level, Problem, TurnId};
 use crate::model::{Model, NoModel};
-use crate::os::sandbox::Loopback;
 use crate::permissions::Caller;
+use crate::sandbox::Loopback;
 use crate::text::display::one_line;
 
 const NO_MODEL_IN_EDITOR: &str =
     "no model found. Name one in bufmate's settings, or start Ollama; `bufmate doctor` has more.";
 
-pub(super) enum Work {
+pub enum Work {
     /// The model answers whatever is in the inbox.
     Converse(Option<Box<Model>>),
     Slash(slash::Command),
     Rewrite(Rewrite),
-    Visit(Arc<Guest>),
+    GuestTurn(Arc<Guest>),
     OfferRecovery,
 }
 
 /// The part of a chat's state that a turn takes with it, and gives back at its end.
-pub(super) struct Conversation {
-    pub thread: Thread,
+pub struct Conversation {
+    pub agent_history: AgentHistory,
     pub subagents: Subagents,
     /// The untrusted settings that the user has been warned of.
     pub warned_of: Vec<String>,
@@ -52,7 +57,7 @@ impl Conversation {
     /// Never panics, and leaves nothing unrecorded.
     pub async fn perform(
         &mut self,
-        chat: &Arc<ChatContext>,
+        chat: &Arc<ChatServices>,
         caller: &Caller,
         work: Work,
     ) -> Ending {
@@ -71,10 +76,12 @@ impl Conversation {
             Ok(result) => result.unwrap_or_else(|error| Ending::failed(format!("{error:#}"))),
         };
         chat.runner.until_recorded().await;
+        chat.runner.record_jobs().await;
         if let Some(answer) = &ending.answer {
             caller.notice(Level::Info, answer);
         }
-        for port in caller.rules().commons.loopback().into_iter().flat_map(Loopback::take_new_ports)
+        for port in
+            caller.rules().shared_sandbox.loopback().into_iter().flat_map(Loopback::take_new_ports)
         {
             let text = format!(
                 "A server listens on port {port} in the sandbox. `/expose {port}` lets you reach it."
@@ -91,12 +98,13 @@ impl Conversation {
 
     async fn run(
         &mut self,
-        chat: &Arc<ChatContext>,
+        chat: &Arc<ChatServices>,
         caller: &Caller,
         work: Work,
     ) -> Result<Ending> {
         ensure!(!caller.cancel.is_cancelled(), "cancelled");
         chat.runner.settle_interrupted(caller).await;
+        chat.runner.record_jobs().await;
         if caller.can_answer && !matches!(work, Work::Slash(_) | Work::Rewrite(_)) {
             let own = Caller { guest: None, ..caller.using("Restore") };
             recovery::offer(&chat.chats.ledger, &own).await;
@@ -105,14 +113,14 @@ impl Conversation {
             Work::Converse(model) => self.converse(chat, caller, model.map(|model| *model)).await,
             Work::Slash(command) => self.run_slash(chat, caller, command).await,
             Work::Rewrite(wanted) => {
-                let turn = Turn::new(chat, caller, None).await?;
-                rewrite::run(&turn, &self.thread, wanted, &mut self.latest_rewrite).await
+                let turn = TurnSetup::new(chat, caller, None).await?;
+                rewrite::run(&turn, &self.agent_history, wanted, &mut self.latest_rewrite).await
             }
-            Work::Visit(guest) => {
+            Work::GuestTurn(guest) => {
                 let caller = &Caller { uses_draft: true, ..caller.clone() };
                 self.warn_of_untrusted_settings(caller);
-                caller.workspace().draft().map(|draft| draft.ensure_readable()).transpose()?;
-                let ending = visit::run(chat, caller, &guest, &mut self.thread).await?;
+                caller.workspace().draft().map(|_| chat.draft.ensure_readable()).transpose()?;
+                let ending = guest_turn::run(chat, caller, &guest, &mut self.agent_history).await?;
                 self.wrap_up(chat, caller, ending).await
             }
             Work::OfferRecovery => Ok(Ending::FINISHED),
@@ -121,24 +129,24 @@ impl Conversation {
 
     async fn converse(
         &mut self,
-        chat: &Arc<ChatContext>,
+        chat: &Arc<ChatServices>,
         caller: &Caller,
         model: Option<Model>,
     ) -> Result<Ending> {
         let caller = &Caller { uses_draft: true, ..caller.clone() };
-        let turn = Turn::new(chat, caller, model).await;
+        let turn = TurnSetup::new(chat, caller, model).await;
         self.warn_of_untrusted_settings(caller);
         let (briefs, received) = mpsc::unbounded_channel();
-        let turn = Turn { subagents: Some(briefs), ..turn? };
-        caller.workspace().draft().map(|draft| draft.ensure_readable()).transpose()?;
+        let turn = TurnSetup { subagents: Some(briefs), ..turn? };
+        caller.workspace().draft().map(|_| chat.draft.ensure_readable()).transpose()?;
 
         // Sub-agents end with the turn, however it ends.
         let dismissal = caller.cancel.child_token();
         let main = async {
             let _dismiss = dismissal.clone().drop_guard();
             let steps = async {
-                let ending = model_loop::run(&turn, &mut self.thread).await;
-                hooks::at_turn_end(chat, caller, &self.thread, &ending).await;
+                let ending = model_loop::run(&turn, &mut self.agent_history).await;
+                hooks::at_turn_end(chat, caller, &self.agent_history, &ending).await;
                 ending
             };
             AssertUnwindSafe(steps).catch_unwind().await.unwrap_or_else(Ending::crashed)
@@ -149,14 +157,14 @@ impl Conversation {
 
     async fn wrap_up(
         &mut self,
-        chat: &ChatContext,
+        chat: &ChatServices,
         caller: &Caller,
         ending: Ending,
     ) -> Result<Ending> {
         chat.runner.until_recorded().await;
         if let Some(told) = drafts::wrap_up(chat, caller).await? {
             caller.notice(Level::Info, &told);
-            self.thread.add_lasting_note(told);
+            self.agent_history.add_stored_note(told);
         }
         Ok(if caller.cancel.is_cancelled() { Ending::CANCELLED } else { ending })
     }
@@ -164,27 +172,30 @@ impl Conversation {
     /// The commands that need the thread. The others can also run beside a turn.
     async fn run_slash(
         &mut self,
-        chat: &Arc<ChatContext>,
+        chat: &Arc<ChatServices>,
         caller: &Caller,
         command: slash::Command,
     ) -> Result<Ending> {
         let ledger = &chat.chats.ledger;
         let turn_id = command.given().map(TurnId::from);
         match command.kind {
-            Kind::Accept => match drafts::accept(chat, caller, &mut self.thread).await? {
+            Kind::Accept => match drafts::accept(chat, caller, &mut self.agent_history).await? {
                 Some(report) => Ok(Ending::answered(report)),
                 None => {
                     chat.permissions.choose(|choices| choices.mode = Some(Mode::Draft))?;
-                    self.thread.inbox.push("Adapt the draft to my changes.".into());
+                    self.agent_history.inbox.push("Adapt the draft to my changes.".into());
                     self.converse(chat, caller, None).await
                 }
             },
-            Kind::Discard => drafts::discard(chat, &mut self.thread).await.map(Ending::answered),
+            Kind::Discard => {
+                drafts::discard(chat, caller, &mut self.agent_history).await.map(Ending::answered)
+            }
             Kind::Undo => {
                 ensure!(
                     turn_id.is_some()
                         || caller.rules().policy.mode != Mode::Draft
-                        || !chat.permissions.draft().is_waiting(),
+                        || !chat.permissions.draft().is_waiting()
+                        || !accept::landed_part(ledger, &chat.draft, caller).is_empty(),
                     "the draft has changed none of your files, and `/discard` ends it. `/undo TURN` reverts an earlier turn"
                 );
                 let report = revert::undo(ledger, caller, turn_id.as_ref()).await?;
@@ -197,17 +208,22 @@ impl Conversation {
             }
             Kind::Save => saving::save_all(ledger, caller).await.map(Ending::answered),
             Kind::Rewind => {
-                let answer = rewind::rewind(&mut self.thread, turn_id.as_ref())?
-                    + drafts::after_rewind(chat, &mut self.thread);
-                chat.status.report(|status| status.context_tokens = self.thread.history.tokens());
+                let answer = rewind::rewind(&mut self.agent_history, turn_id.as_ref())?
+                    + drafts::after_rewind(chat, &mut self.agent_history);
+                chat.status
+                    .report(|status| status.context_tokens = self.agent_history.history.tokens());
                 Ok(Ending::answered(answer))
             }
             Kind::Compact => {
-                ensure!(self.thread.history.messages.len() > 1, "there is nothing to compact yet");
-                let turn = Turn::new(chat, caller, None).await?;
+                ensure!(
+                    self.agent_history.history.messages.len() > 1,
+                    "there is nothing to compact yet"
+                );
+                let turn = TurnSetup::new(chat, caller, None).await?;
                 let compacted =
-                    compaction::compact(&turn, &mut self.thread, &command.argument).await;
-                chat.status.report(|status| status.context_tokens = self.thread.history.tokens());
+                    compaction::compact(&turn, &mut self.agent_history, &command.argument).await;
+                chat.status
+                    .report(|status| status.context_tokens = self.agent_history.history.tokens());
                 Ok(compacted.err().unwrap_or(Ending::FINISHED))
             }
             Kind::McpPrompt => {
@@ -215,7 +231,7 @@ impl Conversation {
                 let text =
                     caller.cancel.run_until_cancelled(expanding).await.context("cancelled")??;
                 chat.transcript.title_after(&text)?;
-                self.thread.inbox.push(text.as_str().into());
+                self.agent_history.inbox.push(text.as_str().into());
                 self.converse(chat, caller, None).await
             }
             _ => {
@@ -227,7 +243,7 @@ impl Conversation {
 
     fn tell_of_revert(&mut self, note: &str, report: Report) -> Ending {
         if report.changed_files {
-            self.thread.add_lasting_note(format!("{note} {}", report.text));
+            self.agent_history.add_stored_note(format!("{note} {}", report.text));
         }
         if report.is_complete { Ending::answered(report.text) } else { Ending::failed(report.text) }
     }
@@ -247,7 +263,7 @@ impl Conversation {
 }
 
 /// Takes out the hunks that the user rejected. It is no turn, so it can run beside one.
-pub(super) async fn reject(chat: &ChatContext, caller: &Caller, rejection: Rejection) {
+pub async fn reject(chat: &ChatServices, caller: &Caller, rejection: Rejection) {
     let Rejection { turn_id, hunks, .. } = rejection;
     match revert::reject(&chat.chats.ledger, caller, &turn_id, &hunks).await {
         Ok(report) if report.text.is_empty() => {}

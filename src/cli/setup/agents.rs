@@ -11,12 +11,13 @@ use super::files::{self, Change};
 use super::json_text::{Addition, JsonText};
 use super::toml_text::{self, Section, TomlText};
 use super::{Arguments, Outcome};
-use crate::chat::guest;
+use crate::chat::guest::connection;
 use crate::cli::say;
 use crate::config::dirs;
 
-/// An agent gives up on a call after this long, and a call waits while the user decides.
-const PATIENCE_SECONDS: u64 = 3600;
+/// How long the other agent waits for one of our calls. It is long because a call waits while the
+/// user decides.
+const TIMEOUT_SECONDS: u64 = 3600;
 const SERVER: &str = "bufmate";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,12 +36,12 @@ struct Record {
     additions: Vec<Addition>,
 }
 
-type Wanted = Vec<(PathBuf, Addition)>;
+type Additions = Vec<(PathBuf, Addition)>;
 
 impl Agent {
     pub const ALL: [Self; 4] = [Self::Claude, Self::Codex, Self::Opencode, Self::Crush];
 
-    /// Also the name of its program.
+    /// The agent's name, which is also the name of its program.
     pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
@@ -77,25 +78,27 @@ impl Agent {
         }
     }
 
-    /// The server, and leave to call it, since bufmate asks its own questions.
-    fn registration(self) -> Wanted {
+    /// The settings that add our MCP server, and that let the agent call it unasked, since bufmate
+    /// asks its own questions.
+    fn registration(self) -> Additions {
         let server = match self {
-            // Otherwise the model would have to search for these tools, and not for its own.
+            // Without `alwaysLoad`, the model would have to search for these tools, and would use
+            // its own instead.
             Self::Claude => {
                 json!({"type": "stdio", "command": "bufmate", "args": ["mcp"], "alwaysLoad": true})
             }
             // Codex passes on few variables, and this one says where the editors are listed.
             Self::Codex => json!({"command": "bufmate", "args": ["mcp", "--implied-hints"],
                 "default_tools_approval_mode": "approve",
-                "env_vars": ["XDG_STATE_HOME"], "tool_timeout_sec": PATIENCE_SECONDS}),
+                "env_vars": ["XDG_STATE_HOME"], "tool_timeout_sec": TIMEOUT_SECONDS}),
             Self::Opencode => json!({"type": "local", "command": ["bufmate", "mcp"],
-                "timeout": PATIENCE_SECONDS * 1000}),
+                "timeout": TIMEOUT_SECONDS * 1000}),
             Self::Crush => json!({"type": "stdio", "command": "bufmate", "args": ["mcp"]}),
         };
         let allowing = match self {
             Self::Claude => vec![Addition::item(&["permissions", "allow"], "mcp__bufmate")],
             Self::Crush => {
-                let names = guest::definitions().into_iter().map(|(tool, _)| tool.name);
+                let names = connection::definitions().into_iter().map(|(tool, _)| tool.name);
                 let allow = |name| {
                     Addition::item(
                         &["permissions", "allowed_tools"],
@@ -112,13 +115,13 @@ impl Agent {
         [(file, Addition::entry(&[key, SERVER], server))].into_iter().chain(allowing).collect()
     }
 
-    fn without_own_edits(self) -> Wanted {
+    fn without_own_edits(self) -> Additions {
         let items = |path: &[&str], names: &[&str]| {
             names.iter().map(|name| Addition::item(path, name)).collect()
         };
         let additions: Vec<Addition> = match self {
             Self::Claude => items(&["permissions", "deny"], &["Edit", "Write", "NotebookEdit"]),
-            // It has no switch for one tool.
+            // Codex cannot turn off single tools, so make its whole sandbox read-only.
             Self::Codex => vec![Addition::entry(&["sandbox_mode"], "read-only".into())],
             Self::Opencode => vec![Addition::entry(&["permission", "edit"], "deny".into())],
             Self::Crush => items(&["options", "disabled_tools"], &["edit", "multiedit", "write"]),
@@ -129,7 +132,7 @@ impl Agent {
     /// The program that its settings start for bufmate, if they name one.
     pub fn registered_program(self) -> Result<Option<String>> {
         let (file, key) = self.servers();
-        let text = Text::parse(&file, &files::read(&file)?.unwrap_or_default())?;
+        let text = ConfigText::parse(&file, &files::read(&file)?.unwrap_or_default())?;
         let command = text.get(&[key, SERVER, "command"].map(str::to_owned));
         Ok(command.and_then(|it| Some(it.get(0).unwrap_or(&it).as_str()?.to_owned())))
     }
@@ -159,8 +162,8 @@ pub(super) fn run(agent: Agent, arguments: &Arguments) -> Result<Outcome> {
         let old = files::read(&file)?;
         let new = match (arguments.undo, &old) {
             (true, None) => None,
-            (true, Some(old)) => take_out(&file, old, std::mem::take(&mut record))?,
-            (false, _) => Some(put_in(&file, old.as_deref(), &additions, &mut record)?),
+            (true, Some(old)) => remove_settings(&file, old, std::mem::take(&mut record))?,
+            (false, _) => Some(add_settings(&file, old.as_deref(), &additions, &mut record)?),
         };
         if turns_off_edits && agent == Agent::Codex {
             warn_of_profiles(&file, old.as_deref().unwrap_or_default())?;
@@ -178,14 +181,14 @@ pub(super) fn run(agent: Agent, arguments: &Arguments) -> Result<Outcome> {
         return Ok(Outcome::Printed);
     }
     let advice = format!("Open your project in an editor with bufmate, and start {name} there.");
-    files::carry_out(changes, arguments, advice, || {
+    files::confirm_and_write(changes, arguments, advice, || {
         records.into_iter().try_for_each(|(file, record)| files::store_record(name, &file, record))
     })
 }
 
 /// A Codex profile overrides the `sandbox_mode` that we set.
 fn warn_of_profiles(file: &Path, text: &str) -> Result<()> {
-    let profiles = Text::parse(file, text)?.get(&["profiles".to_owned()]).unwrap_or_default();
+    let profiles = ConfigText::parse(file, text)?.get(&["profiles".to_owned()]).unwrap_or_default();
     for (name, profile) in profiles.as_object().into_iter().flatten() {
         if profile.get("sandbox_mode").is_some_and(|mode| mode != "read-only") {
             say(format!("# Codex can still write files with the profile `{name}`."));
@@ -194,16 +197,16 @@ fn warn_of_profiles(file: &Path, text: &str) -> Result<()> {
     Ok(())
 }
 
-fn put_in(
+fn add_settings(
     file: &Path,
     old: Option<&str>,
     additions: &[Addition],
     record: &mut Record,
 ) -> Result<String> {
     record.has_created |= old.is_none();
-    let mut text = Text::parse(file, old.unwrap_or_default())?;
+    let mut text = ConfigText::parse(file, old.unwrap_or_default())?;
     for addition in additions {
-        // One word can stand for a whole table, as opencode's `permission` may.
+        // A single string can stand in for a whole table, as opencode's `permission` may.
         let is_word =
             |depth: &usize| text.get(&addition.path[..*depth]).is_some_and(|it| it.is_string());
         let depth = (1..addition.path.len()).find(is_word).filter(|_| addition.value.is_string());
@@ -220,26 +223,26 @@ fn put_in(
             None => record.additions.extend(text.add(addition)?),
         }
     }
-    Ok(text.whole())
+    Ok(text.full_text())
 }
 
-/// `None` removes the file.
-fn take_out(file: &Path, old: &str, record: Record) -> Result<Option<String>> {
+/// Returns the file's text without the recorded additions, or `None` if the file should be removed.
+fn remove_settings(file: &Path, old: &str, record: Record) -> Result<Option<String>> {
     if record.additions.is_empty() {
         return Ok(Some(old.to_owned()));
     }
-    let mut text = Text::parse(file, old)?;
+    let mut text = ConfigText::parse(file, old)?;
     record.additions.iter().rev().try_for_each(|addition| text.remove(addition))?;
     let is_empty = |rest: &String| rest.chars().all(|c| c.is_whitespace() || "{}".contains(c));
-    Ok(Some(text.whole()).filter(|rest| !record.has_created || !is_empty(rest)))
+    Ok(Some(text.full_text()).filter(|rest| !record.has_created || !is_empty(rest)))
 }
 
-enum Text {
+enum ConfigText {
     Json(JsonText),
     Toml(Box<TomlText>),
 }
 
-impl Text {
+impl ConfigText {
     fn parse(file: &Path, text: &str) -> Result<Self> {
         Ok(match file.extension().is_some_and(|end| end == "toml") {
             true => Self::Toml(Box::new(TomlText::parse(file, text)?)),
@@ -247,10 +250,10 @@ impl Text {
         })
     }
 
-    fn whole(&self) -> String {
+    fn full_text(&self) -> String {
         match self {
-            Self::Json(text) => text.whole(),
-            Self::Toml(text) => text.whole(),
+            Self::Json(text) => text.full_text(),
+            Self::Toml(text) => text.full_text(),
         }
     }
 
@@ -268,7 +271,7 @@ impl Text {
         };
         let section = section_of(addition);
         let path: Vec<&str> = addition.path.iter().map(String::as_str).collect();
-        ensure!(text.is_free(&path), text.fault(None, &format!("`{}` is no table", path[0])));
+        ensure!(text.is_free(&path), text.error_at(None, &format!("`{}` is no table", path[0])));
         match section.path.is_empty() {
             true => text.prepend(&toml_text::assignments(&section.entries).concat())?,
             false => text.add_section(&section, "the tools of your editor")?,
@@ -280,7 +283,8 @@ impl Text {
         let is_unchanged = self.get(&addition.path).as_ref() == Some(&addition.value);
         match self {
             Self::Json(text) => text.remove(addition),
-            // Half of a server's table would keep the agent from starting.
+            // Leave a table that the user has changed, because removing only part of a server's
+            // table would keep the agent from starting.
             Self::Toml(_) if !is_unchanged => {}
             Self::Toml(text) if addition.value.is_object() => {
                 text.remove_section(&section_of(addition))?

@@ -14,15 +14,16 @@ use crate::os::{disk, paths};
 use crate::text::display::{counted, escape};
 use crate::text::{self, diff};
 
-/// A longer run of added or removed lines is a generated list.
-const RUN_SHOWN: usize = 40;
+/// How many consecutive added or removed lines the diff shows. A longer run is a generated list.
+const MAX_RUN_LINES: usize = 40;
 
-/// `None` is an absent file.
+/// A change to one configuration file. An `old` or `new` of `None` means that the file does not
+/// exist.
 pub struct Change {
     pub path: PathBuf,
     pub old: Option<String>,
     pub new: Option<String>,
-    /// Nothing in it is the user's, so it needs no diff and no backup.
+    /// Whether setup wrote the whole file. If so, the change needs no diff and no backup.
     pub is_ours: bool,
 }
 
@@ -35,8 +36,9 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     })
 }
 
-/// `remember` stores the record of what is ours.
-pub fn carry_out(
+/// Shows the changes, asks for confirmation and writes them. `remember` stores the record of what
+/// setup has added.
+pub fn confirm_and_write(
     mut changes: Vec<Change>,
     arguments: &Arguments,
     advice: String,
@@ -88,20 +90,22 @@ impl Change {
         };
         let mut lines = vec![format!("{verb} {}", self.path.display())];
         if !self.is_ours {
-            let whole = diff::unified(
+            let full_text = diff::unified(
                 self.old.as_deref().unwrap_or_default(),
                 self.new.as_deref().unwrap_or_default(),
             );
-            for run in whole
+            for run in full_text
                 .lines()
                 .collect::<Vec<_>>()
                 .chunk_by(|a, b| a.bytes().next() == b.bytes().next())
             {
-                lines.extend(run.iter().take(RUN_SHOWN).map(|line| format!("  {}", escape(line))));
-                if run.len() > RUN_SHOWN {
+                lines.extend(
+                    run.iter().take(MAX_RUN_LINES).map(|line| format!("  {}", escape(line))),
+                );
+                if run.len() > MAX_RUN_LINES {
                     lines.push(format!(
                         "  … and {}; --print shows all",
-                        counted(run.len() - RUN_SHOWN, "more line")
+                        counted(run.len() - MAX_RUN_LINES, "more line")
                     ));
                 }
             }
@@ -124,7 +128,7 @@ impl Change {
             None if !self.path.is_symlink() => {
                 std::fs::remove_file(&self.path).with_context(|| format!("cannot remove {name}"))
             }
-            // Through a link, so that a dotfiles repository gets the change.
+            // Write through any symlink, so that a dotfiles repository gets the change.
             new => {
                 disk::write(&paths::real(&self.path), new.as_deref().unwrap_or_default().as_bytes())
             }
@@ -132,7 +136,8 @@ impl Change {
     }
 }
 
-/// Never overwrites an earlier backup. It is private because a server's settings can hold keys.
+/// Writes a backup under a new name. Only the user can read it, because a server's settings can
+/// hold keys.
 fn back_up(path: &Path, text: &str) -> std::io::Result<PathBuf> {
     use std::os::unix::fs::OpenOptionsExt;
     let mut backup = path.with_added_extension("bak");
@@ -148,9 +153,9 @@ fn back_up(path: &Path, text: &str) -> std::io::Result<PathBuf> {
 
 /// Whole files that setup wrote under one folder: the digest of each, by relative name.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Owned(BTreeMap<String, String>);
+pub struct InstalledFiles(BTreeMap<String, String>);
 
-impl Owned {
+impl InstalledFiles {
     /// The changes that leave exactly the `wanted` files. One that the user has edited is never
     /// removed.
     pub fn replace_with(&mut self, folder: &Path, wanted: &[(&str, &str)]) -> Result<Vec<Change>> {
@@ -174,8 +179,8 @@ impl Owned {
         Ok(changes)
     }
 
-    /// Removes the folders of these files that are empty now, up to `folder` and with it.
-    pub fn tidy(&self, folder: &Path) {
+    /// Removes the folders of these files that are now empty, up to and including `folder`.
+    pub fn remove_empty_folders(&self, folder: &Path) {
         for path in self.0.keys().map(|name| folder.join(name)) {
             let inside = path.ancestors().skip(1).take_while(|parent| parent.starts_with(folder));
             inside.for_each(|parent| _ = std::fs::remove_dir(parent));

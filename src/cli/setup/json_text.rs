@@ -44,7 +44,7 @@ impl JsonText {
         Ok(Self { name, has_bom: text.starts_with(BOM), root, top })
     }
 
-    pub fn whole(&self) -> String {
+    pub fn full_text(&self) -> String {
         format!("{}{}", if self.has_bom { BOM } else { "" }, self.root)
     }
 
@@ -84,7 +84,7 @@ impl JsonText {
         Ok(added)
     }
 
-    /// What the user has changed since stays.
+    /// Removes an addition, unless the user has changed it since.
     pub fn remove(&self, Addition { path, value, is_item }: &Addition) {
         let Some(node) = self.node(path) else { return };
         if *is_item {

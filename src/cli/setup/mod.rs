@@ -18,10 +18,11 @@ use anyhow::{Context, Result, ensure};
 use self::agents::Agent;
 use super::say;
 use crate::config::{Mode, settings_file};
-use crate::os::{Launch, find_program};
+use crate::os::find_program;
+use crate::process::Launch;
 
 const DECLINED: u8 = 1;
-const EDITOR_PATIENCE: Duration = Duration::from_secs(120);
+const EDITOR_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,13 +71,13 @@ enum Target {
 /// What `doctor` finds of an installed editor.
 pub enum Health {
     Ready(String),
-    /// It works, and running `setup` again would do good.
-    Behind(String),
+    /// The editor works, but running `setup` again would update something.
+    Outdated(String),
     NotSetUp,
 }
 
 enum Outcome {
-    /// With what to tell the user.
+    /// The changes were made. This holds the advice to show the user.
     Done(String),
     Printed,
     Unchanged,
@@ -147,7 +148,7 @@ impl Arguments {
         ask(question, false)
     }
 
-    /// Asks about an extra, if there is someone to ask.
+    /// Asks about an optional step. Returns `usual` if nobody can be asked.
     fn offer(&self, question: &str, usual: bool) -> Result<bool> {
         if self.yes || self.print || !std::io::stdin().is_terminal() {
             Ok(usual)
@@ -182,7 +183,7 @@ fn ask(question: &str, usual: bool) -> Result<bool> {
 
 async fn output_of(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
     let argv = [program.as_os_str()].into_iter().chain(arguments.iter().map(AsRef::as_ref));
-    let output = Launch::new(argv, &super::current_folder()?).stdout(EDITOR_PATIENCE).await;
+    let output = Launch::new(argv, &super::current_folder()?).stdout(EDITOR_TIMEOUT).await;
     Ok(String::from_utf8_lossy(&output.with_context(|| format!("{} failed", program.display()))?)
         .into_owned())
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::files::{self, Owned};
+use super::files::{self, InstalledFiles};
 use super::{Arguments, Health, Outcome, output_of, version_of};
 use crate::config::dirs;
 use crate::os::find_program;
 
-const OLDEST: (u32, u32) = (0, 12);
+const MIN_VERSION: (u32, u32) = (0, 12);
 
 macro_rules! plugin_files {
     ($($name:literal,)*) => {
@@ -103,7 +103,7 @@ fn all_files(arguments: &Arguments) -> Result<Vec<(&'static str, &'static str)>>
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
-    let earlier: Owned = files::load_record("neovim", &folder())?;
+    let earlier: InstalledFiles = files::load_record("neovim", &folder())?;
     let mut owned = earlier.clone();
     let changes = owned.replace_with(
         &folder(),
@@ -111,10 +111,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
     )?;
     let advice =
         "Restart Neovim, open a file and run :Bufmate. `:help bufmate` has the rest.".to_owned();
-    let outcome = files::carry_out(changes, arguments, advice, || {
+    let outcome = files::confirm_and_write(changes, arguments, advice, || {
         files::store_record("neovim", &folder(), owned)
     })?;
-    earlier.tidy(&folder());
+    earlier.remove_empty_folders(&folder());
     [package().join("start"), package()]
         .iter()
         .for_each(|emptied| _ = std::fs::remove_dir(emptied));
@@ -125,7 +125,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Outcome> {
 /// loading.
 pub async fn health(program: &Path) -> Result<Health> {
     ensure!(
-        version_of(program).await?.is_none_or(|version| version >= OLDEST),
+        version_of(program).await?.is_none_or(|version| version >= MIN_VERSION),
         "bufmate needs Neovim 0.12 or later; upgrade it"
     );
     let probe = "lua io.stdout:write('enabled=' .. tostring(vim.lsp.is_enabled('bufmate') and vim.lsp.config.bufmate ~= nil))";
@@ -145,7 +145,7 @@ pub async fn health(program: &Path) -> Result<Health> {
         std::fs::read(folder().join(name)).is_ok_and(|held| held == content.as_bytes())
     };
     Ok(match is_installed && !PLUGIN.iter().all(is_current) {
-        true => Health::Behind("the plugin is not this bufmate's".to_owned()),
+        true => Health::Outdated("the plugin is not this bufmate's".to_owned()),
         false => Health::Ready("the plugin is enabled".to_owned()),
     })
 }

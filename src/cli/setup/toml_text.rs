@@ -21,7 +21,7 @@ pub struct TomlText {
     newline: &'static str,
 }
 
-/// A table that setup adds. Values are TOML, as `canonical` spells it.
+/// A table that setup adds. The values are TOML text, in the form that `canonical` gives.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Section {
     pub path: Vec<String>,
@@ -43,7 +43,7 @@ pub fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// One spelling for all values that mean the same, whatever a formatter has done to them.
+/// Formats a value so that equal values give equal text, whatever a formatter has done to them.
 pub fn canonical(value: &Value) -> String {
     match value {
         Value::String(text) => quoted(text.value()),
@@ -62,7 +62,7 @@ pub fn canonical(value: &Value) -> String {
     }
 }
 
-pub fn holds(table: &dyn TableLike, key: &str, value: &str) -> bool {
+pub fn has_value(table: &dyn TableLike, key: &str, value: &str) -> bool {
     table.get(key).and_then(Item::as_value).is_some_and(|held| canonical(held) == value)
 }
 
@@ -80,7 +80,7 @@ impl TomlText {
         Ok(Self { document, path: path.to_owned(), has_bom: body.len() < text.len(), newline })
     }
 
-    pub fn whole(&self) -> String {
+    pub fn full_text(&self) -> String {
         [if self.has_bom { BOM } else { "" }, self.text()].concat()
     }
 
@@ -88,7 +88,7 @@ impl TomlText {
         self.document.raw()
     }
 
-    pub fn fault(&self, span: Option<Range<usize>>, what: &str) -> anyhow::Error {
+    pub fn error_at(&self, span: Option<Range<usize>>, what: &str) -> anyhow::Error {
         anyhow!("{}: {what}; mend that first", place(&self.path, self.text(), span))
     }
 
@@ -134,7 +134,7 @@ impl TomlText {
         }
     }
 
-    /// Keys outside any table must come first.
+    /// Adds a line at the top of the file, where keys outside any table must be.
     pub fn prepend(&mut self, line: &str) -> Result<()> {
         self.edit(vec![insertion(0, format!("{line}\n"))])
     }
@@ -253,7 +253,7 @@ impl TomlText {
         self.edit(vec![edit])
     }
 
-    /// To a table that is there already.
+    /// Adds the missing entries to a table that already exists.
     fn add_missing(&mut self, section: &Section) -> Result<()> {
         for entry in &section.entries {
             let Some(item) = self.get(&section.path).filter(|item| item.get(&entry.0).is_none())
@@ -270,12 +270,14 @@ impl TomlText {
         Ok(())
     }
 
-    /// Entries that the user has changed or added stay.
+    /// Removes the section's entries, except those that the user has changed or added.
     pub fn remove_section(&mut self, section: &Section) -> Result<()> {
         for (key, value) in &section.entries {
             let Some(item) = self.get(&section.path) else { break };
-            let removal =
-                item.as_table_like().filter(|table| holds(*table, key, value)).and_then(|table| {
+            let removal = item
+                .as_table_like()
+                .filter(|table| has_value(*table, key, value))
+                .and_then(|table| {
                     let span = entry_span(table, key)?;
                     Some(if item.is_value() {
                         self.removing_item(span)
@@ -290,7 +292,7 @@ impl TomlText {
             .filter(|item| item.as_table_like().is_some_and(TableLike::is_empty));
         let removal = emptied.and_then(|item| match item {
             Item::Table(table) => Some(self.removing_header(table.span()?)),
-            // It may stand under a dotted key, which starts after the last separator.
+            // The inline table may be under a dotted key, which starts after the last separator.
             _ => {
                 let span = item.span()?;
                 let before = &self.text()[..span.start];

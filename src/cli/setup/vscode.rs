@@ -71,7 +71,8 @@ fn find_package(arguments: &Arguments) -> Result<Option<PathBuf>> {
     if let Some(given) = &arguments.vsix {
         return Ok(Some(here.join(given)));
     }
-    // An archive has it beside the program, and a wheel in the environment's `share`.
+    // The archive has the package beside the program, and the wheel has it in the environment's
+    // `share` folder.
     let program = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
     let installed = [PACKAGE.to_owned(), format!("../share/bufmate/{PACKAGE}")]
         .map(|name| Some(program.as_ref()?.with_file_name(name)));
@@ -95,7 +96,7 @@ pub async fn health(program: &Path) -> Result<Health> {
         Some(version) if version == env!("CARGO_PKG_VERSION") => {
             Health::Ready(format!("extension {version} is installed"))
         }
-        Some(version) => Health::Behind(format!(
+        Some(version) => Health::Outdated(format!(
             "the extension is {version}, and bufmate is {}",
             env!("CARGO_PKG_VERSION")
         )),

@@ -6,24 +6,27 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::file::{File, Identity};
+use crate::host::TurnId;
 use crate::os::disk;
+use crate::tree::{Node, Version};
 
 const COMMANDS_KEPT: usize = 20;
 const NAMES_KEPT: usize = 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Log {
+pub struct CommandLog {
     pub runs: Vec<Run>,
-    /// The text of the runs that are not outdated.
-    pub sight: Sight,
+    /// The files on which the runs that are not outdated ran.
+    pub files_at_run: FilesAtRun,
     /// Commands whose effect a draft cannot keep.
     pub postponed: Vec<Postponed>,
-    /// The first names of what commands changed, and the draft had no room for.
-    pub surplus: Vec<String>,
-    /// The first names of what commands changed, and git ignores.
-    pub ignored: Vec<String>,
+    /// The first names of what commands made, and the draft has no room for.
+    pub dropped: Vec<String>,
+    /// A job has changed the draft since the user was last shown it.
+    pub has_unseen_changes: bool,
+    /// The turn in which an accept began. Some of the draft may be in the project since then.
+    pub landing_turn: Option<TurnId>,
     /// A `git stash` has not been popped.
     pub has_stash: bool,
     /// What the model has yet to be told.
@@ -42,8 +45,8 @@ pub struct Run {
 
 /// The project as a command left it: these files, and the disk as it was at that time.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Sight {
-    pub files: BTreeMap<PathBuf, Option<Identity>>,
+pub struct FilesAtRun {
+    pub files: BTreeMap<PathBuf, Version>,
     pub at: Timestamp,
 }
 
@@ -51,38 +54,33 @@ pub struct Sight {
 pub struct Postponed {
     pub line: String,
     pub folder: Option<PathBuf>,
-    /// Such as "a commit does not last in a draft".
+    /// Why the command was postponed, such as "a commit does not last in a draft".
     pub why: String,
 }
 
-impl Sight {
+impl FilesAtRun {
     pub fn first_difference(&self, later: &Self) -> Option<PathBuf> {
-        let differs = |(path, id): &(&PathBuf, &Option<Identity>)| match self.files.get(*path) {
+        let differs = |(path, id): &(&PathBuf, &Version)| match self.files.get(*path) {
             Some(earlier) => earlier != *id,
             None => !self.had_on_disk(path, id),
         };
         later.files.iter().find(differs).map(|(path, _)| path.clone())
     }
 
-    /// For a file that it does not list.
-    pub(super) fn had_on_disk(&self, path: &Path, id: &Option<Identity>) -> bool {
+    /// Whether the file on disk was already `id` at the time of the run. It is for a path that
+    /// `files` does not list.
+    pub fn had_on_disk(&self, path: &Path, id: &Version) -> bool {
         disk::stamp(path).is_none_or(|stamp| stamp.changed_at() <= self.at)
-            && File::at(path).is_ok_and(|file| file.map(|file| file.id.clone()) == *id)
+            && Node::read(path).is_ok_and(|file| file == *id)
     }
 }
 
-impl Log {
-    pub fn leave_behind(&mut self, surplus: Vec<String>, ignored: Vec<String>) {
-        for (kept, names) in [(&mut self.surplus, surplus), (&mut self.ignored, ignored)] {
-            let new: Vec<String> = names
-                .into_iter()
-                .filter(|name| !kept.contains(name))
-                .take(NAMES_KEPT + 1)
-                .collect();
-            kept.extend(new);
-            if kept.len() > NAMES_KEPT {
-                kept.splice(NAMES_KEPT.., ["and more".to_owned()]);
-            }
+impl CommandLog {
+    pub fn note_dropped(&mut self, names: impl IntoIterator<Item = String>) {
+        let new = names.into_iter().filter(|name| !self.dropped.contains(name));
+        self.dropped.extend(Vec::from_iter(new.take(NAMES_KEPT + 1)));
+        if self.dropped.len() > NAMES_KEPT {
+            self.dropped.splice(NAMES_KEPT.., ["and more".to_owned()]);
         }
     }
 

@@ -1,44 +1,56 @@
 //! Writes the draft and the user's unsaved text into the overlay, so that no build is stale.
 //!
-//! Builds compare times. So whatever changes gets the time of now, also when it goes back to an
-//! older text, and the draft's files get it again once the project has been built beneath them.
+//! Builds compare times. So a source that changes gets the time of now, also when it goes back to
+//! an older text, and the draft's sources get it again once the project has been built beneath them.
+//! A generated file never gets a new time.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::layer::{GitState, Layer, Shown};
-use crate::os::beneath::{self, Parents};
+use super::classifier::PathClass;
+use super::git_state::GitState;
+use super::layer::{Layer, Shown};
+use crate::draft::checks;
+use crate::draft::state::MadeBy;
+use crate::os::beneath::Parents;
 use crate::os::disk;
-use crate::os::sandbox::{Loopback, Mount};
-use crate::workspace::draft::{Version, outputs, users};
+use crate::sandbox::{Loopback, Mount, Written};
+use crate::tree::{Node, classify, write};
+use crate::workspace::buffers::users_version;
 
 /// Past this many, as after a checkout, it is cheaper to start from the project again.
 const MAX_SAVED_FILES: usize = 500;
+/// The time of a generated file of the user's in the overlay, which any build takes for outdated.
+const LONG_AGO: Duration = Duration::from_secs(24 * 3600);
 
-pub(super) struct Showing {
+pub(super) struct CheckedOut {
     pub mount: Arc<Mount>,
-    /// The draft's output that has been dropped for the project's.
+    /// The draft's caches that have been dropped for the project's.
     pub dropped: Vec<PathBuf>,
 }
 
 /// What the user's saves and builds have written.
 #[derive(Default)]
-pub(super) struct Beneath {
+pub(super) struct WrittenBeneath {
     pub sources: BTreeSet<PathBuf>,
-    pub outputs: BTreeSet<PathBuf>,
+    /// Caches and generated files, each by its outermost folder.
+    pub built: BTreeSet<PathBuf>,
 }
 
 /// The order of writing, and so of the new times. Whatever may have been generated comes before
 /// what it may have been generated from.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
-    Removed,
+    /// Innermost first.
+    Removed(Reverse<usize>),
+    Folder,
+    Generated(SystemTime),
     WrittenBeneath,
     Unchanged(Reverse<Option<SystemTime>>),
     Changed,
@@ -46,102 +58,161 @@ enum Rank {
 
 impl Layer {
     /// Mounts the overlay, unless a job has it mounted, and brings it up to date.
-    pub fn show(&mut self, loopback: Option<&Loopback>) -> Result<Showing> {
+    pub fn check_out(&mut self, loopback: Option<&Loopback>) -> Result<CheckedOut> {
         let at = disk::file_clock();
         self.look_beneath();
-        let Beneath { mut sources, outputs } = self.beneath();
+        let WrittenBeneath { mut sources, built } = self.written_beneath();
         let documents = self.draft.documents.clone();
-        let may_be_built =
-            !outputs.is_empty() || sources.iter().any(|path| !documents.is_open(path));
+        let may_be_built = !built.is_empty() || sources.iter().any(|path| !documents.is_open(path));
         let mut dropped = Vec::new();
         let mount = match self.mount.upgrade() {
             Some(mount) => mount,
             None => {
-                dropped = self.drop_overtaken(&mut sources, outputs)?;
+                dropped = self.drop_overtaken(&mut sources, built)?;
                 Arc::new(self.overlay.mount(loopback)?)
             }
         };
         self.mount = Arc::downgrade(&mount);
 
-        let mut paths: BTreeSet<PathBuf> = self.shown.keys().cloned().collect();
-        paths.extend(self.draft.paths().into_iter().chain(users::unsaved(&documents)));
-        paths.extend(sources.iter().cloned());
-        paths.retain(|path| {
-            self.shown.contains_key(path)
-                || self.draft.entry(path).is_some()
-                || outputs::is_in_project(path, &self.roots)
-        });
         let mut writes = Vec::new();
-        for path in paths {
-            let revision = Some(self.draft.revision(&path));
+        for path in self.paths_to_show(&sources) {
+            let (revision, entry) = (Some(self.draft.revision(&path)), self.draft.entry(&path));
             let shown = self.shown.get_mut(&path);
-            let is_due = may_be_built || shown.as_ref().is_none_or(|shown| shown.needs_new_time);
+            let is_generated = match &entry {
+                Some(entry) => entry.made_by == MadeBy::Build,
+                None => shown.as_ref().is_some_and(|shown| shown.is_generated),
+            };
+            let keeps_time = is_generated && !disk::is_cached_by_second(&path);
+            let is_due = shown.as_ref().is_none_or(|shown| {
+                let is_file = shown.version.as_ref().is_some_and(Node::is_file);
+                is_file && !keeps_time && (may_be_built || shown.needs_new_time)
+            });
             if !is_due && shown.as_ref().is_some_and(|shown| shown.revision == revision) {
                 continue;
             }
-            let file = match self.draft.source(&path) {
-                // It is too large to copy, and shows from beneath.
-                Err(_) if shown.is_none() && sources.contains(&path) => continue,
-                file => file?,
-            };
-            let rank = match shown {
-                Some(shown) if shown.file == file && !is_due => {
+            let is_too_large = || path.metadata().is_ok_and(|it| it.len() > disk::MAX_FILE_BYTES);
+            // Such a file shows from beneath.
+            if shown.is_none() && entry.is_none() && is_too_large() {
+                continue;
+            }
+            let version = self.draft.source(&path)?;
+            let rank = match (shown, &version) {
+                (Some(shown), _) if shown.version == version && !is_due => {
                     shown.revision = revision;
                     continue;
                 }
-                _ if file.is_none() => Rank::Removed,
-                _ if sources.contains(&path)
-                    && !documents.is_open(&path)
-                    && self.draft.entry(&path).is_none() =>
-                {
+                (_, None) => Rank::Removed(Reverse(path.iter().count())),
+                (_, Some(Node::Folder { .. })) => Rank::Folder,
+                _ if keeps_time => {
+                    let own = entry
+                        .filter(|entry| entry.is_change())
+                        .map(|it| disk::system_time(it.changed_at));
+                    Rank::Generated(own.unwrap_or(SystemTime::UNIX_EPOCH + LONG_AGO))
+                }
+                _ if sources.contains(&path) && !documents.is_open(&path) && entry.is_none() => {
                     Rank::WrittenBeneath
                 }
-                Some(shown) if shown.file == file => Rank::Unchanged(Reverse(shown.modified)),
+                (Some(shown), _) if shown.version == version => {
+                    Rank::Unchanged(Reverse(shown.modified))
+                }
                 _ => Rank::Changed,
             };
-            writes.push((rank, path, file, revision));
+            writes.push((
+                rank,
+                path,
+                Shown { version, revision, is_generated, ..Shown::default() },
+            ));
         }
         writes.sort_by(|a, b| a.0.cmp(&b.0));
-        for (_, path, file, revision) in writes {
-            let earlier = self.shown.get(&path);
-            let modified =
-                write(&mount, &path, &file, earlier.and_then(|it| it.modified), &self.roots)
-                    .with_context(|| {
-                        format!("{} cannot be shown to a command in the draft", path.display())
-                    })?;
-            // It came and went, as an editor's backup does.
-            if modified.is_none() && earlier.is_none() {
-                continue;
-            }
-            self.generation += u64::from(earlier.is_none_or(|shown| shown.file != file));
-            let stamp = self.stamp(&path);
-            self.shown
-                .insert(path, Shown { file, stamp, revision, modified, needs_new_time: false });
+        for (rank, path, shown) in writes {
+            let failure =
+                || format!("{} cannot be shown to a command in the draft", path.display());
+            self.write(&mount, &path, shown, rank).with_context(failure)?;
         }
         let text = |path: PathBuf| Some((path.clone(), documents.get(&path)?.text));
         self.open_texts = documents.paths().into_iter().filter_map(text).collect();
         self.shown_at = at;
         self.touched.clear();
         self.publish();
-        Ok(Showing { mount, dropped })
+        Ok(CheckedOut { mount, dropped })
     }
 
-    pub fn beneath(&self) -> Beneath {
-        let mut found = Beneath::default();
+    fn paths_to_show(&self, saved: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let mut paths: BTreeSet<PathBuf> = saved.iter().cloned().collect();
+        paths.extend(users_version::unsaved(&self.draft.documents));
+        // The draft's generated files may have been built from these, before this overlay was made.
+        if self.shown.is_empty() {
+            paths.extend(self.draft.log().files_at_run.files.into_keys());
+        }
+        paths.retain(|path| checks::is_in_project(path, &self.roots));
+        paths.extend(self.shown.keys().cloned().chain(self.draft.paths()));
+        paths
+    }
+
+    fn write(&mut self, mount: &Mount, path: &Path, mut shown: Shown, rank: Rank) -> Result<()> {
+        let earlier = self.shown.get(path);
+        let time_of = |path: &Path| path.symlink_metadata().ok()?.modified().ok();
+        let in_overlay = mount.root().place(path, Parents::MustExist).ok();
+        let latest = in_overlay.as_deref().and_then(time_of).max(time_of(path));
+        shown.modified = latest.max(earlier.and_then(|it| it.modified));
+        // It came and went, as an editor's backup does.
+        if shown.version.is_none() && shown.modified.is_none() && earlier.is_none() {
+            return Ok(());
+        }
+        let modified = match rank {
+            Rank::Generated(time) => time,
+            _ => disk::next_time(path, shown.modified),
+        };
+        let is_written = write::put_in_overlay(mount.root(), path, &shown.version, modified)?;
+        if !is_written && shown.version.is_some() {
+            return Ok(());
+        }
+        if shown.version.is_some() {
+            shown.modified = Some(modified);
+        } else if !is_written {
+            // The folder holds other files, and it is looked at again next time.
+            (shown.version, shown.revision) =
+                (in_overlay.map_or(Ok(None), |it| Node::read_in_overlay(&it))?, None);
+        }
+        let is_source = !shown.is_generated && !matches!(rank, Rank::Folder) && is_written;
+        self.generation +=
+            u64::from(is_source && earlier.is_none_or(|it| it.version != shown.version));
+        shown.stamp = self.stamp(path);
+        self.shown.insert(path.into(), shown);
+        // The folders that were made or copied for it are no command's work.
+        for folder in
+            path.ancestors().skip(1).take_while(|it| !self.roots.iter().any(|root| root == it))
+        {
+            if self.shown.get(folder).is_none_or(|it| it.version.is_none())
+                && let Some(Written::Folder(found)) = self.overlay.written(folder)
+            {
+                let version = Some(Node::folder(found.mode()));
+                self.shown.insert(folder.into(), Shown { version, ..Shown::default() });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn written_beneath(&self) -> WrittenBeneath {
+        let mut found = WrittenBeneath::default();
         if self.touched.is_empty() {
             return found;
         }
-        let mut judge = self.judge();
+        let mut classifier = self.classifier();
         for path in &self.touched {
-            if found.outputs.last().is_some_and(|top| path.starts_with(top)) {
+            if found.built.last().is_some_and(|top| path.starts_with(top)) {
                 continue;
             }
-            let is_output = self.outputs.contains(path) || outputs::is_compiled(path);
-            match judge.top_of(path, path.is_dir()).or(is_output.then(|| path.clone())) {
+            let is_shown_source = self.shown.get(path).is_some_and(|shown| !shown.is_generated);
+            let built = match classifier.kind(path, path.is_dir()) {
+                PathClass::Cache(top) | PathClass::Generated(top) => Some(top),
+                PathClass::Source => classify::is_compiled(path).then(|| path.clone()),
+            };
+            match built {
                 // A shown file is compared in any case.
-                Some(_) if self.shown.contains_key(path) => {}
-                Some(top) if top.exists() || self.outputs.contains(&top) => {
-                    found.outputs.insert(top);
+                Some(_) if is_shown_source => {}
+                Some(top) if top.exists() || self.caches.contains(&top) => {
+                    _ = found.built.insert(top)
                 }
                 None if !path.is_dir() => _ = found.sources.insert(path.clone()),
                 _ => {}
@@ -156,76 +227,36 @@ impl Layer {
         sources: &mut BTreeSet<PathBuf>,
         built: BTreeSet<PathBuf>,
     ) -> Result<Vec<PathBuf>> {
-        if sources.len() > MAX_SAVED_FILES && !self.has_stash() {
+        if sources.len() > MAX_SAVED_FILES && !self.git.has_stash() {
             sources.clear();
             self.generation += 1;
             return self.start_again();
         }
-        let mut dropped: Vec<PathBuf> =
-            built.into_iter().filter(|top| self.outputs.remove(top)).collect();
-        let (folders, was) = (self.sandbox.git_folders(), &self.git);
-        let now = GitState::of(folders);
-        let is_overtaken =
-            now.history != was.history || now.indexes != was.indexes && !was.is_drafts_own;
+        let mut dropped: Vec<PathBuf> = self
+            .caches
+            .extract_if(.., |cache| cache.ancestors().any(|it| built.contains(it)))
+            .collect();
+        let (folders, now) = (self.sandbox.git_folders(), GitState::of(self.sandbox.git_folders()));
         // A stash may hold the only copy of the draft's work.
-        if is_overtaken && !self.has_stash() {
+        if self.git.is_overtaken_by(&now) && !self.git.has_stash() {
             folders.iter().try_for_each(|folder| self.overlay.forget(folder))?;
-            dropped.extend(folders.iter().filter(|_| was.is_drafts_own).cloned());
+            dropped.extend(folders.iter().filter(|_| self.git.is_drafts_own).cloned());
             self.git = now;
         }
         dropped.iter().try_for_each(|top| self.overlay.forget(top))?;
         Ok(dropped)
     }
 
-    /// Empties the overlay, which nothing has mounted. Returns the output that it held.
+    /// Empties the overlay, which nothing has mounted. Returns the caches that it held.
     pub fn start_again(&mut self) -> Result<Vec<PathBuf>> {
         let (mut dropped, folders) =
-            (Vec::from_iter(std::mem::take(&mut self.outputs)), self.sandbox.git_folders());
+            (Vec::from_iter(std::mem::take(&mut self.caches)), self.sandbox.git_folders());
         dropped.retain(|path| self.git.is_drafts_own || !folders.contains(path));
+        dropped.extend(std::mem::take(&mut self.oversized));
         self.overlay.folders().try_for_each(|folder| self.overlay.forget(folder))?;
         self.shown.clear();
+        self.hidden_folders.clear();
         self.git = GitState::of(folders);
         Ok(dropped)
     }
-}
-
-/// Returns the latest time that the file has had; `None` if there was and is no such file.
-fn write(
-    mount: &Mount,
-    path: &Path,
-    file: &Version,
-    earlier: Option<SystemTime>,
-    roots: &[PathBuf],
-) -> std::io::Result<Option<SystemTime>> {
-    let parents = if file.is_some() { Parents::AreCreated } else { Parents::MustExist };
-    let place = match mount.root().place(path, parents) {
-        Err(_) if file.is_none() => return Ok(earlier),
-        place => place?,
-    };
-    let found = [&*place, path].map(|path| path.symlink_metadata().ok());
-    let is_folder = found[0].as_ref().is_some_and(|found| found.is_dir());
-    let times = found.iter().flatten().filter_map(|found| found.modified().ok());
-    let latest = times.chain(earlier).max();
-    let Some(file) = file else {
-        if !is_folder {
-            match std::fs::remove_file(&*place) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                removed => removed.map(|()| remove_emptied_folders(mount, path, roots))?,
-            }
-        }
-        return Ok(latest);
-    };
-    if is_folder {
-        beneath::remove_all(&place)?;
-    }
-    let modified = disk::next_time(path, latest);
-    file.put_at(&place, modified).map(|()| Some(modified))
-}
-
-fn remove_emptied_folders(mount: &Mount, file: &Path, roots: &[PathBuf]) {
-    let remove =
-        |folder| outputs::remove_if_empty(&mount.root().place(folder, Parents::MustExist)?);
-    let folders =
-        file.ancestors().skip(1).take_while(|folder| !roots.iter().any(|root| root == folder));
-    folders.take_while(|folder| remove(*folder).is_ok()).for_each(drop);
 }

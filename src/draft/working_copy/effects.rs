@@ -1,6 +1,5 @@
 //! What a command seems to have done, and a draft cannot keep.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -9,9 +8,8 @@ use regex::Regex;
 
 use super::layer::Layer;
 use crate::os::disk::{self, Stamp};
-use crate::workspace::draft::File;
 
-const PACKAGE_FOLDERS: &[&str] = &["node_modules", "vendor", "site-packages", ".venv", "venv"];
+const PACKAGE_FOLDERS: &[&str] = &["node_modules", ".venv", "venv"];
 
 static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
     let managers = "npm|pnpm|yarn|bun|pip3?|uv|poetry|pdm|bundle|composer|gem";
@@ -27,14 +25,14 @@ static STAGES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-pub(super) enum Lost {
+pub enum LostEffect {
     History,
     Staging,
     Packages,
     Outside(PathBuf),
 }
 
-impl Lost {
+impl LostEffect {
     pub fn is_gits(&self) -> bool {
         matches!(self, Self::History | Self::Staging)
     }
@@ -51,80 +49,44 @@ impl Lost {
 }
 
 /// The overlay before a command.
-pub(super) struct Effects {
+pub struct Effects {
     started: Timestamp,
-    refs: BTreeMap<PathBuf, Vec<u8>>,
+
     package_folders: Vec<PathBuf>,
 }
 
 impl Effects {
     pub fn before(layer: &Layer) -> Self {
-        Self {
-            started: disk::file_clock(),
-            refs: refs(layer),
-            package_folders: package_folders(layer),
-        }
+        Self { started: disk::file_clock(), package_folders: package_folders(layer) }
     }
 
     /// Why the command would have to run again outside the draft.
-    pub fn lost(&self, layer: &Layer, line: &str) -> Option<Lost> {
-        if refs(layer) != self.refs {
-            return Some(Lost::History);
+    pub fn lost_effect(&self, layer: &Layer, line: &str, changed_refs: bool) -> Option<LostEffect> {
+        if changed_refs {
+            return Some(LostEffect::History);
         }
         if STAGES.is_match(line) {
-            return Some(Lost::Staging);
+            return Some(LostEffect::Staging);
         }
         let folders = package_folders(layer);
         if !folders.is_empty() && (folders != self.package_folders || INSTALLS.is_match(line)) {
-            return Some(Lost::Packages);
+            return Some(LostEffect::Packages);
         }
-        let judge = layer.judge();
+        let classifier = layer.classifier();
         let outside = layer.overlay.folders().filter(|folder| {
             !layer.roots.iter().chain(layer.sandbox.git_folders()).any(|own| own == folder)
-                && !judge.is_cache(folder)
+                && !classifier.is_cache_folder(folder)
         });
         let mut is_written = |path: &std::path::Path, file: &std::fs::Metadata| {
             Stamp::from(file).changed_at() >= self.started
                 && !layer.roots.iter().any(|root| path.starts_with(root))
         };
         let mut written = outside.filter(|folder| layer.overlay.any_file(folder, &mut is_written));
-        Some(Lost::Outside(written.next()?.to_owned()))
+        Some(LostEffect::Outside(written.next()?.to_owned()))
     }
 }
 
-/// The branches and tags that differ from the project's. A stash is made to be taken back.
-fn refs(layer: &Layer) -> BTreeMap<PathBuf, Vec<u8>> {
-    let mut paths = Vec::new();
-    for folder in layer
-        .sandbox
-        .git_folders()
-        .iter()
-        .cloned()
-        .chain(layer.roots.iter().map(|root| root.join(".git")))
-    {
-        paths.extend(["HEAD", "packed-refs"].map(|name| folder.join(name)));
-        let mut add = |path: &std::path::Path, _: &std::fs::Metadata| {
-            let has = |name: &str| {
-                path.strip_prefix(&folder).is_ok_and(|below| below.iter().any(|part| part == name))
-            };
-            let is_ref = (has("refs") || path.ends_with("HEAD"))
-                && !has("logs")
-                && !path.ends_with("refs/stash");
-            paths.extend(is_ref.then(|| path.to_owned()));
-            false
-        };
-        for below in ["refs", "modules"] {
-            layer.overlay.any_file(&folder.join(below), &mut add);
-        }
-    }
-    let differing = |path: PathBuf| {
-        let written = File::at(&layer.overlay.place(&path)?).ok()??.bytes.clone();
-        (std::fs::read(&path).ok().as_ref() != Some(&written)).then_some((path, written))
-    };
-    paths.into_iter().filter_map(differing).collect()
-}
-
-/// Those in which more than a cache has been written.
+/// The package folders in which commands have written more than a cache.
 fn package_folders(layer: &Layer) -> Vec<PathBuf> {
     let has_package = |folder: &&PathBuf| {
         let is_cache = |path: &std::path::Path| {
@@ -134,7 +96,7 @@ fn package_folders(layer: &Layer) -> Vec<PathBuf> {
         PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name))
             && layer.overlay.any_file(folder, &mut |path, _| !is_cache(path))
     };
-    layer.outputs.iter().filter(has_package).cloned().collect()
+    layer.caches.iter().filter(has_package).cloned().collect()
 }
 
 /// A note for the model, if a command's output shows that it met a limit of the overlay.

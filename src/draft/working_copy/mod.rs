@@ -1,39 +1,44 @@
 //! Runs commands in a draft: behind an overlay that shows the draft and the unsaved buffers.
 
-mod activity;
+mod checkout;
+mod classifier;
+mod command_run;
 mod effects;
-mod gathering;
+mod git_state;
 mod layer;
-mod showing;
-mod visit;
-pub(super) mod without_overlay;
+mod project_writes;
+mod snapshot;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use activity::Activity;
+pub use command_run::{CommandRun, DraftCommand, RunEnd, postponed_note};
 pub use effects::limit_of_overlay;
-use layer::{GitState, Layer};
-pub use visit::{Departure, Guest, Visit, postponed_note};
+use git_state::GitState;
+use layer::Layer;
+use project_writes::ProjectWrites;
 
-use crate::changes::draft_review;
+use super::checks;
+use super::state::Draft;
 use crate::git;
 use crate::log::LogError;
 use crate::permissions::{Caller, Rules};
-use crate::workspace::draft::outputs::USUAL_OUTPUT;
+use crate::tree::classify::TrackedFiles;
 
-/// Of a draft's build output, between turns.
+const JOB_STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const JOB_STOP_POLL: Duration = Duration::from_millis(10);
+/// The most build output that a draft keeps between turns.
 const MAX_OUTPUT_BYTES: u64 = 8 << 30;
 
 /// Owns a chat's overlay. That is only a cache: it goes with the draft, the chat or the process.
-#[derive(Default)]
-pub struct Drafting {
+pub struct WorkingCopy {
+    pub draft: Arc<Draft>,
     current: tokio::sync::Mutex<Option<Current>>,
 }
 
@@ -42,24 +47,32 @@ struct Current {
     layer: Arc<Mutex<Layer>>,
     /// The folders that it covers, and whether its commands share a loopback.
     made_for: (Vec<PathBuf>, bool),
-    ended: CancellationToken,
+    stop_jobs: CancellationToken,
 }
 
-impl Drafting {
+impl WorkingCopy {
+    pub fn new(draft: Arc<Draft>) -> Self {
+        Self { draft, current: Default::default() }
+    }
     /// Sets the overlay and its watches up ahead of the first command.
     pub async fn prepare(&self, caller: &Caller) -> Result<()> {
         self.current(caller).await.map(drop)
     }
 
-    /// Also returns notes for the model.
-    pub async fn enter(&self, caller: &Caller, guest: Guest) -> Result<(Arc<Visit>, Vec<String>)> {
-        let (Current { layer, ended, .. }, rules) = (self.current(caller).await?, caller.rules());
+    /// Prepares the overlay for a command, and returns the run with notes for the model.
+    pub async fn enter(
+        &self,
+        caller: &Caller,
+        command_info: DraftCommand,
+    ) -> Result<(Arc<CommandRun>, Vec<String>)> {
+        let (Current { layer, stop_jobs, .. }, rules) =
+            (self.current(caller).await?, caller.rules());
         let begin = move || {
             let sandbox = rules.sandbox.as_ref().context("there is no sandbox")?;
-            Visit::begin(layer, ended, (rules.workspace.clone(), sandbox), guest)
+            CommandRun::begin(layer, stop_jobs, (rules.workspace.clone(), sandbox), command_info)
         };
-        let (visit, notes) = spawn_blocking(begin).await?.context("The command did not run")?;
-        Ok((Arc::new(visit), notes))
+        let (draft_run, notes) = spawn_blocking(begin).await?.context("The command did not run")?;
+        Ok((Arc::new(draft_run), notes))
     }
 
     /// While jobs run in the draft, takes in their changes and shows them everyone else's.
@@ -70,11 +83,28 @@ impl Drafting {
         let workspace = caller.workspace();
         let work = move || {
             let layer = &mut layer.lock();
-            let Some(_kept_mounted) = layer.mount.upgrade() else { return Ok(Vec::new()) };
-            let notes = visit::take_in_jobs(layer, &workspace)?;
-            layer.show(None).map(|_| notes)
+            let kept_mounted = layer.mount.upgrade();
+            let notes = command_run::take_in_jobs(layer, &workspace)?;
+            kept_mounted.as_ref().map(|_| layer.check_out(None)).transpose().map(|_| notes)
         };
         spawn_blocking(work).await?
+    }
+
+    /// Returns once the jobs in the draft have ended, and their last changes are in it.
+    pub async fn stop_jobs(&self) {
+        let layer = {
+            let mut slot = self.current.lock().await;
+            let Some(current) = slot.as_mut() else { return };
+            std::mem::take(&mut current.stop_jobs).cancel();
+            current.layer.clone()
+        };
+        let is_mounted = || layer.try_lock().is_none_or(|layer| layer.mount.strong_count() > 0);
+        let unmounted = async {
+            while is_mounted() {
+                tokio::time::sleep(JOB_STOP_POLL).await;
+            }
+        };
+        tokio::time::timeout(JOB_STOP_TIMEOUT, unmounted).await.or_log("a job did not stop");
     }
 
     /// Marks the results that ran before a file was removed on disk, which no later look could tell.
@@ -85,13 +115,12 @@ impl Drafting {
             let layer = &mut layer.lock();
             layer.look_beneath();
             let is_gone = |path: &PathBuf| {
-                path.symlink_metadata().is_err()
-                    && !super::watching::is_editors_temporary(path, &workspace)
+                path.symlink_metadata().is_err() && !workspace.documents.is_editors_temporary(path)
             };
-            let Some(path) = layer.beneath().sources.into_iter().find(is_gone) else {
+            let Some(path) = layer.written_beneath().sources.into_iter().find(is_gone) else {
                 return Ok(());
             };
-            let why = draft_review::before_change(&path, &workspace);
+            let why = checks::before_change(&path, &workspace);
             layer.draft.update_log(|log| log.outdate(&why))
         };
         spawn_blocking(work).await?
@@ -109,12 +138,14 @@ impl Drafting {
             };
             let overlay = layer.overlay.clone();
             if layer.mount.strong_count() > 0
-                || layer.has_stash()
+                || layer.git.has_stash()
+                || layer.is_ahead_of_draft
                 || !overlay.folders().any(|folder| overlay.any_file(folder, &mut is_past_limit))
             {
                 return Ok(());
             }
-            let note = visit::dropped_note(&layer.start_again()?, "it grew past 8 GiB", &workspace);
+            let note =
+                command_run::dropped_note(&layer.start_again()?, "it grew past 8 GiB", &workspace);
             layer.publish();
             layer.draft.update_log(|log| log.notes.push(note))
         };
@@ -139,27 +170,30 @@ impl Drafting {
         if let Some(current) = &*slot {
             return Ok(current.clone());
         }
-        let layer = Arc::new(Mutex::new(new_layer(rules.clone()).await?));
-        outdate_by_disk(caller).await?;
-        Ok(slot.insert(Current { layer, made_for, ended: CancellationToken::new() }).clone())
+        let layer = Arc::new(Mutex::new(new_layer(self.draft.clone(), rules.clone()).await?));
+        outdate_by_disk(&self.draft, caller).await?;
+        Ok(slot.insert(Current { layer, made_for, stop_jobs: CancellationToken::new() }).clone())
     }
 }
 
 impl Current {
     async fn end(self) {
-        self.ended.cancel();
-        let remove = move || self.layer.lock().draft.set_output(None);
+        let remove = move || {
+            let mut layer = self.layer.lock();
+            layer.has_ended = true;
+            self.stop_jobs.cancel();
+            layer.draft.set_command_output(None);
+        };
         spawn_blocking(remove).await.or_log("cannot end an overlay");
     }
 }
 
-async fn new_layer(rules: Arc<Rules>) -> Result<Layer> {
-    let roots = rules.workspace.roots();
-    let mut tracked = HashSet::new();
+async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>) -> Result<Layer> {
+    let (roots, mut tracked) = (rules.workspace.roots(), TrackedFiles::default());
     for root in roots.iter().filter(|root| git::top_folder(root).is_some()) {
-        let files = git::tracked_though_ignored(root, rules.sandbox.as_ref(), USUAL_OUTPUT).await;
+        let files = git::index::tracked_files(root, rules.sandbox.as_ref()).await;
         for file in files.or_log("cannot ask git what it tracks").unwrap_or_default() {
-            tracked.extend(file.ancestors().map(PathBuf::from));
+            tracked.add(&root.join(file));
         }
     }
     let build = move || {
@@ -169,8 +203,8 @@ async fn new_layer(rules: Arc<Rules>) -> Result<Layer> {
         let watched =
             overlay.folders().filter(|folder| !git_folders.iter().any(|git| git == folder));
         Ok(Layer {
-            draft: rules.workspace.draft().context("there is no draft")?.clone(),
-            activity: Activity::new(watched),
+            draft,
+            project_writes: ProjectWrites::new(watched),
             overlay,
             roots,
             sandbox: sandbox.clone(),
@@ -180,7 +214,11 @@ async fn new_layer(rules: Arc<Rules>) -> Result<Layer> {
             generation: 0,
             shown_at: Default::default(),
             open_texts: Default::default(),
-            outputs: Default::default(),
+            caches: Default::default(),
+            oversized: Default::default(),
+            hidden_folders: Default::default(),
+            is_ahead_of_draft: false,
+            has_ended: false,
             touched: Default::default(),
             git: GitState::of(&git_folders),
         })
@@ -189,12 +227,12 @@ async fn new_layer(rules: Arc<Rules>) -> Result<Layer> {
 }
 
 /// Nothing has watched the project since the runs of an earlier overlay.
-async fn outdate_by_disk(caller: &Caller) -> Result<()> {
-    let (draft, saved) = (caller.permissions.draft(), draft_review::saved_since_runs(caller).await);
-    match (!saved.is_empty()).then(|| draft.changed_since_runs(saved)).flatten() {
-        Some(path) => draft.update_log(|log| {
-            log.outdate(&draft_review::before_change(&path, &caller.workspace()))
-        }),
+async fn outdate_by_disk(draft: &Draft, caller: &Caller) -> Result<()> {
+    let saved = checks::saved_since_runs(draft, &caller.workspace()).await;
+    match (!saved.is_empty()).then(|| checks::first_change(draft, saved)).flatten() {
+        Some(path) => {
+            draft.update_log(|log| log.outdate(&checks::before_change(&path, &caller.workspace())))
+        }
         None => Ok(()),
     }
 }

@@ -1,10 +1,10 @@
-//! What stands below the divider: the status, whatever waits for the user, and the turns.
+//! Renders the chat file below the divider: the status, whatever waits for the user, and the turns.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::chat::view::View;
+use crate::chat::transcript::markdown::View;
 use crate::config::helix_keys::{Action, Keys};
 use crate::host::approvals::Pending;
 use crate::host::{Approval, ApprovalKind, ChatId, DRAFT_TOOL, Event, Problem, Risk, Status};
@@ -19,7 +19,7 @@ const BLOCKS_SHOWN: usize = 60;
 const FOOTER_START: &str = "<!-- chat ";
 const FOOTER_END: &str = " -->";
 
-/// The chat on show.
+/// The chat that the file shows.
 #[derive(Default)]
 pub(super) struct Body {
     pub chat_id: Option<ChatId>,
@@ -30,11 +30,11 @@ pub(super) struct Body {
 }
 
 /// What the chat file shows beside the chat itself.
-pub struct Surroundings<'a> {
+pub struct DrawContext<'a> {
     pub workspace: &'a Workspace,
     pub status: &'a Status,
     pub keys: &'a Keys,
-    /// Reloading all buffers would drop something.
+    /// Whether any buffer has unsaved text, which `:reload-all` would discard.
     pub has_unsaved: bool,
     pub pending: &'a [Pending],
 }
@@ -68,7 +68,7 @@ impl Body {
     }
 
     /// `notes` are paragraphs to show under the status.
-    pub fn draw(&self, around: &Surroundings, notes: Vec<String>, hunks: usize) -> String {
+    pub fn draw(&self, around: &DrawContext, notes: Vec<String>, hunks: usize) -> String {
         let working = if self.view.running { " · working…" } else { "" };
         let (status, keys) = (around.status, around.keys);
         let title = status
@@ -98,7 +98,11 @@ impl Body {
             parts.push(format!("**Retrying in {seconds} s** {what}\n"));
         }
         parts.extend(
-            around.pending.iter().zip(1..).map(|(entry, place)| waiting(entry, place, around)),
+            around
+                .pending
+                .iter()
+                .zip(1..)
+                .map(|(entry, place)| draw_question(entry, place, around)),
         );
         if hunks > 0 {
             let changes = counted(hunks, "change");
@@ -120,7 +124,7 @@ impl Body {
             }
             let is_growing = self.view.running && lines == 0;
             lines += turn.lines().count();
-            parts.push(if is_growing { start_of(turn) } else { turn });
+            parts.push(if is_growing { truncate_streaming(turn) } else { turn });
         }
         if lines == 0 {
             parts.push(
@@ -136,15 +140,15 @@ impl Body {
     }
 }
 
-/// The chat that an earlier server drew in `text`.
+/// Finds the id of the chat that an earlier server process drew in `text`.
 pub(super) fn chat_in(text: &str) -> Option<ChatId> {
     let footer = text.lines().rev().find_map(|line| line.strip_prefix(FOOTER_START))?;
     Some(footer.trim_end().strip_suffix(FOOTER_END)?.into())
 }
 
-/// An editor colours the whole buffer again at each change, so an answer that is still growing
-/// stops being drawn once it is well past the screen.
-fn start_of(turn: String) -> String {
+/// Truncates a streaming answer once it is well past the screen, because an editor highlights the
+/// whole buffer again at each change.
+fn truncate_streaming(turn: String) -> String {
     let lines: usize = turn.split_inclusive('\n').take(STREAMED_LINES).map(str::len).sum();
     let end = turn.floor_char_boundary(lines.min(STREAMED_BYTES));
     if end == turn.len() {
@@ -155,8 +159,8 @@ fn start_of(turn: String) -> String {
     format!("{}{closing}\n\n*The rest shows when the turn ends.*\n", turn[..end].trim_end())
 }
 
-/// `place` is its number among the questions, from 1.
-fn waiting(pending: &Pending, place: usize, around: &Surroundings) -> String {
+/// Renders a pending question. `place` is its number among the questions, from 1.
+fn draw_question(pending: &Pending, place: usize, around: &DrawContext) -> String {
     let (request, keys) = (&pending.remaining(), around.keys);
     let detail = &request.detail;
     let explained = match request.kind {
@@ -188,7 +192,7 @@ fn waiting(pending: &Pending, place: usize, around: &Surroundings) -> String {
             keys.how_to_answer_draft(),
             fenced(request.language(), detail),
         ),
-        // A long diff would push the keys off the screen.
+        // The keys come before the diff, because a long one would push them off the screen.
         _ => format!(
             "{}Risk {}: {}.\nTo answer: {}. A reason for a no goes above.\n\n{}",
             remarks(request),

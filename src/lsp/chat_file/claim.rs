@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::layout::Drawn;
+use super::layout::DrawnLines;
 use crate::config::dirs;
 use crate::text;
 use crate::workspace::Workspace;
@@ -27,7 +27,10 @@ impl Claim {
             let lock = dirs::open_private_log(&dirs::state().join("locks").join(lock_name))?;
             if !path.is_symlink() && lock.try_lock().is_ok() {
                 if !path.exists() {
-                    dirs::write_private(&path, Drawn::default().redraw("", None, "").as_bytes())?;
+                    dirs::write_private(
+                        &path,
+                        DrawnLines::default().redraw("", None, "").as_bytes(),
+                    )?;
                 }
                 return Ok(Self { path, _lock: lock });
             }

@@ -6,26 +6,27 @@ use std::hash::{BuildHasher, RandomState};
 const DIVIDER_START: &str = "<!-- bufmate:";
 pub const DIVIDER: &str = "<!-- bufmate: write above -->";
 
-/// The user's part and ours. If the divider has been deleted, everything is the user's until sorted
-/// out.
+/// Splits the file into the user's part and ours. If the divider has been deleted, all of it is
+/// returned as the user's.
 pub fn split(text: &str) -> (&str, &str) {
     let at = text.match_indices(DIVIDER_START).map(|(at, _)| at).next();
     text.split_at(at.unwrap_or(text.len()))
 }
 
-/// Tells our lines from the user's, wherever they stand, so that redrawing loses no typing.
+/// Remembers the lines that we drew, to tell them from the user's wherever they are, so that
+/// redrawing loses no typing.
 #[derive(Default)]
-pub struct Drawn {
+pub struct DrawnLines {
     lines: HashSet<u64>,
     hasher: RandomState,
 }
 
-impl Drawn {
+impl DrawnLines {
     pub fn remember(&mut self, ours: &str) {
         self.lines.extend(ours.lines().map(|line| self.hasher.hash_one(line.trim_end())));
     }
 
-    /// An editor may trim the ends of lines when it saves.
+    /// Ignores trailing whitespace, which an editor may trim when it saves.
     fn is_ours(&self, line: &str) -> bool {
         line.trim().is_empty() || self.lines.contains(&self.hasher.hash_one(line.trim_end()))
     }

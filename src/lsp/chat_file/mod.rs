@@ -1,4 +1,4 @@
-//! The chat as a Markdown buffer, for editors without our glue. Their view does not follow a
+//! The chat as a Markdown buffer, for editors without our plugin. They do not scroll to follow a
 //! stream, so the prompt is at the top and the newest turn right under it.
 
 mod body;
@@ -6,5 +6,5 @@ mod claim;
 pub mod layout;
 mod state;
 
-pub(super) use body::Surroundings;
+pub(super) use body::DrawContext;
 pub(super) use state::ChatFile;

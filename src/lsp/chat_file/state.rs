@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use ropey::Rope;
 use tokio::sync::{Notify, watch};
 
-use super::body::{self, Body, Surroundings};
+use super::body::{self, Body, DrawContext};
 use super::claim::Claim;
-use super::layout::{self, Drawn};
+use super::layout::{self, DrawnLines};
 use crate::chat::{EditorContext, Prompt};
 use crate::host::{ChatId, Event};
 use crate::text::endings::same_content;
@@ -28,21 +28,21 @@ pub struct ChatFile {
 #[derive(Default)]
 struct State {
     body: Body,
-    /// The chat that the user has asked for, and that is not on show yet.
+    /// The chat that the user has asked for, and that is not shown yet.
     switch_to: Option<ChatId>,
     hunks: usize,
     /// A line from outside the chat. It stays until the next turn.
     announcement: Option<String>,
     buffer: Option<Buffer>,
-    drawn: Drawn,
+    drawn: DrawnLines,
     context: Option<EditorContext>,
-    /// The next message says how to rewrite the lines of `context`.
+    /// Whether the next message is an instruction to rewrite the lines of `context`.
     is_for_rewrite: bool,
     /// Text to take out of the prompt, because it has been used.
     sent: Option<String>,
-    /// The user has been told that the chat is open already.
+    /// Whether the user has just been told that the chat is already open.
     was_reminded: bool,
-    /// This server asked the editor to open the file.
+    /// Whether this server process asked the editor to open the file.
     was_invited: bool,
 }
 
@@ -69,7 +69,8 @@ impl ChatFile {
         }
         let mut state = self.state.lock();
         let ours = layout::split(text).1;
-        // The server was restarted beneath an open chat, which should go on.
+        // The server was restarted while the chat file was open, so resume the chat that the file
+        // shows.
         if !state.was_invited && state.body.chat_id.is_none() {
             state.switch_to = body::chat_in(ours);
         }
@@ -195,7 +196,7 @@ impl ChatFile {
         })
     }
 
-    /// Takes `text` out of the prompt, if that is how it starts. The user may be typing on.
+    /// Removes `text` from the start of the prompt, and keeps whatever the user has typed after it.
     pub fn consume(&self, text: &str) {
         let mut state = self.state.lock();
         let written = state.written().unwrap_or_default();
@@ -226,8 +227,8 @@ impl ChatFile {
         self.edited.subscribe()
     }
 
-    /// `None` if the buffer is closed, or shows what it should.
-    pub fn redraw(&self, around: &Surroundings) -> Option<Redraw> {
+    /// The buffer's current and wanted text. Returns `None` if the buffer is closed or up to date.
+    pub fn redraw(&self, around: &DrawContext) -> Option<Redraw> {
         let state = &mut *self.state.lock();
         state.forget_sent_if_gone();
         let buffer = state.buffer.as_ref()?;
@@ -244,7 +245,8 @@ impl ChatFile {
         (!same_content(&before, &after)).then_some(Redraw { named, version, before, after })
     }
 
-    /// The user may write the same words again before the next redraw.
+    /// Forgets the sent text as soon as it is gone from the prompt, because the user may type the
+    /// same words again before the next redraw.
     pub fn redrawn(&self) {
         self.state.lock().forget_sent_if_gone();
     }

@@ -23,7 +23,7 @@ type Headers = HashMap<HeaderName, HeaderValue>;
 #[derive(Clone)]
 pub struct AuthorizedClient {
     pub http: reqwest::Client,
-    /// `None` if the settings give the `Authorization` header.
+    /// `None` if the settings give the `Authorization` header, so that no login is used.
     pub login: Option<LoginFile>,
 }
 
@@ -37,7 +37,8 @@ pub fn is_unauthorized(error: &HttpError) -> bool {
 }
 
 impl AuthorizedClient {
-    /// A request that got a 401 had no effect, so it is sent once more with a new token.
+    /// Sends a request with the stored token. One that gets a 401 has had no effect, so it is sent
+    /// once more with a refreshed token.
     async fn send<T, Sending>(
         &self,
         request: impl Fn(Option<String>) -> Sending,
@@ -138,7 +139,8 @@ impl StreamableHttpClient for AuthorizedClient {
         .await
     }
 
-    /// Refreshes nothing: bufmate is ending, and might not live to store the new refresh token.
+    /// This does not refresh the token, because bufmate is exiting and might not get to store the
+    /// new refresh token.
     async fn delete_session(
         &self,
         uri: Arc<str>,

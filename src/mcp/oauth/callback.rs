@@ -14,8 +14,8 @@ use crate::log::LogError;
 use crate::text::display::one_line;
 
 const PATH: &str = "/callback";
-const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
-/// Browsers send every cookie of `localhost` along.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// The limit is generous because browsers send every cookie of `localhost` along.
 const MAX_REQUEST_BYTES: u64 = 256 << 10;
 
 type Query = HashMap<String, String>;
@@ -27,7 +27,7 @@ pub struct Callback {
 
 pub struct Grant {
     pub code: String,
-    /// Who says to have issued it (RFC 9207).
+    /// The issuer that the authorization server claims to be (RFC 9207).
     pub issuer: Option<String>,
 }
 
@@ -37,7 +37,8 @@ impl Callback {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wanted))
             .await
             .with_context(|| format!("cannot listen on port {wanted} for the browser's answer"))?;
-        // A client with a fixed port is registered as Claude Code spells the address.
+        // A client with a fixed port was registered with `localhost`, as Claude Code spells the
+        // address.
         let host = if fixed_port.is_some() { "localhost" } else { "127.0.0.1" };
         let address = format!("http://{host}:{}{PATH}", listener.local_addr()?.port());
         Ok(Self { address, listener })
@@ -45,13 +46,13 @@ impl Callback {
 
     /// Waits for the request that carries `state`. Any other is turned away.
     pub async fn grant(self, state: &str) -> Result<Grant> {
-        // Browsers open connections that they never use, so none may hold up the next.
+        // Serve connections concurrently, because browsers open some that they never use.
         let mut visits = JoinSet::new();
         let mut query = loop {
             tokio::select! {
                 accepted = self.listener.accept() => {
                     let visit = serve(accepted?.0, state.to_owned());
-                    visits.spawn(timeout(REQUEST_PATIENCE, visit));
+                    visits.spawn(timeout(REQUEST_TIMEOUT, visit));
                 }
                 Some(served) = visits.join_next() => {
                     if let Ok(Ok(Some(query))) = served {

@@ -1,4 +1,4 @@
-//! What a sign-in leaves in the state folder.
+//! The tokens and client details that a sign-in stores in the state folder.
 
 use std::fs::{File, TryLockError};
 use std::time::Duration;
@@ -12,8 +12,8 @@ use crate::config::{dirs, secrets};
 use crate::mcp::content::convert;
 use crate::text;
 
-/// Longer than a refresh may hold the lock.
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+/// How long to wait for the lock. This is longer than a refresh may hold it.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const LOCK_RETRY_DELAY: Duration = Duration::from_millis(20);
 /// A token is refreshed this early, so that it does not expire on its way.
 const EXPIRY_MARGIN_SECONDS: i64 = 30;
@@ -24,7 +24,8 @@ pub struct Login {
     pub url: String,
     /// What the tokens were issued for (RFC 8707).
     pub resource: String,
-    /// As it was at sign-in, so that the server cannot send the refresh token elsewhere later.
+    /// The metadata from the time of sign-in, so that the server cannot redirect the refresh token
+    /// later.
     pub authorization_server: AuthorizationMetadata,
     pub client_id: String,
     pub client_secret: Option<String>,
@@ -67,16 +68,16 @@ struct Stored {
     login: Option<Login>,
 }
 
-/// The place of one address's login. A server's name plays no part, so a project that gives a known
-/// name another address gets no tokens.
+/// The file that stores the login for one URL. It does not depend on the server's name, so a
+/// project that gives a known name another URL gets no tokens.
 #[derive(Clone)]
 pub struct LoginFile {
     url: String,
-    /// Within the state folder.
+    /// The file's path, relative to the state folder.
     name: String,
 }
 
-/// The right to change a login, which one task of one process has at a time.
+/// The lock that is needed to change a login. Only one task in one process holds it at a time.
 pub struct LockedLogin<'a> {
     file: &'a LoginFile,
     _lock: File,
@@ -87,7 +88,8 @@ impl LoginFile {
         Self { url: url.to_owned(), name: format!("logins/{}.json", text::digest(url.as_bytes())) }
     }
 
-    /// Read for each request, since another process may have signed in, out or refreshed.
+    /// Reads the login. This is done for each request, since another process may have signed in,
+    /// signed out or refreshed.
     pub fn read(&self) -> Result<Option<Login>> {
         let login = dirs::load_state::<Stored>(&self.name)?.login;
         Ok(login.filter(|login| login.url == self.url).inspect(Login::keep_out_of_logs))
@@ -97,13 +99,13 @@ impl LoginFile {
         let path = dirs::state().join(&self.name).with_extension("lock");
         let failure = || format!("cannot lock {}", path.display());
         let lock = dirs::open_private_log(&path).with_context(failure)?;
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(LockedLogin { file: self, _lock: lock }),
                 Err(TryLockError::Error(error)) => return Err(error).with_context(failure),
                 Err(TryLockError::WouldBlock) if Instant::now() >= deadline => {
-                    let seconds = LOCK_PATIENCE.as_secs();
+                    let seconds = LOCK_TIMEOUT.as_secs();
                     bail!("another bufmate has held {} for {seconds} s", path.display())
                 }
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_RETRY_DELAY).await,

@@ -1,6 +1,6 @@
-//! Replaces an access token, once for all the processes that need it replaced.
+//! Refreshes an access token once, however many processes need that.
 //!
-//! rmcp's `AuthClient` takes turns too, but each process then refreshes again.
+//! rmcp's `AuthClient` also takes a lock, but each waiting process then refreshes again.
 
 use std::time::Duration;
 
@@ -15,16 +15,17 @@ use super::login::{Login, LoginFile, Tokens};
 use crate::http;
 use crate::mcp::content::convert;
 
-const REFRESH_PATIENCE: Duration = Duration::from_secs(40);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(40);
 
-/// The access token that follows `stale`. `None` if the user must sign in again.
+/// Returns the access token that replaces `stale`, or `None` if the user must sign in again.
 pub async fn replace(file: &LoginFile, stale: &str) -> Result<Option<String>> {
     let (file, stale) = (file.clone(), stale.to_owned());
-    // A refresh token may work only once, so a cancelled call must not drop the answer.
-    tokio::spawn(async move { replace_in_turn(&file, &stale).await }).await?
+    // Refresh in a separate task. A refresh token may work only once, so a cancelled call must not
+    // drop the answer.
+    tokio::spawn(async move { replace_under_lock(&file, &stale).await }).await?
 }
 
-async fn replace_in_turn(file: &LoginFile, stale: &str) -> Result<Option<String>> {
+async fn replace_under_lock(file: &LoginFile, stale: &str) -> Result<Option<String>> {
     let locked = file.lock().await?;
     let Some(login) = file.read()? else { return Ok(None) };
     if login.tokens.access_token != stale {
@@ -34,9 +35,9 @@ async fn replace_in_turn(file: &LoginFile, stale: &str) -> Result<Option<String>
         return Ok(None);
     }
     let endpoint = http::without_credentials(&login.authorization_server.token_endpoint);
-    let exchanged = match tokio::time::timeout(REFRESH_PATIENCE, exchange(&login)).await {
+    let exchanged = match tokio::time::timeout(REFRESH_TIMEOUT, exchange(&login)).await {
         Ok(exchanged) => exchanged,
-        Err(_) => Err(anyhow::anyhow!("no answer in {} s", REFRESH_PATIENCE.as_secs())),
+        Err(_) => Err(anyhow::anyhow!("no answer in {} s", REFRESH_TIMEOUT.as_secs())),
     };
     let Some(tokens) =
         exchanged.with_context(|| format!("cannot renew its sign-in at {endpoint}"))?
@@ -74,8 +75,8 @@ async fn exchange(login: &Login) -> Result<Option<Tokens>> {
     }
 }
 
-/// One that names the resource exactly as the sign-in did. rmcp adds a slash to a bare origin,
-/// unless it has read the server's own spelling.
+/// A manager that names the resource exactly as the sign-in did. rmcp adds a slash to a bare
+/// origin, unless it has read the server's own spelling.
 async fn manager_for_resource(login: &Login) -> Result<AuthorizationManager> {
     if url::Url::parse(&login.resource)?.as_str() == login.resource {
         return Ok(AuthorizationManager::new_allowing_private_addresses(&login.resource).await?);

@@ -16,14 +16,14 @@ use crate::http;
 use crate::mcp::definition::Definition;
 use crate::text::display::one_line;
 
-/// For the requests before the browser opens, and again for those after it.
-const SERVER_PATIENCE: Duration = Duration::from_secs(60);
-const USER_PATIENCE: Duration = Duration::from_secs(300);
+/// The timeout for the requests before the browser opens, and again for those after it.
+const SERVER_TIMEOUT: Duration = Duration::from_secs(60);
+const USER_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_METADATA_BYTES: usize = 1 << 20;
 const OFFLINE_SCOPE: &str = "offline_access";
 
 /// A sign-in that waits for the user's consent.
-struct Pending {
+struct PendingSignIn {
     manager: AuthorizationManager,
     metadata: AuthorizationMetadata,
     client: OAuthClientConfig,
@@ -34,11 +34,12 @@ pub async fn sign_in(definition: &Definition, show: impl FnOnce(&str)) -> Result
     let url = definition.url()?;
     ensure_confidential(&url)?;
     let file = LoginFile::of(&url);
-    // A file that cannot be replaced is reported before the user has done their part.
+    // Read the file first, so that a damaged one is reported before the user goes through the
+    // sign-in.
     file.read()?;
     let callback = Callback::listen(definition.settings.oauth.callback_port).await?;
-    let Pending { manager, metadata, client, consent_page } =
-        in_time(prepare(definition, &url, &callback.address)).await?;
+    let PendingSignIn { manager, metadata, client, consent_page } =
+        with_timeout(prepare(definition, &url, &callback.address)).await?;
     let parameter = |wanted: &str| {
         let found = consent_page.query_pairs().filter(|(name, _)| name == wanted).last();
         found.map(|(_, value)| value.into_owned()).with_context(|| format!("no `{wanted}`"))
@@ -48,14 +49,14 @@ pub async fn sign_in(definition: &Definition, show: impl FnOnce(&str)) -> Result
 
     show(consent_page.as_str());
     crate::os::open_in_browser(consent_page.as_str());
-    let minutes = USER_PATIENCE.as_secs() / 60;
-    let grant = timeout(USER_PATIENCE, callback.grant(&state))
+    let minutes = USER_TIMEOUT.as_secs() / 60;
+    let grant = timeout(USER_TIMEOUT, callback.grant(&state))
         .await
         .map_err(|_| anyhow!("no answer came from the browser in {minutes} minutes"))??;
 
     let issuer = grant.issuer.as_deref();
     let exchange = manager.exchange_code_for_token_with_issuer(&grant.code, &state, issuer);
-    let response = in_time(async { Ok(exchange.await?) }).await?;
+    let response = with_timeout(async { Ok(exchange.await?) }).await?;
     let login = Login {
         url,
         resource,
@@ -67,14 +68,14 @@ pub async fn sign_in(definition: &Definition, show: impl FnOnce(&str)) -> Result
     file.lock().await?.write(login)
 }
 
-/// Bounds a step with the server, and the server's words in its error.
-async fn in_time<T>(step: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = |_| anyhow!("the server did not answer in {} s", SERVER_PATIENCE.as_secs());
-    let finished = timeout(SERVER_PATIENCE, step).await.map_err(late)?;
+/// Runs a step with a timeout, and shortens and masks the server's words in its error.
+async fn with_timeout<T>(step: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| anyhow!("the server did not answer in {} s", SERVER_TIMEOUT.as_secs());
+    let finished = timeout(SERVER_TIMEOUT, step).await.map_err(late)?;
     finished.map_err(|error| anyhow!(one_line(&secrets::mask_keys(&format!("{error:#}")), 1000)))
 }
 
-async fn prepare(definition: &Definition, url: &str, redirect: &str) -> Result<Pending> {
+async fn prepare(definition: &Definition, url: &str, redirect: &str) -> Result<PendingSignIn> {
     let settings = &definition.settings.oauth;
     let expand = |text: &Option<String>| text.as_ref().map(|it| definition.expand(it)).transpose();
     // A company's authorization server is often at a private address.
@@ -106,7 +107,7 @@ async fn prepare(definition: &Definition, url: &str, redirect: &str) -> Result<P
         }
     };
     let consent_page = manager.get_authorization_url(&scopes).await?.parse()?;
-    Ok(Pending { manager, metadata, client, consent_page })
+    Ok(PendingSignIn { manager, metadata, client, consent_page })
 }
 
 async fn fetch_metadata(address: &str) -> Result<AuthorizationMetadata> {
@@ -126,7 +127,8 @@ async fn choose_scopes(
     if scopes.is_empty() {
         return Ok(manager.select_initial_scopes(&[]).await);
     }
-    // Without it, such a server gives no refresh token.
+    // A server that supports `offline_access` gives no refresh token unless that scope is
+    // requested.
     let is_offline = |scope: &String| scope == OFFLINE_SCOPE;
     if metadata.scopes_supported.iter().flatten().any(is_offline) && !scopes.iter().any(is_offline)
     {

@@ -1,4 +1,4 @@
-//! Deletes a login, and has its tokens revoked (RFC 7009), for which rmcp has nothing.
+//! Deletes a login and revokes its tokens (RFC 7009), which rmcp does not support.
 
 use std::time::Duration;
 
@@ -10,12 +10,13 @@ use super::login::{Login, LoginFile};
 use crate::http;
 use crate::mcp::definition::Definition;
 
-const REVOCATION_PATIENCE: Duration = Duration::from_secs(10);
+const REVOCATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum SignOut {
     NotSignedIn,
     Revoked,
-    /// With the reason why the server may still take the tokens.
+    /// The login was deleted, but revoking failed for this reason, so the server may still accept
+    /// the tokens.
     OnlyDeleted(anyhow::Error),
 }
 
@@ -47,7 +48,7 @@ async fn revoke(login: &Login, token: &str, kind: &str) -> Result<()> {
     );
 
     let mut request =
-        http::client_for(endpoint).timeout(REVOCATION_PATIENCE).build()?.post(endpoint);
+        http::client_for(endpoint).timeout(REVOCATION_TIMEOUT).build()?.post(endpoint);
     let mut form =
         vec![("token", token), ("token_type_hint", kind), ("client_id", &login.client_id)];
     if let Some(secret) = &login.client_secret {

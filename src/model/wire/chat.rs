@@ -2,24 +2,25 @@
 
 use serde_json::{Value, json};
 
-use super::{append, count, items, plain};
+use super::{append, count, items, sanitize};
 use crate::host::Usage;
-use crate::model::mends::{FILLER, Mends};
 use crate::model::presets::Dialect;
-use crate::model::reply::Draft;
+use crate::model::reply::PartialReply;
+use crate::model::server_quirks::{FILLER, ServerQuirks};
 use crate::model::{
     Assistant, Content, Failure, Image, Message, Model, Request, Stop, ToolDefinition,
 };
 
 const MISTRAL_ID_LENGTH: usize = 9;
 
-pub fn body(model: &Model, request: &Request, mends: &Mends) -> Value {
+pub fn body(model: &Model, request: &Request, quirks: &ServerQuirks) -> Value {
     let system = json!({"role": "system", "content": request.prefix.system});
-    let mut messages = Vec::from_iter((!mends.refuses_system_role).then_some(system));
+    let mut messages = Vec::from_iter((!quirks.refuses_system_role).then_some(system));
     for group in
         request.messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_))))
     {
-        // Tool messages hold only text, and nothing may come between them.
+        // Tool messages hold only text, and nothing may come between them. So their images follow
+        // in a user message.
         let mut images: Vec<Image> = Vec::new();
         for message in group {
             messages.push(match message {
@@ -33,7 +34,7 @@ pub fn body(model: &Model, request: &Request, mends: &Mends) -> Value {
         }
         if !images.is_empty() {
             messages.extend(
-                mends.needs_strict_order.then(|| json!({"role": "assistant", "content": FILLER})),
+                quirks.needs_strict_order.then(|| json!({"role": "assistant", "content": FILLER})),
             );
             messages.push(user(&Content {
                 text: "Images from the tool results above.".to_owned(),
@@ -54,13 +55,13 @@ pub fn body(model: &Model, request: &Request, mends: &Mends) -> Value {
         "cache_control": (dialect == Dialect::OpenRouter && may_be_claude).then(|| json!({"type": "ephemeral"})),
         "prompt_cache_key": matches!(dialect, Dialect::Mistral | Dialect::Kimi).then_some(request.cache_key),
     });
-    // `json!` would copy them.
+    // These are assigned afterwards, because `json!` would copy them.
     body["tools"] = request.prefix.tools.iter().map(tool).collect();
     body["messages"] = messages.into();
     body
 }
 
-/// Mistral's tokenizers take only nine letters and digits.
+/// A call id that the provider accepts. Mistral's must be exactly nine letters and digits.
 fn call_id(model: &Model, id: &str) -> String {
     let is_usable = id.len() == MISTRAL_ID_LENGTH && id.chars().all(|c| c.is_ascii_alphanumeric());
     match model.provider.dialect() == Dialect::Mistral && !is_usable {
@@ -113,11 +114,11 @@ fn assistant(model: &Model, message: &Assistant) -> Value {
     if matches!(dialect, Dialect::DeepSeek | Dialect::Kimi)
         && rendered["reasoning_content"].is_null()
     {
-        // Kimi takes an empty one for a missing one.
+        // Kimi treats an empty `reasoning_content` as missing, so it gets a space.
         rendered["reasoning_content"] = if dialect == Dialect::Kimi { " " } else { "" }.into();
     }
     let calls = message.calls.iter().enumerate().map(|(at, call)| {
-        let function = json!({"name": plain(&call.name), "arguments": call.input.to_string()});
+        let function = json!({"name": sanitize(&call.name), "arguments": call.input.to_string()});
         let mut rendered =
             json!({"id": call_id(model, &call.id), "type": "function", "function": function});
         match &opaque["extra_content"][at.to_string()] {
@@ -134,47 +135,47 @@ fn assistant(model: &Model, message: &Assistant) -> Value {
     rendered
 }
 
-pub fn event(event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+pub fn event(event: &Value, reply: &mut PartialReply) -> Result<(), Failure> {
     let choice = &event["choices"][0];
     let delta = &choice["delta"];
     if !choice["error"].is_null() {
         return Err(Failure::from_event(choice));
     }
-    draft.reasoning(if delta["reasoning_content"].is_string() {
+    reply.reasoning(if delta["reasoning_content"].is_string() {
         &delta["reasoning_content"]
     } else {
         &delta["reasoning"]
     });
-    draft.text(&delta["content"]);
-    items(&delta["content"]).iter().for_each(|part| add_part(draft, part));
-    draft.refusal += delta["refusal"].as_str().unwrap_or_default();
+    reply.text(&delta["content"]);
+    items(&delta["content"]).iter().for_each(|part| add_part(reply, part));
+    reply.refusal += delta["refusal"].as_str().unwrap_or_default();
     if delta["reasoning_content"].is_string() {
-        append(opaque(draft), "reasoning_content", &delta["reasoning_content"]);
+        append(opaque(reply), "reasoning_content", &delta["reasoning_content"]);
     }
     for detail in items(&delta["reasoning_details"]) {
-        add_detail(&mut opaque(draft)["reasoning_details"], detail);
+        add_detail(&mut opaque(reply)["reasoning_details"], detail);
     }
     for fragment in items(&delta["tool_calls"]) {
         let function = &fragment["function"];
         let at = match fragment["id"].as_str() {
-            None if function.is_null() => draft.calls.len().saturating_sub(1),
+            None if function.is_null() => reply.calls.len().saturating_sub(1),
             id => {
-                let at = draft.call(id, fragment["index"].as_u64(), function["name"].as_str());
-                draft.arguments(at, &function["arguments"]);
+                let at = reply.call(id, fragment["index"].as_u64(), function["name"].as_str());
+                reply.arguments(at, &function["arguments"]);
                 at
             }
         };
-        keep_signature(draft, at, &fragment["extra_content"]);
+        keep_signature(reply, at, &fragment["extra_content"]);
     }
-    keep_signature(draft, 0, &delta["extra_content"]);
+    keep_signature(reply, 0, &delta["extra_content"]);
 
     if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
-        draft.stop = Some(Stop::named(reason)?);
+        reply.stop = Some(Stop::named(reason)?);
     }
-    // Groq and Kimi have places of their own for it.
+    // Groq and Kimi report usage in other places.
     let places = [&event["usage"], &event["x_groq"]["usage"], &choice["usage"]];
     if let Some(usage) = places.into_iter().find(|usage| usage.is_object()) {
-        draft.usage = usage_in(usage);
+        reply.usage = usage_in(usage);
     }
     Ok(())
 }
@@ -195,28 +196,28 @@ fn usage_in(usage: &Value) -> Usage {
 }
 
 /// Mistral sends a list of parts, and wants its thinking back as one.
-fn add_part(draft: &mut Draft, part: &Value) {
+fn add_part(reply: &mut PartialReply, part: &Value) {
     if part["type"] != "thinking" {
-        return draft.text(if part.is_string() { part } else { &part["text"] });
+        return reply.text(if part.is_string() { part } else { &part["text"] });
     }
-    append(opaque(draft), "signature", &part["signature"]);
+    append(opaque(reply), "signature", &part["signature"]);
     let thinking = &part["thinking"];
     for text in items(thinking).iter().map(|inner| &inner["text"]).chain([thinking]) {
-        draft.reasoning(text);
-        append(opaque(draft), "thinking", text);
+        reply.reasoning(text);
+        append(opaque(reply), "thinking", text);
     }
 }
 
-fn opaque(draft: &mut Draft) -> &mut Value {
-    draft.opaque.get_or_insert_with(|| json!({}))
+fn opaque(reply: &mut PartialReply) -> &mut Value {
+    reply.opaque.get_or_insert_with(|| json!({}))
 }
 
-fn keep_signature(draft: &mut Draft, call: usize, signature: &Value) {
+fn keep_signature(reply: &mut PartialReply, call: usize, signature: &Value) {
     // Gemini also marks its thoughts in this field.
     let is_only_mark = signature["google"]["thought"] == true
         && signature["google"]["thought_signature"].is_null();
     if !signature.is_null() && !is_only_mark {
-        opaque(draft)["extra_content"][call.to_string()] = signature.clone();
+        opaque(reply)["extra_content"][call.to_string()] = signature.clone();
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{append, count, items, plain};
-use crate::model::reply::Draft;
+use super::{append, count, items, sanitize};
+use crate::model::reply::PartialReply;
 use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop};
 
 pub fn body(model: &Model, request: &Request) -> Value {
@@ -17,7 +17,7 @@ pub fn body(model: &Model, request: &Request) -> Value {
                     Content { text, images } if images.is_empty() => text.as_str().into(),
                     content => Value::from(blocks(content)),
                 };
-                let id = plain(&result.call_id);
+                let id = sanitize(&result.call_id);
                 vec![json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error})]
             }
         });
@@ -47,7 +47,7 @@ fn blocks(content: &Content) -> Vec<Value> {
 
 fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
     let mut calls = (message.calls.iter())
-        .map(|call| json!({"type": "tool_use", "id": plain(&call.id), "name": plain(&call.name), "input": call.input}));
+        .map(|call| json!({"type": "tool_use", "id": sanitize(&call.id), "name": sanitize(&call.name), "input": call.input}));
     match message.opaque_for(&model.id) {
         // Signed thinking goes back in its original place among the other blocks.
         Some(original) => (items(original).iter())
@@ -62,24 +62,28 @@ fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
 }
 
 /// `blocks` holds each content block with its `index`, because some servers interleave them.
-pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Result<(), Failure> {
+pub fn event(
+    event: &Value,
+    reply: &mut PartialReply,
+    blocks: &mut Vec<Value>,
+) -> Result<(), Failure> {
     let (index, delta) = (&event["index"], &event["delta"]);
     match event["type"].as_str().unwrap_or_default() {
-        "message_start" => add_usage(draft, &event["message"]["usage"]),
+        "message_start" => add_usage(reply, &event["message"]["usage"]),
         "content_block_start" => {
             let block = &event["content_block"];
-            draft.text(&block["text"]);
-            draft.reasoning(&block["thinking"]);
+            reply.text(&block["text"]);
+            reply.reasoning(&block["thinking"]);
             if block["type"] == "tool_use" {
-                draft.call(block["id"].as_str(), index.as_u64(), block["name"].as_str());
+                reply.call(block["id"].as_str(), index.as_u64(), block["name"].as_str());
             }
             blocks.push(json!({"index": index, "block": block}));
         }
         "content_block_delta" => {
-            draft.text(&delta["text"]);
-            draft.reasoning(&delta["thinking"]);
-            if let Some(at) = draft.calls.iter().rposition(|call| call.index == index.as_u64()) {
-                draft.arguments(at, &delta["partial_json"]);
+            reply.text(&delta["text"]);
+            reply.reasoning(&delta["thinking"]);
+            if let Some(at) = reply.calls.iter().rposition(|call| call.index == index.as_u64()) {
+                reply.arguments(at, &delta["partial_json"]);
             }
             if let Some(entry) = blocks.iter_mut().rfind(|entry| entry["index"] == *index) {
                 for field in ["text", "thinking", "signature"] {
@@ -88,17 +92,17 @@ pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Resul
             }
         }
         "message_delta" => {
-            add_usage(draft, &event["usage"]);
+            add_usage(reply, &event["usage"]);
             let explanation = delta["stop_details"]["explanation"].as_str();
             match (delta["stop_reason"].as_str().map(Stop::named).transpose()?, explanation) {
-                (Some(Stop::Refused(_)), Some(why)) => draft.stop = Some(Stop::refused(why)),
-                (stop, _) => draft.stop = stop.or(draft.stop.take()),
+                (Some(Stop::Refused(_)), Some(why)) => reply.stop = Some(Stop::refused(why)),
+                (stop, _) => reply.stop = stop.or(reply.stop.take()),
             }
         }
         "message_stop" => {
-            draft.ended = true;
+            reply.ended = true;
             // A server that streams no deltas puts the whole input in the opening block.
-            for call in draft.calls.iter_mut().filter(|call| call.arguments.is_empty()) {
+            for call in reply.calls.iter_mut().filter(|call| call.arguments.is_empty()) {
                 let input = blocks
                     .iter()
                     .find(|entry| entry["index"].as_u64() == call.index)
@@ -112,7 +116,7 @@ pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Resul
             if blocks.iter().any(|entry| {
                 matches!(entry["block"]["type"].as_str(), Some("thinking" | "redacted_thinking"))
             }) {
-                draft.opaque = Some(blocks.iter_mut().map(|entry| entry["block"].take()).collect());
+                reply.opaque = Some(blocks.iter_mut().map(|entry| entry["block"].take()).collect());
             }
         }
         _ => {}
@@ -121,8 +125,8 @@ pub fn event(event: &Value, draft: &mut Draft, blocks: &mut Vec<Value>) -> Resul
 }
 
 /// Counts are cumulative, and each event may leave some out.
-fn add_usage(draft: &mut Draft, reported: &Value) {
-    let usage = &mut draft.usage;
+fn add_usage(reply: &mut PartialReply, reported: &Value) {
+    let usage = &mut reply.usage;
     let fresh = usage
         .input_tokens
         .saturating_sub(usage.cached_tokens)

@@ -10,7 +10,7 @@ use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder as _, LinesCodec};
 
 use super::presets::Dialect;
-use super::reply::Draft;
+use super::reply::PartialReply;
 use super::{Delta, Failure, Model, Reply, Request, tuning};
 pub use crate::config::Wire as Format;
 use crate::text::display::clip;
@@ -20,15 +20,15 @@ const MAX_STREAM_BYTES: usize = 128 << 20;
 
 /// The request as this model accepts it, with the provider's own fields on top.
 pub(super) fn body(format: Format, model: &Model, request: &Request) -> Value {
-    let mut mends = model.mends.lock().clone();
-    mends.needs_strict_order |= model.provider.dialect() == Dialect::Mistral;
-    let messages = mends.messages(&request.prefix.system, request.messages);
+    let mut quirks = model.quirks.lock().clone();
+    quirks.needs_strict_order |= model.provider.dialect() == Dialect::Mistral;
+    let messages = quirks.messages(&request.prefix.system, request.messages);
     let request = &Request { messages: &messages, ..*request };
     let mut body = match format {
-        Format::Chat => chat::body(model, request, &mends),
+        Format::Chat => chat::body(model, request, &quirks),
         Format::Messages => messages::body(model, request),
         Format::Responses => responses::body(model, request),
-        Format::Ollama => ollama::body(model, request, &mends),
+        Format::Ollama => ollama::body(model, request, &quirks),
     };
     merge(&mut body, tuning::fields(model, format));
     if let Some(fields) = body.as_object_mut() {
@@ -36,12 +36,12 @@ pub(super) fn body(format: Format, model: &Model, request: &Request) -> Value {
             !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
         });
     }
-    mends.remove_refused_fields(&mut body);
+    quirks.remove_refused_fields(&mut body);
     merge(&mut body, model.provider.own.body.clone().into());
     body
 }
 
-/// Tables are joined, and any other value replaces ours.
+/// Merges objects recursively. Any other value of `theirs` replaces ours.
 fn merge(ours: &mut Value, theirs: Value) {
     match (ours, theirs) {
         (Value::Object(ours), Value::Object(theirs)) => {
@@ -63,7 +63,7 @@ pub struct Decoder {
     data: String,
     /// The start of whatever was not an event, to show when no event comes at all.
     stray: String,
-    draft: Draft,
+    reply: PartialReply,
     /// What a format keeps between events.
     memory: Vec<Value>,
 }
@@ -77,13 +77,13 @@ impl Decoder {
             received: 0,
             data: String::new(),
             stray: String::new(),
-            draft: Draft::default(),
+            reply: PartialReply::default(),
             memory: Vec::new(),
         }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.draft.ended
+        self.reply.ended
     }
 
     pub fn feed(&mut self, bytes: &[u8], show: &mut dyn FnMut(Delta)) -> Result<(), Failure> {
@@ -94,36 +94,37 @@ impl Decoder {
         self.unread.extend_from_slice(bytes);
         let unreadable =
             |error| Failure::fatal(format!("the model's stream cannot be read: {error}"));
-        while !self.draft.ended
+        while !self.reply.ended
             && let Some(line) = self.lines.decode(&mut self.unread).map_err(unreadable)?
         {
             self.line(&line)?;
-            self.draft.deltas.drain(..).for_each(&mut *show);
+            self.reply.deltas.drain(..).for_each(&mut *show);
         }
         Ok(())
     }
 
     pub fn finish(mut self, model_id: &str, show: &mut dyn FnMut(Delta)) -> Result<Reply, Failure> {
-        // The last line may lack its newline. If it was cut, it is the missing end that matters.
+        // The last line may lack its newline. If it cannot be decoded, the error below about the
+        // missing end is more useful.
         if let Ok(Some(line)) = self.lines.decode_eof(&mut self.unread)
-            && !self.draft.ended
+            && !self.reply.ended
         {
             self.line(&line)?;
         }
-        self.draft.flush();
-        self.draft.deltas.drain(..).for_each(show);
+        self.reply.flush();
+        self.reply.deltas.drain(..).for_each(show);
         // Some Chat Completions servers never send `[DONE]`.
-        if !self.draft.ended && (self.format != Format::Chat || self.draft.stop.is_none()) {
+        if !self.reply.ended && (self.format != Format::Chat || self.reply.stop.is_none()) {
             return Err(match serde_json::from_str::<Value>(&self.stray) {
                 Ok(body) if !body["error"].is_null() => Failure::from_event(&body),
-                _ if !self.stray.is_empty() && !self.draft.has_text() => Failure::fatal(format!(
+                _ if !self.stray.is_empty() && !self.reply.has_text() => Failure::fatal(format!(
                     "the answer is not a model's stream; check `base_url`: {}",
                     clip(&self.stray, 200)
                 )),
-                _ => Failure::passing("the model's stream ended before the reply did"),
+                _ => Failure::transient("the model's stream ended before the reply did"),
             });
         }
-        Ok(self.draft.finish(model_id))
+        Ok(self.reply.finish(model_id))
     }
 
     fn line(&mut self, line: &str) -> Result<(), Failure> {
@@ -131,7 +132,7 @@ impl Decoder {
         let data = match line.split_once(':') {
             _ if line.is_empty() && self.data.is_empty() => return Ok(()),
             _ if line.is_empty() => {
-                return Err(Failure::passing(format!(
+                return Err(Failure::transient(format!(
                     "the model sent an event that is not JSON: {}",
                     clip(&self.data, 200)
                 )));
@@ -152,7 +153,7 @@ impl Decoder {
             }
         };
         if data == "[DONE]" {
-            self.draft.ended |= self.format == Format::Chat;
+            self.reply.ended |= self.format == Format::Chat;
             return Ok(());
         }
         self.data.push_str(data);
@@ -162,10 +163,10 @@ impl Decoder {
             return Err(Failure::from_event(&event));
         }
         match self.format {
-            Format::Chat => chat::event(&event, &mut self.draft),
-            Format::Messages => messages::event(&event, &mut self.draft, &mut self.memory),
-            Format::Responses => responses::event(&event, &mut self.draft, &mut self.memory),
-            Format::Ollama => ollama::event(&event, &mut self.draft),
+            Format::Chat => chat::event(&event, &mut self.reply),
+            Format::Messages => messages::event(&event, &mut self.reply, &mut self.memory),
+            Format::Responses => responses::event(&event, &mut self.reply, &mut self.memory),
+            Format::Ollama => ollama::event(&event, &mut self.reply),
         }
     }
 }
@@ -187,8 +188,9 @@ fn append(object: &mut Value, field: &str, text: &Value) {
     }
 }
 
-/// Ids and names from one vendor must pass the next one's checks.
-fn plain(name: &str) -> String {
+/// Restricts a call's id or name to what every vendor accepts, since the history may come from
+/// another one.
+fn sanitize(name: &str) -> String {
     name.chars()
         .take(64)
         .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{append, chat, count, items};
-use crate::model::mends::Mends;
-use crate::model::reply::Draft;
+use crate::model::reply::PartialReply;
+use crate::model::server_quirks::ServerQuirks;
 use crate::model::{Content, Failure, Message, Model, Request, Stop};
 
-pub fn body(model: &Model, request: &Request, mends: &Mends) -> Value {
+pub fn body(model: &Model, request: &Request, quirks: &ServerQuirks) -> Value {
     let with_content = |mut message: Value, content: &Content| {
         message["content"] = content.text.as_str().into();
         if !content.images.is_empty() {
@@ -39,33 +39,33 @@ pub fn body(model: &Model, request: &Request, mends: &Mends) -> Value {
     json!({
         "model": model.name,
         "stream": true,
-        // Otherwise the oldest messages vanish without a word.
+        // Otherwise Ollama silently drops the oldest messages.
         "truncate": false,
         "tools": request.prefix.tools.iter().map(chat::tool).collect::<Value>(),
-        "messages": (!mends.refuses_system_role).then_some(system).into_iter().chain(messages).collect::<Value>(),
+        "messages": (!quirks.refuses_system_role).then_some(system).into_iter().chain(messages).collect::<Value>(),
     })
 }
 
-pub fn event(event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+pub fn event(event: &Value, reply: &mut PartialReply) -> Result<(), Failure> {
     let message = &event["message"];
-    draft.reasoning(&message["thinking"]);
-    draft.text(&message["content"]);
+    reply.reasoning(&message["thinking"]);
+    reply.text(&message["content"]);
     if message["thinking"].is_string() {
-        append(draft.opaque.get_or_insert_with(|| json!({})), "thinking", &message["thinking"]);
+        append(reply.opaque.get_or_insert_with(|| json!({})), "thinking", &message["thinking"]);
     }
     for call in items(&message["tool_calls"]) {
-        let at = draft.call(call["id"].as_str(), None, call["function"]["name"].as_str());
-        draft.arguments(at, &call["function"]["arguments"]);
+        let at = reply.call(call["id"].as_str(), None, call["function"]["name"].as_str());
+        reply.arguments(at, &call["function"]["arguments"]);
     }
     if event["done"] == true {
-        draft.ended = true;
-        draft.stop = event["done_reason"]
+        reply.ended = true;
+        reply.stop = event["done_reason"]
             .as_str()
             .filter(|it| !it.is_empty())
             .map(Stop::named)
             .transpose()?;
-        draft.usage.input_tokens = count(&event["prompt_eval_count"]);
-        draft.usage.output_tokens = count(&event["eval_count"]);
+        reply.usage.input_tokens = count(&event["prompt_eval_count"]);
+        reply.usage.output_tokens = count(&event["eval_count"]);
     }
     Ok(())
 }

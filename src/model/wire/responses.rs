@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{count, items, plain};
-use crate::model::reply::Draft;
+use super::{count, items, sanitize};
+use crate::model::reply::PartialReply;
 use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop};
 
 pub fn body(model: &Model, request: &Request) -> Value {
@@ -11,7 +11,7 @@ pub fn body(model: &Model, request: &Request) -> Value {
         Message::User(user) => vec![json!({"role": "user", "content": content(user)})],
         Message::Assistant(message) => assistant(model, message),
         Message::Tool(result) => {
-            vec![json!({"type": "function_call_output", "call_id": plain(&result.call_id), "output": content(&result.content)})]
+            vec![json!({"type": "function_call_output", "call_id": sanitize(&result.call_id), "output": content(&result.content)})]
         }
     });
     let tools = request.prefix.tools.iter().map(|tool| {
@@ -41,7 +41,7 @@ fn content(content: &Content) -> Value {
 
 fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
     let mut calls = message.calls.iter().map(|call| {
-        let item = json!({"type": "function_call", "call_id": plain(&call.id), "name": plain(&call.name), "arguments": call.input.to_string()});
+        let item = json!({"type": "function_call", "call_id": sanitize(&call.id), "name": sanitize(&call.name), "arguments": call.input.to_string()});
         (call, item)
     });
     let mut rendered: Vec<Value> = match message.opaque_for(&model.id).filter(|it| it.is_array()) {
@@ -65,48 +65,53 @@ fn assistant(model: &Model, message: &Assistant) -> Vec<Value> {
     rendered
 }
 
-pub fn event(event: &Value, draft: &mut Draft, done: &mut Vec<Value>) -> Result<(), Failure> {
+pub fn event(
+    event: &Value,
+    reply: &mut PartialReply,
+    done: &mut Vec<Value>,
+) -> Result<(), Failure> {
     let (item, response) = (&event["item"], &event["response"]);
-    let start_call =
-        |draft: &mut Draft| draft.call(item["call_id"].as_str(), None, item["name"].as_str());
+    let start_call = |reply: &mut PartialReply| {
+        reply.call(item["call_id"].as_str(), None, item["name"].as_str())
+    };
     match event["type"].as_str().unwrap_or_default().trim_start_matches("response.") {
-        "output_text.delta" => draft.text(&event["delta"]),
-        "refusal.delta" => draft.refusal += event["delta"].as_str().unwrap_or_default(),
-        "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(&event["delta"]),
-        "reasoning_summary_part.added" if !draft.reasoning.is_empty() => {
-            draft.reasoning(&"\n\n".into())
+        "output_text.delta" => reply.text(&event["delta"]),
+        "refusal.delta" => reply.refusal += event["delta"].as_str().unwrap_or_default(),
+        "reasoning_summary_text.delta" | "reasoning_text.delta" => reply.reasoning(&event["delta"]),
+        "reasoning_summary_part.added" if !reply.reasoning.is_empty() => {
+            reply.reasoning(&"\n\n".into())
         }
         "output_item.added" if item["type"] == "function_call" => {
-            // Not valid JSON, so a call that never gets its `done` cannot run.
-            let at = start_call(draft);
-            draft.calls[at].arguments = "{".to_owned();
+            // Start with invalid JSON, so that a call whose `done` event never comes cannot run.
+            let at = start_call(reply);
+            reply.calls[at].arguments = "{".to_owned();
         }
         "output_item.done" => {
             if item["type"] == "function_call" {
-                let at = start_call(draft);
-                draft.calls[at].arguments.clear();
-                draft.arguments(at, &item["arguments"]);
-            } else if item["type"] == "message" && !draft.has_text() {
-                items(&item["content"]).iter().for_each(|part| draft.text(&part["text"]));
+                let at = start_call(reply);
+                reply.calls[at].arguments.clear();
+                reply.arguments(at, &item["arguments"]);
+            } else if item["type"] == "message" && !reply.has_text() {
+                items(&item["content"]).iter().for_each(|part| reply.text(&part["text"]));
             }
             done.push(item.clone());
         }
         "failed" => return Err(Failure::from_event(response)),
         kind @ ("completed" | "incomplete") => {
-            draft.ended = true;
-            draft.stop = Some(match response["incomplete_details"]["reason"].as_str() {
+            reply.ended = true;
+            reply.stop = Some(match response["incomplete_details"]["reason"].as_str() {
                 Some(reason) => Stop::named(reason)?,
                 None if kind == "incomplete" => Stop::Length,
                 None => Stop::Done,
             });
             let usage = &response["usage"];
-            draft.usage.input_tokens = count(&usage["input_tokens"]);
-            draft.usage.output_tokens = count(&usage["output_tokens"]);
-            draft.usage.cached_tokens = count(&usage["input_tokens_details"]["cached_tokens"]);
-            draft.usage.cache_write_tokens =
+            reply.usage.input_tokens = count(&usage["input_tokens"]);
+            reply.usage.output_tokens = count(&usage["output_tokens"]);
+            reply.usage.cached_tokens = count(&usage["input_tokens_details"]["cached_tokens"]);
+            reply.usage.cache_write_tokens =
                 count(&usage["input_tokens_details"]["cache_write_tokens"]);
             if done.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()) {
-                draft.opaque = Some(std::mem::take(done).into());
+                reply.opaque = Some(std::mem::take(done).into());
             }
         }
         _ => {}

@@ -23,7 +23,7 @@ const STREAMS: &[&str] = &[
 ];
 
 impl Findings<'_> {
-    /// Takes every argument for a path, which it may be.
+    /// Judges the files that a command reads. Every argument is treated as a possible path.
     pub fn add_reads(&mut self, command: &Command, reads: Option<Reads>) {
         let policy = self.policy;
         let mut paths = Vec::new();
@@ -48,7 +48,7 @@ impl Findings<'_> {
         for target in &paths {
             self.add_read(target, reads != Some(Reads::Names));
         }
-        let Some(Reads::Tree { skips_ignored }) = reads else { return };
+        let Some(Reads::Recursive { skips_ignored }) = reads else { return };
         // The first operand may be a pattern that happens to name a file.
         let everything = paths.len() < programs::operands(command.arguments()).len().max(2)
             && !self.names_its_folders(command);
@@ -68,8 +68,8 @@ impl Findings<'_> {
         }
     }
 
-    /// The command without the arguments that its listing supplies, if none of those can be a file
-    /// that it may not read, or pass for an option.
+    /// If `find` or `rg --files` supplies the command's arguments, returns the command without
+    /// them. Returns `None` if any listed file may not be read, or could be taken for an option.
     pub fn without_listed_files(&self, command: &Command) -> Option<Command> {
         let (policy, listing) = (self.policy, command.listing.as_ref()?);
         let mut bare = command.clone();
@@ -80,7 +80,10 @@ impl Findings<'_> {
             command.program() != "grep" || !programs::operands(bare.arguments()).is_empty();
         let takes_value =
             bare.words.last().is_some_and(|word| word.is_flag() && word.text.ends_with(['f', 'e']));
-        if !is_plain || takes_value || matches!(programs::read_only(&bare)?, Reads::Tree { .. }) {
+        if !is_plain
+            || takes_value
+            || matches!(programs::read_only(&bare)?, Reads::Recursive { .. })
+        {
             return None;
         }
         let name = listing.name.as_ref().filter(|name| !name.contains(['{', '[', '\\']));
@@ -139,7 +142,7 @@ impl Findings<'_> {
         match policy.judge_read("Read", target) {
             Verdict::Ask(_) if secret && !content && policy.is_inside(&target.real) => {}
             Verdict::Ask(question) if !secret && !question.grants.is_empty() => {
-                self.open.push(question)
+                self.unproven_questions.push(question)
             }
             verdict => self.guard(Some(verdict)),
         }
@@ -161,12 +164,13 @@ impl Findings<'_> {
         for target in targets {
             let whole_workspace =
                 policy.places.roots.contains(&target.real) && command.program() == "rm";
-            // What is not in the real `/tmp` can only be the chat's own.
+            // With a private `/tmp`, a path that is not in the real `/tmp` can only be the chat's
+            // own.
             let is_own = policy.is_temporary(&target.real)
                 || policy.has_own_tmp
                     && target.real.starts_with("/tmp")
                     && !policy.files.exists(&target.real);
-            if programs::sweeps(command)
+            if programs::is_recursive(command)
                 && !is_own
                 && (!policy.is_inside(&target.real) || whole_workspace)
             {
@@ -223,7 +227,7 @@ impl Findings<'_> {
             ) {
                 (None, Verdict::Ask(question)) => {
                     let reason = format!("it writes {}", target.real.display());
-                    self.open.push(Question {
+                    self.unproven_questions.push(Question {
                         reason,
                         risk: question.risk.max(Risk::Medium),
                         ..question
@@ -272,7 +276,7 @@ impl Findings<'_> {
             names.retain(|name| {
                 glob.is_match(name) && (part.starts_with('.') || !name.starts_with('.'))
             });
-            // A file named like an option would become one.
+            // A matching file whose name starts with `-` would be taken for an option.
             if names.iter().any(|name| name.starts_with('-'))
                 || matches.len() + names.len() > MAX_GLOB_MATCHES
             {

@@ -1,4 +1,4 @@
-//! Gathers what speaks for and against each command of a line.
+//! Collects the denials, questions and allowances for the commands of a line.
 
 use std::path::{Path, PathBuf};
 
@@ -19,10 +19,10 @@ pub struct Findings<'a> {
     /// Every folder that a command may run in.
     pub folders: Vec<PathBuf>,
     pub denial: Option<Verdict>,
-    /// Asked even in the sandbox, and whatever rules allow the commands.
-    pub guarded: Vec<Question>,
-    /// Asked because nothing allows them.
-    pub open: Vec<Question>,
+    /// The questions that are asked even in the sandbox, and even if a rule allows the command.
+    pub mandatory_questions: Vec<Question>,
+    /// The questions that are asked only because no rule or sandbox allows the command.
+    pub unproven_questions: Vec<Question>,
     pub allowance: Option<Verdict>,
     pub read_only: bool,
     pub has_only_known_programs: bool,
@@ -36,8 +36,8 @@ impl<'a> Findings<'a> {
             policy,
             folders,
             denial: None,
-            guarded: Vec::new(),
-            open: Vec::new(),
+            mandatory_questions: Vec::new(),
+            unproven_questions: Vec::new(),
             allowance: None,
             read_only: true,
             has_only_known_programs: true,
@@ -68,17 +68,18 @@ impl<'a> Findings<'a> {
     pub fn guard(&mut self, verdict: Option<Verdict>) {
         match verdict {
             Some(denial @ Verdict::Deny { .. }) => drop(self.denial.get_or_insert(denial)),
-            Some(Verdict::Ask(question)) => self.guarded.push(question),
+            Some(Verdict::Ask(question)) => self.mandatory_questions.push(question),
             _ => {}
         }
     }
 
     pub fn unproven(&mut self, risk: Risk, reason: String, grants: Vec<String>) {
         self.read_only = false;
-        self.open.push(Question { risk, reason, grants, insistent: false });
+        self.unproven_questions.push(Question { risk, reason, grants, insistent: false });
     }
 
-    /// Where nobody is asked, a deny rule holds only if doubt counts as a match.
+    /// Handles a deny or ask rule that cannot be checked. It normally asks. In a mode that asks
+    /// nothing, a deny rule denies, or it could be bypassed.
     pub fn cannot_rule_out(&mut self, might_match: impl Fn(&Rule) -> bool, why: &str) {
         let unattended = self.policy.mode == Mode::Yolo || self.policy.approve_all;
         let denying = self.policy.deny.iter().find(|rule| might_match(rule));
@@ -131,7 +132,8 @@ impl<'a> Findings<'a> {
     ) {
         for path in printed {
             let target = Target { named: path.clone(), real: path.clone() };
-            // The repository of a subfolder is the project's too.
+            // Only the rules and secrets count here, not the workspace boundary, because a
+            // workspace may be a subfolder of its repository.
             if !self.policy.may_show(path, true) {
                 let told = |reason: &str| {
                     format!(
@@ -165,10 +167,10 @@ impl<'a> Findings<'a> {
         let meaning = |rule: &Rule| {
             rule.argument()
                 .filter(|_| rule.names(TOOL))
-                .map_or(Match::No, |pattern| pattern::means(pattern, command))
+                .map_or(Match::No, |pattern| pattern::matches_semantically(pattern, command))
         };
         self.guard(policy.by_restrictions(|rule| meaning(rule) == Match::Yes));
-        self.cannot_rule_out(|rule| meaning(rule) == Match::Perhaps, "an argument is computed");
+        self.cannot_rule_out(|rule| meaning(rule) == Match::Maybe, "an argument is computed");
         if let Some(effect) = programs::destructive(command) {
             self.destructive(format!("`{program}` {effect}"));
         }
@@ -178,7 +180,9 @@ impl<'a> Findings<'a> {
 
         let allowed = policy.by_allowance(|rule| {
             rule.names(TOOL)
-                && rule.argument().is_some_and(|pattern| pattern::spells(pattern, command))
+                && rule
+                    .argument()
+                    .is_some_and(|pattern| pattern::matches_literally(pattern, command))
         });
         let spelled_out = self.without_listed_files(command);
         let command = spelled_out.as_ref().unwrap_or(command);
@@ -187,7 +191,7 @@ impl<'a> Findings<'a> {
         if program == "git" && reads.is_some() {
             self.add_git_call(command);
         }
-        let asked_before = self.open.len();
+        let asked_before = self.unproven_questions.len();
         if reads != Some(Reads::Nothing) {
             self.add_reads(command, reads);
         }
@@ -212,7 +216,7 @@ impl<'a> Findings<'a> {
             // A rule for `cat` does not move the workspace boundary; a rule for a build tool covers
             // its arguments.
             if reads.is_none() {
-                self.open.truncate(asked_before);
+                self.unproven_questions.truncate(asked_before);
             }
             self.allowance = allowed;
         }

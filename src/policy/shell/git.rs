@@ -22,10 +22,10 @@ const UNSAFE_OPTIONS: &[&str] = &[
 /// Settings that may hold a login, as parts of their names.
 const PRIVATE_SETTINGS: &[&str] = &["credential", "http", "url.", "token", "pass", "secret", "key"];
 
-/// A reading git command in one of the folders where it may run.
+/// A read-only git command, in one of the folders where it may run.
 pub struct GitCall {
     pub folder: PathBuf,
-    /// From the subcommand on.
+    /// The arguments, starting with the subcommand.
     pub arguments: Vec<String>,
 }
 

@@ -1,11 +1,12 @@
-//! `find … | xargs wc` and `find … -exec wc {} +`: a reading program, on files that can be checked.
+//! Recognizes `find … | xargs wc` and `find … -exec wc {} +`, in which a read-only program gets
+//! files that can be checked in advance.
 
 use super::parse::Command;
 use super::word::Word;
 
 const READERS: &[&str] =
     &["wc", "ls", "stat", "du", "cat", "head", "tail", "grep", "file", "sha256sum"];
-/// These only choose among the files, each with the word after it.
+/// The `find` tests that only select files, and take one value.
 const TESTS_WITH_VALUE: &[&str] = &[
     "-name",
     "-iname",
@@ -21,17 +22,17 @@ const TESTS_WITH_VALUE: &[&str] = &[
 const OTHER_TESTS: &[&str] =
     &["-not", "!", "-o", "-a", "(", ")", "-prune", "-print", "-print0", "-empty"];
 
-/// The files that a command's computed arguments are among.
+/// The set of files from which a command's computed arguments come.
 #[derive(Clone, Debug)]
 pub struct Listing {
     pub folders: Vec<Word>,
-    /// A glob that each one's name matches.
+    /// A glob that every file's name matches.
     pub name: Option<String>,
     pub skips_ignored: bool,
 }
 
 impl Listing {
-    /// Of a command that prints nothing but paths.
+    /// The files that `lister` prints, if it prints nothing but paths.
     fn of(lister: &Command) -> Option<Self> {
         let arguments = lister.arguments();
         if !lister.is_the_usual_program() || !arguments.iter().all(Word::is_known) {
@@ -71,7 +72,8 @@ impl Listing {
     }
 }
 
-/// `commands` are those of a pipeline's stages so far, the last of which may be `xargs` and its reader.
+/// If the pipeline's `commands` so far are a lister, filters, `xargs` and a reader, tells the
+/// reader which files it may get.
 pub fn link_pipeline(commands: &mut [Command]) {
     let [lister, filters @ .., xargs, reader] = commands else { return };
     let keeps_lines = |filter: &Command| {
@@ -92,7 +94,8 @@ pub fn link_pipeline(commands: &mut [Command]) {
     }
 }
 
-/// `commands` are a `find` and what it runs. With one reader at its end, it counts as two commands.
+/// If `commands` are a `find` and the one reader that its final `-exec` runs, treats them as a
+/// lister and that reader.
 pub fn link_exec(commands: &mut [Command]) {
     let [find, reader] = commands else { return };
     let Some(at) = find.words.iter().position(|word| word.text == "-exec") else { return };
@@ -103,7 +106,7 @@ pub fn link_exec(commands: &mut [Command]) {
     }
 }
 
-/// Its only computed words are the paths.
+/// Whether it is one of `READERS`, and its only computed words are the paths.
 fn is_reader(command: &Command) -> bool {
     let is_path = |word: &Word| *word == Word::unknown() || word.text == "{}";
     READERS.contains(&command.program())

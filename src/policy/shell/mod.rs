@@ -31,11 +31,11 @@ pub struct Shell {
 #[derive(Clone, Debug)]
 pub struct Workdir {
     pub target: Target,
-    /// As a shell word.
+    /// The folder's name, quoted as a shell word.
     pub name: String,
 }
 
-/// About the reading git commands of a line.
+/// What was looked up about the read-only git commands of a line.
 #[derive(Clone, Debug, Default)]
 pub struct GitFacts {
     /// The files whose text they would print.
@@ -46,10 +46,11 @@ pub struct GitFacts {
     pub doubt: Option<String>,
 }
 
-/// What a line is made of, whoever may run it.
-pub struct Study {
+/// The properties of a command line that do not depend on the mode.
+pub struct ShellAnalysis {
     pub is_read_only: bool,
-    /// Every command is a reading one, though output may go to a file.
+    /// Whether every command is known to be read-only, though its output may be redirected to a
+    /// file.
     pub has_only_known_programs: bool,
     pub git_calls: Vec<git::GitCall>,
 }
@@ -61,7 +62,8 @@ impl From<&str> for Shell {
 }
 
 impl Shell {
-    /// For the user, and for a rule that names the whole line.
+    /// The line with a `cd` to its folder, as the user is shown it and as an exact rule must match
+    /// it.
     pub fn shown(&self) -> String {
         match &self.folder {
             Some(folder) => format!("cd {} && {}", folder.name, self.line),
@@ -95,10 +97,10 @@ pub fn judge(policy: &Policy, shell: &Shell) -> Verdict {
         rule.names(TOOL) && rule.argument().is_none_or(|pattern| pattern == rule::literal(line))
     });
     let confined = policy.is_confined();
-    let mut questions = findings.guarded;
+    let mut questions = findings.mandatory_questions;
     if questions.is_empty() {
         match whole {
-            _ if findings.open.is_empty() => {
+            _ if findings.unproven_questions.is_empty() => {
                 return findings.allowance.unwrap_or_else(|| Verdict::allow("read-only"));
             }
             Some(allowed) => return allowed,
@@ -108,9 +110,9 @@ pub fn judge(policy: &Policy, shell: &Shell) -> Verdict {
     }
     let grantable = questions.iter().all(|question| !question.grants.is_empty());
     if whole.is_none() && !confined {
-        questions.extend(findings.open);
+        questions.extend(findings.unproven_questions);
     }
-    // What no narrower rule describes is granted as this exact line.
+    // A question that offers no narrower rule is granted as this exact line.
     let mut grants: Vec<String> = (questions.iter())
         .flat_map(|question| {
             if question.grants.is_empty() {
@@ -138,12 +140,12 @@ pub fn judge(policy: &Policy, shell: &Shell) -> Verdict {
 
 impl Policy {
     pub fn is_read_only(&self, line: &str) -> bool {
-        self.study(line, None).is_read_only
+        self.analyse(line, None).is_read_only
     }
 
-    pub fn study(&self, line: &str, folder: Option<&Path>) -> Study {
+    pub fn analyse(&self, line: &str, folder: Option<&Path>) -> ShellAnalysis {
         let Findings { read_only, has_only_known_programs, git_calls, .. } =
             Findings::of(self, line, folder);
-        Study { is_read_only: read_only, has_only_known_programs, git_calls }
+        ShellAnalysis { is_read_only: read_only, has_only_known_programs, git_calls }
     }
 }

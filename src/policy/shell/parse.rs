@@ -58,14 +58,14 @@ pub struct Command {
     pub words: Vec<Word>,
     /// `NAME=value` prefixes that could change what the program does.
     pub assignments: Vec<String>,
-    /// It only runs the command that follows it in the list.
+    /// Whether it is a wrapper, such as `nice`, that only runs the next command in the list.
     pub transparent: bool,
-    /// Its computed arguments are files from here.
+    /// The files from which its computed arguments come, if that is known.
     pub listing: Option<Listing>,
 }
 
 impl Command {
-    /// Without its folder.
+    /// The program's name, without its folder.
     pub fn program(&self) -> &str {
         self.words[0].text.rsplit('/').next().unwrap_or_default()
     }
@@ -95,7 +95,7 @@ pub enum Direction {
 pub struct Script {
     pub commands: Vec<Command>,
     pub redirections: Vec<(Direction, Word)>,
-    /// Why it cannot be vouched for, although every command in it is listed.
+    /// Why the line cannot be proved harmless, although every command in it is listed.
     pub unusual: Option<String>,
     /// Why it may run commands that are not listed.
     pub hidden: Option<String>,
@@ -107,9 +107,9 @@ pub fn parse(source: &str) -> Script {
     script
 }
 
-/// Where a node stands.
+/// The context in which a node is visited.
 #[derive(Clone, Copy)]
-struct At<'a> {
+struct VisitContext<'a> {
     source: &'a str,
     depth: usize,
     in_loop: bool,
@@ -151,23 +151,27 @@ impl Script {
         if tree.root_node().has_error() {
             self.hide("it cannot be parsed");
         }
-        self.visit(tree.root_node(), At { source, depth, in_loop: false, assignments }, &[]);
+        self.visit(
+            tree.root_node(),
+            VisitContext { source, depth, in_loop: false, assignments },
+            &[],
+        );
     }
 
     /// `trailing` are arguments that were written after a redirection.
-    fn visit(&mut self, node: Node, at: At, trailing: &[Word]) {
+    fn visit(&mut self, node: Node, at: VisitContext, trailing: &[Word]) {
         if at.depth > MAX_NESTING || self.commands.len() > MAX_COMMANDS {
             return self.hide("it is nested too deeply or has too many commands");
         }
-        let mut at = At { depth: at.depth + 1, ..at };
+        let mut at = VisitContext { depth: at.depth + 1, ..at };
         let written = &at.source[node.byte_range()];
         let children: Vec<Node> = node.named_children(&mut node.walk()).collect();
         let mut trailing = trailing.to_vec();
-        let mut heir = children.last().copied();
+        let mut trailing_owner = children.last().copied();
         match node.kind() {
             "command" => self.add_command_node(node, at, std::mem::take(&mut trailing)),
             "redirected_statement" => {
-                heir = node.child_by_field_name("body");
+                trailing_owner = node.child_by_field_name("body");
                 trailing.extend(
                     children.iter().flat_map(|child| words_after_target(*child, at.source)),
                 );
@@ -209,13 +213,13 @@ impl Script {
             kind => self.doubt(format!("it uses a {}", kind.replace('_', " "))),
         }
         let first = self.commands.len();
-        // Only then is each stage one command, which reads from the one before it.
+        // Only in a plain pipeline is each stage one command that reads from the one before it.
         let mut is_plain_pipeline = node.kind() == "pipeline"
             && !at.source.contains('<')
             && !written.contains("2>&")
             && !written.contains("|&");
         for child in children {
-            self.visit(child, at, if Some(child) == heir { &trailing } else { &[] });
+            self.visit(child, at, if Some(child) == trailing_owner { &trailing } else { &[] });
             is_plain_pipeline &= matches!(child.kind(), "command" | "redirected_statement");
             if is_plain_pipeline {
                 listings::link_pipeline(&mut self.commands[first..]);
@@ -231,7 +235,7 @@ impl Script {
         }
     }
 
-    fn add_command_node(&mut self, node: Node, at: At, trailing: Vec<Word>) {
+    fn add_command_node(&mut self, node: Node, at: VisitContext, trailing: Vec<Word>) {
         let mut command = Command { assignments: at.assignments.to_vec(), ..Command::default() };
         let mut last_end = None;
         for child in node.children(&mut node.walk()) {
@@ -262,7 +266,7 @@ impl Script {
         self.add_command(command, at);
     }
 
-    fn add_command(&mut self, mut command: Command, at: At) {
+    fn add_command(&mut self, mut command: Command, at: VisitContext) {
         command.assignments.retain(|assignment| !is_harmless_setting(assignment));
         let Some(name) = command.words.first() else { return };
         if !name.is_known() {
@@ -282,7 +286,7 @@ impl Script {
         if self.commands.len() > MAX_COMMANDS {
             self.hide("it has too many commands");
         }
-        let at = At { depth: at.depth + 5, ..at };
+        let at = VisitContext { depth: at.depth + 5, ..at };
         for wrapped in inner {
             match wrapped {
                 Wrapped::Command(mut inner) => {
@@ -320,7 +324,7 @@ impl Script {
     }
 
     /// The parser misses backticks in a here-document, and substitutions in some.
-    fn add_heredoc(&mut self, node: Node, at: At) {
+    fn add_heredoc(&mut self, node: Node, at: VisitContext) {
         let part = |kind: &str| node.children(&mut node.walk()).find(|child| child.kind() == kind);
         let quoted = part("heredoc_start")
             .is_some_and(|start| at.source[start.byte_range()].contains(['\'', '"', '\\']));
@@ -337,7 +341,7 @@ impl Script {
     }
 
     /// `[ … ]` is the command `test`. `[[ … ]]` evaluates its operands in ways that can run code.
-    fn add_test(&mut self, node: Node, at: At) {
+    fn add_test(&mut self, node: Node, at: VisitContext) {
         let written = &at.source[node.byte_range()];
         if written.starts_with("[[") || written.contains(['<', '>', ';', '&', '|', '\n']) {
             self.doubt(format!("it uses `{}`", written.lines().next().unwrap_or_default()));
@@ -367,7 +371,8 @@ fn words_after_target(node: Node, source: &str) -> Vec<Word> {
     own.map(|word| Word::of(word, source)).chain(nested).collect()
 }
 
-/// Programs take their settings from upper-case variables, and from the proxy ones.
+/// Whether setting this variable cannot affect a program. Programs read upper-case variables, the
+/// proxy ones and npm's.
 fn is_harmless_variable(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
         && !name.contains("proxy")

@@ -12,12 +12,12 @@ const SYNONYMS: &[(&str, &str)] = &[("rR", "recursive"), ("f", "force")];
 pub enum Match {
     Yes,
     /// It depends on an argument that is known only when the command runs.
-    Perhaps,
+    Maybe,
     No,
 }
 
-/// For allow rules: the command is spelled as the pattern says.
-pub fn spells(pattern: &str, command: &Command) -> bool {
+/// Whether the command matches the pattern as written. Allow rules use this.
+pub fn matches_literally(pattern: &str, command: &Command) -> bool {
     let program = if command.is_the_usual_program() {
         command.program().to_owned()
     } else {
@@ -32,14 +32,15 @@ pub fn spells(pattern: &str, command: &Command) -> bool {
     command.words[0].is_known() && matches_text(pattern, &words.collect::<Vec<_>>().join(" "))
 }
 
-/// For ask and deny rules: the command does what the pattern says, in any order and spelling.
-pub fn means(pattern: &str, command: &Command) -> Match {
+/// Whether the command does what the pattern says, with its options in any order and spelling. Ask
+/// and deny rules use this.
+pub fn matches_semantically(pattern: &str, command: &Command) -> Match {
     let arguments = command.arguments();
     let text: Vec<&str> = [command.program()]
         .into_iter()
         .chain(arguments.iter().map(|word| word.text.as_str()))
         .collect();
-    if spells(pattern, command) || matches_text(pattern, &text.join(" ")) {
+    if matches_literally(pattern, command) || matches_text(pattern, &text.join(" ")) {
         return Match::Yes;
     }
     let mut wanted = pattern.split_whitespace();
@@ -59,7 +60,7 @@ pub fn means(pattern: &str, command: &Command) -> Match {
     // `Bash(rm)` names the program, and `Bash(git push)` the subcommand, whatever follows.
     match (all_there, arguments.iter().any(|word| word.dynamic)) {
         (true, _) => Match::Yes,
-        (false, true) => Match::Perhaps,
+        (false, true) => Match::Maybe,
         (false, false) => Match::No,
     }
 }

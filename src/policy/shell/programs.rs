@@ -11,7 +11,7 @@ pub enum Reads {
     Names,
     Contents,
     /// The contents of everything below its arguments, or below the current folder.
-    Tree {
+    Recursive {
         skips_ignored: bool,
     },
     /// Committed and changed content.
@@ -19,7 +19,7 @@ pub enum Reads {
 }
 
 /// Programs with no option that writes or runs anything.
-const ALWAYS: &[(Reads, &str)] = &[
+const ALWAYS_READ_ONLY: &[(Reads, &str)] = &[
     (
         Reads::Nothing,
         "true false : echo pwd whoami id uname nproc basename dirname seq sleep tr which arch uptime free type exit wait",
@@ -58,7 +58,7 @@ pub fn read_only(command: &Command) -> Option<Reads> {
     let (program, arguments) = (command.program(), command.arguments());
     let lacks = |short: &str, long: &[&str]| !has_option(arguments, short, long);
     let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
-    let always = ALWAYS
+    let always = ALWAYS_READ_ONLY
         .iter()
         .find(|(_, names)| names.split(' ').any(|name| name == program))
         .map(|(reads, _)| *reads);
@@ -121,21 +121,21 @@ pub fn read_only(command: &Command) -> Option<Reads> {
             Reads::Contents,
         ),
         "sed" => (is_printing_sed(&texts), Reads::Contents),
-        "diff" => (true, Reads::Tree { skips_ignored: false }),
+        "diff" => (true, Reads::Recursive { skips_ignored: false }),
         "grep" | "egrep" | "fgrep"
             if lacks("rRd", &["recursive", "dereference-recursive", "directories"]) =>
         {
             (true, Reads::Contents)
         }
         "grep" | "egrep" | "fgrep" => {
-            (lacks("R", &["dereference-recursive"]), Reads::Tree { skips_ignored: false })
+            (lacks("R", &["dereference-recursive"]), Reads::Recursive { skips_ignored: false })
         }
         "rg" => {
             let widens = texts.iter().any(|text| text.starts_with("--no-ignore"))
                 || !lacks("u.g", &["hidden", "unrestricted", "glob", "iglob"]);
             (
                 lacks("zL", &["pre", "hostname-bin", "search-zip", "follow"]),
-                Reads::Tree { skips_ignored: !widens },
+                Reads::Recursive { skips_ignored: !widens },
             )
         }
         "find" => {
@@ -158,7 +158,7 @@ pub fn read_only(command: &Command) -> Option<Reads> {
 /// Only `sed -n '10,20p'` and the like: the full language can write files and run commands.
 fn is_printing_sed(arguments: &[&str]) -> bool {
     let prints = |script: &str| {
-        // With no escape or bracket in them, every other part between slashes is a pattern.
+        // With no escape or bracket in the script, every second part between slashes is a pattern.
         let commands: String = script.split('/').step_by(2).collect();
         script.ends_with('p')
             && !script.contains(['\\', '[', '\n'])
@@ -194,7 +194,7 @@ pub fn written(command: &Command) -> Vec<Word> {
 }
 
 /// Whether it changes everything below the paths that it is given.
-pub fn sweeps(command: &Command) -> bool {
+pub fn is_recursive(command: &Command) -> bool {
     match command.program() {
         "rm" => has_option(command.arguments(), "rR", &["recursive"]),
         "chmod" | "chown" | "chgrp" => has_option(command.arguments(), "R", &["recursive"]),
@@ -234,7 +234,8 @@ pub fn hazard(command: &Command) -> Option<&'static str> {
     }
 }
 
-/// How many leading words name a routine task, which is worth granting with any arguments.
+/// How many leading words name a routine task, such as `cargo test`, that can be granted with any
+/// arguments.
 pub fn task_length(command: &Command) -> Option<usize> {
     let words: Vec<&str> = command.words.iter().map(|word| word.text.as_str()).collect();
     let is_name = |word: &str| {

@@ -4,7 +4,7 @@ use tree_sitter::Node;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Word {
-    /// Without quotes. An expansion stays as it was written.
+    /// The word without its quotes. An expansion stays as it was written.
     pub text: String,
     /// Its value is known only when the command runs.
     pub dynamic: bool,

@@ -15,22 +15,22 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 
-use super::namespaces::Namespaces;
 use crate::log::LogError;
+use crate::os::process_tree::ProcessTree;
 use crate::os::programs::own_program;
-use crate::os::tree::Tree;
+use crate::sandbox::namespaces::Namespaces;
 
 const LISTENING: &str = "0A";
 
 pub struct Loopback {
     namespaces: Namespaces,
     /// A shell that waits inside. Its `/proc` entry tells which ports are open there.
-    keeper: (Child, Tree, u32),
-    doors: Mutex<Doors>,
+    keeper: (Child, ProcessTree, u32),
+    forwarded_ports: Mutex<ForwardedPorts>,
 }
 
 #[derive(Default)]
-struct Doors {
+struct ForwardedPorts {
     /// The machine's port for each that the user has opened.
     exposed: BTreeMap<u16, u16>,
     announced: BTreeSet<u16>,
@@ -39,28 +39,28 @@ struct Doors {
 
 impl Loopback {
     /// `keeper` makes the namespace, prints its process id, and waits for its stdin to close.
-    pub(super) async fn start(mut keeper: Command) -> Result<Self> {
+    pub async fn start(mut keeper: Command) -> Result<Self> {
         keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let (mut child, tree) = Tree::spawn(&mut keeper)?;
+        let (mut child, tree) = ProcessTree::spawn(&mut keeper)?;
         let mut printed = BufReader::new(child.stdout.take().context("no stdout")?).lines();
         let pid = printed.next_line().await?.context("its keeper did not start")?.parse()?;
         let namespaces = Namespaces::of(pid, &["user", "net"])?;
-        Ok(Self { namespaces, keeper: (child, tree, pid), doors: Mutex::default() })
+        Ok(Self { namespaces, keeper: (child, tree, pid), forwarded_ports: Mutex::default() })
     }
 
-    pub(super) fn namespaces(&self) -> &Namespaces {
+    pub fn namespaces(&self) -> &Namespaces {
         &self.namespaces
     }
 
-    /// Those on which something listens.
+    /// The ports on which something listens inside the sandbox.
     pub fn ports(&self) -> BTreeSet<u16> {
         ports_of(&self.keeper.2.to_string())
     }
 
     /// The ports that the user has not heard of yet.
     pub fn take_new_ports(&self) -> Vec<u16> {
-        let (ports, mut doors) = (self.ports(), self.doors.lock());
-        ports.into_iter().filter(|port| doors.announced.insert(*port)).collect()
+        let (ports, mut forwarded_ports) = (self.ports(), self.forwarded_ports.lock());
+        ports.into_iter().filter(|port| forwarded_ports.announced.insert(*port)).collect()
     }
 
     /// Joins a connected socket to `port` inside.
@@ -70,10 +70,11 @@ impl Loopback {
 
     /// A socket in `folder` that leads to `port` inside.
     pub fn unix_socket(&self, port: u16, folder: &Path) -> Result<PathBuf> {
-        let (path, mut doors) = (folder.join(format!("{port}.sock")), self.doors.lock());
+        let (path, mut forwarded_ports) =
+            (folder.join(format!("{port}.sock")), self.forwarded_ports.lock());
         if !path.exists() {
             let (listener, namespaces) = (UnixListener::bind(&path)?, self.namespaces.clone());
-            doors.accepting.spawn(async move {
+            forwarded_ports.accepting.spawn(async move {
                 while let Some((socket, _)) = listener.accept().await.or_log("cannot accept") {
                     let attach = || attach(&namespaces, socket.into_std()?.into(), port);
                     attach().or_log("cannot reach into the sandbox");
@@ -85,8 +86,8 @@ impl Loopback {
 
     /// Opens `port` on the machine's own loopback, or another if that is taken. Returns which.
     pub fn expose(&self, port: u16) -> Result<u16> {
-        let mut doors = self.doors.lock();
-        if let Some(outer) = doors.exposed.get(&port) {
+        let mut forwarded_ports = self.forwarded_ports.lock();
+        if let Some(outer) = forwarded_ports.exposed.get(&port) {
             return Ok(*outer);
         }
         let addresses = [port, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
@@ -94,9 +95,9 @@ impl Loopback {
         listener.set_nonblocking(true)?;
         let (listener, namespaces) = (TcpListener::from_std(listener)?, self.namespaces.clone());
         let outer = listener.local_addr()?.port();
-        doors.exposed.insert(port, outer);
-        doors.announced.insert(port);
-        doors.accepting.spawn(async move {
+        forwarded_ports.exposed.insert(port, outer);
+        forwarded_ports.announced.insert(port);
+        forwarded_ports.accepting.spawn(async move {
             while let Some((socket, _)) = listener.accept().await.or_log("cannot accept") {
                 let attach = || attach(&namespaces, socket.into_std()?.into(), port);
                 attach().or_log("cannot reach into the sandbox");
@@ -114,7 +115,7 @@ fn attach(namespaces: &Namespaces, socket: OwnedFd, port: u16) -> Result<()> {
         .stdout(Stdio::null())
         .stderr(Stdio::null());
     namespaces.enter_with(relay.as_std_mut());
-    let (mut child, tree) = Tree::spawn(&mut relay)?;
+    let (mut child, tree) = ProcessTree::spawn(&mut relay)?;
     tokio::spawn(async move {
         child.wait().await.or_log("cannot wait for a relay");
         tree.release();
@@ -133,7 +134,7 @@ pub async fn relay(port: u16) -> Result<()> {
     Ok(tokio::io::copy_bidirectional(&mut outer, &mut inner).await.map(drop)?)
 }
 
-/// Those on which something listens outside the sandbox.
+/// The ports on which something listens outside the sandbox.
 pub fn machines_ports() -> BTreeSet<u16> {
     ports_of("self")
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 #[derive(Clone)]
 pub struct Layout {
-    /// Empty for a file on one line.
+    /// The line ending, which is empty if the whole file is on one line.
     ending: &'static str,
     indent: String,
 }
@@ -26,7 +26,7 @@ impl Layout {
         format!("{}{}", self.ending, self.indent.repeat(depth))
     }
 
-    /// For a value that starts on a line `depth` levels deep.
+    /// Formats a value that starts on a line that is indented `depth` levels.
     pub fn format(&self, value: &Value, depth: usize) -> String {
         if self.ending.is_empty() {
             return value.to_string();

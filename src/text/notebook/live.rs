@@ -1,4 +1,5 @@
-//! Between the cells that an editor holds and the JSON text that the rest of bufmate works on.
+//! Converts between the cells that an editor holds and the JSON text that the rest of bufmate works
+//! on.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -34,7 +35,7 @@ impl Cell {
         (self.id.is_none() || self.id == *id) && self.kind == kind && self.source == source
     }
 
-    /// What tells it from its neighbours.
+    /// The key by which cells are matched in a diff: the id, or else the source.
     fn identity(&self) -> &str {
         self.id.as_deref().unwrap_or(&self.source)
     }
@@ -74,7 +75,8 @@ impl Notebook {
         self.with_cells(&cells.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
-    /// The edits that lead to `target`, last cell first, so that each index holds when its turn comes.
+    /// The edits that lead to `target`. The last cell comes first, so that no edit shifts the index
+    /// of a later one.
     pub fn cell_edits(&self, target: &Notebook) -> Result<Vec<CellEdit>> {
         let frame =
             |notebook: &Notebook| serde_json::from_str::<Value>(&notebook.with_cells(&[])).ok();

@@ -178,7 +178,7 @@ impl Notebook {
         self.with_cells(&cells)
     }
 
-    /// The text with other cells, set apart by the file's own white space.
+    /// The notebook's text with these cells, separated by the file's own white space.
     fn with_cells(&self, cells: &[&str]) -> String {
         let (start, end) = (self.list.start + 1, self.list.end - 1);
         let (new_lead, new_trail) = (self.layout.line_break(2), self.layout.line_break(1));

@@ -3,9 +3,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool};
 use crate::policy::Action;
-use crate::tools::{Brief, Output, Recipient, ToolContext};
+use crate::tools::{Output, Recipient, SubagentMessage, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 
 pub struct Agent;
 pub struct SendMessage;
@@ -48,7 +48,7 @@ async fn delegate(
         context.subagents.as_ref().context("a sub-agent cannot start or message another")?;
     let (reply, report) = tokio::sync::oneshot::channel();
     let (background, call_id) = (background.unwrap_or(false), context.call_id.clone());
-    let sent = subagents.send(Brief { to, text, background, call_id, reply });
+    let sent = subagents.send(SubagentMessage { to, text, background, call_id, reply });
     ensure!(sent.is_ok(), "the turn has ended");
     report.await.context("the sub-agent crashed")?
 }
@@ -74,8 +74,8 @@ impl Tool for Agent {
         true
     }
 
-    async fn intent(&self, input: &AgentInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(
+    async fn plan_action(&self, input: &AgentInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(
             input.name.iter().chain([&input.prompt]).cloned().collect::<Vec<_>>().join(": "),
         ))
     }
@@ -107,8 +107,8 @@ impl Tool for SendMessage {
         true
     }
 
-    async fn intent(&self, input: &MessageInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(format!("{}: {}", input.to, input.message)))
+    async fn plan_action(&self, input: &MessageInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(format!("{}: {}", input.to, input.message)))
     }
 
     async fn run(&self, input: MessageInput, _: &Action, context: &ToolContext) -> Result<Output> {

@@ -3,11 +3,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool};
 use crate::host::{Approval, ApprovalKind, Choice, Decision};
 use crate::policy::Action;
 use crate::text::display::one_line;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 
 const MAX_OPTIONS: usize = 9;
 
@@ -36,13 +36,13 @@ impl Tool for AskUserQuestion {
         }
     }
 
-    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, _: &ToolContext) -> Result<PlannedAction> {
         ensure!(!input.question.trim().is_empty(), "the question is empty");
         ensure!(
             input.options.iter().flatten().count() <= MAX_OPTIONS,
             "give at most {MAX_OPTIONS} options"
         );
-        Ok(Intent::free(&input.question))
+        Ok(PlannedAction::free(&input.question))
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {

@@ -3,11 +3,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, NoInput, Spec, Tool};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
 use crate::schedules::{self, Schedule};
 use crate::text::display::counted;
+use crate::tools::{NoInput, PlannedAction, Spec, Tool};
 use crate::tools::{Output, ToolContext};
 
 pub struct CronCreate;
@@ -29,7 +29,7 @@ pub struct DeleteInput {
     id: String,
 }
 
-fn changes_schedules(detail: String, reason: &str) -> Intent {
+fn changes_schedules(detail: String, reason: &str) -> PlannedAction {
     let using = Use {
         detail: detail.clone(),
         subject: String::new(),
@@ -37,7 +37,7 @@ fn changes_schedules(detail: String, reason: &str) -> Intent {
         reason: reason.to_owned(),
         changes_things: true,
     };
-    Intent { target: detail, action: Action::Other(using) }
+    PlannedAction { target: detail, action: Action::Other(using) }
 }
 
 #[async_trait]
@@ -55,7 +55,7 @@ impl Tool for CronCreate {
         }
     }
 
-    async fn intent(&self, input: &CreateInput, _: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &CreateInput, _: &ToolContext) -> Result<PlannedAction> {
         ensure!(
             !input.prompt.trim().is_empty() && input.prompt.len() <= 16_000,
             "the prompt must have 1 to 16,000 bytes"
@@ -97,8 +97,8 @@ impl Tool for CronList {
         }
     }
 
-    async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(""))
+    async fn plan_action(&self, _: &NoInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(""))
     }
 
     async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -129,7 +129,11 @@ impl Tool for CronDelete {
         }
     }
 
-    async fn intent(&self, input: &DeleteInput, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(
+        &self,
+        input: &DeleteInput,
+        context: &ToolContext,
+    ) -> Result<PlannedAction> {
         let known = schedules::list(Some(&context.caller.permissions.project().root()))?
             .into_iter()
             .find(|schedule| schedule.id == input.id);

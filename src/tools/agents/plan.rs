@@ -3,11 +3,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, NoInput, Spec, Tool};
 use crate::config::{Mode, dirs};
 use crate::host::{Approval, Risk};
 use crate::policy::Action;
 use crate::text::endings::same_content;
+use crate::tools::{NoInput, PlannedAction, Spec, Tool};
 use crate::tools::{Output, ToolContext};
 
 pub struct EnterPlanMode;
@@ -34,8 +34,8 @@ impl Tool for EnterPlanMode {
         }
     }
 
-    async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(""))
+    async fn plan_action(&self, _: &NoInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(""))
     }
 
     async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -66,10 +66,10 @@ impl Tool for ExitPlanMode {
         }
     }
 
-    async fn intent(&self, input: &ExitInput, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &ExitInput, context: &ToolContext) -> Result<PlannedAction> {
         ensure!(context.rules().policy.mode == Mode::Plan, "plan mode is not on");
         ensure!(!input.plan.trim().is_empty(), "the plan is empty");
-        Ok(Intent::free(&input.plan))
+        Ok(PlannedAction::free(&input.plan))
     }
 
     async fn run(&self, input: ExitInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -78,7 +78,7 @@ impl Tool for ExitPlanMode {
             "nobody is there to approve it, so plan mode stays on; give the plan as your answer"
         );
         let project = context.caller.permissions.project();
-        // A new file each time, because the last one may be open.
+        // Write a new file each time, because the last plan may still be open in the editor.
         let path = project.scratch_folder()?.join(format!(
             "plans/{}-{:04x}.md",
             context.caller.chat_id,

@@ -3,11 +3,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, read_file};
 use crate::config::skills;
 use crate::os::paths;
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, read_file};
 
 const FILES_LISTED: usize = 30;
 
@@ -37,8 +37,8 @@ impl Tool for Skill {
         }
     }
 
-    async fn intent(&self, input: &Input, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(
+    async fn plan_action(&self, input: &Input, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(
             [&input.name].into_iter().chain(&input.file).cloned().collect::<Vec<_>>().join(" "),
         ))
     }

@@ -1,13 +1,13 @@
-//! A call's message to a sub-agent, on its way to the chat that runs them.
+//! The message from an Agent or SendMessage call to the chat, which runs the sub-agents.
 
 use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 
-use super::output::Output;
+use crate::tools::framework::output::Output;
 
-pub type BriefSender = mpsc::UnboundedSender<Brief>;
+pub type SubagentSender = mpsc::UnboundedSender<SubagentMessage>;
 
-pub struct Brief {
+pub struct SubagentMessage {
     pub to: Recipient,
     pub text: String,
     pub background: bool,

@@ -6,15 +6,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Intent, NoInput, Spec, Tool, arguments, bash, running};
 use crate::commands::tasks::{Kind, Status};
 use crate::commands::{Command, LONGEST_JOB, Purpose};
 use crate::host::Level;
 use crate::policy::Action;
 use crate::text::display::counted;
+use crate::tools::framework::arguments;
+use crate::tools::shell::{bash, running};
+use crate::tools::{NoInput, PlannedAction, Spec, Tool};
 use crate::tools::{Output, ToolContext};
 
-const USUAL_WAIT: f64 = 30.0;
+const DEFAULT_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
 
 pub struct TaskCreate;
@@ -70,7 +72,7 @@ fn spec(name: &'static str, description: &'static str, boundary: &'static str) -
     }
 }
 
-/// Shows the list to the user.
+/// Shows the updated checklist to the user, and returns `text` as the result.
 fn changed(context: &ToolContext, text: String) -> Output {
     context.caller.notice(Level::Info, context.tasks.checklist());
     Output::new(text, "done")
@@ -93,23 +95,28 @@ impl Tool for TaskCreate {
         for item in input.values_mut().filter_map(Value::as_array_mut).flatten() {
             match item {
                 Value::String(subject) => *item = json!({"subject": subject}),
-                // Other agents let the model number its items. Here the subject names them.
+                // Drop the ids that other agents let the model give its items. Here an item is
+                // identified by its subject.
                 Value::Object(fields) => drop(fields.shift_remove("id")),
                 _ => {}
             }
         }
     }
 
-    async fn intent(&self, input: &CreateInput, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(
+        &self,
+        input: &CreateInput,
+        context: &ToolContext,
+    ) -> Result<PlannedAction> {
         if let Some(command) = &input.command {
             ensure!(input.items.is_none(), "give `items` or a `command`, not both");
-            return bash::intent(command, None, context).await;
+            return bash::plan_action(command, None, context).await;
         }
         let items = input.items.iter().flatten().map(|item| &item.subject);
         let subjects: Vec<&str> =
             input.subject.iter().chain(items).map(|text| text.trim()).collect();
         ensure!(!subjects.is_empty() && !subjects.contains(&""), "give a subject or a command");
-        Ok(Intent::free(subjects.join("; ")))
+        Ok(PlannedAction::free(subjects.join("; ")))
     }
 
     async fn run(&self, input: CreateInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -163,12 +170,14 @@ impl Tool for TaskGet {
         match (blocks.and_then(|flag| flag.as_bool()), seconds) {
             (None, None) => {}
             (Some(false), _) => drop(input.shift_remove("wait")),
-            (_, seconds) => drop(input.insert("wait".into(), seconds.unwrap_or(USUAL_WAIT).into())),
+            (_, seconds) => {
+                drop(input.insert("wait".into(), seconds.unwrap_or(DEFAULT_WAIT).into()))
+            }
         }
     }
 
-    async fn intent(&self, input: &GetInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(input.id))
+    async fn plan_action(&self, input: &GetInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(input.id))
     }
 
     async fn run(&self, input: GetInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -203,8 +212,8 @@ impl Tool for TaskList {
         false
     }
 
-    async fn intent(&self, _: &NoInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(""))
+    async fn plan_action(&self, _: &NoInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(""))
     }
 
     async fn run(&self, _: NoInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -224,8 +233,8 @@ impl Tool for TaskUpdate {
         spec("TaskUpdate", "Change a to-do item's status or subject.", "Runs unasked.")
     }
 
-    async fn intent(&self, input: &UpdateInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(input.id))
+    async fn plan_action(&self, input: &UpdateInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(input.id))
     }
 
     async fn run(&self, input: UpdateInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -246,8 +255,8 @@ impl Tool for TaskStop {
         )
     }
 
-    async fn intent(&self, input: &StopInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::free(input.id))
+    async fn plan_action(&self, input: &StopInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction::free(input.id))
     }
 
     async fn run(&self, input: StopInput, _: &Action, context: &ToolContext) -> Result<Output> {

@@ -5,15 +5,15 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, judged_path};
-use crate::commands::findings::{self, PATIENCE};
+use crate::commands::findings::{self, TIMEOUT};
 use crate::commands::{Purpose, check_command};
 use crate::host::{self, Severity, Stage};
 use crate::language::Start;
-use crate::os::Exit;
 use crate::policy::Action;
+use crate::process::Exit;
 use crate::text::display::counted;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 
 pub struct Diagnostics;
 
@@ -41,11 +41,14 @@ impl Tool for Diagnostics {
         false
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let target = context
             .existing(input.file_path.as_deref().filter(|name| !name.is_empty()).unwrap_or("."))
             .await?;
-        Ok(Intent { target: context.workspace.display(&target.real), action: Action::Read(target) })
+        Ok(PlannedAction {
+            target: context.workspace.display(&target.real),
+            action: Action::Read(target),
+        })
     }
 
     async fn run(&self, _: Input, action: &Action, context: &ToolContext) -> Result<Output> {
@@ -90,13 +93,13 @@ impl Tool for Diagnostics {
 async fn from_editor(file: Option<&Path>, context: &ToolContext) -> Result<host::Diagnostics> {
     let editor = context.workspace.editor().context("no editor is attached")?;
     let named = file.map(|file| context.workspace.named(file));
-    editor.diagnostics(named.as_deref(), PATIENCE).await
+    editor.diagnostics(named.as_deref(), TIMEOUT).await
 }
 
-/// From the editor's server, if it has one for the file.
+/// Asks the editor's language server if it has one for the file, and otherwise bufmate's own.
 async fn from_either(file: &Path, context: &ToolContext) -> Result<host::Diagnostics> {
     let editor = context.workspace.editor().context("no editor is attached")?;
-    let found = editor.check(&[context.workspace.named(file)], Stage::AfterEdits, PATIENCE).await?;
+    let found = editor.check(&[context.workspace.named(file)], Stage::AfterEdits, TIMEOUT).await?;
     match found.unserved.is_empty() {
         true => Ok(host::Diagnostics { items: found.items, fresh: found.unheard.is_empty() }),
         false => from_own_server(file, context).await,

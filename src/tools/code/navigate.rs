@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Intent, Spec, Tool, judged_path};
 use crate::language::symbols::{self, Name, Symbol};
-use crate::language::{Absence, Session, Spot, Start, extensions_beside, mentions};
+use crate::language::{Absence, FilePosition, Session, Start, extensions_beside, mentions};
 use crate::policy::Action;
 use crate::text::display::{clip, counted};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 
 const MAX_LISTED: usize = 200;
 const MAX_ANCHORS: usize = 10;
@@ -23,7 +23,7 @@ pub struct Navigate;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    action: Question,
+    action: NavigateAction,
     /// A file in which the symbol occurs
     file_path: Option<String>,
     /// A name, such as total or Cart.total
@@ -34,7 +34,7 @@ pub struct Input {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Question {
+enum NavigateAction {
     Definition,
     References,
     Hover,
@@ -57,22 +57,22 @@ impl Tool for Navigate {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let file = input.file_path.as_deref().filter(|name| !name.is_empty());
         let target = context.existing(file.unwrap_or(".")).await?;
         let place = file.map(|_| context.workspace.display(&target.real));
         let action = format!("{:?}", input.action).to_lowercase();
         let words: Vec<_> =
             [Some(action), input.symbol.clone(), place].into_iter().flatten().collect();
-        Ok(Intent { target: words.join(" "), action: Action::Read(target) })
+        Ok(PlannedAction { target: words.join(" "), action: Action::Read(target) })
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
-        answer(&input, judged_path(action)?, context).await.map_err(pointing_to_grep)
+        answer(&input, judged_path(action)?, context).await.map_err(suggest_grep)
     }
 }
 
-pub(super) fn pointing_to_grep(error: anyhow::Error) -> anyhow::Error {
+pub fn suggest_grep(error: anyhow::Error) -> anyhow::Error {
     match error.is::<Absence>() {
         true => anyhow!("{}. Use Grep instead.", format!("{error:#}").trim_end_matches('.')),
         false => error,
@@ -82,7 +82,7 @@ pub(super) fn pointing_to_grep(error: anyhow::Error) -> anyhow::Error {
 async fn answer(input: &Input, path: &Path, context: &ToolContext) -> Result<Output> {
     let (caller, servers) = (&context.caller, &context.runner.language_servers);
     let file = Some(path).filter(|path| !context.workspace.is_folder(path));
-    if input.action == Question::Outline {
+    if input.action == NavigateAction::Outline {
         let file = file.context("an outline needs the `file_path` of a file")?;
         let mut session = Session::new(caller, servers, Start::Asking, &[]);
         let entries = symbols::outline(&mut session, file).await?.into_iter();
@@ -91,15 +91,15 @@ async fn answer(input: &Input, path: &Path, context: &ToolContext) -> Result<Out
     }
     let name = Name::parse(input.symbol.as_deref().context("this action needs a `symbol`")?)?;
     let line = input.line.filter(|line| *line > 0 && file.is_some());
-    let mut holders = match (input.action, file) {
-        (Question::Symbols, _) => mentions::of_part(caller, &name.own, file).await?,
-        (Question::Definition | Question::Hover, Some(_)) => Vec::new(),
+    let mut files_with_name = match (input.action, file) {
+        (NavigateAction::Symbols, _) => mentions::of_part(caller, &name.own, file).await?,
+        (NavigateAction::Definition | NavigateAction::Hover, Some(_)) => Vec::new(),
         _ => mentions::of_word(caller, &name.own, file).await?,
     };
     let mut files = Vec::from_iter(file.map(Path::to_owned));
     let mut elsewhere = Vec::new();
     if file.is_none() {
-        files = holders.iter().filter(|holder| holder.starts_with(path)).cloned().collect();
+        files = files_with_name.iter().filter(|holder| holder.starts_with(path)).cloned().collect();
         ensure!(
             !files.is_empty(),
             "`{}` occurs in no source file there that bufmate knows a language server for. Give `file_path`, or use Grep",
@@ -107,21 +107,21 @@ async fn answer(input: &Input, path: &Path, context: &ToolContext) -> Result<Out
         );
         let is_beside = commonest_language(&files, context);
         elsewhere = files.extract_if(.., |file| !is_beside(file)).collect();
-        holders.retain(|holder| is_beside(holder));
+        files_with_name.retain(|holder| is_beside(holder));
     }
-    let mut session = Session::new(caller, servers, Start::Asking, &holders);
+    let mut session = Session::new(caller, servers, Start::Asking, &files_with_name);
     if !elsewhere.is_empty() {
         let names = context.workspace.display_all(&elsewhere);
-        session.doubts.insert(format!(
+        session.caveats.insert(format!(
             "it also occurs in other languages ({names}); give `file_path` for those"
         ));
     }
-    if input.action == Question::Symbols {
+    if input.action == NavigateAction::Symbols {
         let spots = search(&mut session, &files[0], &name.own).await?;
         return Ok(listing(&mut session, spots, "symbol"));
     }
     if files.len() > mentions::MAX_OPENED {
-        session.doubts.insert(format!(
+        session.caveats.insert(format!(
             "the name was looked up in {} of {} files; give `file_path`",
             mentions::MAX_OPENED,
             files.len()
@@ -130,8 +130,10 @@ async fn answer(input: &Input, path: &Path, context: &ToolContext) -> Result<Out
     }
     let symbol = symbols::find(&mut session, &name, &files, line).await?;
     match input.action {
-        Question::References => references(&mut session, &name, &symbol, &holders).await,
-        Question::Hover => hover(&mut session, &symbol).await,
+        NavigateAction::References => {
+            references(&mut session, &name, &symbol, &files_with_name).await
+        }
+        NavigateAction::Hover => hover(&mut session, &symbol).await,
         _ => Ok(listing(&mut session, Vec::from_iter(symbol.definitions), "definition")),
     }
 }
@@ -147,7 +149,7 @@ fn commonest_language(files: &[PathBuf], context: &ToolContext) -> impl Fn(&Path
     move |file| Some(language(file)) == commonest
 }
 
-async fn search(session: &mut Session<'_>, file: &Path, query: &str) -> Result<Vec<Spot>> {
+async fn search(session: &mut Session<'_>, file: &Path, query: &str) -> Result<Vec<FilePosition>> {
     let found: Option<Vec<WorkspaceSymbol>> =
         session.ask(file, "workspace/symbol", json!({"query": query})).await?;
     let mut found = found.unwrap_or_default();
@@ -157,7 +159,7 @@ async fn search(session: &mut Session<'_>, file: &Path, query: &str) -> Result<V
         OneOf::Left(location) => session.spot(&location.uri, location.range.start),
         OneOf::Right(file) => session.spot(&file.uri, Default::default()),
     };
-    let mut spots: Vec<Spot> = found.into_iter().filter_map(place).collect();
+    let mut spots: Vec<FilePosition> = found.into_iter().filter_map(place).collect();
     let roots = session.workspace.roots();
     spots.retain(|spot| roots.iter().any(|root| spot.path.starts_with(root)));
     spots.sort();
@@ -168,7 +170,7 @@ async fn references(
     session: &mut Session<'_>,
     name: &Name,
     symbol: &Symbol,
-    holders: &[PathBuf],
+    files_with_name: &[PathBuf],
 ) -> Result<Output> {
     let mut spots = BTreeSet::new();
     for anchor in symbol.anchors(name, session).iter().take(MAX_ANCHORS) {
@@ -181,19 +183,20 @@ async fn references(
     }
     let reached: Vec<PathBuf> = spots.iter().map(|spot| spot.path.clone()).collect();
     let mut output = listing(session, Vec::from_iter(spots), "reference");
-    output.note(namesakes(session, name, holders, &reached));
+    output.note(unreported_uses_note(session, name, files_with_name, &reached));
     Ok(output)
 }
 
-/// A server misses what it cannot resolve, such as dynamic calls and files outside its build.
-pub(super) fn namesakes(
+/// A note about files that hold the name but that the server did not report. A server misses what
+/// it cannot resolve, such as dynamic calls and files outside its build.
+pub fn unreported_uses_note(
     session: &Session,
     name: &Name,
-    holders: &[PathBuf],
+    files_with_name: &[PathBuf],
     reached: &[PathBuf],
 ) -> Option<String> {
     let others: Vec<PathBuf> =
-        holders.iter().filter(|file| !reached.contains(file)).cloned().collect();
+        files_with_name.iter().filter(|file| !reached.contains(file)).cloned().collect();
     let (word, server, names) =
         (&name.own, &session.server_name, session.workspace.display_all(&others));
     (!others.is_empty())
@@ -206,7 +209,7 @@ async fn hover(session: &mut Session<'_>, symbol: &Symbol) -> Result<Output> {
         bail!("Denied: it is defined in a file that the rules keep from you.");
     }
     let mut text = String::new();
-    // The first may be in a comment.
+    // Try several occurrences, because the first may be in a comment.
     for spot in symbol.occurrences.iter().take(3) {
         let found: Option<Hover> = session.ask_at(spot, "textDocument/hover", json!({})).await?;
         let plain = |part: MarkedString| match part {
@@ -227,23 +230,23 @@ async fn hover(session: &mut Session<'_>, symbol: &Symbol) -> Result<Output> {
         "" => format!("{} has nothing to say of it.", session.server_name),
         text => clip(text, MAX_HOVER_BYTES).into_owned(),
     };
-    Ok(with_doubts(Output::new(text, "hover"), session))
+    Ok(with_caveats(Output::new(text, "hover"), session))
 }
 
-fn listing(session: &mut Session, spots: Vec<Spot>, noun: &str) -> Output {
+fn listing(session: &mut Session, spots: Vec<FilePosition>, noun: &str) -> Output {
     let summary = counted(spots.len(), noun);
     let text = match spots.is_empty() {
         true => format!("{} knows no {noun}.", session.server_name),
         false => symbols::list(session, spots, MAX_LISTED),
     };
-    with_doubts(Output::new(text, summary), session)
+    with_caveats(Output::new(text, summary), session)
 }
 
-fn with_doubts(mut output: Output, session: &Session) -> Output {
-    for doubt in &session.doubts {
+fn with_caveats(mut output: Output, session: &Session) -> Output {
+    for doubt in &session.caveats {
         output.note(format!("[This may be incomplete: {doubt}.]"));
     }
-    if !session.doubts.is_empty() {
+    if !session.caveats.is_empty() {
         output.summary += ", may be incomplete";
     }
     output

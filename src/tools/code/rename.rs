@@ -6,14 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::navigate::{namesakes, pointing_to_grep};
+use super::navigate::{suggest_grep, unreported_uses_note};
 use super::server_edits::{self, Request};
-use super::{Intent, Spec, Tool, editing, move_file};
-use crate::changes::batch::Step;
+use crate::changes::apply::batch::Step;
 use crate::language::symbols::{self, Name};
 use crate::language::{Session, Start, mentions};
 use crate::policy::Action;
+use crate::tools::files::{editing, move_file};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 
 pub struct Rename;
 
@@ -43,7 +44,7 @@ impl Tool for Rename {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let file = context.existing(&input.file_path).await?;
         let name = context.workspace.display(&file.real);
         ensure!(
@@ -51,11 +52,11 @@ impl Tool for Rename {
             "{name} is a folder; to rename that, use Move"
         );
         let target = format!("{} → {} in {name}", input.symbol, input.new_name);
-        Ok(Intent { target, action: Action::WriteAll(vec![file]) })
+        Ok(PlannedAction { target, action: Action::WriteAll(vec![file]) })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
-        let planned = plan(&input, context).await.map_err(pointing_to_grep);
+        let planned = plan(&input, context).await.map_err(suggest_grep);
         let (steps, note) = planned.context("Nothing was changed")?;
         let named = context.caller.target(&input.file_path)?.real;
         server_edits::pass_hooks(&steps, &[named], json!(input), context).await?;
@@ -65,7 +66,7 @@ impl Tool for Rename {
     }
 }
 
-/// Also returns a note for the model.
+/// Computes the steps of the rename, and a note for the model.
 async fn plan(input: &Input, context: &ToolContext) -> Result<(Vec<Step>, Option<String>)> {
     let (caller, name) = (&context.caller, Name::parse(&input.symbol)?);
     let new_name =
@@ -77,9 +78,9 @@ async fn plan(input: &Input, context: &ToolContext) -> Result<(Vec<Step>, Option
     // An outdated buffer is reloaded before any position is taken from it.
     context.text_for_edit(&file.real).await?;
 
-    let holders = mentions::of_word(caller, &name.own, Some(&file.real)).await?;
+    let files_with_name = mentions::of_word(caller, &name.own, Some(&file.real)).await?;
     let mut session =
-        Session::new(caller, &context.runner.language_servers, Start::Asking, &holders);
+        Session::new(caller, &context.runner.language_servers, Start::Asking, &files_with_name);
     let line = input.line.filter(|line| *line > 0);
     let symbol = symbols::find(&mut session, &name, &[file.real], line).await?;
     let at = symbol.anchor(&name, &mut session);
@@ -99,5 +100,5 @@ async fn plan(input: &Input, context: &ToolContext) -> Result<(Vec<Step>, Option
     let cleared = proposal.edits.iter().filter(|edit| !name.occurs_in(&edit.after()));
     let reached: Vec<PathBuf> = cleared.map(|edit| edit.path.clone()).collect();
     steps.extend(proposal.into_edit_steps());
-    Ok((steps, namesakes(&session, &name, &holders, &reached)))
+    Ok((steps, unreported_uses_note(&session, &name, &files_with_name, &reached)))
 }

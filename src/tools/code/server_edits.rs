@@ -8,26 +8,26 @@ use lsp_types::{self as lsp, DocumentChangeOperation, DocumentChanges, OneOf, Re
 use ropey::Rope;
 use serde_json::{Value, json};
 
-use super::context::ToolContext;
-use super::hooks::CallHooks;
-use super::tool::Intent;
-use crate::changes::batch::Step;
-use crate::changes::recording;
-use crate::language::{Session, Spot, wire};
+use crate::changes::apply::batch::Step;
+use crate::changes::apply::recording;
+use crate::language::{FilePosition, Session, wire};
 use crate::policy::{Action, Target};
 use crate::text::edits::{self, Replacement};
+use crate::tools::framework::context::ToolContext;
+use crate::tools::framework::hooks::CallHooks;
+use crate::tools::framework::tool::PlannedAction;
 use crate::workspace::Edit;
 
 const MAX_FILES: usize = 200;
 const MAX_ATTEMPTS: usize = 5;
 
-pub(super) enum Request<'a> {
+pub enum Request<'a> {
     Rename {
-        at: Spot,
+        at: FilePosition,
         old: &'a str,
         new: &'a str,
     },
-    /// `file` is one of those that move.
+    /// `file` is one of the files that move, and selects the language server.
     Move {
         file: &'a Path,
         from: &'a Path,
@@ -36,21 +36,22 @@ pub(super) enum Request<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Proposal {
-    /// By the paths that the files have before any move.
+pub struct Proposal {
+    /// The edits, under the paths that the files have before any move.
     pub edits: Vec<Edit>,
     pub moves: Vec<(PathBuf, PathBuf)>,
 }
 
 #[derive(Default)]
-struct Sent {
+struct ServerEdits {
     edits: BTreeMap<PathBuf, Vec<lsp::TextEdit>>,
     moves: Vec<(PathBuf, PathBuf)>,
 }
 
-/// A server's positions fit only the text that it had. Which files it will name is not known at
-/// first, so it is asked again until they all read the same before and after its answer.
-pub(super) async fn ask(
+/// Asks the server for its edits. Their positions fit only the text that it had, and we learn which
+/// files those are only from its answer. So it is asked again until those files are unchanged
+/// between two answers.
+pub async fn ask(
     session: &mut Session<'_>,
     request: &Request<'_>,
     context: &ToolContext,
@@ -76,7 +77,7 @@ pub(super) async fn ask(
         };
         let sent = read(answer.unwrap_or_default(), context)
             .with_context(|| format!("the edits of {} were refused", session.server_name))?;
-        if let Some(doubt) = session.doubts.first() {
+        if let Some(doubt) = session.caveats.first() {
             bail!("some uses could be missed, because {doubt}");
         }
         let mut after = BTreeMap::new();
@@ -117,7 +118,7 @@ pub(super) async fn ask(
 }
 
 impl Proposal {
-    /// The edit of a file that moves lands under its new name.
+    /// The edits as steps. The edit of a file that moves is applied under its new name.
     pub fn into_edit_steps(self) -> Vec<Step> {
         let step = |edit: Edit| {
             let path = self.moves.iter().fold(edit.path, |path, (from, to)| moved(path, from, to));
@@ -127,8 +128,9 @@ impl Proposal {
     }
 }
 
-/// The call's hooks have seen only the files that it `named`. Now they judge the others.
-pub(super) async fn pass_hooks(
+/// Runs the `before_tool` hooks for the files that the server added. They have already seen the
+/// files that the call `named`.
+pub async fn pass_hooks(
     steps: &[Step],
     named: &[PathBuf],
     input: Value,
@@ -139,7 +141,7 @@ pub(super) async fn pass_hooks(
         .flat_map(Step::paths)
         .filter(|path| !named.iter().any(|named| path.starts_with(named)));
     let action = Action::WriteAll(others.map(target).collect());
-    CallHooks::new(context, input, &Intent { target: String::new(), action }).before().await
+    CallHooks::new(context, input, &PlannedAction { target: String::new(), action }).before().await
 }
 
 fn target(path: &Path) -> Target {
@@ -154,14 +156,14 @@ fn moved(path: PathBuf, from: &Path, to: &Path) -> PathBuf {
     path.strip_prefix(from).map_or(path.clone(), |below| to.join(below).components().collect())
 }
 
-fn read(edit: lsp::WorkspaceEdit, context: &ToolContext) -> Result<Sent> {
+fn read(edit: lsp::WorkspaceEdit, context: &ToolContext) -> Result<ServerEdits> {
     let roots = context.workspace.roots();
     let inside = |uri: &lsp::Url| {
         let path =
             wire::real_path(uri).filter(|path| roots.iter().any(|root| path.starts_with(root)));
         path.with_context(|| format!("{} is outside the workspace", uri.path()))
     };
-    let mut sent = Sent::default();
+    let mut sent = ServerEdits::default();
     let operations = match edit.document_changes {
         Some(DocumentChanges::Operations(all)) => all,
         Some(DocumentChanges::Edits(all)) => {
@@ -215,7 +217,8 @@ fn apply(
         && all.windows(2).all(|pair| pair[0].range.end <= pair[1].range.start);
     ensure!(is_ordered, "they overlap");
     if let Request::Rename { old, new, .. } = request {
-        // An index may be older than the file.
+        // Check that each edit replaces the old name, because the server's index may be older than
+        // the file.
         let misses = |edit: &&Replacement| {
             edit.text == *new
                 && !base[edit.range.clone()].is_empty()

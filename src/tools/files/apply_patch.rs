@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, editing, move_file};
-use crate::changes::batch::Step;
-use crate::changes::recording;
+use super::{editing, move_file};
+use crate::changes::apply::batch::Step;
+use crate::changes::apply::recording;
 use crate::policy::{Action, Target};
 use crate::text::endings::{file_to_lf, to_lf};
 use crate::text::patch::{self, FilePatch, Operation};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 use crate::workspace::Edit;
 
 const MAX_FILES: usize = 200;
@@ -39,7 +40,7 @@ impl Tool for ApplyPatch {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let mut targets = Vec::new();
         for FilePatch { path, operation } in parse(input)? {
             targets.push(context.caller.target(&path)?);
@@ -49,7 +50,7 @@ impl Tool for ApplyPatch {
         }
         let names: Vec<_> =
             targets.iter().map(|file| context.workspace.display(&file.real)).collect();
-        Ok(Intent { target: names.join(", "), action: Action::WriteAll(targets) })
+        Ok(PlannedAction { target: names.join(", "), action: Action::WriteAll(targets) })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -144,8 +145,7 @@ fn ensure_each_file_once(steps: &[Step], context: &ToolContext) -> Result<()> {
             Step::Edit { edit, .. } if edit.base.is_none() => (None, Some(&edit.path)),
             Step::Edit { edit, .. } if moved_to(&edit.path) => (Some(&edit.path), None),
             Step::Edit { edit, .. } => (Some(&edit.path), Some(&edit.path)),
-            Step::Create { target, .. } => (None, Some(&target.real)),
-            Step::Delete { target, .. } => (Some(&target.real), Some(&target.real)),
+            Step::Put { target, .. } => (Some(&target.real), Some(&target.real)),
         };
         let twice =
             old.filter(|path| !used_up.insert(path)).or(new.filter(|path| !made.insert(path)));

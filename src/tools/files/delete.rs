@@ -3,12 +3,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, editing};
-use crate::changes::batch::Step;
-use crate::changes::recording;
+use super::editing;
+use crate::changes::apply::batch::Step;
+use crate::changes::apply::recording;
 use crate::os::disk;
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
+use crate::tree::FileDiff;
 
 pub struct Delete;
 
@@ -32,10 +34,10 @@ impl Tool for Delete {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let target = editing::whole_file(&input.file_path, context).await?;
         let name = context.workspace.display(&target.real);
-        Ok(Intent { target: name, action: Action::Write { target, overwrites: true } })
+        Ok(PlannedAction { target: name, action: Action::Write { target, overwrites: true } })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -43,13 +45,14 @@ impl Tool for Delete {
     }
 }
 
-pub(super) async fn step(name: &str, context: &ToolContext) -> Result<Step> {
+pub async fn step(name: &str, context: &ToolContext) -> Result<Step> {
     let target = editing::whole_file(name, context).await?;
     ensure!(
         !context.workspace.is_folder(&target.real),
         "{name} is a folder; delete its files, or use `rm -r` in Bash"
     );
     disk::ensure_writable(&target.real)?;
-    let text = recording::whole_text(&context.caller, &target.real).await?;
-    Ok(Step::Delete { target, text })
+    let before = Some(recording::version_for_removal(&context.caller, &target.real).await?);
+    let put = FileDiff { path: target.real.clone(), before, after: None }.into();
+    Ok(Step::Put { target, put })
 }

@@ -3,15 +3,16 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, editing, judged_path};
+use super::editing;
 use crate::os::disk;
 use crate::policy::Action;
 use crate::text::endings::{file_to_lf, to_lf};
 use crate::text::matching::{self, Miss, Replaced};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 use crate::workspace;
 
-pub struct Edit;
+pub struct EditTool;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
@@ -56,7 +57,7 @@ impl Input {
 }
 
 #[async_trait]
-impl Tool for Edit {
+impl Tool for EditTool {
     type Input = Input;
 
     fn spec(&self) -> Spec {
@@ -71,7 +72,7 @@ impl Tool for Edit {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let pairs = input.pairs()?;
         ensure!(
             pairs.iter().all(|pair| !pair.old_string.is_empty()),
@@ -82,7 +83,7 @@ impl Tool for Edit {
             "old_string and new_string are the same, so nothing would change"
         );
         let target = context.existing(&input.file_path).await?;
-        Ok(Intent {
+        Ok(PlannedAction {
             target: context.workspace.display(&target.real),
             action: Action::Write { target, overwrites: false },
         })

@@ -5,37 +5,38 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 
-use super::context::ToolContext;
-use super::gathering::Gathering;
-use super::output::Output;
-use crate::changes::batch::{self, Done, Item, Step};
-use crate::changes::proposal::{self, Marks, Outcome};
+use crate::changes::apply::batch::{self, Done, Item, Step};
+use crate::changes::apply::proposal::{self, Marks, Outcome};
 use crate::permissions::Caller;
 use crate::policy::{Action, Target};
 use crate::text::diff;
 use crate::text::display::{clip, counted, fenced};
+use crate::tools::framework::context::ToolContext;
+use crate::tools::framework::edit_batch::EditBatch;
+use crate::tools::framework::output::Output;
+use crate::tree::{FileDiff, Node};
 use crate::workspace::Edit;
 
 const MAX_DIFF_BYTES: usize = 4000;
 
 /// `action` is the write that the rules judge.
-pub(super) async fn apply(edit: Edit, action: &Action, context: &ToolContext) -> Result<Output> {
+pub async fn apply(edit: Edit, action: &Action, context: &ToolContext) -> Result<Output> {
     apply_all(vec![Step::Edit { edit, action: action.clone() }], context).await
 }
 
-/// Lands all of the steps, or says exactly which. In a gathering they only join the others.
-pub(super) async fn apply_all(steps: Vec<Step>, context: &ToolContext) -> Result<Output> {
+/// Lands all of the steps, or says exactly which. In an `EditBatch` they wait for the rest.
+pub async fn apply_all(steps: Vec<Step>, context: &ToolContext) -> Result<Output> {
     let tool = &context.caller.tool;
-    if let Some(gathering) = &context.gathering {
-        return gathering.lock().add(&context.call_id, tool, steps).map(|()| Output::default());
+    if let Some(edit_batch) = &context.edit_batch {
+        return edit_batch.lock().add(&context.call_id, tool, steps).map(|()| Output::default());
     }
     let items = steps.into_iter().map(|step| Item { tool: tool.clone(), step }).collect();
     Ok(joined(land(items, context).await?, context))
 }
 
 /// Asks about the changes that have been gathered, lands them, and leaves each call its result.
-pub async fn settle(gathering: &Mutex<Gathering>, context: &ToolContext) {
-    let Gathering { items, calls, mut results } = std::mem::take(&mut *gathering.lock());
+pub async fn settle(edit_batch: &Mutex<EditBatch>, context: &ToolContext) {
+    let EditBatch { items, calls, mut results } = std::mem::take(&mut *edit_batch.lock());
     let landed = land(items, context).await;
     for (at, (id, own)) in calls.iter().enumerate() {
         let later = &calls[at + 1..];
@@ -56,7 +57,7 @@ pub async fn settle(gathering: &Mutex<Gathering>, context: &ToolContext) {
         });
         results.push((id.clone(), result));
     }
-    gathering.lock().results = results;
+    edit_batch.lock().results = results;
 }
 
 /// What each item came to.
@@ -111,27 +112,27 @@ fn describe(done: Done, context: &ToolContext) -> Output {
         Done::Moved { from, to, files } => {
             files.iter().for_each(|file| context.seen.lock().moved(&file.from, Some(&file.to)));
             let mut text = format!("Moved {} to {}.", name(&from), name(&to));
-            if to.starts_with(context.caller.rules().commons.space.folder()) {
+            if to.starts_with(context.caller.rules().shared_sandbox.temp_dir.folder()) {
                 text += " That is this chat's own /tmp, which is deleted when the chat is left.";
             }
             Output { path: Some(to), ..Output::new(text, "moved") }
         }
-        Done::Deleted { path, change } => {
+        Done::Put(FileDiff { path, before, after }) => {
             context.seen.lock().moved(&path, None);
-            let output = Output::new(format!("Deleted {}.", name(&path)), "deleted");
-            Output {
-                diff: Some(diff::unified(change.text_before(), "")),
-                path: Some(path),
-                ..output
-            }
+            let output = match after {
+                Some(_) => Output::new(format!("Wrote {}.", name(&path)), "written"),
+                None => Output::new(format!("Deleted {}.", name(&path)), "deleted"),
+            };
+            let shown = diff::unified(&Node::for_display(&before), &Node::for_display(&after));
+            Output { diff: Some(shown), path: Some(path), ..output }
         }
     }
 }
 
-pub(super) fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
+pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
     let name = context.caller.workspace().display(path);
     let (change, left_out) = match outcome {
-        Outcome::Landed { change, left_out } => (change, left_out),
+        Outcome::Landed { change, left_out } => (*change, left_out),
         Outcome::Unverified(reason) => {
             let text = format!(
                 "Unverified: the edit to {name} was sent, but {reason}. Do not assume that it landed."
@@ -144,7 +145,7 @@ pub(super) fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext
         }
     };
     let (before, after) = (change.text_before(), change.text_after());
-    context.seen.lock().wrote(path, before, &change.whole_after(), change.in_buffer);
+    context.seen.lock().wrote(path, before, &change.shared_text_after(), change.in_buffer);
 
     let shown = diff::unified(before, after);
     let count = |sign: char| shown.lines().filter(|line| line.starts_with(sign)).count();
@@ -169,13 +170,13 @@ pub(super) fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext
 }
 
 /// A miss must not reveal a file that reading would have asked about.
-pub(super) fn may_quote(target: &Target, context: &ToolContext) -> bool {
+pub fn may_quote(target: &Target, context: &ToolContext) -> bool {
     context.rules().policy.judge("Read", &Action::Read(target.clone())).is_allow()
 }
 
 /// What a move or a deletion names. Its real path would be the target of a link, and not the link.
-pub(super) async fn whole_file(name: &str, context: &ToolContext) -> Result<Target> {
+pub async fn whole_file(name: &str, context: &ToolContext) -> Result<Target> {
     let named: PathBuf = context.caller.target(name)?.named.components().collect();
-    ensure!(!named.is_symlink(), "{name} is a link; use Bash to move or remove it");
+    ensure!(!context.workspace.is_link(&named), "{name} is a link; use Bash to move or remove it");
     context.existing(name).await
 }

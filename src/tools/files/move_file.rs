@@ -6,13 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::server_edits::{self, Request};
-use super::{Intent, Spec, Tool, editing};
-use crate::changes::batch::Step;
-use crate::changes::recording;
+use super::editing;
+use crate::changes::apply::batch::Step;
+use crate::changes::apply::recording;
 use crate::language::{self, Absence, Session, Start};
 use crate::policy::Action;
+use crate::tools::code::server_edits::{self, Request};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
+use crate::tree::{Node, classify};
 use crate::workspace;
 
 const MAX_FILES: usize = 200;
@@ -40,25 +42,27 @@ impl Tool for Move {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let from = editing::whole_file(&input.file_path, context).await?;
         let to = context.caller.target(&input.new_path)?;
         let [old, new] = [&from, &to].map(|target| context.workspace.display(&target.real));
         let mut targets = vec![from.clone(), to.clone()];
-        for file in
-            files(&from.real, &to.real, context)?.into_iter().filter(|file| file.from != from.real)
+        for file in contents(&from.real, &to.real, context)?
+            .0
+            .into_iter()
+            .filter(|file| file.from != from.real)
         {
             targets.extend(
                 [file.from, file.to]
                     .map(|real| crate::policy::Target { named: real.clone(), real }),
             );
         }
-        Ok(Intent { target: format!("{old} → {new}"), action: Action::WriteAll(targets) })
+        Ok(PlannedAction { target: format!("{old} → {new}"), action: Action::WriteAll(targets) })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
         let step = step(&input.file_path, &input.new_path, context).await?;
-        let Step::Move { from, to, files } = &step else {
+        let Step::Move { from, to, files, .. } = &step else {
             return editing::apply_all(vec![step], context).await;
         };
         let named = [from.real.clone(), to.real.clone()];
@@ -110,7 +114,7 @@ async fn imports(
     Ok((proposal.into_edit_steps(), note))
 }
 
-pub(super) async fn step(name: &str, new_name: &str, context: &ToolContext) -> Result<Step> {
+pub async fn step(name: &str, new_name: &str, context: &ToolContext) -> Result<Step> {
     let from = editing::whole_file(name, context).await?;
     let to = context.caller.target(new_name)?;
     let workspace = &context.workspace;
@@ -119,7 +123,7 @@ pub(super) async fn step(name: &str, new_name: &str, context: &ToolContext) -> R
         !is_folder || workspace.is_folder(&from.real),
         "{new_name} is a folder; give the file's whole new path"
     );
-    let is_taken = context.workspace.exists(&to.real) || to.named.is_symlink();
+    let is_taken = context.workspace.exists(&to.real) || workspace.is_link(&to.named);
     ensure!(
         !is_taken,
         "{new_name} exists, and a move never overwrites. Delete it first, or use another name"
@@ -129,35 +133,39 @@ pub(super) async fn step(name: &str, new_name: &str, context: &ToolContext) -> R
         workspace.draft_for(&from.real).is_some() == workspace.draft_for(&to.real).is_some(),
         "a draft cannot hold a move into or out of the project; use `cp` in Bash"
     );
-    let files = files(&from.real, &to.real, context)?;
-    ensure!(!files.is_empty(), "{name} holds no file");
+    let (files, folders) = contents(&from.real, &to.real, context)?;
+
     for file in &files {
-        recording::whole_text(&context.caller, &file.from).await?;
+        recording::ensure_current(&context.caller, &file.from).await?;
     }
-    Ok(Step::Move { from, to, files })
+    Ok(Step::Move { from, to, files, folders })
 }
 
-fn files(from: &Path, to: &Path, context: &ToolContext) -> Result<Vec<workspace::Move>> {
+type Contents = (Vec<workspace::Move>, Vec<(workspace::Move, Node)>);
+
+/// The files at or below `from`, and its folders, outermost first.
+fn contents(from: &Path, to: &Path, context: &ToolContext) -> Result<Contents> {
     let workspace = &context.workspace;
-    if !workspace.is_folder(from) {
-        return Ok(vec![workspace::Move { from: from.to_owned(), to: to.to_owned() }]);
+    let (mut files, mut folders) = Contents::default();
+    let mut waiting = vec![workspace::Move { from: from.to_owned(), to: to.to_owned() }];
+    while let Some(next) = waiting.pop() {
+        let name = workspace.display(&next.from);
+        ensure!(!workspace.is_link(&next.from), "{name} is a link; use `mv` in Bash");
+        if !workspace.is_folder(&next.from) {
+            files.push(next);
+            ensure!(
+                files.len() <= MAX_FILES,
+                "it holds more than {MAX_FILES} files; use `mv` in Bash"
+            );
+            continue;
+        }
+        let inside = workspace.entries(&next.from)?.into_iter().rev();
+        for from in inside.filter(|path| !classify::is_disposable_cache(path)) {
+            waiting
+                .push(workspace::Move { to: next.to.join(from.strip_prefix(&next.from)?), from });
+        }
+        let folder = workspace.version(&next.from)?.unwrap_or_else(Node::new_folder);
+        folders.push((next, folder));
     }
-    let mut paths = workspace.files_not_on_disk(from);
-    let on_disk =
-        from.is_dir().then(|| ignore::WalkBuilder::new(from).standard_filters(false).build());
-    for entry in on_disk.into_iter().flatten() {
-        let path = entry?.into_path();
-        ensure!(!path.is_symlink(), "{} is a link; use `mv` in Bash", workspace.display(&path));
-        paths.extend((!path.is_dir() && workspace.exists(&path)).then_some(path));
-        ensure!(paths.len() <= MAX_FILES, "it holds more than {MAX_FILES} files; use `mv` in Bash");
-    }
-    if workspace.draft_for(from).is_some() {
-        paths.retain(|path| {
-            !path.strip_prefix(from).is_ok_and(workspace::draft::outputs::is_usual_output)
-        });
-    }
-    paths.sort();
-    let moved =
-        |path: PathBuf| Ok(workspace::Move { to: to.join(path.strip_prefix(from)?), from: path });
-    paths.into_iter().map(moved).collect()
+    Ok((files, folders))
 }

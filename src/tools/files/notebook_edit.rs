@@ -3,12 +3,13 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, editing, judged_path};
+use super::editing;
 use crate::os::disk;
 use crate::policy::Action;
 use crate::text::endings::to_lf;
 use crate::text::notebook::{Kind, Notebook};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 use crate::workspace;
 
 pub struct NotebookEdit;
@@ -47,14 +48,14 @@ impl Tool for NotebookEdit {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let target = context.existing(&input.file_path).await?;
         let is_notebook = target
             .real
             .extension()
             .is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb"));
         ensure!(is_notebook, "{} is not an .ipynb file; use Edit", input.file_path);
-        Ok(Intent {
+        Ok(PlannedAction {
             target: context.workspace.display(&target.real),
             action: Action::Write { target, overwrites: false },
         })

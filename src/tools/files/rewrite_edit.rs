@@ -6,16 +6,17 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{AnyTool, Intent, Output, Spec, ToolContext, edit, editing};
-use crate::changes::proposal::{self, Marks};
+use super::{edit, editing};
+use crate::changes::apply::proposal::{self, Marks};
 use crate::model::ToolCall;
 use crate::policy::Action;
+use crate::tools::{AnyTool, Output, PlannedAction, Spec, ToolContext};
 use crate::workspace::Edit;
 
-pub struct Rewritten(Edit);
+pub struct RewriteEdit(Edit);
 
-impl Rewritten {
-    /// The tool, and the call that stands for it.
+impl RewriteEdit {
+    /// Returns the tool, and an Edit call that describes the change.
     pub fn call(edit: Edit, old: &str, new: &str) -> (Arc<dyn AnyTool>, ToolCall) {
         let input =
             json!({"file_path": edit.path.to_string_lossy(), "old_string": old, "new_string": new});
@@ -26,19 +27,19 @@ impl Rewritten {
 }
 
 #[async_trait]
-impl AnyTool for Rewritten {
+impl AnyTool for RewriteEdit {
     fn spec(&self) -> Spec {
-        edit::Edit.spec()
+        edit::EditTool.spec()
     }
 
     fn schema(&self) -> Value {
-        edit::Edit.schema()
+        edit::EditTool.schema()
     }
 
-    async fn intent(&self, _: &Value, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, _: &Value, context: &ToolContext) -> Result<PlannedAction> {
         let target = context.caller.target(&self.0.path.to_string_lossy())?;
         let name = context.workspace.display(&target.real);
-        Ok(Intent { target: name, action: Action::Write { target, overwrites: false } })
+        Ok(PlannedAction { target: name, action: Action::Write { target, overwrites: false } })
     }
 
     async fn run(&self, _: &Value, action: &Action, context: &ToolContext) -> Result<Output> {

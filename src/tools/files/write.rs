@@ -3,9 +3,10 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, editing, judged_path};
+use super::editing;
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 use crate::workspace;
 
 pub struct Write;
@@ -31,7 +32,7 @@ impl Tool for Write {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         anyhow::ensure!(!input.file_path.ends_with('/'), "{} names a folder", input.file_path);
         anyhow::ensure!(
             input.content.len() as u64 <= crate::os::disk::MAX_FILE_BYTES,
@@ -39,7 +40,7 @@ impl Tool for Write {
         );
         let target = context.caller.target(&input.file_path)?;
         let overwrites = context.workspace.exists(&target.real);
-        Ok(Intent {
+        Ok(PlannedAction {
             target: context.workspace.display(&target.real),
             action: Action::Write { target, overwrites },
         })

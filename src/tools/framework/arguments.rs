@@ -1,4 +1,5 @@
-//! Reads what a model sends as a tool's input, with the habits that it has from other agents.
+//! Parses a tool's input, and accepts the argument names and types that models know from other
+//! agents.
 
 use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
@@ -8,7 +9,7 @@ use super::schema::signature;
 use crate::text::display::one_line;
 
 /// What other agents' tools call the same arguments, without case, `_` or `-`.
-const SPELLINGS: &[(&str, &[&str])] = &[
+const ALIASES: &[(&str, &[&str])] = &[
     ("file_path", &["path", "file", "filename", "targetfile", "notebookpath", "dirpath"]),
     ("file_path", &["source", "src", "from", "oldpath", "sourcepath"]),
     ("new_path", &["destination", "dest", "to", "destinationpath", "target"]),
@@ -40,10 +41,11 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("kind", &["subagenttype"]),
     ("options", &["choices"]),
 ];
-/// These only explain a call to a reader.
+/// Arguments that only explain a call to a reader. They are dropped silently.
 const REMARKS: &[&str] =
     &["description", "explanation", "justification", "reason", "activeform", "priority"];
-/// A call does the same without these, so they are named and never refused.
+/// Arguments that do not change what a call does. The result says that they were ignored, and the
+/// call is never refused for them.
 const HINTS: &[&str] = &[
     "model",
     "login",
@@ -57,14 +59,14 @@ const HINTS: &[&str] = &[
 /// An input with the schema's own names and types.
 pub struct Arguments {
     pub known: Value,
-    /// The names of those that the tool does not have.
+    /// The names of the given arguments that the tool does not have.
     unknown: Vec<String>,
 }
 
 impl Arguments {
     pub fn read(input: &Value, schema: &Value) -> Result<Self> {
         let mut unknown = Vec::new();
-        let known = tidy_object(input, schema, &mut unknown)
+        let known = normalize_object(input, schema, &mut unknown)
             .map_err(|error| anyhow!("Bad arguments: {error}. Expected {}", signature(schema)))?;
         Ok(Self { known, unknown })
     }
@@ -75,7 +77,8 @@ impl Arguments {
         })
     }
 
-    /// For a tool that changes things: an argument that it lacks might have limited the change.
+    /// Fails if there is an unknown argument. A tool that changes things must not ignore one,
+    /// because it might have been meant to limit the change.
     pub fn ensure_none_unknown(&self, schema: &Value) -> Result<()> {
         let unknown = self.unknown.iter().filter(|name| !HINTS.contains(&plain(name).as_str()));
         match quoted(unknown) {
@@ -87,7 +90,7 @@ impl Arguments {
         }
     }
 
-    /// An argument that was ignored may be why the call failed.
+    /// Adds the ignored arguments to an error, because they may be why the call failed.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match self.ignored() {
             Some(ignored) => anyhow!("{error:#}\n{ignored}"),
@@ -120,28 +123,28 @@ fn quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
     (!names.is_empty()).then(|| names.join(", "))
 }
 
-fn tidy_object(input: &Value, schema: &Value, unknown: &mut Vec<String>) -> Result<Value> {
+fn normalize_object(input: &Value, schema: &Value, unknown: &mut Vec<String>) -> Result<Value> {
     let no_properties = Map::new();
     let properties = schema["properties"].as_object().unwrap_or(&no_properties);
     let mut given: Vec<_> = input.as_object().into_iter().flatten().collect();
     given.retain(|(_, value)| !value.is_null());
-    // Of two names for one argument, the tool's own counts.
+    // If an argument is given under two names, the tool's own name wins.
     given.sort_by_key(|(key, _)| !properties.contains_key(*key));
-    let mut tidy = Map::new();
+    let mut normalized = Map::new();
     for (key, value) in given {
         let Some(name) = property_for(key, properties) else {
             unknown.extend((!is_remark(key)).then(|| key.clone()));
             continue;
         };
-        let value = tidy_value(name, value, &properties[name], unknown)?;
-        if *tidy.entry(name).or_insert_with(|| value.clone()) != value {
+        let value = normalize_value(name, value, &properties[name], unknown)?;
+        if *normalized.entry(name).or_insert_with(|| value.clone()) != value {
             unknown.push(key.clone());
         }
     }
-    Ok(Value::Object(tidy))
+    Ok(Value::Object(normalized))
 }
 
-fn tidy_value(
+fn normalize_value(
     name: &str,
     value: &Value,
     property: &Value,
@@ -155,11 +158,11 @@ fn tidy_value(
             options.iter().find(is_meant).cloned().unwrap_or_else(|| word.to_lowercase().into())
         }
         (Value::Array(items), _) if property["items"]["properties"].is_object() => {
-            let tidy_item = |item: &Value| match item.is_object() {
-                true => tidy_object(item, &property["items"], unknown),
+            let normalize_item = |item: &Value| match item.is_object() {
+                true => normalize_object(item, &property["items"], unknown),
                 false => Ok(item.clone()),
             };
-            items.iter().map(tidy_item).collect::<Result<_>>()?
+            items.iter().map(normalize_item).collect::<Result<_>>()?
         }
         (value, _) => value,
     })
@@ -167,12 +170,12 @@ fn tidy_value(
 
 fn property_for<'a>(key: &str, properties: &'a Map<String, Value>) -> Option<&'a String> {
     let key = plain(key);
-    let by_habit = || {
+    let by_alias = || {
         properties.keys().find(|name| {
-            SPELLINGS.iter().any(|(ours, theirs)| ours == name && theirs.contains(&key.as_str()))
+            ALIASES.iter().any(|(ours, theirs)| ours == name && theirs.contains(&key.as_str()))
         })
     };
-    properties.keys().find(|name| plain(name) == key).or_else(by_habit)
+    properties.keys().find(|name| plain(name) == key).or_else(by_alias)
 }
 
 pub fn coerce(value: &Value, kind: &str) -> Option<Value> {

@@ -7,24 +7,26 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::brief::BriefSender;
-use super::gathering::Gathering;
-use crate::changes::{Ledger, recording};
+use super::edit_batch::EditBatch;
+use crate::changes::Ledger;
+use crate::changes::apply::recording;
 use crate::commands::Runner;
-use crate::commands::checks::Checks;
+use crate::commands::edit_checks::EditChecks;
 use crate::commands::tasks::Tasks;
 use crate::permissions::{Caller, Rules};
 use crate::policy::Target;
+use crate::tools::agents::subagent_message::SubagentSender;
 use crate::workspace::Workspace;
 use crate::workspace::search::{Reason, Scope};
-use crate::workspace::seen::Seen;
+use crate::workspace::seen::FilesSeen;
 
 /// A file whose name is at least this alike is suggested for a missing one.
 const LIKELY_NAME: f64 = 0.88;
 const NAMES_COMPARED: usize = 50;
 const NAMES_SUGGESTED: usize = 3;
 
-/// Handles to the owners, for one call. It owns nothing itself, and only dispatch builds one.
+/// Handles to the state that one call may use. It owns nothing itself, and only
+/// `chat/turn/dispatch.rs` builds one.
 pub struct ToolContext {
     pub call_id: String,
     pub caller: Caller,
@@ -34,15 +36,16 @@ pub struct ToolContext {
     pub runner: Arc<Runner>,
     pub tasks: Arc<Tasks>,
     /// What the calling model has read. A sub-agent has its own.
-    pub seen: Arc<Mutex<Seen>>,
+    pub seen: Arc<Mutex<FilesSeen>>,
     /// `None` for a sub-agent, which may start no others.
-    pub subagents: Option<BriefSender>,
+    pub subagents: Option<SubagentSender>,
     /// How many bytes of output the model's context has room for.
     pub output_room: usize,
-    /// Takes the call's changes, if they wait for those of the reply's other calls.
-    pub gathering: Option<Arc<Mutex<Gathering>>>,
+    /// If set, the call adds its changes to this batch, to be approved together with those of the
+    /// reply's other calls.
+    pub edit_batch: Option<Arc<Mutex<EditBatch>>>,
     /// Shared by a reply's edits, which are checked once, after the last.
-    pub checks: Arc<tokio::sync::Mutex<Checks>>,
+    pub checks: Arc<tokio::sync::Mutex<EditChecks>>,
     /// The end of what the call has printed so far, for the result if it is stopped.
     pub printed: Arc<Mutex<String>>,
 }
@@ -80,12 +83,13 @@ impl ToolContext {
         }
     }
 
-    /// The file's text before and after the reply's earlier edits, if those still wait.
-    pub(super) fn gathered(&self, real: &Path) -> Option<(Option<String>, String)> {
-        self.gathering.as_ref()?.lock().edited(real)
+    /// The file's text before and after the reply's earlier edits, if those are still in the batch.
+    pub fn gathered(&self, real: &Path) -> Option<(Option<String>, String)> {
+        self.edit_batch.as_ref()?.lock().edited(real)
     }
 
-    /// A search that leaves out what the model may not see: names, or also `content`.
+    /// A search scope without the files that the rules hide. With `content`, it also leaves out
+    /// those whose text may not be read unasked.
     pub fn scope(&self, starts: Vec<PathBuf>, content: bool) -> Result<Scope> {
         let (rules, approved) = (self.rules(), starts.clone());
         // A file that the call names itself has been judged already.

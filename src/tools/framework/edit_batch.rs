@@ -1,28 +1,29 @@
-//! The changes that one reply's calls have computed, which wait to be asked about together.
+//! The changes of one reply's calls, collected so that the user is asked about them once.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use super::output::Output;
-use crate::changes::batch::{Item, Step};
+use crate::changes::apply::batch::{Item, Step};
 use crate::text::diff;
 
-/// The tools whose calls can be gathered.
-pub const GATHERED: &[&str] = &["Edit", "Write", "NotebookEdit", "ApplyPatch", "Move", "Delete"];
+/// The tools whose calls can join an `EditBatch`.
+pub const BATCHED_TOOLS: &[&str] =
+    &["Edit", "Write", "NotebookEdit", "ApplyPatch", "Move", "Delete"];
 
 #[derive(Default)]
-pub struct Gathering {
-    pub(super) items: Vec<Item>,
-    /// Each call's id, and which of the items are its work.
-    pub(super) calls: Vec<(String, Vec<usize>)>,
-    /// What the calls came to, by id.
-    pub(super) results: Vec<(String, Result<Output>)>,
+pub struct EditBatch {
+    pub items: Vec<Item>,
+    /// Each call's id, and the indices of its `items`.
+    pub calls: Vec<(String, Vec<usize>)>,
+    /// The result of each call, by id, once the batch has been applied.
+    pub results: Vec<(String, Result<Output>)>,
 }
 
-impl Gathering {
-    /// The file's text before and after the edits that wait, if any do.
-    pub(super) fn edited(&self, path: &Path) -> Option<(Option<String>, String)> {
+impl EditBatch {
+    /// The file's text before and after the batch's edits, if it has any.
+    pub fn edited(&self, path: &Path) -> Option<(Option<String>, String)> {
         self.items.iter().find_map(|item| match &item.step {
             Step::Edit { edit, .. } if edit.path == path => {
                 Some((edit.base.as_deref().map(str::to_owned), edit.after()))
@@ -31,18 +32,19 @@ impl Gathering {
         })
     }
 
-    /// Whether a call may concern a file that waits, and could not build on that change.
-    pub fn is_in_the_way_of(&self, tool: &str, input: &serde_json::Value) -> bool {
+    /// Whether the call may concern a file that the batch changes in a way that the call cannot
+    /// build on. The batch must then be applied first.
+    pub fn conflicts_with(&self, tool: &str, input: &serde_json::Value) -> bool {
         let input = input.to_string();
         let is_named =
             |path: &&Path| input.contains(&*path.file_name().unwrap_or_default().to_string_lossy());
         self.items
             .iter()
-            .any(|item| !joins(&item.tool, tool) && item.step.paths().iter().any(is_named))
+            .any(|item| !can_merge(&item.tool, tool) && item.step.paths().iter().any(is_named))
     }
 
-    /// An edit of a file that waits becomes part of that file's edit.
-    pub(super) fn add(&mut self, call_id: &str, tool: &str, steps: Vec<Step>) -> Result<()> {
+    /// Adds a call's steps. A second edit of one file is merged into the first.
+    pub fn add(&mut self, call_id: &str, tool: &str, steps: Vec<Step>) -> Result<()> {
         let overlaps = |a: &Step, b: &Step| {
             a.paths().iter().any(|a| b.paths().iter().any(|b| a.starts_with(b) || b.starts_with(a)))
         };
@@ -57,7 +59,7 @@ impl Gathering {
         let Item { tool: first_tool, step } = &mut self.items[at];
         match (step, &steps[..]) {
             (Step::Edit { edit, .. }, [Step::Edit { edit: next, .. }])
-                if joins(first_tool, tool)
+                if can_merge(first_tool, tool)
                     && next.path == edit.path
                     && next.before() == edit.after() =>
             {
@@ -81,8 +83,9 @@ impl Gathering {
     }
 }
 
-/// The rules see no difference between the two, and both compute from the text that waits.
-fn joins(first: &str, second: &str) -> bool {
+/// Whether edits by these two tools can be merged: the rules treat them alike, and both start from
+/// the batch's text.
+fn can_merge(first: &str, second: &str) -> bool {
     matches!(
         (first, second),
         ("Edit" | "Write", "Edit" | "Write") | ("NotebookEdit", "NotebookEdit")

@@ -7,49 +7,51 @@ use serde_json::{Value, json};
 
 use super::context::ToolContext;
 use super::output::Output;
-use super::tool::Intent;
+use super::tool::PlannedAction;
 use crate::commands::{Command, Purpose, Ran, Runner};
-use crate::config::{Hook, Moment, Named};
-use crate::os::Exit;
+use crate::config::{Hook, HookEvent, Named};
 use crate::permissions::{Caller, Decider};
 use crate::policy::{self, Action, Target};
+use crate::process::Exit;
 use crate::text::display::head_and_tail;
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_SAID_BYTES: usize = 8000;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_OUTPUT_BYTES: usize = 8000;
 
 /// The hooks of one tool call.
 pub struct CallHooks<'a> {
     context: &'a ToolContext,
     action: &'a Action,
-    /// A hook runs once with each.
+    /// The JSON inputs for the hooks. Each hook runs once for each.
     facts: Vec<Value>,
 }
 
 impl<'a> CallHooks<'a> {
-    pub fn new(context: &'a ToolContext, input: Value, intent: &'a Intent) -> Self {
-        let facts = json!({"tool": context.caller.tool, "input": input, "target": intent.target});
-        // A guard that was written for Edit and Write looks at one file.
+    pub fn new(context: &'a ToolContext, input: Value, planned: &'a PlannedAction) -> Self {
+        let facts = json!({"tool": context.caller.tool, "input": input, "target": planned.target});
+        // A call that changes several files runs the hooks for each, because a hook that was
+        // written for Edit and Write expects one `file_path`.
         let about = |target: &Target| {
             let (mut facts, name) = (facts.clone(), context.workspace.display(&target.real));
             facts["input"]["file_path"] = name.as_str().into();
             facts["target"] = name.into();
             facts
         };
-        let facts = match &intent.action {
+        let facts = match &planned.action {
             Action::WriteAll(targets) => targets.iter().map(about).collect(),
             _ => vec![facts],
         };
-        Self { context, action: &intent.action, facts }
+        Self { context, action: &planned.action, facts }
     }
 
-    /// A hook that cannot say yes says no. None can allow what would otherwise ask.
+    /// Runs the `before_tool` hooks. One that fails, times out or cannot start blocks the call. A
+    /// hook cannot allow a call that would otherwise ask.
     pub async fn before(&self) -> Result<()> {
         let ToolContext { caller, runner, .. } = self.context;
-        for (hook, facts) in self.with_facts(self.due(Moment::BeforeTool)) {
-            // A denied call needs no hook.
+        for (hook, facts) in self.with_facts(self.hooks_for(HookEvent::BeforeTool)) {
+            // Do not run a hook for a call that the rules deny.
             caller.question_for(self.action)?;
-            if let Err(error) = run(&hook, facts, runner, caller).await.said {
+            if let Err(error) = run(&hook, facts, runner, caller).await.output {
                 let by = format!("hook {} from {}", hook.name, hook.origin);
                 caller.record_ruling(false, Decider::Rule(by));
                 bail!("Blocked by the hook `{}`, so nothing was done: {error:#}", hook.name);
@@ -58,10 +60,10 @@ impl<'a> CallHooks<'a> {
         Ok(())
     }
 
-    /// What the hooks print is added to the result.
+    /// Runs the `after_tool` hooks, and adds what they print to the result.
     pub async fn after(mut self, mut outcome: Result<Output>) -> Result<Output> {
         let ToolContext { caller, runner, .. } = self.context;
-        let hooks = self.due(Moment::AfterTool);
+        let hooks = self.hooks_for(HookEvent::AfterTool);
         let did_not_run = outcome.is_err() && caller.was_refused();
         if hooks.is_empty() || caller.cancel.is_cancelled() || did_not_run {
             return outcome;
@@ -73,7 +75,7 @@ impl<'a> CallHooks<'a> {
                 Err(error) => format!("{error:#}").into(),
             };
         }
-        // A formatter has nothing to do for a file that has gone.
+        // Skip the files that were deleted or moved away, on which a formatter would only fail.
         if matches!(self.action, Action::WriteAll(_)) {
             let workspace = &self.context.workspace;
             let exists = |name: &str| workspace.exists(&workspace.resolve(name));
@@ -83,9 +85,9 @@ impl<'a> CallHooks<'a> {
         for (hook, facts) in self.with_facts(hooks) {
             let result = run(&hook, facts, runner, caller).await;
             let name = &hook.name;
-            match result.said {
-                Ok(said) if said.is_empty() => {}
-                Ok(said) => notes.push(format!("[The hook `{name}` says: {said}]")),
+            match result.output {
+                Ok(output) if output.is_empty() => {}
+                Ok(output) => notes.push(format!("[The hook `{name}` says: {output}]")),
                 Err(error) => {
                     notes.push(format!("[The hook `{name}` failed after the call: {error:#}]"))
                 }
@@ -105,7 +107,7 @@ impl<'a> CallHooks<'a> {
         hooks.iter().flat_map(|hook| self.facts.iter().map(|facts| (hook.clone(), facts))).collect()
     }
 
-    fn due(&self, moment: Moment) -> Vec<Named<Hook>> {
+    fn hooks_for(&self, moment: HookEvent) -> Vec<Named<Hook>> {
         let tool = self.context.caller.tool.as_str();
         // As in rules, so that a guard on Bash or Write also holds for a tool that does the same.
         let kinds: &[&str] = match self.action {
@@ -117,21 +119,21 @@ impl<'a> CallHooks<'a> {
         let covers = |pattern: &String| {
             kinds.iter().chain([&tool]).any(|name| policy::names_tool(pattern, name))
         };
-        let mut hooks = due(moment, &self.context.caller);
+        let mut hooks = hooks_for(moment, &self.context.caller);
         hooks.retain(|hook| hook.value.tools.is_empty() || hook.value.tools.iter().any(covers));
         hooks
     }
 }
 
-pub fn due(moment: Moment, caller: &Caller) -> Vec<Named<Hook>> {
+pub fn hooks_for(moment: HookEvent, caller: &Caller) -> Vec<Named<Hook>> {
     let hooks = &caller.rules().settings.hooks;
     hooks.iter().filter(|hook| hook.value.when == Some(moment)).cloned().collect()
 }
 
 pub struct HookResult {
     /// What it printed, if it succeeded.
-    pub said: Result<String>,
-    /// For the model: the buffers that it left behind their files.
+    pub output: Result<String>,
+    /// Notes for the model about buffers that are out of date because the hook changed their files.
     notes: Vec<String>,
 }
 
@@ -142,7 +144,7 @@ pub async fn run(
     caller: &Caller,
 ) -> HookResult {
     let mut input = json!({
-        "event": hook.value.when.map(Moment::name),
+        "event": hook.value.when.map(HookEvent::name),
         "chatId": caller.chat_id,
         "turnId": caller.turn_id,
         "agent": caller.agent.as_ref().or(caller.guest.as_ref()),
@@ -151,24 +153,24 @@ pub async fn run(
     for (name, value) in facts.as_object().into_iter().flatten() {
         input[name] = value.clone();
     }
-    let is_guard = hook.value.when == Some(Moment::BeforeTool);
+    let is_guard = hook.value.when == Some(HookEvent::BeforeTool);
     let command = Command {
         folder: caller.workspace().above_root(hook.levels_up),
         stdin: Some(format!("{input}\n")),
         ..Command::new(
             &hook.value.command,
-            hook.value.timeout.unwrap_or(USUAL_TIMEOUT),
+            hook.value.timeout.unwrap_or(DEFAULT_TIMEOUT),
             if is_guard { Purpose::Guard } else { Purpose::Hook },
         )
     };
     let Ran { finished, notes, .. } = match runner.run(caller, command, drop).await {
         Ok(ran) => ran,
-        Err(error) => return HookResult { said: Err(error), notes: Vec::new() },
+        Err(error) => return HookResult { output: Err(error), notes: Vec::new() },
     };
-    let printed = head_and_tail(finished.output.trim(), MAX_SAID_BYTES).into_owned();
-    let said = match finished.exit {
+    let printed = head_and_tail(finished.output.trim(), MAX_OUTPUT_BYTES).into_owned();
+    let output = match finished.exit {
         Exit::Code(0) => Ok(printed),
         exit => Err(anyhow!("{}", format!("{printed} ({exit})").trim_start())),
     };
-    HookResult { said, notes }
+    HookResult { output, notes }
 }

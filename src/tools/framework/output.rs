@@ -6,15 +6,15 @@ use crate::model::{Content, Image};
 
 #[derive(Clone, Debug, Default)]
 pub struct Output {
-    /// For the model.
+    /// The result that the model gets.
     pub content: Content,
     /// A few words for the user.
     pub summary: String,
-    /// It ran, and what it ran for did not succeed.
+    /// Whether the tool ran but reports a failure, such as a command with a non-zero exit code.
     pub failed: bool,
     pub diff: Option<String>,
     pub path: Option<PathBuf>,
-    /// Of a call that changed several files.
+    /// The other files, if the call changed several.
     pub other_paths: Vec<PathBuf>,
     /// The size of the file, for the audit log.
     pub bytes: Option<usize>,

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-/// A call needs its tool's schema several times, and deriving it costs more than a small Read.
+/// The schema of `T`. It is cached, because a call needs it several times and deriving it costs
+/// more than a small Read.
 pub fn of<T: JsonSchema + 'static>() -> Arc<Value> {
     static KNOWN: Mutex<BTreeMap<TypeId, Arc<Value>>> = Mutex::new(BTreeMap::new());
     KNOWN.lock().entry(TypeId::of::<T>()).or_insert_with(|| derive::<T>().into()).clone()
@@ -29,7 +30,8 @@ fn derive<T: JsonSchema>() -> Value {
     schema
 }
 
-/// Every token of a schema is paid for in every request, and some providers refuse union types.
+/// Strips a schema down, because its tokens are paid for in every request, and some providers
+/// refuse union types.
 fn trim(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
     fields.retain(|key, _| {
@@ -52,7 +54,8 @@ fn trim(schema: &mut Value) {
     }
 }
 
-/// Without the `unlisted` arguments, which a model brings from other agents or learns from a result.
+/// Removes the `unlisted` arguments. They still work, for a model that knows them from other agents
+/// or learns of them from a result.
 pub fn for_model(mut schema: Value) -> Value {
     if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
         properties.retain(|_, property| property["unlisted"] != true);

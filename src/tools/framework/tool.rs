@@ -1,4 +1,4 @@
-//! What a tool is.
+//! The `Tool` trait, and its untyped form `AnyTool`.
 
 use std::borrow::Cow;
 
@@ -9,32 +9,33 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::arguments::Arguments;
-use super::{Output, ToolContext, schema};
+use super::schema;
 use crate::model::ToolDefinition;
 use crate::policy::Action;
+use crate::tools::{Output, ToolContext};
 
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub name: Cow<'static, str>,
-    /// For the model.
+    /// The description that the model gets.
     pub description: Cow<'static, str>,
     /// What it may touch and how much, for the user.
     pub boundary: &'static str,
     pub failure: &'static str,
     /// What the audit log's `target` holds.
     pub audit: &'static str,
-    /// It changes nothing, so it may run beside others.
+    /// Whether it changes nothing, so that it may run in parallel with other calls.
     pub read_only: bool,
 }
 
 /// What a call is about to do.
-pub struct Intent {
+pub struct PlannedAction {
     /// The file, command or address, for the user and the audit log.
     pub target: String,
     pub action: Action,
 }
 
-impl Intent {
+impl PlannedAction {
     /// For a call that changes nothing outside the chat, or asks by itself.
     pub fn free(target: impl ToString) -> Self {
         Self { target: target.to_string(), action: Action::Free }
@@ -58,11 +59,16 @@ pub trait Tool: Send + Sync + 'static {
         !Tool::spec(self).read_only
     }
 
-    /// Must have no effects: it runs before the call is permitted.
-    async fn intent(&self, input: &Self::Input, context: &ToolContext) -> Result<Intent>;
+    /// Says what the call would do. It must have no effects, because it runs before the call is
+    /// permitted.
+    async fn plan_action(
+        &self,
+        input: &Self::Input,
+        context: &ToolContext,
+    ) -> Result<PlannedAction>;
 
-    /// `action` is the intent's. It has been permitted, except that a write is put to the user by
-    /// `editing::apply`, with its diff. The future may be dropped at any point.
+    /// Runs the call. `action` comes from `plan_action` and has been permitted, except for a write,
+    /// which `editing::apply` asks about with its diff. The future may be dropped at any point.
     async fn run(
         &self,
         input: Self::Input,
@@ -76,11 +82,16 @@ pub trait Tool: Send + Sync + 'static {
 pub trait AnyTool: Send + Sync {
     fn spec(&self) -> Spec;
     fn schema(&self) -> Value;
+    /// Whether the settings define it. A custom tool may have a built-in tool's name, but shares
+    /// neither its input nor its behaviour.
+    fn is_custom(&self) -> bool {
+        false
+    }
     /// The input as the tool reads it, whatever the model called the arguments.
-    fn understood(&self, input: &Value) -> Value {
+    fn normalized_input(&self, input: &Value) -> Value {
         input.clone()
     }
-    async fn intent(&self, input: &Value, context: &ToolContext) -> Result<Intent>;
+    async fn plan_action(&self, input: &Value, context: &ToolContext) -> Result<PlannedAction>;
     async fn run(&self, input: &Value, action: &Action, context: &ToolContext) -> Result<Output>;
 }
 
@@ -94,19 +105,19 @@ impl<T: Tool> AnyTool for T {
         Value::clone(&schema::of::<T::Input>())
     }
 
-    fn understood(&self, input: &Value) -> Value {
+    fn normalized_input(&self, input: &Value) -> Value {
         arguments(self, input, &schema::of::<T::Input>())
             .map_or_else(|_| input.clone(), |read| read.known)
     }
 
-    async fn intent(&self, input: &Value, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Value, context: &ToolContext) -> Result<PlannedAction> {
         let schema = schema::of::<T::Input>();
         let arguments = arguments(self, input, &schema)?;
         if self.changes_things() {
             arguments.ensure_none_unknown(&schema)?;
         }
-        let intent = Tool::intent(self, &arguments.parse(&schema)?, context).await;
-        intent.map_err(|error| arguments.explain(error))
+        let planned = Tool::plan_action(self, &arguments.parse(&schema)?, context).await;
+        planned.map_err(|error| arguments.explain(error))
     }
 
     async fn run(&self, input: &Value, action: &Action, context: &ToolContext) -> Result<Output> {
@@ -126,7 +137,7 @@ fn arguments(tool: &impl Tool, input: &Value, schema: &Value) -> Result<Argument
 }
 
 /// The real path that an action was judged for, so that a link cannot change between judging and acting.
-pub(super) fn judged_path(action: &Action) -> Result<&std::path::Path> {
+pub fn judged_path(action: &Action) -> Result<&std::path::Path> {
     match action {
         Action::Read(target) | Action::Write { target, .. } => Ok(&target.real),
         _ => anyhow::bail!("the call was not judged for a path"),
@@ -142,7 +153,8 @@ pub fn define(tool: &std::sync::Arc<dyn AnyTool>) -> ToolDefinition {
     }
 }
 
-/// A tool's name without what models get wrong in it.
-pub(super) fn plain(name: &str) -> String {
+/// Normalizes a tool's name, ignoring case, separators and the `functions.` prefix that some models
+/// add.
+pub fn plain(name: &str) -> String {
     name.trim_start_matches("functions.").replace(['_', '-', ' '], "").to_lowercase()
 }

@@ -10,12 +10,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::mcp::McpTools;
+use super::arguments;
 use super::tool::{define, plain};
-use super::{AnyTool, Intent, Spec, Tool, arguments};
 use crate::model::{ToolCall, ToolDefinition};
 use crate::policy::{Action, Verdict};
 use crate::text::display::{clip, counted, one_line};
+use crate::tools::integrations::mcp::McpTools;
+use crate::tools::{AnyTool, PlannedAction, Spec, Tool};
 use crate::tools::{Output, ToolContext};
 
 pub const SEARCH: &str = "ToolSearch";
@@ -52,9 +53,9 @@ impl Tool for ToolSearch {
         }
     }
 
-    async fn intent(&self, input: &Query, _: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Query, _: &ToolContext) -> Result<PlannedAction> {
         ensure!(!words(&input.query).is_empty(), "the query is empty; give tool names or keywords");
-        Ok(Intent { target: input.query.clone(), action: Action::Free })
+        Ok(PlannedAction { target: input.query.clone(), action: Action::Free })
     }
 
     async fn run(&self, input: Query, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -132,7 +133,7 @@ fn ranked<'a>(known: &'a [ToolDefinition], words: &[String]) -> Vec<&'a ToolDefi
     found.into_iter().map(|(tool, _)| tool).collect()
 }
 
-/// Also returns the names of the tools whose schemas it holds.
+/// Renders the best matches, and also returns the names of the tools whose schemas are included.
 fn present<'a>(
     known: &'a [ToolDefinition],
     words: &[String],
@@ -146,7 +147,7 @@ fn present<'a>(
         let description = clip(&tool.description, MAX_DESCRIPTION_BYTES);
         let line = json!({"name": tool.name, "description": description, "input": tool.schema})
             .to_string();
-        // Half a schema is of no use.
+        // Stop before a schema that would not fit, because half of one is of no use.
         if shown > 0 && output.content.text.len() + line.len() > room / 2 {
             break;
         }
@@ -218,7 +219,7 @@ impl Tool for CallTool {
     }
 
     /// Reached only by a call that `inner` could not read.
-    async fn intent(&self, wrapped: &Wrapped, _: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, wrapped: &Wrapped, _: &ToolContext) -> Result<PlannedAction> {
         let name = one_line(&wrapped.name, 80);
         let input = Value::Object(wrapped.input.clone().unwrap_or_default());
         bail!("Bad arguments. Write it as {}", json!({"name": name, "input": input}))

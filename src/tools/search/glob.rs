@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::searching::{self, Page};
-use super::{Intent, Spec, Tool};
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 
-const USUAL_LIMIT: usize = 200;
+const DEFAULT_LIMIT: usize = 200;
 
 pub struct Glob;
 
@@ -76,14 +76,14 @@ impl Tool for Glob {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let (folder, _) = input.folder_and_pattern(context);
-        searching::intent((&input.pattern, input.path()), folder.as_deref(), context).await
+        searching::plan_action((&input.pattern, input.path()), folder.as_deref(), context).await
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let (folder, pattern) = input.folder_and_pattern(context);
-        let page = Page::new(input.offset, input.limit, USUAL_LIMIT)?;
+        let page = Page::new(input.offset, input.limit, DEFAULT_LIMIT)?;
         let mut scope = searching::scope(folder.as_deref(), action, context, false)?;
         scope.includes_ignored = input.no_ignore == Some(true);
         let last = context.workspace.last_glob.clone();

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::searching::{self, Page};
-use super::{Intent, Spec, Tool};
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 use crate::workspace::search::{FileMatches, Line, Query, Role};
 
-const USUAL_LIMIT: usize = 100;
+const DEFAULT_LIMIT: usize = 100;
 const MAX_CONTEXT: usize = 200;
 
 pub struct Grep;
@@ -29,7 +29,7 @@ pub struct Input {
     context: Option<usize>,
     before: Option<usize>,
     after: Option<usize>,
-    output_mode: Option<Listing>,
+    output_mode: Option<OutputMode>,
     limit: Option<usize>,
     offset: Option<usize>,
     #[schemars(extend("unlisted" = true))]
@@ -42,7 +42,7 @@ pub struct Input {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Listing {
+enum OutputMode {
     #[serde(alias = "lines")]
     Content,
     #[serde(alias = "files")]
@@ -59,7 +59,7 @@ impl Input {
         side.or(self.context).unwrap_or(0).min(MAX_CONTEXT)
     }
 
-    fn query(&self, listing: Listing, page: Page, folder: &str) -> Query {
+    fn query(&self, listing: OutputMode, page: Page, folder: &str) -> Query {
         let globs = self.glob.clone().unwrap_or_default();
         // Models often spell the glob from the workspace, and not from `path`.
         let below = globs.strip_prefix(&format!("{folder}/")).map(|rest| format!("./{rest}"));
@@ -74,12 +74,13 @@ impl Input {
             multiline: self.multiline == Some(true),
             before: self.lines(self.before),
             after: self.lines(self.after),
-            lines: listing == Listing::Content,
+            lines: listing == OutputMode::Content,
             limit: page.end(),
         }
     }
 
-    /// Each match with its context. A line between two matches goes with the nearer one's side.
+    /// Renders each match with its context. A line between two matches goes with the first as far
+    /// as `after` reaches, and otherwise with the second.
     fn matches_in(&self, file: &FileMatches, name: &str) -> Vec<String> {
         let show = |line: &Line| {
             let mark = if line.role == Role::Context { '-' } else { ':' };
@@ -123,28 +124,31 @@ impl Tool for Grep {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
-        searching::intent((&input.pattern, input.path()), input.path(), context).await
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
+        searching::plan_action((&input.pattern, input.path()), input.path(), context).await
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let mut scope = searching::scope(input.path(), action, context, true)?;
         scope.includes_ignored = input.no_ignore == Some(true);
-        let listing = input.output_mode.unwrap_or(Listing::Content);
-        let page = Page::new(input.offset, input.limit, USUAL_LIMIT)?;
-        let query =
-            input.query(listing, page, &context.workspace.display(super::judged_path(action)?));
+        let listing = input.output_mode.unwrap_or(OutputMode::Content);
+        let page = Page::new(input.offset, input.limit, DEFAULT_LIMIT)?;
+        let query = input.query(
+            listing,
+            page,
+            &context.workspace.display(crate::tools::judged_path(action)?),
+        );
         let found = tokio::task::spawn_blocking(move || scope.grep(&query)).await??;
 
         let results = found.items.iter().flat_map(|file| {
             let name = context.workspace.display(&file.path);
             match listing {
-                Listing::Content => input.matches_in(file, &name),
-                Listing::FilesWithMatches => vec![format!("{name}\n")],
-                Listing::Count => vec![format!("{name}:{}\n", file.count)],
+                OutputMode::Content => input.matches_in(file, &name),
+                OutputMode::FilesWithMatches => vec![format!("{name}\n")],
+                OutputMode::Count => vec![format!("{name}:{}\n", file.count)],
             }
         });
-        let noun = if listing == Listing::Content { "match" } else { "file" };
+        let noun = if listing == OutputMode::Content { "match" } else { "file" };
         let mut output = page.show(results.collect(), noun, &found, context);
         if found.had_no_files && (input.glob.is_some() || input.file_type.is_some()) {
             output.note("[No file was searched: none passes `glob` and `type`.]".to_owned());

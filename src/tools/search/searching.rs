@@ -4,30 +4,30 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::context::ToolContext;
-use super::output::Output;
-use super::tool::{Intent, judged_path};
 use crate::policy::Action;
 use crate::text::display::counted;
+use crate::tools::framework::context::ToolContext;
+use crate::tools::framework::output::Output;
+use crate::tools::framework::tool::{PlannedAction, judged_path};
 use crate::workspace::search::{Found, Reason, Scope};
 
 const MAX_LIMIT: usize = 1000;
 const MAX_OFFSET: usize = 100_000;
 
 /// `shown` is the call as the user sees it.
-pub(super) async fn intent(
+pub async fn plan_action(
     shown: (&str, Option<&str>),
     folder: Option<&str>,
     context: &ToolContext,
-) -> Result<Intent> {
+) -> Result<PlannedAction> {
     let target = context.existing(folder.unwrap_or(".")).await?;
     let place = shown.1.map(|name| context.workspace.display(&context.workspace.resolve(name)));
     let place = place.map(|name| format!(" in {name}")).unwrap_or_default();
-    Ok(Intent { target: format!("{}{place}", shown.0), action: Action::Read(target) })
+    Ok(PlannedAction { target: format!("{}{place}", shown.0), action: Action::Read(target) })
 }
 
-/// With no folder named, every workspace folder.
-pub(super) fn scope(
+/// The scope of a search: the given folder, or else every workspace folder.
+pub fn scope(
     folder: Option<&str>,
     action: &Action,
     context: &ToolContext,
@@ -40,14 +40,14 @@ pub(super) fn scope(
     context.scope(starts, content)
 }
 
-/// With `/` after a folder.
-pub(super) fn entry_name(path: &Path, context: &ToolContext) -> String {
+/// The path as the model sees it, with `/` after a folder.
+pub fn entry_name(path: &Path, context: &ToolContext) -> String {
     context.workspace.display(path) + if context.workspace.is_folder(path) { "/" } else { "" }
 }
 
 /// Which results a call asks for.
 #[derive(Clone, Copy)]
-pub(super) struct Page {
+pub struct Page {
     offset: usize,
     limit: usize,
 }
@@ -69,8 +69,8 @@ impl Page {
         self.offset + self.limit
     }
 
-    /// `results` are the lines of each result, from the very first. A page ends where the room
-    /// does, so that nothing has to be cut from its middle.
+    /// Renders this page. `results` holds every result from the very first. The page ends early if
+    /// the output has no more room, so that nothing is cut from its middle.
     pub fn show<T>(
         self,
         results: Vec<String>,
@@ -100,7 +100,8 @@ impl Page {
             }),
         });
         for (reason, count, paths) in found.left_out.reasons() {
-            // What nearly every project has is named only where it may explain an empty result.
+            // Nearly every project has ignored and binary files, so mention those only to explain
+            // an empty result.
             if total == 0 || matches!(reason, Reason::Unreadable | Reason::Guarded | Reason::Denied)
             {
                 output.note(describe(reason, count, &paths, context));

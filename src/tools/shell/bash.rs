@@ -7,12 +7,14 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::running::{self, MAX_SECONDS, within_limit};
-use super::{Intent, Output, Spec, Tool, ToolContext, arguments};
-use crate::commands::{Command, LONGEST_JOB, Overrun, Purpose, git_calls};
+use crate::commands::{Command, LONGEST_JOB, OnTimeout, Purpose, git_calls};
 use crate::policy::{Action, Shell};
 use crate::text::patch;
+use crate::tools::framework::arguments;
+use crate::tools::{Output, PlannedAction, Spec, Tool, ToolContext};
 
-/// Other agents count `timeout` in milliseconds, and nobody means hours.
+/// A `timeout` this large is taken as milliseconds, which other agents use. As seconds it would be
+/// hours.
 const SURELY_MILLISECONDS: f64 = 10_000.0;
 /// Linux refuses a longer argument.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
@@ -73,13 +75,13 @@ impl Tool for Bash {
         });
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         if input.command.trim_start().starts_with("apply_patch")
             && input.command.contains(patch::START)
         {
             bail!("Nothing was done: apply_patch is no program here. Give the patch to ApplyPatch");
         }
-        intent(&input.command, input.workdir.as_deref(), context).await
+        plan_action(&input.command, input.workdir.as_deref(), context).await
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
@@ -115,7 +117,7 @@ impl Tool for Bash {
         };
         let command = |usual: Duration, purpose| Command {
             folder: shell.folder.as_ref().map(|folder| folder.target.real.clone()),
-            overrun: if timeout.is_some() { Overrun::Kill } else { Overrun::GoOn },
+            overrun: if timeout.is_some() { OnTimeout::Kill } else { OnTimeout::GoOn },
             ..Command::new(&shell.line, timeout.unwrap_or(usual), purpose)
         };
         let mut output = if is_job {
@@ -131,11 +133,11 @@ impl Tool for Bash {
     }
 }
 
-pub(super) async fn intent(
+pub async fn plan_action(
     line: &str,
     workdir: Option<&str>,
     context: &ToolContext,
-) -> Result<Intent> {
+) -> Result<PlannedAction> {
     ensure!(!line.trim().is_empty() && !line.contains('\0'), "the command is empty or holds a NUL");
     ensure!(
         line.len() <= MAX_COMMAND_BYTES,
@@ -154,11 +156,11 @@ pub(super) async fn intent(
     }
     let folder = shell.folder.as_ref().map(|folder| folder.target.real.as_path());
     shell.git = git_calls::facts(&context.rules().policy, line, folder).await;
-    Ok(Intent { target: shell.shown(), action: Action::Shell(shell) })
+    Ok(PlannedAction { target: shell.shown(), action: Action::Shell(shell) })
 }
 
 /// The patch of a call that does nothing but run `apply_patch`, as Codex's models write it.
-pub(super) fn patch_in(input: &Value) -> Option<&str> {
+pub fn patch_in(input: &Value) -> Option<&str> {
     let mut arguments = input.as_object()?.iter().filter(|(name, value)| {
         !arguments::is_remark(name) && !name.starts_with("timeout") && **value != "."
     });

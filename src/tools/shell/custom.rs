@@ -5,14 +5,16 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{AnyTool, Intent, Spec, running, schema};
+use super::running;
 use crate::commands::{Command, Purpose};
 use crate::config::{CustomTool, Named};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
+use crate::tools::framework::schema;
+use crate::tools::{AnyTool, PlannedAction, Spec};
 use crate::tools::{Output, ToolContext};
 
-const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
+const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
 
 pub struct Custom(pub Named<CustomTool>);
 
@@ -33,7 +35,11 @@ impl AnyTool for Custom {
         self.0.value.schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}))
     }
 
-    async fn intent(&self, input: &Value, _: &ToolContext) -> Result<Intent> {
+    fn is_custom(&self) -> bool {
+        true
+    }
+
+    async fn plan_action(&self, input: &Value, _: &ToolContext) -> Result<PlannedAction> {
         schema::check(input, &self.schema())?;
         let action = Action::Program(Use {
             detail: format!("{}\n\nwith the input {input:#}", self.0.value.command),
@@ -42,7 +48,7 @@ impl AnyTool for Custom {
             reason: format!("runs a command from {}", self.0.origin),
             changes_things: true,
         });
-        Ok(Intent { target: input.to_string(), action })
+        Ok(PlannedAction { target: input.to_string(), action })
     }
 
     async fn run(&self, input: &Value, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -52,7 +58,7 @@ impl AnyTool for Custom {
         let command = Command {
             folder: context.workspace.above_root(*levels_up),
             stdin: Some(format!("{input}\n")),
-            ..Command::new(&tool.command, timeout.unwrap_or(USUAL_TIMEOUT), Purpose::Tool)
+            ..Command::new(&tool.command, timeout.unwrap_or(DEFAULT_TIMEOUT), Purpose::Tool)
         };
         let mut output = running::run(command, &tool.command, context).await?;
         output.note(note);

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::context::ToolContext;
-use super::output::Output;
 use crate::commands::tasks::Kind;
-use crate::commands::{Command, Purpose, Ran, drafting};
+use crate::commands::{Command, Purpose, Ran};
+use crate::draft::{Postponed, working_copy};
 use crate::host::Event;
-use crate::os::{Exit, Finished};
 use crate::policy::Action;
-use crate::workspace::draft::Postponed;
+use crate::process::{Exit, Finished};
+use crate::tools::framework::context::ToolContext;
+use crate::tools::framework::output::Output;
 
 const KEPT_IF_STOPPED_BYTES: usize = 1800;
-pub(super) const MAX_SECONDS: f64 = 3600.0;
+pub const MAX_SECONDS: f64 = 3600.0;
 
 /// The timeout that counts, and a note if that is not the one that was asked for.
-pub(super) fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration>, Option<String>) {
+pub fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration>, Option<String>) {
     let seconds = seconds.filter(|seconds| *seconds > 0.0);
     let note = format!("[The timeout was cut to the limit of {limit} s. It counts seconds.]");
     let timeout = seconds.map(|seconds| Duration::from_secs_f64(seconds.min(limit)));
@@ -25,7 +25,7 @@ pub(super) fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration
 }
 
 /// Behind the save gate, and in the sandbox if there is one. `shown` is what the user would approve.
-pub(super) async fn run(command: Command, shown: &str, context: &ToolContext) -> Result<Output> {
+pub async fn run(command: Command, shown: &str, context: &ToolContext) -> Result<Output> {
     let (rules, has_jobs) = (context.rules(), context.tasks.has_running(Kind::Command));
     let (mut output, printed) = attempt(command.clone(), context).await?;
     let sandbox = rules.sandbox.as_ref().filter(|_| command.purpose == Purpose::Tool);
@@ -38,7 +38,7 @@ pub(super) async fn run(command: Command, shown: &str, context: &ToolContext) ->
     // A command that only reads may just be showing such words.
     let limit = limit.filter(|_| !rules.policy.is_read_only(&command.line));
     if rules.runs_in_draft() {
-        output.note(drafting::limit_of_overlay(&printed).filter(|_| output.failed));
+        output.note(working_copy::limit_of_overlay(&printed).filter(|_| output.failed));
         if let Some(limit) = limit {
             let why = format!("in a draft, {}", limit.explanation());
             let note = match output.failed {
@@ -69,18 +69,18 @@ pub(super) async fn run(command: Command, shown: &str, context: &ToolContext) ->
 }
 
 /// Keeps a command that cannot do its work in a draft for after it. Returns a note for the model.
-pub(super) fn postpone(command: &Command, why: String, context: &ToolContext) -> Result<String> {
+pub fn postpone(command: &Command, why: String, context: &ToolContext) -> Result<String> {
     context.caller.question_for(&Action::Unconfined(command.line.clone()))?;
     // Its input is not kept.
     if command.stdin.is_some() {
         return Ok(format!("[Not done: {why}.]"));
     }
-    let note = drafting::postponed_note(&why);
+    let note = working_copy::postponed_note(&why);
     let command = Postponed { line: command.line.clone(), folder: command.folder.clone(), why };
-    context.caller.permissions.draft().update_log(|log| log.postpone(command)).map(|()| note)
+    context.runner.working_copy.draft.update_log(|log| log.postpone(command)).map(|()| note)
 }
 
-pub(super) async fn start_job(command: Command, context: &ToolContext) -> Result<Output> {
+pub async fn start_job(command: Command, context: &ToolContext) -> Result<Output> {
     let is_confined = command.purpose == Purpose::Job;
     let (id, notes) = context.runner.start_job(&context.caller, command).await?;
     let text = format!("Started task {id}. You will hear when it ends; TaskGet reads its output.");

@@ -1,79 +1,62 @@
 //! Changes to files as values, and what became of them.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use anyhow::Result;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::os::disk;
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::{self, same_content};
-use crate::text::whole::Whole;
-
-/// Edits, creations and deletions over several files. A move is a creation and a deletion.
-///
-/// Deletions always come last, so that no text is ever in no file.
-#[derive(Clone, Debug, Default)]
-pub struct ChangeSet {
-    changes: Vec<Change>,
-}
-
-impl ChangeSet {
-    pub fn push(&mut self, change: Change) {
-        let at = match change {
-            Change::Delete { .. } => self.changes.len(),
-            _ => self.changes.partition_point(|other| !matches!(other, Change::Delete { .. })),
-        };
-        self.changes.insert(at, change);
-    }
-
-    pub fn retain(&mut self, keep: impl FnMut(&Change) -> bool) {
-        self.changes.retain(keep);
-    }
-
-    pub fn changes(&self) -> &[Change] {
-        &self.changes
-    }
-
-    /// Whether the set also creates a file with `text`, so that deleting it elsewhere is a move.
-    pub fn creates(&self, text: &str) -> bool {
-        self.changes.iter().any(|change| match change {
-            Change::Restore { text: created, .. } => same_content(created, text),
-            Change::Edit(edit) => edit.base.is_none() && same_content(&edit.after(), text),
-            Change::EditOnDisk(_) | Change::Delete { .. } => false,
-        })
-    }
-}
-
-impl IntoIterator for ChangeSet {
-    type Item = Change;
-    type IntoIter = std::vec::IntoIter<Change>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.changes.into_iter()
-    }
-}
+use crate::text::shared_text::SharedText;
+use crate::tree::write::Staged;
+use crate::tree::{FileDiff, Version};
 
 #[derive(Clone, Debug)]
 pub enum Change {
     /// Goes through the editor, if there is one.
     Edit(Edit),
-    /// Takes back what a command did on disk, where no buffer shows it.
-    EditOnDisk(Edit),
-    /// Puts a deleted file back on disk.
-    Restore { path: PathBuf, text: String, original: Option<Original> },
-    /// Deletes the file, if it still holds `text`.
-    Delete { path: PathBuf, text: String },
+    Put(Put),
+    SetMode {
+        path: PathBuf,
+        mode: u32,
+    },
 }
 
 impl Change {
     pub fn path(&self) -> &Path {
         match self {
-            Change::Edit(edit) | Change::EditOnDisk(edit) => &edit.path,
-            Change::Restore { path, .. } | Change::Delete { path, .. } => path,
+            Change::Edit(Edit { path, .. })
+            | Change::Put(Put { diff: FileDiff { path, .. }, .. })
+            | Change::SetMode { path, .. } => path,
         }
+    }
+
+    pub fn deletes_file(&self) -> bool {
+        matches!(self, Change::Put(put) if put.diff.deletes_file())
+    }
+}
+
+/// Writes or removes a whole file, link or folder on disk, if it still is what it was `before`.
+/// Only the removal of an open file goes through the editor.
+#[derive(Clone, Debug)]
+pub struct Put {
+    pub diff: FileDiff,
+    /// Set for a generated file. Any other gets a time that builds take for new.
+    pub modified: Option<SystemTime>,
+    /// The file's other hard links get the new content too, as they do from a tool's edit.
+    pub keeps_hard_links: bool,
+    /// The new file, if it has been written ahead.
+    pub staged: Arc<Mutex<Option<Staged>>>,
+}
+
+impl From<FileDiff> for Put {
+    fn from(diff: FileDiff) -> Self {
+        Self { diff, modified: None, keeps_hard_links: false, staged: Arc::default() }
     }
 }
 
@@ -82,7 +65,7 @@ impl Change {
 pub struct Edit {
     pub path: PathBuf,
     /// The text that the hunks refer to; `None` creates the file.
-    pub base: Option<Whole>,
+    pub base: Option<SharedText>,
     /// Whole lines, ordered and disjoint.
     pub hunks: Vec<Replacement>,
 }
@@ -117,58 +100,69 @@ fn hunks_towards(base: &str, target: &str) -> Vec<Replacement> {
     if base.is_empty() { diff::lines("", target) } else { endings::edits_towards(base, target) }
 }
 
-/// A deleted file's bytes and mode, which its text alone does not give back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Original {
-    base64: String,
-    pub mode: u32,
-}
-
-impl Original {
-    pub fn new(bytes: &[u8], mode: u32) -> Self {
-        Self { base64: BASE64_STANDARD.encode(bytes), mode }
-    }
-
-    /// `None` if the file is not on disk.
-    pub(super) fn of(path: &Path) -> anyhow::Result<Option<Self>> {
-        Ok(disk::read(path)?.zip(disk::mode(path)).map(|(bytes, mode)| Self::new(&bytes, mode)))
-    }
-
-    pub fn bytes(&self) -> Option<Vec<u8>> {
-        BASE64_STANDARD.decode(&self.base64).ok()
-    }
-}
-
-const STAND_IN_START: &str = "[A binary file: ";
-
-/// The text of a binary file, as far as a change is concerned.
-pub(super) fn stand_in(bytes: &[u8]) -> String {
-    format!("{STAND_IN_START}{} bytes, {}]\n", bytes.len(), crate::text::digest(bytes))
-}
-
-pub fn is_stand_in(text: &str) -> bool {
-    text.starts_with(STAND_IN_START) && text.lines().count() == 1
-}
-
-/// One file before and after a change, with nobody else's work in the difference.
+/// One file before and after a change, with nobody else's work in the difference. An edit has
+/// `before` and `after`, and any other change has `nodes`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Transition {
     /// `None` is an absent file.
-    pub before: Option<Whole>,
-    pub after: Option<Whole>,
+    pub before: Option<SharedText>,
+    pub after: Option<SharedText>,
     /// It is in a buffer, and reaches the disk only with a save.
     pub in_buffer: bool,
-    /// Set for a deletion.
-    pub original: Option<Original>,
+    /// The exact file before and after.
+    pub nodes: Option<[Version; 2]>,
+    /// With a turn's first edit of a file: the file on disk, for the mode and bytes that text lacks.
+    pub on_disk: Version,
+    /// It is ignored or compiled, and no tool wrote it. Undo then gives it its old time back.
+    pub is_generated: bool,
+    pub modified_before: Option<jiff::Timestamp>,
 }
 
 impl Transition {
+    pub fn of_nodes(before: Version, after: Version) -> Self {
+        Self { nodes: Some([before, after]), ..Self::default() }
+    }
+
+    pub fn has_texts(&self) -> bool {
+        self.before.is_some() || self.after.is_some()
+    }
+
+    /// The same, with its texts read from its nodes. `None` unless each is text or absent.
+    pub fn with_texts(&self) -> Option<Cow<'_, Self>> {
+        let Some([before, after]) = self.nodes.as_ref().filter(|_| !self.has_texts()) else {
+            return Some(Cow::Borrowed(self));
+        };
+        let text = |version: &Version| match version {
+            Some(node) => node.text().ok()?.map(|text| Some(text.into())),
+            None => Some(None),
+        };
+        Some(Cow::Owned(Self { before: text(before)?, after: text(after)?, ..self.clone() }))
+    }
+
+    pub fn existed_before(&self) -> bool {
+        self.nodes.as_ref().map_or(self.before.is_some(), |[before, _]| before.is_some())
+    }
+
+    /// Whether it gives a file another mode, and changes nothing else.
+    pub fn only_changes_mode(&self) -> bool {
+        matches!(&self.nodes, Some([Some(before), Some(after)]) if before.has_same_content(after))
+    }
+
+    pub fn exists_after(&self) -> bool {
+        self.nodes.as_ref().map_or(self.after.is_some(), |[_, after]| after.is_some())
+    }
+
+    /// Runs `visit` on each of its nodes.
+    pub fn for_nodes(&mut self, visit: impl FnMut(&mut Version) -> Result<()>) -> Result<()> {
+        self.nodes.iter_mut().flatten().chain([&mut self.on_disk]).try_for_each(visit)
+    }
+
     pub fn text_before(&self) -> &str {
         self.before.as_deref().unwrap_or_default()
     }
 
-    pub fn whole_after(&self) -> Whole {
+    pub fn shared_text_after(&self) -> SharedText {
         self.after.clone().unwrap_or_default()
     }
 
@@ -185,7 +179,6 @@ pub enum Landed {
     Declined,
     /// The editor asked and the user typed, and it answers a no and a stale version alike.
     DeclinedOrStale,
-
     Refused(String),
     /// Someone changed the same lines first. Nothing was changed.
     Conflict,

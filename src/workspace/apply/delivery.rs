@@ -7,43 +7,43 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, timeout_at};
 
-use super::Workspace;
-use super::change_set::{Landed, Transition};
-use super::documents::{Buffer, Step, Trail};
+use super::change::{Landed, Transition};
 use super::misplaced::Misplaced;
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::os::disk;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::same_content;
-use crate::text::whole::Whole;
+use crate::text::shared_text::SharedText;
 use crate::text::{diff, display};
+use crate::workspace::Workspace;
+use crate::workspace::buffers::documents::{Buffer, ReportedText, Trail};
 
 /// How long after its reply an editor may take to report the change. Neovim takes 150 ms.
 const REPORT_DELAY: Duration = Duration::from_millis(1500);
 /// How long a buffer must stay quiet before a partial result counts as final.
-pub(super) const QUIET: Duration = Duration::from_millis(300);
+pub const QUIET: Duration = Duration::from_millis(300);
 
 /// How a change is sent.
 #[derive(Clone, Copy)]
-pub struct Sending<'a> {
+pub struct DeliveryOptions<'a> {
     /// Names the undo step.
     pub label: &'a str,
     /// The editor asks the user first.
     pub editor_confirms: bool,
     /// The editor deletes a file also if it is not open.
     pub prefers_editor: bool,
-    /// Called right before each try, with what that try would do.
-    pub record_intent: &'a (dyn Fn(&Transition) + Sync),
+    /// Called right before each try, with what that try would do. An error stops the change.
+    pub record_pending: &'a (dyn Fn(&Transition) -> Result<()> + Sync),
 }
 
-impl<'a> Sending<'a> {
+impl<'a> DeliveryOptions<'a> {
     /// For a part of a change whose whole is recorded already.
-    pub(super) fn unrecorded(label: &'a str) -> Self {
-        Self { label, editor_confirms: false, prefers_editor: false, record_intent: &|_| {} }
+    pub fn unrecorded(label: &'a str) -> Self {
+        Self { label, editor_confirms: false, prefers_editor: false, record_pending: &|_| Ok(()) }
     }
 }
 
-pub(super) enum Attempt {
+pub enum Attempt {
     Done(Landed),
     /// Nothing landed, only because the buffer had moved on.
     Stale,
@@ -51,15 +51,15 @@ pub(super) enum Attempt {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Delivery<'a> {
+pub struct Delivery<'a> {
     pub workspace: &'a Workspace,
     pub editor: &'a dyn Editor,
     pub path: &'a Path,
     /// The file was made for this edit.
     pub creates: bool,
     /// The text that the edit was computed for, which spares a copy if the buffer still has it.
-    pub base: Option<&'a Whole>,
-    pub how: Sending<'a>,
+    pub base: Option<&'a SharedText>,
+    pub how: DeliveryOptions<'a>,
 }
 
 /// An edit, fitted to the text that the buffer had when it was sent.
@@ -67,19 +67,20 @@ struct Fitted {
     /// `None` if the editor does not report the buffer.
     buffer: Option<Buffer>,
     version: i32,
-    before: Whole,
-    after: Whole,
+    before: SharedText,
+    after: SharedText,
     hunks: Vec<Replacement>,
 }
 
 impl Fitted {
     /// The reported text that shows the edit. Neovim cannot add or drop a final newline.
-    fn reported_in(&self, trail: &Trail) -> Option<Whole> {
+    fn reported_in(&self, trail: &Trail) -> Option<SharedText> {
         // A buffer that is loaded again may have the right text only because its file does.
         let steps = trail.steps().into_iter().filter(|step| !step.is_load || self.buffer.is_none());
-        let shown = |step: Step| {
-            let loosely =
-                || Some(Whole::of_buffer(&step.text)).filter(|it| same_content(it, &self.after));
+        let shown = |step: ReportedText| {
+            let loosely = || {
+                Some(SharedText::of_buffer(&step.text)).filter(|it| same_content(it, &self.after))
+            };
             self.after.shown_by(&step.text).or_else(loosely)
         };
         steps.filter_map(shown).next()
@@ -100,7 +101,7 @@ impl Delivery<'_> {
             return Ok(Attempt::Done(Landed::Applied(self.transition(edit.before, edit.after))));
         }
 
-        (self.how.record_intent)(&self.transition(edit.before.clone(), edit.after.clone()));
+        (self.how.record_pending)(&self.transition(edit.before.clone(), edit.after.clone()))?;
         let mut in_flight = InFlight { delivery: self, edit: &edit, may_land: true };
         match self.send(&edit, &small).await {
             Ok(EditReply::Applied) => {}
@@ -131,7 +132,7 @@ impl Delivery<'_> {
             Some(Buffer { text, .. }) => self
                 .base
                 .and_then(|base| base.shown_by(text))
-                .unwrap_or_else(|| Whole::of_buffer(text)),
+                .unwrap_or_else(|| SharedText::of_buffer(text)),
             None => disk::read_text(self.path)?.map(|file| file.text).unwrap_or_default().into(),
         };
         let Some(hunks) = hunks_for(&before) else { return Ok(None) };
@@ -246,9 +247,9 @@ impl Delivery<'_> {
 
     /// Neovim says yes to a stale edit, and skips it. Its reports come in order, so one that has
     /// only typing in it settles that.
-    fn was_skipped(&self, edit: &Fitted, steps: &[Step]) -> bool {
+    fn was_skipped(&self, edit: &Fitted, steps: &[ReportedText]) -> bool {
         let abilities = self.editor.abilities();
-        let lacks_edit = |step: &Step| {
+        let lacks_edit = |step: &ReportedText| {
             let now = step.text.to_string();
             !step.is_load
                 && edits::present(&edit.before, &edit.hunks, &now).0 == 0
@@ -272,9 +273,13 @@ impl Delivery<'_> {
         Misplaced::find(&steps[start..], &edit.before, sent, abilities.columns)
     }
 
-    fn transition(&self, before: impl Into<Whole>, after: impl Into<Whole>) -> Transition {
+    fn transition(
+        &self,
+        before: impl Into<SharedText>,
+        after: impl Into<SharedText>,
+    ) -> Transition {
         let before = (!self.creates).then(|| before.into());
-        Transition { before, after: Some(after.into()), in_buffer: true, original: None }
+        Transition { before, after: Some(after.into()), in_buffer: true, ..Transition::default() }
     }
 }
 
@@ -299,7 +304,7 @@ fn unverified(reason: &str) -> Attempt {
     Attempt::Done(Landed::Unverified(reason.to_owned()))
 }
 
-pub(super) fn unreported_message(workspace: &Workspace, real: &Path) -> String {
+pub fn unreported_message(workspace: &Workspace, real: &Path) -> String {
     format!(
         "{} may have unsaved changes that bufmate cannot see, because the editor does not attach \
          it to this file type. Ask the user to save the file and close its buffer",

@@ -4,14 +4,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Workspace;
-use super::change_set::{Change, Edit, Landed, Original, Transition, stand_in};
-use super::delivery::{self, Attempt, Delivery, Sending};
+use super::change::{Change, Edit, Landed, Transition};
+use super::delivery::{self, Attempt, Delivery, DeliveryOptions};
 use super::misplaced::Misplaced;
+use super::whole_file;
 use crate::host::Editor;
 use crate::os::disk;
+use crate::text::edits;
 use crate::text::endings::same_content;
-use crate::text::{charset, edits};
+use crate::workspace::Workspace;
 
 /// How often an edit is recomputed because the user was typing elsewhere in the file.
 const ATTEMPTS: usize = 8;
@@ -44,7 +45,11 @@ pub fn ensure_reported(workspace: &Workspace, real: &Path) -> Result<()> {
     Ok(())
 }
 
-pub async fn land(workspace: &Workspace, change: &Change, how: Sending<'_>) -> Result<Landed> {
+pub async fn land(
+    workspace: &Workspace,
+    change: &Change,
+    how: DeliveryOptions<'_>,
+) -> Result<Landed> {
     let _file_lock = workspace.lock_file(change.path()).await;
     match change {
         Change::Edit(edit) => {
@@ -56,9 +61,8 @@ pub async fn land(workspace: &Workspace, change: &Change, how: Sending<'_>) -> R
                 None => edit_on_disk(edit, how),
             }
         }
-        Change::EditOnDisk(edit) => edit_on_disk(edit, how),
-        Change::Restore { path, text, original } => restore(path, text, original.as_ref(), how),
-        Change::Delete { path, text } => delete(workspace, path, text, how).await,
+        Change::Put(put) => whole_file::put(workspace, put, how).await,
+        Change::SetMode { path, mode } => whole_file::set_mode(path, *mode, how),
     }
 }
 
@@ -66,7 +70,7 @@ async fn edit_buffer(
     workspace: &Workspace,
     editor: &dyn Editor,
     edit: &Edit,
-    how: Sending<'_>,
+    how: DeliveryOptions<'_>,
 ) -> Result<Landed> {
     let path = &edit.path;
     let creates = edit.base.is_none();
@@ -75,7 +79,7 @@ async fn edit_buffer(
             return Ok(Landed::Conflict);
         }
         let after = Some(edit.after().into());
-        (how.record_intent)(&Transition { after, in_buffer: true, ..Transition::default() });
+        (how.record_pending)(&Transition { after, in_buffer: true, ..Transition::default() })?;
         create_empty(workspace, editor, path).await?;
     } else if !workspace.exists(path) {
         return Ok(Landed::Refused(DELETED.to_owned()));
@@ -119,7 +123,7 @@ fn in_wrong_place(outcome: &str) -> Landed {
 
 /// Returns `false` if the misplaced edit is still in the buffer.
 async fn take_back(original: &Delivery<'_>, misplaced: Misplaced) -> Result<bool> {
-    let how = Sending::unrecorded("bufmate: take back a misplaced edit");
+    let how = DeliveryOptions::unrecorded("bufmate: take back a misplaced edit");
     let delivery = Delivery { how, ..*original };
     // A repair can be misplaced in its turn.
     let mut pending = vec![misplaced];
@@ -157,7 +161,7 @@ async fn open(workspace: &Workspace, editor: &dyn Editor, real: &Path) -> Result
     Ok(())
 }
 
-fn edit_on_disk(edit: &Edit, how: Sending<'_>) -> Result<Landed> {
+fn edit_on_disk(edit: &Edit, how: DeliveryOptions<'_>) -> Result<Landed> {
     let (before, after, bytes) = match (disk::read_text(&edit.path)?, &edit.base) {
         (None, Some(_)) => return Ok(Landed::Refused(DELETED.to_owned())),
         (None, None) => (None, edit.after(), edit.after().into_bytes()),
@@ -170,67 +174,7 @@ fn edit_on_disk(edit: &Edit, how: Sending<'_>) -> Result<Landed> {
         }
     };
     let transition = Transition { before, after: Some(after.into()), ..Transition::default() };
-    (how.record_intent)(&transition);
+    (how.record_pending)(&transition)?;
     disk::write(&edit.path, &bytes)?;
-    Ok(Landed::Applied(transition))
-}
-
-fn restore(
-    path: &Path,
-    text: &str,
-    original: Option<&Original>,
-    how: Sending<'_>,
-) -> Result<Landed> {
-    if path.symlink_metadata().is_ok() {
-        return Ok(Landed::Refused("another file has taken its place".to_owned()));
-    }
-    let old_bytes = original.and_then(Original::bytes).unwrap_or_default();
-    let bytes = match charset::rewritten(&old_bytes, text) {
-        Some(bytes) => bytes?,
-        None if text == stand_in(&old_bytes) => old_bytes,
-        None => bail!("its stored copy is damaged"),
-    };
-
-    let transition = Transition { after: Some(text.into()), ..Transition::default() };
-    (how.record_intent)(&transition);
-    disk::create(path, &bytes, original.map_or(disk::USUAL_MODE, |original| original.mode))?;
-    Ok(Landed::Applied(transition))
-}
-
-async fn delete(
-    workspace: &Workspace,
-    path: &Path,
-    text: &str,
-    how: Sending<'_>,
-) -> Result<Landed> {
-    let documents = &workspace.documents;
-    // Such a buffer shows another file's text, so it stays as it is.
-    let is_outdated = documents.is_outdated(path);
-    // The user may have typed in it while they were being asked.
-    let before = match is_outdated {
-        true => disk::read_text(path)?.map(|file| file.text),
-        false => workspace.read_whole(path)?,
-    };
-    if before.as_ref().is_some_and(|now| !same_content(now, text)) {
-        return Ok(Landed::Conflict);
-    }
-    let transition = Transition {
-        before: before.map(Into::into),
-        original: Original::of(path)?,
-        ..Transition::default()
-    };
-    (how.record_intent)(&transition);
-
-    // Neovim without our plugin may have a buffer that it does not report, and would drop it.
-    let is_editors = documents.is_open(path) || how.prefers_editor && workspace.abilities().opens;
-    match workspace.editor_for(path).filter(|editor| editor.abilities().deletes && !is_outdated) {
-        Some(editor) if is_editors => editor.delete(&workspace.named(path)).await?,
-        _ if path.exists() => std::fs::remove_file(path)?,
-        _ => {}
-    }
-    ensure!(!path.exists(), "the editor left the file in place");
-    if !is_outdated {
-        documents.note_deleted(path);
-    }
     Ok(Landed::Applied(transition))
 }

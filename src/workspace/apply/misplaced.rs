@@ -4,15 +4,15 @@
 
 use ropey::Rope;
 
-use super::documents::Step;
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::same_content;
 use crate::text::position::{self, Position, Unit};
+use crate::workspace::buffers::documents::ReportedText;
 
 /// What an edit did to a text that it was not computed for.
 #[derive(Clone)]
-pub(super) struct Misplaced {
+pub struct Misplaced {
     pub before: String,
     pub after: String,
 }
@@ -22,7 +22,12 @@ type Placed<'a> = (Position, Position, &'a str);
 impl Misplaced {
     /// Looks for the change that `sent`, which are edits of `base`, would make at the same lines
     /// and columns.
-    pub fn find(steps: &[Step], base: &str, sent: &[Replacement], unit: Unit) -> Option<Self> {
+    pub fn find(
+        steps: &[ReportedText],
+        base: &str,
+        sent: &[Replacement],
+        unit: Unit,
+    ) -> Option<Self> {
         let rope = Rope::from_str(base);
         let at = |byte| position::from_byte(&rope, byte, unit);
         // Last first, so that none moves the place of the next.
@@ -91,7 +96,12 @@ impl Misplaced {
 }
 
 /// The later text that the edits made of `text`: all of them, or those that the user ticked.
-fn outcome<'a>(text: &Rope, later: &'a [Step], placed: &[Placed], unit: Unit) -> Option<&'a Rope> {
+fn outcome<'a>(
+    text: &Rope,
+    later: &'a [ReportedText],
+    placed: &[Placed],
+    unit: Unit,
+) -> Option<&'a Rope> {
     let apply = |text: &Rope, (start, end, new): &Placed| {
         let (start, end, mut text) = (
             position::to_char(text, *start, unit),
@@ -102,7 +112,7 @@ fn outcome<'a>(text: &Rope, later: &'a [Step], placed: &[Placed], unit: Unit) ->
         text.insert(start, new);
         text
     };
-    let shows = |step: &Step, expected: &Rope| {
+    let shows = |step: &ReportedText, expected: &Rope| {
         !step.is_load
             && step.text != *text
             && same_content(&step.text.to_string(), &expected.to_string())

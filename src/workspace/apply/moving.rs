@@ -1,15 +1,18 @@
 //! Gives a file another name. Its buffer follows, with whatever is unsaved in it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::change_set::{Change, Edit, Landed, Original, Transition};
-use super::delivery::Sending;
-use super::document::DiskState;
-use super::{REPORT_PATIENCE, Workspace, landing};
+use super::change::{Change, Edit, Landed, Transition};
+use super::delivery::DeliveryOptions;
+use super::landing;
 use crate::config::languages;
-use crate::os::disk;
+use crate::os::{disk, paths};
+use crate::tree::{FileDiff, MAX_COPY_BYTES, Node};
+use crate::workspace::buffers::document::DiskState;
+use crate::workspace::buffers::users_version;
+use crate::workspace::{REPORT_TIMEOUT, Workspace};
 
 #[derive(Clone, Debug)]
 pub struct Move {
@@ -27,13 +30,16 @@ pub enum Mover {
 impl Move {
     /// The creation and the deletion that it amounts to, with the file as it is now.
     pub fn transitions(&self, workspace: &Workspace) -> Result<[Transition; 2]> {
-        let text = workspace.read_whole(&self.from)?.map(Into::into);
-        ensure!(text.is_some(), "{} no longer exists", workspace.display(&self.from));
-        let original = Original::of(&self.from)?;
-        Ok([
-            Transition { after: text.clone(), ..Transition::default() },
-            Transition { before: text, original, ..Transition::default() },
-        ])
+        let file = match Node::look_at(&self.from)? {
+            Some(large)
+                if large.size() > MAX_COPY_BYTES && !workspace.documents.is_open(&self.from) =>
+            {
+                Some(large)
+            }
+            _ => users_version::read(&workspace.documents, &self.from)?,
+        };
+        ensure!(file.is_some(), "{} no longer exists", workspace.display(&self.from));
+        Ok([Transition::of_nodes(None, file.clone()), Transition::of_nodes(file, None)])
     }
 
     /// Whether the editor, if it made this move, might change the same imports as `edit` does.
@@ -58,7 +64,8 @@ impl Move {
         mover: Mover,
     ) -> Result<()> {
         let (from, to, documents) = (&self.from, &self.to, &workspace.documents);
-        ensure!(!workspace.exists(to), "{} exists", workspace.display(to));
+        ensure!(!workspace.exists(to) && !to.is_symlink(), "{} exists", workspace.display(to));
+        ensure!(!paths::is_behind_link(to), "a link is in the way of {}", workspace.display(to));
         ensure!(
             !documents.is_open(to) || workspace.abilities().reloads,
             "the editor still shows the deleted {}, and saving that would overwrite this file; the \
@@ -80,44 +87,36 @@ impl Move {
             return std::fs::rename(from, to).context("the file cannot be renamed");
         };
         let is_unsaved = documents.disk_state(from) == Some(DiskState::Unsaved);
+        let text = documents.get(from).map(|buffer| buffer.text).unwrap_or_default();
         let is_agents_own = documents.was_opened_for_agent(from);
         editor.rename(&workspace.named(from), &workspace.named(to)).await?;
         ensure!(to.exists() && !from.exists(), "the editor left the file where it was");
         let has_followed = || {
-            let shows_text =
-                || documents.get(to).is_some_and(|buffer| buffer.text == deletion.text_before());
+            let shows_text = || documents.get(to).is_some_and(|buffer| buffer.text == text);
             !documents.is_open(from) && (!is_unsaved || shows_text())
         };
-        documents.within(REPORT_PATIENCE, has_followed).await;
+        documents.within(REPORT_TIMEOUT, has_followed).await;
         documents.note_deleted(from);
         if is_agents_own {
             documents.note_opened_for_agent(to);
         }
         if is_unsaved && !documents.is_open(to) {
-            documents.note_unreported(to, deletion.text_before(), 1);
+            documents.note_unreported(to, &text.to_string(), 1);
         }
         Ok(())
     }
 
     /// Where the editor cannot take the buffer along, the new file gets the buffer's text.
     async fn copy_and_delete(&self, workspace: &Workspace, deletion: &Transition) -> Result<()> {
-        let (text, original) = (deletion.text_before().to_owned(), deletion.original.clone());
-        let copy = Change::Restore { path: self.to.clone(), text: text.clone(), original };
-        for change in [copy, Change::Delete { path: self.from.clone(), text }] {
+        let [file, _] = deletion.nodes.clone().unwrap_or_default();
+        let copy = FileDiff { path: self.to.clone(), before: None, after: file.clone() };
+        let removal = FileDiff { path: self.from.clone(), before: file, after: None };
+        for change in [copy, removal].map(|diff| Change::Put(diff.into())) {
             let landed =
-                landing::land(workspace, &change, Sending::unrecorded("bufmate: move")).await?;
+                landing::land(workspace, &change, DeliveryOptions::unrecorded("bufmate: move"))
+                    .await?;
             ensure!(matches!(landed, Landed::Applied(_)), landed.describe());
         }
         Ok(())
-    }
-}
-
-/// Removes `folder` and those below it, as far as they are empty.
-pub fn remove_empty_folders(folder: &Path) {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.for_each(|entry| remove_empty_folders(&entry.path()));
-    if let Err(error) = std::fs::remove_dir(folder) {
-        tracing::debug!("{} stays: {error}", folder.display());
     }
 }

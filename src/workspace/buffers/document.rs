@@ -7,7 +7,9 @@ use ropey::Rope;
 use super::mirror::BufferName;
 use crate::os::disk::{self, Stamp};
 use crate::text::endings::same_content;
-use crate::text::{charset, whole};
+use crate::text::{charset, shared_text};
+use crate::tree::write_journal::{Listeners, Writer};
+use crate::tree::{FileDiff, Node};
 
 /// An editor may add or drop a final newline, which is at most this long.
 const FINAL_NEWLINE_BYTES: usize = 2;
@@ -27,7 +29,7 @@ pub enum DiskState {
     },
 }
 
-pub(super) struct Document {
+pub struct Document {
     pub name: BufferName,
     pub text: Rope,
     pub version: i32,
@@ -40,13 +42,25 @@ pub(super) struct Document {
     newer: Option<(Stamp, Option<Rope>)>,
     /// Whether the file has been on disk since the buffer was opened.
     had_file: bool,
+    /// The file was rewritten with the same text, perhaps in another encoding or line endings.
+    pub was_rewritten: bool,
 }
 
 impl Document {
     pub fn open(name: BufferName, real: PathBuf, text: Rope, version: i32) -> Self {
         let stamp = disk::stamp(&real);
         let saved = matches_disk(&real, &text.to_string()).then(|| text.clone());
-        Self { name, text, version, real, stamp, saved, newer: None, had_file: stamp.is_some() }
+        Self {
+            name,
+            text,
+            version,
+            real,
+            stamp,
+            saved,
+            newer: None,
+            had_file: stamp.is_some(),
+            was_rewritten: false,
+        }
     }
 
     pub fn change(&mut self, text: Rope, version: i32) {
@@ -59,11 +73,39 @@ impl Document {
 
     pub fn save(&mut self) {
         let is_current = matches_disk(&self.real, &self.text.to_string());
+        self.announce_save(is_current);
         self.count_as_saved();
         // Saving is not instant, so the buffer may have moved on from the text that was written.
         if !is_current {
             self.saved = text_on_disk(&self.real);
         }
+    }
+
+    /// Tells running commands that this write was the user's. An unstored node stands for a version
+    /// that the buffer cannot vouch for.
+    fn announce_save(&self, is_current: bool) {
+        let listeners = Listeners::find();
+        if listeners.is_empty() {
+            return;
+        }
+        let unknown = || Some(Node::Unstored { size: 0, modified: Default::default(), mode: 0 });
+        let written = Node::read(&self.real).ok().flatten().filter(|_| is_current);
+        let loaded = |text: &Rope| Node::from_text(&written, &text.to_string()).ok();
+        let before =
+            self.saved.as_ref().and_then(loaded).or_else(unknown).filter(|_| self.had_file);
+        let change = FileDiff { path: self.real.clone(), before, after: written.or_else(unknown) };
+        let loaded_at = self.stamp.map(|stamp| stamp.changed_at());
+        listeners.announce(Writer::Editor { loaded_at }, &change);
+    }
+
+    /// Whether the file was rewritten with the same text, but with other line endings.
+    pub fn has_outdated_endings(&mut self) -> bool {
+        self.disk_state() == DiskState::Saved
+            && matches!(&self.newer, Some((_, Some(newer))) if has_crlf(newer) != has_crlf(&self.text))
+    }
+
+    pub fn had_file(&self) -> bool {
+        self.had_file
     }
 
     /// bufmate has deleted the file on purpose, so what the buffer still shows is no work to keep.
@@ -85,7 +127,8 @@ impl Document {
         self.had_file = true;
     }
 
-    /// Cheap, and `false` for a buffer that was changed and changed back.
+    /// Whether the buffer has not been edited since it last matched its file. The texts are
+    /// compared by identity, so an edit that was reversed still gives `false`.
     pub fn is_untouched(&self) -> bool {
         self.saved.as_ref().is_some_and(|saved| saved.is_instance(&self.text))
     }
@@ -104,6 +147,10 @@ impl Document {
         if stamp != self.stamp {
             if matches_disk(&self.real, &self.text.to_string()) {
                 self.count_as_saved();
+                // Only the line endings may have changed, and then a reload is still to come.
+                let unloaded = text_on_disk(&self.real).filter(|text| *text != self.text);
+                self.newer = stamp.zip(unloaded.map(Some));
+                self.was_rewritten = clean;
                 return DiskState::Saved;
             }
             // A file that was only touched, or created empty, holds nothing that the buffer lacks.
@@ -119,7 +166,7 @@ impl Document {
 
     fn is_clean(&self) -> bool {
         self.is_untouched()
-            || self.saved.as_ref().is_some_and(|saved| whole::is_same(saved, &self.text))
+            || self.saved.as_ref().is_some_and(|saved| shared_text::is_same(saved, &self.text))
     }
 
     fn count_as_saved(&mut self) {
@@ -127,13 +174,22 @@ impl Document {
         self.had_file |= self.stamp.is_some();
         self.saved = Some(self.text.clone());
         self.newer = None;
+        self.was_rewritten = false;
     }
 
     /// Editors report a reload as an ordinary change, and the user may type on before anyone asks.
     fn has_been_reloaded(&mut self) -> bool {
-        let Some(stamp) = disk::stamp(&self.real).filter(|stamp| Some(*stamp) != self.stamp) else {
-            return false;
-        };
+        let Some(stamp) = disk::stamp(&self.real) else { return false };
+        if Some(stamp) == self.stamp {
+            // The file may have had other line endings already when the buffer was reported.
+            if self.newer.is_none()
+                && self.saved.iter().any(|it| has_crlf(it) != has_crlf(&self.text))
+            {
+                self.newer = Some((stamp, text_on_disk(&self.real)));
+            }
+            return matches!(&self.newer, Some((known, Some(newer)))
+                if *known == stamp && shared_text::is_same(newer, &self.text));
+        }
         if self.newer.as_ref().is_none_or(|(known, _)| *known != stamp) {
             self.newer = Some((stamp, text_on_disk(&self.real)));
         }
@@ -141,6 +197,12 @@ impl Document {
         newer.len_bytes().abs_diff(self.text.len_bytes()) <= FINAL_NEWLINE_BYTES
             && same_content(&newer.to_string(), &self.text.to_string())
     }
+}
+
+/// Judges by the first line.
+fn has_crlf(text: &Rope) -> bool {
+    let line = text.line(0);
+    line.len_chars().checked_sub(2).is_some_and(|at| line.char(at) == '\r')
 }
 
 fn text_on_disk(real: &Path) -> Option<Rope> {

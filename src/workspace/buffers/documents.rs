@@ -8,10 +8,11 @@ use parking_lot::{Mutex, MutexGuard};
 use ropey::Rope;
 
 use super::document::{DiskState, Document, matches_disk};
-use super::draft::file::Identity;
 use super::mirror::{BufferName, Mirror, Report};
+use super::renames::{Rename, Renames};
 use crate::os::disk::{self, Stamp};
 use crate::os::paths;
+use crate::tree::Version;
 
 /// A buffer at one moment.
 #[derive(Clone)]
@@ -25,7 +26,7 @@ pub struct Buffer {
 pub enum Revision {
     Buffer(Rope),
     Disk(Option<Stamp>),
-    Draft(Option<Identity>),
+    Draft(Version),
 }
 
 impl PartialEq for Revision {
@@ -57,13 +58,14 @@ struct Index {
     /// Files that are open only because bufmate edited them.
     opened_for_agent: HashSet<PathBuf>,
     unreported: HashMap<PathBuf, Unreported>,
+    renames: Renames,
     /// Every text that a file has had while an edit to it is being verified.
-    trails: HashMap<PathBuf, Vec<Step>>,
+    trails: HashMap<PathBuf, Vec<ReportedText>>,
 }
 
 /// A buffer that got an edit, and that the editor does not report to us.
 #[derive(Clone)]
-pub(super) struct Unreported {
+pub struct Unreported {
     pub expected: String,
     pub stamp: Option<Stamp>,
     /// The version that an editor which counts edits from 0 has reached.
@@ -71,7 +73,7 @@ pub(super) struct Unreported {
 }
 
 #[derive(Clone)]
-pub(super) struct Step {
+pub struct ReportedText {
     pub text: Rope,
     /// The editor opened the buffer with this text.
     pub is_load: bool,
@@ -82,11 +84,16 @@ impl Documents {
     pub async fn keep_current(&self) {
         let mut reports = self.mirror.subscribe();
         loop {
-            drop(self.index());
+            self.catch_up();
             if reports.changed().await.is_err() {
                 return;
             }
         }
+    }
+
+    /// Takes up the reports so far.
+    pub fn catch_up(&self) {
+        drop(self.index());
     }
 
     /// Waits until `condition` holds.
@@ -136,6 +143,19 @@ impl Documents {
         })
     }
 
+    pub fn has_outdated_endings(&self, real: &Path) -> bool {
+        self.index().find(real).is_some_and(Document::has_outdated_endings)
+    }
+
+    /// The buffers whose files have been rewritten with the same text since the last call.
+    pub fn take_rewritten(&self) -> Vec<PathBuf> {
+        let mut index = self.index();
+        let files = index.files.iter_mut().filter_map(|(path, all)| {
+            all.iter_mut().any(|it| std::mem::take(&mut it.was_rewritten)).then(|| path.clone())
+        });
+        files.collect()
+    }
+
     pub fn paths_where(&self, test: impl Fn(DiskState) -> bool) -> Vec<PathBuf> {
         let mut paths = self.paths();
         paths.retain(|path| self.disk_state(path).is_some_and(&test));
@@ -150,13 +170,31 @@ impl Documents {
         files.map(|(path, _)| path.clone()).collect()
     }
 
-    /// For such a buffer: it is behind its file. A `clean` one holds no unsaved work.
+    /// Marks a buffer from `with_unknown_past` as older than its file. A `clean` buffer holds no
+    /// unsaved work.
     pub fn note_outdated(&self, real: &Path, clean: bool) {
         let mut index = self.index();
         let documents = index.files.get_mut(real).into_iter().flatten();
         for document in documents.filter(|document| document.has_unknown_past()) {
             document.count_as_outdated(clean);
         }
+    }
+
+    /// While it saves `a.py`, Helix keeps `a.pyXXXXXX.bck` and Vim `a.py~` and `4913`.
+    pub fn is_editors_temporary(&self, path: &Path) -> bool {
+        const RANDOM_CHARACTERS: usize = 6;
+        let Some(name) = path.to_str() else { return false };
+        let of_helix = name
+            .strip_suffix(".bck")
+            .and_then(|stem| stem.get(..stem.len().checked_sub(RANDOM_CHARACTERS)?));
+        let saved = of_helix.or(name.strip_suffix('~')).map(PathBuf::from);
+        path.ends_with("4913") && !path.exists() || saved.is_some_and(|saved| self.is_open(&saved))
+    }
+
+    /// The renames that the caller has not had yet. `seen` counts those that it has.
+    pub fn new_renames(&self, seen: &mut usize) -> Vec<Rename> {
+        let all = &self.index().renames.all;
+        all[std::mem::replace(seen, all.len())..].to_vec()
     }
 
     pub fn was_saved_since(&self, real: &Path, time: Instant) -> bool {
@@ -180,16 +218,16 @@ impl Documents {
         self.index().unreported.clear();
     }
 
-    pub(super) fn unreported(&self, real: &Path) -> Option<Unreported> {
+    pub fn unreported(&self, real: &Path) -> Option<Unreported> {
         self.index().unreported.get(real).cloned()
     }
 
-    pub(super) fn forget_unreported(&self, real: &Path) -> bool {
+    pub fn forget_unreported(&self, real: &Path) -> bool {
         self.index().unreported.remove(real).is_some()
     }
 
     /// Does nothing if the editor does report the buffer.
-    pub(super) fn note_unreported(&self, real: &Path, expected: &str, version: i32) {
+    pub fn note_unreported(&self, real: &Path, expected: &str, version: i32) {
         let mut index = self.index();
         if !index.files.contains_key(real) {
             let stamp = disk::stamp(real);
@@ -198,16 +236,16 @@ impl Documents {
         }
     }
 
-    pub(super) fn note_opened_for_agent(&self, real: &Path) {
+    pub fn note_opened_for_agent(&self, real: &Path) {
         self.index().opened_for_agent.insert(real.to_owned());
     }
 
-    pub(super) fn note_deleted(&self, real: &Path) {
+    pub fn note_deleted(&self, real: &Path) {
         self.index().files.get_mut(real).into_iter().flatten().for_each(Document::count_as_deleted);
     }
 
     /// Records the texts that `real` goes through until the result is dropped.
-    pub(super) fn trail<'a>(&'a self, real: &'a Path) -> Trail<'a> {
+    pub fn trail<'a>(&'a self, real: &'a Path) -> Trail<'a> {
         self.index().trails.insert(real.to_owned(), Vec::new());
         Trail { documents: self, real }
     }
@@ -234,6 +272,14 @@ impl Index {
             Report::Opened { text, version } => {
                 self.remove(&name);
                 let real = paths::real(&name.path);
+                let open =
+                    self.files.iter().filter_map(|(path, all)| Some((&**path, all.first()?)));
+                let with_files = open.filter(|(_, document)| document.had_file());
+                self.renames.note_opened(
+                    &real,
+                    &text,
+                    with_files.map(|(path, it)| (path, &it.text)),
+                );
                 self.unreported.remove(&real);
                 self.real_paths.insert(name.clone(), real.clone());
                 let document = Document::open(name.clone(), real.clone(), text, version);
@@ -252,7 +298,17 @@ impl Index {
                     document.save();
                 }
             }
-            Report::Closed => self.remove(&name),
+            Report::Closed => {
+                let real = self.real_paths.get(&name).cloned();
+                let text = self.by_name(&name).filter(|it| it.had_file()).map(|it| it.text.clone());
+                if let Some((real, text)) = real.zip(text) {
+                    self.renames.note_closed(&real, &text);
+                }
+                self.remove(&name);
+            }
+            Report::Renamed { to } => {
+                self.renames.add(Rename { from: paths::real(&name.path), to: paths::real(&to) });
+            }
         }
     }
 
@@ -279,17 +335,18 @@ impl Index {
         };
         let is_hidden = documents.iter().any(|other| other.name.form > name.form);
         let reported = documents.iter().find(|document| document.name == *name && !is_hidden);
-        trail.extend(reported.map(|document| Step { text: document.text.clone(), is_load }));
+        trail
+            .extend(reported.map(|document| ReportedText { text: document.text.clone(), is_load }));
     }
 }
 
-pub(super) struct Trail<'a> {
+pub struct Trail<'a> {
     documents: &'a Documents,
     real: &'a Path,
 }
 
 impl Trail<'_> {
-    pub fn steps(&self) -> Vec<Step> {
+    pub fn steps(&self) -> Vec<ReportedText> {
         self.documents.index().trails.get(self.real).cloned().unwrap_or_default()
     }
 }

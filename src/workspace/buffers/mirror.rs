@@ -36,11 +36,23 @@ impl BufferName {
     }
 }
 
-pub(super) enum Report {
-    Opened { text: Rope, version: i32 },
-    Changed { text: Rope, version: i32 },
-    Saved { at: Instant },
+pub enum Report {
+    Opened {
+        text: Rope,
+        version: i32,
+    },
+    Changed {
+        text: Rope,
+        version: i32,
+    },
+    Saved {
+        at: Instant,
+    },
     Closed,
+    /// A file or folder was renamed, whether or not it has an open buffer.
+    Renamed {
+        to: PathBuf,
+    },
 }
 
 /// Owns the text of each buffer as the editor reports it. It never touches the disk, so the read
@@ -87,6 +99,10 @@ impl Mirror {
         true
     }
 
+    pub fn text(&self, name: &BufferName) -> Option<Rope> {
+        self.state.lock().texts.get(name).cloned()
+    }
+
     pub fn save(&self, name: BufferName) {
         self.report(name, Report::Saved { at: Instant::now() });
     }
@@ -96,12 +112,16 @@ impl Mirror {
         self.report(name, Report::Closed);
     }
 
-    /// Wakes at every open, change, save and close.
+    pub fn rename(&self, from: &Path, to: PathBuf) {
+        self.report(BufferName::text(from), Report::Renamed { to });
+    }
+
+    /// Wakes at every open, change, save, close and rename.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
 
-    pub(super) fn take_reports(&self) -> Vec<(BufferName, Report)> {
+    pub fn take_reports(&self) -> Vec<(BufferName, Report)> {
         std::mem::take(&mut self.state.lock().reports)
     }
 

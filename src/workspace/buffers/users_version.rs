@@ -1,13 +1,13 @@
-//! What lies beneath a draft: the user's unsaved text, and otherwise the disk.
+//! A file as the user has it: their unsaved text, and otherwise the disk.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::file::{self, File, Version};
+use super::document::DiskState;
+use super::documents::{Documents, Revision};
 use crate::os::disk;
-use crate::workspace::document::DiskState;
-use crate::workspace::documents::{Documents, Revision};
+use crate::tree::{Node, Version};
 
 /// A buffer that is only behind its file holds no work, so the file counts.
 fn holds_work(state: DiskState) -> bool {
@@ -19,6 +19,7 @@ fn holds_work(state: DiskState) -> bool {
     )
 }
 
+/// The files whose buffers count, because they hold unsaved text.
 pub fn unsaved(documents: &Documents) -> Vec<PathBuf> {
     documents.paths_where(holds_work)
 }
@@ -26,18 +27,22 @@ pub fn unsaved(documents: &Documents) -> Vec<PathBuf> {
 pub fn revision(documents: &Documents, path: &Path) -> Revision {
     match documents.get(path).filter(|_| documents.disk_state(path).is_some_and(holds_work)) {
         Some(buffer) => Revision::Buffer(buffer.text),
-        None => Revision::Disk(disk::stamp(path)),
+        None => Revision::Disk(disk::own_stamp(path)),
     }
 }
 
-pub fn version(documents: &Documents, path: &Path) -> Result<Version> {
-    version_at(path, &revision(documents, path))
+pub fn read(documents: &Documents, path: &Path) -> Result<Version> {
+    read_at(path, &revision(documents, path))
 }
 
-pub fn version_at(path: &Path, revision: &Revision) -> Result<Version> {
-    let on_disk = File::at(path).with_context(|| format!("cannot read {}", path.display()))?;
+/// A buffer's text gets the encoding and mode that saving it would give.
+pub fn read_at(path: &Path, revision: &Revision) -> Result<Version> {
+    let on_disk = Node::read(path)?;
     let Revision::Buffer(text) = revision else { return Ok(on_disk) };
+    if on_disk.as_ref().is_some_and(|node| !node.is_file()) {
+        return Ok(on_disk);
+    }
     let text = text.to_string();
-    // The editor would have to save it in another encoding too.
-    file::with_text(&on_disk, &text).or_else(|_| file::with_text(&None, &text)).map(Some)
+    // If the file's encoding cannot hold the text, the editor would have to change it too.
+    Node::from_text(&on_disk, &text).or_else(|_| Node::from_text(&None, &text)).map(Some)
 }

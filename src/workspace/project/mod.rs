@@ -2,6 +2,8 @@
 
 mod view;
 
+pub use view::Cover;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,19 +13,20 @@ use anyhow::{Result, ensure};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::OwnedMutexGuard;
 
-use super::document::DiskState;
-use super::documents::Documents;
-use super::draft::Draft;
+use super::buffers::document::DiskState;
+use super::buffers::documents::Documents;
+use super::draft_files::DraftFiles;
 
 use crate::config::dirs;
 use crate::host::{Abilities, Editor};
 use crate::log::LogError;
 use crate::os::paths::{self, Root};
+use crate::tree::Node;
 use crate::workspace::search::LastGlob;
 
 pub const SCRATCH_FOLDER: &str = ".bufmate/chat";
 /// How long a save or reload may take to be reported, once the editor has said that it is done.
-pub const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+pub const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 const NAMES_LISTED: usize = 10;
 
 /// The project's folders, and the editor whose buffers lie over them. It knows no permissions.
@@ -36,7 +39,7 @@ pub struct Workspace {
     /// The files of a worktree go through the editor only while the user has them open.
     is_worktree: bool,
     /// What lies over the buffers, and takes every change within the folders.
-    draft: Option<Arc<Draft>>,
+    draft: Option<Arc<dyn DraftFiles>>,
     /// Changes to one file land one at a time, whichever chat makes them.
     file_locks: Arc<Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>>,
 }
@@ -65,7 +68,7 @@ impl Workspace {
     }
 
     /// The same folders, seen through a draft.
-    pub fn with_draft(&self, draft: Arc<Draft>) -> Self {
+    pub fn with_draft(&self, draft: Arc<dyn DraftFiles>) -> Self {
         Self {
             documents: self.documents.clone(),
             last_glob: self.last_glob.clone(),
@@ -77,12 +80,12 @@ impl Workspace {
         }
     }
 
-    pub fn draft(&self) -> Option<&Arc<Draft>> {
+    pub fn draft(&self) -> Option<&Arc<dyn DraftFiles>> {
         self.draft.as_ref()
     }
 
     /// The draft, if it would take a change to this file.
-    pub fn draft_for(&self, real: &Path) -> Option<&Draft> {
+    pub fn draft_for(&self, real: &Path) -> Option<&dyn DraftFiles> {
         let is_inside = || self.roots.read().iter().any(|root| real.starts_with(&root.real));
         self.draft.as_deref().filter(|_| is_inside())
     }
@@ -127,9 +130,24 @@ impl Workspace {
     pub fn resolve(&self, name: &str) -> PathBuf {
         let name = dirs::expand_home(name);
         let mut candidates: Vec<PathBuf> =
-            self.roots().iter().map(|root| paths::real(&root.join(&name))).collect();
+            self.roots().iter().map(|root| self.real_path(&root.join(&name))).collect();
         let found = candidates.iter().position(|path| candidates.len() > 1 && self.exists(path));
         candidates.swap_remove(found.unwrap_or(0))
+    }
+
+    /// What `path` points at, by the draft's links where it has any. A link that the user has not
+    /// yet accepted does not lead out of the workspace.
+    fn real_path(&self, path: &Path) -> PathBuf {
+        let Some(draft) = &self.draft else { return paths::real(path) };
+        let resolve = |follows_drafted: bool| {
+            paths::real_with(path, &|path| match draft.version(path) {
+                Some(Some(Node::Link { target })) if follows_drafted => Some(target),
+                Some(_) => None,
+                None => path.read_link().ok().filter(|_| !paths::is_behind_link(path)),
+            })
+        };
+        let real = resolve(true);
+        if self.roots().iter().any(|root| real.starts_with(root)) { real } else { resolve(false) }
     }
 
     /// Relative to the first folder where possible.
@@ -188,7 +206,7 @@ impl Workspace {
             && self.documents.disk_state(real) == Some(DiskState::Outdated { clean: true })
             && editor.reload(&self.named(real)).await.or_log("cannot reload a buffer").is_some()
         {
-            self.documents.within(REPORT_PATIENCE, || !self.documents.is_outdated(real)).await;
+            self.documents.within(REPORT_TIMEOUT, || !self.documents.is_outdated(real)).await;
         }
     }
 

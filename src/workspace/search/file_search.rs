@@ -37,9 +37,9 @@ pub struct Line {
 pub(super) struct Pattern {
     regex: RegexMatcher,
     spans_lines: bool,
-    /// It is the same bytes in every legacy encoding.
+    /// Whether the pattern is ASCII, and so the same bytes in every legacy encoding.
     is_ascii: bool,
-    /// It may match characters that it does not spell out.
+    /// Whether it may match characters that it does not spell out.
     has_wildcards: bool,
 }
 
@@ -61,7 +61,7 @@ impl Pattern {
 
 /// Which lines to keep.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted {
+pub(super) struct WantedLines {
     pub before: usize,
     pub after: usize,
     /// The search stops at the first match past this many.
@@ -71,29 +71,29 @@ pub(super) struct Wanted {
 /// How many matches there are, and their lines if those are wanted.
 type Matches = (usize, Vec<Line>);
 
-/// One thread's means of searching one file after another.
+/// One thread's searchers and buffers, which are reused from file to file.
 pub(super) struct FileSearch {
     pattern: Pattern,
-    wanted: Option<Wanted>,
+    wanted: Option<WantedLines>,
     searcher: Searcher,
     /// Finds whether a file matches at all, without counting its lines.
-    scout: Searcher,
+    prescanner: Searcher,
     head: Vec<u8>,
     bytes: Vec<u8>,
 }
 
 impl FileSearch {
-    pub fn new(pattern: Pattern, wanted: Option<Wanted>) -> Self {
+    pub fn new(pattern: Pattern, wanted: Option<WantedLines>) -> Self {
         let mut builder = SearcherBuilder::new();
         builder
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(disk::MAX_FILE_BYTES as usize));
-        let scout = builder.clone().line_number(false).build();
-        if let Some(Wanted { before, after, .. }) = wanted {
+        let prescanner = builder.clone().line_number(false).build();
+        if let Some(WantedLines { before, after, .. }) = wanted {
             builder.before_context(before).after_context(after);
         }
         let searcher = builder.multi_line(pattern.spans_lines).build();
-        Self { pattern, wanted, searcher, scout, head: vec![0; HEAD_BYTES], bytes: Vec::new() }
+        Self { pattern, wanted, searcher, prescanner, head: vec![0; HEAD_BYTES], bytes: Vec::new() }
     }
 
     pub fn text(&mut self, text: &str) -> io::Result<Matches> {
@@ -107,28 +107,28 @@ impl FileSearch {
         Ok((hits.count, hits.lines))
     }
 
-    /// `None` for a binary file.
+    /// Searches a file on disk. Returns `None` for a binary file.
     pub fn file(&mut self, path: &Path) -> io::Result<Option<Matches>> {
         let mut file = File::open(path)?;
         let Pattern { regex, spans_lines, is_ascii, has_wildcards } = &self.pattern;
-        // Nearly every file is done here, without being decoded.
+        // Scan the raw bytes first. That rules out nearly every file without decoding it.
         if *is_ascii && !spans_lines {
-            let mut scouted = Scouted::default();
-            // Given the file itself, the searcher would spend a system call on its first three
-            // bytes.
+            let mut prescan = Prescan::default();
+            // Read the head ourselves. Given the file, the searcher would spend a system call on
+            // its first three bytes.
             let length = fill(&mut file, &mut self.head)?;
             let head = &self.head[..length];
             if length < HEAD_BYTES {
-                self.scout.search_slice(regex, head, &mut scouted)?;
+                self.prescanner.search_slice(regex, head, &mut prescan)?;
             } else {
-                self.scout.search_reader(regex, head.chain(&file), &mut scouted)?;
+                self.prescanner.search_reader(regex, head.chain(&file), &mut prescan)?;
             }
-            match scouted {
-                Scouted::Binary => return Ok(None),
-                Scouted::Nothing if !has_wildcards || str::from_utf8(head).is_ok() => {
+            match prescan {
+                Prescan::Binary => return Ok(None),
+                Prescan::Nothing if !has_wildcards || str::from_utf8(head).is_ok() => {
                     return Ok(Some(Matches::default()));
                 }
-                Scouted::Nothing | Scouted::WorthDecoding => file.rewind()?,
+                Prescan::Nothing | Prescan::WorthDecoding => file.rewind()?,
             }
         }
         self.bytes.clear();
@@ -142,7 +142,8 @@ impl FileSearch {
     }
 }
 
-/// Returns how much was read. `read_to_end` would start with several small reads.
+/// Fills `buffer`, and returns how much was read. `read_to_end` would start with several small
+/// reads.
 fn fill(file: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
     let mut length = 0;
     while length < buffer.len() {
@@ -157,14 +158,14 @@ fn fill(file: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 #[derive(Default)]
-enum Scouted {
+enum Prescan {
     #[default]
     Nothing,
     WorthDecoding,
     Binary,
 }
 
-impl Sink for Scouted {
+impl Sink for Prescan {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, _: &SinkMatch) -> io::Result<bool> {
@@ -183,13 +184,13 @@ struct Hits<'a> {
     count: usize,
     lines: Vec<Line>,
     is_binary: bool,
-    wanted: Option<Wanted>,
-    /// To show the part of a long line that matched.
+    wanted: Option<WantedLines>,
+    /// Used to find the part of a long line that matched.
     regex: &'a RegexMatcher,
 }
 
 impl<'a> Hits<'a> {
-    fn new(regex: &'a RegexMatcher, wanted: Option<Wanted>) -> Self {
+    fn new(regex: &'a RegexMatcher, wanted: Option<WantedLines>) -> Self {
         Self { count: 0, lines: Vec::new(), is_binary: false, wanted, regex }
     }
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::file_search::{FileSearch, Line, Pattern, Wanted};
+use super::file_search::{FileSearch, Line, Pattern, WantedLines};
 use super::left_out::Reason;
 use super::patterns::FileFilter;
-use super::walk::{Kind, Visit};
+use super::walk::{EntryKind, Visit};
 use super::{Found, Scope};
 
 pub struct Query {
@@ -31,12 +31,12 @@ pub struct FileMatches {
 }
 
 impl Scope {
-    /// The last file may hold matches past the limit.
+    /// Finds the files that match. The last one may hold matches past the limit.
     pub fn grep(&self, query: &Query) -> Result<Found<FileMatches>> {
         let pattern = Pattern::new(&query.pattern, query.ignore_case, query.multiline)?;
         let filter = FileFilter::new(&query.globs, query.file_type.as_deref())?;
-        let wanted = |relative: &Path, kind| kind != Kind::Folder && filter.passes(relative);
-        let lines = query.lines.then_some(Wanted {
+        let wanted = |relative: &Path, kind| kind != EntryKind::Folder && filter.passes(relative);
+        let lines = query.lines.then_some(WantedLines {
             before: query.before,
             after: query.after,
             limit: query.limit,
@@ -45,9 +45,12 @@ impl Scope {
             let mut search = FileSearch::new(pattern.clone(), lines);
             move |path: &Path, kind| {
                 let searched = match (self.buffers.get(path), kind) {
-                    (Some(text), _) => search.text(&text.to_string()).map(Some),
-                    (None, Kind::File) => search.file(path),
-                    (None, Kind::Link) => return Visit::LeftOut(Reason::Link),
+                    (Some(replacement), _) => match replacement.text() {
+                        Ok(text) => search.text(&text).map(Some),
+                        Err(reason) => return Visit::LeftOut(reason),
+                    },
+                    (None, EntryKind::File) => search.file(path),
+                    (None, EntryKind::Link) => return Visit::LeftOut(Reason::Link),
                     (None, _) => return Visit::LeftOut(Reason::Special),
                 };
                 match searched {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-/// A kind of ignore file. An earlier kind overrules a later one, however far up its file is.
+/// A kind of ignore file. An earlier kind overrides a later one, however far up its file is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Source {
     Ignore,
@@ -30,7 +30,8 @@ impl Source {
         NAMES.iter().find(|(known, _)| name == *known).map(|(_, source)| *source)
     }
 
-    /// The files that its rules in `folder` depend on, the one that holds them first.
+    /// The files that this kind's rules in `folder` depend on. The first is the one that holds the
+    /// rules.
     pub fn files(self, folder: &Path) -> Vec<PathBuf> {
         match self {
             Self::Ignore => vec![folder.join(".ignore")],
@@ -75,7 +76,8 @@ fn common_git_folder(checkout: &Path) -> Option<PathBuf> {
     Some(own.join(common.trim_end()))
 }
 
-/// Ordered so that the first file that has a rule for a path decides. It is cheap to clone.
+/// The ignore files for a folder, ordered so that the first with a rule for a path decides. It is
+/// cheap to clone.
 #[derive(Clone, Default)]
 pub(super) struct IgnoreRules(Arc<Vec<(Source, Arc<Gitignore>)>>);
 
@@ -93,7 +95,8 @@ impl IgnoreRules {
         [(start, Source::Global)].into_iter().chain(each)
     }
 
-    /// `folder` is below the folders that were added before, so it overrules those.
+    /// Adds a folder's ignore file. `folder` is below those that were added before, so it overrides
+    /// their files of the same kind.
     pub fn add(&mut self, folder: &Path, source: Source) {
         if let Some(file) = source.load(folder) {
             let files = Arc::make_mut(&mut self.0);

@@ -13,13 +13,13 @@ pub enum Reason {
     /// A pipe, socket or device.
     Special,
     Unreadable,
-    /// Reading it would ask the user.
+    /// Reading the file needs the user's approval.
     Guarded,
     /// Not even its name may be shown.
     Denied,
 }
 
-/// For each reason, how many paths it held back, and those nearest to the top.
+/// For each reason, how many paths were left out, and the few with the shortest paths.
 #[derive(Clone, Default)]
 pub struct LeftOut(BTreeMap<Reason, (usize, BTreeSet<(usize, PathBuf)>)>);
 

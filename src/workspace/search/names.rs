@@ -11,15 +11,15 @@ use super::left_out::Reason;
 use super::patterns;
 use super::repeat::Evidence;
 use super::scope::{Found, Scope};
-use super::walk::{self, Kind, Visit};
+use super::walk::{self, EntryKind, Visit};
 
 /// The latest Glob and its answer.
 #[derive(Default)]
-pub struct LastGlob(Mutex<Option<(Question, Evidence, Found<PathBuf>)>>);
+pub struct LastGlob(Mutex<Option<(GlobKey, Evidence, Found<PathBuf>)>>);
 
-/// All that decides an answer beside the `Evidence`.
+/// The inputs of a Glob. Together with the `Evidence`, they determine its result.
 #[derive(PartialEq)]
-struct Question {
+struct GlobKey {
     pattern: String,
     limit: usize,
     includes_ignored: bool,
@@ -34,7 +34,7 @@ impl Scope {
     pub fn glob(mut self, pattern: &str, limit: usize, last: &LastGlob) -> Result<Found<PathBuf>> {
         let [start] = &self.starts[..] else { return self.matching(pattern, limit) };
         let above = IgnoreRules::sources_above(start).flat_map(|(folder, it)| it.files(folder));
-        let question = Question {
+        let question = GlobKey {
             pattern: pattern.to_owned(),
             limit,
             includes_ignored: self.includes_ignored,
@@ -67,7 +67,7 @@ impl Scope {
         let pattern = pattern.trim_end_matches('/');
         let matcher = patterns::matcher(&[pattern])?;
         let wanted = |relative: &Path, kind| {
-            (if kind == Kind::Folder { wants_folders } else { wants_files })
+            (if kind == EntryKind::Folder { wants_folders } else { wants_files })
                 && matcher.is_match(relative)
         };
         Ok(self.list(limit, patterns::depth(pattern), &wanted))
@@ -75,7 +75,9 @@ impl Scope {
 
     /// Files whose path below the start passes `wanted`.
     pub fn files(&self, limit: usize, wanted: impl Fn(&Path) -> bool + Sync) -> Found<PathBuf> {
-        self.list(limit, usize::MAX, &|relative, kind| kind != Kind::Folder && wanted(relative))
+        self.list(limit, usize::MAX, &|relative, kind| {
+            kind != EntryKind::Folder && wanted(relative)
+        })
     }
 
     fn list(&self, limit: usize, depth: usize, wanted: walk::Filter) -> Found<PathBuf> {

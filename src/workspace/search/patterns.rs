@@ -12,7 +12,7 @@ pub(super) fn matcher(patterns: &[&str]) -> Result<GlobSet> {
     for pattern in patterns {
         let pattern = anchored(pattern);
         let build = |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).build();
-        // `[id]` is a folder's name in many web projects.
+        // Also match brackets literally, because `[id]` is a folder's name in many web projects.
         let escaped = pattern.split('[').map(|part| part.replace(']', "[]]"));
         let literal = escaped.collect::<Vec<_>>().join("[[]");
         match (build(&pattern), build(&literal).ok().filter(|_| literal != pattern)) {
@@ -57,7 +57,7 @@ impl FileFilter {
             depth == 0 && (c == ',' || c == ' ')
         };
         let mut patterns: Vec<&str> = globs.split(is_separator).collect();
-        // The space or comma may be part of a name.
+        // Also try the whole text as one glob, because a space or comma may be part of a name.
         patterns.extend((patterns.len() > 1 && !globs.contains('!')).then_some(globs));
         patterns.retain(|pattern| !pattern.is_empty());
         let (excluded, included): (Vec<&str>, Vec<&str>) =

@@ -14,11 +14,12 @@ use crate::os::disk::{self, Stamp};
 
 /// Past this many paths, remembering them costs more memory than a walk is worth.
 const MAX_PATHS: usize = 50_000;
-/// A change time that has no fraction comes from a file system that counts whole seconds.
+/// The margin for a change time with no fraction, which comes from a file system that counts whole
+/// seconds.
 const COARSE_TICK: SignedDuration = SignedDuration::from_secs(1);
 const MAX_CLOCK_STEP: Duration = Duration::from_millis(5);
 
-/// What one walk relied on.
+/// Everything on disk and in the rules that one walk's result depended on.
 pub(super) struct Evidence {
     began: (Timestamp, Instant),
     /// The starts and the ignore files, as they were before they were read.
@@ -45,7 +46,7 @@ impl Evidence {
         self.folders.len() + self.links.len() + self.verdicts.len() > MAX_PATHS
     }
 
-    /// `start` is where the walk began.
+    /// Whether a new walk from `start` would give the same result.
     pub fn still_holds(&self, start: &Path, guard: impl Fn(&Path) -> Option<Reason>) -> bool {
         let (began, instant) = self.began;
         let has_gone_back = disk::file_clock().duration_since(began)

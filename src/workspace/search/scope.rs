@@ -10,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::left_out::{LeftOut, Reason};
 use super::repeat::Evidence;
-use crate::workspace::Workspace;
-use crate::workspace::draft::Draft;
+use crate::tree::Node;
+use crate::tree::classify::GitIgnoreRules;
+use crate::workspace::{Cover, Workspace};
 
 /// A search holds these files in memory.
 const MAX_BUILT_BYTES: u64 = 64 << 20;
@@ -19,12 +20,34 @@ const MAX_BUILT_BYTES: u64 = 64 << 20;
 /// Gives the reason why a file may not be shown, if there is one.
 type Guard = Box<dyn Fn(&Path) -> Option<Reason> + Send + Sync>;
 
+/// What is searched in place of a file on disk.
+pub(super) enum SearchedInstead {
+    Buffer(Rope),
+    /// It is read only if the search gets to it.
+    Drafted(Node),
+}
+
+impl SearchedInstead {
+    /// The error says why it is not searched.
+    pub fn text(&self) -> Result<String, Reason> {
+        match self {
+            Self::Buffer(text) => Ok(text.into()),
+            Self::Drafted(Node::Link { .. }) => Err(Reason::Link),
+            Self::Drafted(node) => {
+                node.text().map_err(|_| Reason::Unreadable)?.ok_or(Reason::Binary)
+            }
+        }
+    }
+}
+
 /// Where to look. It owns its data, so that a search can run on its own threads.
 pub struct Scope {
     pub(super) starts: Vec<PathBuf>,
-    pub(super) buffers: HashMap<PathBuf, Rope>,
+    pub(super) buffers: HashMap<PathBuf, SearchedInstead>,
     /// On disk, and deleted in the draft.
     pub(super) removed: HashSet<PathBuf>,
+    /// Only in the draft, and ignored by git.
+    pub(super) ignored: HashSet<PathBuf>,
     pub(super) guard: Guard,
     pub(super) cancel: CancellationToken,
     /// Set while a walk is to be remembered.
@@ -58,23 +81,32 @@ impl Scope {
             starts.iter().any(|other| other != *start && start.starts_with(other))
         };
         let starts: Vec<PathBuf> = starts.iter().filter(|start| !nested(start)).cloned().collect();
-        let (mut buffers, mut removed) = (HashMap::new(), HashSet::new());
+        let (mut buffers, mut removed, mut ignored) =
+            (HashMap::new(), HashSet::new(), HashSet::new());
+        let mut rules = None;
         for start in &starts {
-            let Some(draft) = workspace.draft_for(start) else {
-                let open = workspace.documents.paths().into_iter();
-                let text =
-                    |path: PathBuf| Some((path.clone(), workspace.documents.get(&path)?.text));
-                buffers.extend(open.filter(|path| path.starts_with(start)).filter_map(text));
-                continue;
-            };
-            for path in draft.covered_below(start).into_iter().chain(built_below(draft, start)) {
-                match draft.covering(&path) {
-                    Ok(Some(Some(file))) => {
-                        buffers
-                            .insert(path, Rope::from_str(file.text.as_deref().unwrap_or_default()));
+            let covered = workspace.covered_below(start).into_iter();
+            for path in covered.chain(built_below(workspace, start)) {
+                match workspace.cover(&path) {
+                    Ok(Cover::Buffer(text)) => {
+                        _ = buffers.insert(path, SearchedInstead::Buffer(text))
                     }
-                    Ok(Some(None)) => _ = removed.insert(path),
-                    Ok(None) | Err(_) => {}
+                    Ok(Cover::Draft(Some(node))) if !node.is_folder() => {
+                        removed.extend(path.is_dir().then(|| path.clone()));
+                        let rules = rules.get_or_insert_with(|| {
+                            GitIgnoreRules::new(&workspace.roots(), |path| {
+                                workspace.read(path).ok()?
+                            })
+                        });
+                        if rules.ignores(&path, false) && !rules.ignores(start, *start != path) {
+                            ignored.insert(path.clone());
+                        }
+                        buffers.insert(path, SearchedInstead::Drafted(node));
+                    }
+                    Ok(Cover::Draft(_)) if !path.is_dir() || path.is_symlink() => {
+                        removed.insert(path);
+                    }
+                    Ok(_) | Err(_) => {}
                 }
             }
         }
@@ -83,6 +115,7 @@ impl Scope {
             starts,
             buffers,
             removed,
+            ignored,
             guard,
             cancel,
             evidence: None,
@@ -106,10 +139,11 @@ impl Scope {
 }
 
 /// What the draft's commands have built there, if the search starts in their output.
-fn built_below(draft: &Draft, start: &Path) -> Vec<PathBuf> {
-    let Some(overlay) = draft.overlay_with_output(start) else { return Vec::new() };
+fn built_below(workspace: &Workspace, start: &Path) -> Vec<PathBuf> {
+    let output = workspace.draft_for(start).and_then(|draft| draft.command_output());
+    let Some(output) = output.filter(|output| output.holds(start)) else { return Vec::new() };
     let (mut paths, mut bytes) = (vec![start.to_owned()], 0);
-    overlay.any_file(start, &mut |path, file| {
+    output.overlay.any_file(start, &mut |path, file| {
         if bytes + file.len() <= MAX_BUILT_BYTES {
             bytes += file.len();
             paths.push(path.to_owned());

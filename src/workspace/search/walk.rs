@@ -18,11 +18,11 @@ use super::left_out::{LeftOut, Reason};
 use super::{Found, Scope};
 
 const MAX_THREADS: usize = 12;
-/// A larger folder is shared among the threads.
+/// A folder with more files is split into several jobs, so that the threads share it.
 const FILES_AT_ONCE: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum EntryKind {
     File,
     Folder,
     Link,
@@ -30,41 +30,41 @@ pub(super) enum Kind {
 }
 
 pub(super) enum Visit<T> {
-    /// With how much of the limit it takes.
+    /// A result, and how much it counts towards the limit.
     Found(T, usize),
     Nothing,
     LeftOut(Reason),
 }
 
-/// Is given a path below the start.
-pub(super) type Filter<'a> = &'a (dyn Fn(&Path, Kind) -> bool + Sync);
+/// Decides whether an entry is wanted, from its path relative to the start.
+pub(super) type Filter<'a> = &'a (dyn Fn(&Path, EntryKind) -> bool + Sync);
 
-type Entry = (PathBuf, Kind);
+type WalkEntry = (PathBuf, EntryKind);
 
 struct Job {
-    /// Nothing in the job sorts before it.
+    /// The job's sort key. No path in the job sorts before it.
     path: PathBuf,
     work: Work,
 }
 
 enum Work {
-    List(Place),
-    Visit(Vec<Entry>),
+    List(FolderContext),
+    Visit(Vec<WalkEntry>),
 }
 
 /// Where a folder stands in the walk.
-struct Place {
+struct FolderContext {
     /// Which of the scope's starts it is below.
     start: usize,
     depth: usize,
-    /// Those of the folders above it.
+    /// The ignore rules of the folders above it.
     rules: IgnoreRules,
 }
 
-/// An entry that is wanted or leads on, unless an ignore rule excludes it.
+/// An entry that is wanted, or a folder to descend into, before the ignore rules are applied.
 struct Candidate {
     path: PathBuf,
-    kind: Kind,
+    kind: EntryKind,
     is_wanted: bool,
 }
 
@@ -87,15 +87,17 @@ struct Walk<'a, T> {
     queue: Mutex<Queue>,
     queue_changed: Condvar,
     results: RwLock<Results<T>>,
-    /// The results have passed the limit. Until then, no thread needs to read them.
+    /// Whether the results have passed the limit. Until then, no thread needs to lock them to see
+    /// what it can skip.
     is_full: AtomicBool,
     left_out: Mutex<LeftOut>,
     saw_file: AtomicBool,
 }
 
 impl Scope {
-    /// Each thread gets a visitor of its own.
-    pub(super) fn walk<T: Send + Sync, V: FnMut(&Path, Kind) -> Visit<T>>(
+    /// Walks the scope. `visitor` is called once on each thread, to make that thread's visit
+    /// function.
+    pub(super) fn walk<T: Send + Sync, V: FnMut(&Path, EntryKind) -> Visit<T>>(
         &self,
         limit: usize,
         max_depth: usize,
@@ -134,16 +136,21 @@ impl<T> Walk<'_, T> {
         for (start, path) in self.scope.starts.iter().enumerate() {
             let unsaved = self.scope.buffers.keys().filter(|file| file.starts_with(path));
             let mut files: Vec<_> = unsaved
-                .filter(|file| !file.exists())
-                .map(|file| (file.clone(), Kind::File))
+                .filter(|file| !file.is_file())
+                .map(|file| (file.clone(), EntryKind::File))
                 .collect();
+            let is_ignored =
+                |file: &Path| !self.scope.includes_ignored && self.scope.ignored.contains(file);
+            for (file, _) in files.extract_if(.., |(file, _)| is_ignored(file)) {
+                self.leave_out(Reason::Ignored, &file);
+            }
             match path.metadata().map(|file| kind_of(file.file_type())) {
-                Ok(Kind::Folder) => {
+                Ok(EntryKind::Folder) => {
                     let rules = match self.scope.includes_ignored {
                         true => IgnoreRules::default(),
                         false => IgnoreRules::above(path),
                     };
-                    let work = Work::List(Place { start, depth: 1, rules });
+                    let work = Work::List(FolderContext { start, depth: 1, rules });
                     self.push(vec![Job { path: path.clone(), work }]);
                 }
                 Ok(kind) => files.push((path.clone(), kind)),
@@ -161,9 +168,9 @@ impl<T> Walk<'_, T> {
         }
     }
 
-    fn work(&self, visit: &mut impl FnMut(&Path, Kind) -> Visit<T>) {
+    fn work(&self, visit: &mut impl FnMut(&Path, EntryKind) -> Visit<T>) {
         while let Some((Job { path, work }, _running)) = self.next_job() {
-            if self.is_needless(&path) {
+            if self.can_skip(&path) {
                 continue;
             }
             let entries = match work {
@@ -173,7 +180,7 @@ impl<T> Walk<'_, T> {
             if !entries.is_empty() {
                 self.saw_file.store(true, Ordering::Relaxed);
             }
-            for (path, kind) in entries.iter().filter(|(path, _)| !self.is_needless(path)) {
+            for (path, kind) in entries.iter().filter(|(path, _)| !self.can_skip(path)) {
                 // A guarded file is not even searched, since a count of matches would reveal it.
                 match self.scope.judge(path).map_or_else(|| visit(path, *kind), Visit::LeftOut) {
                     Visit::Found(item, weight) => self.keep(path, item, weight),
@@ -184,21 +191,22 @@ impl<T> Walk<'_, T> {
         }
     }
 
-    /// `None` once no job is left, and none is running that could add one.
-    fn next_job(&self) -> Option<(Job, Running<'_>)> {
+    /// Waits for a job. Returns `None` once none is left, and none is running that could add one.
+    fn next_job(&self) -> Option<(Job, RunningJobGuard<'_>)> {
         let mut queue = self.queue.lock();
         self.queue_changed
             .wait_while(&mut queue, |queue| queue.waiting.is_empty() && queue.running > 0);
         let job = queue.waiting.pop()?;
         queue.running += 1;
-        Some((job, Running(&self.queue, &self.queue_changed)))
+        Some((job, RunningJobGuard(&self.queue, &self.queue_changed)))
     }
 
     /// Queues the subfolders, and returns the entries that this thread is to visit.
-    fn list(&self, folder: &Path, place: Place) -> Vec<Entry> {
+    fn list(&self, folder: &Path, place: FolderContext) -> Vec<WalkEntry> {
         let (candidates, sources) = self.read_folder(folder, &place);
-        let Place { start, depth, mut rules } = place;
-        // Ignore rules cost far more than a name, so they come last.
+        let FolderContext { start, depth, mut rules } = place;
+        // Ignore rules cost far more than matching a name, so they are loaded only if there are
+        // candidates.
         if !self.scope.includes_ignored && !candidates.is_empty() {
             for source in sources {
                 self.scope.note(|evidence| {
@@ -213,16 +221,16 @@ impl<T> Walk<'_, T> {
             if !self.scope.removed.is_empty() && self.scope.removed.contains(&path) {
                 continue;
             }
-            if rules.ignores(&path, kind == Kind::Folder) {
+            if rules.ignores(&path, kind == EntryKind::Folder) {
                 self.leave_out(Reason::Ignored, &path);
                 continue;
             }
             match kind {
-                Kind::Folder if depth < self.max_depth => {
-                    let place = Place { start, depth: depth + 1, rules: rules.clone() };
+                EntryKind::Folder if depth < self.max_depth => {
+                    let place = FolderContext { start, depth: depth + 1, rules: rules.clone() };
                     jobs.push(Job { path: path.clone(), work: Work::List(place) });
                 }
-                Kind::Link if !is_wanted => self.leave_out(Reason::Link, &path),
+                EntryKind::Link if !is_wanted => self.leave_out(Reason::Link, &path),
                 _ => {}
             }
             entries.extend(is_wanted.then_some((path, kind)));
@@ -237,7 +245,7 @@ impl<T> Walk<'_, T> {
     }
 
     /// The entries that matter, and which ignore files the folder has.
-    fn read_folder(&self, folder: &Path, place: &Place) -> (Vec<Candidate>, Vec<Source>) {
+    fn read_folder(&self, folder: &Path, place: &FolderContext) -> (Vec<Candidate>, Vec<Source>) {
         let listed =
             std::fs::read_dir(folder).inspect_err(|_| self.leave_out(Reason::Unreadable, folder));
         self.scope.note(|evidence| evidence.folders.push(folder.to_owned()));
@@ -255,10 +263,11 @@ impl<T> Walk<'_, T> {
             buffer.truncate(folder_length);
             buffer.extend_from_slice(name.as_bytes());
             let path = Path::new(OsStr::from_bytes(&buffer));
-            let kind = entry.file_type().map_or(Kind::Special, kind_of);
+            let kind = entry.file_type().map_or(EntryKind::Special, kind_of);
             let is_wanted = (self.wanted)(self.relative(place.start, path), kind);
-            let is_folder =
-                || kind == Kind::Folder || kind == Kind::Link && self.leads_to_folder(path);
+            let is_folder = || {
+                kind == EntryKind::Folder || kind == EntryKind::Link && self.leads_to_folder(path)
+            };
             if is_wanted || place.depth < self.max_depth && is_folder() {
                 candidates.push(Candidate { path: path.to_owned(), kind, is_wanted });
             }
@@ -272,7 +281,7 @@ impl<T> Walk<'_, T> {
         is_folder
     }
 
-    fn is_needless(&self, path: &Path) -> bool {
+    fn can_skip(&self, path: &Path) -> bool {
         let is_past_last = || {
             let results = self.results.read();
             results.by_path.last_key_value().is_some_and(|(last, _)| path > last.as_path())
@@ -299,7 +308,7 @@ impl<T> Walk<'_, T> {
         self.left_out.lock().add(denial.unwrap_or(reason), path);
     }
 
-    /// The name, for a start that is a file.
+    /// The path relative to its start, or just the name if the start is itself a file.
     fn relative<'p>(&self, start: usize, path: &'p Path) -> &'p Path {
         // Comparing bytes is several times faster than `strip_prefix`, and this runs for every file.
         let folder = self.scope.starts[start].as_os_str().as_bytes();
@@ -331,9 +340,9 @@ impl PartialEq for Job {
 impl Eq for Job {}
 
 /// Counts a job as running until it is dropped, also by a panic, so that no thread waits for ever.
-struct Running<'a>(&'a Mutex<Queue>, &'a Condvar);
+struct RunningJobGuard<'a>(&'a Mutex<Queue>, &'a Condvar);
 
-impl Drop for Running<'_> {
+impl Drop for RunningJobGuard<'_> {
     fn drop(&mut self) {
         let mut queue = self.0.lock();
         queue.running -= 1;
@@ -343,11 +352,11 @@ impl Drop for Running<'_> {
     }
 }
 
-fn kind_of(file_type: std::fs::FileType) -> Kind {
+fn kind_of(file_type: std::fs::FileType) -> EntryKind {
     match file_type {
-        _ if file_type.is_file() => Kind::File,
-        _ if file_type.is_dir() => Kind::Folder,
-        _ if file_type.is_symlink() => Kind::Link,
-        _ => Kind::Special,
+        _ if file_type.is_file() => EntryKind::File,
+        _ if file_type.is_dir() => EntryKind::Folder,
+        _ if file_type.is_symlink() => EntryKind::Link,
+        _ => EntryKind::Special,
     }
 }

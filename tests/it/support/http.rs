@@ -125,7 +125,7 @@ impl Exchange {
     }
 
     pub fn wait_for_hang_up(mut self) {
-        self.socket.set_read_timeout(Some(super::PATIENCE)).unwrap();
+        self.socket.set_read_timeout(Some(super::TIMEOUT)).unwrap();
         let read = self.socket.read(&mut [0]);
         assert!(
             !read.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock),

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Exchange, PATIENCE, Value, json};
+use super::{Exchange, TIMEOUT, Value, json};
 
 const USUAL_TOOLS: &[&str] =
     &["echo", "fail", "picture", "broken_picture", "grow", "hang", "freeze", "crash", "huge"];
@@ -55,7 +55,7 @@ impl MockMcp {
 
     pub fn next(&self, method: &str) -> Value {
         let mut messages =
-            std::iter::repeat_with(|| self.received.recv_timeout(PATIENCE).expect(method));
+            std::iter::repeat_with(|| self.received.recv_timeout(TIMEOUT).expect(method));
         messages.find(|message| message["method"] == method).unwrap()
     }
 

@@ -123,8 +123,16 @@ M.reload = request(function(buffer, context)
   -- :checktime keeps other servers attached, unlike :edit, but it prompts about a file that has just appeared.
   if not vim.b[buffer].bufmate_unwritten then
     local autoread = vim.api.nvim_get_option_value('autoread', { buf = buffer })
-    vim.bo[buffer].autoread = true
+    -- 'autoread' would keep the old encoding and line endings, and this choice detects them again.
+    vim.bo[buffer].autoread = false
+    local chooser = vim.api.nvim_create_autocmd('FileChangedShell', {
+      buffer = buffer,
+      callback = function()
+        vim.v.fcs_choice = 'edit'
+      end,
+    })
     pcall(run_in, buffer, 'checktime ' .. buffer)
+    vim.api.nvim_del_autocmd(chooser)
     run_in(buffer, autoread == nil and 'set autoread<' or autoread and 'setlocal autoread' or 'setlocal noautoread')
   end
   if vim.api.nvim_buf_get_changedtick(buffer) == tick then

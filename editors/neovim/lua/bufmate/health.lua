@@ -2,7 +2,7 @@
 
 local M = {}
 
-local PATIENCE_MS = 10000
+local TIMEOUT_MS = 10000
 
 ---@param program string
 ---@return boolean
@@ -13,7 +13,7 @@ local function check_program(program)
     })
     return false
   end
-  local result = vim.system({ program, '--version' }, { text = true }):wait(PATIENCE_MS)
+  local result = vim.system({ program, '--version' }, { text = true }):wait(TIMEOUT_MS)
   if result.code ~= 0 then
     vim.health.error(('`%s --version` failed: %s'):format(program, vim.trim(result.stderr or '')))
     return false

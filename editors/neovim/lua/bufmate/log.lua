@@ -6,7 +6,7 @@ local server = require('bufmate.server')
 local M = {}
 
 local COMMAND = 'bufmate.openLog'
-local PATIENCE_MS = 3000
+local TIMEOUT_MS = 3000
 
 --- It never starts a server, whose new log would hide that of the one that failed.
 ---@return string?
@@ -15,7 +15,7 @@ local function of_running_server()
   if not client or not client.initialized then
     return nil
   end
-  local reply = client:request_sync('workspace/executeCommand', { command = COMMAND }, PATIENCE_MS)
+  local reply = client:request_sync('workspace/executeCommand', { command = COMMAND }, TIMEOUT_MS)
   local result = reply and server.without_nulls(reply.result)
   return result and result.path
 end
@@ -29,7 +29,7 @@ local function newest()
     return nil, program .. ' is not on PATH; see :checkhealth bufmate'
   end
   local options = { text = true, env = vim.lsp.config.bufmate.cmd_env }
-  local result = vim.system({ program, 'logs', '--path' }, options):wait(PATIENCE_MS)
+  local result = vim.system({ program, 'logs', '--path' }, options):wait(TIMEOUT_MS)
   if result.code ~= 0 then
     return nil, 'cannot open the log: ' .. vim.trim(result.stderr or '')
   end

@@ -5,7 +5,7 @@ local notify = require('bufmate.notify')
 local M = {}
 
 local NAME = 'bufmate'
-local PATIENCE_MS = 10000
+local TIMEOUT_MS = 10000
 local NOT_STARTED = 'the server did not start; see :checkhealth bufmate'
 
 --- JSON's null arrives as vim.NIL, which is truthy.
@@ -86,7 +86,7 @@ local function ready(on_failure)
   if not client then
     return on_failure(assert(failure))
   end
-  vim.wait(PATIENCE_MS, function()
+  vim.wait(TIMEOUT_MS, function()
     return client.initialized or client:is_stopped()
   end, 5)
   if not client.initialized then
@@ -149,7 +149,7 @@ function M.fetch(method, params)
     return nil
   end
   ---@diagnostic disable-next-line: param-type-mismatch
-  local reply, failure = client:request_sync('bufmate/' .. method, as_object(params), PATIENCE_MS)
+  local reply, failure = client:request_sync('bufmate/' .. method, as_object(params), TIMEOUT_MS)
   if not reply or reply.err then
     return notify.warn(reply and reply.err.message or ('the server did not answer: %s'):format(failure))
   end

@@ -6,7 +6,7 @@ import type { Connection } from "../server/connection";
 import type { Chats } from "./chats";
 import type { ChatView } from "./view";
 
-const QUESTION_PATIENCE_MS = 5000;
+const QUESTION_TIMEOUT_MS = 5000;
 
 /** Shows what happens outside the chat on show, with a button for the chat that a message names. */
 export function showAnnouncements(server: Connection, chats: Chats, view: ChatView): vscode.Disposable {
@@ -24,7 +24,7 @@ export function showAnnouncements(server: Connection, chats: Chats, view: ChatVi
 
 /** For a question that the user's own command may raise. With no chat on show, the server puts it in another. */
 export async function showNextQuestion(server: Connection, chats: Chats, view: ChatView): Promise<void> {
-  if (!(await firesWithin(QUESTION_PATIENCE_MS, server.chatEvents.event, ({ type }) => type === "approvalRequested")))
+  if (!(await firesWithin(QUESTION_TIMEOUT_MS, server.chatEvents.event, ({ type }) => type === "approvalRequested")))
     return;
   const question = [...chats.pendingApprovals.values()].at(-1);
   if (question) await Promise.all([view.reveal(), question.chatId === chats.chatId || chats.resume(question.chatId)]);

@@ -14,7 +14,7 @@ export class LastChat {
   private own: string | undefined;
 
   constructor(
-    private readonly extension: vscode.ExtensionContext,
+    extension: vscode.ExtensionContext,
     private readonly log: vscode.LogOutputChannel,
   ) {
     const workspace = vscode.workspace.workspaceFile ?? vscode.workspace.workspaceFolders?.[0]?.uri;
@@ -28,8 +28,7 @@ export class LastChat {
     try {
       return readFileSync(this.file, "utf8") || undefined;
     } catch {
-      // Earlier versions kept it there.
-      return this.extension.workspaceState.get("lastChat");
+      return undefined;
     }
   }
 

@@ -2,7 +2,7 @@ import * as vscode from "vscode";
 import { findNotebook, type Notebooks } from "./notebooks";
 import { firesWithin } from "./wait";
 
-const RELOAD_PATIENCE_MS = 5000;
+const RELOAD_TIMEOUT_MS = 5000;
 
 export function findDocument(uri: vscode.Uri): vscode.TextDocument | undefined {
   return vscode.workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
@@ -60,6 +60,6 @@ export async function reloadDocument(uri: vscode.Uri, notebooks: Notebooks): Pro
   });
   if (document.version !== version || document.getText() === onDisk) return null;
   const isReload = (change: vscode.TextDocumentChangeEvent) => change.document === document;
-  if (await firesWithin(RELOAD_PATIENCE_MS, vscode.workspace.onDidChangeTextDocument, isReload)) return null;
+  if (await firesWithin(RELOAD_TIMEOUT_MS, vscode.workspace.onDidChangeTextDocument, isReload)) return null;
   throw new Error("VS Code did not notice the change on disk");
 }

@@ -9,7 +9,7 @@ import { confirmsInDiffEditor } from "../server/settings";
 import { Comparisons } from "./comparisons";
 import { Proposal } from "./proposal";
 
-const TAB_PATIENCE_MS = 5000;
+const TAB_TIMEOUT_MS = 5000;
 
 /** Keeps a diff editor open for each edit that waits for confirmation. */
 export class Proposals implements vscode.Disposable {
@@ -94,7 +94,7 @@ export class Proposals implements vscode.Disposable {
   /** Opening a tab that the user closes at once may never finish, and must not hold up every later diff. */
   private queue(work: () => Promise<void>): void {
     this.tabWork = this.tabWork.then(async () => {
-      const isLate = await Promise.race([work().catch(reportError), setTimeout(TAB_PATIENCE_MS, true)]);
+      const isLate = await Promise.race([work().catch(reportError), setTimeout(TAB_TIMEOUT_MS, true)]);
       if (isLate) this.server.log.warn("A diff editor did not open or close in time.");
     });
   }

@@ -189,7 +189,6 @@ function declaredCapabilities(): StaticFeature {
         languageServers: true,
         context: true,
         review,
-        changeSets: true,
       };
       capabilities.experimental = { bufmate };
       // The status bar item already shows that a turn is running.

@@ -1,37 +1,46 @@
 //! One chat's part of the ledger. Every method that changes it also notes which rows to store.
 
 mod commands;
+mod migration;
+mod renames;
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Fingerprint};
-use super::intent::{Cause, Intent, Origin};
-use super::store::Store;
-use super::unfinished::RunningCommand;
-use super::unsaved::{Offer, Unsaved};
-use crate::git::Snapshot;
+use super::file_record::{FileRecord, HunkFingerprint};
+use super::pending_change::{Cause, Origin, PendingChange};
+use super::row_store::RowStore;
+use super::running_command::{RunningCommand, StagedFiles};
+use super::unsaved::{RecoveryOffer, Unsaved};
+
 use crate::host::TurnId;
 use crate::os::disk::Stamp;
+use crate::os::paths;
+use crate::tree::Node;
+use crate::tree::Version;
 use crate::workspace::{Revision, Transition};
 
 /// How many turns can be undone, and how many reverts redone.
 pub const TURNS_KEPT: usize = 50;
+/// Older turns are dropped once the files of the newer ones come to this much.
+const MAX_STORED_BYTES: u64 = 4 << 30;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Key {
+pub enum Key {
     // Loading goes in this order, so a turn is there before its files.
     Turn(TurnId),
-    File(TurnId, PathBuf),
-    Unsaved(PathBuf),
-    Intent(u64),
-    Refusal(Fingerprint),
+    File(TurnId, #[serde(with = "paths::lossless")] PathBuf),
+    Unsaved(#[serde(with = "paths::lossless")] PathBuf),
+    #[serde(rename = "intent")]
+    PendingChange(u64),
+    Refusal(HunkFingerprint),
     Command,
+    Staged,
+    // Only version 1 has these two.
     Baseline,
     BaselineFile(PathBuf),
 }
@@ -39,7 +48,7 @@ pub(super) enum Key {
 /// A turn that changed files, or may have.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct Turn {
+pub struct TurnRecord {
     pub id: TurnId,
     order: u64,
     /// The turn that this one took changes out of.
@@ -47,22 +56,22 @@ pub(super) struct Turn {
     pub unattended: bool,
     /// What a revert cannot restore.
     pub gaps: Vec<String>,
+    /// The files that the user saved while one of the turn's commands ran.
+    pub saved_during_commands: BTreeSet<PathBuf>,
     #[serde(skip)]
-    pub files: BTreeMap<PathBuf, Entry>,
+    pub files: BTreeMap<PathBuf, FileRecord>,
 }
 
 /// All that the ledger knows of one chat: its turns, and what is in flight, unsaved or refused.
-pub(super) struct Book {
+pub struct ChatLedger {
     /// Oldest first.
-    turns: Vec<Turn>,
-    intents: BTreeMap<u64, Intent>,
+    turns: Vec<TurnRecord>,
+    pending_changes: BTreeMap<u64, PendingChange>,
     unsaved: BTreeMap<PathBuf, Unsaved>,
     /// Hunks that the user rejected or undid.
-    refusals: BTreeSet<Fingerprint>,
-    /// The first of the commands that are running, and the files as it found them.
+    refusals: BTreeSet<HunkFingerprint>,
     command: Option<RunningCommand>,
-    baseline: Option<Arc<Snapshot>>,
-    running_commands: usize,
+    staged: Option<StagedFiles>,
     /// Files in which the user took something back, which the model has yet to hear.
     pub taken_back: BTreeSet<PathBuf>,
     /// Each file when it was last compared with its entry.
@@ -71,30 +80,30 @@ pub(super) struct Book {
     pub judged: BTreeSet<PathBuf>,
     /// How many changes this process has recorded.
     pub recorded: u64,
-    store: Store<Key>,
+    store: RowStore<Key>,
     unwritten: BTreeSet<Key>,
 }
 
-impl Book {
-    pub fn turn(&self, turn_id: &TurnId) -> Option<&Turn> {
+impl ChatLedger {
+    pub fn turn(&self, turn_id: &TurnId) -> Option<&TurnRecord> {
         self.turns.iter().rfind(|turn| turn.id == *turn_id)
     }
 
-    pub fn entry(&self, turn_id: &TurnId, path: &Path) -> Option<&Entry> {
+    pub fn entry(&self, turn_id: &TurnId, path: &Path) -> Option<&FileRecord> {
         self.turn(turn_id)?.files.get(path)
     }
 
     /// The agent's own turns, newest first.
-    pub fn agent_turns(&self) -> impl Iterator<Item = &Turn> {
+    pub fn agent_turns(&self) -> impl Iterator<Item = &TurnRecord> {
         self.turns.iter().rev().filter(|turn| turn.reverts.is_none())
     }
 
     /// The turn whose unreviewed hunks are marked.
-    pub fn turn_under_review(&self) -> Option<&Turn> {
-        self.agent_turns().find(|turn| !turn.files.is_empty())
+    pub fn turn_under_review(&self) -> Option<&TurnRecord> {
+        self.agent_turns().find(|turn| turn.files.values().any(|entry| entry.follows_text))
     }
 
-    pub fn awaiting_review(&self) -> impl Iterator<Item = (&TurnId, &PathBuf, &Entry)> {
+    pub fn awaiting_review(&self) -> impl Iterator<Item = (&TurnId, &PathBuf, &FileRecord)> {
         let files = self
             .turn_under_review()
             .into_iter()
@@ -103,15 +112,15 @@ impl Book {
     }
 
     /// The turns that a bare `/undo` stops at, newest first. Unknown changes count too.
-    pub fn undoable_turns(&self) -> impl Iterator<Item = &Turn> {
+    pub fn undoable_turns(&self) -> impl Iterator<Item = &TurnRecord> {
         self.agent_turns().filter(|turn| {
             turn.files.values().any(|entry| !entry.is_passed)
                 || !turn.gaps.is_empty()
-                || self.intents_of(&turn.id).any(|intent| !intent.was_reported)
+                || self.pending_changes_of(&turn.id).any(|pending| !pending.was_reported)
         })
     }
 
-    pub fn latest_revert(&self) -> Option<&Turn> {
+    pub fn latest_revert(&self) -> Option<&TurnRecord> {
         self.turns.iter().rfind(|turn| turn.reverts.is_some() && !turn.files.is_empty())
     }
 
@@ -121,39 +130,46 @@ impl Book {
     }
 
     /// Whether anything in it still concerns the user once the chat is closed.
-    pub fn has_open_matters(&self) -> bool {
+    pub fn needs_user_attention(&self) -> bool {
         self.awaiting_review().next().is_some()
-            || self.intents.values().any(|intent| !intent.was_reported)
-            || self.unsaved.values().any(|file| !file.is_lost() || file.offer == Offer::NotYet)
+            || self.pending_changes.values().any(|pending| !pending.was_reported)
+            || self
+                .unsaved
+                .values()
+                .any(|file| !file.is_lost() || file.offer == RecoveryOffer::NotYet)
     }
 
-    pub fn intents(&self) -> &BTreeMap<u64, Intent> {
-        &self.intents
+    pub fn pending_changes(&self) -> &BTreeMap<u64, PendingChange> {
+        &self.pending_changes
     }
 
-    pub fn intents_of<'a>(&'a self, turn_id: &'a TurnId) -> impl Iterator<Item = &'a Intent> {
-        self.intents.values().filter(move |intent| intent.origin.turn_id == *turn_id)
+    pub fn pending_changes_of<'a>(
+        &'a self,
+        turn_id: &'a TurnId,
+    ) -> impl Iterator<Item = &'a PendingChange> {
+        self.pending_changes.values().filter(move |pending| pending.origin.turn_id == *turn_id)
     }
 
-    pub fn set_intent(&mut self, id: u64, intent: Intent) {
-        if matches!(intent.origin.cause, Cause::Tool { .. } | Cause::Move { .. }) {
-            self.turn_or_new(&intent.origin.turn_id);
+    pub fn set_pending(&mut self, id: u64, pending: PendingChange) {
+        if matches!(pending.origin.cause, Cause::Tool { .. } | Cause::Move { .. }) {
+            self.turn_or_new(&pending.origin.turn_id);
         }
-        self.intents.insert(id, intent);
-        self.unwritten.insert(Key::Intent(id));
+        self.pending_changes.insert(id, pending);
+        self.unwritten.insert(Key::PendingChange(id));
     }
 
-    /// From now on the file alone tells what became of it.
+    /// Stops waiting for the result of pending change `id`. From now on, only the file's content
+    /// tells whether the change landed.
     pub fn stop_awaiting(&mut self, id: u64) {
-        if let Some(intent) = self.intents.get_mut(&id) {
-            intent.is_awaited = false;
+        if let Some(pending) = self.pending_changes.get_mut(&id) {
+            pending.is_awaited = false;
         }
     }
 
-    pub fn remove_intent(&mut self, id: u64) -> Option<Intent> {
-        let intent = self.intents.remove(&id)?;
-        self.unwritten.insert(Key::Intent(id));
-        Some(intent)
+    pub fn remove_pending(&mut self, id: u64) -> Option<PendingChange> {
+        let pending = self.pending_changes.remove(&id)?;
+        self.unwritten.insert(Key::PendingChange(id));
+        Some(pending)
     }
 
     /// Notes a change that has landed. `stamp` is the file on disk when it was sent.
@@ -168,10 +184,10 @@ impl Book {
         self.compared.remove(path);
         self.judged.remove(path);
 
-        self.drop_intents(|intent| intent.path == path && !intent.is_awaited);
+        self.drop_pending(|pending| pending.path == path && !pending.is_awaited);
         if change.in_buffer {
             self.record_unsaved(path, change, stamp);
-        } else if change.after.is_none() {
+        } else if !change.exists_after() {
             self.remove_unsaved(path);
         }
         match &origin.cause {
@@ -187,10 +203,15 @@ impl Book {
                 let entry = self.entry_for(origin, path, change);
                 entry.record(change, false);
                 (entry.by_command, entry.has_reached_buffer) = (true, false);
+                if entry.is_no_change() {
+                    self.remove_entry(&origin.turn_id, path);
+                }
             }
             Cause::Revert { of, hunks } => self.record_revert(origin, of, path, change, hunks),
             Cause::Redo { of, hunks } => self.record_redo(of, path, change, hunks),
-            Cause::Recovery => self.update_unsaved(path, |unsaved| unsaved.offer = Offer::Made),
+            Cause::Recovery => {
+                self.update_unsaved(path, |unsaved| unsaved.offer = RecoveryOffer::Made)
+            }
         }
     }
 
@@ -238,10 +259,15 @@ impl Book {
         for (path, entry) in
             revert.files.iter().filter(|(_, entry)| !entry.created && !entry.deleted)
         {
-            let (Some(earlier), Some(text)) = (&entry.reverted, read(path)) else { continue };
+            let Some(earlier) = entry.reverted.as_ref().filter(|_| entry.follows_text) else {
+                continue;
+            };
+            let Some(text) = read(path) else { continue };
+            let mut earlier = earlier.clone();
+            earlier.follow_text();
             let is_back = entry.tracked.locate(&text).is_empty()
                 && earlier.tracked.locate(&text).iter().any(|hunk| !hunk.mixed);
-            let known: BTreeSet<Fingerprint> = earlier.fingerprints(path).collect();
+            let known: BTreeSet<HunkFingerprint> = earlier.fingerprints(path).collect();
             let now = revert.reverts.as_ref().and_then(|target| self.entry(target, path));
             let has_grown =
                 now.is_some_and(|now| now.fingerprints(path).any(|hunk| !known.contains(&hunk)));
@@ -282,7 +308,7 @@ impl Book {
         }
     }
 
-    /// The buffer has followed its file to a new name.
+    /// Moves the record of unsaved edits to `to`, after the buffer has followed its renamed file.
     pub fn move_unsaved(&mut self, from: &Path, to: &Path) {
         if let Some(mut unsaved) = self.unsaved.remove(from) {
             unsaved.stamp = crate::os::disk::stamp(to);
@@ -294,6 +320,17 @@ impl Book {
     pub fn remove_unsaved(&mut self, path: &Path) {
         if self.unsaved.remove(path).is_some() {
             self.unwritten.insert(Key::Unsaved(path.to_owned()));
+        }
+    }
+
+    /// Format-on-save changes the agent's lines, which does not make them the user's.
+    pub fn adopt_formatting(&mut self, path: &Path, saved: &ropey::Rope) {
+        let mut agent_turns = self.turns.iter_mut().rev().filter(|turn| turn.reverts.is_none());
+        if let Some((turn_id, entry)) =
+            agent_turns.find_map(|turn| Some((&turn.id, turn.files.get_mut(path)?)))
+            && entry.tracked.adopt_formatting(saved)
+        {
+            self.unwritten.insert(Key::File(turn_id.clone(), path.to_owned()));
         }
     }
 
@@ -319,11 +356,11 @@ impl Book {
         self.refuse(undone);
     }
 
-    pub fn is_refused(&self, hunk: &Fingerprint) -> bool {
+    pub fn is_refused(&self, hunk: &HunkFingerprint) -> bool {
         self.refusals.contains(hunk)
     }
 
-    pub fn refuse(&mut self, hunks: impl IntoIterator<Item = Fingerprint>) {
+    pub fn refuse(&mut self, hunks: impl IntoIterator<Item = HunkFingerprint>) {
         for hunk in hunks {
             if self.refusals.insert(hunk.clone()) {
                 self.unwritten.insert(Key::Refusal(hunk));
@@ -331,7 +368,7 @@ impl Book {
         }
     }
 
-    pub fn allow_again(&mut self, hunks: impl IntoIterator<Item = Fingerprint>) {
+    pub fn allow_again(&mut self, hunks: impl IntoIterator<Item = HunkFingerprint>) {
         for hunk in hunks {
             if self.refusals.remove(&hunk) {
                 self.unwritten.insert(Key::Refusal(hunk));
@@ -347,6 +384,11 @@ impl Book {
         }
     }
 
+    pub fn add_saved_during_command(&mut self, turn_id: &TurnId, paths: Vec<PathBuf>) {
+        self.turn_or_new(turn_id).saved_during_commands.extend(paths);
+        self.unwritten.insert(Key::Turn(turn_id.clone()));
+    }
+
     pub fn add_lost_text(&mut self, turn_id: &TurnId, path: &Path) {
         self.add_gap(turn_id, format!("a change to {}, whose stored text is lost", path.display()));
     }
@@ -355,15 +397,15 @@ impl Book {
     pub fn acknowledge_gaps(&mut self, turn_id: &TurnId) {
         self.turn_or_new(turn_id).gaps.clear();
         self.unwritten.insert(Key::Turn(turn_id.clone()));
-        for (id, intent) in self.intents.iter_mut() {
-            if intent.origin.turn_id == *turn_id {
-                intent.was_reported = true;
-                self.unwritten.insert(Key::Intent(*id));
+        for (id, pending) in self.pending_changes.iter_mut() {
+            if pending.origin.turn_id == *turn_id {
+                pending.was_reported = true;
+                self.unwritten.insert(Key::PendingChange(*id));
             }
         }
     }
 
-    pub fn entry_mut(&mut self, turn_id: &TurnId, path: &Path) -> Option<&mut Entry> {
+    pub fn entry_mut(&mut self, turn_id: &TurnId, path: &Path) -> Option<&mut FileRecord> {
         let turn = self.turns.iter_mut().rfind(|turn| turn.id == *turn_id)?;
         let entry = turn.files.get_mut(path)?;
         self.unwritten.insert(Key::File(turn_id.clone(), path.to_owned()));
@@ -377,13 +419,26 @@ impl Book {
         }
     }
 
-    /// Sets aside a turn that the user has taken out of the buffers themselves.
-    pub fn pass_over(&mut self, turn_id: &TurnId) {
+    /// Sets aside the `chosen` files of a turn, whose changes the user has already taken out.
+    pub fn pass_over(&mut self, turn_id: &TurnId, chosen: impl Fn(&Path) -> bool) {
         let files = self.turn(turn_id).into_iter().flat_map(|turn| turn.files.keys());
-        for path in files.cloned().collect::<Vec<_>>() {
+        for path in files.filter(|path| chosen(path)).cloned().collect::<Vec<_>>() {
             match self.entry_mut(turn_id, &path) {
-                Some(entry) if entry.is_spent() && entry.may_be_redone() => entry.is_passed = true,
+                Some(entry) if !entry.is_spent() || entry.may_be_redone() => entry.is_passed = true,
                 _ => self.remove_entry(turn_id, &path),
+            }
+        }
+    }
+
+    /// Lets `/undo` stop again at the changes that it went past, and that are back in their files,
+    /// as after `git stash pop`.
+    pub fn notice_returned_changes(&mut self, read: impl Fn(&Path) -> Option<Version>) {
+        for turn in &mut self.turns {
+            for (path, entry) in turn.files.iter_mut().filter(|(_, entry)| entry.is_passed) {
+                if read(path).is_some_and(|current| entry.has_returned(path, &current)) {
+                    entry.is_passed = false;
+                    self.unwritten.insert(Key::File(turn.id.clone(), path.clone()));
+                }
             }
         }
     }
@@ -396,15 +451,36 @@ impl Book {
         }
     }
 
+    /// Drops the oldest turns if the files of all come to too much. The latest always stays.
+    pub fn limit_stored_bytes(&mut self) {
+        let mut total = 0;
+        let mut too_old = BTreeSet::new();
+        for turn in self.agent_turns() {
+            too_old.extend((total > MAX_STORED_BYTES).then(|| turn.id.clone()));
+            let nodes =
+                turn.files.values().flat_map(|entry| [&entry.before, &entry.after]).flatten();
+            total += nodes.filter_map(Node::blob).map(|blob| blob.size()).sum::<u64>();
+        }
+        for turn_id in too_old {
+            if self.turn(&turn_id).is_some_and(|turn| !turn.files.is_empty()) {
+                self.remove_entries(|turn, _| *turn == turn_id);
+                self.add_gap(
+                    &turn_id,
+                    "its changes, because later turns have used up the 4 GiB for copies".into(),
+                );
+            }
+        }
+    }
+
     /// Drops what can no longer be undone or redone.
     pub fn prune(&mut self) {
         let reverts = self.turns.iter().rev().filter(|turn| turn.reverts.is_some());
-        let reverts: Vec<&Turn> =
+        let reverts: Vec<&TurnRecord> =
             reverts.filter(|turn| !turn.files.is_empty()).take(TURNS_KEPT).collect();
-        let is_in_use = |turn: &&Turn| {
+        let is_in_use = |turn: &&TurnRecord| {
             !turn.files.is_empty()
                 || !turn.gaps.is_empty()
-                || self.intents_of(&turn.id).next().is_some()
+                || self.pending_changes_of(&turn.id).next().is_some()
                 || self.command.iter().any(|command| command.origin.turn_id == turn.id)
                 || reverts.iter().any(|revert| revert.reverts.as_ref() == Some(&turn.id))
         };
@@ -417,35 +493,35 @@ impl Book {
                 wanted.insert(revert.id.clone());
             }
         }
-        let dropped: Vec<Turn> =
+        let dropped: Vec<TurnRecord> =
             self.turns.extract_if(.., |turn| !wanted.contains(&turn.id)).collect();
         for turn in dropped {
-            self.drop_intents(|intent| intent.origin.turn_id == turn.id && !intent.is_awaited);
+            self.drop_pending(|pending| pending.origin.turn_id == turn.id && !pending.is_awaited);
             let files = turn.files.into_keys().map(|path| Key::File(turn.id.clone(), path));
             self.unwritten.extend(files);
             self.unwritten.insert(Key::Turn(turn.id));
         }
     }
 
-    fn drop_intents(&mut self, unwanted: impl Fn(&Intent) -> bool) {
-        let dropped = self.intents.extract_if(.., |_, intent| unwanted(intent));
-        self.unwritten.extend(dropped.map(|(id, _)| Key::Intent(id)));
+    fn drop_pending(&mut self, unwanted: impl Fn(&PendingChange) -> bool) {
+        let dropped = self.pending_changes.extract_if(.., |_, pending| unwanted(pending));
+        self.unwritten.extend(dropped.map(|(id, _)| Key::PendingChange(id)));
     }
 
-    fn entry_for(&mut self, origin: &Origin, path: &Path, change: &Transition) -> &mut Entry {
+    fn entry_for(&mut self, origin: &Origin, path: &Path, change: &Transition) -> &mut FileRecord {
         self.unwritten.insert(Key::File(origin.turn_id.clone(), path.to_owned()));
         if self.turn(&origin.turn_id).is_none_or(|turn| turn.files.is_empty()) {
             self.turn_or_new(&origin.turn_id).unattended = origin.unattended;
             self.unwritten.insert(Key::Turn(origin.turn_id.clone()));
         }
         let files = &mut self.turn_or_new(&origin.turn_id).files;
-        files.entry(path.to_owned()).or_insert_with(|| Entry::new(change))
+        files.entry(path.to_owned()).or_insert_with(|| FileRecord::new(change))
     }
 
-    fn turn_or_new(&mut self, turn_id: &TurnId) -> &mut Turn {
+    fn turn_or_new(&mut self, turn_id: &TurnId) -> &mut TurnRecord {
         let at = self.turns.iter().rposition(|turn| turn.id == *turn_id).unwrap_or_else(|| {
             let order = self.next_order();
-            self.turns.push(Turn { id: turn_id.clone(), order, ..Turn::default() });
+            self.turns.push(TurnRecord { id: turn_id.clone(), order, ..TurnRecord::default() });
             self.unwritten.insert(Key::Turn(turn_id.clone()));
             self.turns.len() - 1
         });

@@ -1,30 +1,28 @@
-//! A book as the rows of its store.
+//! A chat's ledger as the rows of its store.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, from_value, to_value};
 
-use super::{Book, Key};
-use crate::changes::entry::Entry;
-use crate::changes::intent::Intent;
-use crate::changes::store::Store;
-use crate::changes::unsaved::Unsaved;
+use super::{ChatLedger, Key, migration};
+use crate::changes::ledger::file_record::FileRecord;
+use crate::changes::ledger::pending_change::PendingChange;
+use crate::changes::ledger::row_store::{LoadedRow, RowStore};
+use crate::changes::ledger::unsaved::Unsaved;
 use crate::log::LogError;
 
-impl Book {
+impl ChatLedger {
     pub fn load(folder: PathBuf) -> Result<Self> {
-        let (store, rows) = Store::load(folder)?;
-        let mut book = Self {
+        let (store, rows) = RowStore::load(folder)?;
+        let mut chat_ledger = Self {
             turns: Vec::new(),
-            intents: BTreeMap::new(),
+            pending_changes: BTreeMap::new(),
             unsaved: BTreeMap::new(),
             refusals: BTreeSet::new(),
             command: None,
-            baseline: None,
-            running_commands: 0,
+            staged: None,
             taken_back: BTreeSet::new(),
             compared: HashMap::new(),
             judged: BTreeSet::new(),
@@ -32,28 +30,27 @@ impl Book {
             store,
             unwritten: BTreeSet::new(),
         };
-        for (key, value) in rows {
-            let loaded = value.context("its text is lost").and_then(|row| book.load_row(&key, row));
-            if loaded.or_log("cannot load a row of the ledger").is_some() {
-                continue;
+        for LoadedRow { key, value, is_version_1 } in rows {
+            let row = value.context("its text is lost");
+            let loaded = row.and_then(|row| chat_ledger.load_row(&key, row, is_version_1));
+            let is_lost = loaded.or_log("cannot load a row of the ledger").is_none();
+            if let (true, Key::File(turn_id, path)) = (is_lost, &key) {
+                chat_ledger.add_lost_text(turn_id, path);
             }
-            match &key {
-                Key::File(turn_id, path) => book.add_lost_text(turn_id, path),
-                Key::BaselineFile(_) => book.set_baseline(None),
-                _ => {}
-            }
-            book.unwritten.insert(key);
+            chat_ledger.unwritten.extend((is_lost || is_version_1).then_some(key));
         }
-        book.turns.sort_by_key(|turn| turn.order);
-        Ok(book)
+        chat_ledger.turns.sort_by_key(|turn| turn.order);
+        Ok(chat_ledger)
     }
 
-    fn load_row(&mut self, key: &Key, row: Value) -> Result<()> {
+    fn load_row(&mut self, key: &Key, row: Value, is_version_1: bool) -> Result<()> {
+        let old_row = is_version_1.then(|| row.clone());
         match key.clone() {
             Key::Turn(_) => self.turns.push(from_value(row)?),
             Key::File(turn_id, path) => {
-                let entry: Entry = from_value(row)?;
+                let mut entry: FileRecord = from_value(row)?;
                 ensure!(entry.is_sound(), "its hunks do not fit its text");
+                old_row.inspect(|row| migration::migrate_record(&mut entry, row, &path));
                 self.turn_or_new(&turn_id).files.insert(path, entry);
             }
             Key::Unsaved(path) => {
@@ -61,40 +58,66 @@ impl Book {
                 ensure!(unsaved.tracked.is_sound(), "its hunks do not fit its text");
                 self.unsaved.insert(path, unsaved);
             }
-            Key::Intent(id) => drop(self.intents.insert(id, from_value(row)?)),
+            Key::PendingChange(id) => {
+                let mut pending: PendingChange = from_value(row)?;
+                if let Some(row) = old_row {
+                    migration::migrate_transition(
+                        &mut pending.change,
+                        &row["change"],
+                        &pending.path,
+                    );
+                }
+                self.pending_changes.insert(id, pending);
+            }
             Key::Refusal(fingerprint) => drop(self.refusals.insert(fingerprint)),
             Key::Command => self.command = Some(from_value(row)?),
-            Key::Baseline => self.baseline = Some(Arc::new(from_value(row)?)),
-            Key::BaselineFile(path) => {
-                let baseline = self.baseline.as_mut().and_then(Arc::get_mut);
-                baseline.context("it has no baseline")?.dirty.insert(path, from_value(row)?);
-            }
+            Key::Staged => self.staged = Some(from_value(row)?),
+            Key::Baseline => {}
+            Key::BaselineFile(path) => self.migrate_baseline_file(&path, &row),
         }
-        Ok(())
+        if is_version_1 { Ok(()) } else { self.keep_content(key) }
+    }
+
+    /// Has the row's nodes read from the chat's store, where their content is put if need be.
+    fn keep_content(&mut self, key: &Key) -> Result<()> {
+        let keep = &mut |version: &mut _| self.store.blobs.keep(version);
+        match key {
+            Key::File(turn_id, path) => {
+                let turn = self.turns.iter_mut().rfind(|turn| turn.id == *turn_id);
+                turn.and_then(|turn| turn.files.get_mut(path))
+                    .map_or(Ok(()), |it| it.for_nodes(keep))
+            }
+            Key::PendingChange(id) => {
+                self.pending_changes.get_mut(id).map_or(Ok(()), |it| it.change.for_nodes(keep))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn row(&self, key: &Key) -> Result<Value> {
-        let baseline = self.baseline.as_deref();
         let row = match key {
             Key::Turn(turn_id) => to_value(self.turn(turn_id)),
             Key::File(turn_id, path) => to_value(self.entry(turn_id, path)),
             Key::Unsaved(path) => to_value(self.unsaved.get(path)),
-            Key::Intent(id) => {
-                return self.intents.get(id).map_or(Ok(Value::Null), |it| self.intent_row(it));
+            Key::PendingChange(id) => {
+                return self
+                    .pending_changes
+                    .get(id)
+                    .map_or(Ok(Value::Null), |it| self.pending_row(it));
             }
             Key::Refusal(fingerprint) => to_value(self.refusals.get(fingerprint).map(|_| true)),
             Key::Command => to_value(&self.command),
-            Key::Baseline => to_value(baseline),
-            Key::BaselineFile(path) => to_value(baseline.and_then(|files| files.dirty.get(path))),
+            Key::Staged => to_value(&self.staged),
+            Key::Baseline | Key::BaselineFile(_) => Ok(Value::Null),
         };
-        // Only a path that is not Unicode has no row, and it must not hold up the rest.
+        // A row that cannot be written as JSON must not hold up the rest.
         let mut row = row.or_log("cannot store a change").unwrap_or_default();
         self.store.write_texts(&mut row).map(|()| row)
     }
 
     /// Its two texts may be large, so they are not copied into the row first.
-    fn intent_row(&self, intent: &Intent) -> Result<Value> {
-        let mut bare = intent.clone();
+    fn pending_row(&self, pending: &PendingChange) -> Result<Value> {
+        let mut bare = pending.clone();
         let texts = [("before", bare.change.before.take()), ("after", bare.change.after.take())];
         let Some(mut row) = to_value(bare).or_log("cannot store a change") else {
             return Ok(Value::Null);
@@ -112,6 +135,7 @@ impl Book {
         if self.unwritten.is_empty() {
             return Ok(false);
         }
+        self.unwritten.clone().iter().try_for_each(|key| self.keep_content(key))?;
         let row = |key: &Key| Ok((key.clone(), self.row(key)?));
         let rows = self.unwritten.iter().map(row).collect::<Result<_>>()?;
         self.store.write(rows)?;
@@ -119,7 +143,7 @@ impl Book {
         Ok(true)
     }
 
-    pub fn store(&self) -> &Store<Key> {
+    pub fn store(&self) -> &RowStore<Key> {
         &self.store
     }
 }

@@ -1,40 +1,52 @@
 //! What one turn did to one file.
 
+mod nodes;
+
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::shared_text::AsText;
 use crate::text::tracked::{Hunk, Tracked};
-use crate::text::whole::AsText;
 use crate::text::{self, edits};
-use crate::workspace::{Original, Transition};
+use crate::tree::Version;
+use crate::workspace::Transition;
 
 /// Each costs a copy of the file's text.
 const UNDONE_KEPT: usize = 20;
 
 /// Identifies a hunk by its file, old text and new text, wherever in the file it stands.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Fingerprint(String);
+pub struct HunkFingerprint(String);
 
-impl Fingerprint {
+impl HunkFingerprint {
     pub fn of(path: &Path, old: &str, new: &str) -> Self {
         Self(text::digest(format!("{}\0{old}\0{new}", path.display()).as_bytes()))
     }
 }
 
-/// The hunks that one turn made in one file, and whether it created or deleted that file.
+/// The file before and after one turn. Where the turn edited text, hunks follow that through the
+/// user's typing, and the two nodes only supply what text lacks: the mode and the exact bytes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct Entry {
+pub struct FileRecord {
+    pub before: Version,
+    pub after: Version,
+    pub follows_text: bool,
     pub tracked: Tracked,
     pub created: bool,
     pub deleted: bool,
-    pub original: Option<Original>,
+    /// Someone else changed the file between two of the turn's changes, and that cannot be kept.
+    pub is_mixed: bool,
+    /// Undo gives a generated file its old time back, so that no build takes it for fresh.
+    pub is_generated: bool,
+    pub modified_before: Option<jiff::Timestamp>,
     /// The file changed while a command ran, so nobody can prove whose work that was.
     pub by_command: bool,
     /// The file was created by moving this one.
+    #[serde(serialize_with = "unicode_path")]
     pub moved_from: Option<PathBuf>,
     /// The hunks that need no more review.
     kept: BTreeSet<usize>,
@@ -43,26 +55,51 @@ pub(super) struct Entry {
     undone: Vec<Tracked>,
     /// The file's buffer has taken up what commands did to it.
     pub has_reached_buffer: bool,
-    /// `/undo` found it taken out already, and goes past it until the editor's redo brings it back.
+    /// Whether `/undo` found this change already reverted. It skips the record until the change is
+    /// back in the file.
     pub is_passed: bool,
     /// In a revert: the entry as it was before, for `/redo`.
-    pub reverted: Option<Box<Entry>>,
+    pub reverted: Option<Box<FileRecord>>,
 }
 
-impl Entry {
+impl FileRecord {
     pub fn new(first: &Transition) -> Self {
-        Self { created: first.before.is_none(), ..Self::default() }
+        let before = first.nodes.as_ref().map_or(&first.on_disk, |[before, _]| before);
+        Self {
+            before: before.clone(),
+            after: before.clone(),
+            follows_text: first.has_texts(),
+            created: !first.existed_before(),
+            is_generated: first.is_generated,
+            modified_before: first.modified_before,
+            ..Self::default()
+        }
     }
 
     /// A `reviewed` change was approved before it landed.
     pub fn record(&mut self, change: &Transition, reviewed: bool) {
+        if change.only_changes_mode() {
+            return self.record_mode(change);
+        }
+        if self.only_changes_mode() {
+            self.restart_keeping_mode(change);
+        }
+        let as_text = (self.follows_text || change.has_texts()).then(|| change.with_texts());
+        match as_text.flatten().filter(|_| self.follow_text()) {
+            Some(change) => self.record_text(&change, reviewed),
+            None => self.record_nodes(change),
+        }
+        self.deleted = !change.exists_after();
+        self.is_generated &= change.is_generated;
+    }
+
+    fn record_text(&mut self, change: &Transition, reviewed: bool) {
         self.take_up_returned(change.text_before());
         self.set_aside_gone(change.text_before());
         let earlier: HashSet<(usize, String)> =
             self.tracked.made().map(|(id, _, new)| (id, new.into_owned())).collect();
-        self.tracked.record(change.text_before(), &change.whole_after());
-        self.deleted = change.after.is_none();
-        self.original.clone_from(&change.original);
+        self.tracked.record(change.text_before(), &change.shared_text_after());
+        change.nodes.iter().for_each(|[_, after]| self.after.clone_from(after));
         for (id, _, new) in self.tracked.made() {
             if earlier.contains(&(id, new.into_owned())) {
                 continue;
@@ -81,11 +118,19 @@ impl Entry {
         path: &Path,
         change: &Transition,
         ids: &[usize],
-    ) -> Vec<Fingerprint> {
-        self.created &= change.after.is_some();
-        if change.before.is_none() {
-            (self.deleted, self.original) = (false, None);
+    ) -> Vec<HunkFingerprint> {
+        if change.only_changes_mode() {
+            self.record_mode(change);
+            return Vec::new();
         }
+
+        self.deleted = !change.exists_after();
+        let Some(change) = self.follows_text.then(|| change.with_texts()).flatten() else {
+            (self.after, self.follows_text) = (self.before.clone(), false);
+            self.tracked = Tracked::default();
+            return Vec::new();
+        };
+        change.nodes.iter().for_each(|[_, after]| self.after.clone_from(after));
         let mut gone = self.set_aside_gone(change.text_before());
         gone.extend(self.tracked.withdraw(change.text_before(), |hunk| ids.contains(&hunk.id)));
         fingerprints(path, &gone)
@@ -96,7 +141,7 @@ impl Entry {
         &mut self,
         path: &Path,
         current: &(impl AsText + ?Sized),
-    ) -> Vec<Fingerprint> {
+    ) -> Vec<HunkFingerprint> {
         fingerprints(path, &self.set_aside_gone(current))
     }
 
@@ -105,8 +150,22 @@ impl Entry {
         &mut self,
         path: &Path,
         current: &(impl AsText + ?Sized),
-    ) -> Vec<Fingerprint> {
+    ) -> Vec<HunkFingerprint> {
         fingerprints(path, &self.take_up_returned(current))
+    }
+
+    /// Whether `current` shows the turn's change, after `/undo` found it taken out.
+    pub fn has_returned(&mut self, path: &Path, current: &Version) -> bool {
+        let text = current.as_ref().filter(|_| self.follows_text).and_then(|it| it.text().ok()?);
+        match text {
+            _ if self.is_folder() => false,
+            _ if self.deleted => current.is_none() && !self.created,
+            Some(text) => {
+                self.notice_redone(path, &*text);
+                self.tracked.locate(&text).iter().any(|hunk| !hunk.mixed)
+            }
+            None => !self.is_spent() && *current == self.after,
+        }
     }
 
     fn set_aside_gone(&mut self, current: &(impl AsText + ?Sized)) -> Vec<(String, String)> {
@@ -167,8 +226,11 @@ impl Entry {
         made.any(|(_, old, new)| has_only(&file, &buffer, &new) || has_only(&buffer, &file, old))
     }
 
-    pub fn fingerprints<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Fingerprint> + 'a {
-        self.tracked.made().map(move |(_, old, new)| Fingerprint::of(path, old, &new))
+    pub fn fingerprints<'a>(
+        &'a self,
+        path: &'a Path,
+    ) -> impl Iterator<Item = HunkFingerprint> + 'a {
+        self.tracked.made().map(move |(_, old, new)| HunkFingerprint::of(path, old, &new))
     }
 
     pub fn keep(&mut self, hunk_id: usize) {
@@ -195,7 +257,15 @@ impl Entry {
 
     /// Whether nothing is left to take out.
     pub fn is_spent(&self) -> bool {
-        self.tracked.is_empty() && self.created == self.deleted
+        match self.follows_text {
+            true => self.tracked.is_empty() && self.created == self.deleted,
+            false => self.before == self.after,
+        }
+    }
+
+    /// Whether the turn has left the file exactly as it found it, and the editor can redo nothing.
+    pub fn is_no_change(&self) -> bool {
+        self.is_spent() && self.before == self.after && self.undone.is_empty()
     }
 
     pub fn is_sound(&self) -> bool {
@@ -204,6 +274,15 @@ impl Entry {
     }
 }
 
-fn fingerprints(path: &Path, hunks: &[(String, String)]) -> Vec<Fingerprint> {
-    hunks.iter().map(|(old, new)| Fingerprint::of(path, old, new)).collect()
+fn fingerprints(path: &Path, hunks: &[(String, String)]) -> Vec<HunkFingerprint> {
+    hunks.iter().map(|(old, new)| HunkFingerprint::of(path, old, new)).collect()
+}
+
+/// Serializes a path that is not Unicode as `null`, because a JSON string cannot hold it. Such a
+/// move is then undone as a creation and a deletion.
+fn unicode_path<S: serde::Serializer>(
+    path: &Option<PathBuf>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    path.as_deref().and_then(Path::to_str).serialize(serializer)
 }

@@ -1,7 +1,7 @@
-//! What a chat lets go of when it is left.
+//! Releases a chat's resources when it closes.
 
-use crate::chat::chats::Dormant;
-use crate::chat::handle::Closing;
+use crate::chat::lifecycle::chats::ClosedChat;
+use crate::chat::lifecycle::handle::CloseReason;
 use crate::chat::transcript::{self, Record};
 use crate::commands::tasks::{self, Task};
 use crate::host::Level;
@@ -10,12 +10,12 @@ use crate::text::display::{counted, one_line};
 use super::Chat;
 
 impl Chat {
-    /// Lets go of the chat's jobs, browser, memory and lock.
-    pub(super) async fn close(mut self) {
+    /// Stops the chat's jobs and browser, frees its memory, and unlocks its transcript.
+    pub async fn close(mut self) {
         self.side_cancel.cancel();
-        self.offer.withdraw().await;
+        self.pending_review.withdraw().await;
         while self.side_tasks.join_next().await.is_some() {}
-        if self.closing != Some(Closing::ShuttingDown) {
+        if self.closing != Some(CloseReason::ShuttingDown) {
             self.stop_jobs().await;
             if self.context.permissions.draft().is_waiting() && transcript::exists(&self.context.id)
             {
@@ -23,14 +23,18 @@ impl Chat {
                 self.context.chats.user.announce(Level::Warning, &text);
             }
         }
-        self.context.runner.drafting.end().await;
+        // A job's last changes must be recorded now, or the user's later ones could pass for them.
+        let tasks = &self.context.tasks;
+        tasks.stop_all();
+        self.context.runner.working_copy.end().await;
+        tasks.until(|| !tasks.has_running(tasks::Kind::Command)).await;
         let Self { context, shared, conversation, turns_started, .. } = self;
         let chats = context.chats.clone();
         chats.ledger.close(&context.id);
         context.transcript.close();
         let choices = context.permissions.choices();
         drop((context, conversation));
-        chats.retire(Dormant { id: shared.id.clone(), choices, turns: turns_started });
+        chats.mark_closed(ClosedChat { id: shared.id.clone(), choices, turns: turns_started });
         shared.closed.cancel();
     }
 

@@ -12,56 +12,57 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::chats::Chats;
+use super::handle::{ChatHandle, CloseReason, Request, SendOptions, Sent, SharedChatState};
+use super::pending_review::PendingReview;
+use super::restore::{self, Opened};
+use super::services::ChatServices;
 use crate::changes::recovery;
-use crate::chat::chats::Chats;
-use crate::chat::context::ChatContext;
+use crate::chat::context::mentions::MAX_IMAGES;
+use crate::chat::context::prompt::{Prompt, without_attachments};
+use crate::chat::context::rewind;
 use crate::chat::drafts::Verdict;
-use crate::chat::ending::Ending;
-use crate::chat::guest::Guest;
-use crate::chat::handle::{ChatHandle, Closing, Request, SendOptions, Sent, Shared};
-use crate::chat::mentions::MAX_IMAGES;
-use crate::chat::offer::Offer;
-use crate::chat::prompt::{Prompt, without_attachments};
-use crate::chat::restore::{self, Opened};
-use crate::chat::rewind;
+use crate::chat::guest::connection::Guest;
 use crate::chat::slash::{self, Input, Kind};
 use crate::chat::transcript::{Record, SavedState};
-use crate::chat::work::{self, Conversation};
+use crate::chat::turn::ending::Ending;
+use crate::chat::turn::work::{self, Conversation};
 use crate::host::{ChatId, Event, Events, Level, TurnId};
 use crate::log::LogError;
 use crate::permissions::Caller;
 
 const MAX_PROMPT_BYTES: usize = 4 << 20;
 
-/// Owns one chat's plain state: its threads, its turn and its queue. Only its own task touches it;
-/// everything else goes through a `ChatHandle`.
+/// Owns one chat's conversation, running turn and message queue. Only the chat's own task touches
+/// it; everything else goes through a `ChatHandle`.
 pub struct Chat {
-    context: Arc<ChatContext>,
-    shared: Arc<Shared>,
-    /// `None` while a turn has it.
+    context: Arc<ChatServices>,
+    shared: Arc<SharedChatState>,
+    /// `None` while a running turn owns the conversation.
     conversation: Option<Conversation>,
     inbox: mpsc::UnboundedSender<Prompt>,
     turns_started: u64,
-    running: Option<Running>,
+    running: Option<RunningTurn>,
     /// Messages that cannot join the running turn, as after a Stop.
-    queue: VecDeque<Queued>,
-    /// At most one: the running turn.
+    queue: VecDeque<QueuedMessage>,
+    /// Holds at most one task, that of the running turn.
     turn_task: JoinSet<(Conversation, Ending)>,
-    /// Rejections, and slash commands that run beside a turn.
+    /// The tasks that reject hunks, and those of slash commands that run beside a turn.
     side_tasks: JoinSet<()>,
     side_cancel: CancellationToken,
-    offer: Offer,
+    pending_review: PendingReview,
     saved: SavedState,
-    /// Newest first, with what the transcript does not keep of them.
+    /// The latest prompts, newest first. `/retry` needs their selection and images, which the
+    /// transcript does not store.
     recent_prompts: VecDeque<(TurnId, Prompt)>,
-    /// The other agent that last called here.
+    /// The guest agent that most recently made a call in this chat.
     guest: Option<Arc<Guest>>,
-    closing: Option<Closing>,
+    closing: Option<CloseReason>,
 }
 
-struct Running {
+struct RunningTurn {
     caller: Caller,
-    /// Whether the model is at work, so that a message can join it.
+    /// Whether this turn runs the model loop, so that a new message can join it.
     is_conversation: bool,
     is_rewrite: bool,
     guest: Option<Arc<Guest>>,
@@ -69,10 +70,11 @@ struct Running {
     keeps_open: ChatHandle,
 }
 
-struct Queued {
+struct QueuedMessage {
     turn_id: TurnId,
     cancel: CancellationToken,
-    /// As the user wrote it, and as it was understood. `None` offers recovery.
+    /// The message as the user wrote it, and as it was parsed. `None` is a guest's turn, or a turn
+    /// that offers to recover lost edits.
     message: Option<(String, Input)>,
     options: SendOptions,
     waiter: oneshot::Sender<Ending>,
@@ -84,10 +86,10 @@ impl Chat {
         Self::spawn(chats, &chats.reserve())
     }
 
-    /// The chat, resumed from its transcript if it is not open.
+    /// Returns the chat, resuming it from its transcript if it is not open.
     pub async fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<ChatHandle> {
         let _opening = chats.opening.lock().await;
-        match chats.settled(id).await {
+        match chats.get_or_await_close(id).await {
             Some(chat) => Ok(chat),
             None => Self::spawn(chats, id),
         }
@@ -95,7 +97,7 @@ impl Chat {
 
     fn spawn(chats: &Arc<Chats>, id: &ChatId) -> Result<ChatHandle> {
         let Opened { context, conversation, turns, saved } = restore::open(chats, id)?;
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedChatState {
             id: id.clone(),
             transcript: context.transcript.clone(),
             permissions: context.permissions.clone(),
@@ -109,7 +111,7 @@ impl Chat {
         let chat = Self {
             context: Arc::new(context),
             shared,
-            inbox: conversation.thread.inbox.sender(),
+            inbox: conversation.agent_history.inbox.sender(),
             conversation: Some(conversation),
             turns_started: turns,
             running: None,
@@ -117,7 +119,7 @@ impl Chat {
             turn_task: JoinSet::new(),
             side_tasks: JoinSet::new(),
             side_cancel: CancellationToken::new(),
-            offer: Offer::default(),
+            pending_review: PendingReview::default(),
             saved,
             recent_prompts: VecDeque::new(),
             guest: None,
@@ -147,7 +149,7 @@ impl Chat {
                 Some(joined) = self.side_tasks.join_next() => {
                     joined.or_log("a task was lost");
                 }
-                verdict = self.offer.answered() => verdict.into_iter().for_each(|it| self.follow(it)),
+                verdict = self.pending_review.answered() => verdict.into_iter().for_each(|it| self.act_on_review(it)),
                 Ok(()) = tasks.changed() => self.publish_state(),
                 Ok(()) = rules.changed() => self.publish_state(),
             }
@@ -164,16 +166,16 @@ impl Chat {
             }
             Request::Rewrite { rewrite, reply } => {
                 let written = rewrite.describe(&self.context.chats.workspace);
-                let _ = reply.send(self.admit(
+                let _ = reply.send(self.join_or_enqueue(
                     written,
                     Input::Rewrite(*rewrite),
                     SendOptions::default(),
                     handle,
                 ));
             }
-            Request::Visit(guest) => {
+            Request::GuestTurn(guest) => {
                 self.guest = Some(guest);
-                self.admit_guest(handle);
+                self.start_guest_turn(handle);
             }
             Request::Stop => self.stop(),
             Request::OfferRecovery => {
@@ -214,14 +216,14 @@ impl Chat {
         let written = prompt.written();
         let (written, input) = match slash::parse(prompt, &self.context.chats.workspace.root())? {
             Input::Command(command) if command.kind == Kind::Retry => {
-                self.again(&command.argument)?
+                self.retry_message(&command.argument)?
             }
             input => (written, input),
         };
-        self.admit(written, input, options, handle)
+        self.join_or_enqueue(written, input, options, handle)
     }
 
-    fn admit_guest(&mut self, handle: ChatHandle) {
+    fn start_guest_turn(&mut self, handle: ChatHandle) {
         let Some(guest) = self.guest.clone().filter(|guest| guest.is_waiting()) else { return };
         if self.closing.is_some() {
             guest.end_turn(Some("the editor is closing this chat."));
@@ -239,17 +241,19 @@ impl Chat {
         if self.running.is_none() && self.closing.is_none() {
             let turn_id = TurnId::numbered(self.turns_started);
             let caller = self.context.caller(turn_id, CancellationToken::new(), false);
-            self.offer.make(&self.context, caller);
+            self.pending_review.make(&self.context, caller);
         }
     }
 
     /// Starts the turn that an answer to the draft's review calls for.
-    fn follow(&mut self, verdict: Verdict) {
+    fn act_on_review(&mut self, verdict: Verdict) {
         if let (Verdict::Reply(text), Some(guest)) = (&verdict, self.present_guest()) {
             let told = format!("{} gets your reply with its next call.", guest.name);
             self.context.transcript.notice(Level::Info, &told);
             let note = format!("The user has not accepted the draft yet. They said: {text}");
-            self.conversation.iter_mut().for_each(|it| it.thread.add_lasting_note(note.clone()));
+            self.conversation
+                .iter_mut()
+                .for_each(|it| it.agent_history.add_stored_note(note.clone()));
             return self.offer_draft();
         }
         let message = match verdict {
@@ -264,8 +268,9 @@ impl Chat {
         }
     }
 
-    /// The message for `/retry`. In the process that took it, it keeps its selection and images.
-    fn again(&self, argument: &str) -> Result<(String, Input)> {
+    /// Builds the message that `/retry` sends. It keeps its selection and images if it is still in
+    /// `recent_prompts`.
+    fn retry_message(&self, argument: &str) -> Result<(String, Input)> {
         let (turn_id, message, new_text) = rewind::to_retry(&self.context.transcript, argument)?;
         let first = self.recent_prompts.iter().find(|(id, _)| *id == turn_id);
         let prompt = Prompt {
@@ -280,7 +285,7 @@ impl Chat {
         }
     }
 
-    fn admit(
+    fn join_or_enqueue(
         &mut self,
         written: String,
         input: Input,
@@ -297,7 +302,7 @@ impl Chat {
         if !matches!(input, Input::Command(_)) {
             self.context.transcript.title_after(&written)?;
         }
-        // A second rewrite follows the first up, and takes its place.
+        // A second rewrite is a follow-up to the running one, so it cancels and replaces that.
         if matches!(input, Input::Rewrite(_))
             && self.running.as_ref().is_some_and(|running| running.is_rewrite)
         {
@@ -305,7 +310,7 @@ impl Chat {
         }
         let (waiter, ending) = oneshot::channel();
         let turn_id = match self.running.as_mut() {
-            Some(running) if running.takes(&input, self.queue.is_empty())? => {
+            Some(running) if running.accepts_input(&input, self.queue.is_empty())? => {
                 running.waiters.push(waiter);
                 let caller = running.caller.clone();
                 self.join(&caller, written, input, handle);
@@ -346,9 +351,9 @@ impl Chat {
         self.queue.iter().for_each(|queued| queued.cancel.cancel());
     }
 
-    /// Stores what a resumed chat takes up again, and shows a change of mode.
+    /// Stores the state that a resumed chat needs, and reports any change of mode or tasks.
     fn publish_state(&mut self) {
-        let ChatContext { permissions, tasks, transcript, status, .. } = &*self.context;
+        let ChatServices { permissions, tasks, transcript, status, .. } = &*self.context;
         let choices = permissions.choices();
         let state = SavedState {
             tasks: tasks.list(),
@@ -371,16 +376,18 @@ impl Chat {
     }
 }
 
-impl Running {
-    /// Whether `input` joins this turn, or waits for one of its own. Some commands can do neither.
-    fn takes(&self, input: &Input, is_next: bool) -> Result<bool> {
+impl RunningTurn {
+    /// Returns true if `input` joins this turn, and false if it must wait for its own. It fails for
+    /// input that needs an idle chat.
+    fn accepts_input(&self, input: &Input, is_next: bool) -> Result<bool> {
         let is_going_on = is_next && !self.caller.cancel.is_cancelled();
         let needs_idle_chat = match input {
             Input::Command(command) => command.needs_idle_chat(),
             _ => true,
         };
-        // Between its calls, a guest's turn only waits for more.
-        if is_going_on && needs_idle_chat && self.guest.as_ref().is_some_and(|it| it.make_way()) {
+        // Between calls, a guest's turn is only waiting, so it can end early to let the user's
+        // input run.
+        if is_going_on && needs_idle_chat && self.guest.as_ref().is_some_and(|it| it.try_yield()) {
             return Ok(false);
         }
         Ok(match input {

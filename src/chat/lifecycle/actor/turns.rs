@@ -6,21 +6,21 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::chat::drafts::{self};
-use crate::chat::ending::Ending;
-use crate::chat::handle::{ChatHandle, SendOptions};
-use crate::chat::rewind;
+use crate::chat::context::rewind;
+use crate::chat::drafts;
+use crate::chat::lifecycle::handle::{ChatHandle, SendOptions};
 use crate::chat::slash::{Input, Kind};
-use crate::chat::work::{Conversation, Work};
+use crate::chat::turn::ending::Ending;
+use crate::chat::turn::work::{Conversation, Work};
 use crate::host::{Event, Events, Level, Outcome, TurnId};
 use crate::permissions::Caller;
 
-use super::{Chat, Queued, Running};
+use super::{Chat, QueuedMessage, RunningTurn};
 
 const PROMPTS_KEPT: usize = 5;
 
 impl Chat {
-    pub(super) fn enqueue(
+    pub fn enqueue(
         &mut self,
         message: Option<(String, Input)>,
         options: SendOptions,
@@ -28,7 +28,7 @@ impl Chat {
         handle: ChatHandle,
     ) -> TurnId {
         let is_prompt = |message: &Option<_>| matches!(message, Some((_, Input::Prompt(_))));
-        let shares_turn = |last: &&Queued| {
+        let shares_turn = |last: &&QueuedMessage| {
             is_prompt(&message) && is_prompt(&last.message) && !last.cancel.is_cancelled()
         };
         let (turn_id, cancel) = match self.queue.back().filter(shares_turn) {
@@ -38,7 +38,8 @@ impl Chat {
                 (TurnId::numbered(self.turns_started), CancellationToken::new())
             }
         };
-        let queued = Queued { turn_id: turn_id.clone(), cancel, message, options, waiter, handle };
+        let queued =
+            QueuedMessage { turn_id: turn_id.clone(), cancel, message, options, waiter, handle };
         self.queue.push_back(queued);
         self.start_next_turn();
         turn_id
@@ -49,17 +50,17 @@ impl Chat {
             return;
         };
         let Some(first) = self.queue.pop_front() else { return };
-        let Queued { turn_id, cancel, message, options, waiter, handle } = first;
+        let QueuedMessage { turn_id, cancel, message, options, waiter, handle } = first;
         let SendOptions { scheduled, model, guest } = options;
         let transcript = &self.context.transcript;
         let is_rewrite = matches!(message, Some((_, Input::Rewrite(_))));
-        // This comes first, or it would take the start of the new turn with it.
+        // Rewind before `TurnStarted` is recorded, or the rewind would remove that record too.
         let rewound = match &message {
             Some((_, Input::Retry(earlier, _))) => {
-                let thread = &mut conversation.thread;
+                let agent_history = &mut conversation.agent_history;
                 Some(
-                    rewind::rewind(thread, Some(earlier))
-                        .map(|told| told + drafts::after_rewind(&self.context, thread)),
+                    rewind::rewind(agent_history, Some(earlier))
+                        .map(|told| told + drafts::after_rewind(&self.context, agent_history)),
                 )
             }
             _ => None,
@@ -79,7 +80,7 @@ impl Chat {
             waiters.push(next.waiter);
         }
         let mut work = match messages.is_empty() {
-            true => guest.clone().map_or(Work::OfferRecovery, Work::Visit),
+            true => guest.clone().map_or(Work::OfferRecovery, Work::GuestTurn),
             false => Work::Converse(model.map(Box::new)),
         };
         for (written, input) in messages {
@@ -88,7 +89,7 @@ impl Chat {
                 Input::Prompt(prompt) | Input::Retry(_, prompt) => {
                     self.recent_prompts.push_front((turn_id.clone(), prompt.clone()));
                     self.recent_prompts.truncate(PROMPTS_KEPT);
-                    conversation.thread.inbox.push(prompt);
+                    conversation.agent_history.inbox.push(prompt);
                 }
                 Input::Command(command) => work = Work::Slash(command),
                 Input::Rewrite(rewrite) => work = Work::Rewrite(rewrite),
@@ -102,7 +103,7 @@ impl Chat {
         let is_conversation = match &work {
             Work::Converse(_) => true,
             Work::Slash(command) => command.kind == Kind::McpPrompt,
-            Work::OfferRecovery | Work::Rewrite(_) | Work::Visit(_) => false,
+            Work::OfferRecovery | Work::Rewrite(_) | Work::GuestTurn(_) => false,
         };
         let mut caller = self.context.caller(turn_id, cancel, scheduled);
         caller.guest = guest.as_ref().map(|guest| guest.name.clone());
@@ -110,7 +111,7 @@ impl Chat {
             self.context.status.report(|status| status.guest = caller.guest.clone());
         }
         self.spawn_work(conversation, caller.clone(), work);
-        self.running = Some(Running {
+        self.running = Some(RunningTurn {
             caller,
             is_conversation,
             is_rewrite,
@@ -124,7 +125,7 @@ impl Chat {
         let context = self.context.clone();
         let span = tracing::info_span!("turn", id = %caller.turn_id);
         let leaves_draft = matches!(&work, Work::Slash(command) if !command.needs_idle_chat());
-        let withdrawn = (!leaves_draft).then(|| self.offer.withdraw());
+        let withdrawn = (!leaves_draft).then(|| self.pending_review.withdraw());
         let turn = async move {
             futures::future::OptionFuture::from(withdrawn).await;
             let ending = conversation.perform(&context, &caller, work).await;
@@ -136,10 +137,10 @@ impl Chat {
         self.turn_task.spawn(turn.instrument(span));
     }
 
-    pub(super) fn end_turn(&mut self, mut conversation: Conversation, ending: Ending) {
+    pub fn end_turn(&mut self, mut conversation: Conversation, ending: Ending) {
         let Some(running) = self.running.take() else { return };
         // A message may have come after the model's last look at the inbox.
-        if ending.outcome == Outcome::Finished && !conversation.thread.inbox.is_empty() {
+        if ending.outcome == Outcome::Finished && !conversation.agent_history.inbox.is_empty() {
             self.spawn_work(conversation, running.caller.clone(), Work::Converse(None));
             self.running = Some(running);
             return;
@@ -150,7 +151,7 @@ impl Chat {
                 _ => Some(ending.message.as_deref().unwrap_or("the user has stopped you.")),
             });
         }
-        conversation.thread.shelve_unanswered();
+        conversation.agent_history.record_unanswered();
         self.conversation = Some(conversation);
         self.publish_state();
         self.shared.is_running.store(false, Ordering::Relaxed);
@@ -172,7 +173,7 @@ impl Chat {
         }
         self.context.chats.turn_ended.notify_one();
         self.start_next_turn();
-        self.admit_guest(running.keeps_open);
+        self.start_guest_turn(running.keeps_open);
         if running.caller.can_answer {
             self.offer_draft();
         }

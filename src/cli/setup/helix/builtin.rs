@@ -11,7 +11,7 @@ use crate::cli::setup::toml_text::canonical;
 use crate::cli::setup::{output_of, version_of};
 
 /// The first release whose commands expand `%{buffer_name}`.
-const OLDEST: (u32, u32) = (25, 7);
+const MIN_VERSION: (u32, u32) = (25, 7);
 
 pub struct Language {
     pub name: String,
@@ -36,24 +36,26 @@ impl Language {
 pub async fn languages(program: &Path) -> Result<Vec<Language>> {
     let version = version_of(program).await?;
     ensure!(
-        version.is_none_or(|version| version >= OLDEST),
+        version.is_none_or(|version| version >= MIN_VERSION),
         "bufmate needs Helix 25.07 or later; upgrade it"
     );
     if let Some(languages) = compiled_into(program) {
         return Ok(languages);
     }
     let health = output_of(program, &["--health"]).await?;
-    behind_wrapper(&health).iter().find_map(|real| compiled_into(real)).with_context(|| {
-        format!(
-            "cannot find Helix's languages in {}; name the real program with --program",
-            program.display()
-        )
-    })
+    programs_behind_wrapper(&health).iter().find_map(|real| compiled_into(real)).with_context(
+        || {
+            format!(
+                "cannot find Helix's languages in {}; name the real program with --program",
+                program.display()
+            )
+        },
+    )
 }
 
-/// Package managers wrap Helix in scripts. Its last runtime folder is always beside the real
-/// program.
-fn behind_wrapper(health: &str) -> Vec<PathBuf> {
+/// Finds the real program when a package manager has wrapped Helix in a script. The last runtime
+/// folder in `hx --health` is always beside it.
+fn programs_behind_wrapper(health: &str) -> Vec<PathBuf> {
     let runtime = health
         .lines()
         .find_map(|line| line.strip_prefix("Runtime directories: ")?.rsplit(';').next());
@@ -72,8 +74,8 @@ fn compiled_into(program: &Path) -> Option<Vec<Language>> {
     let bytes = std::fs::read(program).ok()?;
     let start = Regex::new(r"\n\[\[language\]\]\n").ok()?.find(&bytes)?.start();
     let mut text = bytes[start..].split(|byte| *byte == 0).next()?.utf8_chunks().next()?.valid();
-    // Nothing marks its end: the program's other strings follow, and the first of them is a syntax
-    // error.
+    // Nothing marks the end of the embedded TOML. The program's other strings follow it, so cut the
+    // text at the first syntax error.
     let document = loop {
         match Document::parse(text) {
             Ok(document) => break document,

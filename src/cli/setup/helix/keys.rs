@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::cli::setup::toml_text::{Section, TomlText, assignments, quoted};
 use crate::config::helix_keys::{ACTIONS, Action, BLANK, named_macro};
 
-/// Unbound in Helix's own space menu.
+/// The keys that Helix's own space menu leaves unbound.
 const MENU_KEYS: [&str; 8] = ["i", "m", "o", "n", "u", "z", "B", "A"];
 const MODES: [&str; 2] = ["normal", "select"];
 const AUTO_SAVE: [&str; 2] = ["editor", "auto-save"];
@@ -84,7 +84,7 @@ fn commands(action: Action, prompt_page: &Path) -> Vec<String> {
         Action::Drop => vec![command("rejectChange", HERE)],
         Action::Next => vec![command("nextChange", HERE)],
         Action::Previous => vec![command("previousChange", HERE)],
-        // The chat's window would otherwise stay, and show the prompt's page.
+        // Close the prompt's page first, or the chat's window would stay open and show that page.
         Action::Close => vec![
             open_page.clone(),
             ":buffer-close!".into(),
@@ -120,7 +120,7 @@ pub fn existing_menu(config: &TomlText) -> Option<&'static str> {
     })
 }
 
-/// `None` if the user has decided about auto-save either way.
+/// The section that turns on auto-save, or `None` if the user has already set it either way.
 pub fn auto_save(config: &TomlText) -> Option<Section> {
     let entries = [("enable", "true".to_owned()), ("timeout", "1000".to_owned())];
     config

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toml_edit::{Item, Table, Value};
 
 use super::builtin::Language;
-use crate::cli::setup::toml_text::{COMMENT, TomlText, assignments, holds, quoted};
+use crate::cli::setup::toml_text::{COMMENT, TomlText, assignments, has_value, quoted};
 use crate::text::edits::Replacement;
 
 pub const CHAT_LANGUAGE: &str = "bufmate-chat";
@@ -16,39 +16,41 @@ const SERVERS: &str = "language-servers";
 const BUFMATE: &str = "\"bufmate\"";
 
 /// What setup wrote for each language.
-pub type Attached = BTreeMap<String, Written>;
+pub type Attached = BTreeMap<String, WrittenLanguage>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Written {
-    /// The whole `[[language]]` table is setup's.
+pub struct WrittenLanguage {
+    /// Whether setup wrote the whole `[[language]]` table.
     table: bool,
     /// Empty if setup only added bufmate to the user's own list.
     entries: Vec<(String, String)>,
 }
 
-impl Written {
+impl WrittenLanguage {
     fn servers(&self) -> Option<&str> {
         self.entries.iter().find(|(key, _)| key == SERVERS).map(|(_, list)| list.as_str())
     }
 
     fn owns_list_of(&self, table: &Table) -> bool {
-        self.servers().is_some_and(|list| holds(table, SERVERS, list))
+        self.servers().is_some_and(|list| has_value(table, SERVERS, list))
     }
 
     fn owns(&self, table: &Table) -> bool {
         self.table
             && table.len() == self.entries.len()
-            && self.entries.iter().all(|(key, value)| holds(table, key, value))
+            && self.entries.iter().all(|(key, value)| has_value(table, key, value))
     }
 
-    /// Whether it only adds to a language that Helix must know.
+    /// Whether setup's table only extends a built-in language, and so is invalid if Helix drops
+    /// that language.
     fn needs_builtin(&self) -> bool {
         self.table && !self.entries.iter().any(|(key, _)| key == "scope")
     }
 }
 
-/// Names in `attached` that this Helix no longer knows. It would refuse the whole file for them.
-pub fn vanished(attached: &Attached, builtin: &[Language]) -> Attached {
+/// The languages in `attached` that this Helix no longer knows. They would make it refuse the whole
+/// file.
+pub fn unknown_to_helix(attached: &Attached, builtin: &[Language]) -> Attached {
     let is_gone = |name: &str| !builtin.iter().any(|language| language.name == name);
     attached
         .clone()
@@ -58,7 +60,7 @@ pub fn vanished(attached: &Attached, builtin: &[Language]) -> Attached {
 }
 
 pub fn attach(file: &mut TomlText, builtin: &[Language], attached: &mut Attached) -> Result<()> {
-    let gone = vanished(attached, builtin);
+    let gone = unknown_to_helix(attached, builtin);
     detach(file, &gone)?;
     attached.retain(|name, _| !gone.contains_key(name));
 
@@ -81,7 +83,7 @@ pub fn attach(file: &mut TomlText, builtin: &[Language], attached: &mut Attached
         .iter()
         .filter(|(name, table)| !attached.get(*name).is_some_and(|written| written.owns(table)));
     let theirs: Vec<&Table> = theirs.map(|(_, table)| *table).collect();
-    let (early, late) = split_by_rivalry(missing.collect(), &theirs, builtin);
+    let (early, late) = split_by_file_type_conflict(missing.collect(), &theirs, builtin);
     let entries = |language: &Language| {
         vec![("name", quoted(&language.name)), (SERVERS, server_list(Some(language)))]
     };
@@ -137,7 +139,7 @@ fn attaching(
     file.pushing(list, BUFMATE)
 }
 
-fn set_servers(written: &mut Written, list: String) {
+fn set_servers(written: &mut WrittenLanguage, list: String) {
     written.entries.retain(|(key, _)| key != SERVERS);
     written.entries.push((SERVERS.to_owned(), list));
 }
@@ -155,10 +157,10 @@ fn server_list(defaults: Option<&Language>) -> String {
     )
 }
 
-/// A file type belongs to the last language that claims it, and naming a language moves it to the
-/// end.
-/// Returns those that must come before the user's to change no winner, and the others.
-fn split_by_rivalry<'a>(
+/// Helix gives a file type to the last language that claims it, and naming a language moves it to
+/// the end. Returns the languages that must go before the user's tables so that no file type
+/// changes hands, and then the rest.
+fn split_by_file_type_conflict<'a>(
     mut late: Vec<&'a Language>,
     theirs: &[&Table],
     builtin: &[Language],
@@ -173,7 +175,7 @@ fn split_by_rivalry<'a>(
         );
         claimed.extend(language.claims);
     }
-    // Backwards, because one that moves up must still come after those that it beat.
+    // Go backwards, because a language that moves up must still come after those that it overrode.
     let mut early = Vec::new();
     for at in (0..late.len()).rev() {
         if late[at].claims.iter().any(|claim| claimed.contains(claim)) {
@@ -234,7 +236,7 @@ fn write_tables<'a>(
         let entries: Vec<_> =
             entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         tables.push(format!("[[language]]\n{}", assignments(&entries).join("\n")));
-        attached.insert(name.to_owned(), Written { table: true, entries });
+        attached.insert(name.to_owned(), WrittenLanguage { table: true, entries });
     }
     (!tables.is_empty()).then(|| format!("{COMMENT} {comment}\n{}", tables.join("\n\n")))
 }
@@ -275,17 +277,17 @@ fn tables(file: &TomlText) -> Result<Vec<(&str, &Table)>> {
     let Some(item) = file.get(&["language"]) else { return Ok(Vec::new()) };
     let tables = item
         .as_array_of_tables()
-        .ok_or_else(|| file.fault(item.span(), "write each language as a [[language]] table"))?;
+        .ok_or_else(|| file.error_at(item.span(), "write each language as a [[language]] table"))?;
     let mut named = Vec::new();
     for table in tables {
         let name = table.get("name").and_then(Item::as_str);
         named.push((
-            name.ok_or_else(|| file.fault(table.span(), "this language has no `name`"))?,
+            name.ok_or_else(|| file.error_at(table.span(), "this language has no `name`"))?,
             table,
         ));
         if let Some(servers) = table.get(SERVERS).filter(|servers| !servers.is_array()) {
             return Err(
-                file.fault(servers.span(), "write `language-servers` as a list in brackets")
+                file.error_at(servers.span(), "write `language-servers` as a list in brackets")
             );
         }
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Change, Owned};
+use super::files::{self, Change, InstalledFiles};
 use super::toml_text::{Section, TomlText, quoted};
 use super::{Arguments, Health, Outcome};
 use crate::cli::say;
@@ -31,16 +31,16 @@ struct Record {
     server: Option<Section>,
     languages: Attached,
     config: Vec<Section>,
-    queries: Owned,
+    queries: InstalledFiles,
 }
 
-struct File {
+struct ConfigFile {
     name: &'static str,
     old: Option<String>,
     toml: TomlText,
 }
 
-impl File {
+impl ConfigFile {
     fn read(name: &'static str) -> Result<Self> {
         let path = folder().join(name);
         let old = files::read(&path)?;
@@ -49,7 +49,7 @@ impl File {
 
     fn into_change(self, created: &mut Vec<String>) -> Change {
         let was_absent = self.old.is_none() || created.iter().any(|name| name == self.name);
-        let new = Some(self.toml.whole()).filter(|new| !(was_absent && new.trim().is_empty()));
+        let new = Some(self.toml.full_text()).filter(|new| !(was_absent && new.trim().is_empty()));
         created.retain(|name| name != self.name);
         created.extend((was_absent && new.is_some()).then(|| self.name.to_owned()));
         Change { path: folder().join(self.name), old: self.old, new, is_ours: false }
@@ -65,7 +65,8 @@ pub fn find() -> Option<PathBuf> {
 }
 
 pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
-    let (mut languages, mut config) = (File::read("languages.toml")?, File::read("config.toml")?);
+    let (mut languages, mut config) =
+        (ConfigFile::read("languages.toml")?, ConfigFile::read("config.toml")?);
     let earlier: Record = files::load_record("helix", &folder())?;
     let mut record = earlier.clone();
     if arguments.undo {
@@ -97,14 +98,14 @@ pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {
     let mut changes =
         Vec::from([languages, config].map(|file| file.into_change(&mut record.created)));
     changes.extend(record.queries.replace_with(&runtime, &queries)?);
-    let outcome = files::carry_out(changes, arguments, advice, || {
+    let outcome = files::confirm_and_write(changes, arguments, advice, || {
         files::store_record("helix", &folder(), record)
     })?;
-    earlier.queries.tidy(&runtime);
+    earlier.queries.remove_empty_folders(&runtime);
     Ok(outcome)
 }
 
-/// A definition that the user wrote or changed stays.
+/// Defines the bufmate language server, unless the user has written or changed that definition.
 fn define_server(file: &mut TomlText, record: &mut Record) -> Result<()> {
     let command = match find_program("bufmate") {
         Some(_) => "bufmate".into(),
@@ -117,13 +118,13 @@ fn define_server(file: &mut TomlText, record: &mut Record) -> Result<()> {
     if let Some(moved) = record.server.as_ref().filter(|earlier| **earlier != server)
         && let Some(table) = file.get(&SERVER).and_then(|table| table.as_table_like())
         && table.len() == moved.entries.len()
-        && moved.entries.iter().all(|(key, value)| super::toml_text::holds(table, key, value))
+        && moved.entries.iter().all(|(key, value)| super::toml_text::has_value(table, key, value))
     {
         file.remove_section(moved)?;
     }
     if file.get(&SERVER).is_none() {
         if !file.is_free(&SERVER) {
-            return Err(file.fault(
+            return Err(file.error_at(
                 file.get(&SERVER[..1]).and_then(|item| item.span()),
                 "`language-server` must be a table",
             ));
@@ -135,7 +136,6 @@ fn define_server(file: &mut TomlText, record: &mut Record) -> Result<()> {
 }
 
 fn offer_extras(config: &mut TomlText, record: &mut Record, arguments: &Arguments) -> Result<()> {
-    let earlier = record.config.clone();
     let mut add = |config: &mut TomlText, section: Section, comment: &str| {
         config.add_section(&section, comment)?;
         record.config.retain(|earlier| earlier.path != section.path);
@@ -145,11 +145,7 @@ fn offer_extras(config: &mut TomlText, record: &mut Record, arguments: &Argument
     if !arguments.no_keys {
         let page = folder().join("runtime").join(PROMPT_FILE);
         let key = match (keys::existing_menu(config), keys::free_key(config)) {
-            (Some(key), _) => Some(key).filter(|key| {
-                let wanted = keys::sections(key, &page);
-                let is_current = wanted.iter().all(|(section, _)| earlier.contains(section));
-                !is_current && earlier.iter().any(|section| section.path[0] == "keys")
-            }),
+            (Some(_), _) => None,
             (None, Some(key)) => {
                 let question = format!("{}\nAdd these keys under Space {key}?", keys::LEGEND);
                 arguments.offer(&question, true)?.then_some(key)
@@ -161,10 +157,6 @@ fn offer_extras(config: &mut TomlText, record: &mut Record, arguments: &Argument
                 None
             }
         };
-        // An upgrade replaces what an earlier setup added, and leaves what the user has changed.
-        for section in earlier.iter().filter(|section| key.is_some() && section.path[0] == "keys") {
-            config.remove_section(section)?;
-        }
         for (section, comment) in key.into_iter().flat_map(|key| keys::sections(key, &page)) {
             add(config, section, comment)?;
         }
@@ -187,8 +179,8 @@ fn advice(config: &TomlText) -> String {
 }
 
 pub async fn health(program: &Path) -> Result<Health> {
-    File::read("config.toml")?;
-    let mut file = File::read("languages.toml")?.toml;
+    ConfigFile::read("config.toml")?;
+    let mut file = ConfigFile::read("languages.toml")?.toml;
     let count = languages::count_attached(&file)?;
     let command =
         file.get(&[&SERVER[..], &["command"]].concat()).and_then(|command| command.as_str());
@@ -200,16 +192,16 @@ pub async fn health(program: &Path) -> Result<Health> {
 
     let builtin = builtin::languages(program).await?;
     let mut attached = files::load_record::<Record>("helix", &folder())?.languages;
-    let before = file.whole();
-    languages::detach(&mut file, &languages::vanished(&attached, &builtin))?;
+    let before = file.full_text();
+    languages::detach(&mut file, &languages::unknown_to_helix(&attached, &builtin))?;
     ensure!(
-        file.whole() == before,
+        file.full_text() == before,
         "languages.toml names languages that this Helix no longer has; run `bufmate setup helix`"
     );
     languages::attach(&mut file, &builtin, &mut attached)?;
     Ok(match languages::count_attached(&file)? {
-        _ if file.whole() == before => Health::Ready(format!("attached to {count} languages")),
-        all if all > count => Health::Behind(format!("attached to {count} of {all} languages")),
-        _ => Health::Behind("its default servers have changed".to_owned()),
+        _ if file.full_text() == before => Health::Ready(format!("attached to {count} languages")),
+        all if all > count => Health::Outdated(format!("attached to {count} of {all} languages")),
+        _ => Health::Outdated("its default servers have changed".to_owned()),
     })
 }

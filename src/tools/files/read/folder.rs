@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::text::display::counted;
 use crate::tools::{Output, ToolContext};
 
-const USUAL_LIMIT: usize = 500;
+const DEFAULT_LIMIT: usize = 500;
 
 /// `first` counts from 1, as lines do. Ignored files are listed too.
 pub fn list(
@@ -24,7 +24,7 @@ pub fn list(
 
     let (mut output, start) = (Output::default(), first.saturating_sub(1));
     let mut end = start;
-    for path in visible.iter().skip(start).take(limit.unwrap_or(USUAL_LIMIT)) {
+    for path in visible.iter().skip(start).take(limit.unwrap_or(DEFAULT_LIMIT)) {
         if output.content.text.len() > room {
             break;
         }

@@ -1,5 +1,5 @@
-//! A broken or oversized image would fail every later request of the chat, so each is decoded
-//! first.
+//! Validates and scales images. Each is decoded first, because a broken or oversized one would fail
+//! every later request of the chat.
 
 use std::io::Cursor;
 
@@ -23,7 +23,7 @@ pub fn prepare(bytes: &[u8]) -> Result<Picture> {
     ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than 32 MiB");
     let format =
         image::guess_format(bytes).ok().context("its content is not PNG, JPEG, GIF or WebP")?;
-    // The JPEG decoder fills in what is missing without a word.
+    // The JPEG decoder silently fills in what is missing, so check for the end marker.
     ensure!(format != ImageFormat::Jpeg || has_jpeg_end(bytes), "it is cut off");
     let mut limits = Limits::default();
     (limits.max_image_width, limits.max_image_height) = (Some(20_000), Some(20_000));
@@ -72,7 +72,8 @@ fn encoded(bytes: &[u8], format: ImageFormat) -> Image {
     Image { media_type: format.to_mime_type().to_owned(), data: BASE64_STANDARD.encode(bytes) }
 }
 
-/// An end marker after a scan. A thumbnail in the header has its own, so the last scan counts.
+/// Whether an end marker follows the last scan. An embedded thumbnail has its own markers, so only
+/// the last scan counts.
 fn has_jpeg_end(bytes: &[u8]) -> bool {
     let last = |marker: u8| bytes.windows(2).rposition(|pair| pair == [0xFF, marker]);
     last(0xD9) > last(0xDA)

@@ -12,11 +12,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Intent, Spec, Tool, arguments, judged_path};
 use crate::policy::Action;
 use crate::text::display::counted;
 use crate::text::endings::{file_to_lf, has_cr_lines};
+use crate::tools::framework::arguments;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 
 const MAX_LINES: usize = 2000;
 const MAX_LINE_CHARS: usize = 2000;
@@ -51,7 +52,7 @@ impl Input {
         Ok((first, self.limit.filter(|limit| *limit > 0).into_iter().chain(up_to_end).min()))
     }
 
-    /// A note on the arguments that mean nothing for this kind of file.
+    /// A note that names the given arguments that do not apply to this kind of file.
     fn unused(&self, used: &[&str]) -> Option<String> {
         let given = [
             ("offset", self.offset.is_some()),
@@ -88,9 +89,12 @@ impl Tool for Read {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let target = context.existing(&input.file_path).await?;
-        Ok(Intent { target: context.workspace.display(&target.real), action: Action::Read(target) })
+        Ok(PlannedAction {
+            target: context.workspace.display(&target.real),
+            action: Action::Read(target),
+        })
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
@@ -133,7 +137,7 @@ async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Outpu
         (cells.with_context(|| format!("Cannot read {name}"))?, &["offset", "limit"])
     } else {
         context.workspace.try_reload(path).await;
-        let text = context.workspace.whole(path)?.with_context(missing)?;
+        let text = context.workspace.shared_text(path)?.with_context(missing)?;
         let (output, lines) = match has_cr_lines(&text) {
             true => page(&file_to_lf(&text), input, room)?,
             false => page(&text, input, room)?,
@@ -182,7 +186,7 @@ async fn read_notebook(
     Ok(output)
 }
 
-/// Also returns the zero-based lines that were shown whole.
+/// Renders the requested lines, and also returns the zero-based range of those that were not cut.
 fn page(text: &str, input: &Input, room: usize) -> Result<(Output, std::ops::Range<usize>)> {
     let total = text.lines().count();
     let (first, limit) = input.span(total)?;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::image;
 use crate::model::Image;
-use crate::os::readable;
+use crate::process::readable;
 use crate::text::display::{counted, head_and_tail};
 use crate::text::notebook::{Notebook, multiline};
 use crate::tools::Output;

@@ -1,23 +1,21 @@
-use std::path::Path;
+//! EnterWorktree and ExitWorktree.
 
-use anyhow::{Context, Result, bail, ensure};
+mod merging;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, editing};
-use crate::changes::Cause;
-use crate::changes::recording::{self, Occasion};
 use crate::commands::save_gate;
 use crate::commands::tasks::Kind;
-use crate::git::{self, Content, Worktree};
+use crate::git::Worktree;
 use crate::host::{Approval, Risk};
-use crate::os::paths;
-use crate::policy::{Action, Target, Use};
-use crate::text::display::counted;
-use crate::text::{edits, endings};
-use crate::tools::{Output, ToolContext};
-use crate::workspace::{Change, ChangeSet, Edit, Landed};
+use crate::policy::{Action, Use};
+use crate::tools::{Output, PlannedAction, Spec, Tool, ToolContext};
+use crate::tree::classify;
 
 pub struct EnterWorktree;
 pub struct ExitWorktree;
@@ -82,7 +80,11 @@ impl Tool for EnterWorktree {
         }
     }
 
-    async fn intent(&self, input: &EnterInput, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(
+        &self,
+        input: &EnterInput,
+        context: &ToolContext,
+    ) -> Result<PlannedAction> {
         ensure_no_draft(context)?;
         ensure!(
             context.caller.permissions.choices().worktree.is_none(),
@@ -97,7 +99,7 @@ impl Tool for EnterWorktree {
             reason: "it adds a branch and a worktree".to_owned(),
             changes_things: true,
         };
-        Ok(Intent { target: input.name.clone(), action: Action::Other(using) })
+        Ok(PlannedAction { target: input.name.clone(), action: Action::Other(using) })
     }
 
     async fn run(&self, input: EnterInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -125,18 +127,22 @@ impl Tool for ExitWorktree {
             description:
                 "Go back to the project. Keep the worktree, merge its changes into the project as edits, or remove it."
                     .into(),
-            boundary: "Each merged file is judged, reviewed and reverted like a Write, and the worktree is kept. Removing one that holds any work always asks.",
-            failure: "Binary files, and files whose same lines the user has changed, are listed as left behind.",
+            boundary: "The merged files are judged, reviewed and reverted like a Write, with their modes and links, and the worktree is kept. Removing one that holds any work, ignored files included, always asks.",
+            failure: "A file whose same lines the user has changed stays in the worktree, and is named.",
             audit: "the action and the branch",
             read_only: false,
         }
     }
 
-    async fn intent(&self, input: &ExitInput, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &ExitInput, context: &ToolContext) -> Result<PlannedAction> {
         ensure_no_draft(context)?;
         let worktree =
             context.caller.permissions.choices().worktree.context("you are not in a worktree")?;
-        Ok(Intent::free(format!("{:?} {}", input.action.unwrap_or_default(), worktree.branch)))
+        Ok(PlannedAction::free(format!(
+            "{:?} {}",
+            input.action.unwrap_or_default(),
+            worktree.branch
+        )))
     }
 
     async fn run(&self, input: ExitInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -167,7 +173,8 @@ impl Tool for ExitWorktree {
 
 async fn remove(worktree: &Worktree, context: &ToolContext) -> Result<Output> {
     save_gate::pass(&context.ledger, &context.caller).await?;
-    let (_, files) = worktree.changes(context.rules().sandbox.as_ref()).await?;
+    let (_, mut files) = worktree.changes(context.rules().sandbox.as_ref()).await?;
+    files.extend(ignored_work(worktree, context).await?);
     if !files.is_empty() || worktree.is_ahead().await {
         let names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
         let request = Approval::yes_or_no(
@@ -189,112 +196,25 @@ async fn remove(worktree: &Worktree, context: &ToolContext) -> Result<Output> {
 
 async fn merge(worktree: &Worktree, context: &ToolContext) -> Result<Output> {
     save_gate::pass(&context.ledger, &context.caller).await?;
-    let sandbox = context.rules().sandbox.clone();
-    let (base, files) = worktree.changes(sandbox.as_ref()).await?;
+    let changes = merging::Changes::of(worktree, context.rules().sandbox.as_ref()).await?;
+    let ignored = ignored_work(worktree, context).await?;
     move_to(None, context)?;
-
-    let mut changes = ChangeSet::default();
-    let mut merged = Merged::default();
-    for file in &files {
-        let before = git::committed(&worktree.repository, sandbox.as_ref(), &base, file).await;
-        let after = git::on_disk(&worktree.folder.join(file));
-        match counterpart(&worktree.repository.join(file), before, after, context).await {
-            Ok(Some(change)) => changes.push(change),
-            Ok(None) => {
-                merged.add(file, Ok(Output::new(format!("{} is already so.", file.display()), "")))
-            }
-            Err(error) => merged.add(file, Err(error)),
-        }
+    let mut output = changes.land(context).await?;
+    if !ignored.is_empty() {
+        let names = context.caller.workspace().display_all(&ignored);
+        output.note(format!("Git ignores {names}, so that stays in the worktree."));
     }
-    for change in changes {
-        let path = change.path().to_owned();
-        let file = path.strip_prefix(&worktree.repository).unwrap_or(&path);
-        merged.add(file, bring(change, context).await);
-    }
-    let summary = format!("{} of {}", merged.count, counted(files.len(), "file"));
-    let text = [vec![format!("Merged {summary}.")], merged.lines].concat().join("\n");
-    let failed = merged.count < files.len();
-    Ok(Output { failed, diff: Some(merged.diff), ..Output::new(text, summary) })
+    Ok(output)
 }
 
-#[derive(Default)]
-struct Merged {
-    count: usize,
-    lines: Vec<String>,
-    diff: String,
-}
-
-impl Merged {
-    fn add(&mut self, file: &Path, outcome: Result<Output>) {
-        match outcome {
-            Ok(output) => {
-                self.count += usize::from(!output.failed);
-                self.diff
-                    .extend(output.diff.map(|shown| format!("=== {}\n{shown}", file.display())));
-                self.lines.push(output.content.text);
-            }
-            Err(error) => self.lines.push(format!("{} was left behind: {error:#}", file.display())),
-        }
-    }
-}
-
-fn write_to(named: &Path) -> Action {
-    let target = Target { named: named.to_owned(), real: paths::real(named) };
-    Action::Write { target, overwrites: false }
-}
-
-/// The same change to the user's file, on top of whatever it holds now. `None` if it is so already.
-async fn counterpart(
-    named: &Path,
-    before: Content,
-    after: Content,
-    context: &ToolContext,
-) -> Result<Option<Change>> {
-    let (before, after) = (before.text()?, after.text()?);
-    let path = paths::real(named);
-    // Later only the real path is judged, and a rule may name a link to it.
-    let question = context.caller.question_for(&write_to(named))?;
-    ensure!(question.is_none() || path == named, "it is behind a link; use Edit");
-    let current = recording::text_for_edit(&context.caller, &path).await?;
-    let same = |a: &Option<String>, b: &Option<String>| match (a, b) {
-        (Some(a), Some(b)) => endings::same_content(a, b),
-        _ => a == b,
-    };
-    if same(&current, &after) {
-        return Ok(None);
-    }
-    let is_untouched = same(&before, &current);
-    let target = match (&before, after, &current) {
-        (_, Some(after), _) if is_untouched => after,
-        (Some(before), Some(after), Some(current)) => {
-            let hunks = edits::rebase(&endings::edits_towards(before, &after), before, current);
-            edits::apply(current, &hunks.context("the user has changed the same lines")?)
-        }
-        (_, None, Some(text)) if is_untouched => {
-            return Ok(Some(Change::Delete { path, text: text.clone() }));
-        }
-        _ => bail!("the user has created, changed or deleted it too"),
-    };
-    Ok(Some(Change::Edit(Edit::towards(path, current, &target))))
-}
-
-async fn bring(change: Change, context: &ToolContext) -> Result<Output> {
-    let path = change.path().to_owned();
-    if let Change::Edit(edit) = change {
-        return editing::apply(edit, &write_to(&path), context).await;
-    }
-    let name = context.caller.workspace().display(&path);
-    let label = &format!("Delete {name}");
-    let reason = "it was deleted in the worktree";
-    context
-        .caller
-        .confirm(Approval::yes_or_no(label.clone(), path.display().to_string(), reason))
-        .await?;
-    let occasion =
-        Occasion { cause: Cause::Tool { reviewed: true }, label, editor_confirms: false };
-    match recording::land(&context.ledger, &context.caller, &change, occasion).await? {
-        Landed::Applied(_) => Ok(Output::new(format!("Deleted {name}."), "")),
-        Landed::Conflict => bail!("the user has changed it"),
-        other => bail!(other.describe()),
-    }
+/// What git ignores in the worktree, other than caches. It may be work that is nowhere else.
+async fn ignored_work(worktree: &Worktree, context: &ToolContext) -> Result<Vec<PathBuf>> {
+    let mut ignored = worktree.ignored(context.rules().sandbox.as_ref()).await?;
+    ignored.retain(|name| {
+        let mut folders = name.ancestors().filter(|part| !part.as_os_str().is_empty());
+        !folders.any(|part| {
+            classify::is_cache_folder(&worktree.folder.join(part), |path| path.exists())
+        })
+    });
+    Ok(ignored)
 }

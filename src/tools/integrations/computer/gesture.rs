@@ -130,7 +130,7 @@ impl TryFrom<&Input> for Gesture {
 }
 
 impl Input {
-    /// For the audit log, so it leaves out typed text, which may be a password.
+    /// Describes the action for the audit log. It leaves out typed text, which may be a password.
     pub fn summary(&self) -> String {
         let name = self.action.name();
         let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();

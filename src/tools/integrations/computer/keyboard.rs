@@ -48,12 +48,12 @@ pub fn press_chord(desktop: &Desktop, chord: &[Keysym]) -> Result<()> {
     desktop.sync()
 }
 
-/// Dropping it puts the layout and Caps Lock back as they were.
+/// The keyboard mapping. Dropping it restores the layout and Caps Lock.
 pub struct Keyboard<'a> {
     desktop: &'a Desktop,
     layout: Vec<(Keycode, Vec<Keysym>)>,
     unused: Vec<Keycode>,
-    /// What the first of the unused keys stand for now.
+    /// The keysyms that are currently bound to the first keys in `unused`.
     bound: Vec<Keysym>,
     /// How many of the unused keys have been changed.
     changed: usize,
@@ -68,7 +68,7 @@ impl<'a> Keyboard<'a> {
         let mapping = desktop.connection.get_keyboard_mapping(first, count)?.reply()?;
         let rows = mapping.keysyms.chunks(usize::from(mapping.keysyms_per_keycode).max(1));
         let layout: Vec<_> = (first..=last).zip(rows.map(<[Keysym]>::to_vec)).collect();
-        // Toolkits take the lowest keycode for no key at all.
+        // Skip the lowest keycode, which toolkits treat as no key at all.
         let unused =
             layout.iter().skip(1).filter(|(_, keys)| keys.iter().all(|key| *key == NO_SYMBOL));
         let unused = unused.map(|(keycode, _)| *keycode).collect();
@@ -105,7 +105,7 @@ impl<'a> Keyboard<'a> {
         Ok(all)
     }
 
-    /// The key in the user's layout, after Shift if it needs that.
+    /// The keycodes for `key` in the user's layout, starting with Shift if it needs that.
     fn find(&self, key: Keysym) -> Option<Vec<Keycode>> {
         let at_level = |level: usize, key: Keysym| {
             self.layout
@@ -142,13 +142,14 @@ impl<'a> Keyboard<'a> {
         Ok(self.unused[0])
     }
 
-    /// Gives the first unused keys these meanings, under a grab: Xlib misses a change made while it
-    /// reads the last.
+    /// Binds the first unused keys to `keys`. The server is grabbed meanwhile, because Xlib misses
+    /// a change that is made while it reads the previous one.
     fn assign(&self, keys: &[Keysym]) -> Result<()> {
         let connection = &self.desktop.connection;
         connection.grab_server()?;
         for (&keycode, &key) in self.unused.iter().zip(keys) {
-            // Both levels get it, or the server would turn a lone capital into its small letter.
+            // Bind both shift levels, or the server would turn a lone capital into its small
+            // letter.
             connection.change_keyboard_mapping(1, keycode, 2, &[key, key])?;
         }
         connection.ungrab_server()?;

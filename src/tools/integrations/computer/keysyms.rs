@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use x11rb::protocol::xproto::Keysym;
 
-use crate::text::{self, display::one_line};
+use crate::text;
+use crate::text::display::one_line;
 
 pub const SHIFT: Keysym = 0xffe1;
 pub const CAPS_LOCK: Keysym = 0xffe5;

@@ -15,16 +15,16 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Intent, Spec, Tool};
 use crate::config::{ComputerSettings, dirs};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 use gesture::{Gesture, Input};
 use x11::Desktop;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const PATIENCE_PER_CHARACTER: Duration = Duration::from_millis(50);
+const TIMEOUT: Duration = Duration::from_secs(30);
+const TIMEOUT_PER_CHARACTER: Duration = Duration::from_millis(50);
 const SUPPORTED: &str = "Computer supports only X11 with the XTEST extension, and has been tested only on Xvfb \
     under Linux. Wayland, macOS and Windows are not supported. The user can log in to an X11 session, or start an X \
     server such as Xvfb and name it in `computer.display`";
@@ -49,7 +49,7 @@ impl Tool for Computer {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let display = display(&context.rules().settings.computer)?;
         let gesture = Gesture::try_from(input)?;
         let target = input.summary();
@@ -62,7 +62,7 @@ impl Tool for Computer {
             reason: "the model sees your whole screen, and its clicks and keys act as yours, outside every rule".into(),
             changes_things: !matches!(gesture, Gesture::Screenshot),
         };
-        Ok(Intent { target, action: Action::Desktop(using) })
+        Ok(PlannedAction { target, action: Action::Desktop(using) })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -70,14 +70,14 @@ impl Tool for Computer {
         let gesture = Gesture::try_from(&input)?;
         let characters =
             if let Gesture::Type(text) = &gesture { text.chars().count() as u32 } else { 0 };
-        // The thread outlives a dropped future, so it is told to stop, and lets go of what it
-        // holds.
+        // The thread outlives a dropped future, so tell it to stop, which releases any held keys
+        // and buttons.
         let stop = context.caller.cancel.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let work = tokio::task::spawn_blocking(move || {
             perform(&display, &gesture, &input.summary(), stop)
         });
-        tokio::time::timeout(PATIENCE + PATIENCE_PER_CHARACTER * characters, work)
+        tokio::time::timeout(TIMEOUT + TIMEOUT_PER_CHARACTER * characters, work)
             .await
             .ok()
             .context(

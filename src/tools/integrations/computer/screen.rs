@@ -8,13 +8,13 @@ use x11rb::protocol::xproto::{ConnectionExt, ImageFormat, ImageOrder, VisualClas
 use super::gesture::Point;
 use super::x11::Desktop;
 use crate::tools::Output;
-use crate::tools::read::image::compress;
+use crate::tools::files::read::image::compress;
 
 /// Providers shrink a larger image once more, and the model's coordinates would then be off.
 const MAX_LONG_SIDE: f64 = 1456.0;
 const MAX_SHORT_SIDE: f64 = 768.0;
 
-/// It depends on the screen's size alone, so no call needs to remember the last screenshot.
+/// The scale depends only on the screen's size, so no call needs to remember the last screenshot.
 pub struct Scale {
     screen: (u32, u32),
     shown: (u32, u32),

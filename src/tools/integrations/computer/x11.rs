@@ -17,12 +17,12 @@ use x11rb::{CURRENT_TIME, NONE};
 use super::SUPPORTED;
 use crate::log::LogError;
 
-/// Given to a program that cannot say when it has read its input.
+/// How long to wait for a program that cannot confirm that it has read its input.
 const READING_TIME: Duration = Duration::from_millis(500);
-/// The same after a cancel, which must end soon.
+/// The shorter wait after a cancel, which must end soon.
 const LAST_READING_TIME: Duration = Duration::from_millis(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
-const PING_PATIENCE: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// What GetInputFocus answers when the focus follows the pointer.
 const POINTER_ROOT: Window = 1;
 
@@ -33,7 +33,7 @@ pub struct Desktop {
 }
 
 /// Keys and buttons that are down. Dropping it releases them, the last first.
-pub struct Held<'a> {
+pub struct PressGuard<'a> {
     desktop: &'a Desktop,
     releases: Vec<(u8, u8)>,
 }
@@ -77,18 +77,18 @@ impl Desktop {
             .check()?)
     }
 
-    pub fn hold_keys(&self, keycodes: &[u8]) -> Result<Held<'_>> {
+    pub fn hold_keys(&self, keycodes: &[u8]) -> Result<PressGuard<'_>> {
         self.hold(xproto::KEY_PRESS_EVENT, xproto::KEY_RELEASE_EVENT, keycodes)
     }
 
-    pub fn hold_button(&self, button: u8) -> Result<Held<'_>> {
+    pub fn hold_button(&self, button: u8) -> Result<PressGuard<'_>> {
         self.hold(xproto::BUTTON_PRESS_EVENT, xproto::BUTTON_RELEASE_EVENT, &[button])
     }
 
-    /// Presses wait in the buffer, so those that are released at once travel with their releases
-    /// and never repeat.
-    fn hold(&self, press: u8, release: u8, codes: &[u8]) -> Result<Held<'_>> {
-        let mut held = Held { desktop: self, releases: Vec::new() };
+    /// Presses keys or buttons. The requests are buffered, so a press that is released at once is
+    /// sent with its release, and never auto-repeats.
+    fn hold(&self, press: u8, release: u8, codes: &[u8]) -> Result<PressGuard<'_>> {
+        let mut held = PressGuard { desktop: self, releases: Vec::new() };
         for &code in codes {
             held.releases.push((release, code));
             self.send(press, code)?;
@@ -138,7 +138,7 @@ impl Desktop {
         self.connection.send_event(false, window, EventMask::NO_EVENT, question)?.check()?;
 
         let start = Instant::now();
-        while start.elapsed() < PING_PATIENCE && !self.stop.is_cancelled() {
+        while start.elapsed() < PING_TIMEOUT && !self.stop.is_cancelled() {
             match self.connection.poll_for_event()? {
                 Some(Event::ClientMessage(answer))
                     if answer.data.as_data32()[..2] == [ping, stamp] =>
@@ -176,7 +176,7 @@ impl Desktop {
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for PressGuard<'_> {
     fn drop(&mut self) {
         // These fail only when the connection is gone, and then nothing more can be sent.
         for (release, code) in self.releases.iter().rev() {

@@ -12,11 +12,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool, judged_path};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
 use crate::text::display::one_line;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 
 const BUSY: &str = "the database is busy: it is locked, or did not answer in time. Try again later";
 
@@ -59,10 +59,10 @@ impl Tool for DatabaseSchema {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
-        // `run` refuses it. An error here would put the input in the audit log.
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
+        // Let `run` refuse a connection string. An error here would put the input in the audit log.
         if input.is_connection_string() {
-            return Ok(Intent::free("a connection string"));
+            return Ok(PlannedAction::free("a connection string"));
         }
         ensure!(
             !input.table().is_some_and(|table| table.contains('\0')),
@@ -81,14 +81,14 @@ impl Tool for DatabaseSchema {
                 reason: "connects to the database and reads its structure".to_owned(),
                 changes_things: false,
             };
-            return Ok(Intent { target, action: Action::Other(using) });
+            return Ok(PlannedAction { target, action: Action::Other(using) });
         }
         let file = context.existing(&input.database).await.with_context(|| {
             let names: Vec<&str> = settings.databases.named.keys().map(String::as_str).collect();
             let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             format!("`database` is neither a name in the settings (they have {names}) nor a file")
         })?;
-        Ok(Intent {
+        Ok(PlannedAction {
             target: format!("{}, {part}", context.workspace.display(&file.real)),
             action: Action::Read(file),
         })

@@ -21,7 +21,7 @@ use crate::log::LogError;
 const BEGIN: &str =
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = pg_catalog, pg_temp";
 const LIMIT_TIME: &str = "SELECT set_config('statement_timeout', $1, true)";
-const TABLES: &str = "
+const TABLES_QUERY: &str = "
     SELECT c.oid, concat(nullif(n.nspname, 'public') || '.', c.relname),
         CASE c.relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' WHEN 'f' THEN 'foreign table'
             WHEN 'p' THEN 'partitioned table' ELSE 'table' END
@@ -100,13 +100,14 @@ async fn read_tables(
     timeout: Duration,
 ) -> Result<Vec<Table>, Error> {
     client.batch_execute(BEGIN).await?;
-    // A server that waits for a lock does not notice that its client has left.
+    // Set a server-side timeout, because a server that waits for a lock does not notice that its
+    // client has left.
     client
         .execute(LIMIT_TIME, &[&timeout.as_millis().clamp(1, i32::MAX as u128).to_string()])
         .await?;
 
     let mut tables = BTreeMap::<Oid, Table>::new();
-    for row in client.query(TABLES, &[&only]).await? {
+    for row in client.query(TABLES_QUERY, &[&only]).await? {
         tables.insert(
             row.try_get(0)?,
             Table { name: row.try_get(1)?, kind: row.try_get(2)?, ..Table::default() },

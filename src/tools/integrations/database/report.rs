@@ -4,7 +4,7 @@ use super::table::{Key, KeyKind, LeftOut, Table};
 use crate::text::display::{counted, one_line};
 use crate::tools::Output;
 
-/// Several tables that need more than `room` bytes are only listed.
+/// Describes the tables. If several need more than `room` bytes, only their names are listed.
 pub fn write(mut tables: Vec<Table>, room: usize) -> Output {
     let left_out: Vec<LeftOut> = tables.iter_mut().map(Table::remove_secrets).collect();
     let described: Vec<String> =

@@ -18,7 +18,7 @@ const MAGIC: &[u8] = b"SQLite format 3\0";
 const READ_VERSION: usize = 19;
 const NOT_SQLITE: &str = "it is not a SQLite database, or it is encrypted";
 
-const TABLES: &str = r"
+const TABLES_QUERY: &str = r"
     SELECT name, type FROM sqlite_schema
     WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
         AND (?1 IS NULL OR name = ?1 COLLATE NOCASE)
@@ -66,8 +66,8 @@ fn read_file(
         connection.execute_batch(&format!("{setup} PRAGMA temp_store = MEMORY; BEGIN"))?;
         read_tables(&connection, table, stop)
     };
-    // Even a read-only connection would create a missing log and the log's index, and write to that
-    // index.
+    // Choose options that write nothing. Even a read-only connection would create a missing
+    // write-ahead log and its index, and write to that index.
     let has_beside = |suffix: &str| {
         let mut name = path.as_os_str().to_owned();
         name.push(suffix);
@@ -77,7 +77,8 @@ fn read_file(
         attempt("immutable=1", "")
     } else {
         attempt("readonly_shm=1", "").or_else(|error| match error.sqlite_error_code() {
-            // Nobody has it open, and exclusive mode builds the missing index in memory.
+            // With no `-shm` file nobody has the database open, and exclusive mode builds the
+            // missing index in memory.
             Some(ErrorCode::CannotOpen) if has_beside("-wal") && !has_beside("-shm") => {
                 attempt("vfs=unix-none", "PRAGMA locking_mode = EXCLUSIVE;")
             }
@@ -92,7 +93,7 @@ fn read_tables(
     only: Option<&str>,
     stop: &CancellationToken,
 ) -> rusqlite::Result<Vec<Table>> {
-    let mut tables = rows(connection, TABLES, [only], |row| {
+    let mut tables = rows(connection, TABLES_QUERY, [only], |row| {
         Ok(Table { name: row.get(0)?, kind: row.get(1)?, ..Table::default() })
     })?;
     for table in tables.iter_mut().take_while(|_| !stop.is_cancelled()) {
@@ -100,7 +101,7 @@ fn read_tables(
             Ok(Column { name: row.get(0)?, data_type: row.get(1)?, not_null: row.get(2)? })
         });
         match columns {
-            // SQLite's plain error code, which is about this table alone.
+            // SQLite's generic error code means a problem with this table alone.
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::Unknown) => {
                 table.problem = Some(
                     "its columns are unknown: it needs an extension, or something that is gone",
@@ -149,7 +150,7 @@ fn rows<T>(
     connection.prepare(sql)?.query_map(values, read_row)?.collect()
 }
 
-/// SQLite's own messages quote the schema, hidden columns included.
+/// Turns an error into our own message, because SQLite's quote the schema, hidden columns included.
 fn explain(error: &rusqlite::Error) -> anyhow::Error {
     match error.sqlite_error_code() {
         Some(

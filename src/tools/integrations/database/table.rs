@@ -1,6 +1,6 @@
 //! A table as either database describes it, and what must be left out of that.
 
-/// Anywhere in a name, once its separators are gone.
+/// These mark a column as secret if they occur anywhere in its name, ignoring separators.
 const SECRET_PARTS: &[&str] = &[
     "password",
     "passwd",
@@ -25,7 +25,7 @@ const SECRET_PARTS: &[&str] = &[
     "口令",
     "令牌",
 ];
-/// Only as whole words, since `passenger` and `basalt` are harmless.
+/// These count only as whole words, since `passenger` and `basalt` are harmless.
 const SECRET_WORDS: &[&str] = &["pass", "pw", "salt", "otp", "totp", "jwt"];
 
 #[derive(Default)]
@@ -67,8 +67,8 @@ pub struct LeftOut {
 }
 
 impl Table {
-    /// A key goes whole: its name often repeats the column's, and the rest of it would claim a
-    /// false uniqueness.
+    /// Removes the secret columns, and every key that uses one. The whole key goes, because its
+    /// name often repeats the column's, and its other columns alone are not unique.
     pub fn remove_secrets(&mut self) -> LeftOut {
         let hidden: Vec<Column> =
             self.columns.extract_if(.., |column| suggests_secret(&column.name)).collect();

@@ -9,18 +9,18 @@ use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::read::image;
-use super::{AnyTool, Intent, Spec};
 use crate::host::Risk;
 use crate::mcp::{self, Part, Reply, Server};
 use crate::policy::{self, Action, Use};
 use crate::text;
 use crate::text::display::{clip, counted};
+use crate::tools::files::read::image;
+use crate::tools::{AnyTool, PlannedAction, Spec};
 use crate::tools::{Output, ToolContext};
 
 /// How long a list waits for one server before it goes on with the others. An older server
 /// that ignores the probe for the newer revision takes 10 s to start.
-const LIST_PATIENCE: Duration = Duration::from_secs(15);
+const LIST_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_INSTRUCTIONS_BYTES: usize = 4000;
 const MAX_IMAGES: usize = 8;
 
@@ -61,7 +61,8 @@ impl McpTools {
         Self { servers: servers.cloned().collect(), chosen: self.chosen.clone() }
     }
 
-    /// Whether the server really has it shows only when it is called.
+    /// The tool with this name, if a server has its prefix. Whether the server really has it is
+    /// checked only when it is called.
     pub fn find(&self, name: &str) -> Option<Arc<dyn AnyTool>> {
         let server = self.servers.iter().find(|server| name.starts_with(&server.prefix))?.clone();
         let name = text::display::one_line(name, 80);
@@ -70,7 +71,7 @@ impl McpTools {
 
     /// Starts the servers. Also returns a line for each that did not answer.
     pub async fn list(&self) -> (Vec<Arc<dyn AnyTool>>, Vec<String>) {
-        let lists = self.servers.iter().map(|server| in_time(server, server.tools()));
+        let lists = self.servers.iter().map(|server| with_timeout(server, server.tools()));
         let (mut tools, mut problems) = (Vec::<Arc<dyn AnyTool>>::new(), Vec::new());
         for (server, list) in self.servers.iter().zip(futures::future::join_all(lists).await) {
             for tool in list
@@ -112,10 +113,10 @@ impl McpTools {
     }
 }
 
-async fn in_time<T>(server: &Server, list: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(server: &Server, list: impl Future<Output = Result<T>>) -> Result<T> {
     let late =
         |_| anyhow!("The MCP server `{}` has not answered yet; try again later.", server.name);
-    tokio::time::timeout(LIST_PATIENCE, list).await.map_err(late)?
+    tokio::time::timeout(LIST_TIMEOUT, list).await.map_err(late)?
 }
 
 fn spec(name: &str, description: &str) -> Spec {
@@ -125,7 +126,7 @@ fn spec(name: &str, description: &str) -> Spec {
         boundary: "Whatever its MCP server can do, outside the sandbox. Asks unless allowed by a rule.",
         failure: "Gives the server's error. A server that has died starts again at the next call.",
         audit: "the input",
-        // A server's own hint is only a claim.
+        // A server's own read-only hint is not trusted.
         read_only: false,
     }
 }
@@ -137,7 +138,7 @@ struct McpTool {
 }
 
 impl McpTool {
-    /// What the server calls it.
+    /// The tool's name on its server, without our prefix.
     async fn own_name(&self) -> Result<String> {
         let find = |tools: &[mcp::Tool]| {
             tools
@@ -172,7 +173,7 @@ impl AnyTool for McpTool {
         schema
     }
 
-    async fn intent(&self, input: &Value, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Value, context: &ToolContext) -> Result<PlannedAction> {
         let action = Action::Other(Use {
             detail: format!("{input:#}"),
             subject: String::new(),
@@ -188,7 +189,7 @@ impl AnyTool for McpTool {
         ) {
             until_cancelled(context, self.own_name()).await?;
         }
-        Ok(Intent { target: input.to_string(), action })
+        Ok(PlannedAction { target: input.to_string(), action })
     }
 
     async fn run(&self, input: &Value, _: &Action, context: &ToolContext) -> Result<Output> {

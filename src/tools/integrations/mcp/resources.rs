@@ -5,13 +5,13 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{in_time, present, until_cancelled};
+use super::{present, until_cancelled, with_timeout};
 use crate::host::Risk;
 use crate::mcp::Server;
 use crate::policy::{Action, Use};
 use crate::text::display::{counted, one_line};
-use crate::tools::tool_search::is_denied;
-use crate::tools::{Intent, Output, Spec, Tool, ToolContext};
+use crate::tools::framework::tool_search::is_denied;
+use crate::tools::{Output, PlannedAction, Spec, Tool, ToolContext};
 
 pub struct ListMcpResources(pub Vec<Arc<Server>>);
 
@@ -36,8 +36,8 @@ impl Tool for ListMcpResources {
         }
     }
 
-    async fn intent(&self, input: &ListInput, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent { target: input.server.clone().unwrap_or_default(), action: Action::Free })
+    async fn plan_action(&self, input: &ListInput, _: &ToolContext) -> Result<PlannedAction> {
+        Ok(PlannedAction { target: input.server.clone().unwrap_or_default(), action: Action::Free })
     }
 
     async fn run(&self, input: ListInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -47,7 +47,7 @@ impl Tool for ListMcpResources {
         };
         ensure!(!servers.is_empty(), "No MCP server is configured.");
         let lists = futures::future::join_all(
-            servers.iter().map(|server| in_time(server, server.resources())),
+            servers.iter().map(|server| with_timeout(server, server.resources())),
         )
         .await;
         let summary = counted(lists.iter().flatten().map(Vec::len).sum(), "resource");
@@ -89,7 +89,7 @@ impl Tool for ReadMcpResource {
         }
     }
 
-    async fn intent(&self, input: &ReadInput, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &ReadInput, context: &ToolContext) -> Result<PlannedAction> {
         let server = &find(&self.0, &input.server, context)?.name;
         let action = Action::Other(Use {
             detail: input.uri.clone(),
@@ -98,7 +98,7 @@ impl Tool for ReadMcpResource {
             reason: format!("sends a request to the MCP server `{server}`"),
             changes_things: false,
         });
-        Ok(Intent { target: format!("{server} {}", input.uri), action })
+        Ok(PlannedAction { target: format!("{server} {}", input.uri), action })
     }
 
     async fn run(&self, input: ReadInput, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -110,7 +110,7 @@ impl Tool for ReadMcpResource {
     }
 }
 
-/// By its name in the settings, or by the start of its tools' names.
+/// Finds a server by its name in the settings, or by the prefix of its tools' names.
 fn find<'a>(
     servers: &'a [Arc<Server>],
     name: &str,

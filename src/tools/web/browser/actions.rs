@@ -11,10 +11,10 @@ use super::connection::text;
 use super::driver::Driver;
 use super::{Input, Verb, snapshot};
 use crate::text::display::counted;
-use crate::tools::read::image;
+use crate::tools::files::read::image;
 use crate::tools::{Output, ToolContext};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAIT_SECONDS: f64 = 600.0;
 
 /// `None` if the step ran out of time.
@@ -25,7 +25,7 @@ impl Driver {
         self.watcher.state.lock().accepts_dialogs = input.accept == Some(true);
         let outcome = match input.action {
             Verb::Wait => self.wait(input, context).await,
-            _ => self.in_time(context, self.act(input, context)).await,
+            _ => self.with_timeout(context, self.act(input, context)).await,
         };
         self.watcher.state.lock().accepts_dialogs = false;
         self.decide_downloads(context).await;
@@ -102,7 +102,7 @@ impl Driver {
         let seconds = input.seconds.unwrap_or(usual).clamp(0.0, MAX_WAIT_SECONDS);
         let deadline = Instant::now() + Duration::from_secs_f64(seconds);
         loop {
-            let output = self.in_time(context, self.act(input, context)).await?;
+            let output = self.with_timeout(context, self.act(input, context)).await?;
             let is_shown =
                 |wanted: &String| self.shown.lock().iter().any(|line| line.contains(wanted));
             let is_found = output.is_ok() && input.text.as_ref().is_some_and(is_shown);
@@ -115,13 +115,13 @@ impl Driver {
                 }
                 return Some(output);
             }
-            sleep(LOOK_INTERVAL).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
     async fn screenshot(&self) -> Result<Output> {
         let tab = self.judged_tab().await?;
-        // A tab in the background paints nothing.
+        // Bring the tab to the front, because one in the background paints nothing.
         self.switch_to(&tab).await?;
         let taken =
             self.call(&tab.session, "Page.captureScreenshot", json!({"format": "png"})).await?;

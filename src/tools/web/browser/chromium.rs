@@ -10,7 +10,8 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 
 use crate::config::{BrowserSettings, dirs};
 use crate::log::LogError;
-use crate::os::{Launch, Scratch, Tree, find_program};
+use crate::os::{ProcessTree, Scratch, find_program};
+use crate::process::Launch;
 use crate::text::display::head_and_tail;
 
 const NAMES: &[&str] =
@@ -43,9 +44,10 @@ const FLAGS: &[&str] = &[
 const HEADLESS_FLAGS: &[&str] =
     &["--headless", "--disable-gpu", "--mute-audio", "--password-store=basic"];
 
-/// Fields drop in order: the processes end before their folder goes.
+/// The browser's process. Fields drop in order, so the processes end before their folder is
+/// removed.
 pub struct Chromium {
-    _tree: Tree,
+    _tree: ProcessTree,
     child: Child,
     scratch: Scratch,
     _profile_lock: Option<File>,
@@ -59,7 +61,7 @@ impl Chromium {
         let program = find(settings)?;
         let scratch = Scratch::new()?;
         let (profile, profile_lock) = match settings.visible {
-            true => lasting_profile().map(|(folder, lock)| (folder, Some(lock)))?,
+            true => persistent_profile().map(|(folder, lock)| (folder, Some(lock)))?,
             false => (scratch.path().join("profile"), None),
         };
         let mut argv: Vec<OsString> =
@@ -80,7 +82,8 @@ impl Chromium {
         }
         argv.push("about:blank".into());
 
-        // Its sockets and crash reports would otherwise outlive it.
+        // Point Chromium at the scratch folder, so that its sockets and crash reports are removed
+        // with it.
         let environment = ["TMPDIR", "CHROME_CONFIG_HOME"]
             .map(|name| (name.into(), scratch.path().display().to_string()));
         let log = File::create(scratch.path().join("log"))?;
@@ -123,7 +126,7 @@ fn find(settings: &BrowserSettings) -> Result<PathBuf> {
     })
 }
 
-fn lasting_profile() -> Result<(PathBuf, File)> {
+fn persistent_profile() -> Result<(PathBuf, File)> {
     let folder = dirs::state().join("browser-profile");
     dirs::create_private(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let lock = File::create(folder.join("bufmate.lock"))?;

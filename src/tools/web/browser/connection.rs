@@ -22,7 +22,7 @@ const MAX_MESSAGE_BYTES: u64 = 256 << 20;
 pub struct Connection {
     outgoing: mpsc::UnboundedSender<String>,
     last_id: AtomicU64,
-    /// `None` once the browser is gone.
+    /// The commands that wait for a reply, by id. `None` once the browser has exited.
     waiting: Mutex<Option<HashMap<u64, Waiter>>>,
 }
 

@@ -108,7 +108,7 @@ impl Driver {
             }
         };
         let progress = self
-            .in_time(context, ended)
+            .with_timeout(context, ended)
             .await
             .context("it took longer than `browser.timeout`")??;
         ensure!(progress == Some(Progress::Complete), "it broke off");

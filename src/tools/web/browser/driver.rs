@@ -1,4 +1,4 @@
-//! A running browser: its tabs, waiting for a page, and getting over one that hangs.
+//! A running browser: its tabs, waiting for a page, and recovering from one that hangs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,26 +12,26 @@ use url::Url;
 
 use super::chromium::Chromium;
 use super::connection::{BROWSER, Connection, ENDED, items, text};
-use super::events::{Tab, Watcher};
-use super::gate::{Gate, Purpose};
+use super::events::{EventWatcher, Tab};
+use super::gate::{Purpose, RequestGate};
 use super::reports::Reports;
 use super::{NO_PAGE, TICK, relay};
 use crate::log::LogError;
 use crate::text::display::one_line;
 use crate::tools::ToolContext;
 
-const START_TIME: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// A page has settled once nothing has loaded for this long.
-const QUIET: Duration = Duration::from_millis(250);
+const QUIET_PERIOD: Duration = Duration::from_millis(250);
 /// Some requests never end, so an action waits only this long for a page's data.
 const DATA_WAIT: Duration = Duration::from_secs(3);
-/// For what a healthy browser does at once.
-const PROMPTLY: Duration = Duration::from_secs(5);
+/// The timeout for operations that a healthy browser does at once.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Driver {
-    pub watcher: Arc<Watcher>,
+    pub watcher: Arc<EventWatcher>,
     pub chromium: Chromium,
-    /// The last snapshot, so that its pages fit together.
+    /// The lines of the last snapshot, from which a call with an `offset` continues.
     pub shown: Mutex<Vec<String>>,
     pub is_visible: bool,
     _tasks: JoinSet<()>,
@@ -43,10 +43,10 @@ impl Driver {
         let listener = relay::listen().await?;
         let (chromium, commands, replies) =
             Chromium::start(&settings, listener.local_addr()?.port())?;
-        let gate = Arc::new(Gate::new(&context.caller, settings.visible));
+        let gate = Arc::new(RequestGate::new(&context.caller, settings.visible));
         let mut tasks = JoinSet::new();
         tasks.spawn(relay::serve(listener, gate.clone()));
-        let watcher = Arc::new(Watcher {
+        let watcher = Arc::new(EventWatcher {
             connection: Connection::new(commands),
             gate,
             state: Mutex::default(),
@@ -66,7 +66,7 @@ impl Driver {
             is_visible: settings.visible,
             _tasks: tasks,
         };
-        if !matches!(timeout(START_TIME, driver.prepare()).await, Ok(Ok(()))) {
+        if !matches!(timeout(START_TIMEOUT, driver.prepare()).await, Ok(Ok(()))) {
             let needs = if settings.visible { "; `browser.visible` needs a display" } else { "" };
             bail!(
                 "The browser did not start. Check `browser.program`{needs}. It printed:\n{}",
@@ -90,15 +90,17 @@ impl Driver {
         self.tab_started().await
     }
 
-    /// A tab that navigates before its process has answered anything can crash.
+    /// Waits until the tab's process answers, because a tab that navigates before that can crash.
     async fn tab_started(&self) -> Result<()> {
         self.evaluate(&self.tab()?, "0").await.map(drop)
     }
 
-    /// Lets it write out its profile before it is killed.
+    /// Closes the browser gently, so that it can write out its profile before it is killed.
     pub async fn close(mut self) {
         self.watcher.connection.send(BROWSER, "Browser.close", json!({}));
-        timeout(PROMPTLY, self.chromium.exited()).await.or_log("cannot close the browser gently");
+        timeout(SHORT_TIMEOUT, self.chromium.exited())
+            .await
+            .or_log("cannot close the browser gently");
     }
 
     pub fn is_alive(&self) -> bool {
@@ -126,8 +128,9 @@ impl Driver {
         Ok(())
     }
 
-    /// `None` after `browser.timeout`. Waiting for the user does not count.
-    pub async fn in_time<T>(
+    /// Runs `work`, or returns `None` after `browser.timeout`. Time spent waiting for the user does
+    /// not count.
+    pub async fn with_timeout<T>(
         &self,
         context: &ToolContext,
         work: impl Future<Output = T>,
@@ -147,10 +150,10 @@ impl Driver {
         }
     }
 
-    /// Waits for what an action set off.
+    /// Waits for the loading that an action started.
     pub async fn settle(&self) -> Result<()> {
         let (mut loaded, mut quiet) = (Instant::now(), Instant::now());
-        while quiet.elapsed() < QUIET {
+        while quiet.elapsed() < QUIET_PERIOD {
             ensure!(self.is_alive(), ENDED);
             let Ok(tab) = self.tab() else { break };
             let has_paused = self.watcher.state.lock().paused > 0;
@@ -172,14 +175,15 @@ impl Driver {
         }
     }
 
-    /// After a timeout. Says what became of the page; `None` if the whole browser hangs.
+    /// Recovers from a timeout, and says what became of the page. Returns `None` if the whole
+    /// browser hangs.
     pub async fn recover(&self) -> Option<&'static str> {
         let tab = self.tab().ok()?;
         self.stop_loading();
-        if let Ok(Ok(_)) = timeout(PROMPTLY, self.evaluate(&tab, "0")).await {
+        if let Ok(Ok(_)) = timeout(SHORT_TIMEOUT, self.evaluate(&tab, "0")).await {
             return Some("Loading was stopped; `snapshot` shows what is there.");
         }
-        let closed = timeout(PROMPTLY * 2, self.close_tab(&tab)).await;
+        let closed = timeout(SHORT_TIMEOUT * 2, self.close_tab(&tab)).await;
         closed.unwrap_or_else(|late| Err(late.into())).or_log("cannot close a hung tab")?;
         Some("The page hung, so its tab was closed.")
     }
@@ -209,10 +213,10 @@ impl Driver {
         Ok((one_line(text(&info["title"]), 200), text(&info["url"]).to_owned()))
     }
 
-    /// What a rule calls the site in a tab, or in the current one.
+    /// The site of a tab, or of the current one, as permission rules name it.
     pub async fn site(&self, number: Option<usize>) -> Result<String> {
         let tab = number.map_or_else(|| self.tab(), |number| self.numbered_tab(number))?;
-        let url = Url::parse(&timeout(PROMPTLY, self.title_and_address(&tab)).await??.1)?;
+        let url = Url::parse(&timeout(SHORT_TIMEOUT, self.title_and_address(&tab)).await??.1)?;
         Ok(match url.has_host() {
             true => url[url::Position::BeforeHost..url::Position::AfterPort].to_owned(),
             false => one_line(&format!("{}:{}", url.scheme(), url.path()), 300),
@@ -229,7 +233,8 @@ impl Driver {
         }
         let went = self.call(&self.tab()?.session, "Page.navigate", json!({"url": url})).await?;
         match text(&went["errorText"]) {
-            // A download or a refused redirect, which have reports of their own.
+            // An aborted navigation with no reported failure is a download, which has a report of
+            // its own.
             "net::ERR_ABORTED" if !self.reports().has_failure() => Ok(()),
             "" => Ok(()),
             error => bail!("{url} did not load ({error})."),

@@ -10,31 +10,32 @@ use url::Url;
 
 use super::connection::{BROWSER, Connection, items, text};
 use super::downloads::{Download, Progress};
-use super::gate::{Gate, Purpose};
+use super::gate::{Purpose, RequestGate};
 use super::snapshot::References;
 use crate::text::display::one_line;
 
 const MAX_CONSOLE_LINES: usize = 200;
 const TAB_CRASHED: &str = "The tab crashed and was closed. `open` the page again.";
-/// Stands among a new tab's requests for its first page, which may have started before we listened.
+/// A placeholder among a new tab's requests for its first page, which may have started loading
+/// before we listened.
 const FIRST_PAGE: &str = "first page";
 
 /// What the event loop and the actions share.
-pub struct Watcher {
+pub struct EventWatcher {
     pub connection: Connection,
-    pub gate: Arc<Gate>,
+    pub gate: Arc<RequestGate>,
     pub state: Mutex<State>,
 }
 
 #[derive(Default)]
 pub struct State {
-    /// The last one is the current one.
+    /// The open tabs. The last is the current one.
     pub tabs: Vec<Tab>,
     pub references: References,
     pub console: VecDeque<String>,
     pub downloads: Vec<Download>,
     pub accepts_dialogs: bool,
-    /// Requests that are waiting at the gate.
+    /// How many requests are paused until `RequestGate` has judged them.
     pub paused: usize,
     tabs_opened: usize,
 }
@@ -42,14 +43,14 @@ pub struct State {
 #[derive(Clone)]
 pub struct Tab {
     pub number: usize,
-    /// Also the id of its main frame.
+    /// The tab's target id, which is also the id of its main frame.
     pub target: String,
     pub session: String,
     pub is_loading: bool,
     pub requests: HashSet<String>,
 }
 
-impl Watcher {
+impl EventWatcher {
     pub fn handle(self: &Arc<Self>, session: &str, method: &str, params: &Value) {
         match method {
             "Fetch.requestPaused" => self.judge_request(params),
@@ -169,7 +170,7 @@ impl Watcher {
         self.remove_tab(&tab.session, TAB_CRASHED);
     }
 
-    /// An open dialog would block every later command.
+    /// Answers a JavaScript dialog at once, because an open one would block every later command.
     fn answer_dialog(&self, session: &str, params: &Value) {
         if self.gate.is_users_turn() {
             return;
@@ -195,7 +196,7 @@ impl Watcher {
     fn log(&self, line: &str) {
         let console = &mut self.state.lock().console;
         console.push_back(one_line(line, 500));
-        // The first line past the limit gives its place to the mark.
+        // Past the limit, the oldest line is replaced by a note that lines are left out.
         if console.len() > MAX_CONSOLE_LINES + 1 {
             console.pop_front();
         }

@@ -17,14 +17,16 @@ use super::{NAME, TICK};
 use crate::host::Risk;
 use crate::permissions::{Caller, Rules, Ruling};
 use crate::policy::{Action, Use};
-use crate::tools::web_fetch::download::{action_for, look_up, permit_addresses};
+use crate::tools::web::web_fetch::download::{action_for, look_up, permit_addresses};
 
-/// A connection may arrive a moment before the event that has it judged.
+/// How long a connection waits for its route, because it may arrive just before the event through
+/// which it is judged.
 const ROUTE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// A page that the dispatcher has permitted, but for the addresses behind its name.
+    /// The page of an `open` call. Its URL has been permitted already, but not the addresses that
+    /// it resolves to.
     Opened,
     /// A page or a frame.
     Page,
@@ -32,11 +34,12 @@ pub enum Purpose {
     Resource,
 }
 
-pub struct Gate {
+pub struct RequestGate {
     pub reports: Reports,
     /// The call that started the browser. Questions between calls are asked in its name.
     opener: Caller,
-    /// The user may be using the window, so questions can come between calls too.
+    /// Whether the user may be using the window, in which case questions can come between calls
+    /// too.
     is_visible: bool,
     closed: CancellationToken,
     state: Mutex<State>,
@@ -46,23 +49,24 @@ pub struct Gate {
 struct State {
     /// Origins and files whose pages may be shown until the browser closes.
     approved: HashSet<String>,
-    /// Refused during this call, so not asked about again.
+    /// The origins and files that were refused during this call, and are not asked about again.
     refused: HashSet<String>,
     routes: HashMap<String, Vec<SocketAddr>>,
-    /// Requests to one place are judged in turn, so that one answer serves them all.
+    /// A lock for each origin or file. Its requests are judged in turn, so that one answer serves
+    /// them all.
     queues: HashMap<String, Arc<tokio::sync::Mutex<()>>>,
     caller: Option<Caller>,
     /// For the audit log: a refusal, or else the user's last answer.
     ruling: Option<Ruling>,
 }
 
-/// While it lives, questions are asked on behalf of a call.
-pub struct Attendance<'a> {
-    gate: Arc<Gate>,
+/// While this guard exists, the gate asks its questions on behalf of one tool call.
+pub struct ActiveCallGuard<'a> {
+    gate: Arc<RequestGate>,
     caller: &'a Caller,
 }
 
-impl Drop for Attendance<'_> {
+impl Drop for ActiveCallGuard<'_> {
     fn drop(&mut self) {
         let mut state = self.gate.state.lock();
         state.caller.take().inspect(|caller| caller.cancel.cancel());
@@ -72,18 +76,18 @@ impl Drop for Attendance<'_> {
     }
 }
 
-impl Gate {
+impl RequestGate {
     pub fn new(opener: &Caller, is_visible: bool) -> Self {
         let (reports, closed, state) = Default::default();
         Self { reports, opener: opener.clone(), is_visible, closed, state }
     }
 
-    pub fn attend<'a>(self: &Arc<Self>, caller: &'a Caller) -> Attendance<'a> {
+    pub fn begin_call<'a>(self: &Arc<Self>, caller: &'a Caller) -> ActiveCallGuard<'a> {
         let mut state = self.state.lock();
         state.refused.clear();
         state.ruling = None;
         state.caller = Some(Caller { cancel: caller.cancel.child_token(), ..caller.clone() });
-        Attendance { gate: self.clone(), caller }
+        ActiveCallGuard { gate: self.clone(), caller }
     }
 
     /// Withdraws the questions that are still open.
@@ -127,7 +131,7 @@ impl Gate {
         let _turn = queue.lock().await;
         ensure!(!self.state.lock().refused.contains(&place), "it was not allowed");
 
-        let caller = self.stand_in();
+        let caller = self.request_caller();
         let is_approved = self.state.lock().approved.contains(&place);
         let verdict = match url.scheme() {
             "file" => judge_file(url, purpose, is_approved, &caller).await,
@@ -164,8 +168,8 @@ impl Gate {
         let question = caller
             .question_for(&action)
             .inspect_err(|_| _ = self.state.lock().routes.remove(&endpoint))?;
-        // Pages draw on many public hosts. Those pass unless a rule asks, in which case no grant is
-        // offered.
+        // Pages load resources from many public hosts, so those pass unless an `ask` rule covers
+        // them. Such a rule's question is the one with no grants.
         let is_public_resource = purpose == Purpose::Resource
             && matches!(action, Action::Fetch { .. })
             && question.is_some_and(|question| !question.grants.is_empty());
@@ -180,14 +184,15 @@ impl Gate {
         Ok(())
     }
 
-    /// Requests come at any time and outlive calls, so each is judged as a call of its own.
-    fn stand_in(&self) -> Caller {
+    /// A `Caller` for judging one request. Requests come at any time and outlive tool calls, so
+    /// each gets its own.
+    fn request_caller(&self) -> Caller {
         if let Some(caller) = &self.state.lock().caller {
             return caller.using(NAME);
         }
         let cancel = self.closed.child_token();
         if !self.is_visible {
-            // An idle page must not raise questions.
+            // Cancel at once, so that an idle page cannot ask the user anything.
             cancel.cancel();
         }
         Caller { agent: None, cancel, ..self.opener.using(NAME) }

@@ -81,7 +81,8 @@ impl Driver {
         Ok(())
     }
 
-    /// An event may close its tab before it is acknowledged, which is no failure.
+    /// Sends an input event. It is not a failure if the event closes its tab before it is
+    /// acknowledged.
     async fn input(&self, tab: &Tab, method: &str, event: Value) -> Result<()> {
         match self.call(&tab.session, method, event).await {
             Err(_) if self.numbered_tab(tab.number).is_err() => Ok(()),

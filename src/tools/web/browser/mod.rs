@@ -22,12 +22,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Intent, Spec, Tool};
 use crate::commands::save_gate;
 use crate::config::Mode;
 use crate::host::Risk;
 use crate::policy::{Action, Use};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 use driver::Driver;
 
 const NAME: &str = "Browser";
@@ -35,7 +35,7 @@ const NO_PAGE: &str = "No page is open. Use `open` first.";
 /// How often a wait looks at what the events have changed.
 const TICK: Duration = Duration::from_millis(25);
 
-/// Each chat has its own, and dropping it ends Chromium.
+/// A chat's browser. Dropping it ends Chromium.
 #[derive(Default)]
 pub struct Browser {
     /// The lock also makes a chat and its sub-agents take turns.
@@ -128,10 +128,10 @@ impl Tool for Browser {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         if input.action == Verb::Open {
             let url = input.url()?;
-            return Ok(Intent {
+            return Ok(PlannedAction {
                 target: format!("open {url}"),
                 action: gate::action_for_page(&url)?,
             });
@@ -139,7 +139,7 @@ impl Tool for Browser {
         if !matches!(input.action, Verb::Click | Verb::Type | Verb::Select | Verb::Press)
             && input.accept != Some(true)
         {
-            return Ok(Intent::free(input.verb()));
+            return Ok(PlannedAction::free(input.verb()));
         }
 
         let running = self.driver.lock().await;
@@ -151,7 +151,7 @@ impl Tool for Browser {
         // A throw-away profile holds none of the user's logins, so there the origin's approval is
         // enough.
         if !driver.is_visible && context.rules().policy.mode != Mode::Plan {
-            return Ok(Intent::free(target));
+            return Ok(PlannedAction::free(target));
         }
         let reason = "acts on a page where you may be logged in".to_owned();
         let using = Use {
@@ -161,7 +161,7 @@ impl Tool for Browser {
             reason,
             changes_things: true,
         };
-        Ok(Intent { target, action: Action::Other(using) })
+        Ok(PlannedAction { target, action: Action::Other(using) })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -180,7 +180,7 @@ impl Tool for Browser {
             _ => bail!(NO_PAGE),
         };
         let gate = driver.watcher.gate.clone();
-        let _attendance = gate.attend(&context.caller);
+        let _active_call = gate.begin_call(&context.caller);
         let outcome = tokio::select! {
             biased;
             () = context.caller.cancel.cancelled() => {

@@ -1,4 +1,4 @@
-//! From a frame's accessibility tree to the few lines that say something.
+//! Condenses a frame's accessibility tree to the lines that carry content.
 
 use std::collections::HashMap;
 
@@ -32,7 +32,7 @@ const NOISE: &[&str] = &["InlineTextBox", "LineBreak", "ListMarker"];
 const CELLS: &[&str] = &["cell", "gridcell", "columnheader", "rowheader"];
 const STATES: &[&str] =
     &["checked", "pressed", "selected", "expanded", "disabled", "required", "invalid"];
-/// Reading recurses once for each level.
+/// The depth limit of the tree, because reading it recurses once for each level.
 const MAX_DEPTH: usize = 200;
 
 pub struct Line {
@@ -52,13 +52,13 @@ impl Line {
 }
 
 pub fn of(nodes: &[Value]) -> Vec<Line> {
-    let tree = Tree(nodes.iter().map(|node| (text(&node["nodeId"]), node)).collect());
+    let tree = AccessibilityTree(nodes.iter().map(|node| (text(&node["nodeId"]), node)).collect());
     nodes.first().map(|root| tree.lines(root, 0)).unwrap_or_default()
 }
 
-struct Tree<'a>(HashMap<&'a str, &'a Value>);
+struct AccessibilityTree<'a>(HashMap<&'a str, &'a Value>);
 
-impl Tree<'_> {
+impl AccessibilityTree<'_> {
     fn lines(&self, node: &Value, level: usize) -> Vec<Line> {
         let (role, name) = (role_of(node), text(&node["name"]["value"]));
         let line = |role: &str, words: &str| Line {

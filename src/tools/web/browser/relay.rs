@@ -14,10 +14,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use url::Url;
 
-use super::gate::Gate;
+use super::gate::RequestGate;
 use crate::log::LogError;
 use crate::policy::address::{Class, classify};
-use crate::tools::web_fetch::download::inside;
+use crate::tools::web::web_fetch::download::sandbox_server;
 
 const NO_AUTHENTICATION: [u8; 2] = [5, 0];
 const CONNECT_TO_NAME: [u8; 4] = [5, 1, 0, 3];
@@ -29,7 +29,7 @@ pub async fn listen() -> Result<TcpListener> {
         .context("cannot open a loopback port for the browser's traffic")
 }
 
-pub async fn serve(listener: TcpListener, gate: Arc<Gate>) {
+pub async fn serve(listener: TcpListener, gate: Arc<RequestGate>) {
     let mut connections = JoinSet::new();
     while let Some((browser, _)) =
         listener.accept().await.or_log("cannot accept the browser's connection")
@@ -42,11 +42,11 @@ pub async fn serve(listener: TcpListener, gate: Arc<Gate>) {
     }
 }
 
-async fn relay(mut browser: TcpStream, gate: Arc<Gate>) -> Result<()> {
+async fn relay(mut browser: TcpStream, gate: Arc<RequestGate>) -> Result<()> {
     let endpoint = wanted_endpoint(&mut browser).await?;
     let addresses = gate.route(&endpoint).await.context("it has not passed the gate")?;
     if let Some((loopback, port)) =
-        inside(&Url::parse(&format!("http://{endpoint}"))?, &gate.rules())
+        sandbox_server(&Url::parse(&format!("http://{endpoint}"))?, &gate.rules())
     {
         browser.write_all(&CONNECTED).await?;
         return loopback.attach(browser.into_std()?.into(), port);

@@ -1,4 +1,4 @@
-//! What happened beside an action, kept for the next result.
+//! Events that happened during or between actions, kept for the next result.
 
 use parking_lot::Mutex;
 
@@ -25,7 +25,8 @@ impl Reports {
         }
     }
 
-    /// Makes the result an error. The first one is the likely cause of the rest.
+    /// Makes the next result an error. Later failures become notes, since the first is their likely
+    /// cause.
     pub fn fail(&self, line: String) {
         let mut pending = self.0.lock();
         if pending.failure.is_none() {

@@ -28,12 +28,13 @@ pub struct Element {
     pub frames: Vec<(String, u64)>,
 }
 
-/// A number is never used twice, so an old reference cannot name an element of a new page.
+/// The element references of snapshots. A number is never used twice, so an old reference cannot
+/// name an element of a new page.
 #[derive(Default)]
 pub struct References {
     numbers: HashMap<Element, u64>,
     last: u64,
-    /// For the frames that run in another process.
+    /// The session of each frame that runs in another process, by frame id.
     frame_sessions: HashMap<String, String>,
 }
 

@@ -10,10 +10,10 @@ use url::{Host, Url};
 
 use crate::http;
 use crate::log::LogError;
-use crate::os::sandbox::{Loopback, machines_ports};
 use crate::permissions::{Caller, Rules};
 use crate::policy::Action;
 use crate::policy::address::{Class, classify};
+use crate::sandbox::{Loopback, machines_ports};
 use crate::tools::ToolContext;
 
 const MAX_BYTES: usize = 2_000_000;
@@ -48,7 +48,7 @@ fn private(url: &Url, class: Class) -> Action {
     Action::Private { url: url.to_string(), host, class }
 }
 
-/// What can be judged before the name is looked up, which would itself reveal it.
+/// The action to judge before the DNS lookup, which would itself send the name out.
 pub fn action_for(url: &Url) -> Action {
     let literal = match url.host() {
         Some(Host::Ipv4(address)) => Some(IpAddr::V4(address)),
@@ -65,41 +65,45 @@ pub fn action_for(url: &Url) -> Action {
 }
 
 /// The chat's loopback and the port, if `url` names a server that a sandboxed command runs there.
-pub fn inside<'a>(url: &Url, rules: &'a Rules) -> Option<(&'a Loopback, u16)> {
+pub fn sandbox_server<'a>(url: &Url, rules: &'a Rules) -> Option<(&'a Loopback, u16)> {
     let is_loopback = matches!(action_for(url), Action::Private { class: Class::Loopback, .. });
-    let (loopback, port) = (rules.commons.loopback()?, url.port_or_known_default()?);
+    let (loopback, port) = (rules.shared_sandbox.loopback()?, url.port_or_known_default()?);
     (is_loopback && loopback.ports().contains(&port)).then_some((loopback, port))
 }
 
-/// As `action_for`. A server in the sandbox needs no approval, since `curl` could reach it too.
+/// Like `action_for`, but a server in the chat's sandbox needs no approval, since `curl` could
+/// reach it too.
 pub fn action_in_chat(url: &Url, rules: &Rules) -> Action {
     match action_for(url) {
-        Action::Private { url: address, host, .. } if inside(url, rules).is_some() => {
+        Action::Private { url: address, host, .. } if sandbox_server(url, rules).is_some() => {
             Action::Inside { url: address, host }
         }
         action => action,
     }
 }
 
-/// Asking the user about a server that the chat has not started yet, or has stopped, would mislead.
+/// Fails if nothing listens on a loopback port. Asking the user about a server that the chat has
+/// not started yet, or has stopped, would mislead them.
 pub fn ensure_served(url: &Url, rules: &Rules) -> Result<()> {
     let is_outside =
         matches!(action_in_chat(url, rules), Action::Private { class: Class::Loopback, .. });
     let port = url.port_or_known_default().unwrap_or(0);
     ensure!(
-        !is_outside || rules.commons.loopback().is_none() || machines_ports().contains(&port),
+        !is_outside
+            || rules.shared_sandbox.loopback().is_none()
+            || machines_ports().contains(&port),
         "nothing listens on port {port}, in the sandbox or outside it"
     );
     Ok(())
 }
 
 /// The time that the network may take. Waiting for the user does not count.
-struct Allowance {
+struct TimeBudget {
     whole: Duration,
     used: Duration,
 }
 
-impl Allowance {
+impl TimeBudget {
     async fn spend<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
         let start = Instant::now();
         let result = tokio::time::timeout(self.whole.saturating_sub(self.used), work).await;
@@ -108,10 +112,10 @@ impl Allowance {
     }
 }
 
-/// `permitted` is what the dispatcher has judged already.
+/// Downloads `url`. `permitted` is the action that has been judged already.
 pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Result<Download> {
     let mut time =
-        Allowance { whole: context.rules().settings.fetch_timeout, used: Duration::ZERO };
+        TimeBudget { whole: context.rules().settings.fetch_timeout, used: Duration::ZERO };
     let mut origin = (!matches!(permitted, Action::Free)).then(|| url.origin());
     let (rules, mut action) = (context.rules(), permitted.clone());
     let mut client = None;
@@ -128,8 +132,9 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
         let client = match &mut client {
             Some(client) => client,
             empty if matches!(action, Action::Inside { .. }) => {
-                let (loopback, port) = inside(&url, &rules).context("its server has stopped")?;
-                let socket = loopback.unix_socket(port, rules.commons.space.folder())?;
+                let (loopback, port) =
+                    sandbox_server(&url, &rules).context("its server has stopped")?;
+                let socket = loopback.unix_socket(port, rules.shared_sandbox.temp_dir.folder())?;
                 empty.insert(http::client_for(url.as_str()).no_proxy().unix_socket(socket).build()?)
             }
             empty => {
@@ -150,7 +155,7 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
             continue;
         }
         if !response.status().is_success() {
-            return Err(time.spend(refusal(&url, response)).await?);
+            return Err(time.spend(status_error(&url, response)).await?);
         }
         let content_type = header(&response, "content-type").unwrap_or_default().to_lowercase();
         let may_be_pdf =
@@ -163,8 +168,8 @@ pub async fn get(mut url: Url, permitted: &Action, context: &ToolContext) -> Res
     bail!("it redirects more than {MAX_REDIRECTS} times")
 }
 
-/// With the start of what the server said, which often has the cause.
-async fn refusal(url: &Url, response: Response) -> anyhow::Error {
+/// The error for a failed status, with the start of the response, which often names the cause.
+async fn status_error(url: &Url, response: Response) -> anyhow::Error {
     let problem = match response.status().as_u16() {
         status @ (401 | 403) => {
             format!("refused access ({status}). It may need a login, or block automated clients.")
@@ -182,7 +187,7 @@ fn header(response: &Response, name: &str) -> Option<String> {
     response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
 }
 
-/// Empty if the name does not resolve here, as behind some proxies.
+/// Resolves the host. The list is empty if the name does not resolve here, as behind some proxies.
 pub async fn look_up(url: &Url) -> Vec<SocketAddr> {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     tokio::net::lookup_host((host, url.port_or_known_default().unwrap_or(0)))

@@ -9,15 +9,15 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::download::Download;
-use super::read::pdf;
-use super::{Intent, Spec, Tool};
 use crate::policy::Action;
+use crate::tools::files::read::pdf;
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
+use download::Download;
 
 #[derive(Default)]
 pub struct WebFetch {
-    /// The last address and its text, so that the pages of one document fit together.
+    /// The last address and its text, from which a call with an `offset` continues.
     last: Mutex<Option<(String, Arc<str>)>>,
 }
 
@@ -52,7 +52,7 @@ impl Tool for WebFetch {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let url = download::parse(&input.url)?;
         let action = if self.remembered(input).is_some() {
             Action::Free
@@ -60,7 +60,7 @@ impl Tool for WebFetch {
             download::ensure_served(&url, &context.rules())?;
             download::action_in_chat(&url, &context.rules())
         };
-        Ok(Intent { target: url.into(), action })
+        Ok(PlannedAction { target: url.into(), action })
     }
 
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {

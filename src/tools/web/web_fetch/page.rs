@@ -11,9 +11,10 @@ use crate::text::charset;
 const CLUTTER: &str = "head, script, style, noscript, template, svg, iframe, nav, body > header, body > footer, \
     [role=navigation], [role=banner], [role=contentinfo], [hidden], [aria-hidden=true], img[src^='data:']";
 const MAIN_CONTENT: &[&str] = &["main", "[role=main]", "article", "#main-content", "#content"];
-/// The Markdown converter recurses once for each level.
+/// A deeper page is returned as plain text, because the Markdown converter recurses once for each
+/// level.
 const MAX_DEPTH: usize = 128;
-/// The HTML parser takes quadratic time in the depth.
+/// A deeper page is refused, because the HTML parser takes quadratic time in the depth.
 const MAX_UNCLOSED_TAGS: usize = 10_000;
 
 pub fn text(download: &Download) -> Result<String> {
@@ -106,7 +107,8 @@ fn markdown(source: &str, url: &Url) -> Result<String> {
     Ok(parts.join("\n\n"))
 }
 
-/// Menus often come first in the source, and would fill the first page of the result.
+/// Converts to Markdown with the main content first. Menus often come first in the source, and
+/// would fill the first page of the result.
 fn main_first(mut page: Html) -> Result<String> {
     let only_one = |selectors: &str| {
         let selectors = select(selectors);

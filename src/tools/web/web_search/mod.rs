@@ -5,15 +5,15 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Intent, Spec, Tool};
 use crate::host::Risk;
 use crate::policy::{Action, Use};
 use crate::text::display::{clip, counted};
 use crate::tools::{Output, ToolContext};
+use crate::tools::{PlannedAction, Spec, Tool};
 use service::Service;
 
 const MAX_QUERY_CHARS: usize = 400;
-const USUAL_RESULTS: usize = 8;
+const DEFAULT_RESULTS: usize = 8;
 const MAX_RESULTS: usize = 20;
 
 pub struct WebSearch;
@@ -40,7 +40,7 @@ impl Tool for WebSearch {
         }
     }
 
-    async fn intent(&self, input: &Input, context: &ToolContext) -> Result<Intent> {
+    async fn plan_action(&self, input: &Input, context: &ToolContext) -> Result<PlannedAction> {
         let query = input.query.trim();
         ensure!(!query.is_empty(), "the query is empty");
         ensure!(
@@ -55,7 +55,7 @@ impl Tool for WebSearch {
             reason: format!("sends the query to {}", service.describe()),
             changes_things: false,
         };
-        Ok(Intent { target: query.to_owned(), action: Action::Other(using) })
+        Ok(PlannedAction { target: query.to_owned(), action: Action::Other(using) })
     }
 
     async fn run(&self, input: Input, _: &Action, context: &ToolContext) -> Result<Output> {
@@ -63,7 +63,7 @@ impl Tool for WebSearch {
         let (service, timeout) =
             (Service::new(&rules.settings.search)?, rules.settings.fetch_timeout);
         let limit =
-            input.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_RESULTS).min(MAX_RESULTS);
+            input.limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_RESULTS).min(MAX_RESULTS);
         let late =
             |_| anyhow!("{} did not answer within {} s", service.name(), timeout.as_secs_f64());
         let hits = tokio::time::timeout(timeout, service.search(input.query.trim(), limit))

@@ -181,7 +181,7 @@ impl Service {
         Ok(results.iter().filter_map(hit).take(limit).collect())
     }
 
-    /// On one line. Brave marks matches with HTML.
+    /// A field's text on one line, without the HTML with which Brave marks matches.
     fn plain(&self, field: &Value) -> String {
         let mut text =
             crate::text::display::clip(field.as_str().unwrap_or_default(), 4000).into_owned();

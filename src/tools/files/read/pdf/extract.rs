@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::page_text::PageText;
 
 const MAX_MEMORY_BYTES: libc::rlim_t = 1 << 30;
-/// Ends a child whose parent was killed before its own timeout.
+/// This limit ends a child whose parent was killed before it could enforce the timeout.
 const MAX_CPU_SECONDS: libc::rlim_t = 2 * super::TIMEOUT.as_secs();
 
 #[derive(Deserialize, Serialize)]

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::os::{self, Launch};
+use crate::os::{self};
+use crate::process::Launch;
 use crate::text::display::{counted, one_line};
 use crate::tools::Output;
 use crate::workspace::Workspace;
@@ -58,7 +59,7 @@ pub async fn read(
     Ok(output)
 }
 
-/// Of a PDF that was downloaded.
+/// The text of a downloaded PDF.
 pub async fn whole_text(bytes: Vec<u8>) -> Result<String> {
     let (Extracted { pages, total }, warning) = parse(bytes, 1, MAX_DOWNLOADED_PAGES).await?;
     let unread = (total > pages.len())

@@ -16,7 +16,7 @@ const WORD_GAP: f64 = 150.0;
 const COLUMN_GAP: f64 = 1500.0;
 const LINE_GAP: f64 = 600.0;
 const PARAGRAPH_GAP: f64 = 1900.0;
-const USUAL_WIDTH: f32 = 500.0;
+const DEFAULT_WIDTH: f32 = 500.0;
 const LIGATURES: &[(char, &str)] =
     &[('ﬀ', "ff"), ('ﬁ', "fi"), ('ﬂ', "fl"), ('ﬃ', "ffi"), ('ﬄ', "ffl")];
 
@@ -26,7 +26,7 @@ pub struct PageText {
     has_images: bool,
     /// Where the last glyph ended.
     pen: Option<Point>,
-    /// The start and end of the last run. Outlined text is drawn twice.
+    /// The start and end of the last run of glyphs. It detects outlined text, which is drawn twice.
     last_run: Option<(Affine, Affine)>,
     /// For each open span, the text that it declares in place of its glyphs.
     spans: Vec<Option<String>>,
@@ -43,7 +43,7 @@ impl PageText {
 
     fn add(&mut self, glyph: &Glyph, placement: Affine, is_vertical: bool) {
         if let Some(pen) = self.pen {
-            // In the glyph's own space, so that size and rotation do not matter.
+            // Measure in the glyph's own coordinates, so that size and rotation do not matter.
             let behind = placement.inverse() * pen;
             let (along, across) =
                 if is_vertical { (0.0, behind.x.abs()) } else { (-behind.x, behind.y.abs()) };
@@ -71,7 +71,7 @@ impl PageText {
         self.pen = Some(
             placement
                 * Point::new(
-                    if is_vertical { 0.0 } else { width.unwrap_or(USUAL_WIDTH).into() },
+                    if is_vertical { 0.0 } else { width.unwrap_or(DEFAULT_WIDTH).into() },
                     0.0,
                 ),
         );

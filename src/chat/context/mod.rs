@@ -1,0 +1,11 @@
+//! What the model is told: its instructions, the user's messages and its history.
+
+pub mod agent_history;
+pub mod compaction;
+pub mod history;
+pub mod instructions;
+pub mod mentions;
+pub mod news;
+pub mod prompt;
+pub mod rewind;
+pub mod system_prompt;

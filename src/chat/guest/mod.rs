@@ -1,0 +1,4 @@
+//! Other agents that use this editor's tools.
+
+pub mod connection;
+pub mod guest_turn;

@@ -1,0 +1,91 @@
+//! A draft on disk: one JSON file, which is replaced whole, and a store with the content it names.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::command_log::CommandLog;
+use super::entries::{Entries, Entry};
+use super::migration;
+use crate::config::dirs;
+use crate::log::LogError;
+use crate::os::paths;
+use crate::tree::{Node, Store};
+
+const VERSION: u64 = 2;
+const INDEX: &str = "draft.json";
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    version: u64,
+    files: Vec<StoredFile>,
+    log: CommandLog,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFile {
+    #[serde(with = "paths::lossless")]
+    path: PathBuf,
+    entry: Entry,
+}
+
+pub(super) fn load(store: &Store) -> Result<(Entries, CommandLog)> {
+    let bytes = match fs::read(store.folder().join(INDEX)) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(Default::default());
+        }
+        read => read?,
+    };
+    let index: Value = serde_json::from_slice(&bytes)?;
+    let version = index["version"].as_u64().context("it has no version")?;
+    ensure!(version <= VERSION, "it was written by a newer bufmate");
+    if version == 1 {
+        return migration::read_version_1(index, store);
+    }
+    let (Index { files, log, .. }, mut entries) =
+        (serde_json::from_value(index)?, Entries::default());
+    for StoredFile { path, mut entry } in files {
+        if let Some(blob) = entry.now.as_ref().and_then(Node::blob) {
+            store.find(blob.digest()).with_context(|| path.display().to_string())?;
+        }
+        keep_content(store, &mut entry)?;
+        entries.set(&path, Some(entry));
+    }
+    Ok((entries, log))
+}
+
+/// The index comes after the content, so a crash leaves the draft as it was or as it is.
+pub(super) fn save(store: &Store, entries: &mut Entries, log: &CommandLog) -> Result<()> {
+    entries.for_own(|entry| keep_content(store, entry))?;
+    let describe =
+        |(path, entry): (&PathBuf, &Entry)| StoredFile { path: path.clone(), entry: entry.clone() };
+    let files = entries.own().iter().map(describe).collect();
+    let index = serde_json::to_vec(&Index { version: VERSION, files, log: log.clone() })?;
+    Ok(dirs::write_private(&store.folder().join(INDEX), &index)?)
+}
+
+fn keep_content(store: &Store, entry: &mut Entry) -> Result<()> {
+    // The user may be changing their file this moment. Without its old content, any change of
+    // theirs counts as an overlap, which loses nothing.
+    store.keep(&mut entry.base).or_log("cannot store the version that a draft started from");
+    store.keep(&mut entry.now)
+}
+
+pub(super) fn remove_unused_content(store: &Store, entries: &Entries) {
+    let nodes = entries.own().values().flat_map(|entry| [&entry.base, &entry.now]).flatten();
+    let used: HashSet<&str> = nodes.filter_map(|node| Some(node.blob()?.digest())).collect();
+    store.retain(|digest| used.contains(digest));
+}
+
+pub(super) fn remove(store: &Store) -> Result<()> {
+    if store.folder().exists() {
+        fs::remove_file(store.folder().join(INDEX)).or_log("cannot remove a draft's index");
+        fs::remove_dir_all(store.folder())?;
+    }
+    Ok(())
+}

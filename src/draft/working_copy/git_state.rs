@@ -1,0 +1,124 @@
+//! How the overlay's copy of git's own files stands to the user's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use crate::git::refs::{self, Refs, STASH};
+use crate::os::disk::{self, Stamp};
+use crate::sandbox::{Mount, Overlay, Sandbox, Written};
+
+/// The names in a git folder under which git stores refs, in either of its formats.
+const REF_STORES: [&str; 4] = ["HEAD", "packed-refs", "refs", "reftable"];
+
+#[derive(Default)]
+pub(super) struct GitState {
+    /// The stamps of the user's git files that change with their commits and checkouts.
+    history: Vec<Option<Stamp>>,
+    /// Even `git status` writes these.
+    indexes: Vec<Option<Stamp>>,
+    /// A command has committed or staged something in the draft.
+    pub is_drafts_own: bool,
+    /// For each git folder in which commands have written refs, the stamps of those files.
+    ref_files: BTreeMap<PathBuf, Vec<(PathBuf, Option<Stamp>)>>,
+    refs: BTreeMap<PathBuf, Refs>,
+    /// The git folders whose stash is the draft's own.
+    stashes: BTreeSet<PathBuf>,
+}
+
+impl GitState {
+    pub fn of(folders: &[PathBuf]) -> Self {
+        let stamps = |names: &[&str]| {
+            let files =
+                folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+            files.map(|path| disk::stamp(&path)).collect()
+        };
+        Self {
+            history: stamps(&["HEAD", "logs/HEAD", "reftable/tables.list"]),
+            indexes: stamps(&["index"]),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the user's repository has moved on, so that the overlay's copy should go.
+    pub fn is_overtaken_by(&self, now: &Self) -> bool {
+        now.history != self.history || now.indexes != self.indexes && !self.is_drafts_own
+    }
+
+    pub fn has_stash(&self) -> bool {
+        !self.stashes.is_empty()
+    }
+
+    /// Asks git about the refs that commands have written below `folders`. Returns whether a
+    /// branch or tag has changed since the last call. Blocks.
+    pub fn read_refs(
+        &mut self,
+        folders: &[PathBuf],
+        overlay: &Overlay,
+        sandbox: &Sandbox,
+        mount: &Arc<Mount>,
+    ) -> bool {
+        let mut written = BTreeMap::new();
+        folders.iter().for_each(|folder| find_ref_files(overlay, folder, &mut written));
+        let mut has_changed = false;
+        for (folder, _) in
+            written.iter().filter(|(folder, files)| self.ref_files.get(*folder) != Some(files))
+        {
+            let (drafts, users) = Handle::current().block_on(async {
+                tokio::join!(
+                    refs::list(folder, sandbox, Some(mount.clone())),
+                    refs::list(folder, sandbox, None)
+                )
+            });
+            match drafts.get(STASH).is_some_and(|stash| users.get(STASH) != Some(stash)) {
+                true => self.stashes.insert(folder.clone()),
+                false => self.stashes.remove(folder),
+            };
+            let earlier = self.refs.insert(folder.clone(), drafts.clone()).unwrap_or(users);
+            let [earlier, now] =
+                [earlier, drafts].map(|refs| refs.into_iter().filter(|(name, _)| name != STASH));
+            has_changed |= earlier.ne(now);
+        }
+        self.ref_files = written;
+        has_changed
+    }
+}
+
+/// Also looks into the git folders of submodules and linked worktrees.
+fn find_ref_files(
+    overlay: &Overlay,
+    folder: &Path,
+    found: &mut BTreeMap<PathBuf, Vec<(PathBuf, Option<Stamp>)>>,
+) {
+    for (path, written) in overlay.entries(folder) {
+        if REF_STORES.iter().any(|name| path.ends_with(name)) {
+            let files = found.entry(folder.into()).or_default();
+            add_stamps(overlay, path, written, files);
+            files.sort_by(|a, b| a.0.cmp(&b.0));
+            files.dedup();
+        } else if matches!(written, Written::Folder(_))
+            && !path.ends_with("objects")
+            && !path.ends_with("logs")
+        {
+            find_ref_files(overlay, &path, found);
+        }
+    }
+}
+
+fn add_stamps(
+    overlay: &Overlay,
+    path: PathBuf,
+    written: Written,
+    files: &mut Vec<(PathBuf, Option<Stamp>)>,
+) {
+    match written {
+        Written::File(file) => files.push((path, Some(Stamp::from(&file)))),
+        Written::Removal => files.push((path, None)),
+        Written::Folder(_) => overlay
+            .entries(&path)
+            .into_iter()
+            .for_each(|(path, written)| add_stamps(overlay, path, written, files)),
+    }
+}

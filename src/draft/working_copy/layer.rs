@@ -1,0 +1,89 @@
+//! What is known of an overlay's content: the files that it shows, and the caches in it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+
+use super::classifier::Classifier;
+use super::git_state::GitState;
+use super::project_writes::ProjectWrites;
+use crate::draft::state::Draft;
+use crate::os::disk::Stamp;
+use crate::sandbox::{Mount, Overlay, Sandbox, Written};
+use crate::tree::Version;
+use crate::tree::classify::TrackedFiles;
+use crate::workspace::{CommandOutput, Revision};
+
+/// Owns one overlay. `checkout.rs` writes the draft into it, and `snapshot.rs` reads it back.
+pub(super) struct Layer {
+    pub draft: Arc<Draft>,
+    pub overlay: Arc<Overlay>,
+    pub roots: Vec<PathBuf>,
+    pub sandbox: Sandbox,
+    pub tracked: TrackedFiles,
+    /// Alive while a command or a job runs.
+    pub mount: Weak<Mount>,
+    /// Every path outside the caches that the overlay has a copy of, or has removed. Never remove
+    /// an entry: the lower file's older mtime would make builds skip it.
+    pub shown: BTreeMap<PathBuf, Shown>,
+    /// Counts the changes to the source files in `shown`.
+    pub generation: u64,
+    pub shown_at: Timestamp,
+    /// The text of each open file at that time.
+    pub open_texts: HashMap<PathBuf, ropey::Rope>,
+    /// The caches, and the folders outside the project, that commands have written to.
+    pub caches: BTreeSet<PathBuf>,
+    /// The new generated files that the draft has no room for.
+    pub oversized: BTreeSet<PathBuf>,
+    /// The project's folders that the overlay hides, and whose files the draft has taken up as
+    /// deleted. What the user puts there later is not.
+    pub hidden_folders: BTreeSet<PathBuf>,
+    /// The latest snapshot could not be stored, so the draft lacks some of the overlay's changes.
+    pub is_ahead_of_draft: bool,
+    pub has_ended: bool,
+    pub project_writes: ProjectWrites,
+    /// Written beneath the overlay since `shown_at`.
+    pub touched: BTreeSet<PathBuf>,
+    pub git: GitState,
+}
+
+#[derive(Default)]
+pub(super) struct Shown {
+    pub version: Version,
+    /// The stamp of the overlay's copy, if that copy is a file or a link.
+    pub stamp: Option<Stamp>,
+    /// The revision of the draft's version when it was last compared with the overlay's copy.
+    pub revision: Option<Revision>,
+    /// The latest modification time that it has had.
+    pub modified: Option<SystemTime>,
+    /// Whether the file needs a fresh modification time. A command wrote it with a time that a
+    /// build may already have seen.
+    pub needs_new_time: bool,
+    pub is_generated: bool,
+}
+
+impl Layer {
+    pub fn classifier(&self) -> Classifier<'_> {
+        Classifier::new(&self.roots, &self.overlay, &self.tracked)
+    }
+
+    pub fn stamp(&self, path: &Path) -> Option<Stamp> {
+        match self.overlay.written(path)? {
+            Written::File(file) => Some(Stamp::from(&file)),
+            Written::Folder(_) | Written::Removal => None,
+        }
+    }
+
+    pub fn look_beneath(&mut self) {
+        self.touched.append(&mut self.project_writes.take());
+    }
+
+    /// Lets the tools read what is in the overlay and not in the draft.
+    pub fn publish(&self) {
+        let paths = self.caches.union(&self.oversized).cloned().collect();
+        self.draft.set_command_output(Some(CommandOutput { overlay: self.overlay.clone(), paths }));
+    }
+}

@@ -1,0 +1,3 @@
+//! What a confined command can reach over the network.
+
+pub mod loopback;

@@ -1,0 +1,5 @@
+//! Glob and Grep.
+
+pub mod glob;
+pub mod grep;
+pub mod searching;

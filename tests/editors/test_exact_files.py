@@ -1,0 +1,261 @@
+"""In each real editor, undo, redo and accept give back bytes, modes and folders."""
+
+import json
+import shutil
+
+import pytest
+from harness import wait_for
+from helix import Helix
+from neovim import Neovim
+from playwright.sync_api import expect
+
+BEFORE = r"""
+printf '\211PNG\000old' > logo.png; mkdir -p assets/icons; printf '\000icon' > assets/icons/a.ico
+echo text > assets/about.txt; echo 'echo run' > run.sh; echo .env > .gitignore; echo A=1 > .env
+"""
+TURN = r"printf '\211PNG\000new' > logo.png; mv assets static; chmod 755 run.sh; echo A=2 > .env"
+# It is open from the start, so that the editor starts bufmate.
+OPEN_FILE = "first.txt"
+
+
+def listing(root):
+    paths = [path for path in root.rglob("*") if path.relative_to(root).parts[0] not in (".git", ".bufmate")]
+    return {str(path.relative_to(root)): (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+
+
+class HelixUser:
+    def __init__(self, home, model):
+        self.home, self.model, self.has_chat = home, model, False
+        home.env["BUFMATE_MODE"] = "yolo"
+        home.run("bufmate", "setup", "helix", "--yes")
+        self.editor = Helix(home, OPEN_FILE)
+
+    def send(self, text):
+        if self.has_chat:
+            self.editor.send(text)
+        else:
+            self.editor.ask(text)
+        self.has_chat = True
+
+    def finish(self, request, text):
+        self.editor.finish(request, text)
+
+    def use_drafts(self):
+        self.send("/mode draft")
+        self.editor.see("· draft")
+
+    def accept(self):
+        self.editor.answer("Draft of ", "Accept:")
+
+    def approve_any_question(self):
+        if "# Waiting for you" in self.editor.screen():
+            self.editor.answer("")
+            self.editor.see_no("# Waiting for you")
+
+    def screen(self):
+        return self.editor.screen()
+
+    def save(self):
+        self.editor.command("write-all")
+
+    def rename(self, new):
+        self.editor.focus("code")
+        self.editor.command(f"move {new}")
+
+
+class NeovimUser:
+    QUESTION = "(require('bufmate.state').approvals[1] or {}).title"
+
+    def __init__(self, home, model):
+        self.home, self.model = home, model
+        home.env["BUFMATE_MODE"] = "yolo"
+        self.editor = Neovim(home, OPEN_FILE)
+
+    def send(self, text):
+        self.editor.until("not require('bufmate.state').running")
+        self.editor.command(f"Bufmate ask {text}")
+
+    def finish(self, request, text):
+        self.editor.finish(request, text)
+
+    def use_drafts(self):
+        self.send("/mode draft")
+        self.editor.see("· draft")
+
+    def accept(self):
+        self.editor.takes_answer("Draft of ")
+        self.editor.command("Bufmate approve")
+
+    def approve_any_question(self):
+        if title := self.editor.lua(self.QUESTION):
+            self.editor.takes_answer(title)
+            self.editor.command("Bufmate approve")
+            wait_for(lambda: self.editor.lua(self.QUESTION) != title, self.screen)
+
+    def screen(self):
+        return self.editor.screen()
+
+    def save(self):
+        self.editor.command("wall")
+
+    def rename(self, new):
+        self.editor.command(f"lua vim.lsp.util.rename({json.dumps(OPEN_FILE)}, {json.dumps(new)})")
+
+
+class VSCodeUser:
+    def __init__(self, code):
+        self.home, self.model, self.code = code.home, code.model, code
+        code.open(OPEN_FILE)
+        code.switch_mode("yolo")
+
+    def send(self, text):
+        expect(self.code.button("Stop")).to_be_hidden()
+        self.code.send(text)
+
+    def finish(self, request, text):
+        request.say(text)
+        expect(self.code.transcript).to_contain_text(text)
+        expect(self.code.button("Stop")).to_be_hidden()
+
+    def use_drafts(self):
+        self.code.switch_mode("draft")
+
+    def accept(self):
+        self.code.button("Accept").click()
+
+    def approve_any_question(self):
+        if self.code.approval.is_visible():
+            self.code.approval.get_by_role("button", name="Approve").first.click()
+            expect(self.code.approval).to_be_hidden()
+
+    def screen(self):
+        return self.code.transcript.inner_text()
+
+    def save(self):
+        self.code.command("File: Save All Files")
+
+    def rename(self, new):
+        self.code.open(OPEN_FILE)
+        self.code.command("File: Reveal Active File in Explorer View")
+        expect(self.code.page.locator(".explorer-folders-view .monaco-list-row.focused")).to_contain_text(OPEN_FILE)
+        self.code.press("F2")
+        field = self.code.page.locator(".explorer-folders-view input")
+        field.fill(new)
+        field.press("Enter")
+        expect(self.code.page.locator(".tab", has_text=new)).to_be_visible()
+        self.code.wait_until_ready()
+
+
+@pytest.fixture(params=["helix", "neovim", "vscode"])
+def user(request):
+    if request.param == "vscode":
+        code = request.getfixturevalue("code")
+        code.home.write(OPEN_FILE, "one\ntwo\n")
+        yield VSCodeUser(code)
+    else:
+        home, model = request.getfixturevalue("home"), request.getfixturevalue("model")
+        home.write(OPEN_FILE, "one\ntwo\n")
+        user = {"helix": HelixUser, "neovim": NeovimUser}[request.param](home, model)
+        yield user
+        user.editor.close()
+
+
+def take_turn(user, last_words, tool, **arguments):
+    user.send("go")
+    user.model.next().call(tool, **arguments)
+    user.finish(user.model.next(), last_words)
+
+
+def undo_or_redo(user, command, report):
+    user.send(command)
+    wait_for(lambda: user.approve_any_question() or report in user.screen(), user.screen)
+
+
+def assert_files_become(user, wanted):
+    def differences():
+        try:
+            found = listing(user.home.project)
+        except FileNotFoundError as moving:
+            return moving
+        return {name: found.get(name) for name in found | wanted if found.get(name) != wanted.get(name)}
+
+    wait_for(lambda: not differences(), lambda: f"these to change: {differences()}\n{user.screen()}")
+
+
+def test_an_image_a_folder_a_mode_and_an_ignored_file_are_undone_redone_and_accepted(user, tmp_path):
+    user.home.run("sh", "-c", BEFORE)
+    user.home.commit_all()
+    twin = shutil.copytree(user.home.project, tmp_path / "twin", ignore=shutil.ignore_patterns(".git"))
+    user.home.run("sh", "-c", f'cd "$0"; {TURN}', twin)
+    before, after = listing(user.home.project), listing(twin)
+
+    take_turn(user, "Changed.", "Bash", command=TURN)
+    assert_files_become(user, after)
+    undo_or_redo(user, "/undo", "Reverted ")
+    assert_files_become(user, before)
+    undo_or_redo(user, "/redo", "Redid ")
+    assert_files_become(user, after)
+
+    user.home.run("sh", "-c", f"rm -r static run.sh; {BEFORE}")
+    user.use_drafts()
+    take_turn(user, "Drafted.", "Bash", command=TURN)
+    assert listing(user.home.project) == before
+    user.accept()
+    assert_files_become(user, after)
+
+
+def test_undo_follows_a_file_that_the_user_renamed(user):
+    def saved(name, text):
+        def holds():
+            user.save()
+            return (user.home.project / name).exists() and user.home.read(name) == text
+
+        wait_for(holds, lambda: f"{text!r} in {name}:\n{user.screen()}")
+
+    take_turn(user, "Edited.", "Edit", file_path=OPEN_FILE, old_string="one", new_string="first")
+    saved(OPEN_FILE, "first\ntwo\n")
+    user.rename("renamed.txt")
+    saved("renamed.txt", "first\ntwo\n")
+    undo_or_redo(user, "/undo", "Reverted ")
+    saved("renamed.txt", "one\ntwo\n")
+    assert not (user.home.project / OPEN_FILE).exists()
+
+
+def test_neovim_detects_the_encoding_again_when_a_command_converts_a_file(home, model):
+    original = b"\xff\xfe" + "one\ntwo\n".encode("utf-16-le")
+    (home.project / OPEN_FILE).write_bytes(original)
+    user = NeovimUser(home, model)
+    try:
+        take_turn(user, "Converted.", "Bash", command=f"iconv -f UTF-16 -t UTF-8 {OPEN_FILE} > t; mv t {OPEN_FILE}")
+        encoding = f"vim.bo[vim.fn.bufnr('{OPEN_FILE}')].fileencoding"
+        user.editor.until(f"{encoding} == 'utf-8'")
+        undo_or_redo(user, "/undo", "Reverted ")
+        user.editor.until(f"{encoding} == 'utf-16le'")
+        assert (home.project / OPEN_FILE).read_bytes() == original
+    finally:
+        user.editor.close()
+
+
+def test_helix_undoes_a_conversion_to_lf_that_it_has_reloaded(home, model):
+    original, path = b"one\r\ntwo\r\nthree\r\n", home.project / OPEN_FILE
+    path.write_bytes(original)
+    user = HelixUser(home, model)
+    try:
+        take_turn(user, "Converted.", "Bash", command=rf"sed -i 's/\r//' {OPEN_FILE}")
+        user.editor.focus("code")
+        user.editor.command("reload")
+        undo_or_redo(user, "/undo", "Reverted ")
+        assert path.read_bytes() == original
+    finally:
+        user.editor.close()
+
+
+def test_accepting_120_new_files_in_vscode_opens_no_flood_of_tabs(code):
+    code.home.write(OPEN_FILE, "one\ntwo\n")
+    user = VSCodeUser(code)
+    user.use_drafts()
+    take_turn(user, "Drafted.", "Bash", command="mkdir many; for n in $(seq 120); do echo $n > many/$n.txt; done")
+    user.accept()
+    expect(code.button("Revert this turn")).to_be_visible()
+    assert code.page.locator(".tab").count() <= 3
+    assert [code.home.read(f"many/{number}.txt") for number in range(1, 121)] == [f"{n}\n" for n in range(1, 121)]
