@@ -96,20 +96,24 @@ impl ChangeRecorder {
         spawn_blocking(prepare).await.or_log("cannot take a first snapshot");
     }
 
-    /// `None` if the command's changes will be unknown, which the user is told.
-    pub async fn begin(self: &Arc<Self>, caller: &Caller, is_job: bool) -> Option<RecordedCommand> {
+    /// Fails if the command's changes would be unknown.
+    pub async fn begin(self: &Arc<Self>, caller: &Caller, is_job: bool) -> Result<RecordedCommand> {
         let command = Recorded { id: fastrand::u64(..), caller: caller.clone(), is_job };
         let (recorder, id) = (self.clone(), command.id);
-        let begun = spawn_blocking(move || recorder.add(command)).await;
-        if let Err(error) = begun.unwrap_or_else(|panic| Err(panic.into())) {
-            caller.notice(
-                Level::Warning,
-                format!("`/undo` cannot take this command back: {error:#}"),
-            );
-            self.ledger.add_gap(&caller.chat_id, &caller.turn_id, unknown(&error));
-            return None;
+        spawn_blocking(move || recorder.add(command)).await??;
+        let recorded = RecordedCommand { recorder: self.clone(), id };
+        // After a crash, only the stored checkpoint tells that this turn changed anything.
+        if let Err(error) = self.ledger.ensure_stored(&caller.chat_id) {
+            recorded.end().await;
+            return Err(error);
         }
-        Some(RecordedCommand { recorder: self.clone(), id })
+        Ok(recorded)
+    }
+
+    /// Tells the user, now and at `/undo`, that a command runs although `begin` has failed.
+    pub fn go_without(&self, caller: &Caller, error: &anyhow::Error) {
+        caller.notice(Level::Warning, format!("`/undo` cannot take this command back: {error:#}"));
+        self.ledger.add_gap(&caller.chat_id, &caller.turn_id, unknown(error));
     }
 
     /// Records what the running jobs have changed so far.

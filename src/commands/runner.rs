@@ -9,20 +9,21 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::change_recorder::ChangeRecorder;
+use super::change_recorder::{ChangeRecorder, RecordedCommand};
 use super::jobs::{self, ChangeDestination, LONGEST_JOB};
 use super::tasks::{Kind, Tasks};
 use super::{git_calls, save_gate};
 use crate::changes::Ledger;
 use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, WorkingCopy};
 use crate::draft::{Draft, without_overlay};
-
+use crate::host::{Approval, ApprovalKind};
 use crate::language;
 use crate::log::LogError;
 use crate::permissions::Caller;
 use crate::policy::ShellAnalysis;
 use crate::process::login_path;
 use crate::process::{Exit, Finished, Launch, Printout, Running};
+use crate::text::display::one_line;
 
 /// The request to the model goes out before the first snapshot is taken.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -162,7 +163,6 @@ impl Runner {
             foreground,
             working_copy: Arc::new(WorkingCopy::new(draft)),
             language_servers: language::Servers::default(),
-
             last_check: Mutex::default(),
         }
     }
@@ -185,7 +185,13 @@ impl Runner {
         let _stop_if_dropped = stop.clone().drop_guard();
         let (recorder, tasks, owner) = (self.recorder.clone(), self.tasks.clone(), caller.clone());
         let work = async move {
-            let recorded = if is_recorded { recorder.begin(&owner, false).await } else { None };
+            let recorded = match is_recorded {
+                true => match begin_recording(&recorder, &owner, &command).await {
+                    Ok(recorded) => recorded,
+                    Err(refusal) => return Some(Err(refusal)),
+                },
+                false => None,
+            };
             let recording =
                 ChangeDestination { recorded: recorded.clone(), draft_run: draft_run.clone() };
             let running = execute(&tasks, &owner, command, &analysis, recording, live);
@@ -238,7 +244,11 @@ impl Runner {
         // A cancel must not drop it between the start of the recording and that of the job.
         let work = async move {
             let is_recorded = !analysis.is_read_only && draft_run.is_none();
-            let recorded = if is_recorded { recorder.begin(&caller, true).await } else { None };
+            let recorded = if is_recorded {
+                begin_recording(&recorder, &caller, &command).await?
+            } else {
+                None
+            };
             let started = start(&caller, &command, &analysis, draft_run.as_deref()).await;
             let recording = ChangeDestination { recorded: recorded.clone(), draft_run };
             let job = started.and_then(|(running, note)| {
@@ -345,6 +355,29 @@ impl Runner {
         }
         Ok(CommandContext { caller, analysis, draft_run: None, notes })
     }
+}
+
+/// `None` if the command runs unrecorded. Where copies cannot be stored, as on a full disk, the
+/// model's command could destroy the only copy of a file, so the user decides.
+async fn begin_recording(
+    recorder: &Arc<ChangeRecorder>,
+    caller: &Caller,
+    command: &Command,
+) -> Result<Option<RecordedCommand>> {
+    let is_job = matches!(command.purpose, Purpose::Job | Purpose::UnconfinedJob);
+    let error = match recorder.begin(caller, is_job).await {
+        Ok(recorded) => return Ok(Some(recorded)),
+        Err(error) => error,
+    };
+    if command.purpose.is_models_own() && error.chain().any(|cause| cause.is::<std::io::Error>()) {
+        let reason = format!("bufmate cannot keep copies for `/undo`: {error:#}");
+        let title = format!("Run with no undo: {}", one_line(&command.line, 80));
+        let request = Approval::yes_or_no(title, command.line.clone(), &reason);
+        let confirmed = caller.confirm(Approval { kind: ApprovalKind::Command, ..request }).await;
+        confirmed.with_context(|| format!("The command did not run, because {reason}"))?;
+    }
+    recorder.go_without(caller, &error);
+    Ok(None)
 }
 
 /// Starts the command's process. Returns it with a note for the model, if there is one.

@@ -44,7 +44,7 @@ pub fn add_mode(mode: &str) -> Result<PathBuf> {
     let path = ensure()?;
     let text = super::read_text(&path)?.unwrap_or_default();
     let real = path.canonicalize()?;
-    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let ending = crate::text::endings::newline_of(&text);
     dirs::write_private(&real, format!("mode = \"{mode}\"{ending}{text}").as_bytes())
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)

@@ -20,6 +20,7 @@ use crate::os::disk;
 use crate::permissions::Caller;
 use crate::policy::{Action, Question, Target};
 use crate::text::display::{counted, escape, fenced, head_and_tail, one_line};
+use crate::text::endings::have_other_endings;
 use crate::text::{diff, edits};
 use crate::tree::{FileDiff, Node};
 use crate::workspace::{DiskState, Edit, Move, Workspace};
@@ -340,8 +341,7 @@ fn not_in_diff(Part { path, entry, step }: &Part, workspace: &Workspace) -> Vec<
         && let Some(old) = &edit.base
     {
         let new = edit.after();
-        if old.contains("\r\n") != new.contains("\r\n") && old.contains('\n') && new.contains('\n')
-        {
+        if have_other_endings(old, &new) {
             notes.push(format!("{name} gets other line endings."));
         }
         let is_kept =

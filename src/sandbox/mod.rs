@@ -13,7 +13,7 @@ mod spec;
 pub use limits::{Limit, Limits};
 pub use mount::Mount;
 pub use network::loopback::{Loopback, machines_ports, relay};
-pub use overlay::{Overlay, Written, remove_abandoned as remove_abandoned_layers};
+pub use overlay::{Overlay, Written, WrittenFolder, remove_abandoned as remove_abandoned_layers};
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -33,6 +33,29 @@ pub enum Written {
     Removal,
 }
 
+/// An open folder of the layer. A walk that goes on from here need not start at the top again.
+pub struct WrittenFolder {
+    /// The path at which commands see it.
+    path: PathBuf,
+    open: Folder,
+}
+
+impl WrittenFolder {
+    pub fn entries(&self) -> Vec<(PathBuf, Written)> {
+        let entries = self.open.path().read_dir().into_iter().flatten().flatten();
+        let describe = |entry: fs::DirEntry| {
+            Some((self.path.join(entry.file_name()), classify(entry.metadata().ok()?)))
+        };
+        entries.filter_map(describe).collect()
+    }
+
+    /// `entry` is one of its `entries`.
+    pub fn open(&self, entry: &Path) -> Option<Self> {
+        let open = Folder::open(&self.open.path().join(entry.file_name()?)).ok()?;
+        Some(Self { path: entry.into(), open })
+    }
+}
+
 impl Overlay {
     /// None of `folders` lies in another.
     pub fn new(folders: &[PathBuf]) -> Result<Self> {
@@ -83,15 +106,12 @@ impl Overlay {
         self.place(path)?.symlink_metadata().ok().map(classify)
     }
 
+    pub fn open(&self, folder: &Path) -> Option<WrittenFolder> {
+        Some(WrittenFolder { path: folder.into(), open: Folder::open(&self.place(folder)?).ok()? })
+    }
+
     pub fn entries(&self, folder: &Path) -> Vec<(PathBuf, Written)> {
-        let Some(open) = self.place(folder).and_then(|place| Folder::open(&place).ok()) else {
-            return Vec::new();
-        };
-        let entries = open.path().read_dir().into_iter().flatten().flatten();
-        let describe = |entry: fs::DirEntry| {
-            Some((folder.join(entry.file_name()), classify(entry.metadata().ok()?)))
-        };
-        entries.filter_map(describe).collect()
+        self.open(folder).map(|folder| folder.entries()).unwrap_or_default()
     }
 
     /// Whether `visit` returned `true` for any file below `folder`.

@@ -54,6 +54,11 @@ impl Charset {
         self.encoding.decode_without_bom_handling(&bytes[self.bom_length..]).0.into_owned()
     }
 
+    /// How an editor that keeps to this encoding shows bytes in any other.
+    pub fn decode_blindly(self, bytes: &[u8]) -> String {
+        self.encoding.decode_with_bom_removal(bytes).0.into_owned()
+    }
+
     /// Applies edits of the decoded `text` to the `bytes` that it came from.
     pub fn splice(self, bytes: &[u8], text: &str, changes: &[Replacement]) -> Result<Vec<u8>> {
         let (bom, body) = bytes.split_at(self.bom_length);

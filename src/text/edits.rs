@@ -75,7 +75,7 @@ pub fn rebase(edits: &[Replacement], base: &str, current: &str) -> Option<Vec<Re
 /// Adds the line break that whole-line `edits` need where they meet a last line that has none.
 /// That happens when they were computed for another version of `text`.
 pub fn keep_lines_apart(text: &str, edits: &mut [Replacement]) {
-    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let ending = super::endings::newline_of(text);
     let is_unfinished = |text: &str| !text.is_empty() && !text.ends_with(['\n', '\r']);
     for edit in edits.iter_mut().filter(|edit| !edit.text.is_empty()) {
         if edit.range.start == text.len() && is_unfinished(text) {

@@ -14,6 +14,16 @@ pub fn file_to_lf(text: &str) -> Cow<'_, str> {
     if has_cr_lines(text) { Cow::Owned(text.replace('\r', "\n")) } else { to_lf(text) }
 }
 
+/// The line ending that new lines in `text` should have.
+pub fn newline_of(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
+}
+
+/// Whether one text has CRLF line endings, and the other only LF.
+pub fn have_other_endings(a: &str, b: &str) -> bool {
+    a.contains('\n') && b.contains('\n') && newline_of(a) != newline_of(b)
+}
+
 /// An editor that takes such a file for one line ends that with a newline of its own.
 pub fn has_cr_lines(text: &str) -> bool {
     let body = text.strip_suffix('\n').map_or(text, |body| body.trim_end_matches('\r'));

@@ -13,6 +13,7 @@ use super::blob::{self, Blob};
 use crate::os::disk::{self, Stamp};
 use crate::os::paths;
 use crate::text::charset::{self, Charset};
+use crate::text::endings::have_other_endings;
 
 /// A larger file stays on disk, and is read when its content is needed.
 const MAX_MEMORY_BYTES: u64 = 1 << 20;
@@ -198,6 +199,17 @@ impl Node {
             return Ok(None);
         }
         Ok(charset::decode_owned(blob.bytes()?.into_owned()))
+    }
+
+    /// Whether both are text, and differ in their encoding or line endings.
+    pub fn has_other_form(&self, other: &Self) -> bool {
+        let Some((text, other_text)) = self.text().ok().flatten().zip(other.text().ok().flatten())
+        else {
+            return false;
+        };
+        let in_own_encoding = Self::from_text(&Some(self.clone()), &other_text);
+        have_other_endings(&text, &other_text)
+            || !in_own_encoding.is_ok_and(|it| it.has_same_content(other))
     }
 
     /// Whether it is a program, a library or an object file.

@@ -66,6 +66,7 @@ impl Store {
             dirs::create_private(&self.folder).and_then(|()| fs::hard_link(source, &path)).is_ok()
         };
         match &blob.location {
+            Location::Stored(source) if **source == *path => return Ok(()),
             _ if path.exists() => {}
             Location::Unknown => return Ok(()),
             Location::Stored(source) if is_linked(source) => {}

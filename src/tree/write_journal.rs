@@ -96,13 +96,20 @@ impl WriteJournal {
                 before = before.map(|node| node.with_mode(mode));
                 continue;
             }
+            // A buffer that was loaded since the command began has the form that the command gave its file.
+            let was_converted = matches!(writer, Writer::Editor { loaded_at } if loaded_at >= Some(self.opened_at))
+                && before
+                    .iter()
+                    .zip(&change.before)
+                    .any(|(old, loaded)| old.has_other_form(loaded));
             let merged = match writer {
                 _ if before == change.after => continue,
-                _ if is_unknown(&before) || reads_alike(&before, &change.before) => change.after,
+                _ if is_unknown(&before) => change.after,
+                _ if reads_alike(&before, &change.before) && !was_converted => change.after,
                 // Only a buffer that was loaded from the command's work shows what the user added.
                 Writer::Editor { loaded_at }
                     if loaded_at < Some(self.opened_at)
-                        || reads_alike(&change.before, &change.after) =>
+                        || reads_alike(&change.before, &change.after) && !was_converted =>
                 {
                     return Err(writer);
                 }

@@ -238,7 +238,7 @@ fn a_commit_and_an_install_are_offered_for_real_after_the_accept() {
     let install = "mkdir -p node_modules/left && echo 1 > node_modules/left/index.js";
     bash(&mut editor, install).has("installed into an ignored folder does not last");
     let outside = json!({"command": "touch ../outside/made", "unsandboxed": true});
-    editor.tool("Bash", outside).has("Not done for real");
+    editor.tool("Bash", outside).has("This has not happened in the project");
     let asked = review(&mut editor);
     asked["notes"].to_string().has("`git commit -qam first`: a commit").has("run it for real");
     assert_eq!(project.sh("git log --format=%s; git status --porcelain"), "start\n");
@@ -265,7 +265,7 @@ fn a_write_outside_the_project_does_not_last() {
     let mut run = project.run_in("draft");
     run.tool("Bash", command("sh inside.sh")).has("outside does not last in a draft");
     run.tool("Bash", command("sh -c 'cat ../outside/cache'")).has("cached");
-    run.tool("Bash", command("sh beyond.sh")).has("Not done for real");
+    run.tool("Bash", command("sh beyond.sh")).has("This has not happened in the project");
     run.done().stderr.has("`sh inside.sh`").has("`sh beyond.sh`");
     accept(&project).stderr.has("Not run in the project: `sh inside.sh`");
     assert!(!project.has("../outside/cache") && !project.has("../home/file"));

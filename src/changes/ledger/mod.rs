@@ -373,7 +373,7 @@ impl Ledger {
     }
 
     /// Fails if the chat's latest changes could not be stored.
-    pub(super) fn ensure_stored(&self, chat_id: &ChatId) -> Result<()> {
+    pub fn ensure_stored(&self, chat_id: &ChatId) -> Result<()> {
         let mut state = self.state.lock();
         state.find(chat_id).map_or(Ok(()), |chat| chat.chat_ledger.flush().map(drop))
     }

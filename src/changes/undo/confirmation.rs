@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::plan::{Plan, Target};
+use super::plan::Plan;
+use super::target::Target;
 use crate::changes::apply::transaction::{self, Operation};
 use crate::host::Approval;
 use crate::permissions::Caller;

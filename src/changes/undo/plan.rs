@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::moves;
+use super::target::Target;
 use crate::changes::apply::recording;
 use crate::changes::apply::transaction::Operation;
 use crate::changes::ledger::Ledger;
@@ -17,20 +18,12 @@ use crate::text::display::counted;
 use crate::text::endings::same_content;
 use crate::text::tracked::Hunk;
 use crate::text::{diff, edits};
-use crate::tree::{self, FileDiff, Node, Version, merge_file, reads_alike};
+use crate::tree::{self, Node, Version, merge_file, reads_alike};
 use crate::workspace::apply::{landing, whole_file};
-use crate::workspace::{Change, DiskState, Edit, Move, Put, Workspace};
+use crate::workspace::{Change, DiskState, Edit, Move, Workspace};
 
 /// In a revert of up to this many files, the closed ones are opened, so that the editor can undo it.
 const MAX_OPENED_FILES: usize = 20;
-
-/// One file's part of a revert.
-pub struct Target {
-    pub path: PathBuf,
-    pub entry: FileRecord,
-    /// `None` stands for all of them.
-    pub hunks: Option<Vec<usize>>,
-}
 
 #[derive(Clone, Copy, Default)]
 pub enum Direction {
@@ -98,30 +91,30 @@ impl Plan {
         workspace: &Workspace,
         targets: &'a [Target],
     ) -> HashSet<&'a Path> {
-        let by_path: HashMap<&PathBuf, &Target> =
-            targets.iter().map(|target| (&target.path, target)).collect();
-        let pair = |target: &'a Target| match (&target.entry.moved_from, &target.entry.reverted) {
-            (Some(source), _) => Some((target, *by_path.get(source)?)),
-            (None, Some(earlier)) => Some((*by_path.get(earlier.moved_from.as_ref()?)?, target)),
-            (None, None) => None,
-        };
-        let mut pairs = changed_after_a_commands_move(workspace, targets);
-        for (here, gone) in targets.iter().filter_map(pair) {
-            // After several moves in a row, only the first name and the last have records.
-            let is_gone = |it: &&Target| it.entry.deleted && !it.entry.created;
-            let earlier = |it: &&'a Target| by_path.get(it.entry.moved_from.as_ref()?).copied();
-            let mut names = std::iter::successors(Some(gone), earlier).take(targets.len());
-            pairs.extend(names.find(is_gone).map(|gone| (here, gone)));
-        }
         let mut moved = HashSet::new();
-        for (here, gone) in pairs {
-            let is_move = (here.entry.created && !here.entry.deleted)
+        let mut over_others = Vec::new();
+        for (here, gone) in moves::find(workspace, targets) {
+            if !here.entry.created || !gone.entry.deleted {
+                over_others.push((here, gone));
+                continue;
+            }
+            let is_move = !here.entry.deleted
                 && !moved.contains(&*gone.path)
                 && (here.path.exists() && gone.path.symlink_metadata().is_err())
                 && !workspace.documents.is_outdated(&here.path)
                 && !workspace.documents.is_open(&gone.path);
             if is_move && self.add_move(ledger, workspace, here, gone).is_ok() {
                 moved.extend([&*gone.path, &*here.path]);
+            }
+        }
+        over_others.retain(|(here, source)| {
+            !moved.contains(&*here.path) && !moved.contains(&*source.path)
+        });
+        if let Ok(changes) = moves::back_over_others(workspace, &over_others) {
+            self.push(changes);
+            for Target { path, entry, .. } in over_others.into_iter().flat_map(<[_; 2]>::from) {
+                self.hunks.insert(path.clone(), entry.tracked.ids().collect());
+                moved.insert(path);
             }
         }
         moved
@@ -147,9 +140,7 @@ impl Plan {
             self.push(mode.map(|mode| Change::SetMode { path: to, mode }));
         } else {
             ensure!(!restored.is_unstored(), "no copy of it was kept");
-            self.push(
-                [put(gone, None, Some(restored)), put(here, Some(now), None)].map(Change::Put),
-            );
+            self.push([gone.put(None, Some(restored)), here.put(Some(now), None)].map(Change::Put));
         }
         for Target { path, entry, .. } in [here, gone] {
             self.hunks.insert(path.clone(), entry.tracked.ids().collect());
@@ -205,7 +196,7 @@ impl Plan {
         };
         self.push(whole_file::through_buffer_if_open(
             &workspace,
-            put(target, current, merged.version),
+            target.put(current, merged.version),
             path,
         )?);
         Ok(())
@@ -225,7 +216,7 @@ impl Plan {
             return Ok(false);
         }
         self.hunks.insert(path.clone(), entry.tracked.ids().collect());
-        let put = put(target, current, merged.version);
+        let put = target.put(current, merged.version);
         self.push(whole_file::through_buffer_if_open(workspace, put, path)?);
         Ok(true)
     }
@@ -242,7 +233,7 @@ impl Plan {
                     "another file has taken its place"
                 );
                 self.hunks.insert(path.clone(), entry.tracked.ids().collect());
-                self.push(current.is_none().then(|| Change::Put(put(target, None, original))));
+                self.push(current.is_none().then(|| Change::Put(target.put(None, original))));
             }
             return Ok(());
         }
@@ -292,7 +283,7 @@ impl Plan {
         edits::keep_lines_apart(&text, &mut undo);
         let reverted_text = edits::apply(&text, &undo);
         if entry.created && same_content(&reverted_text, "") {
-            self.push([Change::Put(put(target, current, None))]);
+            self.push([Change::Put(target.put(current, None))]);
             return Ok(());
         }
 
@@ -315,7 +306,7 @@ impl Plan {
         let may_write = documents.disk_state(path).is_none_or(|state| state == DiskState::Saved)
             && (entry.by_command || workspace.abilities().reloads || !documents.is_open(path));
         if on_disk || may_write && reverted.as_ref().is_ok_and(needs_disk) {
-            let put = put(target, current, Some(reverted?));
+            let put = target.put(current, Some(reverted?));
             self.push(whole_file::on_disk(put));
             return Ok(());
         }
@@ -400,41 +391,6 @@ impl Plan {
 
     fn push(&mut self, changes: impl IntoIterator<Item = Change>) {
         self.operations.extend(changes.into_iter().map(Operation::Change));
-    }
-}
-
-/// A command's move is recorded as a creation and a deletion, which is all that a revert needs until
-/// the user changes the file. Returns the new and the old name of each such file.
-fn changed_after_a_commands_move<'a>(
-    workspace: &Workspace,
-    targets: &'a [Target],
-) -> Vec<(&'a Target, &'a Target)> {
-    let content =
-        |version: Result<Version>| version.ok()??.blob().filter(|it| it.size() > 0).cloned();
-    let by_commands = || targets.iter().filter(|it| it.entry.by_command && !it.entry.is_generated);
-    let mut gone: HashMap<String, Vec<&Target>> = HashMap::new();
-    for target in by_commands().filter(|it| it.entry.deleted && !it.entry.created) {
-        if let Some(blob) = content(target.entry.deleted_file()) {
-            gone.entry(blob.digest().to_string()).or_default().push(target);
-        }
-    }
-    let pair = |here: &'a Target| {
-        let left = content(here.entry.left_by_turn())?;
-        let sources = gone.get(left.digest())?;
-        let has_same_name = |it: &&&Target| it.path.file_name() == here.path.file_name();
-        let source = sources.iter().find(has_same_name).or(sources.first())?;
-        (workspace.version(&here.path).ok()? != here.entry.left_by_turn().ok()?)
-            .then_some((here, *source))
-    };
-    by_commands().filter(|it| it.entry.created && !gone.is_empty()).filter_map(pair).collect()
-}
-
-fn put(Target { path, entry, .. }: &Target, before: Version, after: Version) -> Put {
-    let old_time = || entry.modified_before.map_or(SystemTime::now(), disk::system_time);
-    Put {
-        modified: entry.is_generated.then(old_time),
-        keeps_hard_links: !entry.by_command && !entry.is_generated,
-        ..FileDiff { path: path.clone(), before, after }.into()
     }
 }
 

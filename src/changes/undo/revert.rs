@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::confirmation;
-use super::plan::{Direction, Plan, Target};
+use super::plan::{Direction, Plan};
+use super::target::Target;
 use crate::changes::apply::transaction::{self, Operation, Transaction};
 use crate::changes::ledger::Ledger;
 use crate::changes::ledger::chat_ledger::{ChatLedger, TURNS_KEPT, TurnRecord};

@@ -76,7 +76,7 @@ impl TomlText {
                 error.message().trim_end()
             )
         })?;
-        let newline = if body.contains("\r\n") { "\r\n" } else { "\n" };
+        let newline = crate::text::endings::newline_of(body);
         Ok(Self { document, path: path.to_owned(), has_bom: body.len() < text.len(), newline })
     }
 

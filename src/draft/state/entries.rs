@@ -88,9 +88,22 @@ pub(super) struct Entries {
     new_names: HashMap<PathBuf, PathBuf>,
     /// Each entry as it was last merged, with the user's revisions of its one or two names.
     merged: HashMap<PathBuf, ([Option<Revision>; 2], Entry)>,
+    /// Counts the changes to `own`.
+    revision: u64,
+    /// The revision at which each path last changed, also one that has left the draft.
+    changed_at: HashMap<PathBuf, u64>,
 }
 
 impl Entries {
+    /// The paths whose entries were set after `revision`, or ever, and the revision of now.
+    pub fn changed_since(&self, revision: Option<u64>) -> (Vec<PathBuf>, u64) {
+        let changed = self.changed_at.iter().filter(|(_, at)| Some(**at) > revision);
+        (changed.map(|(path, _)| path.clone()).collect(), self.revision)
+    }
+
+    pub fn clear(&mut self) {
+        Vec::from_iter(self.own.keys().cloned()).iter().for_each(|path| self.set(path, None));
+    }
     /// The entries as the agent made them.
     pub fn own(&self) -> &BTreeMap<PathBuf, Entry> {
         &self.own
@@ -143,6 +156,8 @@ impl Entries {
 
     /// `None` takes the path out of the draft.
     pub fn set(&mut self, path: &Path, entry: Option<Entry>) {
+        self.revision += 1;
+        self.changed_at.insert(path.into(), self.revision);
         self.merged.remove(path);
         if let Some(old_name) = self.own.remove(path).and_then(|old| old.moved_from) {
             self.merged.remove(&old_name);

@@ -16,6 +16,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub use command_log::{CommandLog, FilesAtRun, Postponed, Run};
 use entries::Entries;
 pub use entries::{Entry, MadeBy, Winner};
+use storage::EncodedEntries;
 
 use crate::host::TurnId;
 use crate::log::LogError;
@@ -37,6 +38,8 @@ pub struct Draft {
 #[derive(Clone, Default)]
 struct State {
     entries: Entries,
+    /// `None` until the entries have been stored as they are.
+    encoded: Option<EncodedEntries>,
     log: CommandLog,
     /// Why the stored draft cannot be read. It stays as it is until it is discarded.
     damage: Option<String>,
@@ -62,6 +65,11 @@ impl Draft {
 
     pub fn paths(&self) -> Vec<PathBuf> {
         self.state().entries.own().keys().cloned().collect()
+    }
+
+    /// The paths whose entries have changed since an earlier call gave `revision`, and the next revision.
+    pub fn changed_since(&self, revision: Option<u64>) -> (Vec<PathBuf>, u64) {
+        self.state().entries.changed_since(revision)
     }
 
     /// `None` for a file that the draft has not touched.
@@ -161,7 +169,13 @@ impl Draft {
     }
 
     pub fn update_log<T>(&self, change: impl FnOnce(&mut CommandLog) -> T) -> Result<T> {
-        self.update(|state| Ok(change(&mut state.log)))
+        self.ensure_readable()?;
+        let mut state = self.state();
+        let mut log = state.log.clone();
+        let result = change(&mut log);
+        self.save(&mut state, &log)?;
+        state.log = log;
+        Ok(result)
     }
 
     pub fn take_notes(&self) -> Result<Vec<String>> {
@@ -189,7 +203,8 @@ impl Draft {
     /// All of its files have landed. The model's notes and the postponed commands stay.
     pub fn clear_files(&self) -> Result<()> {
         self.update(|state| {
-            (state.entries, state.log.landing_turn) = Default::default();
+            state.entries.clear();
+            state.log.landing_turn = None;
             Ok(())
         })
     }
@@ -203,10 +218,11 @@ impl Draft {
 
     fn state(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        let State { entries, log, renames_seen, .. } = &mut *state;
-        for rename in self.documents.new_renames(renames_seen) {
-            if !rename.from.exists() && rename.to.exists() && entries.follow_rename(&rename) {
-                storage::save(&self.store, entries, log).or_log("cannot store a draft");
+        for rename in self.documents.new_renames(&mut state.renames_seen) {
+            if !rename.from.exists() && rename.to.exists() && state.entries.follow_rename(&rename) {
+                let log = state.log.clone();
+                state.encoded = None;
+                self.save(&mut state, &log).or_log("cannot follow a rename");
             }
         }
         state
@@ -215,12 +231,18 @@ impl Draft {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         self.ensure_readable()?;
         let mut current = self.state();
-        let mut state = current.clone();
+        let mut state = State { encoded: None, ..current.clone() };
         let result = change(&mut state)?;
-        storage::save(&self.store, &mut state.entries, &state.log)
-            .context("the draft cannot be stored")?;
+        let log = state.log.clone();
+        self.save(&mut state, &log)?;
         *current = state;
         Ok(result)
+    }
+
+    fn save(&self, State { entries, encoded, .. }: &mut State, log: &CommandLog) -> Result<()> {
+        let files = encoded.clone().map_or_else(|| storage::encode(&self.store, entries), Ok);
+        let saved = files.and_then(|files| storage::save(&self.store, encoded.insert(files), log));
+        saved.context("the draft cannot be stored")
     }
 
     /// Puts `now` at `path`, with the folders above it that are missing.

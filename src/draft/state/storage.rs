@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::command_log::CommandLog;
 use super::entries::{Entries, Entry};
@@ -21,11 +23,14 @@ const VERSION: u64 = 2;
 const INDEX: &str = "draft.json";
 
 #[derive(Serialize, Deserialize)]
-struct Index {
+struct Index<Files, Log> {
     version: u64,
-    files: Vec<StoredFile>,
-    log: CommandLog,
+    files: Files,
+    log: Log,
 }
+
+/// The entries as JSON, so that a change to the log alone need not encode them again.
+pub(super) type EncodedEntries = Arc<RawValue>;
 
 #[derive(Serialize, Deserialize)]
 struct StoredFile {
@@ -48,7 +53,7 @@ pub(super) fn load(store: &Store) -> Result<(Entries, CommandLog)> {
         return migration::read_version_1(index, store);
     }
     let (Index { files, log, .. }, mut entries) =
-        (serde_json::from_value(index)?, Entries::default());
+        (serde_json::from_value::<Index<Vec<StoredFile>, _>>(index)?, Entries::default());
     for StoredFile { path, mut entry } in files {
         if let Some(blob) = entry.now.as_ref().and_then(Node::blob) {
             store.find(blob.digest()).with_context(|| path.display().to_string())?;
@@ -59,13 +64,17 @@ pub(super) fn load(store: &Store) -> Result<(Entries, CommandLog)> {
     Ok((entries, log))
 }
 
-/// The index comes after the content, so a crash leaves the draft as it was or as it is.
-pub(super) fn save(store: &Store, entries: &mut Entries, log: &CommandLog) -> Result<()> {
+/// Stores the content that the entries name. The index comes after that, so a crash leaves the draft
+/// as it was or as it is.
+pub(super) fn encode(store: &Store, entries: &mut Entries) -> Result<EncodedEntries> {
     entries.for_own(|entry| keep_content(store, entry))?;
     let describe =
         |(path, entry): (&PathBuf, &Entry)| StoredFile { path: path.clone(), entry: entry.clone() };
-    let files = entries.own().iter().map(describe).collect();
-    let index = serde_json::to_vec(&Index { version: VERSION, files, log: log.clone() })?;
+    Ok(to_raw_value(&Vec::from_iter(entries.own().iter().map(describe)))?.into())
+}
+
+pub(super) fn save(store: &Store, files: &RawValue, log: &CommandLog) -> Result<()> {
+    let index = serde_json::to_vec(&Index { version: VERSION, files, log })?;
     Ok(dirs::write_private(&store.folder().join(INDEX), &index)?)
 }
 

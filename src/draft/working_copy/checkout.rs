@@ -75,7 +75,8 @@ impl Layer {
         self.mount = Arc::downgrade(&mount);
 
         let mut writes = Vec::new();
-        for path in self.paths_to_show(&sources) {
+        let (drafted, draft_revision) = self.draft.changed_since(self.draft_revision);
+        for path in self.paths_to_show(&sources, drafted) {
             let (revision, entry) = (Some(self.draft.revision(&path)), self.draft.entry(&path));
             let shown = self.shown.get_mut(&path);
             let is_generated = match &entry {
@@ -98,7 +99,7 @@ impl Layer {
             let version = self.draft.source(&path)?;
             let rank = match (shown, &version) {
                 (Some(shown), _) if shown.version == version && !is_due => {
-                    shown.revision = revision;
+                    (shown.revision, shown.is_generated) = (revision, is_generated);
                     continue;
                 }
                 (_, None) => Rank::Removed(Reverse(path.iter().count())),
@@ -131,13 +132,14 @@ impl Layer {
         }
         let text = |path: PathBuf| Some((path.clone(), documents.get(&path)?.text));
         self.open_texts = documents.paths().into_iter().filter_map(text).collect();
-        self.shown_at = at;
+        (self.shown_at, self.draft_revision) = (at, Some(draft_revision));
         self.touched.clear();
         self.publish();
         Ok(CheckedOut { mount, dropped })
     }
 
-    fn paths_to_show(&self, saved: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    /// `drafted` are the paths whose entries have changed since the last checkout.
+    fn paths_to_show(&self, saved: &BTreeSet<PathBuf>, drafted: Vec<PathBuf>) -> BTreeSet<PathBuf> {
         let mut paths: BTreeSet<PathBuf> = saved.iter().cloned().collect();
         paths.extend(users_version::unsaved(&self.draft.documents));
         // The draft's generated files may have been built from these, before this overlay was made.
@@ -145,7 +147,21 @@ impl Layer {
             paths.extend(self.draft.log().files_at_run.files.into_keys());
         }
         paths.retain(|path| checks::is_in_project(path, &self.roots));
-        paths.extend(self.shown.keys().cloned().chain(self.draft.paths()));
+        // A build may have made thousands of files. They need no look while nobody else changes them.
+        let is_settled = |path: &Path, shown: &Shown| {
+            shown.is_generated
+                && shown.revision.is_some()
+                && !self.open_texts.contains_key(path)
+                && !disk::is_cached_by_second(path)
+                && !path.ancestors().any(|it| self.touched.contains(it))
+        };
+        paths.extend(
+            self.shown
+                .iter()
+                .filter(|(path, shown)| !is_settled(path, shown))
+                .map(|(path, _)| path.clone()),
+        );
+        paths.extend(drafted);
         paths
     }
 
@@ -255,6 +271,7 @@ impl Layer {
         dropped.extend(std::mem::take(&mut self.oversized));
         self.overlay.folders().try_for_each(|folder| self.overlay.forget(folder))?;
         self.shown.clear();
+        self.draft_revision = None;
         self.hidden_folders.clear();
         self.git = GitState::of(folders);
         Ok(dropped)

@@ -225,7 +225,7 @@ fn tell_of(
 
 pub fn postponed_note(why: &str) -> String {
     format!(
-        "[Not done for real: {why}. The user will be offered to run this command outside the draft \
+        "[This has not happened in the project: {why}. The user will be offered to run this command outside the draft \
          after accepting. Tell them so, and do not repeat it.]"
     )
 }

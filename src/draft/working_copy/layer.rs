@@ -32,6 +32,8 @@ pub(super) struct Layer {
     /// Counts the changes to the source files in `shown`.
     pub generation: u64,
     pub shown_at: Timestamp,
+    /// The revision of the draft that was checked out then.
+    pub draft_revision: Option<u64>,
     /// The text of each open file at that time.
     pub open_texts: HashMap<PathBuf, ropey::Rope>,
     /// The caches, and the folders outside the project, that commands have written to.

@@ -213,6 +213,7 @@ async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>) -> Result<Layer> {
             shown: Default::default(),
             generation: 0,
             shown_at: Default::default(),
+            draft_revision: None,
             open_texts: Default::default(),
             caches: Default::default(),
             oversized: Default::default(),

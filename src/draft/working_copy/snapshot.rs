@@ -1,6 +1,7 @@
 //! Finds what commands have changed in the overlay, and makes that part of the draft.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use super::classifier::{Classifier, PathClass};
 use super::layer::{Layer, Shown};
 use crate::draft::state::MadeBy;
 use crate::os::disk::{self, Stamp};
-use crate::sandbox::Written;
+use crate::sandbox::{Written, WrittenFolder};
 use crate::tree::{FileDiff, MAX_COPY_BYTES, MAX_TOTAL_COPY_BYTES, Node, Version, classify};
 
 /// The draft is stored whole at each change, so it takes only so many new generated files.
@@ -35,6 +36,8 @@ pub(super) struct OverlayChanges {
 #[derive(Default)]
 struct Scan {
     found: BTreeMap<PathBuf, ScannedPath>,
+    /// The files and folders that are as they were shown. Nothing more needs to be known of these.
+    unchanged: HashSet<OsString>,
     caches: BTreeSet<PathBuf>,
     hidden_folders: BTreeSet<PathBuf>,
 }
@@ -56,10 +59,12 @@ impl Layer {
     pub fn snapshot(&mut self) -> Result<OverlayChanges> {
         self.look_beneath();
         self.is_ahead_of_draft = true;
-        let Scan { mut found, caches, hidden_folders } = self.scan();
+        let Scan { mut found, unchanged, caches, hidden_folders } = self.scan();
         self.caches.extend(caches);
 
-        for (path, shown) in &self.shown {
+        for (path, shown) in
+            self.shown.iter().filter(|(path, _)| !unchanged.contains(path.as_os_str()))
+        {
             let metadata = || match self.overlay.written(path)? {
                 Written::File(found) | Written::Folder(found) => Some(found),
                 Written::Removal => None,
@@ -69,7 +74,9 @@ impl Layer {
                 is_generated: shown.is_generated,
             });
         }
-        found.retain(|path, found| self.has_changed(path, found));
+        found.retain(|path, found| {
+            !unchanged.contains(path.as_os_str()) && self.has_changed(path, &found.metadata)
+        });
         for (path, found) in found.iter_mut().filter(|(path, _)| !self.tracked.contains(path)) {
             let place = found.file().and(self.overlay.place(path));
             found.is_generated |= classify::is_compiled(place.as_deref().unwrap_or(path));
@@ -119,8 +126,8 @@ impl Layer {
         Ok(snapshot)
     }
 
-    fn has_changed(&self, path: &Path, found: &ScannedPath) -> bool {
-        match (self.shown.get(path), &found.metadata) {
+    fn has_changed(&self, path: &Path, found: &Option<Metadata>) -> bool {
+        match (self.shown.get(path), found) {
             (None, _) => true,
             (Some(shown), None) => shown.version.is_some(),
             (Some(shown), Some(it)) if it.is_dir() => {
@@ -200,21 +207,34 @@ impl Layer {
         let (mut scan, mut classifier) = (Scan::default(), self.classifier());
         for folder in self.overlay.folders() {
             match self.roots.iter().any(|root| root == folder) {
-                true => self.scan_folder(folder, &mut classifier, &mut scan),
+                true => self.scan_root(folder, &mut classifier, &mut scan),
                 false if self.overlay.entries(folder).is_empty() => {}
                 false => {
                     scan.caches.insert(folder.to_owned());
                     let inner = self.roots.iter().filter(|root| root.starts_with(folder));
-                    inner.for_each(|root| self.scan_folder(root, &mut classifier, &mut scan));
+                    inner.for_each(|root| self.scan_root(root, &mut classifier, &mut scan));
                 }
             }
         }
         scan
     }
 
-    fn scan_folder(&self, folder: &Path, classifier: &mut Classifier, scan: &mut Scan) {
-        for (path, written) in self.overlay.entries(folder) {
-            let was_folder = matches!(Node::look_at(&path), Ok(Some(Node::Folder { .. })));
+    fn scan_root(&self, root: &Path, classifier: &mut Classifier, scan: &mut Scan) {
+        if let Some(folder) = self.overlay.open(root) {
+            self.scan_folder(&folder, true, classifier, scan);
+        }
+    }
+
+    /// `is_in_project` is false for a folder that only the overlay has.
+    fn scan_folder(
+        &self,
+        folder: &WrittenFolder,
+        is_in_project: bool,
+        classifier: &mut Classifier,
+        scan: &mut Scan,
+    ) {
+        for (path, written) in folder.entries() {
+            let was_folder = is_in_project && path.symlink_metadata().is_ok_and(|it| it.is_dir());
             let metadata = match written {
                 Written::Folder(found) => Some(found),
                 // A pipe or a socket is no file that could land.
@@ -222,23 +242,26 @@ impl Layer {
                 Written::Removal => None,
             };
             let is_folder = metadata.as_ref().is_some_and(Metadata::is_dir);
-            let kind = classifier.kind(&path, is_folder || was_folder && metadata.is_none());
-            if let PathClass::Cache(top) = kind {
-                scan.caches.insert(top);
-                continue;
+            // An ignored folder may yet become a cache, which the classifier finds at its first new file.
+            if !was_folder && metadata.is_some() && !self.has_changed(&path, &metadata) {
+                scan.unchanged.insert(path.clone().into());
+            } else {
+                let kind = classifier.kind(&path, is_folder || was_folder && metadata.is_none());
+                if let PathClass::Cache(top) = kind {
+                    scan.caches.insert(top);
+                    continue;
+                }
+                if was_folder
+                    && (!is_folder || self.overlay.is_replaced(&path))
+                    && !self.hidden_folders.contains(&path)
+                {
+                    add_files_of_removed_folder(&path, classifier, scan);
+                }
+                let found = ScannedPath { metadata, is_generated: kind != PathClass::Source };
+                scan.found.insert(path.clone(), found);
             }
-            if was_folder
-                && (!is_folder || self.overlay.is_replaced(&path))
-                && !self.hidden_folders.contains(&path)
-            {
-                add_files_of_removed_folder(&path, classifier, scan);
-            }
-            scan.found.insert(
-                path.clone(),
-                ScannedPath { metadata, is_generated: kind != PathClass::Source },
-            );
-            if is_folder {
-                self.scan_folder(&path, classifier, scan);
+            if let Some(inner) = is_folder.then(|| folder.open(&path)).flatten() {
+                self.scan_folder(&inner, was_folder, classifier, scan);
             }
         }
     }

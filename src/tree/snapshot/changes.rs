@@ -51,12 +51,11 @@ pub(super) fn resolve(mut compared: Vec<Compared>, store: &Store) -> Vec<DiskCha
                 in_git.entry(folder).or_default().push((id, at, side))
             }))
         });
+        // Content that cannot be stored yet stays in memory, and the ledger stores it once there is room.
         if nodes[0] != nodes[1] {
-            for (node, sighting) in nodes.iter_mut().zip(sides) {
-                if store.keep(node).or_log("cannot keep a changed file").is_none() {
-                    *node = sighting.as_ref().map(|sighting| unstored(sighting.stat));
-                }
-            }
+            nodes
+                .iter_mut()
+                .for_each(|node| _ = store.keep(node).or_log("cannot keep a changed file"));
         }
         versions.push(nodes);
     }
@@ -66,9 +65,9 @@ pub(super) fn resolve(mut compared: Vec<Compared>, store: &Store) -> Vec<DiskCha
         let reading = objects::read_blobs(&git_folder, &ids, |number, bytes| {
             let (_, at, side) = wanted[number];
             let blob = store.add_bytes(&bytes).or_log("cannot keep a changed file");
-            if let Some((blob, mode)) = blob.zip(versions[at][side].as_ref().and_then(Node::mode)) {
-                versions[at][side] = Some(Node::file(blob, mode));
-            }
+            let mode = versions[at][side].as_ref().and_then(Node::mode).unwrap_or_default();
+            versions[at][side] =
+                Some(Node::file(blob.unwrap_or_else(|| Blob::new(bytes.into())), mode));
         });
         Handle::current().block_on(reading).or_log("cannot read old files from git");
     }

@@ -6,8 +6,9 @@ use ropey::Rope;
 
 use super::mirror::BufferName;
 use crate::os::disk::{self, Stamp};
+use crate::text::charset::{self, Charset};
 use crate::text::endings::same_content;
-use crate::text::{charset, shared_text};
+use crate::text::shared_text;
 use crate::tree::write_journal::{Listeners, Writer};
 use crate::tree::{FileDiff, Node};
 
@@ -39,11 +40,21 @@ pub struct Document {
     /// The text at that time; `None` if it had unsaved changes already.
     saved: Option<Rope>,
     /// The file since it changed beneath the buffer, kept to notice a reload cheaply.
-    newer: Option<(Stamp, Option<Rope>)>,
+    newer: Option<NewerFile>,
+    /// The encoding in which the editor opened or last saved the file.
+    charset: Option<Charset>,
     /// Whether the file has been on disk since the buffer was opened.
     had_file: bool,
     /// The file was rewritten with the same text, perhaps in another encoding or line endings.
     pub was_rewritten: bool,
+}
+
+/// A file that has changed beneath its buffer.
+struct NewerFile {
+    stamp: Stamp,
+    text: Option<Rope>,
+    /// What a reload shows in Helix, which keeps a buffer's encoding when the file gets another.
+    misread: Option<Rope>,
 }
 
 impl Document {
@@ -54,6 +65,7 @@ impl Document {
             name,
             text,
             version,
+            charset: charset_on_disk(&real),
             real,
             stamp,
             saved,
@@ -68,6 +80,14 @@ impl Document {
         self.version = version;
         if self.has_been_reloaded() {
             self.count_as_saved();
+        } else if self
+            .newer
+            .iter()
+            .flat_map(|it| &it.misread)
+            .any(|it| shared_text::is_same(it, &self.text))
+        {
+            // That is no typing, and saving it would damage the file.
+            self.count_as_outdated(true);
         }
     }
 
@@ -75,6 +95,7 @@ impl Document {
         let is_current = matches_disk(&self.real, &self.text.to_string());
         self.announce_save(is_current);
         self.count_as_saved();
+        self.charset = charset_on_disk(&self.real);
         // Saving is not instant, so the buffer may have moved on from the text that was written.
         if !is_current {
             self.saved = text_on_disk(&self.real);
@@ -101,7 +122,11 @@ impl Document {
     /// Whether the file was rewritten with the same text, but with other line endings.
     pub fn has_outdated_endings(&mut self) -> bool {
         self.disk_state() == DiskState::Saved
-            && matches!(&self.newer, Some((_, Some(newer))) if has_crlf(newer) != has_crlf(&self.text))
+            && self
+                .newer
+                .iter()
+                .flat_map(|it| &it.text)
+                .any(|it| has_crlf(it) != has_crlf(&self.text))
     }
 
     pub fn had_file(&self) -> bool {
@@ -147,9 +172,11 @@ impl Document {
         if stamp != self.stamp {
             if matches_disk(&self.real, &self.text.to_string()) {
                 self.count_as_saved();
-                // Only the line endings may have changed, and then a reload is still to come.
-                let unloaded = text_on_disk(&self.real).filter(|text| *text != self.text);
-                self.newer = stamp.zip(unloaded.map(Some));
+                // Only its form may have changed, and then a reload is still to come.
+                self.newer = stamp.map(|stamp| self.read_newer(stamp));
+                self.newer.take_if(|it| {
+                    it.misread.is_none() && it.text.iter().all(|it| *it == self.text)
+                });
                 self.was_rewritten = clean;
                 return DiskState::Saved;
             }
@@ -185,17 +212,27 @@ impl Document {
             if self.newer.is_none()
                 && self.saved.iter().any(|it| has_crlf(it) != has_crlf(&self.text))
             {
-                self.newer = Some((stamp, text_on_disk(&self.real)));
+                self.newer = Some(self.read_newer(stamp));
             }
-            return matches!(&self.newer, Some((known, Some(newer)))
-                if *known == stamp && shared_text::is_same(newer, &self.text));
+            let newer =
+                self.newer.as_ref().filter(|it| it.stamp == stamp).and_then(|it| it.text.as_ref());
+            return newer.is_some_and(|newer| shared_text::is_same(newer, &self.text));
         }
-        if self.newer.as_ref().is_none_or(|(known, _)| *known != stamp) {
-            self.newer = Some((stamp, text_on_disk(&self.real)));
+        if self.newer.as_ref().is_none_or(|newer| newer.stamp != stamp) {
+            self.newer = Some(self.read_newer(stamp));
         }
-        let Some((_, Some(newer))) = &self.newer else { return false };
+        let Some(NewerFile { text: Some(newer), .. }) = &self.newer else { return false };
         newer.len_bytes().abs_diff(self.text.len_bytes()) <= FINAL_NEWLINE_BYTES
             && same_content(&newer.to_string(), &self.text.to_string())
+    }
+
+    fn read_newer(&self, stamp: Stamp) -> NewerFile {
+        let file = file_on_disk(&self.real);
+        let misread = file.as_ref().zip(self.charset).and_then(|(file, known)| {
+            let text = (file.charset != known).then(|| known.decode_blindly(&file.bytes))?;
+            (text != file.text).then(|| Rope::from_str(&text))
+        });
+        NewerFile { stamp, text: file.map(|file| Rope::from_str(&file.text)), misread }
     }
 }
 
@@ -205,10 +242,18 @@ fn has_crlf(text: &Rope) -> bool {
     line.len_chars().checked_sub(2).is_some_and(|at| line.char(at) == '\r')
 }
 
-fn text_on_disk(real: &Path) -> Option<Rope> {
+fn file_on_disk(real: &Path) -> Option<disk::TextFile> {
     let file = disk::read_text(real)
         .inspect_err(|error| tracing::debug!("cannot compare a buffer with its file: {error:#}"));
-    Some(Rope::from_str(&file.ok()??.text))
+    file.ok()?
+}
+
+fn text_on_disk(real: &Path) -> Option<Rope> {
+    Some(Rope::from_str(&file_on_disk(real)?.text))
+}
+
+fn charset_on_disk(real: &Path) -> Option<Charset> {
+    Charset::detect(&disk::read(real).ok()??)
 }
 
 /// Whether saving `text` would change nothing.

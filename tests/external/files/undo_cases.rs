@@ -35,6 +35,10 @@ pub fn trials() -> Vec<Trial> {
         a_repository_that_the_user_has_used_since_stays_whole,
         a_turn_that_was_stashed_can_be_undone_when_it_is_back,
         what_the_user_changed_after_a_move_or_a_conversion_stays,
+        a_change_after_a_move_over_another_file_goes_back_with_it,
+        a_command_that_could_not_be_undone_does_not_run,
+        a_conversion_is_undone_after_a_reload_and_a_save_during_the_command,
+        a_buffer_that_was_reloaded_in_its_old_encoding_is_no_typing,
         an_encoding_that_cannot_come_back_is_named,
         a_save_after_a_reload_keeps_the_commands_part_undoable,
         new_line_endings_are_undone_beneath_an_open_buffer,
@@ -360,4 +364,52 @@ fn new_line_endings_are_undone_beneath_an_open_buffer() {
         user.slash("/undo").has("Reverted a.txt.");
         assert_eq!(project.read("a.txt"), "a\r\nb\r\n");
     }
+}
+
+fn a_change_after_a_move_over_another_file_goes_back_with_it() {
+    for line in ["mv a b", "mv a t; mv b a; mv t b", "mv b c; mv a b"] {
+        let project = project_made_by("seq 3 > a; seq 7 9 > b");
+        undo_after(&project, line, "echo mine >> b").lacks("but not all");
+        assert_eq!(project.sh("ls; cat a b"), "a\nb\n1\n2\n3\nmine\n7\n8\n9\n", "{line}");
+        User::new(&project, None, "yolo").slash("/redo");
+        assert_eq!(project.read("b"), "1\n2\n3\nmine\n", "{line}");
+    }
+}
+
+fn a_command_that_could_not_be_undone_does_not_run() {
+    let project = project_made_by("head -c 3000000 /dev/urandom > only.bin");
+    let mut run = run_with_size_limit(&project, &["--mode", "yolo", "go"]);
+    run.tool("Bash", command("rm only.bin")).has("cannot keep copies for `/undo`");
+    run.tool("Bash", command("ls")).has("only.bin");
+    run.done();
+}
+
+fn a_conversion_is_undone_after_a_reload_and_a_save_during_the_command() {
+    let project = project_made_by("seq 3 > a.txt; mkfifo ../gate");
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    editor.open("a.txt");
+    editor.ask("go");
+    editor.model().call("Bash", command(r"sed -i 's/$/\r/' a.txt; echo started; cat ../gate"));
+    editor.event("toolOutput");
+    editor.reload("a.txt");
+    editor.types("a.txt", "3", "mine");
+    editor.save("a.txt");
+    editor.hunks();
+    project.write("../gate", "");
+    editor.done();
+    editor.slash_answered("/undo", "once").1.has("Reverted a.txt.");
+    assert_eq!(project.read("a.txt"), "1\n2\nmine\n");
+}
+
+fn a_buffer_that_was_reloaded_in_its_old_encoding_is_no_typing() {
+    let project = project_made_by("echo 'café crème brûlée' > a.txt");
+    let mut user = User::new(&project, Some(Kind::Helix), "yolo");
+    user.editor().open("a.txt");
+    user.start_turn();
+    user.tool("Bash", command("iconv -f UTF-8 -t L1 a.txt > t; mv t a.txt"));
+    user.end_turn();
+    let misread = String::from_utf8_lossy(&project.bytes("a.txt")).into_owned();
+    user.editor().types("a.txt", "café crème brûlée\n", &misread);
+    user.editor().slash_answered("/undo", "once").1.has("Reverted a.txt.");
+    assert_eq!(project.read("a.txt"), "café crème brûlée\n");
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::FileRecord;
-use crate::text::endings::{in_endings_of, same_content};
+use crate::text::endings::{have_other_endings, in_endings_of, same_content};
 use crate::text::tracked::Tracked;
 use crate::tree::{Node, Version, merge_file};
 use crate::workspace::Transition;
@@ -52,9 +52,7 @@ impl FileRecord {
         let (old_text, text) = (before.text().ok()??, self.tracked.anchor());
         let in_old_form =
             |text: &str| Node::from_text(&self.before, &in_endings_of(&old_text, text));
-        let has_other_endings = old_text.contains('\n')
-            && text.contains('\n')
-            && old_text.contains("\r\n") != text.contains("\r\n");
+        let has_other_endings = have_other_endings(&old_text, &text);
         let has_other_encoding = || {
             let written = after.text().ok().flatten().unwrap_or_default();
             !Node::from_text(&self.before, &written).is_ok_and(|it| it.has_same_content(after))
