@@ -38,7 +38,7 @@ pub(super) struct ChangeRecorder {
     recording: Mutex<Option<Recording>>,
 }
 
-/// It lasts from the start of a command until none is running.
+/// The state that overlapping commands share, from the start of the first until none is running.
 struct Recording {
     baselines: Vec<Baseline>,
     journal: WriteJournal,
@@ -113,7 +113,7 @@ impl ChangeRecorder {
     /// Tells the user, now and at `/undo`, that a command runs although `begin` has failed.
     pub fn go_without(&self, caller: &Caller, error: &anyhow::Error) {
         caller.notice(Level::Warning, format!("`/undo` cannot take this command back: {error:#}"));
-        self.ledger.add_gap(&caller.chat_id, &caller.turn_id, unknown(error));
+        self.ledger.add_gap(&caller.chat_id, &caller.turn_id, gap_description(error));
     }
 
     /// Records what the running jobs have changed so far.
@@ -145,7 +145,7 @@ impl ChangeRecorder {
                 anyhow::Ok((changes, recording.journal))
             };
             let found = found().inspect_err(|error| {
-                ledger.add_gap(&caller.chat_id, &origin.turn_id, unknown(error))
+                ledger.add_gap(&caller.chat_id, &origin.turn_id, gap_description(error))
             });
             let (changes, journal) = found.ok().unzip();
             if ledger.record_commands(&caller.chat_id, &changes.unwrap_or_default(), None) {
@@ -281,7 +281,7 @@ impl Recording {
         for baseline in &mut self.baselines {
             match baseline.advance(rules.sandbox.as_ref(), &store) {
                 Ok(changes) => found.extend(changes),
-                Err(error) => add_gap(unknown(&error)),
+                Err(error) => add_gap(gap_description(&error)),
             }
         }
         for folder in self.git_folders.extract_if(.., |folder| !folder.exists()) {
@@ -375,6 +375,6 @@ fn work_folder(caller: &Caller) -> PathBuf {
     dirs::chat_files(&caller.chat_id).join("command")
 }
 
-fn unknown(error: &anyhow::Error) -> String {
+fn gap_description(error: &anyhow::Error) -> String {
     format!("whatever commands changed, because {error:#}")
 }

@@ -87,7 +87,7 @@ impl Purpose {
 pub enum OnTimeout {
     Kill,
     /// It becomes a job.
-    GoOn,
+    BecomeJob,
 }
 
 /// A shell command that has been permitted.
@@ -417,7 +417,7 @@ async fn execute(
         start(caller, &command, analysis, recording.draft_run.as_deref()).await?;
     let mut notes = Vec::from_iter(note);
     let exit = running.wait(command.timeout, live).await?;
-    let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::GoOn;
+    let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::BecomeJob;
     if !(command.purpose.is_models_own() && may_become_job && running.has_live_processes()) {
         return Ok(Ran { finished: running.finish().await, job: None, notes });
     }

@@ -25,7 +25,7 @@ const METHOD_NOT_FOUND: i64 = -32601;
 /// be sent again.
 const RETRYABLE_ERRORS: std::ops::RangeInclusive<i64> = -32802..=-32800;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
-const MAX_QUOTED_BYTES: usize = 400;
+const MAX_SERVER_ERROR_BYTES: usize = 400;
 
 type PendingReplies = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
 
@@ -105,7 +105,7 @@ impl Connection {
                     bail!(Refusal(format!(
                         "{} says: {}",
                         self.name,
-                        one_line(message, MAX_QUOTED_BYTES)
+                        one_line(message, MAX_SERVER_ERROR_BYTES)
                     )))
                 }
             }
@@ -120,9 +120,9 @@ impl Connection {
     pub async fn exit_error(&self) -> anyhow::Error {
         let ending = self.service.ending().await.unwrap_or_else(|| "it closed its output".into());
         let stderr = self.service.stderr();
-        let last =
-            &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(MAX_QUOTED_BYTES))..];
-        let said = match one_line(&last.trim().replace('\n', " "), MAX_QUOTED_BYTES) {
+        let last = &stderr
+            [stderr.ceil_char_boundary(stderr.len().saturating_sub(MAX_SERVER_ERROR_BYTES))..];
+        let said = match one_line(&last.trim().replace('\n', " "), MAX_SERVER_ERROR_BYTES) {
             nothing if nothing.is_empty() => nothing,
             words => format!(", after saying: {words}"),
         };

@@ -103,7 +103,9 @@ pub(super) async fn find(
         named => Some(folder.join(named)).filter(|program| program.is_file()),
     };
     let found = candidates.into_iter().find_map(|one| Some((locate(&one.command)?, one)));
-    let Some((program, candidate)) = found else { return Err(missing(extension, table, usual)) };
+    let Some((program, candidate)) = found else {
+        return Err(no_server_message(extension, table, usual));
+    };
 
     let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let usual_args = || {
@@ -169,7 +171,11 @@ fn add_required_options(name: &str, args: &mut Vec<String>, options: &mut Map<St
     }
 }
 
-fn missing(extension: &str, table: Option<&Named<LanguageServer>>, usual: &[&str]) -> String {
+fn no_server_message(
+    extension: &str,
+    table: Option<&Named<LanguageServer>>,
+    usual: &[&str],
+) -> String {
     if let Some((table, command)) = table.and_then(|it| Some((it, it.value.command.as_ref()?))) {
         return format!("`{command}`, which {} names, is not installed", table.origin);
     }

@@ -193,12 +193,12 @@ fn is_overflow(text: &str) -> bool {
 }
 
 /// Gemini wraps its error in a list.
-fn unwrapped(body: &Value) -> &Value {
+fn without_list_wrapper(body: &Value) -> &Value {
     body.get(0).unwrap_or(body)
 }
 
 fn message_in(body: &Value) -> Option<String> {
-    let body = unwrapped(body);
+    let body = without_list_wrapper(body);
     let places = [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]];
     let message = places.iter().find_map(|text| text.as_str())?;
     // OpenRouter's own message only says that the upstream provider failed. The real error is in
@@ -215,13 +215,13 @@ fn message_in(body: &Value) -> Option<String> {
 }
 
 fn with_parameter(said: String, body: &Value) -> String {
-    let error = &unwrapped(body)["error"];
+    let error = &without_list_wrapper(body)["error"];
     let named = [&error["param"], &error["code"]].into_iter().filter_map(Value::as_str);
     named.chain([said.as_str()]).collect::<Vec<_>>().join(" ")
 }
 
 fn wait_in(body: &Value) -> Option<Duration> {
-    let details = unwrapped(body)["error"]["details"].as_array()?;
+    let details = without_list_wrapper(body)["error"]["details"].as_array()?;
     let delay = details.iter().find_map(|detail| detail["retryDelay"].as_str())?;
     wait_asked(None, delay.strip_suffix('s'))
 }

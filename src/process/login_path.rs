@@ -30,13 +30,13 @@ async fn find() -> Option<String> {
         return None;
     };
     let own = std::env::var("PATH").unwrap_or_default();
-    Some(merged(&own, login)).filter(|path| *path != own)
+    Some(merge_search_paths(&own, login)).filter(|path| *path != own)
 }
 
 /// Adds the login shell's folders to our `PATH`. Our order is kept, so that an activated
 /// environment still wins. Each new folder goes before the first of ours that follows it in the
 /// login shell's.
-fn merged(own: &str, login: &str) -> String {
+fn merge_search_paths(own: &str, login: &str) -> String {
     let mut folders: Vec<&str> = own.split_terminator(':').collect();
     let login: Vec<&str> = login.split(':').filter(|folder| folder.starts_with('/')).collect();
     for (at, folder) in login.iter().enumerate() {

@@ -22,6 +22,7 @@ const EXIT_DELAY: Duration = Duration::from_secs(1);
 /// A server's process. Dropping this kills it, with everything that it started.
 pub struct Service {
     stderr: Arc<Mutex<Capture>>,
+    /// A description of how the process ended, or `None` while it runs.
     exit: watch::Receiver<Option<String>>,
 }
 

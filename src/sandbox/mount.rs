@@ -68,7 +68,7 @@ impl Mount {
         self.files_only.enter_with(command);
         let folder = CString::new(folder.as_os_str().as_bytes())?;
         // SAFETY: the child only makes a system call, with a string that the closure owns.
-        unsafe { command.pre_exec(move || succeeded(libc::chdir(folder.as_ptr()))) };
+        unsafe { command.pre_exec(move || check_syscall(libc::chdir(folder.as_ptr()))) };
         Ok(())
     }
 }
@@ -86,7 +86,7 @@ fn arguments(stack: &Stack) -> Result<(CString, CString)> {
     Ok((CString::new(stack.folder.as_os_str().as_bytes())?, CString::new(options)?))
 }
 
-fn succeeded(result: libc::c_int) -> io::Result<()> {
+fn check_syscall(result: libc::c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
@@ -105,17 +105,23 @@ mod system {
         unsafe {
             command.pre_exec(move || {
                 if libc::unshare(libc::CLONE_NEWNS) != 0 {
-                    succeeded(libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS))?;
+                    check_syscall(libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS))?;
                     write(c"/proc/self/setgroups", "deny")?;
                     write(c"/proc/self/uid_map", &user)?;
                     write(c"/proc/self/gid_map", &group)?;
                 }
                 // Otherwise the overlays would show in the user's own namespace too.
                 let one_way = libc::MS_REC | libc::MS_SLAVE;
-                succeeded(libc::mount(null(), c"/".as_ptr(), null(), one_way, null()))?;
+                check_syscall(libc::mount(null(), c"/".as_ptr(), null(), one_way, null()))?;
                 let kind = c"overlay".as_ptr();
                 mounts.iter().try_for_each(|(folder, options)| {
-                    succeeded(libc::mount(kind, folder.as_ptr(), kind, 0, options.as_ptr().cast()))
+                    check_syscall(libc::mount(
+                        kind,
+                        folder.as_ptr(),
+                        kind,
+                        0,
+                        options.as_ptr().cast(),
+                    ))
                 })
             });
         }
@@ -125,8 +131,8 @@ mod system {
         // SAFETY: both pointers are valid for the calls, and the file closes at the `exec`.
         unsafe {
             let file = libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
-            succeeded(file)?;
-            succeeded(libc::write(file, text.as_ptr().cast(), text.len()) as libc::c_int)
+            check_syscall(file)?;
+            check_syscall(libc::write(file, text.as_ptr().cast(), text.len()) as libc::c_int)
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::host::ChatId;
 use crate::log::LogError;
 use crate::text;
 
-/// Also the version of the format: one chat id a line.
+/// The file extension doubles as the format's version. Version 1 has one chat id on each line.
 const EXTENSION: &str = "v1";
 
 pub struct Handover {

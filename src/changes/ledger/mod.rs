@@ -225,7 +225,7 @@ impl Ledger {
         self.unsaved_among(|_| true)
     }
 
-    /// One of `unsaved_files` again, against its buffer as it is now.
+    /// The entry of `unsaved_files` for `path`, from its current buffer and without a `refresh`.
     pub fn unsaved_file(&self, path: &Path) -> Option<UnsavedFile> {
         self.unsaved_among(|other| other == path).pop()
     }

@@ -38,7 +38,7 @@ pub enum RecoveryOffer {
 pub enum Update {
     Same,
     Changed,
-    /// They have been saved or discarded.
+    /// The agent's unsaved edits have been saved or discarded.
     Over,
 }
 
@@ -65,12 +65,12 @@ impl Unsaved {
         }
     }
 
-    /// Whether a command would miss them.
+    /// Whether the agent's edits are only in the buffer, where a command would not see them.
     pub fn is_in_buffer(&self) -> bool {
         self.seen.is_some() && !self.is_undone
     }
 
-    /// Whether an earlier process made them, and no buffer has shown them since.
+    /// Whether an earlier process made these edits, and no buffer has shown them since.
     pub fn is_lost(&self) -> bool {
         self.seen.is_none()
     }

@@ -84,7 +84,7 @@ impl AuditEntry {
 }
 
 /// The path of the log that has been rotated `age` times. 0 is the current file.
-fn file(age: usize) -> PathBuf {
+fn log_path(age: usize) -> PathBuf {
     dirs::state().join(if age == 0 {
         "audit.jsonl".to_owned()
     } else {
@@ -97,23 +97,23 @@ pub fn append(mut entry: AuditEntry) -> Result<()> {
     entry.decided_by = secrets::mask_credentials(&entry.decided_by);
     let line = serde_json::to_string(&entry)? + "\n";
     let written = || {
-        let mut log = dirs::open_private_log(&file(0))?;
+        let mut log = dirs::open_private_log(&log_path(0))?;
         log.write_all(line.as_bytes())?;
-        let is_full = || file(0).metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
+        let is_full = || log_path(0).metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
         // Another process may have rotated it while this one waited for the lock.
         if is_full() && log.lock().is_ok() && is_full() {
-            for age in (0..OLD_FILES).rev().filter(|age| file(*age).exists()) {
-                fs::rename(file(age), file(age + 1))?;
+            for age in (0..OLD_FILES).rev().filter(|age| log_path(*age).exists()) {
+                fs::rename(log_path(age), log_path(age + 1))?;
             }
         }
         std::io::Result::Ok(())
     };
-    written().with_context(|| format!("cannot write {}", file(0).display()))
+    written().with_context(|| format!("cannot write {}", log_path(0).display()))
 }
 
 /// Reads all entries, oldest first, and skips damaged lines.
 pub fn entries() -> impl Iterator<Item = AuditEntry> {
-    let files = (0..=OLD_FILES).rev().filter_map(|age| File::open(file(age)).ok());
+    let files = (0..=OLD_FILES).rev().filter_map(|age| File::open(log_path(age)).ok());
     files
         .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
         .filter_map(|line| serde_json::from_slice(&line).ok())

@@ -92,7 +92,7 @@ impl Layer {
                 continue;
             }
             let is_too_large = || path.metadata().is_ok_and(|it| it.len() > disk::MAX_FILE_BYTES);
-            // Such a file shows from beneath.
+            // A file that is too large to copy stays visible through the overlay's lower layer.
             if shown.is_none() && entry.is_none() && is_too_large() {
                 continue;
             }
@@ -171,7 +171,8 @@ impl Layer {
         let in_overlay = mount.root().place(path, Parents::MustExist).ok();
         let latest = in_overlay.as_deref().and_then(time_of).max(time_of(path));
         shown.modified = latest.max(earlier.and_then(|it| it.modified));
-        // It came and went, as an editor's backup does.
+        // There is nothing to write for a file that was created and deleted again, such as an
+        // editor's backup.
         if shown.version.is_none() && shown.modified.is_none() && earlier.is_none() {
             return Ok(());
         }

@@ -28,7 +28,7 @@ pub(super) struct OverlayChanges {
     pub dropped: Vec<PathBuf>,
     /// Files that were dropped earlier, and have since joined the draft or been removed.
     pub no_longer_dropped: Vec<PathBuf>,
-    /// Also set if only folders have changed.
+    /// Whether anything has changed in the overlay, even if only a folder.
     pub has_changes: bool,
 }
 

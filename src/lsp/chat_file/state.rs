@@ -101,7 +101,7 @@ impl ChatFile {
         self.state.lock().buffer.is_some()
     }
 
-    /// Its text, if `named` is the chat file.
+    /// The text of the chat file's buffer, if `named` is that buffer's path.
     pub fn text_at(&self, named: &Path) -> Option<Rope> {
         let state = self.state.lock();
         Some(state.buffer.as_ref().filter(|buffer| buffer.named == named)?.text.clone())

@@ -92,10 +92,20 @@ pub fn unwrap(command: &Command) -> (Vec<Wrapped>, bool) {
             );
         }
         "find" => {
-            return (executed(arguments, &["-exec", "-execdir", "-ok", "-okdir"], false), false);
+            return (
+                commands_after_exec_flags(
+                    arguments,
+                    &["-exec", "-execdir", "-ok", "-okdir"],
+                    false,
+                ),
+                false,
+            );
         }
         "fd" | "fdfind" => {
-            return (executed(arguments, &["-x", "-X", "--exec", "--exec-batch"], true), false);
+            return (
+                commands_after_exec_flags(arguments, &["-x", "-X", "--exec", "--exec-batch"], true),
+                false,
+            );
         }
         "command" if after(&["-v", "-V"]).is_some_and(|rest| rest.len() + 1 == arguments.len()) => {
             return (Vec::new(), false);
@@ -206,7 +216,7 @@ fn fill_in(words: &mut Vec<Word>, placeholder: Option<&str>) {
     }
 }
 
-fn executed(arguments: &[Word], flags: &[&str], appends: bool) -> Vec<Wrapped> {
+fn commands_after_exec_flags(arguments: &[Word], flags: &[&str], appends: bool) -> Vec<Wrapped> {
     let starts = (0..arguments.len()).filter(|at| flags.contains(&arguments[*at].text.as_str()));
     starts
         .map(|at| {

@@ -73,7 +73,7 @@ fn spec(name: &'static str, description: &'static str, boundary: &'static str) -
 }
 
 /// Shows the updated checklist to the user, and returns `text` as the result.
-fn changed(context: &ToolContext, text: String) -> Output {
+fn show_checklist_and_reply(context: &ToolContext, text: String) -> Output {
     context.caller.notice(Level::Info, context.tasks.checklist());
     Output::new(text, "done")
 }
@@ -139,7 +139,7 @@ impl Tool for TaskCreate {
                 None,
             )?;
         }
-        let mut output = changed(context, text);
+        let mut output = show_checklist_and_reply(context, text);
         output.note(input.items.map(|_| tasks.checklist()));
         Ok(output)
     }
@@ -239,7 +239,7 @@ impl Tool for TaskUpdate {
 
     async fn run(&self, input: UpdateInput, _: &Action, context: &ToolContext) -> Result<Output> {
         context.tasks.update(input.id, input.status, input.subject.as_deref())?;
-        Ok(changed(context, format!("Updated task {}.", input.id)))
+        Ok(show_checklist_and_reply(context, format!("Updated task {}.", input.id)))
     }
 }
 
@@ -264,6 +264,6 @@ impl Tool for TaskStop {
         let was_open = context.tasks.list().iter().any(|task| task.id == id && task.is_open());
         context.tasks.stop(id).await?;
         let how = if was_open { "was stopped, and" } else { "had ended already, and" };
-        Ok(changed(context, format!("Task {id} {how} is not running now.")))
+        Ok(show_checklist_and_reply(context, format!("Task {id} {how} is not running now.")))
     }
 }

@@ -83,7 +83,7 @@ pub async fn ask(
         let mut after = BTreeMap::new();
         for path in sent.edits.keys() {
             // A file that may not be written is not opened either.
-            context.caller.question_for(&writing(path))?;
+            context.caller.question_for(&write_action(path))?;
             let text = recording::text_for_edit(&context.caller, path).await?;
             let missing = || {
                 format!(
@@ -121,8 +121,11 @@ impl Proposal {
     /// The edits as steps. The edit of a file that moves is applied under its new name.
     pub fn into_edit_steps(self) -> Vec<Step> {
         let step = |edit: Edit| {
-            let path = self.moves.iter().fold(edit.path, |path, (from, to)| moved(path, from, to));
-            Step::Edit { action: writing(&path), edit: Edit { path, ..edit } }
+            let path = self
+                .moves
+                .iter()
+                .fold(edit.path, |path, (from, to)| path_after_move(path, from, to));
+            Step::Edit { action: write_action(&path), edit: Edit { path, ..edit } }
         };
         self.edits.into_iter().map(step).collect()
     }
@@ -148,11 +151,11 @@ fn target(path: &Path) -> Target {
     Target { named: path.to_owned(), real: path.to_owned() }
 }
 
-fn writing(path: &Path) -> Action {
+fn write_action(path: &Path) -> Action {
     Action::Write { target: target(path), overwrites: false }
 }
 
-fn moved(path: PathBuf, from: &Path, to: &Path) -> PathBuf {
+fn path_after_move(path: PathBuf, from: &Path, to: &Path) -> PathBuf {
     path.strip_prefix(from).map_or(path.clone(), |below| to.join(below).components().collect())
 }
 
@@ -180,7 +183,10 @@ fn read(edit: lsp::WorkspaceEdit, context: &ToolContext) -> Result<ServerEdits> 
         match operation {
             DocumentChangeOperation::Edit(document) => {
                 let path = inside(&document.text_document.uri)?;
-                let path = sent.moves.iter().rfold(path, |path, (from, to)| moved(path, to, from));
+                let path = sent
+                    .moves
+                    .iter()
+                    .rfold(path, |path, (from, to)| path_after_move(path, to, from));
                 let plain = document.edits.into_iter().map(|edit| match edit {
                     OneOf::Left(edit) => edit,
                     OneOf::Right(annotated) => annotated.text_edit,

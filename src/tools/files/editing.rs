@@ -31,7 +31,7 @@ pub async fn apply_all(steps: Vec<Step>, context: &ToolContext) -> Result<Output
         return edit_batch.lock().add(&context.call_id, tool, steps).map(|()| Output::default());
     }
     let items = steps.into_iter().map(|step| Item { tool: tool.clone(), step }).collect();
-    Ok(joined(land(items, context).await?, context))
+    Ok(combine_outputs(land(items, context).await?, context))
 }
 
 /// Asks about the changes that have been gathered, lands them, and leaves each call its result.
@@ -53,7 +53,7 @@ pub async fn settle(edit_batch: &Mutex<EditBatch>, context: &ToolContext) {
                 true => Output { diff: None, ..outputs[*item].clone() },
                 false => outputs[*item].clone(),
             };
-            joined(own.iter().map(part).collect(), context)
+            combine_outputs(own.iter().map(part).collect(), context)
         });
         results.push((id.clone(), result));
     }
@@ -84,7 +84,7 @@ async fn land(mut items: Vec<Item>, context: &ToolContext) -> Result<Vec<Output>
 }
 
 /// One result for the steps of one call.
-fn joined(outputs: Vec<Output>, context: &ToolContext) -> Output {
+fn combine_outputs(outputs: Vec<Output>, context: &ToolContext) -> Output {
     let outputs = match <[Output; 1]>::try_from(outputs) {
         Ok([only]) => return only,
         Err(several) => several,

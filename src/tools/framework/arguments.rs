@@ -81,7 +81,7 @@ impl Arguments {
     /// because it might have been meant to limit the change.
     pub fn ensure_none_unknown(&self, schema: &Value) -> Result<()> {
         let unknown = self.unknown.iter().filter(|name| !HINTS.contains(&plain(name).as_str()));
-        match quoted(unknown) {
+        match backticked_list(unknown) {
             None => Ok(()),
             Some(names) => bail!(
                 "Nothing was done, because this tool does not take {names}. Expected {}",
@@ -99,7 +99,10 @@ impl Arguments {
     }
 
     pub fn ignored(&self) -> Option<String> {
-        Some(format!("[Ignored, since this tool does not take it: {}.]", quoted(&self.unknown)?))
+        Some(format!(
+            "[Ignored, since this tool does not take it: {}.]",
+            backticked_list(&self.unknown)?
+        ))
     }
 }
 
@@ -117,7 +120,7 @@ fn plain(name: &str) -> String {
     name.replace(['_', '-'], "").to_lowercase()
 }
 
-fn quoted<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
+fn backticked_list<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
     let names: Vec<String> =
         names.into_iter().map(|name| format!("`{}`", one_line(name, 80))).collect();
     (!names.is_empty()).then(|| names.join(", "))

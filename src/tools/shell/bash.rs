@@ -117,7 +117,7 @@ impl Tool for Bash {
         };
         let command = |usual: Duration, purpose| Command {
             folder: shell.folder.as_ref().map(|folder| folder.target.real.clone()),
-            overrun: if timeout.is_some() { OnTimeout::Kill } else { OnTimeout::GoOn },
+            overrun: if timeout.is_some() { OnTimeout::Kill } else { OnTimeout::BecomeJob },
             ..Command::new(&shell.line, timeout.unwrap_or(usual), purpose)
         };
         let mut output = if is_job {
@@ -150,7 +150,7 @@ pub async fn plan_action(
             context.workspace.is_folder(&target.real),
             "Nothing was done: the workdir {name} is no folder"
         );
-        let name = quoted(&context.workspace.display(&target.real));
+        let name = shell_quote(&context.workspace.display(&target.real));
         let is_elsewhere = target.real != context.workspace.root();
         shell.folder = is_elsewhere.then_some(crate::policy::Workdir { target, name });
     }
@@ -179,7 +179,7 @@ fn command_line(words: Vec<&str>) -> String {
     match words[..] {
         [shell, "-c" | "-lc", line] if is_shell(shell) => line.to_owned(),
         [line] => line.to_owned(),
-        _ => words.into_iter().map(quoted).collect::<Vec<_>>().join(" "),
+        _ => words.into_iter().map(shell_quote).collect::<Vec<_>>().join(" "),
     }
 }
 
@@ -187,7 +187,7 @@ fn is_shell(program: &str) -> bool {
     matches!(program.rsplit('/').next(), Some("bash" | "sh"))
 }
 
-fn quoted(word: &str) -> String {
+fn shell_quote(word: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:,@%+".contains(c);
     match !word.is_empty() && word.chars().all(is_plain) {
         true => word.to_owned(),

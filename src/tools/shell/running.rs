@@ -24,7 +24,8 @@ pub fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration>, Opti
     (timeout, (seconds > Some(limit)).then_some(note))
 }
 
-/// Behind the save gate, and in the sandbox if there is one. `shown` is what the user would approve.
+/// Runs a tool's command. If it fails at a limit of the sandbox, outside a draft, asks to run it
+/// again unconfined. `shown` is the command as that question shows it.
 pub async fn run(command: Command, shown: &str, context: &ToolContext) -> Result<Output> {
     let (rules, has_jobs) = (context.rules(), context.tasks.has_running(Kind::Command));
     let (mut output, printed) = attempt(command.clone(), context).await?;
@@ -71,7 +72,7 @@ pub async fn run(command: Command, shown: &str, context: &ToolContext) -> Result
 /// Keeps a command that cannot do its work in a draft for after it. Returns a note for the model.
 pub fn postpone(command: &Command, why: String, context: &ToolContext) -> Result<String> {
     context.caller.question_for(&Action::Unconfined(command.line.clone()))?;
-    // Its input is not kept.
+    // A postponed command does not store stdin, so a command that has any cannot be postponed.
     if command.stdin.is_some() {
         return Ok(format!("[Not done: {why}.]"));
     }
@@ -93,7 +94,7 @@ pub async fn start_job(command: Command, context: &ToolContext) -> Result<Output
     Ok(output)
 }
 
-/// Also returns what the command itself printed.
+/// Runs the command once. Returns the tool's result, and the command's output without our notes.
 async fn attempt(command: Command, context: &ToolContext) -> Result<(Output, String)> {
     let seconds = command.timeout.as_secs_f64();
     // A sub-agent's calls are not on show.

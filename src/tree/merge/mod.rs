@@ -54,7 +54,7 @@ pub fn merge(base: &Tree, ours: &Tree, theirs: &Tree) -> Merged {
                     merged.tree.extend(theirs.get(path).map(|node| (path.clone(), node.clone())));
                 }
                 let [base, ours] = [base, ours].map(|tree| tree.get(&parent).cloned());
-                merged.conflicts.insert(parent, shown(&base, &ours));
+                merged.conflicts.insert(parent, unified_diff(&base, &ours));
             }
         }
     }
@@ -70,7 +70,7 @@ pub fn merge_file(base: &Version, ours: &Version, theirs: &Version) -> MergedFil
     if theirs == base || theirs == ours {
         return clean(ours.clone());
     }
-    let lose = || MergedFile { version: theirs.clone(), conflict: Some(shown(base, ours)) };
+    let lose = || MergedFile { version: theirs.clone(), conflict: Some(unified_diff(base, ours)) };
     let (Some(old), Some(our), Some(their)) = (base, ours, theirs) else {
         return match () {
             () if reads_alike(base, theirs) => clean(ours.clone()),
@@ -145,7 +145,7 @@ pub fn reads_alike(a: &Version, b: &Version) -> bool {
     a.has_same_content(b) || text(a).zip(text(b)).is_some_and(|(a, b)| same_content(&a, &b))
 }
 
-fn shown(before: &Version, after: &Version) -> String {
+fn unified_diff(before: &Version, after: &Version) -> String {
     diff::unified(&Node::for_display(before), &Node::for_display(after))
 }
 

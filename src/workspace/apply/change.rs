@@ -50,7 +50,7 @@ pub struct Put {
     pub modified: Option<SystemTime>,
     /// The file's other hard links get the new content too, as they do from a tool's edit.
     pub keeps_hard_links: bool,
-    /// The new file, if it has been written ahead.
+    /// The new file under a temporary name, if `whole_file::stage` has already written it.
     pub staged: Arc<Mutex<Option<Staged>>>,
 }
 

@@ -53,7 +53,8 @@ pub fn through_buffer_if_open(
     Ok(vec![Change::Put(put)])
 }
 
-/// The least that does `put` on disk. `None` if it changes nothing.
+/// The change that applies `put` on disk, which is a `SetMode` if only the mode differs.
+/// Returns `None` if `put` changes nothing.
 pub fn on_disk(put: Put) -> Option<Change> {
     match put.diff.only_new_mode() {
         _ if put.diff.before == put.diff.after => None,
@@ -142,7 +143,7 @@ pub(super) fn set_mode(path: &Path, mode: u32, how: DeliveryOptions<'_>) -> Resu
 
 async fn remove_file(workspace: &Workspace, path: &Path, how: DeliveryOptions<'_>) -> Result<()> {
     let documents = &workspace.documents;
-    // Such a buffer shows another file's text, so it stays as it is.
+    // An outdated buffer does not show the text that is being deleted, so the editor keeps it.
     let is_outdated = documents.is_outdated(path);
     // Neovim without our plugin may have a buffer that it does not report, and would drop it.
     let is_editors = documents.is_open(path) || how.prefers_editor && workspace.abilities().opens;

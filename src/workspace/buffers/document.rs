@@ -86,7 +86,7 @@ impl Document {
             .flat_map(|it| &it.misread)
             .any(|it| shared_text::is_same(it, &self.text))
         {
-            // That is no typing, and saving it would damage the file.
+            // The editor reloaded the file in the wrong encoding. Saving that would damage it.
             self.count_as_outdated(true);
         }
     }
@@ -172,7 +172,8 @@ impl Document {
         if stamp != self.stamp {
             if matches_disk(&self.real, &self.text.to_string()) {
                 self.count_as_saved();
-                // Only its form may have changed, and then a reload is still to come.
+                // The file's encoding or line endings may have changed. In that case, remember what
+                // the editor will show when it reloads the file.
                 self.newer = stamp.map(|stamp| self.read_newer(stamp));
                 self.newer.take_if(|it| {
                     it.misread.is_none() && it.text.iter().all(|it| *it == self.text)

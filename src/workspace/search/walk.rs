@@ -52,7 +52,7 @@ enum Work {
     Visit(Vec<WalkEntry>),
 }
 
-/// Where a folder stands in the walk.
+/// What the walk needs to read a folder: its starting path, its depth and inherited ignore rules.
 struct FolderContext {
     /// Which of the scope's starts it is below.
     start: usize,

@@ -75,7 +75,7 @@ pub fn attach(file: &mut TomlText, builtin: &[Language], attached: &mut Attached
     }
     for (name, table) in &deciding {
         let defaults = builtin.iter().find(|language| language.name == *name);
-        edits.extend(attaching(file, name, table, server_list(defaults), attached));
+        edits.extend(edit_to_attach_server(file, name, table, server_list(defaults), attached));
     }
 
     let missing = builtin.iter().filter(|language| !deciding.contains_key(language.name.as_str()));
@@ -114,7 +114,7 @@ pub fn attach(file: &mut TomlText, builtin: &[Language], attached: &mut Attached
     file.edit(appended.iter().map(|lines| file.appending(lines)).collect())
 }
 
-fn attaching(
+fn edit_to_attach_server(
     file: &TomlText,
     name: &str,
     table: &Table,

@@ -14,7 +14,7 @@ pub fn write(mut tables: Vec<Table>, room: usize) -> Output {
     if tables.is_empty() {
         text = "The database has no tables.".to_owned();
     } else if text.len() > room && tables.len() > 1 {
-        let names: Vec<String> = tables.iter().map(|table| shown(&table.name)).collect();
+        let names: Vec<String> = tables.iter().map(|table| display_name(&table.name)).collect();
         text = format!(
             "{summary}, too many to describe at once. Name one in `table`:\n{}",
             names.join(", ")
@@ -32,9 +32,9 @@ pub fn write(mut tables: Vec<Table>, room: usize) -> Output {
 }
 
 fn describe(table: &Table, left_out: LeftOut) -> String {
-    let mut lines = vec![format!("{} {}", table.kind, shown(&table.name))];
+    let mut lines = vec![format!("{} {}", table.kind, display_name(&table.name))];
     lines.extend(table.columns.iter().map(|column| {
-        let line = format!("{} {}", shown(&column.name), shown(&column.data_type));
+        let line = format!("{} {}", display_name(&column.name), display_name(&column.data_type));
         format!("{}{}", line.trim_end(), if column.not_null { " not null" } else { "" })
     }));
     lines.extend(table.keys.iter().map(describe_key));
@@ -55,27 +55,27 @@ fn describe_key(key: &Key) -> String {
     match &key.kind {
         KeyKind::Primary => format!("primary key {own}"),
         KeyKind::Foreign { table, columns } if columns.is_empty() => {
-            format!("foreign key {own} references {}", shown(table))
+            format!("foreign key {own} references {}", display_name(table))
         }
         KeyKind::Foreign { table, columns } => {
             format!(
                 "foreign key {own} references {} {}",
-                shown(table),
+                display_name(table),
                 list(columns.iter().map(String::as_str))
             )
         }
         KeyKind::Index { name, unique, partial } => {
             let (unique, partial) =
                 (if *unique { "unique " } else { "" }, if *partial { "partial " } else { "" });
-            format!("{unique}{partial}index {} {own}", shown(name))
+            format!("{unique}{partial}index {} {own}", display_name(name))
         }
     }
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    format!("({})", names.map(shown).collect::<Vec<_>>().join(", "))
+    format!("({})", names.map(display_name).collect::<Vec<_>>().join(", "))
 }
 
-fn shown(name: &str) -> String {
+fn display_name(name: &str) -> String {
     one_line(name, 200)
 }

@@ -239,11 +239,16 @@ fn console_line(method: &str, params: &Value) -> Option<String> {
     let (entry, thrown) = (&params["entry"], &params["exceptionDetails"]);
     Some(match method {
         "Runtime.consoleAPICalled" => {
-            let words: Vec<String> = items(&params["args"]).iter().map(shown).collect();
+            let words: Vec<String> =
+                items(&params["args"]).iter().map(format_console_value).collect();
             format!("{}: {}", text(&params["type"]), words.join(" "))
         }
         "Runtime.exceptionThrown" => {
-            format!("error: {} {}", text(&thrown["text"]), shown(&thrown["exception"]))
+            format!(
+                "error: {} {}",
+                text(&thrown["text"]),
+                format_console_value(&thrown["exception"])
+            )
         }
         "Log.entryAdded" => {
             format!("{}: {} {}", text(&entry["level"]), text(&entry["text"]), text(&entry["url"]))
@@ -253,7 +258,7 @@ fn console_line(method: &str, params: &Value) -> Option<String> {
 }
 
 /// A JavaScript value, as the console would print it.
-fn shown(object: &Value) -> String {
+fn format_console_value(object: &Value) -> String {
     match (&object["value"], items(&object["preview"]["properties"])) {
         (Value::String(value), _) => value.clone(),
         (Value::Null, fields) if fields.is_empty() || object["subtype"] == "error" => {

@@ -42,7 +42,7 @@ pub async fn read(
 
     let (mut shown, mut next) = (String::new(), first);
     for page in &extracted.pages {
-        let block = numbered(page, next, total);
+        let block = page_with_heading(page, next, total);
         if next > first && shown.len() + block.len() > room {
             break;
         }
@@ -65,7 +65,9 @@ pub async fn whole_text(bytes: Vec<u8>) -> Result<String> {
     let unread = (total > pages.len())
         .then(|| format!("[Only the first {} of {total} pages are here.]", pages.len()));
     let notes = warning.into_iter().chain(unread).map(|note| note + "\n");
-    Ok(notes.chain(pages.iter().zip(1..).map(|(page, at)| numbered(page, at, total))).collect())
+    Ok(notes
+        .chain(pages.iter().zip(1..).map(|(page, at)| page_with_heading(page, at, total)))
+        .collect())
 }
 
 /// The pages, and a warning if text may be missing from them.
@@ -93,7 +95,7 @@ async fn parse(bytes: Vec<u8>, first: usize, last: usize) -> Result<(Extracted, 
     Ok((extracted, is_cut_off.then(|| "[The file is cut off, so text may be missing.]".to_owned())))
 }
 
-fn numbered(page: &Page, number: usize, total: usize) -> String {
+fn page_with_heading(page: &Page, number: usize, total: usize) -> String {
     format!("[Page {number} of {total}]\n{}\n", describe(page))
 }
 
