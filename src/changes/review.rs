@@ -119,7 +119,7 @@ fn proposed_hunks(pending: &Pending, workspace: &Workspace) -> Vec<Hunk> {
             let start =
                 hunk.range.start.saturating_add_signed(earlier.map(Replacement::growth).sum());
             Hunk {
-                id: format!("{}.{index}", pending.id),
+                id: pending.hunk_id(index),
                 path: path.to_owned(),
                 source: Source::Proposed { approval_id: pending.id.clone(), index },
                 start_line: now.byte_to_line(start.min(now.len_bytes())),

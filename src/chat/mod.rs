@@ -14,6 +14,6 @@ pub use context::history::History;
 pub use context::prompt::{Attachment, EditorContext, Prompt};
 pub use lifecycle::actor::Chat;
 pub use lifecycle::chats::Chats;
-pub use lifecycle::handle::{ChatHandle, SendOptions, Sent};
+pub use lifecycle::handle::{ChatHandle, DraftFileRequest, SendOptions, Sent};
 pub use turn::ending::{Ending, panic_message};
 pub use turn::rewrite::Rewrite;

@@ -21,7 +21,6 @@ use crate::model::{HOW_TO_GET_ONE, Model};
 use crate::os::paths;
 use crate::process::{Exit, Launch};
 use crate::sandbox::Sandbox;
-use crate::workspace::DraftFiles;
 
 const PROMPT: &str = "`sh test.sh` fails. Find the bug, fix it, and run the test again.";
 const FILES: &[(&str, &str)] = &[
@@ -48,20 +47,44 @@ pub struct Arguments {
 /// A sign in the last tool result that the task is on track, what the model says, and what it calls.
 type Step = (&'static str, &'static str, Option<(&'static str, Value)>);
 
-fn recording() -> Vec<Step> {
-    let edit = json!({"file_path": "price.sh", "old_string": "$(($1 - $2))", "new_string": "$(($1 * (100 - $2) / 100))"});
-    vec![
+/// In a draft, the first fix is wrong, and the check that bufmate runs sends it back.
+fn recording(is_draft: bool) -> Vec<Step> {
+    let edit = |old: &str, new: &str| {
+        Some(("Edit", json!({"file_path": "price.sh", "old_string": old, "new_string": new})))
+    };
+    let test = || Some(("Bash", json!({"command": "sh test.sh"})));
+    let (bug, wrong_fix, fix) =
+        ("$(($1 - $2))", "$(($1 * $2 / 100))", "$(($1 * (100 - $2) / 100))");
+    let mut steps = vec![
         ("", "I will see what is here.", Some(("Glob", json!({"pattern": "*.sh"})))),
-        ("price.sh", "First, the failure.", Some(("Bash", json!({"command": "sh test.sh"})))),
+        ("price.sh", "First, the failure.", test()),
         (
             "got 1975",
             "The test calls `discounted`.",
             Some(("Read", json!({"file_path": "price.sh"}))),
         ),
-        ("$1 - $2", "It subtracts the percentage as if it were cents.", Some(("Edit", edit))),
-        ("Applied", "Now the test again.", Some(("Bash", json!({"command": "sh test.sh"})))),
-        ("PASS", "Fixed: price.sh:3 now takes off a percentage, and the test passes.", None),
-    ]
+        (
+            "$1 - $2",
+            "It subtracts the percentage as if it were cents.",
+            edit(bug, if is_draft { wrong_fix } else { fix }),
+        ),
+    ];
+    steps.extend(match is_draft {
+        true => vec![
+            ("Applied", "Done: it now computes a percentage.", None),
+            (
+                "got 500",
+                "I was wrong: that is the discount, and not the price.",
+                edit(wrong_fix, fix),
+            ),
+            ("Applied", "Fixed: price.sh:3 now takes off a percentage.", None),
+        ],
+        false => vec![
+            ("Applied", "Now the test again.", test()),
+            ("PASS", "Fixed: price.sh:3 now takes off a percentage, and the test passes.", None),
+        ],
+    });
+    steps
 }
 
 pub async fn main(arguments: Arguments) -> Result<u8> {
@@ -82,8 +105,11 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
         say("The agent works in a private draft, and you are asked once, at the end.");
     }
     let mode = if is_draft { "draft" } else { "ask" };
-    let mut flags =
-        vec![Setting::new("mode", mode, "the demo"), Setting::new("max_steps", 20, "the demo")];
+    let mut flags = vec![
+        Setting::new("mode", mode, "the demo"),
+        Setting::new("max_steps", 20, "the demo"),
+        Setting::new("draft.checks", vec!["sh test.sh"], "the demo"),
+    ];
     let found = if arguments.replay { None } else { find_model(&root).await? };
     match &found {
         Some(model) => say(format!("The model is {}.", model.id)),
@@ -100,7 +126,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
                 [("model", "compatible/replay"), ("base_url", &url), ("profile", "full")]
                     .map(|(key, value)| Setting::new(key, value, "the demo")),
             );
-            tokio::spawn(replay(listener));
+            tokio::spawn(replay(listener, is_draft));
         }
     }
     let answerer = match super::keyboard::open(false) {
@@ -154,7 +180,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
 
 fn has_draft(root: &Path) -> bool {
     let chat = transcript::resolve("last", root);
-    chat.is_ok_and(|id| Draft::open(&id, Arc::default()).is_waiting())
+    chat.is_ok_and(|id| Draft::is_stored_for(&id, Arc::default()))
 }
 
 fn verdict(keyboard: Option<std::fs::File>) -> &'static str {
@@ -182,8 +208,8 @@ async fn find_model(root: &Path) -> Result<Option<Model>> {
 }
 
 /// Plays the recording as a Chat Completions server, so that the real client runs too.
-async fn replay(listener: TcpListener) -> Result<()> {
-    for (expected, text, call) in recording() {
+async fn replay(listener: TcpListener, is_draft: bool) -> Result<()> {
+    for (expected, text, call) in recording(is_draft) {
         let mut connection = tokio::io::BufReader::new(listener.accept().await?.0);
         // An HTTP request is framed like an LSP message.
         let request =

@@ -10,7 +10,8 @@ use super::{current_folder, say};
 use crate::chat::transcript::{self, markdown};
 use crate::chat::turn::audit;
 use crate::config::{self, Overrides, Settings, trust};
-use crate::host::User;
+use crate::draft::Draft;
+use crate::host::{Approval, Decision, User};
 use crate::text::display::{counted, one_line};
 use crate::tools::Registry;
 
@@ -38,7 +39,12 @@ enum ChatAction {
     /// Give a chat a title
     Rename { id: String, title: String },
     /// Delete a chat and the file versions kept for it
-    Delete { id: String },
+    Delete {
+        id: String,
+        /// Do not ask, even if a draft waits in it
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -130,8 +136,25 @@ pub fn chats(arguments: Chats) -> Result<()> {
         }
         ChatAction::Export { id } => say(markdown::export(load(&resolve(&id)?)?).trim_end()),
         ChatAction::Rename { id, title } => transcript::rename(&resolve(&id)?, &title)?,
-        ChatAction::Delete { id } => transcript::delete(&resolve(&id)?)?,
+        ChatAction::Delete { id, yes } => {
+            let id = resolve(&id)?;
+            if !yes && Draft::is_stored_for(&id, Default::default()) {
+                confirm_loss_of_draft(&id)?;
+            }
+            transcript::delete(&id)?
+        }
     }
+    Ok(())
+}
+
+fn confirm_loss_of_draft(id: &str) -> Result<()> {
+    let refusal = format!(
+        "chat {id} has a draft, which could not be restored afterwards, so it stays. `--yes` deletes both"
+    );
+    let keyboard = super::keyboard::open(false).context(refusal.clone())?;
+    eprintln!("Chat {id} has a draft. Delete both for good?");
+    let request = Approval::yes_or_no(String::new(), String::new(), "");
+    ensure!(super::keyboard::read_answer(&keyboard, &request).0 != Decision::Deny, refusal);
     Ok(())
 }
 

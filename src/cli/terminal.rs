@@ -142,7 +142,12 @@ impl Terminal {
         for line in review.detail.split_inclusive('\n') {
             self.write(state, Stream::Answer, colour_in_diff(line).unwrap_or_default(), line);
         }
+        review.files.iter().for_each(|file| self.line(state, DIM, &file.line()));
         review.remarks().iter().for_each(|line| self.line(state, "", line));
+        for output in review.results.iter().filter(|it| !it.ok).filter_map(|it| it.output.as_ref())
+        {
+            self.line(state, DIM, &format!("The whole output is in {}", output.display()));
+        }
         let next = match self.style {
             Style::Live => " `bufmate run --resume last /accept` lands it, and `/discard` ends it.",
             Style::Tour | Style::Json | Style::Replay => "",

@@ -236,6 +236,8 @@ impl ChangeRecorder {
             for file in files.filter(|file| in_use.iter().all(|name| file.file_name() != **name)) {
                 std::fs::remove_file(file.path()).or_log("cannot remove a recorded file");
             }
+        } else {
+            watchdog::note_end_at_exit();
         }
         if let Some(recording) = slot.take_if(|_| is_over) {
             recording.journal.close();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use tracing::Instrument;
 
 use super::change_recorder::RecordedCommand;
+use super::status_log::{self, StatusLog};
 use super::tasks::{Kind, Status, Tasks};
 use crate::draft::working_copy::{CommandRun, RunEnd};
 use crate::host::Level;
@@ -16,10 +17,20 @@ use crate::process::{Exit, Running};
 
 pub const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
 
-/// Where a command's changes go: to the ledger, or to the draft.
-pub(super) struct ChangeDestination {
+/// Those who follow a command to its end. Its changes go to the ledger, or to the draft.
+pub(super) struct CommandObservers {
     pub recorded: Option<RecordedCommand>,
     pub draft_run: Option<Arc<CommandRun>>,
+    pub statuses: Arc<StatusLog>,
+}
+
+impl CommandObservers {
+    /// `exit` is `None` for a command that was stopped.
+    pub fn run_end(&self, exit: Option<Exit>, running: &Running) -> RunEnd {
+        let is_check = self.draft_run.as_ref().is_some_and(|run| run.is_check());
+        let output = if is_check { running.printout.lock().whole() } else { Vec::new() };
+        RunEnd { exit, result: self.statuses.result(exit), output, was_job: false }
+    }
 }
 
 /// Makes a task of `running`, and returns its id. If there is no room for one, it is killed.
@@ -29,7 +40,7 @@ pub(super) fn adopt(
     line: &str,
     mut running: Running,
     timeout: Duration,
-    ChangeDestination { recorded, draft_run }: ChangeDestination,
+    observers: CommandObservers,
 ) -> Result<usize> {
     let stop = caller.cancel.child_token();
     let id = tasks.add_with_output(Kind::Command, line, stop.clone(), running.printout.clone())?;
@@ -39,8 +50,11 @@ pub(super) fn adopt(
             let exit = running.wait(timeout, drop).await?;
             running.wait_for_leftovers().await.map(|()| exit)
         };
-        let draft_ended =
-            draft_run.as_ref().map(|draft_run| draft_run.stop_job.clone()).unwrap_or_default();
+        let draft_ended = observers
+            .draft_run
+            .as_ref()
+            .map(|draft_run| draft_run.stop_job.clone())
+            .unwrap_or_default();
         let ended = stop.run_until_cancelled(tokio::time::timeout(timeout, whole));
         let (status, report, exit) = match draft_ended.run_until_cancelled(ended).await {
             None => (Status::Stopped, "stopped with its draft".to_owned(), None),
@@ -54,6 +68,9 @@ pub(super) fn adopt(
                 (Status::Failed, Exit::TimedOut.to_string(), Some(Exit::TimedOut))
             }
         };
+        let end = RunEnd { was_job: true, ..observers.run_end(exit, &running) };
+        let CommandObservers { recorded, draft_run, .. } = observers;
+        let hidden = status_log::note_on(&end.result.hidden_failures);
         if running.has_live_processes() {
             drop(running)
         } else {
@@ -62,10 +79,11 @@ pub(super) fn adopt(
         if let Some(recorded) = recorded {
             recorded.end().await;
         }
-        let notes = match draft_run {
-            Some(draft_run) => draft_run.end(RunEnd::JobEnded(exit)).await,
+        let mut notes = match draft_run {
+            Some(draft_run) => draft_run.end(Some(end)).await,
             None => Vec::new(),
         };
+        notes.extend(hidden);
         caller.notice(Level::Info, format!("Background task {id} ended: {report}."));
         let ending = format!("{report}. TaskGet has its output. {}", notes.join(" "));
         tasks.end(id, status, ending.trim_end());

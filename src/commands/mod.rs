@@ -9,6 +9,7 @@ mod jobs;
 mod runner;
 pub mod save_gate;
 pub mod saving;
+mod status_log;
 pub mod tasks;
 
 pub use jobs::LONGEST_JOB;

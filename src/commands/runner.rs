@@ -10,17 +10,18 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::change_recorder::{ChangeRecorder, RecordedCommand};
-use super::jobs::{self, ChangeDestination, LONGEST_JOB};
+use super::jobs::{self, CommandObservers, LONGEST_JOB};
+use super::status_log::{self, StatusLog};
 use super::tasks::{Kind, Tasks};
 use super::{git_calls, save_gate};
 use crate::changes::Ledger;
-use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, WorkingCopy};
+use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, SourceChanges, WorkingCopy};
 use crate::draft::{Draft, without_overlay};
 use crate::host::{Approval, ApprovalKind};
 use crate::language;
 use crate::log::LogError;
 use crate::permissions::Caller;
-use crate::policy::ShellAnalysis;
+use crate::policy::{Failure, Outline, ShellAnalysis};
 use crate::process::login_path;
 use crate::process::{Exit, Finished, Launch, Printout, Running};
 use crate::text::display::one_line;
@@ -38,6 +39,7 @@ const HEAD_START: Duration = Duration::from_millis(100);
 /// | `UnconfinedJob` | yes | no | yes | no |
 /// | `RequestedCheck` | yes | yes | yes | no |
 /// | `AutomaticCheck` | no | yes | yes | no |
+/// | `DraftCheck` | yes | yes | yes | no |
 /// | `Guard` | no | no | no | no |
 /// | `Hook` | no | no | yes | yes |
 ///
@@ -53,6 +55,8 @@ pub enum Purpose {
     RequestedCheck,
     /// Nobody should have to save for a check that they did not ask for.
     AutomaticCheck,
+    /// bufmate runs one of a draft's checks itself.
+    DraftCheck(SourceChanges),
     /// A hook before a call.
     Guard,
     Hook,
@@ -71,6 +75,10 @@ impl Purpose {
     /// The model started it, and reads its output.
     fn is_models_own(self) -> bool {
         matches!(self, Self::Tool | Self::Unconfined | Self::Job | Self::UnconfinedJob)
+    }
+
+    fn keeps_whole_output(self) -> bool {
+        !matches!(self, Self::Guard | Self::Hook)
     }
 
     fn is_recorded(self) -> bool {
@@ -113,17 +121,10 @@ pub struct Ran {
     pub finished: Finished,
     /// The task in which the command, or what it left in the background, goes on.
     pub job: Option<usize>,
+    /// The commands of the line whose failure its exit code does not show.
+    pub hidden_failures: Vec<Failure>,
     /// For the model: what the command could not see, and which buffers are behind it.
     pub notes: Vec<String>,
-}
-
-impl Ran {
-    fn run_end(&self) -> RunEnd {
-        match self.job {
-            Some(_) => RunEnd::NotYet,
-            None => RunEnd::Ended(self.finished.exit),
-        }
-    }
 }
 
 /// Where a command is about to run.
@@ -132,6 +133,7 @@ struct CommandContext {
     analysis: ShellAnalysis,
     /// `None` in the project itself.
     draft_run: Option<Arc<CommandRun>>,
+    statuses: Arc<StatusLog>,
     notes: Vec<String>,
 }
 
@@ -175,7 +177,7 @@ impl Runner {
         live: impl FnMut(String) + Send + 'static,
     ) -> Result<Ran> {
         let purpose = command.purpose;
-        let CommandContext { caller, analysis, draft_run, mut notes } =
+        let CommandContext { caller, analysis, draft_run, statuses, mut notes } =
             self.site(caller, &command).await?;
         let may_change = purpose.is_models_own() && !analysis.is_read_only;
         let is_recorded = purpose.is_recorded() && !analysis.is_read_only && draft_run.is_none();
@@ -192,32 +194,39 @@ impl Runner {
                 },
                 false => None,
             };
-            let recording =
-                ChangeDestination { recorded: recorded.clone(), draft_run: draft_run.clone() };
-            let running = execute(&tasks, &owner, command, &analysis, recording, live);
-            let mut ran = stop.run_until_cancelled(running).await;
+            let observers = CommandObservers {
+                recorded: recorded.clone(),
+                draft_run: draft_run.clone(),
+                statuses: statuses.clone(),
+            };
+            let running = execute(&tasks, &owner, command, &analysis, observers, live);
+            let ran = stop.run_until_cancelled(running).await;
             match &ran {
-                Some(Ok(ran)) => {
+                Some(Ok((ran, _))) => {
                     tracing::debug!(?purpose, "a command ended: {}", ran.finished.exit)
                 }
                 Some(Err(error)) => tracing::warn!(?purpose, "a command did not run: {error:#}"),
                 None => tracing::debug!(?purpose, "a command was stopped"),
             }
             match (recorded, &ran) {
-                (Some(recorded), Some(Ok(Ran { job: Some(_), .. }))) => {
+                (Some(recorded), Some(Ok((Ran { job: Some(_), .. }, _)))) => {
                     recorded.continue_as_job().await
                 }
                 (Some(recorded), _) => recorded.end().await,
                 (None, _) => {}
             }
-            match (draft_run, &mut ran) {
-                (Some(draft_run), Some(Ok(ran))) => {
-                    ran.notes.extend(draft_run.end(ran.run_end()).await)
+            match (draft_run, ran) {
+                (Some(draft_run), Some(Ok((mut ran, end)))) => {
+                    ran.notes.extend(draft_run.end(end).await);
+                    Some(Ok(ran))
                 }
-                (Some(draft_run), None) => drop(draft_run.end(RunEnd::Stopped).await),
-                (None, _) | (_, Some(Err(_))) => {}
+                (Some(draft_run), None) => {
+                    let end = RunEnd { result: statuses.result(None), ..RunEnd::default() };
+                    draft_run.end(Some(end)).await;
+                    None
+                }
+                (_, ran) => Some(ran?.map(|(ran, _)| ran)),
             }
-            ran
         };
         let ran = self.foreground.spawn(work.in_current_span()).await?;
         if may_change {
@@ -238,7 +247,7 @@ impl Runner {
         command: Command,
     ) -> Result<(usize, Vec<String>)> {
         self.tasks.ensure_room(Kind::Command)?;
-        let CommandContext { caller, analysis, draft_run, mut notes } =
+        let CommandContext { caller, analysis, draft_run, statuses, mut notes } =
             self.site(caller, &command).await?;
         let (recorder, tasks) = (self.recorder.clone(), self.tasks.clone());
         // A cancel must not drop it between the start of the recording and that of the job.
@@ -249,8 +258,8 @@ impl Runner {
             } else {
                 None
             };
-            let started = start(&caller, &command, &analysis, draft_run.as_deref()).await;
-            let recording = ChangeDestination { recorded: recorded.clone(), draft_run };
+            let observers = CommandObservers { recorded: recorded.clone(), draft_run, statuses };
+            let started = start(&caller, &command, &analysis, &observers).await;
             let job = started.and_then(|(running, note)| {
                 Ok((
                     jobs::adopt(
@@ -259,7 +268,7 @@ impl Runner {
                         &command.line,
                         running,
                         command.timeout,
-                        recording,
+                        observers,
                     )?,
                     note,
                 ))
@@ -319,17 +328,31 @@ impl Runner {
         let Command { line, folder, purpose, .. } = command;
         let rules = caller.rules();
         let analysis = rules.policy.analyse(line, folder.as_deref());
+        let outline =
+            if purpose.keeps_whole_output() { Outline::of(line) } else { Outline::of("") };
+        let has_check = outline.has_check();
+        let statuses =
+            Arc::new(StatusLog::new(line, outline, &rules.shared_sandbox.temp_dir).await);
         let mut notes = Vec::new();
         if let Some(draft) = rules.workspace.draft() {
             let Some(why) = rules.why_no_overlay() else {
-                let is_listed = purpose.is_confined() && !analysis.is_read_only;
-                let command_info =
-                    DraftCommand { line: line.clone(), folder: folder.clone(), is_listed };
+                let command_info = DraftCommand {
+                    line: line.clone(),
+                    folder: folder.clone(),
+                    is_listed: purpose.is_confined() && !analysis.is_read_only,
+                    has_check: purpose.is_confined() && has_check,
+                    own_check: if let Purpose::DraftCheck(changes) = purpose {
+                        Some(*changes)
+                    } else {
+                        None
+                    },
+                };
                 let (draft_run, notes) = self.working_copy.enter(caller, command_info).await?;
                 return Ok(CommandContext {
                     caller: caller.clone(),
                     analysis,
                     draft_run: Some(draft_run),
+                    statuses,
                     notes,
                 });
             };
@@ -353,7 +376,7 @@ impl Runner {
         if purpose.waits_for_saves() {
             notes.extend(save_gate::pass(&self.ledger, &caller).await?);
         }
-        Ok(CommandContext { caller, analysis, draft_run: None, notes })
+        Ok(CommandContext { caller, analysis, draft_run: None, statuses, notes })
     }
 }
 
@@ -385,12 +408,12 @@ async fn start(
     caller: &Caller,
     command: &Command,
     analysis: &ShellAnalysis,
-    draft_run: Option<&CommandRun>,
+    CommandObservers { draft_run, statuses, .. }: &CommandObservers,
 ) -> Result<(Running, Option<String>)> {
     let rules = caller.rules();
     let folder = command.folder.clone().unwrap_or_else(|| rules.workspace.root());
-    let mut launch = Launch::shell(&command.line, &folder);
-    launch.mount = draft_run.map(|draft_run| draft_run.mount.clone());
+    let mut launch = Launch::shell(statuses.rewritten_line().unwrap_or(&command.line), &folder);
+    launch.mount = draft_run.as_ref().map(|draft_run| draft_run.mount.clone());
     launch.input = command.stdin.clone().map(String::into_bytes);
     let mut note = None;
     if command.purpose.is_models_own() {
@@ -401,30 +424,42 @@ async fn start(
         sandbox.share_loopback().await;
         launch.sandbox = Some(sandbox.clone());
     }
-    let temp_dir = command.purpose.is_models_own().then(|| rules.shared_sandbox.temp_dir.clone());
+    let temp_dir =
+        command.purpose.keeps_whole_output().then(|| rules.shared_sandbox.temp_dir.clone());
     Ok((launch.start(Printout::new(temp_dir))?, note))
 }
 
+/// Also returns how the command ended, unless it goes on as a job.
 async fn execute(
     tasks: &Arc<Tasks>,
     caller: &Caller,
     command: Command,
     analysis: &ShellAnalysis,
-    recording: ChangeDestination,
+    observers: CommandObservers,
     live: impl FnMut(String),
-) -> Result<Ran> {
-    let (mut running, note) =
-        start(caller, &command, analysis, recording.draft_run.as_deref()).await?;
+) -> Result<(Ran, Option<RunEnd>)> {
+    let (mut running, note) = start(caller, &command, analysis, &observers).await?;
     let mut notes = Vec::from_iter(note);
     let exit = running.wait(command.timeout, live).await?;
+    let end = observers.run_end(Some(exit), &running);
+    let hidden_failures = end.result.hidden_failures.clone();
+    notes.extend(status_log::note_on(&hidden_failures));
     let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::BecomeJob;
     if !(command.purpose.is_models_own() && may_become_job && running.has_live_processes()) {
-        return Ok(Ran { finished: running.finish().await, job: None, notes });
+        if matches!(command.purpose, Purpose::DraftCheck(_)) && running.has_live_processes() {
+            // Dropping it ends what the check left in the background, which nobody could stop later.
+            let (output, rest) = running.printout.lock().finish();
+            let finished = Finished { exit, output, rest };
+            return Ok((Ran { finished, job: None, hidden_failures, notes }, Some(end)));
+        }
+        let finished = running.finish().await;
+        return Ok((Ran { finished, job: None, hidden_failures, notes }, Some(end)));
     }
     let (output, rest) = running.printout.lock().take();
-    let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB, recording);
+    let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB, observers);
     if let Err(error) = &job {
         notes.push(format!("[What was still running has been killed: {error:#}.]"));
     }
-    Ok(Ran { finished: Finished { exit, output, rest }, job: job.ok(), notes })
+    let (finished, end) = (Finished { exit, output, rest }, job.is_err().then_some(end));
+    Ok((Ran { finished, job: job.ok(), hidden_failures, notes }, end))
 }

@@ -98,7 +98,7 @@ impl Keys {
 
     pub fn how_to_answer_draft(&self) -> String {
         match (self.of(Action::Approve), self.of(Action::Reject)) {
-            (Some(yes), Some(no)) => format!("`{yes}` accepts it, and `{no}` discards it for good"),
+            (Some(yes), Some(no)) => format!("`{yes}` accepts it, and `{no}` discards it"),
             _ => "Accept or discard it with a code action".to_owned(),
         }
     }

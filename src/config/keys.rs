@@ -78,6 +78,8 @@ pub const KEYS: &[Key] = &[
         |s, e| e.seconds().map(|v| s.bash_timeout = v)),
     key("check_command", "", "A shell command whose new output after an edit goes to the model, where the editor forwards no diagnostics. No language server is then started for that",
         |s, e| e.text().map(|v| (s.check_command, s.check_levels_up) = (Some(v), e.levels_up))),
+    key("draft.checks", "what the agent ran", "Shell commands that bufmate runs itself on every [draft](drafts.md#checks)",
+        |s, e| e.list().map(|v| (s.draft_checks, s.draft_checks_levels_up) = (Some(v), e.levels_up))),
     key("budget.tokens", "", "Stops a turn that has used this many tokens",
         |s, e| e.at_least(1).map(|v| s.budget_tokens = Some(v))),
     key("budget.usd", "", "Stops a turn that has cost this much; needs a known price",

@@ -7,6 +7,7 @@ mod document;
 mod extensions;
 pub mod grants;
 pub mod helix_keys;
+pub mod kept_checks;
 mod keys;
 pub mod languages;
 mod mcp_json;
@@ -190,6 +191,9 @@ pub struct Settings {
     pub check_command: Option<String>,
     /// How many folders above the workspace root the check command runs.
     pub check_levels_up: usize,
+    pub draft_checks: Option<Vec<String>>,
+    /// How many folders above the workspace root those run.
+    pub draft_checks_levels_up: usize,
     pub budget_tokens: Option<u64>,
     pub budget_usd: Option<f64>,
     pub price: Price,
@@ -236,6 +240,8 @@ impl Default for Settings {
             bash_timeout: Duration::from_secs(120),
             check_command: None,
             check_levels_up: 0,
+            draft_checks: None,
+            draft_checks_levels_up: 0,
             budget_tokens: None,
             budget_usd: None,
             price: Price::default(),

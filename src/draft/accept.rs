@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::checks;
 use super::review::Review;
 use super::state::{Draft, Entry, MadeBy, Winner};
+use super::{accepted_tree, checks};
 use crate::changes::apply::recording;
 use crate::changes::apply::transaction::{self, Operation, Transaction};
 use crate::changes::{Cause, Ledger};
@@ -31,14 +31,20 @@ pub enum Accepted {
     Returned,
 }
 
-/// `caller` is outside the draft.
-pub async fn accept(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Result<Accepted> {
+/// `caller` is outside the draft. `may_land` is awaited once nothing else is in the way, and its
+/// error keeps the draft.
+pub async fn accept(
+    ledger: &Ledger,
+    draft: &Draft,
+    caller: &Caller,
+    may_land: impl Future<Output = Result<()>>,
+) -> Result<Accepted> {
     draft.ensure_readable()?;
     ensure!(
         caller.rules().policy.mode != Mode::Plan,
         "plan mode is read-only; choose another /mode"
     );
-    match Box::pin(try_to_accept(ledger, draft, caller)).await {
+    match Box::pin(try_to_accept(ledger, draft, caller, may_land)).await {
         Err(error) => {
             let landed = landed_part(ledger, draft, caller);
             if landed.is_empty() {
@@ -61,25 +67,42 @@ pub fn landed_part(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Vec<PathB
     turn_id.map(|turn_id| ledger.files_of_turn(&caller.chat_id, &turn_id)).unwrap_or_default()
 }
 
-async fn try_to_accept(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Result<Accepted> {
+async fn try_to_accept(
+    ledger: &Ledger,
+    draft: &Draft,
+    caller: &Caller,
+    may_land: impl Future<Output = Result<()>>,
+) -> Result<Accepted> {
+    if final_review(ledger, draft, caller).await?.is_none() {
+        return Ok(Accepted::Returned);
+    }
+    may_land.await?;
+    // That may have taken minutes.
+    match final_review(ledger, draft, caller).await? {
+        Some(review) => land(ledger, draft, caller, review).await.map(Accepted::Landed),
+        None => Ok(Accepted::Returned),
+    }
+}
+
+/// What would land now. `None` if the user keeps their own lines where the draft overlaps them.
+async fn final_review(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Result<Option<Review>> {
     let workspace = caller.workspace();
-    let may_have_buffer: HashSet<PathBuf> = workspace
-        .documents
-        .paths()
-        .into_iter()
-        .chain(workspace.documents.unreported_edits())
-        .collect();
-    for (path, _) in draft.changes().iter().filter(|(path, _)| may_have_buffer.contains(path)) {
-        recording::ensure_current(caller, path).await?;
+    let documents = &workspace.documents;
+    let may_have_buffer: HashSet<PathBuf> =
+        documents.paths().into_iter().chain(documents.unreported_edits()).collect();
+    for path in draft.paths().iter().filter(|path| may_have_buffer.contains(*path)) {
+        if draft.entry(path).is_some_and(|entry| entry.is_change()) {
+            recording::ensure_current(caller, path).await?;
+        }
     }
     let review = loop {
-        // The user may type on while they are asked, and while the folders are read.
-        let review = Review::thorough(ledger, draft, caller).await;
+        // The user may type on while they are asked.
+        let review = Review::new(ledger, draft, caller);
         if !review.changes.iter().any(|(_, entry)| entry.overlaps) {
             break review;
         }
         if !may_replace_users_lines(draft, caller).await? {
-            return Ok(Accepted::Returned);
+            return Ok(None);
         }
     };
     ensure!(!draft.mark_as_shown()?, "a job has changed it since you saw it. Review it again.");
@@ -88,7 +111,7 @@ async fn try_to_accept(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Resul
         "a rule denies the change to {}. Leave that out in the review, or have the agent take it back.",
         workspace.display_all(&review.denied)
     );
-    land(ledger, draft, caller, review).await.map(Accepted::Landed)
+    Ok(Some(review))
 }
 
 /// Asks about the lines that both have changed, and at a yes gives them to the draft.
@@ -145,7 +168,7 @@ fn overlaps_shown(draft: &Draft, workspace: &Workspace) -> Result<String> {
 
 async fn land(ledger: &Ledger, draft: &Draft, caller: &Caller, review: Review) -> Result<String> {
     let workspace = caller.workspace();
-    let outdated = review.remarks(draft, caller).0.pop().filter(|result| result.outdated.is_some());
+
     let (shown_paths, mut changes) = (review.shown_paths(), review.into_changes());
     // A build compares times, so a file must not seem newer than those that the agent changed later.
     changes.sort_by_key(|(_, entry)| entry.changed_at);
@@ -190,8 +213,6 @@ async fn land(ledger: &Ledger, draft: &Draft, caller: &Caller, review: Review) -
         remarks +=
             &format!("\n- Too large to keep, so not in the project: {}.", dropped.join(", "));
     }
-    remarks
-        .extend(outdated.map(|result| format!("\n- {}.", result.line().trim_start_matches("? "))));
     Ok(headline + &remarks)
 }
 
@@ -199,7 +220,7 @@ fn operations(changes: &[(PathBuf, Entry)], workspace: &Workspace) -> Result<Vec
     let moved: HashSet<&PathBuf> =
         changes.iter().flat_map(|(_, entry)| &entry.moved_from).collect();
     let before_all_sources = std::cell::LazyCell::new(|| {
-        let oldest = checks::oldest_source_time(&workspace.roots());
+        let oldest = accepted_tree::oldest_source_time(&workspace.roots());
         oldest.map_or(SystemTime::now(), disk::system_time).min(SystemTime::now())
             - Duration::from_secs(2)
     });

@@ -1,115 +1,150 @@
-//! Whether the commands that ran in a draft still say anything about its files as they are now.
+//! A draft's checks, and whether each still holds for the files that accepting would give.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use jiff::Timestamp;
+use anyhow::Result;
 
-use super::state::{Draft, MadeBy};
-use crate::host::CommandResult;
-use crate::os::disk;
-use crate::text::display::one_line;
-use crate::tree::{Node, classify};
-use crate::workspace::{Revision, Workspace};
+use super::accepted_tree::{AcceptedTree, TreeReader};
+use super::state::{Draft, Run};
+use crate::config::kept_checks;
+use crate::host::{CommandResult, NOT_RUN};
+use crate::log::LogError;
+use crate::permissions::Rules;
+use crate::text::display::{escape, one_line};
 
 pub(super) const MAX_COMMAND_BYTES: usize = 160;
 
-/// The latest run of each command, with whatever the user has typed by now. `saved` are the files
-/// that have been written on disk since.
-pub(super) fn results(
-    draft: &Draft,
-    workspace: &Workspace,
-    saved: &[PathBuf],
-) -> Vec<CommandResult> {
-    let (mut log, roots) = (draft.log(), workspace.roots());
-    let open = workspace.documents.paths().into_iter().filter(|path| is_in_project(path, &roots));
-    let suspects = saved.iter().cloned().chain(open);
-    if let Some(path) = log.has_current_runs().then(|| first_change(draft, suspects)).flatten() {
-        log.outdate(&before_change(&path, workspace));
+#[derive(Clone)]
+pub struct Check {
+    /// What runs it, from the project's folder. `None` if that would repeat an edit.
+    pub command: Option<String>,
+    /// It is from `draft.checks`, or the user has kept it for the project.
+    pub is_configured: bool,
+    pub result: CommandResult,
+}
+
+impl Check {
+    pub fn is_current(&self) -> bool {
+        self.result.outdated.is_none()
     }
-    overlapping(draft).first().inspect(|path| log.outdate(&before_change(path, workspace)));
-    let results = log.runs.into_iter().map(|run| CommandResult {
-        command: one_line(&run.line, MAX_COMMAND_BYTES),
-        outcome: run.outcome,
-        ok: run.ok,
-        outdated: run.outdated,
-    });
-    results.collect()
+
+    pub fn has_passed(&self) -> bool {
+        self.is_current() && self.result.ok
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.is_current() && !self.result.ok
+    }
+
+    /// What identifies it from one run to the next.
+    pub fn name(&self) -> &String {
+        self.command.as_ref().unwrap_or(&self.result.command)
+    }
 }
 
-/// The first file that no longer reads as it did for the latest runs. `suspects` are the files
-/// outside the draft that may have changed. What a build writes does not count.
-pub(super) fn first_change(
-    draft: &Draft,
-    suspects: impl IntoIterator<Item = PathBuf>,
-) -> Option<PathBuf> {
-    let at_run = draft.log().files_at_run;
-    let is_source = |path: &PathBuf| {
-        draft.entry(path).is_some_and(|it| it.made_by != MadeBy::Build && !it.is_about_folder())
+/// The checks that bufmate runs on every draft of the project, as lines for the project's folder.
+pub fn configured(rules: &Rules) -> Vec<String> {
+    let settings = &rules.settings;
+    let Some(lines) = &settings.draft_checks else {
+        return kept_checks::list(&rules.workspace.root())
+            .or_log("cannot read the kept checks")
+            .unwrap_or_default();
     };
-    let drafted =
-        draft.paths().into_iter().filter(is_source).filter(|path| path.to_str().is_some());
-    at_run.files.keys().cloned().chain(drafted).chain(suspects).find(|path| {
-        let now = || Some(draft.source(path).ok()?.filter(|node| !Node::is_folder(node)));
-        match at_run.files.get(path) {
-            Some(seen) => now().as_ref() != Some(seen),
-            // Most open files are as they were, and need not be read.
-            None if matches!(draft.revision(path), Revision::Disk(_)) => {
-                disk::stamp(path).is_some_and(|stamp| stamp.changed_at() > at_run.at)
-            }
-            None => !now().is_some_and(|now| at_run.had_on_disk(path, &now)),
-        }
-    })
+    let in_their_folder = |line: &String| match settings.draft_checks_levels_up {
+        0 => line.clone(),
+        levels => format!("cd {} && {line}", vec![".."; levels].join("/")),
+    };
+    lines.iter().map(in_their_folder).collect()
 }
 
-pub(super) fn before_change(path: &Path, workspace: &Workspace) -> String {
-    format!("before a change to {}", one_line(&workspace.display(path), MAX_COMMAND_BYTES))
+/// Reads every folder of the project, if there is a check to judge.
+pub async fn read(draft: &Draft, trees: &TreeReader, rules: &Rules) -> Result<Vec<Check>> {
+    let has_runs = draft.log().runs.iter().any(|run| run.check.is_some());
+    let tree = if has_runs { Some(trees.read(draft, rules).await?) } else { None };
+    Ok(list(draft, trees, rules, tree.as_deref()))
+}
+
+/// The configured checks, or else those that have run in the draft. `tree` is the present one.
+pub fn list(
+    draft: &Draft,
+    trees: &TreeReader,
+    rules: &Rules,
+    tree: Option<&AcceptedTree>,
+) -> Vec<Check> {
+    let overlap = overlapping(draft).into_iter().next();
+    let before_change = |path: Option<PathBuf>| match path {
+        Some(path) => format!(
+            "before a change to {}",
+            one_line(&rules.workspace.display(&path), MAX_COMMAND_BYTES)
+        ),
+        None => "before the files changed".to_owned(),
+    };
+    let judge = |Run { line, outcome, ok, doubt, check }: Run| {
+        let check = check?;
+        let outdated = match tree {
+            _ if overlap.is_some() => Some(before_change(overlap.clone())),
+            Some(tree) if tree.id == check.tree => doubt,
+            _ => doubt.or_else(|| {
+                Some(before_change(tree.and_then(|tree| trees.change_since(&check, tree))))
+            }),
+        };
+        let result = CommandResult {
+            command: one_line(&line, MAX_COMMAND_BYTES),
+            outcome,
+            ok,
+            outdated,
+            last_lines: escape(&check.last_lines).into_owned(),
+            output: check.output.map(|name| draft.output_path(&name)),
+            running: false,
+        };
+        Some(Check { command: check.command, is_configured: false, result })
+    };
+    let mut ran: Vec<Check> = draft.log().runs.into_iter().filter_map(judge).collect();
+    let configured = configured(rules);
+    if configured.is_empty() {
+        return ran;
+    }
+    let latest_run = |line: String| {
+        let found = ran.extract_if(.., |check| check.command.as_ref() == Some(&line)).last();
+        let not_run = || CommandResult {
+            command: one_line(&line, MAX_COMMAND_BYTES),
+            outcome: NOT_RUN.to_owned(),
+            outdated: Some("bufmate runs it before the draft lands".to_owned()),
+            ..CommandResult::default()
+        };
+        let result = found.map_or_else(not_run, |check| check.result);
+        Check { command: Some(line), is_configured: true, result }
+    };
+    let mut checks: Vec<Check> = configured.into_iter().map(latest_run).collect();
+    // The settings say what must pass, but no other failure on these files is kept from the user.
+    checks.extend(ran.into_iter().filter(Check::has_failed));
+    checks
+}
+
+/// The commands that ran in the draft and are not among its `checks`, one line each.
+pub(super) fn other_commands(draft: &Draft, checks: &[Check]) -> Vec<String> {
+    let runs = draft
+        .log()
+        .runs
+        .into_iter()
+        .map(|run| (one_line(&run.line, MAX_COMMAND_BYTES), run.outcome));
+    let others = runs.filter(|(line, _)| checks.iter().all(|check| check.result.command != *line));
+    others.map(|(line, outcome)| format!("`{line}`: {outcome}")).collect()
+}
+
+/// Notes which failures the user now has on screen, so that those do not hold up an accept.
+pub fn mark_as_seen(draft: &Draft, checks: &[Check]) -> Result<()> {
+    let earlier = draft.log().seen_failures;
+    let is_seen = |check: &&Check| {
+        check.has_failed() || !check.is_current() && earlier.contains(check.name())
+    };
+    let seen: Vec<String> =
+        checks.iter().filter(is_seen).map(|check| check.name().clone()).collect();
+    if seen == earlier { Ok(()) } else { draft.update_log(|log| log.seen_failures = seen) }
 }
 
 /// The files in which the user and the draft have changed the same lines, by the user's names.
-pub(super) fn overlapping(draft: &Draft) -> Vec<PathBuf> {
+pub fn overlapping(draft: &Draft) -> Vec<PathBuf> {
     let changes = draft.changes().into_iter().filter(|(_, entry)| entry.overlaps);
     changes.map(|(path, entry)| entry.moved_from.unwrap_or(path)).collect()
-}
-
-/// The source files on disk that have been written since the draft's latest command began.
-pub(super) async fn saved_since_runs(draft: &Draft, workspace: &Workspace) -> Vec<PathBuf> {
-    let (log, roots) = (draft.log(), workspace.roots());
-    if !log.has_current_runs() {
-        return Vec::new();
-    }
-    let walk = move || {
-        let is_later =
-            |(_, stamp): &(PathBuf, disk::Stamp)| stamp.changed_at() > log.files_at_run.at;
-        let later = sources_on_disk(&roots).filter(is_later).map(|(path, _)| path);
-        later.filter(|path| !classify::is_compiled(path)).collect()
-    };
-    tokio::task::spawn_blocking(walk).await.unwrap_or_default()
-}
-
-/// The modification time of the project's oldest source file.
-pub(super) fn oldest_source_time(roots: &[PathBuf]) -> Option<Timestamp> {
-    sources_on_disk(roots).map(|(_, stamp)| stamp.modified_at()).min()
-}
-
-fn sources_on_disk(roots: &[PathBuf]) -> impl Iterator<Item = (PathBuf, disk::Stamp)> {
-    let mut walk = ignore::WalkBuilder::from_iter(roots);
-    walk.hidden(false).ignore(false).require_git(false).filter_entry(|entry| {
-        let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-        !(is_private_name(entry.file_name())
-            || classify::is_usually_ignored(entry.path())
-            || is_folder && classify::is_cache_folder(entry.path(), Path::exists))
-    });
-    let files =
-        walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|it| it.is_file()));
-    files.filter_map(|entry| disk::stamp(entry.path()).map(|stamp| (entry.into_path(), stamp)))
-}
-
-/// Whether a buffer of this file could matter to a command.
-pub(super) fn is_in_project(path: &Path, roots: &[PathBuf]) -> bool {
-    let below = roots.iter().find_map(|root| path.strip_prefix(root).ok());
-    below.is_some_and(|below| !below.iter().any(is_private_name))
-}
-
-fn is_private_name(name: &std::ffi::OsStr) -> bool {
-    name == ".git" || name == ".bufmate"
 }

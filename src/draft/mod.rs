@@ -2,9 +2,12 @@
 //! accepting it.
 
 pub mod accept;
-mod checks;
+pub mod accepted_tree;
+pub mod checks;
+pub mod editable_files;
 pub mod review;
 mod state;
+mod test_changes;
 pub mod without_overlay;
 pub mod working_copy;
 

@@ -4,17 +4,18 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
-use super::checks::{self, MAX_COMMAND_BYTES};
-use super::state::{Draft, Entry, MadeBy};
+use super::checks::{self, Check, MAX_COMMAND_BYTES};
+use super::state::{Draft, Entry, MadeBy, Postponed};
+use super::test_changes;
 use crate::changes::Ledger;
 use crate::changes::apply::proposal;
 use crate::changes::apply::step::{MAX_SHOWN_BYTES, Step};
 use crate::config::Mode;
 use crate::host::approvals::Answer;
 use crate::host::{
-    Approval, ApprovalKind, Choice, CommandResult, DRAFT_TOOL, Decision, FileChange, FileOperation,
-    RAN_WITH_LEFT_OUT,
+    Approval, ApprovalKind, Choice, DRAFT_TOOL, Decision, FileChange, FileOperation,
 };
 use crate::os::disk;
 use crate::permissions::Caller;
@@ -22,12 +23,12 @@ use crate::policy::{Action, Question, Target};
 use crate::text::display::{counted, escape, fenced, head_and_tail, one_line};
 use crate::text::endings::have_other_endings;
 use crate::text::{diff, edits};
-use crate::tree::{FileDiff, Node};
+use crate::tree::{FileDiff, Node, merge_file};
 use crate::workspace::{DiskState, Edit, Move, Workspace};
 
 const MAX_LEFT_OUT_BYTES: usize = 4000;
 const NOTES_OF_A_KIND: usize = 5;
-const GENERATED_LISTED: usize = 200;
+const GENERATED_LISTED: usize = 30;
 
 /// The draft at one moment.
 pub struct Review {
@@ -43,8 +44,12 @@ pub struct Review {
     question: Option<Question>,
     /// Notes on modes, encodings and line endings, which a diff does not make plain.
     form_notes: Vec<String>,
-    /// The files on disk that have changed since the draft's latest command.
-    saved_since: Vec<PathBuf>,
+    /// Notes on the tests that it deletes or changes.
+    test_notes: Vec<String>,
+    /// How often the user had edited the draft by hand.
+    hand_edits: u64,
+    /// What `leave_out` last had the model told.
+    left_out_note: Mutex<Option<String>>,
 }
 
 /// One step, and the draft's file that it belongs to.
@@ -96,13 +101,23 @@ impl Review {
                 [format!("{more} get a new mode, encoding or line endings too.")],
             );
         }
-        Self { changes, parts, generated, denied, question, form_notes, saved_since: Vec::new() }
+        let test_notes = test_changes::notes(&changes, &workspace);
+        Self {
+            changes,
+            parts,
+            generated,
+            denied,
+            question,
+            form_notes,
+            test_notes,
+            hand_edits: draft.log().hand_edits,
+            left_out_note: Mutex::default(),
+        }
     }
 
-    /// Also looks for what has changed on disk since the latest command, which reads every folder.
-    pub async fn thorough(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Self {
-        let saved_since = checks::saved_since_runs(draft, &caller.workspace()).await;
-        Self { saved_since, ..Self::new(ledger, draft, caller) }
+    /// Whether the user has edited the draft by hand since this was made.
+    pub fn lacks_hand_edits(&self, draft: &Draft) -> bool {
+        draft.log().hand_edits != self.hand_edits
     }
 
     pub fn has_changes(&self) -> bool {
@@ -122,9 +137,9 @@ impl Review {
         paths
     }
 
-    pub fn request(&self, draft: &Draft, caller: &Caller) -> Approval {
+    pub fn request(&self, draft: &Draft, caller: &Caller, checks: &[Check]) -> Approval {
         let workspace = caller.workspace();
-        let files = self.parts.iter().map(|part| part.step.as_file_change(&workspace));
+        let files = self.parts.iter().map(|part| part.step.as_file_change(&workspace).with_size());
         let files = files.chain(self.generated_group(&workspace)).collect();
         let question = self.question.as_ref().filter(|question| question.risk > Default::default());
         let reason = match question {
@@ -146,8 +161,10 @@ impl Review {
             ],
             ..Approval::default()
         };
-        (request.results, request.notes) = self.remarks(draft, caller);
-        request.with_files(files)
+        request.summary = escape(&draft.log().summary).into_owned();
+        let mut request = request.with_files(files);
+        self.write_remarks(&mut request, draft, caller, checks);
+        request
     }
 
     /// One entry for all generated files, in the form of a new file that lists them.
@@ -177,15 +194,29 @@ impl Review {
             new_path: None,
             old_text: Some(String::new()),
             new_text: Some(list),
+            added: None,
+            removed: None,
         })
     }
 
-    /// The results and notes, with whatever the user has typed by now.
-    pub fn remarks(&self, draft: &Draft, caller: &Caller) -> (Vec<CommandResult>, Vec<String>) {
+    /// Gives `request` its checks and notes, with whatever the user has typed by now.
+    pub fn write_remarks(
+        &self,
+        request: &mut Approval,
+        draft: &Draft,
+        caller: &Caller,
+        checks: &[Check],
+    ) {
         let (log, workspace) = (draft.log(), caller.workspace());
-        let results = checks::results(draft, &workspace, &self.saved_since);
-        let mut notes =
-            Vec::from_iter(results.is_empty().then(|| "Nothing was built or tested.".to_owned()));
+        request.results = checks.iter().map(|check| check.result.clone()).collect();
+        request.other_commands = checks::other_commands(draft, checks);
+        request.can_keep_checks = caller.rules().settings.draft_checks.is_none()
+            && checks.iter().all(|check| !check.is_configured)
+            && checks.iter().any(|check| check.command.is_some());
+        let mut notes = Vec::from_iter(checks.is_empty().then(|| {
+            "This draft is not tested: no test, linter or build has run on it.".to_owned()
+        }));
+        notes.extend(self.test_notes.iter().cloned());
         if log.has_stash {
             notes.push("A `git stash` was not popped, and goes with the draft. What it took out of your files is then lost.".to_owned());
         }
@@ -210,16 +241,31 @@ impl Review {
                 log.dropped.join(", ")
             ));
         }
-        notes.extend(log.postponed.iter().map(|command| {
-            let line = one_line(&command.line, MAX_COMMAND_BYTES);
-            format!("`{line}`: {}. After accepting, you can run it for real.", command.why)
-        }));
-        (results, notes.iter().map(|note| escape(note).into_owned()).collect())
+        notes.extend(Postponed::joined(log.postponed.clone(), &workspace.root()).iter().map(
+            |command| {
+                let line = one_line(&command.line, MAX_COMMAND_BYTES);
+                format!("`{line}`: {}. After accepting, you can run it for real.", command.why)
+            },
+        ));
+        request.notes = notes.iter().map(|note| escape(note).into_owned()).collect();
     }
 
-    /// Takes the hunks and files that the user has left out of the question out of the draft.
+    /// Gives the draft back what `leave_out` has taken out of it, unless that could overwrite an edit by hand.
+    pub fn put_back(&self, draft: &Draft) -> Result<()> {
+        if self.lacks_hand_edits(draft) {
+            return Ok(());
+        }
+        draft.replace(
+            self.changes.iter().map(|(path, entry)| (path.clone(), Some(entry.clone()))).collect(),
+        )?;
+        let note = self.left_out_note.lock().take();
+        draft.update_log(|log| log.notes.retain(|other| Some(other) != note.as_ref()))
+    }
+
+    /// Takes the hunks and files that the user has left out of the question out of the draft. It can
+    /// be called again when they have left out more.
     pub fn leave_out(
-        self,
+        &self,
         ledger: &Ledger,
         draft: &Draft,
         caller: &Caller,
@@ -233,9 +279,7 @@ impl Review {
             told += &format!("The changes to {}\n", group.name);
             entries.extend(self.generated.iter().map(|(path, _)| (path.clone(), None)));
         }
-        let changes_sources = |entries: &[_]| {
-            entries.len() > self.generated.len() || answer.keeps(self.parts.len(), 0)
-        };
+        let leaves_out_generated = !entries.is_empty();
         let mut staying: Option<(PathBuf, PathBuf)> = None;
         for (file, Part { path, entry, step }) in self.parts.iter().enumerate() {
             let (mut path, mut entry, title) =
@@ -278,16 +322,34 @@ impl Review {
         if entries.is_empty() {
             return Ok(());
         }
-        let outdates_runs = changes_sources(&entries);
+        self.keep_hand_edits(&mut entries, draft);
+
         draft.replace(entries)?;
         self.leave_out_emptied_folders(draft)?;
         draft.update_log(|log| {
-            if outdates_runs {
-                log.outdate(RAN_WITH_LEFT_OUT);
-            }
+            log.seen_failures.clear();
+            log.generated_changes += u64::from(leaves_out_generated);
             let told = head_and_tail(&told, MAX_LEFT_OUT_BYTES);
-            log.notes.push(format!("The user took this out of the draft; do not redo it:\n{told}"));
+            let note = format!("The user took this out of the draft; do not redo it:\n{told}");
+            let earlier = self.left_out_note.lock().replace(note.clone());
+            log.notes.retain(|other| Some(other) != earlier.as_ref());
+            log.notes.push(note);
         })
+    }
+
+    /// Merges what the user has edited by hand since this review was made into the shortened entries.
+    fn keep_hand_edits(&self, entries: &mut [(PathBuf, Option<Entry>)], draft: &Draft) {
+        if !self.lacks_hand_edits(draft) {
+            return;
+        }
+        for (path, entry) in
+            entries.iter_mut().filter_map(|(path, entry)| Some((&*path, entry.as_mut()?)))
+        {
+            let reviewed = self.changes.iter().find(|(known, _)| known == path);
+            if let Some(((_, reviewed), edited)) = reviewed.zip(draft.entry(path)) {
+                entry.now = merge_file(&reviewed.now, &entry.now, &edited.now).version;
+            }
+        }
     }
 
     /// A folder that was not shown, because it came or went with its files, follows those.

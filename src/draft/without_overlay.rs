@@ -47,14 +47,17 @@ pub async fn land_first(
             Choice::new(Decision::Once, "Accept, and run it"),
             Choice::new(Decision::Deny, "Keep the draft, and skip the command"),
         ],
-        ..review.request(draft, caller)
+        ..review.request(draft, caller, &[])
     };
     request.notes.push(format!("The command: `{}`", one_line(line, usize::MAX)));
     let answer = caller.ask(request).await;
     caller.record_ruling(answer.is_yes(), Decider::User(None));
     ensure!(answer.is_yes(), declined(&answer));
     review.leave_out(ledger, draft, caller, &answer)?;
-    match accept::accept(ledger, draft, caller).await.context("The command did not run")? {
+    match accept::accept(ledger, draft, caller, async { Ok(()) })
+        .await
+        .context("The command did not run")?
+    {
         Accepted::Landed(report) => {
             draft.clear_files()?;
             caller.notice(Level::Info, &report);

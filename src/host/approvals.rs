@@ -37,6 +37,10 @@ impl Answer {
         self.rejected_hunks.iter().all(|(other, _)| *other != file)
     }
 
+    pub fn keeps_all(&self) -> bool {
+        self.rejected_hunks.is_empty()
+    }
+
     pub fn no(reason: Option<String>) -> Self {
         Self { decision: Decision::Deny, reason, rejected_hunks: Vec::new() }
     }
@@ -50,6 +54,10 @@ pub struct Pending {
     pub hunks: Arc<[ProposedHunk]>,
     /// Whether to keep each hunk that the user has ruled on so far.
     pub kept: BTreeMap<usize, bool>,
+    /// How many hunks had been left out when the request's `results` were judged.
+    left_out_of_results: usize,
+    /// How often the request has been given other files, which makes the ids of its hunks void.
+    replacements: usize,
     changed: Arc<Notify>,
 }
 
@@ -67,14 +75,28 @@ impl Pending {
         Answer { decision, reason, rejected_hunks }
     }
 
+    pub fn hunk_id(&self, index: usize) -> String {
+        match self.replacements {
+            0 => format!("{}.{index}", self.id),
+            count => format!("{}.{count}-{index}", self.id),
+        }
+    }
+
+    /// How many hunks the user has left out so far.
+    pub fn left_out(&self) -> usize {
+        self.kept.values().filter(|keep| !**keep).count()
+    }
+
     /// The request without the hunks and files that the user has left out.
     pub fn remaining(&self) -> Approval {
         let mut request = (*self.request).clone();
         if self.kept.values().all(|keep| *keep) {
             return request;
         }
-        for result in &mut request.results {
-            result.outdated.get_or_insert_with(|| RAN_WITH_LEFT_OUT.to_owned());
+        if self.left_out() != self.left_out_of_results {
+            for result in &mut request.results {
+                result.outdated.get_or_insert_with(|| RAN_WITH_LEFT_OUT.to_owned());
+            }
         }
         let left =
             self.hunks.iter().enumerate().filter(|(at, _)| self.kept.get(at) != Some(&false));
@@ -91,7 +113,8 @@ impl Pending {
         }
         let files = std::mem::take(&mut request.files).into_iter().zip(texts);
         let shorten = |(file, text): (FileChange, Option<String>)| {
-            Some(FileChange { new_text: file.new_text.as_ref().and(Some(text?)), ..file })
+            let file = FileChange { new_text: file.new_text.as_ref().and(Some(text?)), ..file };
+            Some(if file.added.is_some() { file.with_size() } else { file })
         };
         let files: Vec<FileChange> = files.filter_map(shorten).collect();
         if files.len() < self.request.files.len() {
@@ -164,6 +187,8 @@ impl Approvals {
             hunks: hunks_of(&request),
             changed: changed.clone(),
             kept: BTreeMap::new(),
+            left_out_of_results: 0,
+            replacements: 0,
         };
         let (sender, mut receiver) = oneshot::channel();
         self.queue.lock().push((pending, sender));
@@ -197,12 +222,41 @@ impl Approvals {
         self.queue.lock().iter().map(|(pending, _)| pending.clone()).collect()
     }
 
-    /// Changes what an open question says. Its files and texts must stay as they are.
-    pub fn revise(&self, id: &str, change: impl FnOnce(&mut Approval)) {
-        if let Some((pending, _)) = self.queue.lock().iter_mut().find(|(open, _)| open.id == id) {
+    /// Changes what an open question says, for the hunks that were left out of `seen`. Its files and
+    /// texts must stay as they are.
+    pub fn revise(&self, seen: &Pending, change: impl FnOnce(&mut Approval)) {
+        if let Some((pending, _)) =
+            self.queue.lock().iter_mut().find(|(open, _)| open.id == seen.id)
+        {
+            let remarks =
+                |it: &Approval| (it.results.clone(), it.notes.clone(), it.can_keep_checks);
+            let before = (remarks(&pending.request), pending.left_out_of_results);
             change(Arc::make_mut(&mut pending.request));
-            pending.changed.notify_one();
+            pending.left_out_of_results = seen.left_out();
+            if before != (remarks(&pending.request), pending.left_out_of_results) {
+                pending.changed.notify_one();
+            }
         }
+    }
+
+    /// Gives an open question other files. Returns `false` if it has been answered, or the user has
+    /// left out more since `seen`.
+    pub fn replace(&self, seen: &Pending, request: Approval) -> bool {
+        let mut queue = self.queue.lock();
+        let found = queue
+            .iter_mut()
+            .find(|(open, _)| open.id == seen.id && open.left_out() == seen.left_out());
+        let Some((pending, _)) = found else { return false };
+        *pending = Pending {
+            hunks: hunks_of(&request),
+            request: request.into(),
+            kept: BTreeMap::new(),
+            left_out_of_results: 0,
+            replacements: pending.replacements + 1,
+            ..pending.clone()
+        };
+        pending.changed.notify_one();
+        true
     }
 
     /// Answers a pending question. `id` may be left out if there is only one.
@@ -248,7 +302,7 @@ impl Approvals {
                 pending.changed.notify_one();
             }
             let keeps_any = pending.kept.values().any(|keep| *keep);
-            // Rejecting every hunk of a draft would discard it for good, so that needs an explicit
+            // Rejecting every hunk of a draft would discard it, so that needs an explicit
             // answer.
             if pending.kept.len() < pending.hunks.len()
                 || !keeps_any && pending.request.tool == DRAFT_TOOL

@@ -13,8 +13,12 @@ use crate::text::display::escape;
 pub const DRAFT_TOOL: &str = "Draft";
 /// The `tool` of the question about lines that both the user and a draft have changed.
 pub const OVERLAP_TOOL: &str = "Overlap";
-/// The reason for which a command's result is outdated once the user leaves out part of the draft.
+/// The `tool` of the question whether a draft should land although a check fails.
+pub const FAILED_CHECKS_TOOL: &str = "FailedChecks";
+/// The reason for which a check's result is outdated once the user leaves out part of the draft.
 pub const RAN_WITH_LEFT_OUT: &str = "with the changes that were left out";
+/// The `outcome` of a check from the settings that has no result yet.
+pub const NOT_RUN: &str = "not run yet";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -114,10 +118,40 @@ pub struct FileChange {
     pub old_text: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new_text: Option<String>,
+    /// In a draft's review, how many lines the file gains.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added: Option<usize>,
+    /// In a draft's review, how many lines the file loses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed: Option<usize>,
 }
 
-/// A command that ran in a draft.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+impl FileChange {
+    /// The same change, with its lines counted.
+    pub fn with_size(self) -> Self {
+        let [old, new] =
+            [&self.old_text, &self.new_text].map(|it| it.as_deref().unwrap_or_default());
+        let hunks = diff::lines(old, new);
+        let added = hunks.iter().map(|hunk| hunk.text.lines().count()).sum();
+        let removed = hunks.iter().map(|hunk| old[hunk.range.clone()].lines().count()).sum();
+        Self { added: Some(added), removed: Some(removed), ..self }
+    }
+
+    /// Such as `src/a.py (new) +12`.
+    pub fn line(&self) -> String {
+        let size = |sign: char, lines: Option<usize>| {
+            lines.filter(|it| *it > 0).map(|it| format!(" {sign}{it}")).unwrap_or_default()
+        };
+        format!("{}{}{}", escape(&self.heading()), size('+', self.added), size('-', self.removed))
+    }
+
+    fn heading(&self) -> String {
+        self.name.clone() + ["", " (new)", " (deleted)", ""][self.change as usize]
+    }
+}
+
+/// One of a draft's checks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommandResult {
     pub command: String,
@@ -128,12 +162,23 @@ pub struct CommandResult {
     /// ran on exactly the text that would be applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outdated: Option<String>,
+    /// The end of its output.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub last_lines: String,
+    /// The file that holds its whole output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<PathBuf>,
+    /// bufmate is running it again, or is about to. `outdated` is then set too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub running: bool,
 }
 
 impl CommandResult {
     pub fn line(&self) -> String {
         let Self { command, outcome, .. } = self;
         match &self.outdated {
+            _ if self.running => format!("? `{command}`: running…"),
+            _ if outcome == NOT_RUN => format!("? `{command}`: {outcome}"),
             Some(why) => format!("? `{command}`: {outcome}, but {why}"),
             None => format!("{} `{command}`: {outcome}", if self.ok { '✓' } else { '✗' }),
         }
@@ -164,7 +209,16 @@ pub struct Approval {
     /// file's text.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileChange>,
-    /// In a draft's review, the commands that ran, oldest first.
+    /// In a draft's review, the agent's last message.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub summary: String,
+    /// In a draft's review, the commands that ran and are no checks, one line each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_commands: Vec<String>,
+    /// Whether `/check keep` would keep the draft's checks for the project.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub can_keep_checks: bool,
+    /// In a draft's review, its checks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub results: Vec<CommandResult>,
     /// What else the user should know before answering, one sentence each.
@@ -177,8 +231,7 @@ impl Approval {
         let show = |file: &FileChange| {
             let [old, new] =
                 [&file.old_text, &file.new_text].map(|text| text.as_deref().unwrap_or_default());
-            let how = ["", " (new)", " (deleted)", ""][file.change as usize];
-            format!("=== {}{how}\n{}", file.name, diff::unified(old, new))
+            format!("=== {}\n{}", file.heading(), diff::unified(old, new))
         };
         let detail = escape(&files.iter().map(show).collect::<String>()).into_owned();
         Self { detail, files, ..self }
@@ -199,9 +252,25 @@ impl Approval {
         }
     }
 
-    /// The results and notes, one line each.
+    /// A draft's checks with their last lines, and the notes. A line that starts with a space belongs
+    /// to the check above it.
     pub fn remarks(&self) -> Vec<String> {
-        self.results.iter().map(CommandResult::line).chain(self.notes.iter().cloned()).collect()
+        let mut lines = Vec::new();
+        for result in &self.results {
+            lines.push(result.line());
+            let output = result.last_lines.lines().filter(|_| result.outdated.is_none());
+            lines.extend(output.map(|line| format!("  │ {line}")));
+        }
+        lines.extend(self.notes.iter().cloned());
+        lines
+    }
+
+    /// The same as a Markdown list.
+    pub fn remarks_as_markdown(&self) -> String {
+        let item = |line: &String| {
+            if line.starts_with(' ') { format!("{line}\n") } else { format!("- {line}\n") }
+        };
+        self.remarks().iter().map(item).collect()
     }
 
     /// Drops the files' full texts, which are not stored in a transcript.

@@ -222,7 +222,7 @@ async fn is_in(session: &mut Session<'_>, symbol: &Symbol, qualifier: &str) -> b
     false
 }
 
-async fn definitions(
+pub async fn definitions(
     session: &mut Session<'_>,
     spot: &FilePosition,
 ) -> Result<BTreeSet<FilePosition>> {

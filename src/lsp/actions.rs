@@ -1,6 +1,7 @@
 //! Code actions, hover and completion.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::*;
@@ -10,11 +11,14 @@ use super::server::{Server, is_subject};
 use crate::changes::review::Hunk;
 use crate::chat::slash::completion;
 use crate::chat::transcript::prompt_history;
-use crate::host::{ApprovalKind, DRAFT_TOOL, Decision, OVERLAP_TOOL};
+use crate::host::{
+    ApprovalKind, DRAFT_TOOL, Decision, FAILED_CHECKS_TOOL, FileOperation, OVERLAP_TOOL,
+};
 use crate::log::LogError;
 use crate::os::paths;
 use crate::text::diff;
 use crate::text::display::{escape, fenced, one_line};
+use crate::workspace::DraftFiles;
 
 /// The title of each predefined code action, and the prompt that it sends.
 const PRESET_PROMPTS: &[(&str, &str)] = &[
@@ -53,6 +57,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
     if server.chat_file.text_at(&named).is_some() {
         menu.add("Send", "send", json!([]));
         add_approvals(server, &mut menu);
+        add_draft_actions(server, &mut menu);
         add_files_of_approvals(server, &mut menu);
         add_turn_actions(server, &mut menu);
         add_review(server, &mut menu, None);
@@ -90,6 +95,11 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
         false => menu.add("Ask…", "openChat", json!([context])),
     }
     menu.0.extend(urgent.0);
+    let is_drafted =
+        |draft: &Arc<dyn DraftFiles>| draft.version(&path).is_some_and(|now| now.is_some());
+    if server.current().is_some_and(|chat| is_drafted(chat.permissions().draft())) {
+        menu.add("Edit this file in the draft", "openInDraft", json!([uri, range.start.line + 1]));
+    }
     if !is_subject(&path) {
         return Some(menu.0);
     }
@@ -134,7 +144,9 @@ fn add_approvals(server: &Server, menu: &mut Menu) {
         let own_label = |decision| {
             let choice = request.choices.iter().find(|choice| choice.decision == decision);
             choice
-                .filter(|_| [DRAFT_TOOL, OVERLAP_TOOL].contains(&&*request.tool))
+                .filter(|_| {
+                    [DRAFT_TOOL, OVERLAP_TOOL, FAILED_CHECKS_TOOL].contains(&&*request.tool)
+                })
                 .map(|choice| choice.label.as_str())
         };
         if offers(Decision::Once) && !is_question {
@@ -166,6 +178,42 @@ fn add_approvals(server: &Server, menu: &mut Menu) {
         {
             menu.add(&one_line(&choice.with_rule(), 90), "approve", json!([id, choice.decision]));
         }
+    }
+}
+
+fn add_draft_actions(server: &Server, menu: &mut Menu) {
+    let pending = server.chats.approvals.pending();
+    let Some(review) =
+        pending.iter().find(|it| it.request.tool == DRAFT_TOOL).map(|it| it.remaining())
+    else {
+        return;
+    };
+    if review.results.iter().any(|result| result.outdated.is_some()) {
+        menu.add("Accept without waiting for the checks", "ask", json!(["/accept now"]));
+    }
+    if !review.results.is_empty() {
+        menu.add("Run the checks again", "ask", json!(["/check"]));
+    }
+    if review.can_keep_checks {
+        menu.add("Keep these checks for the project", "ask", json!(["/check keep"]));
+    }
+    for (result, output) in review.results.iter().filter_map(|it| Some((it, it.output.as_ref()?))) {
+        menu.add(
+            &format!("Output of {}", one_line(&result.command, 50)),
+            "openFile",
+            json!([output]),
+        );
+    }
+    let mut files: Vec<_> = review
+        .files
+        .iter()
+        .filter(|it| it.change != FileOperation::Delete && it.added.is_some())
+        .map(|it| it.new_path.as_ref().unwrap_or(&it.path))
+        .collect();
+    files.dedup();
+    for path in files {
+        let name = one_line(&server.chats.workspace.display(path), 60);
+        menu.add(&format!("Edit {name} in the draft"), "openInDraft", json!([path]));
     }
 }
 

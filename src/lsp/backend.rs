@@ -12,7 +12,7 @@ use tower_lsp::{Client, LanguageServer};
 use super::convert::path_of;
 use super::outbox::Outbox;
 use super::server::Server;
-use super::{actions, commands, guests, marks, redraw};
+use super::{actions, commands, draft_files, guests, marks, redraw};
 use crate::changes::recovery;
 use crate::chat::lifecycle::scheduler;
 use crate::host::Level;
@@ -49,6 +49,7 @@ impl Backend {
         spawn(&server, async move { documents.keep_current().await });
         spawn(&server, marks::keep_current(server.clone()));
         spawn(&server, redraw::keep_current(server.clone()));
+        spawn(&server, draft_files::keep_diagnostics_current(server.clone()));
         spawn(&server, scheduler::serve(server.chats.clone()));
         spawn(&server, guests::serve(server.clone()));
         if server.chats.ledger.follows_typing() {
@@ -88,6 +89,7 @@ fn capabilities(server: &Server) -> ServerCapabilities {
         code_action_provider: Some(true.into()),
         // Setup puts bufmate last, so that any real server's rename comes first.
         rename_provider: server.keys.use_prompt.then_some(OneOf::Left(true)),
+        definition_provider: (!profile.registers_definitions).then_some(OneOf::Left(true)),
         hover_provider: is_plain.then_some(true.into()),
         completion_provider: is_plain.then(|| CompletionOptions {
             trigger_characters: Some(vec!["@".into(), "/".into()]),
@@ -165,6 +167,17 @@ impl LanguageServer for Backend {
             .await
             .map_err(request_failed)?;
         Ok(None)
+    }
+
+    async fn goto_definition(
+        &self,
+        params: GotoDefinitionParams,
+    ) -> jsonrpc::Result<Option<GotoDefinitionResponse>> {
+        let server = self.server()?;
+        let found = draft_files::definition(server, params.text_document_position_params).await;
+        let places =
+            found.inspect_err(|error| server.presenter.report_error(error)).unwrap_or_default();
+        Ok((!places.is_empty()).then_some(GotoDefinitionResponse::Array(places)))
     }
 
     async fn hover(&self, params: HoverParams) -> jsonrpc::Result<Option<Hover>> {

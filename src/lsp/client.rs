@@ -28,6 +28,8 @@ pub struct ClientProfile {
     /// Whether the editor can show a document without taking the focus.
     pub shows_quietly: bool,
     pub shows_progress: bool,
+    /// Whether bufmate can offer definitions for some files only.
+    pub registers_definitions: bool,
 }
 
 impl ClientProfile {
@@ -88,6 +90,11 @@ impl ClientProfile {
             applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
             // Helix, which would move the focus, does not declare that it shows documents.
             shows_quietly: shows_documents.is_some_and(|show| show.support),
+            registers_definitions: capabilities
+                .text_document
+                .as_ref()
+                .and_then(|it| it.definition?.dynamic_registration)
+                == Some(true),
             shows_progress: window.is_some_and(|window| window.work_done_progress == Some(true)),
         }
     }

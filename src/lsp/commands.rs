@@ -10,13 +10,14 @@ use tower_lsp::lsp_types::{MessageType, Url};
 
 use super::client::Product;
 use super::convert::path_of;
+use super::draft_files;
 use super::editor::ShowPosition;
 use super::protocol::{self, SendResult};
 use super::server::{Origin, Server, is_subject};
 use crate::changes::review::Verdict;
 use crate::chat::{EditorContext, Prompt, Rewrite};
 use crate::config::{helix_keys, settings_file};
-use crate::host::{ApprovalKind, Decision};
+use crate::host::{ApprovalKind, DRAFT_TOOL, Decision};
 use crate::os::paths;
 use crate::text::display::one_line;
 
@@ -28,6 +29,7 @@ enum Command {
     OpenSettings,
     OpenChat,
     OpenFile,
+    OpenInDraft,
     OpenLog,
     Send,
     Stop,
@@ -51,6 +53,7 @@ const COMMANDS: &[(&str, Command)] = &[
     ("bufmate.openSettings", Command::OpenSettings),
     ("bufmate.openChat", Command::OpenChat),
     ("bufmate.openFile", Command::OpenFile),
+    ("bufmate.openInDraft", Command::OpenInDraft),
     ("bufmate.openLog", Command::OpenLog),
     ("bufmate.send", Command::Send),
     ("bufmate.stop", Command::Stop),
@@ -110,6 +113,13 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
         Command::OpenLog => return open_log(server),
         Command::OpenChat => open_chat(server, context_in(server, arguments)?, false)?,
         Command::OpenFile => open_file(server, text(0).context("bufmate.openFile takes a file")?)?,
+        Command::OpenInDraft => {
+            let real = real_path(server, text(0).context("bufmate.openInDraft takes a file")?);
+            let copy = draft_files::open(server, None, real).await?;
+            let place = line_in(arguments, 1)
+                .map_or(beside_chat(server), |line| ShowPosition::At(line - 1));
+            server.editor.show_document(&copy, place)?
+        }
         Command::Stop => server.chats.stop_all(),
         Command::Approve => approve(server, text(0), text(1))?,
         Command::Reject => answer(server, text(0), Decision::Deny, text(1))?,
@@ -220,9 +230,14 @@ fn show_chat_file(server: &Server) -> Result<()> {
 }
 
 fn open_file(server: &Server, name: &str) -> Result<()> {
-    let workspace = &server.chats.workspace;
-    let real = path_in_uri(name).map_or_else(|| workspace.resolve(name), |path| paths::real(&path));
-    server.editor.show_document(&workspace.named(&real), beside_chat(server))
+    let named = server.chats.workspace.named(&real_path(server, name));
+    server.editor.show_document(&named, beside_chat(server))
+}
+
+/// `name` is a URI or a path.
+fn real_path(server: &Server, name: &str) -> PathBuf {
+    path_in_uri(name)
+        .map_or_else(|| server.chats.workspace.resolve(name), |path| paths::real(&path))
 }
 
 /// How to show a file without replacing the chat, which Helix would do if the chat has the focus.
@@ -253,6 +268,11 @@ fn approve(server: &Server, id: Option<&str>, word: Option<&str>) -> Result<()> 
     if meant.is_some_and(|pending| pending.request.kind == ApprovalKind::Question) {
         let word = word.context("a question is waiting; pick an answer from the code actions")?;
         return answer(server, id, Decision::Once, Some(word));
+    }
+    if meant.is_some_and(|pending| pending.request.tool == DRAFT_TOOL)
+        && server.chat_file.take_edit_of_review()
+    {
+        anyhow::bail!("not accepted: your edit of the diff does not change the draft");
     }
     let decision = match word {
         None => Decision::Once,

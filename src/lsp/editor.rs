@@ -99,6 +99,11 @@ impl LspEditor {
         Ok(())
     }
 
+    pub async fn register(&self, registration: lsp::Registration) -> Result<()> {
+        let params = lsp::RegistrationParams { registrations: vec![registration] };
+        self.request("client/registerCapability", params).await.map(drop)
+    }
+
     fn timeout(&self) -> Duration {
         *self.timeout.lock()
     }

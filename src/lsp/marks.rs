@@ -26,7 +26,7 @@ const TYPING_PAUSE_FACTOR: u32 = 200;
 /// A column past the end of a line means its end.
 const END_OF_LINE: u32 = 10_000;
 
-type Marks = BTreeMap<Url, Vec<Diagnostic>>;
+pub type Marks = BTreeMap<Url, Vec<Diagnostic>>;
 
 /// Publishes the marks whenever they change. Asking for the hunks is also what makes the ledger
 /// follow the user's typing.
@@ -72,7 +72,7 @@ pub async fn keep_current(server: Arc<Server>) {
     }
 }
 
-fn publish(server: &Server, shown: &Marks, marks: &Marks) {
+pub fn publish(server: &Server, shown: &Marks, marks: &Marks) {
     let cleared = shown.keys().filter(|uri| !marks.contains_key(*uri)).map(|uri| (uri, &[][..]));
     let changed = marks.iter().filter(|(uri, now)| shown.get(*uri) != Some(*now));
     for (uri, diagnostics) in cleared.chain(changed.map(|(uri, now)| (uri, now.as_slice()))) {
@@ -137,7 +137,12 @@ fn describe(hunk: &Hunk, is_in_chat: bool, how: &str) -> (DiagnosticSeverity, St
     }
 }
 
-fn mark(line: usize, count: usize, severity: DiagnosticSeverity, message: String) -> Diagnostic {
+pub fn mark(
+    line: usize,
+    count: usize,
+    severity: DiagnosticSeverity,
+    message: String,
+) -> Diagnostic {
     let last = line + count.max(1) - 1;
     Diagnostic {
         range: Range::new(Position::new(line as u32, 0), Position::new(last as u32, END_OF_LINE)),

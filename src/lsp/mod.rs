@@ -6,6 +6,7 @@ pub mod chat_file;
 mod client;
 mod commands;
 mod convert;
+mod draft_files;
 mod editor;
 mod guests;
 mod marks;

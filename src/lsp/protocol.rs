@@ -34,6 +34,28 @@ pub struct ChatParams {
     pub chat_id: ChatId,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteParams {
+    pub chat_id: ChatId,
+    /// The user has agreed to lose the chat's draft too. Without this, a chat with a draft stays.
+    pub with_draft: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DraftFileParams {
+    pub chat_id: ChatId,
+    /// A file of the project.
+    pub path: std::path::PathBuf,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DraftFileResult {
+    /// The file to open. What the user saves there goes into the draft.
+    pub path: std::path::PathBuf,
+}
+
 /// Where the user is in the editor.
 #[derive(Deserialize, JsonSchema)]
 pub struct Context {

@@ -10,14 +10,15 @@ use serde_json::Value;
 use tower_lsp::LspServiceBuilder;
 
 use super::backend::{Backend, request_failed};
-use super::marks;
 use super::protocol::*;
 use super::server::Server;
+use super::{draft_files, marks};
 use crate::chat::slash::completion::{self, Completions};
 use crate::chat::transcript::{self, prompt_history};
 use crate::chat::{Attachment, Prompt};
 use crate::host::Status;
 use crate::log::LogError;
+use crate::os::paths;
 
 type Builder = LspServiceBuilder<Backend>;
 
@@ -34,6 +35,7 @@ pub fn register(builder: Builder) -> Builder {
     let builder = route(builder, "bufmate/chat/export", export);
     let builder = route(builder, "bufmate/chat/delete", delete);
     let builder = route(builder, "bufmate/approval/answer", answer);
+    let builder = route(builder, "bufmate/draft/openFile", open_in_draft);
     let builder = route(builder, "bufmate/turn/revert", revert);
     let builder = route(builder, "bufmate/review/list", list_hunks);
     let builder = route(builder, "bufmate/review/decide", decide);
@@ -132,7 +134,9 @@ async fn export(server: Arc<Server>, params: ChatParams) -> Result<ExportResult>
     Ok(ExportResult { markdown: server.chats.export(&params.chat_id).await? })
 }
 
-async fn delete(server: Arc<Server>, params: ChatParams) -> Result<()> {
+async fn delete(server: Arc<Server>, params: DeleteParams) -> Result<()> {
+    let loses_draft = params.with_draft != Some(true) && server.chats.has_draft(&params.chat_id);
+    ensure!(!loses_draft, "this chat has a draft, which would be lost with it");
     server.chats.delete(&params.chat_id).await?;
     server.leave(&params.chat_id);
     Ok(())
@@ -140,6 +144,11 @@ async fn delete(server: Arc<Server>, params: ChatParams) -> Result<()> {
 
 async fn answer(server: Arc<Server>, params: AnswerParams) -> Result<()> {
     server.chats.approvals.answer(Some(&params.approval_id), params.decision, params.reason)
+}
+
+async fn open_in_draft(server: Arc<Server>, params: DraftFileParams) -> Result<DraftFileResult> {
+    let path = draft_files::open(&server, Some(&params.chat_id), paths::real(&params.path)).await?;
+    Ok(DraftFileResult { path })
 }
 
 async fn revert(server: Arc<Server>, params: RevertParams) -> Result<RevertResult> {

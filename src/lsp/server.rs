@@ -21,6 +21,7 @@ use crate::changes::review::{self, Hunk, Selection, Verdict};
 use crate::chat::{Chat, ChatHandle, Chats, EditorContext, Prompt, Sent};
 use crate::config::helix_keys::{Keys, PROMPT_FILE};
 use crate::config::{Overrides, dirs};
+use crate::draft::editable_files::chat_of_copy;
 use crate::guests::directory::Registration;
 use crate::host::ChatId;
 use crate::log::LogError;
@@ -73,9 +74,11 @@ pub struct Origin {
     pub place: Option<EditorContext>,
 }
 
-/// Whether a message can be about this file. A plan or the prompt's own page never is its subject.
+/// Whether a message can be about this file. A plan, the prompt's own page or a draft's copy never is.
 pub fn is_subject(path: &Path) -> bool {
-    !path.ends_with(PROMPT_FILE) && !path.ancestors().any(|folder| folder.ends_with(SCRATCH_FOLDER))
+    !path.ends_with(PROMPT_FILE)
+        && !path.ancestors().any(|folder| folder.ends_with(SCRATCH_FOLDER))
+        && chat_of_copy(path).is_none()
 }
 
 impl Server {

@@ -102,7 +102,7 @@ pub fn end_all() {
     if SPAWNED.load(Ordering::Relaxed) > 0 {
         let Leaders { running, left_behind } = std::mem::take(&mut *LEADERS.lock());
         reap(&OUR_MARK, &Vec::from_iter(running), &Vec::from_iter(left_behind));
-        watchdog::dismiss();
+        watchdog::dismiss(&OUR_MARK);
     }
 }
 

@@ -8,6 +8,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -28,6 +29,13 @@ enum State {
 }
 
 static STATE: Mutex<State> = Mutex::new(State::Disabled);
+
+static NEEDS_NOTE: AtomicBool = AtomicBool::new(false);
+
+/// Has an orderly exit leave a note too, because the next process will have a command to record.
+pub fn note_end_at_exit() {
+    NEEDS_NOTE.store(true, Ordering::Relaxed);
+}
 
 /// The shell starts with the first child.
 pub fn enable() {
@@ -52,7 +60,10 @@ pub(super) fn update(mark: &str, arguments: &str) {
 }
 
 /// bufmate has ended its children itself.
-pub(super) fn dismiss() {
+pub(super) fn dismiss(mark: &str) {
+    if NEEDS_NOTE.load(Ordering::Relaxed) {
+        note_end(mark);
+    }
     if let State::Watching(mut shell) = std::mem::replace(&mut *STATE.lock(), State::Disabled) {
         shell.kill().and_then(|()| shell.wait()).or_log("cannot end the watchdog");
     }

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use crate::config::{Mode, Permissions, RuleText};
 use crate::host::Risk;
 pub use rule::{Rule, names_tool};
+pub use shell::outline::{Failure, LineResult, Outline, shell_quote};
 pub use shell::{GitFacts, Shell, ShellAnalysis, Workdir};
 
 pub trait Files: Send + Sync {

@@ -65,6 +65,17 @@ impl Printout {
         (text + &self.unread.text(), note)
     }
 
+    /// All of the output so far, whether it has been read or not. It is empty unless it is kept.
+    pub fn whole(&mut self) -> Vec<u8> {
+        let shown = self.screen.take();
+        self.keep(&shown);
+        match &self.whole {
+            CompleteOutput::Held(bytes, _) => bytes.clone(),
+            CompleteOutput::InFile(_, path) => std::fs::read(path).unwrap_or_default(),
+            CompleteOutput::NotKept => Vec::new(),
+        }
+    }
+
     fn keep(&mut self, bytes: &[u8]) {
         self.unread.push(bytes);
         let room = MAX_FILE_BYTES.saturating_sub(self.total_bytes);

@@ -50,7 +50,7 @@ impl Blob {
     }
 
     /// Hashes a large file without holding it in memory.
-    pub(super) fn of_project_file(path: &Path) -> io::Result<Self> {
+    pub fn of_project_file(path: &Path) -> io::Result<Self> {
         let blob = Self::copy(open(path)?, io::sink())?;
         Ok(Self { location: Location::Project(path.into()), ..blob })
     }

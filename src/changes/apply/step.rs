@@ -96,6 +96,8 @@ impl Step {
             new_path,
             old_text,
             new_text,
+            added: None,
+            removed: None,
         }
     }
 

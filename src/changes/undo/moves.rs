@@ -21,7 +21,7 @@ pub fn find<'a>(workspace: &Workspace, targets: &'a [Target]) -> Vec<Moved<'a>> 
         (None, Some(earlier)) => Some((*by_path.get(earlier.moved_from.as_ref()?)?, target)),
         (None, None) => None,
     };
-    let mut moves = changed_after_a_commands_move(workspace, targets);
+    let mut moves = changed_after_a_move(workspace, targets);
     for (here, gone) in targets.iter().filter_map(recorded).filter(|(here, _)| here.entry.created) {
         // After several moves in a row, only the first name and the last have records.
         let is_gone = |it: &&Target| it.entry.deleted && !it.entry.created;
@@ -32,20 +32,23 @@ pub fn find<'a>(workspace: &Workspace, targets: &'a [Target]) -> Vec<Moved<'a>> 
     moves
 }
 
-/// A command's move is recorded as a change to each name, which is all that a revert needs until the
+/// A command's move, or any move onto a name in use, is recorded as a change to each name,
+/// which is all that a revert needs until the
 /// user changes the file. It shows as content that one name has lost and another has gained.
-fn changed_after_a_commands_move<'a>(
-    workspace: &Workspace,
-    targets: &'a [Target],
-) -> Vec<Moved<'a>> {
+fn changed_after_a_move<'a>(workspace: &Workspace, targets: &'a [Target]) -> Vec<Moved<'a>> {
+    let may_be_moved =
+        |it: &&Target| it.entry.by_command || it.entry.moved_from.is_some() && !it.entry.created;
+    if !targets.iter().any(|it| may_be_moved(&it)) {
+        return Vec::new();
+    }
     let content = |version: &Version| version.as_ref()?.blob().filter(|it| it.size() > 0).cloned();
-    let by_commands = || {
+    let whole_sources = || {
         let is_whole = |it: &&Target| it.hunks.is_none() || it.entry.created || it.entry.deleted;
         let is_source = |it: &&Target| !it.entry.is_generated && !it.entry.only_changes_mode();
-        targets.iter().filter(|it| it.entry.by_command).filter(is_whole).filter(is_source)
+        targets.iter().filter(is_whole).filter(is_source)
     };
     let mut lost: HashMap<String, Vec<&Target>> = HashMap::new();
-    for target in by_commands().filter(|it| !it.entry.created) {
+    for target in whole_sources().filter(|it| !it.entry.created) {
         if let Some(blob) = content(&original(target).unwrap_or_default()) {
             lost.entry(blob.digest().to_string()).or_default().push(target);
         }
@@ -64,7 +67,7 @@ fn changed_after_a_commands_move<'a>(
         let has_moved = source.entry.deleted || is_replaced().is_some();
         (has_moved && workspace.version(&here.path).ok()? != left).then_some((here, source))
     };
-    by_commands().filter(|it| !it.entry.deleted).filter_map(pair).collect()
+    whole_sources().filter(|it| !it.entry.deleted).filter(may_be_moved).filter_map(pair).collect()
 }
 
 /// Takes back moves onto names that were in use, as in `mv new old` or a swap. Fails if the user has

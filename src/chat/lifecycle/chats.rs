@@ -12,6 +12,7 @@ use super::handle::{ChatHandle, CloseReason, WeakHandle};
 use crate::changes::Ledger;
 use crate::chat::transcript::{self, markdown};
 use crate::config::{Overrides, Settings};
+use crate::draft::Draft;
 use crate::host::approvals::Approvals;
 use crate::host::{ChatId, Status, User};
 use crate::mcp;
@@ -162,6 +163,10 @@ impl Chats {
         self.table.lock().closed.retain(|chat| chat.id != *id);
         self.ledger.remove(id);
         Ok(())
+    }
+
+    pub fn has_draft(&self, id: &ChatId) -> bool {
+        Draft::is_stored_for(id, self.workspace.documents.clone())
     }
 
     /// Stops every turn and ends every child process.

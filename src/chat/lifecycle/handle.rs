@@ -1,5 +1,6 @@
 //! How everything else reaches a chat's task.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -15,7 +16,8 @@ use crate::chat::transcript::Transcript;
 use crate::chat::turn::ending::Ending;
 use crate::chat::turn::rewrite::Rewrite;
 use crate::host::approvals::Approvals;
-use crate::host::{ChatId, Event, Status, TurnId};
+use crate::host::{ChatId, Diagnostic, Event, Status, TurnId};
+use crate::language::FilePosition;
 use crate::model::Model;
 use crate::permissions::ChatPermissions;
 
@@ -61,7 +63,16 @@ pub enum Request {
     OfferRecovery,
     /// Rejects hunks. The transcript is that of the chat on screen, where any question is shown.
     Reject(Rejection, Arc<Transcript>),
+    DraftFile(DraftFileRequest),
     Close(CloseReason),
+}
+
+/// What an editor can ask about the files of a draft, beside any turn.
+pub enum DraftFileRequest {
+    /// Gives the editable copy of a file of the project.
+    Open(PathBuf, oneshot::Sender<Result<PathBuf>>),
+    Definition(FilePosition, oneshot::Sender<Result<Vec<FilePosition>>>),
+    Diagnostics(oneshot::Sender<Result<Vec<Diagnostic>>>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -143,6 +154,15 @@ impl ChatHandle {
     /// Reverts the hunks in the background, because that may have to ask the user.
     pub fn reject(&self, rejection: Rejection, on_show: &Self) {
         self.request(Request::Reject(rejection, on_show.shared.transcript.clone()));
+    }
+
+    pub async fn ask_about_draft<T>(
+        &self,
+        request: impl FnOnce(oneshot::Sender<Result<T>>) -> DraftFileRequest,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.request(Request::DraftFile(request(reply)));
+        answer.await.ok().with_context(|| format!("chat {} has been closed", self.id()))?
     }
 
     pub fn status(&self) -> Status {

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::services::ChatServices;
-use crate::chat::drafts::{self, Verdict};
+use crate::chat::drafts::review::{self, Verdict};
 use crate::log::LogError;
 use crate::permissions::Caller;
 
@@ -18,9 +18,9 @@ pub struct PendingReview(Option<(JoinHandle<Option<Verdict>>, CancellationToken)
 impl PendingReview {
     /// Does nothing if one is open, or if there is nothing or nobody to ask.
     pub fn make(&mut self, chat: &Arc<ChatServices>, caller: Caller) {
-        if self.0.is_none() && drafts::can_ask(&caller) && chat.permissions.draft().is_waiting() {
+        if self.0.is_none() && review::can_ask(&caller) && chat.permissions.draft().is_waiting() {
             let withdrawn = CancellationToken::new();
-            let asking = drafts::ask(chat.clone(), caller, withdrawn.clone());
+            let asking = review::ask(chat.clone(), caller, withdrawn.clone());
             self.0 = Some((tokio::spawn(asking.in_current_span()), withdrawn));
         }
     }

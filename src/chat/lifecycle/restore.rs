@@ -17,6 +17,7 @@ use crate::commands::Runner;
 use crate::commands::tasks::Tasks;
 use crate::config::Mode;
 use crate::draft::Draft;
+use crate::draft::editable_files::EditableFiles;
 use crate::host::{ChatId, Event, Events, Level, Outcome, Resolution, Status};
 use crate::model::{Assistant, Message};
 use crate::permissions::{ChatPermissions, Choices};
@@ -106,6 +107,8 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
         chats: chats.clone(),
         status: Arc::new(StatusLine::new(shown, permissions.clone(), transcript.clone())),
         runner: Arc::new(Runner::new(chats.ledger.clone(), tasks.clone(), draft.clone())),
+        editable_files: EditableFiles::new(id, draft.clone(), chats.workspace.clone()),
+        skip_checks: Default::default(),
         draft,
         transcript: transcript.clone(),
         permissions,

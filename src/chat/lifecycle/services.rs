@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::chats::Chats;
@@ -12,6 +13,7 @@ use crate::commands::Runner;
 use crate::commands::tasks::Tasks;
 use crate::config::Settings;
 use crate::draft::Draft;
+use crate::draft::editable_files::EditableFiles;
 use crate::host::{ChatId, TurnId};
 use crate::permissions::{Caller, ChatPermissions};
 use crate::tools::{Browser, Registry};
@@ -26,6 +28,9 @@ pub struct ChatServices {
     pub tasks: Arc<Tasks>,
     pub runner: Arc<Runner>,
     pub draft: Arc<Draft>,
+    pub editable_files: EditableFiles,
+    /// While an accept waits for its checks, this lets the draft land without them.
+    pub skip_checks: Mutex<Option<CancellationToken>>,
     pub browser: Arc<Browser>,
 }
 
@@ -36,6 +41,12 @@ impl ChatServices {
         self.runner.forget_last_check();
         self.runner.language_servers.begin_turn();
         Ok(())
+    }
+
+    /// Reads the settings anew, for a turn that needs no model.
+    pub fn take_up_settings(&self) -> Result<()> {
+        let settings = self.chats.settings()?;
+        self.take_up(settings.clone(), &self.chats.registry(&settings, self.browser.clone())?)
     }
 
     /// bufmate itself, acting in a turn of this chat.

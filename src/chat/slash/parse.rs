@@ -40,6 +40,9 @@ pub enum Kind {
     Tasks,
     Accept,
     Discard,
+    Restore,
+    Check,
+    Run,
 }
 
 /// Each built-in command's kind, name, argument syntax and description.
@@ -58,8 +61,21 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
     (Kind::Model, "model", "[PROVIDER/NAME]", "List models, or switch"),
     (Kind::Mode, "mode", "[MODE]", "List modes, or switch"),
     (Kind::Changes, "changes", "", "List the changes that wait for review"),
-    (Kind::Accept, "accept", "", "Land the draft in your files"),
+    (
+        Kind::Accept,
+        "accept",
+        "[now]",
+        "Land the draft in your files; with `now`, without running its checks",
+    ),
     (Kind::Discard, "discard", "", "End the draft, and leave your files as they are"),
+    (Kind::Restore, "restore", "", "Bring back the draft that was discarded last"),
+    (
+        Kind::Check,
+        "check",
+        "[keep|forget]",
+        "Run the draft's checks again, or keep them for the project",
+    ),
+    (Kind::Run, "run", "COMMAND", "Run a command where the agent's would run"),
     (Kind::Undo, "undo", "[TURN]", "Take a turn's changes out of the files"),
     (Kind::Redo, "redo", "", "Take the latest revert back"),
     (Kind::Save, "save", "", "Save the agent's unsaved edits"),
@@ -187,6 +203,9 @@ impl Command {
             Kind::McpPrompt
                 | Kind::Accept
                 | Kind::Discard
+                | Kind::Restore
+                | Kind::Check
+                | Kind::Run
                 | Kind::Undo
                 | Kind::Redo
                 | Kind::Save

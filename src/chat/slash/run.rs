@@ -72,7 +72,17 @@ pub(in crate::chat) async fn run_beside_turn(
         (Kind::Export, name) => export(chat, name)?,
         (Kind::Delete, _) => {
             ensure!(*chat.id != *argument, "this chat is open; start a /new one first");
-            chats.delete(&argument.into()).await?;
+            let id = ChatId::from(argument);
+            if chats.has_draft(&id) {
+                let title = format!("Delete chat {id}, and the draft that waits in it");
+                let request = Approval::yes_or_no(
+                    title,
+                    String::new(),
+                    "that draft cannot be restored afterwards",
+                );
+                ensure!(caller.ask(request).await.is_yes(), "chat {id} has a draft, and stays");
+            }
+            chats.delete(&id).await?;
             format!("Deleted chat {argument}.")
         }
         (Kind::Grants, _) => list_grants(chat, &root)?,
@@ -86,6 +96,9 @@ pub(in crate::chat) async fn run_beside_turn(
             Kind::McpPrompt
             | Kind::Accept
             | Kind::Discard
+            | Kind::Restore
+            | Kind::Check
+            | Kind::Run
             | Kind::Undo
             | Kind::Redo
             | Kind::Save

@@ -11,4 +11,5 @@ pub mod repeated_calls;
 pub mod rewrite;
 pub mod setup;
 pub mod subagents;
+mod users_command;
 pub mod work;

@@ -11,13 +11,14 @@ use super::ending::Ending;
 use super::rewrite::{self, Rewrite};
 use super::setup::TurnSetup;
 use super::subagents::Subagents;
-use super::{hooks, model_loop};
+use super::{hooks, model_loop, users_command};
 use crate::changes::recovery;
 use crate::changes::review::Rejection;
 use crate::changes::undo::revert::{self, Report};
 use crate::chat::context::agent_history::AgentHistory;
 use crate::chat::context::{compaction, rewind};
 use crate::chat::drafts;
+use crate::chat::drafts::checks::{self, FinalChecks};
 use crate::chat::guest::connection::Guest;
 use crate::chat::guest::guest_turn;
 use crate::chat::lifecycle::services::ChatServices;
@@ -26,7 +27,7 @@ use crate::chat::slash::{self, Kind};
 use crate::commands::saving;
 use crate::config::Mode;
 use crate::draft::accept;
-use crate::host::{Level, Problem, TurnId};
+use crate::host::{Level, Outcome, Problem, TurnId};
 use crate::model::{Model, NoModel};
 use crate::permissions::Caller;
 use crate::sandbox::Loopback;
@@ -145,9 +146,20 @@ impl Conversation {
         let main = async {
             let _dismiss = dismissal.clone().drop_guard();
             let steps = async {
-                let ending = model_loop::run(&turn, &mut self.agent_history).await;
-                hooks::at_turn_end(chat, caller, &self.agent_history, &ending).await;
-                ending
+                let mut final_checks = FinalChecks::default();
+                loop {
+                    let ending = model_loop::run(&turn, &mut self.agent_history).await;
+                    // A hook may format the files, so the checks come after it.
+                    hooks::at_turn_end(chat, caller, &self.agent_history, &ending).await;
+                    if ending.outcome != Outcome::Finished {
+                        break ending;
+                    }
+                    match final_checks.run(chat, caller).await {
+                        Ok(Some(failures)) => self.agent_history.notes.push(failures),
+                        Ok(None) => break ending,
+                        Err(error) => break Ending::failed(format!("{error:#}")),
+                    }
+                }
             };
             AssertUnwindSafe(steps).catch_unwind().await.unwrap_or_else(Ending::crashed)
         };
@@ -162,7 +174,7 @@ impl Conversation {
         ending: Ending,
     ) -> Result<Ending> {
         chat.runner.until_recorded().await;
-        if let Some(told) = drafts::wrap_up(chat, caller).await? {
+        if let Some(told) = drafts::wrap_up(chat, caller, &self.agent_history).await? {
             caller.notice(Level::Info, &told);
             self.agent_history.add_stored_note(told);
         }
@@ -179,7 +191,14 @@ impl Conversation {
         let ledger = &chat.chats.ledger;
         let turn_id = command.given().map(TurnId::from);
         match command.kind {
-            Kind::Accept => match drafts::accept(chat, caller, &mut self.agent_history).await? {
+            Kind::Accept => match drafts::ending::accept(
+                chat,
+                caller,
+                &command.argument,
+                &mut self.agent_history,
+            )
+            .await?
+            {
                 Some(report) => Ok(Ending::answered(report)),
                 None => {
                     chat.permissions.choose(|choices| choices.mode = Some(Mode::Draft))?;
@@ -187,8 +206,27 @@ impl Conversation {
                     self.converse(chat, caller, None).await
                 }
             },
-            Kind::Discard => {
-                drafts::discard(chat, caller, &mut self.agent_history).await.map(Ending::answered)
+            Kind::Discard => drafts::ending::discard(chat, caller, &mut self.agent_history)
+                .await
+                .map(Ending::answered),
+            Kind::Restore => drafts::ending::restore(chat, caller, &mut self.agent_history)
+                .await
+                .map(Ending::answered),
+            Kind::Check => {
+                chat.take_up_settings()?;
+                let (report, has_passed) =
+                    checks::on_request(chat, caller, &command.argument, &mut self.agent_history)
+                        .await?;
+                caller.notice(Level::Info, report);
+                Ok(if has_passed {
+                    Ending::FINISHED
+                } else {
+                    Ending::failed("not every check has passed")
+                })
+            }
+            Kind::Run => {
+                chat.take_up_settings()?;
+                users_command::run(chat, caller, &command.argument, &mut self.agent_history).await
             }
             Kind::Undo => {
                 ensure!(

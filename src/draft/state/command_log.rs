@@ -1,14 +1,13 @@
-//! What has happened in a draft beside its files: which commands ran, and on what text.
+//! What has happened in a draft beside its files: which commands ran, and on which tree.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::host::TurnId;
-use crate::os::disk;
-use crate::tree::{Node, Version};
+use crate::policy::shell_quote;
 
 const COMMANDS_KEPT: usize = 20;
 const NAMES_KEPT: usize = 10;
@@ -17,8 +16,18 @@ const NAMES_KEPT: usize = 10;
 #[serde(rename_all = "camelCase", default)]
 pub struct CommandLog {
     pub runs: Vec<Run>,
-    /// The files on which the runs that are not outdated ran.
-    pub files_at_run: FilesAtRun,
+    /// The source files that commands have seen in another state than the disk's.
+    pub built_from: BTreeSet<PathBuf>,
+    /// When the draft's first check began.
+    pub first_check_at: Option<Timestamp>,
+    /// Counts the changes to generated files that no check made.
+    pub generated_changes: u64,
+    /// The commands of the checks that the user has been shown as failed, since they last changed the draft.
+    pub seen_failures: Vec<String>,
+    /// Counts the user's edits of the draft by hand.
+    pub hand_edits: u64,
+    /// The agent's last message.
+    pub summary: String,
     /// Commands whose effect a draft cannot keep.
     pub postponed: Vec<Postponed>,
     /// The first names of what commands made, and the draft has no room for.
@@ -39,16 +48,32 @@ pub struct Run {
     pub line: String,
     pub outcome: String,
     pub ok: bool,
-    /// Why it says nothing of the text as it is now.
-    pub outdated: Option<String>,
+    /// Why its result says nothing certain of the files that it began with.
+    #[serde(rename = "outdated")]
+    pub doubt: Option<String>,
+    /// `None` unless it ran a test, a linter or a build.
+    pub check: Option<CheckRun>,
 }
 
-/// The project as a command left it: these files, and the disk as it was at that time.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct FilesAtRun {
-    pub files: BTreeMap<PathBuf, Version>,
+#[serde(rename_all = "camelCase")]
+pub struct CheckRun {
+    /// Its tests, linters and builds. A later run of all of them replaces it. Empty for a check from
+    /// the settings, which only a run of the same `command` replaces.
+    pub names: Vec<String>,
+    /// What runs it again from the project's folder, unless that would repeat an edit.
+    pub command: Option<String>,
+    /// The files that it began with.
+    pub tree: TreeId,
     pub at: Timestamp,
+    pub last_lines: String,
+    /// The name of the file with its whole output.
+    pub output: Option<String>,
 }
+
+/// Two trees have the same id only if they have the same files.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TreeId(pub String);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Postponed {
@@ -56,22 +81,30 @@ pub struct Postponed {
     pub folder: Option<PathBuf>,
     /// Why the command was postponed, such as "a commit does not last in a draft".
     pub why: String,
+    /// The line only stages, commits, branches or tags, so it can join others in one question.
+    #[serde(default)]
+    pub is_git_alone: bool,
 }
 
-impl FilesAtRun {
-    pub fn first_difference(&self, later: &Self) -> Option<PathBuf> {
-        let differs = |(path, id): &(&PathBuf, &Version)| match self.files.get(*path) {
-            Some(earlier) => earlier != *id,
-            None => !self.had_on_disk(path, id),
+impl Postponed {
+    /// Makes one command of each row of git commands, so that a commit takes one question.
+    pub fn joined(commands: Vec<Self>, root: &Path) -> Vec<Self> {
+        let from_root = |it: &Self| match it.folder.as_ref().filter(|folder| *folder != root) {
+            Some(folder) => {
+                format!("(cd {} && {})", shell_quote(&folder.to_string_lossy()), it.line)
+            }
+            None if it.line.contains("cd ") => format!("({})", it.line),
+            None => it.line.clone(),
         };
-        later.files.iter().find(differs).map(|(path, _)| path.clone())
-    }
-
-    /// Whether the file on disk was already `id` at the time of the run. It is for a path that
-    /// `files` does not list.
-    pub fn had_on_disk(&self, path: &Path, id: &Version) -> bool {
-        disk::stamp(path).is_none_or(|stamp| stamp.changed_at() <= self.at)
-            && Node::read(path).is_ok_and(|file| file == *id)
+        let join = |row: &[Self]| match row {
+            [only] => only.clone(),
+            _ => Self {
+                line: Vec::from_iter(row.iter().map(from_root)).join(" && "),
+                folder: None,
+                ..row[row.len() - 1].clone()
+            },
+        };
+        commands.chunk_by(|a, b| a.is_git_alone && b.is_git_alone).map(join).collect()
     }
 }
 
@@ -84,24 +117,50 @@ impl CommandLog {
         }
     }
 
-    pub fn has_current_runs(&self) -> bool {
-        self.runs.iter().any(|run| run.outdated.is_none())
-    }
-
-    pub fn outdate(&mut self, why: &str) {
-        self.runs.iter_mut().for_each(|run| _ = run.outdated.get_or_insert_with(|| why.into()));
-    }
-
-    /// Only the latest run of a command is kept.
+    /// Only the latest run of a command is kept. Other commands never push a check out.
     pub fn add_run(&mut self, run: Run) {
-        self.runs.retain(|earlier| earlier.line != run.line);
-        self.runs.push(run);
-        self.runs.drain(..self.runs.len().saturating_sub(COMMANDS_KEPT));
+        let is_same = |earlier: &Run| {
+            let commands = [earlier, &run].map(|it| it.check.as_ref()?.command.as_ref());
+            earlier.line == run.line || commands[0].is_some() && commands[0] == commands[1]
+        };
+        let place = self.runs.iter().position(is_same).filter(|_| run.check.is_some());
+        self.runs.retain(|earlier| !is_same(earlier));
+        let names = |run: &Run| run.check.as_ref().map(|it| it.names.clone()).unwrap_or_default();
+        // A check that runs again keeps its place, so that the review's lines do not jump.
+        let is_rerun = place
+            .is_some_and(|_| run.check.iter().any(|it| it.command.as_ref() == Some(&run.line)));
+        self.runs.insert(place.filter(|_| is_rerun).unwrap_or(self.runs.len()), run);
+        let mut by_time: Vec<&Run> = self.runs.iter().collect();
+        by_time.sort_by_key(|run| std::cmp::Reverse(run.check.as_ref().map(|it| it.at)));
+        let (mut later_names, mut replaced) = (Vec::new(), Vec::new());
+        for run in by_time {
+            let own = names(run);
+            if !own.is_empty() && own.iter().all(|name| later_names.contains(name)) {
+                replaced.push(run.line.clone());
+            }
+            later_names.extend(own);
+        }
+        self.runs.retain(|run| !replaced.contains(&run.line));
+        let mut surplus = self
+            .runs
+            .iter()
+            .filter(|run| run.check.is_none())
+            .count()
+            .saturating_sub(COMMANDS_KEPT);
+        self.runs.retain(|run| {
+            let is_dropped = surplus > 0 && run.check.is_none();
+            surplus -= usize::from(is_dropped);
+            !is_dropped
+        });
     }
 
     pub fn postpone(&mut self, command: Postponed) {
-        self.postponed
-            .retain(|earlier| (&earlier.line, &earlier.folder) != (&command.line, &command.folder));
+        // The same `git add` may rightly come before each of two commits.
+        let is_repeat = |earlier: &Postponed| {
+            (&earlier.line, &earlier.folder) == (&command.line, &command.folder)
+        };
+        self.postponed.pop_if(|last| is_repeat(last));
+        self.postponed.retain(|earlier| command.is_git_alone || !is_repeat(earlier));
         self.postponed.push(command);
         self.postponed.drain(..self.postponed.len().saturating_sub(COMMANDS_KEPT));
     }

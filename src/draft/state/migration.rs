@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, from_value};
 
-use super::command_log::{CommandLog, FilesAtRun};
+use super::command_log::{CheckRun, CommandLog};
 use super::entries::{Entries, Entry, MadeBy};
-use crate::tree::{Blob, Node, Store, Version};
+use crate::policy::{LineResult, Outline};
+use crate::tree::{Node, Store, Version};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,15 +35,8 @@ struct OldEntry {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct OldLog {
-    sight: OldSight,
     surplus: Vec<String>,
     ignored: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct OldSight {
-    files: BTreeMap<PathBuf, Option<OldFile>>,
-    at: jiff::Timestamp,
 }
 
 pub(super) fn read_version_1(mut index: Value, store: &Store) -> Result<(Entries, CommandLog)> {
@@ -66,17 +60,16 @@ pub(super) fn read_version_1(mut index: Value, store: &Store) -> Result<(Entries
     }
     add_folders(&mut entries);
 
-    let OldLog { sight, surplus, ignored } = from_value(index["log"].clone())?;
+    let OldLog { surplus, ignored } = from_value(index["log"].clone())?;
     let mut log: CommandLog = from_value(index["log"].take())?;
     log.note_dropped(surplus.into_iter().chain(ignored));
-    // Those files are only ever compared, so their content is not needed.
-    let compared = |(path, file): (PathBuf, Option<OldFile>)| {
-        let named =
-            || file.as_ref().map(|file| Node::file(Blob::named(&file.digest, 0), file.mode));
-        (path, read(&file).unwrap_or_else(|_| named()))
-    };
-    log.files_at_run =
-        FilesAtRun { files: sight.files.into_iter().map(compared).collect(), at: sight.at };
+    // Version 1 knew only a line's exit code, so none of its marks holds until the check has run again.
+    for run in &mut log.runs {
+        let LineResult { checks: names, checks_alone: command, .. } =
+            Outline::of(&run.line).result(None, None);
+        run.check = (!names.is_empty()).then(|| CheckRun { names, command, ..CheckRun::default() });
+        run.doubt = Some("in an earlier version of bufmate".to_owned());
+    }
     Ok((entries, log))
 }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::{Mutex, MutexGuard};
 
-pub use command_log::{CommandLog, FilesAtRun, Postponed, Run};
+pub use command_log::{CheckRun, CommandLog, Postponed, Run, TreeId};
 use entries::Entries;
 pub use entries::{Entry, MadeBy, Winner};
 use storage::EncodedEntries;
@@ -47,14 +47,25 @@ struct State {
     renames_seen: usize,
 }
 
+impl State {
+    fn load(store: &Store) -> Self {
+        match storage::load(store) {
+            Ok((entries, log)) => Self { entries, log, ..Self::default() },
+            Err(error) => Self { damage: Some(format!("{error:#}")), ..Self::default() },
+        }
+    }
+}
+
 impl Draft {
     pub fn open(chat_id: &str, documents: Arc<Documents>) -> Self {
         let store = Store::at(crate::config::dirs::chat_files(chat_id).join("draft"));
-        let state = match storage::load(&store) {
-            Ok((entries, log)) => State { entries, log, ..State::default() },
-            Err(error) => State { damage: Some(format!("{error:#}")), ..State::default() },
-        };
-        Self { store, documents, state: state.into(), output: Mutex::default() }
+        Self { state: State::load(&store).into(), store, documents, output: Mutex::default() }
+    }
+
+    /// Whether the chat, which need not be open, has a draft that waits or cannot be read.
+    pub fn is_stored_for(chat_id: &str, documents: Arc<Documents>) -> bool {
+        let draft = Self::open(chat_id, documents);
+        draft.is_waiting() || draft.ensure_readable().is_err()
     }
 
     pub fn ensure_readable(&self) -> Result<()> {
@@ -113,7 +124,9 @@ impl Draft {
                     entries.rename(
                         documents,
                         [from, path],
-                        file.or(after.clone()),
+                        file.zip(after.as_ref().and_then(Node::mode))
+                            .map(|(file, mode)| file.with_mode(mode))
+                            .or(after.clone()),
                         MadeBy::Command,
                     )?;
                 } else if is_moved.contains(path.as_path()) {
@@ -196,7 +209,7 @@ impl Draft {
     pub fn remove_unused_content(&self) {
         let state = self.state.lock();
         if state.damage.is_none() {
-            storage::remove_unused_content(&self.store, &state.entries);
+            storage::remove_unused_content(&self.store, &state.entries, &state.log);
         }
     }
 
@@ -214,6 +227,40 @@ impl Draft {
         storage::remove(&self.store).context("the draft cannot be removed")?;
         *state = State { renames_seen: state.renames_seen, ..State::default() };
         Ok(())
+    }
+
+    /// Ends the draft, and keeps it for `restore` in place of the one that was discarded before.
+    pub fn discard(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        storage::discard(&self.store).context("the draft cannot be set aside")?;
+        *state = State { renames_seen: state.renames_seen, ..State::default() };
+        Ok(())
+    }
+
+    pub fn can_restore(&self) -> bool {
+        storage::has_discarded(&self.store)
+    }
+
+    /// Brings the discarded draft back. With `keeps_current`, the present one takes its place.
+    pub fn restore(&self, keeps_current: bool) -> Result<()> {
+        let mut state = self.state.lock();
+        storage::restore(&self.store, keeps_current).context("the draft cannot be brought back")?;
+        *state = State { renames_seen: state.renames_seen, ..State::load(&self.store) };
+        Ok(())
+    }
+
+    /// Takes in a change that the user has made by hand.
+    pub fn put(&self, path: &Path, now: Node) -> Result<()> {
+        self.update(|state| {
+            state.log.seen_failures.clear();
+            state.log.hand_edits += 1;
+            self.put_with_folders(&mut state.entries, path, Some(now))
+        })
+    }
+
+    /// Where a check's whole output is kept under `name`.
+    pub fn output_path(&self, name: &str) -> PathBuf {
+        self.store.folder().join(storage::OUTPUTS).join(name)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -348,7 +395,7 @@ fn edited(edit: &Edit, current: &Version) -> Result<Result<(Node, Transition), L
     Ok(Ok((node, Transition { before, after: Some(after.into()), ..Transition::default() })))
 }
 
-/// Finds renames: maps each new file to the path of a deleted file with the same content and mode.
+/// Finds renames: maps each new file to the path of a deleted file with the same content.
 fn find_moves(changes: &[(FileDiff, MadeBy)]) -> HashMap<&Path, &Path> {
     let mut gone: HashMap<&str, Vec<&(FileDiff, MadeBy)>> = HashMap::new();
     for change in changes.iter().filter(|(diff, _)| diff.after.is_none()) {
@@ -361,7 +408,8 @@ fn find_moves(changes: &[(FileDiff, MadeBy)]) -> HashMap<&Path, &Path> {
         let Some(blob) = new.after.as_ref().and_then(Node::blob) else { continue };
         let Some(candidates) = gone.get_mut(blob.digest()) else { continue };
         let fits = |(old, old_made_by): &&(FileDiff, MadeBy)| {
-            old.before == new.after && [made_by, old_made_by] != [&MadeBy::Build; 2]
+            old.before.iter().zip(&new.after).any(|(old, new)| old.has_same_content(new))
+                && [made_by, old_made_by] != [&MadeBy::Build; 2]
         };
         // Among deleted files with this content, prefer one with the same file name. An empty file
         // counts as moved only if the names match.

@@ -21,6 +21,7 @@ use crate::tree::{Node, Store};
 
 const VERSION: u64 = 2;
 const INDEX: &str = "draft.json";
+pub(super) const OUTPUTS: &str = "output";
 
 #[derive(Serialize, Deserialize)]
 struct Index<Files, Log> {
@@ -85,16 +86,51 @@ fn keep_content(store: &Store, entry: &mut Entry) -> Result<()> {
     store.keep(&mut entry.now)
 }
 
-pub(super) fn remove_unused_content(store: &Store, entries: &Entries) {
+pub(super) fn remove_unused_content(store: &Store, entries: &Entries, log: &CommandLog) {
     let nodes = entries.own().values().flat_map(|entry| [&entry.base, &entry.now]).flatten();
     let used: HashSet<&str> = nodes.filter_map(|node| Some(node.blob()?.digest())).collect();
     store.retain(|digest| used.contains(digest));
+    let outputs =
+        Vec::from_iter(log.runs.iter().filter_map(|run| run.check.as_ref()?.output.as_ref()));
+    for file in store.folder().join(OUTPUTS).read_dir().into_iter().flatten().flatten() {
+        if outputs.iter().all(|name| file.file_name() != ***name) {
+            fs::remove_file(file.path()).or_log("cannot remove a check's old output");
+        }
+    }
 }
 
 pub(super) fn remove(store: &Store) -> Result<()> {
     if store.folder().exists() {
         fs::remove_file(store.folder().join(INDEX)).or_log("cannot remove a draft's index");
         fs::remove_dir_all(store.folder())?;
+    }
+    Ok(())
+}
+
+fn discarded(store: &Store) -> Store {
+    Store::at(store.folder().with_file_name("discarded-draft"))
+}
+
+pub(super) fn has_discarded(store: &Store) -> bool {
+    discarded(store).folder().join(INDEX).exists()
+}
+
+pub(super) fn discard(store: &Store) -> Result<()> {
+    remove(&discarded(store))?;
+    Ok(fs::rename(store.folder(), discarded(store).folder())?)
+}
+
+pub(super) fn restore(store: &Store, keeps_current: bool) -> Result<()> {
+    let (discarded, aside) =
+        (discarded(store), Store::at(store.folder().with_file_name("replaced-draft")));
+    if keeps_current {
+        remove(&aside)?;
+        fs::rename(store.folder(), aside.folder())?;
+    }
+    remove(store)?;
+    fs::rename(discarded.folder(), store.folder())?;
+    if keeps_current {
+        fs::rename(aside.folder(), discarded.folder())?;
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use super::classifier::PathClass;
 use super::git_state::GitState;
 use super::layer::{Layer, Shown};
-use crate::draft::checks;
+use crate::draft::accepted_tree;
 use crate::draft::state::MadeBy;
 use crate::os::beneath::Parents;
 use crate::os::disk;
@@ -144,9 +144,9 @@ impl Layer {
         paths.extend(users_version::unsaved(&self.draft.documents));
         // The draft's generated files may have been built from these, before this overlay was made.
         if self.shown.is_empty() {
-            paths.extend(self.draft.log().files_at_run.files.into_keys());
+            paths.extend(self.draft.log().built_from);
         }
-        paths.retain(|path| checks::is_in_project(path, &self.roots));
+        paths.retain(|path| accepted_tree::is_in_project(path, &self.roots));
         // A build may have made thousands of files. They need no look while nobody else changes them.
         let is_settled = |path: &Path, shown: &Shown| {
             shown.is_generated

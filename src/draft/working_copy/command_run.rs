@@ -10,14 +10,22 @@ use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
 use super::layer::{Layer, Shown};
-use super::snapshot::OverlayChanges;
-use crate::draft::checks::before_change;
-use crate::draft::state::{FilesAtRun, Postponed, Run};
-use crate::process::Exit;
+use super::snapshot::{OverlayChanges, SourceChanges};
+use crate::config::dirs;
+use crate::draft::accepted_tree;
+use crate::draft::state::{CheckRun, Postponed, Run, TreeId};
+use crate::log::LogError;
+use crate::policy::{LineResult, shell_quote};
+use crate::process::{Exit, readable};
 use crate::sandbox::{Mount, Sandbox};
-use crate::text::display::counted;
+use crate::text::display::{clip, counted, one_line};
 use crate::tree::Node;
 use crate::workspace::Workspace;
+
+const LAST_LINES_OF_A_PASS: usize = 2;
+const LAST_LINES_OF_A_FAILURE: usize = 8;
+const MAX_LINE_BYTES: usize = 200;
+const TAIL_BYTES: usize = 16 << 10;
 
 /// Keeps the overlay mounted.
 pub struct CommandRun {
@@ -27,6 +35,7 @@ pub struct CommandRun {
     layer: Arc<Mutex<Layer>>,
     workspace: Arc<Workspace>,
     command_info: DraftCommand,
+    check: Option<CheckStart>,
     generation: u64,
     effects: Effects,
 }
@@ -34,19 +43,44 @@ pub struct CommandRun {
 pub struct DraftCommand {
     pub line: String,
     pub folder: Option<PathBuf>,
-    /// The review lists its result.
+    /// It may change something, so the review lists it.
     pub is_listed: bool,
+    /// One of its commands is a test, a linter or a build.
+    pub has_check: bool,
+    /// Set if bufmate runs it as a check, and not the agent or the user.
+    pub own_check: Option<SourceChanges>,
 }
 
-/// How a command left the draft.
-#[derive(Clone, Copy)]
-pub enum RunEnd {
-    Ended(Exit),
-    Stopped,
-    /// It was a job, whose changes may come after the review. `None` if it was stopped.
-    JobEnded(Option<Exit>),
-    /// It goes on as a job.
-    NotYet,
+impl DraftCommand {
+    pub(super) fn line_from_root(&self, workspace: &Workspace) -> String {
+        self.in_its_folder(&self.line, workspace)
+    }
+
+    fn in_its_folder(&self, line: &str, workspace: &Workspace) -> String {
+        match &self.folder {
+            Some(folder) if *folder != workspace.root() => {
+                format!("cd {} && {line}", shell_quote(&workspace.display(folder)))
+            }
+            _ => line.to_owned(),
+        }
+    }
+}
+
+pub(super) struct CheckStart {
+    pub tree: TreeId,
+    pub at: jiff::Timestamp,
+    pub is_configured: bool,
+}
+
+#[derive(Default)]
+pub struct RunEnd {
+    /// `None` if it was stopped.
+    pub exit: Option<Exit>,
+    pub result: LineResult,
+    /// All that it printed, if it is a check.
+    pub output: Vec<u8>,
+    /// A job's changes may come after the review.
+    pub was_job: bool,
 }
 
 impl CommandRun {
@@ -56,6 +90,7 @@ impl CommandRun {
         stop_job: CancellationToken,
         (workspace, sandbox): (Arc<Workspace>, &Sandbox),
         command_info: DraftCommand,
+        check: Option<CheckStart>,
     ) -> Result<(Self, Vec<String>)> {
         let mut locked = layer.lock();
         let mut notes = take_in_jobs(&mut locked, &workspace)?;
@@ -70,11 +105,18 @@ impl CommandRun {
         let (generation, effects) = (locked.generation, Effects::before(&locked));
         drop(locked);
         let mount = shown.mount;
-        Ok((Self { mount, stop_job, layer, workspace, command_info, generation, effects }, notes))
+        Ok((
+            Self { mount, stop_job, layer, workspace, command_info, check, generation, effects },
+            notes,
+        ))
     }
 
-    /// Returns notes for the model.
-    pub async fn end(self: Arc<Self>, run_end: RunEnd) -> Vec<String> {
+    pub fn is_check(&self) -> bool {
+        self.check.is_some()
+    }
+
+    /// `run_end` is `None` if the command goes on as a job. Returns notes for the model.
+    pub async fn end(self: Arc<Self>, run_end: Option<RunEnd>) -> Vec<String> {
         let ended = tokio::task::spawn_blocking(move || self.record(run_end)).await;
         ended.unwrap_or_else(|panic| Err(panic.into())).unwrap_or_else(|error| {
             tracing::warn!("a command's changes may not be in the draft: {error:#}");
@@ -82,73 +124,214 @@ impl CommandRun {
         })
     }
 
-    fn record(&self, run_end: RunEnd) -> Result<Vec<String>> {
+    fn record(&self, run_end: Option<RunEnd>) -> Result<Vec<String>> {
         let (layer, workspace) = (&mut *self.layer.lock(), &*self.workspace);
         if layer.has_ended {
             return Ok(Vec::new());
         }
-        let was_alone = layer.generation == self.generation;
-        let snapshot = layer.snapshot()?;
-        let mut notes =
-            tell_of(&snapshot, layer, workspace, matches!(run_end, RunEnd::JobEnded(_)))?;
+        let (was_alone, own_check) =
+            (layer.generation == self.generation, self.command_info.own_check);
+        // A job's changes cannot be told from the check's, and must not be dropped with those.
+        let has_jobs = layer.mount.strong_count() > 1;
+        let snapshot = take_snapshot(
+            layer,
+            own_check.filter(|_| !has_jobs).unwrap_or(SourceChanges::JoinDraft),
+        )?;
+        let is_unseen = run_end.as_ref().is_some_and(|end| end.was_job)
+            || own_check == Some(SourceChanges::AreDropped) && !snapshot.sources.is_empty();
+        let is_checks_work = self.check.is_some()
+            && run_end
+                .as_ref()
+                .is_none_or(|end| end.result.only_checks_write || own_check.is_some());
+        let mut notes = tell_of(&snapshot, layer, workspace, is_unseen)?;
+        count_generated_changes(&snapshot, layer, is_checks_work)?;
         let mut git_folders = layer.sandbox.git_folders().to_vec();
         git_folders.extend(layer.caches.iter().filter(|cache| cache.ends_with(".git")).cloned());
         let changed_refs =
             layer.git.read_refs(&git_folders, &layer.overlay, &layer.sandbox, &self.mount);
-        let (outcome, ok) = match run_end {
-            _ if !self.command_info.is_listed => return Ok(notes),
-            RunEnd::NotYet => return Ok(notes),
-            RunEnd::Stopped | RunEnd::JobEnded(None) => ("stopped".to_owned(), false),
-            RunEnd::Ended(exit) | RunEnd::JobEnded(Some(exit)) => {
-                (exit.to_string(), exit == Exit::Code(0))
-            }
+        let Some(end) = run_end.filter(|_| self.command_info.is_listed || self.check.is_some())
+        else {
+            return Ok(notes);
         };
-        let DraftCommand { line, folder, .. } = &self.command_info;
-        notes.extend(tell_of_stash(layer)?);
-        if let Some(lost_effect) = self.effects.lost_effect(layer, line, changed_refs) {
-            let mut why = lost_effect.why();
-            notes.push(match lost_effect.is_gits() {
-                true => postponed_note(&why),
-                false => format!(
-                    "[It holds for now, but {why}. After accepting, the user can run it for real.]"
-                ),
-            });
-            if !snapshot.sources.is_empty() {
-                why += ". Its changes to files land with the draft, and running it again may repeat them";
-            }
-            let command = Postponed { line: line.clone(), folder: folder.clone(), why };
-            layer.draft.update_log(|log| log.postpone(command))?;
-            layer.git.is_drafts_own |= lost_effect.is_gits();
-            if lost_effect.is_gits() && snapshot.sources.is_empty() && ok {
-                return Ok(notes);
-            }
+        // The check's earlier result says more than a run that bufmate itself has called off.
+        if own_check.is_some() && end.exit.is_none() {
+            return Ok(notes);
         }
-        let is_mixed = layer
-            .written_beneath()
-            .built
-            .iter()
-            .any(|top| top.is_dir() || layer.shown.contains_key(top));
+        notes.extend(tell_of_stash(layer)?);
+        if own_check.is_none() {
+            notes.extend(self.postpone_lost_effect(layer, &end, &snapshot, changed_refs)?);
+        }
+        let beneath = layer.written_beneath();
+        let is_mixed =
+            beneath.built.iter().any(|top| top.is_dir() || layer.shown.contains_key(top));
         if is_mixed {
             notes.push("[The user built the project while this ran, so it may have used their build output. Run it again if that matters.]".to_owned());
         }
-        let outdated = match () {
+        // A file that the overlay has no copy of shows each write at once, also one that is taken back.
+        let shows_through = |path: &PathBuf| {
+            !layer.shown.contains_key(path)
+                && path.exists()
+                && !workspace.documents.is_editors_temporary(path)
+        };
+        let doubt = match () {
+            () if end.exit.is_none() => Some("it did not end"),
             () if is_mixed => Some("while the project was being built outside the draft"),
-            () if !was_alone || !snapshot.overtaken.is_empty() => {
+            () if !was_alone
+                || !snapshot.overtaken.is_empty()
+                || beneath.sources.iter().any(shows_through) =>
+            {
                 Some("while files were being changed")
             }
             () => None,
         };
-        let outcome = match snapshot.sources.len() {
-            0 => outcome,
-            count => format!("{outcome}, changed {}", counted(count, "file")),
+        let run = self.describe(layer, end, doubt, snapshot.sources.len());
+        let is_source = |shown: &Shown| {
+            !shown.is_generated && shown.version.as_ref().is_some_and(Node::is_file)
         };
-        let line = match folder {
-            Some(folder) => format!("cd {} && {line}", workspace.display(folder)),
-            None => line.clone(),
-        };
-        add_run(layer, workspace, Run { line, outcome, ok, outdated: outdated.map(Into::into) })?;
+        let sources =
+            layer.shown.iter().filter(|(path, shown)| is_source(shown) && path.to_str().is_some());
+        layer.draft.update_log(|log| {
+            log.built_from = sources.map(|(path, _)| path.clone()).collect();
+            log.add_run(run);
+        })?;
         Ok(notes)
     }
+
+    /// Keeps what the command did that cannot last in a draft, for after it. Returns a note for the model.
+    fn postpone_lost_effect(
+        &self,
+        layer: &mut Layer,
+        end: &RunEnd,
+        snapshot: &OverlayChanges,
+        changed_refs: bool,
+    ) -> Result<Option<String>> {
+        let DraftCommand { line, folder, .. } = &self.command_info;
+        let Some(lost_effect) = self.effects.lost_effect(layer, line, changed_refs) else {
+            return Ok(None);
+        };
+        let mut why = lost_effect.why();
+        let note = match lost_effect.is_gits() {
+            true => postponed_note(&why),
+            false => format!(
+                "[It holds for now, but {why}. After accepting, the user can run it for real.]"
+            ),
+        };
+        let git_alone = end.result.git_alone.clone().filter(|_| lost_effect.is_gits());
+        if git_alone.is_none() && !snapshot.sources.is_empty() {
+            why +=
+                ". Its changes to files land with the draft, and running it again may repeat them";
+        }
+        let is_git_alone = git_alone.is_some();
+        let command = Postponed {
+            line: git_alone.unwrap_or(line.clone()),
+            folder: folder.clone(),
+            why,
+            is_git_alone,
+        };
+        layer.draft.update_log(|log| log.postpone(command))?;
+        layer.git.is_drafts_own |= lost_effect.is_gits();
+        Ok(Some(note))
+    }
+
+    fn describe(
+        &self,
+        layer: &Layer,
+        end: RunEnd,
+        doubt: Option<&str>,
+        changed_files: usize,
+    ) -> Run {
+        let (RunEnd { exit, result, output, .. }, info) = (end, &self.command_info);
+        let line = info.line_from_root(&self.workspace);
+        let is_configured = self.check.as_ref().is_some_and(|check| check.is_configured);
+        // The user may mean a search or any other command as the check, so its exit code counts in full.
+        let ok = result.has_passed && (exit == Some(Exit::Code(0)) || !is_configured);
+        let mut outcome = match (exit, result.hidden_failures.first()) {
+            (None, _) => "stopped".to_owned(),
+            (_, Some(failure)) => {
+                format!("exit code {} from `{}`", failure.code, one_line(&failure.command, 60))
+            }
+            (Some(exit), None) if ok && exit != Exit::Code(0) => {
+                format!("passed ({exit} is a filter's)")
+            }
+            (Some(exit), None) => exit.to_string(),
+        };
+        if changed_files > 0 {
+            outcome += &format!(", changed {}", counted(changed_files, "file"));
+        }
+        // A line that bufmate runs is the check as a whole, whatever else it does.
+        let is_whole_check = is_configured || info.own_check.is_some();
+        let is_muddled = ok && !is_whole_check && !result.only_checks_write;
+        let doubt = doubt
+            .or(result.doubt)
+            .or(is_muddled.then_some("beside commands that can change files"));
+        let check = self
+            .check
+            .as_ref()
+            .filter(|_| is_whole_check || !result.checks.is_empty())
+            .map(|start| {
+                let alone =
+                    result.checks_alone.map(|alone| info.in_its_folder(&alone, &self.workspace));
+                let in_folder = |name: &String| info.in_its_folder(name, &self.workspace);
+                let name = format!("{:.12}.log", crate::text::digest(line.as_bytes()));
+                let text = readable(&output);
+                let stored = dirs::write_private(&layer.draft.output_path(&name), text.as_bytes());
+                CheckRun {
+                    names: result.checks.iter().filter(|_| !is_configured).map(in_folder).collect(),
+                    command: alone
+                        .filter(|_| !is_whole_check)
+                        .or((is_whole_check || changed_files == 0).then(|| line.clone())),
+                    tree: start.tree.clone(),
+                    at: start.at,
+                    last_lines: last_lines(
+                        &text,
+                        if ok { LAST_LINES_OF_A_PASS } else { LAST_LINES_OF_A_FAILURE },
+                    ),
+                    output: stored
+                        .or_log("cannot keep a check's output")
+                        .map(|()| name)
+                        .filter(|_| !text.trim().is_empty()),
+                }
+            });
+        Run { line, outcome, ok, doubt: doubt.map(Into::into), check }
+    }
+}
+
+/// A failure is named in the review and at the accept, until a later snapshot makes up for it.
+fn take_snapshot(layer: &mut Layer, source_changes: SourceChanges) -> Result<OverlayChanges> {
+    const LOST: &str = "the changes of a command that could not be stored";
+    let was_ahead = layer.is_ahead_of_draft;
+    let snapshot = layer.snapshot(source_changes);
+    if was_ahead != layer.is_ahead_of_draft {
+        let noted = layer.draft.update_log(|log| match was_ahead {
+            true => log.dropped.retain(|name| name != LOST),
+            false => log.dropped.insert(0, LOST.to_owned()),
+        });
+        noted.or_log("cannot store a draft");
+    }
+    snapshot
+}
+
+fn last_lines(output: &str, count: usize) -> String {
+    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
+    let lines: Vec<_> = tail
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| clip(line.trim_end(), MAX_LINE_BYTES))
+        .collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
+/// What a check writes to generated files leaves every result standing. Any other change to them,
+/// as to an ignored `.env`, makes another tree.
+fn count_generated_changes(
+    snapshot: &OverlayChanges,
+    layer: &Layer,
+    is_checks_work: bool,
+) -> Result<()> {
+    if is_checks_work || snapshot.generated.iter().all(|path| accepted_tree::is_noise(path)) {
+        return Ok(());
+    }
+    layer.draft.update_log(|log| log.generated_changes += 1)
 }
 
 fn tell_of_stash(layer: &Layer) -> Result<Option<String>> {
@@ -162,34 +345,13 @@ fn tell_of_stash(layer: &Layer) -> Result<Option<String>> {
     Ok(has_stash.then(|| note.to_owned()))
 }
 
-/// The earlier runs stay current only if this one saw what they did.
-fn add_run(layer: &Layer, workspace: &Workspace, run: Run) -> Result<()> {
-    let draft = &layer.draft;
-    let is_source = |(path, shown): &(&PathBuf, &Shown)| {
-        !shown.is_generated
-            && path.to_str().is_some()
-            && (!shown.version.as_ref().is_some_and(Node::is_folder)
-                || draft.entry(path).is_some_and(|entry| !entry.is_about_folder()))
-    };
-    let files =
-        layer.shown.iter().filter(is_source).map(|(path, shown)| {
-            (path.clone(), shown.version.clone().filter(|it| !it.is_folder()))
-        });
-    let files_at_run = FilesAtRun { files: files.collect(), at: layer.shown_at };
-    let changed = draft.log().files_at_run.first_difference(&files_at_run);
-    draft.update_log(|log| {
-        changed.inspect(|path| log.outdate(&before_change(path, workspace)));
-        log.add_run(run);
-        log.files_at_run = files_at_run;
-    })
-}
-
 /// Takes in what the jobs have changed, and what an earlier snapshot could not store. Returns notes for the model.
 pub fn take_in_jobs(layer: &mut Layer, workspace: &Workspace) -> Result<Vec<String>> {
     if layer.mount.strong_count() == 0 && !layer.is_ahead_of_draft {
         return Ok(Vec::new());
     }
-    let snapshot = layer.snapshot()?;
+    let snapshot = take_snapshot(layer, SourceChanges::JoinDraft)?;
+    count_generated_changes(&snapshot, layer, false)?;
     tell_of(&snapshot, layer, workspace, true)
 }
 
@@ -197,17 +359,17 @@ fn tell_of(
     snapshot: &OverlayChanges,
     layer: &Layer,
     workspace: &Workspace,
-    is_job: bool,
+    is_unseen: bool,
 ) -> Result<Vec<String>> {
     let OverlayChanges { sources, generated, overtaken, dropped, no_longer_dropped, has_changes } =
         snapshot;
-    if !dropped.is_empty() || !no_longer_dropped.is_empty() || is_job && *has_changes {
+    if !dropped.is_empty() || !no_longer_dropped.is_empty() || is_unseen && *has_changes {
         layer.draft.update_log(|log| {
             let stale: HashSet<String> =
                 no_longer_dropped.iter().map(|it| workspace.display(it)).collect();
             log.dropped.retain(|name| !stale.contains(name));
             log.note_dropped(dropped.iter().map(|path| workspace.display(path)));
-            log.has_unseen_changes |= is_job && *has_changes;
+            log.has_unseen_changes |= is_unseen && *has_changes;
         })?;
     }
     let notes = [

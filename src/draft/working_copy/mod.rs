@@ -18,18 +18,20 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use command_run::CheckStart;
 pub use command_run::{CommandRun, DraftCommand, RunEnd, postponed_note};
 pub use effects::limit_of_overlay;
 use git_state::GitState;
 use layer::Layer;
-use project_writes::ProjectWrites;
+pub use project_writes::ProjectWrites;
+pub use snapshot::SourceChanges;
 
+use super::accepted_tree::{self, TreeReader};
 use super::checks;
 use super::state::Draft;
-use crate::git;
+
 use crate::log::LogError;
 use crate::permissions::{Caller, Rules};
-use crate::tree::classify::TrackedFiles;
 
 const JOB_STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const JOB_STOP_POLL: Duration = Duration::from_millis(10);
@@ -39,6 +41,7 @@ const MAX_OUTPUT_BYTES: u64 = 8 << 30;
 /// Owns a chat's overlay. That is only a cache: it goes with the draft, the chat or the process.
 pub struct WorkingCopy {
     pub draft: Arc<Draft>,
+    pub trees: TreeReader,
     current: tokio::sync::Mutex<Option<Current>>,
 }
 
@@ -52,7 +55,7 @@ struct Current {
 
 impl WorkingCopy {
     pub fn new(draft: Arc<Draft>) -> Self {
-        Self { draft, current: Default::default() }
+        Self { draft, trees: TreeReader::default(), current: Default::default() }
     }
     /// Sets the overlay and its watches up ahead of the first command.
     pub async fn prepare(&self, caller: &Caller) -> Result<()> {
@@ -67,9 +70,26 @@ impl WorkingCopy {
     ) -> Result<(Arc<CommandRun>, Vec<String>)> {
         let (Current { layer, stop_jobs, .. }, rules) =
             (self.current(caller).await?, caller.rules());
+        let line = command_info.line_from_root(&rules.workspace);
+        let is_configured = checks::configured(&rules).contains(&line);
+        let check =
+            match command_info.has_check || is_configured || command_info.own_check.is_some() {
+                true => Some(CheckStart {
+                    at: jiff::Timestamp::now(),
+                    tree: self.trees.read_for_check(&self.draft, &rules).await?,
+                    is_configured,
+                }),
+                false => None,
+            };
         let begin = move || {
             let sandbox = rules.sandbox.as_ref().context("there is no sandbox")?;
-            CommandRun::begin(layer, stop_jobs, (rules.workspace.clone(), sandbox), command_info)
+            CommandRun::begin(
+                layer,
+                stop_jobs,
+                (rules.workspace.clone(), sandbox),
+                command_info,
+                check,
+            )
         };
         let (draft_run, notes) = spawn_blocking(begin).await?.context("The command did not run")?;
         Ok((Arc::new(draft_run), notes))
@@ -105,25 +125,6 @@ impl WorkingCopy {
             }
         };
         tokio::time::timeout(JOB_STOP_TIMEOUT, unmounted).await.or_log("a job did not stop");
-    }
-
-    /// Marks the results that ran before a file was removed on disk, which no later look could tell.
-    pub async fn notice_removals(&self, caller: &Caller) -> Result<()> {
-        let Some(Current { layer, .. }) = self.current.lock().await.clone() else { return Ok(()) };
-        let workspace = caller.workspace();
-        let work = move || {
-            let layer = &mut layer.lock();
-            layer.look_beneath();
-            let is_gone = |path: &PathBuf| {
-                path.symlink_metadata().is_err() && !workspace.documents.is_editors_temporary(path)
-            };
-            let Some(path) = layer.written_beneath().sources.into_iter().find(is_gone) else {
-                return Ok(());
-            };
-            let why = checks::before_change(&path, &workspace);
-            layer.draft.update_log(|log| log.outdate(&why))
-        };
-        spawn_blocking(work).await?
     }
 
     /// Drops the build output if it has grown too large.
@@ -171,7 +172,7 @@ impl WorkingCopy {
             return Ok(current.clone());
         }
         let layer = Arc::new(Mutex::new(new_layer(self.draft.clone(), rules.clone()).await?));
-        outdate_by_disk(&self.draft, caller).await?;
+
         Ok(slot.insert(Current { layer, made_for, stop_jobs: CancellationToken::new() }).clone())
     }
 }
@@ -189,13 +190,7 @@ impl Current {
 }
 
 async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>) -> Result<Layer> {
-    let (roots, mut tracked) = (rules.workspace.roots(), TrackedFiles::default());
-    for root in roots.iter().filter(|root| git::top_folder(root).is_some()) {
-        let files = git::index::tracked_files(root, rules.sandbox.as_ref()).await;
-        for file in files.or_log("cannot ask git what it tracks").unwrap_or_default() {
-            tracked.add(&root.join(file));
-        }
-    }
+    let (roots, tracked) = (rules.workspace.roots(), accepted_tree::tracked_files(&rules).await);
     let build = move || {
         let sandbox = rules.sandbox.as_ref().context("there is no sandbox")?;
         let overlay = Arc::new(sandbox.new_overlay()?);
@@ -225,15 +220,4 @@ async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>) -> Result<Layer> {
         })
     };
     spawn_blocking(build).await?
-}
-
-/// Nothing has watched the project since the runs of an earlier overlay.
-async fn outdate_by_disk(draft: &Draft, caller: &Caller) -> Result<()> {
-    let saved = checks::saved_since_runs(draft, &caller.workspace()).await;
-    match (!saved.is_empty()).then(|| checks::first_change(draft, saved)).flatten() {
-        Some(path) => {
-            draft.update_log(|log| log.outdate(&checks::before_change(&path, &caller.workspace())))
-        }
-        None => Ok(()),
-    }
 }

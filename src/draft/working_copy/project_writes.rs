@@ -11,7 +11,7 @@ use crate::tree::classify;
 /// Whatever rebuilds a cache writes near its top, so the folders further down need no watch.
 const WATCHED_FOLDERS_OF_A_CACHE: usize = 500;
 
-pub(super) struct ProjectWrites {
+pub struct ProjectWrites {
     tops: Vec<WatchedTop>,
     since: Timestamp,
 }

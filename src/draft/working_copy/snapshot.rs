@@ -18,6 +18,14 @@ use crate::tree::{FileDiff, MAX_COPY_BYTES, MAX_TOTAL_COPY_BYTES, Node, Version,
 /// The draft is stored whole at each change, so it takes only so many new generated files.
 const MAX_GENERATED_FILES: usize = 10_000;
 
+/// What becomes of a command's changes to source files. Generated files join the draft in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceChanges {
+    JoinDraft,
+    /// The user has reviewed the draft, so it must stay as they saw it.
+    AreDropped,
+}
+
 #[derive(Default)]
 pub(super) struct OverlayChanges {
     pub sources: Vec<PathBuf>,
@@ -56,7 +64,7 @@ impl ScannedPath {
 
 impl Layer {
     /// The draft takes all of the changes or, with an error, none.
-    pub fn snapshot(&mut self) -> Result<OverlayChanges> {
+    pub fn snapshot(&mut self, source_changes: SourceChanges) -> Result<OverlayChanges> {
         self.look_beneath();
         self.is_ahead_of_draft = true;
         let Scan { mut found, unchanged, caches, hidden_folders } = self.scan();
@@ -91,6 +99,8 @@ impl Layer {
                 .read(&path, &found)
                 .with_context(|| format!("cannot keep {}", path.display()))?;
             match self.before(&path) {
+                // The next checkout finds that the overlay differs from the draft, and restores it.
+                _ if source_changes == SourceChanges::AreDropped && !found.is_generated => {}
                 Ok(before) if before == after => {}
                 Ok(before) => {
                     let made_by = if found.is_generated { MadeBy::Build } else { MadeBy::Command };

@@ -15,6 +15,8 @@ const LINES_SHOWN: usize = 400;
 const STREAMED_LINES: usize = 400;
 const STREAMED_BYTES: usize = 16_000;
 const TURNS_SHOWN: usize = 20;
+const SUMMARY_LINES: usize = 8;
+const FILES_LISTED: usize = 30;
 const BLOCKS_SHOWN: usize = 60;
 const FOOTER_START: &str = "<!-- chat ";
 const FOOTER_END: &str = " -->";
@@ -181,21 +183,11 @@ fn draw_question(pending: &Pending, place: usize, around: &DrawContext) -> Strin
                 "{detail}\n{options}\nPick an answer from the code actions, or write one above first.\n"
             )
         }
-        _ if request.tool == DRAFT_TOOL && !request.files.is_empty() => format!(
-            "{}{}\n{}. Or reply above, and the agent goes on.\n\n{}",
-            remarks(request),
-            if request.risk == Risk::Low {
-                String::new()
-            } else {
-                format!("- Risk {}: {}.\n", request.risk.name(), request.reason)
-            },
-            keys.how_to_answer_draft(),
-            fenced(request.language(), detail),
-        ),
+        _ if request.tool == DRAFT_TOOL && !request.files.is_empty() => draw_draft(request, keys),
         // The keys come before the diff, because a long one would push them off the screen.
         _ => format!(
             "{}Risk {}: {}.\nTo answer: {}. A reason for a no goes above.\n\n{}",
-            remarks(request),
+            request.remarks_as_markdown(),
             request.risk.name(),
             request.reason,
             keys.how_to_answer(),
@@ -209,6 +201,39 @@ fn draw_question(pending: &Pending, place: usize, around: &DrawContext) -> Strin
     format!("# Waiting for you: {}{which}\n\n{explained}", request.title)
 }
 
-fn remarks(request: &Approval) -> String {
-    request.remarks().iter().map(|line| format!("- {line}\n")).collect()
+/// What decides the answer comes first, because a long diff would push it off the screen.
+fn draw_draft(request: &Approval, keys: &Keys) -> String {
+    let mut summary: Vec<String> =
+        request.summary.lines().map(|line| format!("> {line}").trim_end().to_owned()).collect();
+    if summary.len() > SUMMARY_LINES {
+        summary.splice(SUMMARY_LINES.., ["> … (the rest is below the diff)".to_owned()]);
+    }
+    let mut remarks = request.remarks_as_markdown();
+    if request.risk != Risk::Low {
+        remarks += &format!("- Risk {}: {}.\n", request.risk.name(), request.reason);
+    }
+    let mut files: Vec<String> =
+        request.files.iter().take(FILES_LISTED).map(|file| format!("- {}", file.line())).collect();
+    files.extend(
+        (request.files.len() > FILES_LISTED)
+            .then(|| format!("- and {} more", request.files.len() - FILES_LISTED)),
+    );
+    let menu = if keys.is_helix { "`Space a`" } else { "A code action" };
+    let how = format!(
+        "{}. Or reply above, and the agent goes on. {menu} edits a file in the draft, or shows a check's output.",
+        keys.how_to_answer_draft()
+    );
+    let others = (!request.other_commands.is_empty())
+        .then(|| format!("Other commands:\n\n- {}", request.other_commands.join("\n- ")));
+    let parts = [
+        summary.join("\n"),
+        remarks,
+        files.join("\n"),
+        how,
+        fenced(request.language(), &request.detail),
+        others.unwrap_or_default(),
+    ];
+    Vec::from_iter(parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()))
+        .join("\n\n")
+        + "\n"
 }

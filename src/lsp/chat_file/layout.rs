@@ -18,12 +18,25 @@ pub fn split(text: &str) -> (&str, &str) {
 #[derive(Default)]
 pub struct DrawnLines {
     lines: HashSet<u64>,
+    /// Each whole text that we drew.
+    drawings: HashSet<u64>,
     hasher: RandomState,
 }
 
 impl DrawnLines {
     pub fn remember(&mut self, ours: &str) {
+        self.drawings.insert(self.hash_of_drawing(ours));
         self.lines.extend(ours.lines().map(|line| self.hasher.hash_one(line.trim_end())));
+    }
+
+    /// Whether the user has changed or deleted any line of our part.
+    pub fn is_edited(&self, text: &str) -> bool {
+        !self.drawings.contains(&self.hash_of_drawing(split(text).1))
+    }
+
+    fn hash_of_drawing(&self, ours: &str) -> u64 {
+        self.hasher
+            .hash_one(Vec::from_iter(ours.lines().map(str::trim_end).filter(|it| !it.is_empty())))
     }
 
     /// Ignores trailing whitespace, which an editor may trim when it saves.

@@ -11,7 +11,7 @@ use super::body::{self, Body, DrawContext};
 use super::claim::Claim;
 use super::layout::{self, DrawnLines};
 use crate::chat::{EditorContext, Prompt};
-use crate::host::{ChatId, Event};
+use crate::host::{ChatId, DRAFT_TOOL, Event};
 use crate::text::endings::same_content;
 use crate::workspace::{SCRATCH_FOLDER, Workspace};
 
@@ -40,6 +40,8 @@ struct State {
     is_for_rewrite: bool,
     /// Text to take out of the prompt, because it has been used.
     sent: Option<String>,
+    /// The user has typed in a draft's review, and has not been held back from accepting it yet.
+    has_edited_review: bool,
     /// Whether the user has just been told that the chat is already open.
     was_reminded: bool,
     /// Whether this server process asked the editor to open the file.
@@ -141,7 +143,9 @@ impl ChatFile {
             state.body.apply(event);
             match event {
                 Event::ChatSwitched { to } => state.switch_to = Some(to.clone()),
-                Event::TurnStarted { .. } => state.announcement = None,
+                Event::TurnStarted { .. } => {
+                    (state.announcement, state.has_edited_review) = (None, false)
+                }
                 _ => {}
             }
         }
@@ -173,6 +177,14 @@ impl ChatFile {
         (state.context, state.is_for_rewrite) = (context, rewrites);
         self.refresh();
         !state.was_reminded
+    }
+
+    /// Whether the user has typed in the review since the last call. They then expect what they typed to land.
+    pub fn take_edit_of_review(&self) -> bool {
+        let mut state = self.state.lock();
+        state.notice_edit_of_review();
+        self.refresh();
+        std::mem::take(&mut state.has_edited_review)
     }
 
     pub fn is_for_rewrite(&self) -> bool {
@@ -231,6 +243,9 @@ impl ChatFile {
     pub fn redraw(&self, around: &DrawContext) -> Option<Redraw> {
         let state = &mut *self.state.lock();
         state.forget_sent_if_gone();
+        if around.pending.iter().any(|pending| pending.request.tool == DRAFT_TOOL) {
+            state.notice_edit_of_review();
+        }
         let buffer = state.buffer.as_ref()?;
         let takes_messages = around.status.guest.is_none() || state.is_for_rewrite;
         let subject = state.context.iter().filter(|_| takes_messages).map(|context| {
@@ -253,6 +268,16 @@ impl ChatFile {
 }
 
 impl State {
+    fn notice_edit_of_review(&mut self) {
+        if self.buffer.as_ref().is_some_and(|buffer| self.drawn.is_edited(&buffer.text.to_string()))
+        {
+            self.has_edited_review = true;
+            self.announcement = Some(
+                "**Note:** Typing in the diff does not change the draft. To mend a file, pick **Edit … in the draft** from the code actions, and save it.\n".to_owned(),
+            );
+        }
+    }
+
     fn written(&self) -> Option<String> {
         Some(self.drawn.prompt(&self.buffer.as_ref()?.text.to_string()).trim().to_owned())
     }

@@ -5,6 +5,7 @@ mod files;
 mod findings;
 mod git;
 mod listings;
+pub mod outline;
 mod parse;
 mod pattern;
 mod programs;

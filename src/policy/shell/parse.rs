@@ -107,6 +107,12 @@ pub fn parse(source: &str) -> Script {
     script
 }
 
+pub fn syntax_tree(source: &str) -> Option<tree_sitter::Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+    parser.parse(source, None)
+}
+
 /// The context in which a node is visited.
 #[derive(Clone, Copy)]
 struct VisitContext<'a> {
@@ -142,12 +148,7 @@ impl Script {
         }) {
             self.doubt("it holds control characters".to_owned());
         }
-        let mut parser = Parser::new();
-        let tree = parser
-            .set_language(&tree_sitter_bash::LANGUAGE.into())
-            .ok()
-            .and_then(|()| parser.parse(source, None));
-        let Some(tree) = tree else { return self.hide("it cannot be parsed") };
+        let Some(tree) = syntax_tree(source) else { return self.hide("it cannot be parsed") };
         if tree.root_node().has_error() {
             self.hide("it cannot be parsed");
         }
@@ -361,7 +362,7 @@ fn has_descendant(node: Node, kind: &str) -> bool {
 }
 
 /// In `git >log push`, the parser takes `push` for part of the redirection.
-fn words_after_target(node: Node, source: &str) -> Vec<Word> {
+pub fn words_after_target(node: Node, source: &str) -> Vec<Word> {
     let field =
         |name: &str| node.children_by_field_name(name, &mut node.walk()).collect::<Vec<_>>();
     let closes = node.children(&mut node.walk()).any(|child| matches!(child.kind(), ">&-" | "<&-"));

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::running::{self, MAX_SECONDS, within_limit};
 use crate::commands::{Command, LONGEST_JOB, OnTimeout, Purpose, git_calls};
-use crate::policy::{Action, Shell};
+use crate::policy::{Action, Shell, shell_quote};
 use crate::text::patch;
 use crate::tools::framework::arguments;
 use crate::tools::{Output, PlannedAction, Spec, Tool, ToolContext};
@@ -185,12 +185,4 @@ fn command_line(words: Vec<&str>) -> String {
 
 fn is_shell(program: &str) -> bool {
     matches!(program.rsplit('/').next(), Some("bash" | "sh"))
-}
-
-fn shell_quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./:,@%+".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }

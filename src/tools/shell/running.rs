@@ -10,6 +10,7 @@ use crate::draft::{Postponed, working_copy};
 use crate::host::Event;
 use crate::policy::Action;
 use crate::process::{Exit, Finished};
+use crate::text::display::one_line;
 use crate::tools::framework::context::ToolContext;
 use crate::tools::framework::output::Output;
 
@@ -77,7 +78,12 @@ pub fn postpone(command: &Command, why: String, context: &ToolContext) -> Result
         return Ok(format!("[Not done: {why}.]"));
     }
     let note = working_copy::postponed_note(&why);
-    let command = Postponed { line: command.line.clone(), folder: command.folder.clone(), why };
+    let command = Postponed {
+        line: command.line.clone(),
+        folder: command.folder.clone(),
+        why,
+        is_git_alone: false,
+    };
     context.runner.working_copy.draft.update_log(|log| log.postpone(command)).map(|()| note)
 }
 
@@ -108,11 +114,16 @@ async fn attempt(command: Command, context: &ToolContext) -> Result<(Output, Str
             events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
         }
     };
-    let Ran { finished, job, notes } = context.runner.run(&context.caller, command, show).await?;
+    let Ran { finished, job, hidden_failures, notes } =
+        context.runner.run(&context.caller, command, show).await?;
     let Finished { exit, output: printed, rest } = finished;
 
     let mut output = Output::new(printed.clone(), exit.to_string());
     output.failed = exit != Exit::Code(0);
+    if let Some(check) = hidden_failures.iter().find(|it| it.is_check).filter(|_| !output.failed) {
+        output.failed = true;
+        output.summary += &format!(", but `{}` failed", one_line(&check.command, 60));
+    }
     match (exit, job) {
         (Exit::TimedOut, Some(id)) => {
             (output.failed, output.summary) = (false, format!("goes on as task {id}"));

@@ -43,6 +43,8 @@ pub struct Document {
     newer: Option<NewerFile>,
     /// The encoding in which the editor opened or last saved the file.
     charset: Option<Charset>,
+    /// The editor has reloaded the file in the wrong encoding, so a save would damage it.
+    is_misread: bool,
     /// Whether the file has been on disk since the buffer was opened.
     had_file: bool,
     /// The file was rewritten with the same text, perhaps in another encoding or line endings.
@@ -71,6 +73,7 @@ impl Document {
             saved,
             newer: None,
             had_file: stamp.is_some(),
+            is_misread: false,
             was_rewritten: false,
         }
     }
@@ -88,6 +91,7 @@ impl Document {
         {
             // The editor reloaded the file in the wrong encoding. Saving that would damage it.
             self.count_as_outdated(true);
+            self.is_misread = true;
         }
     }
 
@@ -169,6 +173,9 @@ impl Document {
         if stamp.is_none() && self.had_file {
             return DiskState::Deleted { clean };
         }
+        if self.is_misread {
+            return DiskState::Outdated { clean };
+        }
         if stamp != self.stamp {
             if matches_disk(&self.real, &self.text.to_string()) {
                 self.count_as_saved();
@@ -202,7 +209,7 @@ impl Document {
         self.had_file |= self.stamp.is_some();
         self.saved = Some(self.text.clone());
         self.newer = None;
-        self.was_rewritten = false;
+        (self.was_rewritten, self.is_misread) = (false, false);
     }
 
     /// Editors report a reload as an ordinary change, and the user may type on before anyone asks.

@@ -36,6 +36,7 @@ pub fn trials() -> Vec<Trial> {
         a_turn_that_was_stashed_can_be_undone_when_it_is_back,
         what_the_user_changed_after_a_move_or_a_conversion_stays,
         a_change_after_a_move_over_another_file_goes_back_with_it,
+        a_change_after_a_swap_by_the_move_tool_goes_back_with_it,
         a_command_that_could_not_be_undone_does_not_run,
         a_conversion_is_undone_after_a_reload_and_a_save_during_the_command,
         a_buffer_that_was_reloaded_in_its_old_encoding_is_no_typing,
@@ -376,6 +377,15 @@ fn a_change_after_a_move_over_another_file_goes_back_with_it() {
     }
 }
 
+fn a_change_after_a_swap_by_the_move_tool_goes_back_with_it() {
+    let project = project_made_by("seq 3 > a; seq 7 9 > b");
+    let mut user = User::new(&project, None, "yolo");
+    user.turn(&[Call::rename("a", "t"), Call::rename("b", "a"), Call::rename("t", "b")]);
+    project.sh("sed -i s/2/mine/ b");
+    user.slash("/undo").lacks("but not all");
+    assert_eq!(project.sh("ls; cat a b"), "a\nb\n1\nmine\n3\n7\n8\n9\n");
+}
+
 fn a_command_that_could_not_be_undone_does_not_run() {
     let project = project_made_by("head -c 3000000 /dev/urandom > only.bin");
     let mut run = run_with_size_limit(&project, &["--mode", "yolo", "go"]);
@@ -410,6 +420,8 @@ fn a_buffer_that_was_reloaded_in_its_old_encoding_is_no_typing() {
     user.end_turn();
     let misread = String::from_utf8_lossy(&project.bytes("a.txt")).into_owned();
     user.editor().types("a.txt", "café crème brûlée\n", &misread);
+    user.editor().hunks();
+    user.editor().types("a.txt", "", "mine ");
     user.editor().slash_answered("/undo", "once").1.has("Reverted a.txt.");
     assert_eq!(project.read("a.txt"), "café crème brûlée\n");
 }

@@ -21,7 +21,9 @@ use crate::changes::recovery;
 use crate::chat::context::mentions::MAX_IMAGES;
 use crate::chat::context::prompt::{Prompt, without_attachments};
 use crate::chat::context::rewind;
-use crate::chat::drafts::Verdict;
+use crate::chat::drafts::ending::WITHOUT_WAITING;
+use crate::chat::drafts::files;
+use crate::chat::drafts::review::Verdict;
 use crate::chat::guest::connection::Guest;
 use crate::chat::slash::{self, Input, Kind};
 use crate::chat::transcript::{Record, SavedState};
@@ -198,6 +200,15 @@ impl Chat {
                 };
                 self.side_tasks.spawn(rejecting.in_current_span());
             }
+            Request::DraftFile(request) => {
+                let (context, cancel) = (self.context.clone(), self.side_cancel.clone());
+                let caller =
+                    context.caller(TurnId::numbered(self.turns_started), cancel.clone(), false);
+                let answering = async move {
+                    cancel.run_until_cancelled(files::answer(&context, &caller, request)).await;
+                };
+                self.side_tasks.spawn(answering.in_current_span());
+            }
             Request::Close(closing) => {
                 self.closing = Some(closing);
                 self.queue.clear();
@@ -309,7 +320,15 @@ impl Chat {
             self.stop();
         }
         let (waiter, ending) = oneshot::channel();
+        let is_accept_now = matches!(&input, Input::Command(it) if it.kind == Kind::Accept && it.argument == WITHOUT_WAITING);
+        let skip_checks = self.context.skip_checks.lock().take_if(|_| is_accept_now);
         let turn_id = match self.running.as_mut() {
+            Some(running) if skip_checks.is_some() => {
+                self.context.transcript.emit(Event::UserMessage { text: written });
+                skip_checks.inspect(CancellationToken::cancel);
+                running.waiters.push(waiter);
+                running.caller.turn_id.clone()
+            }
             Some(running) if running.accepts_input(&input, self.queue.is_empty())? => {
                 running.waiters.push(waiter);
                 let caller = running.caller.clone();
