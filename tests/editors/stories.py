@@ -170,11 +170,11 @@ class DraftRefactor:
 
 
 class SmallDraft:
-    """A draft that edits two places, creates, moves and deletes, with one command that passes and one that fails."""
+    """A draft that edits two places, creates, moves and deletes, with one check that passes and one that fails."""
 
     OLD = "first = 1\n" + "same = 0\n" * 8 + "last = 1\n"
     NEW = OLD.replace("= 1", "= 22")
-    PASSES, FAILS = "python3 -c 'print(6 * 7)'", "python3 -c 'exit(3)'"
+    PASSES, FAILS = "python3 check.py 0", "python3 check.py 3"
 
     def __init__(self, home, prefix=""):
         self.home = home
@@ -183,6 +183,7 @@ class SmallDraft:
         home.write(self.edited, self.OLD)
         home.write(self.moved, "moved = 1\n")
         home.write(self.gone, "gone = 1\n")
+        home.write("check.py", "import sys\n\nprint(6 * 7)\nsys.exit(int(sys.argv[1]))\n")
         self.before = snapshot(home)
 
     def work(self, model):
@@ -205,3 +206,31 @@ class SmallDraft:
     def has_landed(self, screen=str):
         texts = [self.NEW, "made = 1\n", None, "moved = 1\n", None]
         disk_holds(self.home, dict(zip(self.names, texts, strict=True)), screen)
+
+
+class MendedDraft:
+    """A 10-file draft whose check needs both hunks of one file. The user leaves one out, and mends that by hand."""
+
+    CHECK, TITLE, SUMMARY = "python3 check.py", "Draft of 10 files", "Raised the rate, and every limit with it."
+    OLD = "RATE = 1\n" + "# Unchanged.\n" * 8 + "LIMIT = 1\n"
+    NEW = OLD.replace("= 1", "= 2")
+    # The second hunk, which is on line 10, and what the user writes in its place.
+    LEFT_OUT, MENDED_LINE = "LIMIT = 2", "LIMIT = RATE"
+    MENDED = NEW.replace(LEFT_OUT, MENDED_LINE)
+    FAILURE = "the limit is not the rate"
+
+    def __init__(self, home, prefix=""):
+        self.home, self.main = home, f"{prefix}main.py"
+        self.others = [f"{prefix}part{number}.py" for number in range(9)]
+        home.write(self.main, self.OLD)
+        for name in self.others:
+            home.write(name, "size = 1\n")
+        home.write("check.py", f"from {prefix}main import LIMIT, RATE\n\nassert LIMIT == RATE, {self.FAILURE!r}\n")
+
+    def work(self, model):
+        for line in [f"sed -i 's/= 1/= 2/' {self.main} {' '.join(self.others)}", f"{self.CHECK} 2>&1 | tail -5"]:
+            model.next().call("Bash", command=line)
+        model.next().say(self.SUMMARY)
+
+    def has_landed(self, screen=str):
+        disk_holds(self.home, dict.fromkeys(self.others, "size = 2\n") | {self.main: self.MENDED}, screen)

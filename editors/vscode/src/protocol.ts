@@ -19,8 +19,9 @@ export interface Requests {
   "chat/leave": [ChatParams, null];
   "chat/rename": [RenameParams, null];
   "chat/export": [ChatParams, ExportResult];
-  "chat/delete": [ChatParams, null];
+  "chat/delete": [DeleteParams, null];
   "approval/answer": [AnswerParams, null];
+  "draft/openFile": [DraftFileParams, DraftFileResult];
   "turn/revert": [RevertParams, RevertResult];
   "review/list": [NoParams, HunkList];
   "review/decide": [DecideParams, null];
@@ -133,6 +134,9 @@ export type ChatEvent = {
   oldText?: string;
   newText?: string;
   files?: Array<FileChange>;
+  summary?: string;
+  otherCommands?: Array<string>;
+  canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
 } | {
@@ -150,6 +154,9 @@ export type ChatEvent = {
   oldText?: string;
   newText?: string;
   files?: Array<FileChange>;
+  summary?: string;
+  otherCommands?: Array<string>;
+  canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
 } | {
@@ -170,6 +177,9 @@ export type ChatEvent = {
   oldText?: string;
   newText?: string;
   files?: Array<FileChange>;
+  summary?: string;
+  otherCommands?: Array<string>;
+  canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
 } | (Status) & ({
@@ -224,6 +234,9 @@ export type CommandResult = {
   outcome: string;
   ok: boolean;
   outdated?: string;
+  lastLines?: string;
+  output?: string;
+  running?: boolean;
 };
 
 export type CompleteParams = {
@@ -254,9 +267,23 @@ export type DecideParams = {
 
 export type Decision = "once" | "chat" | "always" | "deny" | "all" | "edits";
 
+export type DeleteParams = {
+  chatId: ChatId;
+  withDraft?: boolean;
+};
+
 export type DiagnosticsParams = {
   uri?: string;
   waitMs: number;
+};
+
+export type DraftFileParams = {
+  chatId: ChatId;
+  path: string;
+};
+
+export type DraftFileResult = {
+  path: string;
 };
 
 export type EditCellsParams = {
@@ -322,6 +349,9 @@ export type EventParams = ({
   oldText?: string;
   newText?: string;
   files?: Array<FileChange>;
+  summary?: string;
+  otherCommands?: Array<string>;
+  canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
 } | {
@@ -339,6 +369,9 @@ export type EventParams = ({
   oldText?: string;
   newText?: string;
   files?: Array<FileChange>;
+  summary?: string;
+  otherCommands?: Array<string>;
+  canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
 } | {
@@ -359,6 +392,9 @@ export type EventParams = ({
   oldText?: string;
   newText?: string;
   files?: Array<FileChange>;
+  summary?: string;
+  otherCommands?: Array<string>;
+  canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
 } | (Status) & ({
@@ -392,6 +428,8 @@ export type FileChange = {
   newPath?: string;
   oldText?: string;
   newText?: string;
+  added?: number;
+  removed?: number;
 };
 
 export type FileOperation = "edit" | "create" | "delete" | "move";
