@@ -8,6 +8,8 @@ import { ChatView } from "./chat/view";
 import { registerCommands, withoutLinks } from "./commands";
 import { Diagnostics } from "./editor/diagnostics";
 import { registerReviewCommands } from "./review/commands";
+import { registerDraftCommands } from "./review/draftCommands";
+import { labelDraftCopies } from "./review/draftCopies";
 import { Hunks } from "./review/hunks";
 import { showMarks } from "./review/marks";
 import { Proposals } from "./review/proposals";
@@ -59,6 +61,8 @@ export function activate(extension: vscode.ExtensionContext): void {
     showMarks(hunks, rewrites),
     showRewrite(rewrites),
     registerChatCommands(server, chats, view),
+    labelDraftCopies(),
+    registerDraftCommands(server, chats, proposals, view),
     registerReviewCommands(server, hunks, proposals, () => showNextQuestion(server, chats, view)),
     registerCommands({
       "key.set": () => setKey(extension.secrets),

@@ -1,10 +1,12 @@
 import type { ProposedHunk } from "../src/chat/messages";
 import type { Approval, Choice, Decision, Resolution } from "../src/protocol";
-import { isDraft } from "../src/review/draft";
+import { hasOutdatedCheck, isDraft } from "../src/review/draft";
 import { renderChangeSet } from "./changeSet";
 import { button, element, isPlainEnter, withCode } from "./dom";
+import { renderDraftFiles } from "./draftFiles";
 import { call } from "./host";
-import { renderRemarks } from "./remarks";
+import { Markdown } from "./markdown";
+import { acceptNowButton, renderRemarks } from "./remarks";
 
 const OUTCOMES = { approved: "Approved", rejected: "Rejected", withdrawn: "No longer waiting" };
 const DRAFT_OUTCOMES = { approved: "Accepted", rejected: "Not accepted" };
@@ -15,6 +17,8 @@ export class ApprovalCard {
   private readonly title = element("b");
   private readonly place = element("span", "place");
   private readonly remarks = element("ul", "remarks");
+  private readonly files = element("ul", "draft-files");
+  private readonly otherCommands = element("details", "other-commands");
   private detail: HTMLElement;
   private hunks: ProposedHunk[] = [];
   private readonly controls = element("fieldset", "controls");
@@ -33,9 +37,10 @@ export class ApprovalCard {
     if (!isProse && !hidesRisk) heading.append(element("span", `risk ${risk}`, `${risk} risk`));
     Object.assign(this.root, { role: "group", ariaLabel: title, tabIndex: -1 });
     this.root.classList.toggle("draft", isDraft(approval));
-    this.remarks.append(...renderRemarks(approval));
+    this.drawRemarks();
+    this.drawFiles();
     const why = element("p", "reason", ...(hidesRisk ? [] : withCode(reason)));
-    this.root.append(heading, this.remarks, this.detail, why, this.controls);
+    this.root.append(heading, this.remarks, this.files, this.detail, this.otherCommands, why, this.controls);
     if (kind === "question") this.offerAnswers();
     else this.offerChoices();
   }
@@ -45,17 +50,25 @@ export class ApprovalCard {
     this.root.focus();
   }
 
+  /** For when the agent's last message is no longer right above the card. */
+  repeatSummary(): void {
+    const { summary } = this.approval;
+    if (summary) this.remarks.before(element("div", "summary", new Markdown().draw(summary).root));
+  }
+
   showPlace(place: number, total: number): void {
     this.place.textContent = total > 1 ? `${place} of ${total}` : "";
   }
 
-  /** Part of the edit has been left out, or its results have changed. */
+  /** Part of the edit has been left out or edited by hand, or its results have changed. */
   change(approval: Approval): void {
     const isSameEdit = approval.detail === this.approval.detail;
     this.approval = approval;
     this.title.textContent = this.root.ariaLabel = approval.title;
-    this.remarks.replaceChildren(...renderRemarks(approval));
-    if (!isSameEdit) this.drawChanges();
+    this.drawRemarks();
+    if (isSameEdit) return;
+    this.drawFiles();
+    this.drawChanges();
   }
 
   offer(proposed: ProposedHunk[]): void {
@@ -68,7 +81,10 @@ export class ApprovalCard {
 
   resolve(resolution: Resolution): void {
     const hadFocus = document.hasFocus() && this.root.contains(document.activeElement);
-    this.detail.querySelectorAll("button").forEach((leaveOut) => leaveOut.remove());
+    this.root.querySelectorAll(".leave-out, .check-actions").forEach((action) => action.remove());
+    if (isDraft(this.approval) && resolution === "approved" && hasOutdatedCheck(this.approval)) {
+      this.root.after(element("div", "links while-checking", acceptNowButton()));
+    }
     const outcome = this.outcome(resolution);
     const summary = outcome && element("summary", "", `${outcome}: ${this.approval.title}`);
     if (summary) this.root.replaceWith(element("details", "resolved", summary, this.remarks, this.detail));
@@ -82,9 +98,35 @@ export class ApprovalCard {
     return this.approval.kind === "question" && resolution === "approved" ? "Answered" : OUTCOMES[resolution];
   }
 
+  private drawRemarks(): void {
+    const { otherCommands = [] } = this.approval;
+    this.keepFocusFrom(this.remarks, this.otherCommands);
+    this.remarks.replaceChildren(...renderRemarks(this.approval));
+    this.otherCommands.hidden = otherCommands.length === 0;
+    if (this.otherCommands.hidden) return;
+    const count = `${otherCommands.length} other ${otherCommands.length === 1 ? "command" : "commands"}`;
+    this.otherCommands.replaceChildren(element("summary", "", count), element("pre", "", otherCommands.join("\n")));
+  }
+
+  private drawFiles(): void {
+    if (!isDraft(this.approval)) return;
+    this.keepFocusFrom(this.files);
+    const goTo = (index: number) => {
+      const section = this.detail.querySelectorAll<HTMLElement>(".changed-file")[index];
+      this.detail.scrollTop = section?.offsetTop ?? 0;
+    };
+    this.files.replaceChildren(...renderDraftFiles(this.approval, goTo));
+  }
+
+  /** The focus would leave the card with a part that is drawn again. */
+  private keepFocusFrom(...parts: HTMLElement[]): void {
+    const isInside = parts.some((part) => part.contains(document.activeElement));
+    if (document.hasFocus() && isInside) this.root.focus({ preventScroll: true });
+  }
+
   private drawChanges(): void {
     if (this.approval.kind !== "edit") return;
-    if (document.hasFocus() && this.detail.contains(document.activeElement)) this.root.focus({ preventScroll: true });
+    this.keepFocusFrom(this.detail);
     const detail = renderChangeSet(this.approval, this.hunks);
     const { scrollTop } = this.detail;
     this.detail.replaceWith(detail);

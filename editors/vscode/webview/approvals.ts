@@ -15,11 +15,12 @@ export class Approvals {
     return this.cards.size === 0;
   }
 
-  add(approval: Approval): HTMLElement {
+  add(approval: Approval, repeatsSummary: boolean): HTMLElement {
     // Ids start again with each server, so an old chat can hold an unanswered twin.
     this.resolve(approval.approvalId, "withdrawn");
     const card = new ApprovalCard(approval, this.onFocusLost);
     this.cards.set(approval.approvalId, card);
+    if (repeatsSummary) card.repeatSummary();
     card.offer(this.hunks);
     this.count();
     return card.root;

@@ -5,7 +5,7 @@ import type { Composer } from "./composer";
 import { element, iconButton } from "./dom";
 import { renderEnding } from "./ending";
 import { forgetFiles } from "./links";
-import { Markdown } from "./markdown";
+import { renderNotice } from "./notice";
 import { Stream } from "./stream";
 import { ToolCall } from "./tool";
 
@@ -20,6 +20,8 @@ export class Transcript {
   /** The turn that has just started, if the message that follows can be sent again. */
   private startedTurn: string | undefined;
   private canRetry = false;
+  /** Whether the agent's last message has no later turn below it. */
+  private isAnswerInSight = false;
 
   constructor(private readonly composer: Composer) {
     Object.assign(this.root, { role: "log", ariaLabel: "Chat" });
@@ -51,13 +53,14 @@ export class Transcript {
       case "turnStarted":
         this.interruptTools();
         this.startedTurn = event.rewrite || event.scheduled || event.guest ? undefined : event.turnId;
-        this.canRetry = false;
+        this.canRetry = this.isAnswerInSight = false;
         break;
       case "userMessage":
         this.addMessage(event.text);
         break;
       case "text":
       case "reasoning":
+        this.isAnswerInSight ||= event.type === "text";
         this.streamOf(event.type).append(event.text);
         break;
       case "retry":
@@ -81,7 +84,8 @@ export class Transcript {
         forgetFiles();
         break;
       case "approvalRequested":
-        this.root.append(this.approvals.add(event));
+        this.removeAll(isDraft(event) ? ".while-checking, .restore-draft" : ".while-checking");
+        this.root.append(this.approvals.add(event, !this.isAnswerInSight));
         break;
       case "approvalChanged":
         this.approvals.change({ ...event, type: "approvalRequested" });
@@ -90,9 +94,10 @@ export class Transcript {
         this.approvals.resolve(event.approvalId, event.resolution);
         break;
       case "notice":
-        this.root.append(element("div", `notice ${event.level}`, new Markdown().draw(event.text).root));
+        this.root.append(renderNotice(event.level, event.text));
         break;
       case "turnEnded":
+        this.removeAll(".while-checking");
         this.root.append(renderEnding(event, this.canRetry ? () => this.composer.retry() : undefined));
         break;
     }
@@ -105,10 +110,14 @@ export class Transcript {
     if (!turnId || text.startsWith("/")) return;
     this.canRetry = true;
     // Only the last turn can be tried again as it was.
-    this.root.querySelectorAll(".retry-turn").forEach((earlier) => earlier.remove());
+    this.removeAll(".retry-turn");
     const retry = iconButton("retry-turn", "Send again", () => this.composer.retry());
     const edit = iconButton("edit", "Edit and send again", () => this.composer.edit(turnId, text));
     message.append(element("div", "actions", retry, edit));
+  }
+
+  private removeAll(selector: string): void {
+    this.root.querySelectorAll(selector).forEach((stale) => stale.remove());
   }
 
   private streamOf(kind: Stream["kind"]): Stream {
@@ -146,6 +155,7 @@ export class Transcript {
     this.endRetry();
     this.endStreams();
     this.interruptTools();
+    this.removeAll(".while-checking");
     this.approvals.withdrawExcept(pendingApprovals);
   }
 

@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { messageOf } from "../commands";
 import type { ChatSummary } from "../protocol";
 import type { Connection } from "../server/connection";
 import type { Chats } from "./chats";
@@ -54,7 +55,15 @@ export class History {
   async delete({ chatId, title }: NamedChat): Promise<void> {
     const options = { modal: true, detail: title };
     if (!(await vscode.window.showWarningMessage("Delete this chat for good?", options, "Delete"))) return;
-    await this.server.request("chat/delete", { chatId });
+    try {
+      await this.server.request("chat/delete", { chatId });
+    } catch (error) {
+      // Only the server knows whether a chat that is not open has a draft.
+      if (!messageOf(error).includes("this chat has a draft")) throw error;
+      const question = "This chat has a draft, which cannot be restored afterwards. Delete both?";
+      if (!(await vscode.window.showWarningMessage(question, options, "Delete Both"))) return;
+      await this.server.request("chat/delete", { chatId, withDraft: true });
+    }
     if (chatId === this.chats.chatId) await this.chats.startNew();
   }
 

@@ -36,6 +36,10 @@ export const VIEW_COMMANDS = [
   "chat.stop",
   "chat.model",
   "chat.mode",
+  "draft.check",
+  "draft.keepChecks",
+  "draft.acceptNow",
+  "draft.restore",
   "review.list",
   "review.keepAll",
   "review.rejectAll",
@@ -59,6 +63,9 @@ export interface Host {
   complete(text: string): Promise<Completions>;
   answer(answer: AnswerParams): Promise<null>;
   showProposal(approvalId: string): Promise<void>;
+  editInDraft(approvalId: string, path: string): Promise<void>;
+  /** Opens the file that holds a check's whole output. */
+  openOutput(path: string): Promise<void>;
   revert(turnId: string): Promise<void>;
   isFile(link: string): Promise<boolean>;
   openFile(link: string): Promise<void>;

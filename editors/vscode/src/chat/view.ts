@@ -61,6 +61,12 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     complete: (text) => this.server.request("chat/complete", { text }).catch(() => ({ replace: "", items: [] })),
     answer: (answer) => this.server.request("approval/answer", answer),
     showProposal: (approvalId) => this.proposals.reveal(approvalId),
+    editInDraft: async (approvalId, path) => {
+      const review = this.chats.pendingApprovals.get(approvalId);
+      if (!review) throw new Error("This draft is no longer waiting.");
+      await this.proposals.editInDraft(review.chatId, path);
+    },
+    openOutput: (path) => this.openOutput(path),
     revert: (turnId) => this.chats.revert(turnId),
     isFile: async (link) => (await resolveLink(link)) !== undefined,
     openFile: (link) => this.openFile(link),
@@ -117,6 +123,14 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     const proposal = pending.find(({ files }) => files?.some(({ path, newPath }) => (newPath ?? path) === link));
     if (proposal && !(await resolveLink(link))) await this.proposals.reveal(proposal.approvalId);
     else await openLink(link);
+  }
+
+  /** The file lies outside the workspace, so the view may name only one that the server has named. */
+  private async openOutput(path: string): Promise<void> {
+    const questions = [...this.chats.pendingApprovals.values(), ...this.chats.events];
+    const isKnown = questions.some((one) => "results" in one && one.results?.some(({ output }) => output === path));
+    if (!isKnown) throw new Error("That output is gone.");
+    await vscode.window.showTextDocument(vscode.Uri.file(path));
   }
 
   private nextContext(): Context | undefined {

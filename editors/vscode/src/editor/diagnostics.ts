@@ -4,7 +4,7 @@ import { isCheckedByTypeScript, TYPESCRIPT_SOURCE, typeScriptErrors } from "../l
 import type { ClientRequests } from "../protocol";
 import { ensureTab, hasTab, loadText } from "./documents";
 import { findNotebook } from "./notebooks";
-import { Reports } from "./reports";
+import { isUserFile, Reports } from "./reports";
 
 type Forwarded = ClientRequests["editor/diagnostics"][1];
 type CheckParams = ClientRequests["editor/check"][0];
@@ -116,7 +116,7 @@ function neighbours(edited: vscode.TextDocument[]): vscode.TextDocument[] {
 }
 
 function reportedFiles(): string[] {
-  return vscode.languages.getDiagnostics().flatMap(([uri]) => (uri.scheme === "file" ? [uri.toString()] : []));
+  return vscode.languages.getDiagnostics().flatMap(([uri]) => (isUserFile(uri) ? [uri.toString()] : []));
 }
 
 function located(files: string[], pulled: Pulled): Forwarded["diagnostics"] {

@@ -1,10 +1,16 @@
 import * as vscode from "vscode";
+import { isDraftCopy } from "../review/draftCopies";
 import { findDocument, hasTab } from "./documents";
 import { hasExtensionFor } from "./extensions";
 import { firesWithin } from "./wait";
 
 /** Servers report in rounds, such as syntax and then types. */
 const SETTLE_MS = 300;
+
+/** The errors in a draft's copies come from bufmate, or from servers that do not know the draft. */
+export function isUserFile(uri: vscode.Uri): boolean {
+  return uri.scheme === "file" && !isDraftCopy(uri);
+}
 
 /** Follows whether the other language servers have reported since a document's last change. */
 export class Reports implements vscode.Disposable {
@@ -15,7 +21,7 @@ export class Reports implements vscode.Disposable {
   private readonly listeners = vscode.Disposable.from(
     vscode.languages.onDidChangeDiagnostics(({ uris }) => uris.forEach((uri) => this.note(uri))),
     vscode.workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
-      if (contentChanges.length === 0 || document.uri.scheme !== "file") return;
+      if (contentChanges.length === 0 || !isUserFile(document.uri)) return;
       this.reportedSinceChange.delete(document.uri.toString());
       if (this.isChecked(document.languageId)) this.changedSinceReport.add(document.uri.toString());
     }),
@@ -58,7 +64,7 @@ export class Reports implements vscode.Disposable {
   private note(uri: vscode.Uri): void {
     const key = uri.toString();
     const document = findDocument(uri);
-    if (!document || uri.scheme !== "file") return;
+    if (!document || !isUserFile(uri)) return;
     if (vscode.languages.getDiagnostics(uri).length > 0) this.checkedLanguages.add(document.languageId);
     else if (!hasTab(uri)) {
       // Closing a tab clears its diagnostics, which says nothing about the text.

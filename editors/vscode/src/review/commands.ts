@@ -15,6 +15,8 @@ export function registerReviewCommands(
   showQuestion: () => Promise<void>,
 ): vscode.Disposable {
   const comparisons = new Comparisons("bufmate-change");
+  /** The hunk that the user last went to. A cursor cannot tell it where it is in a diff, or shares a line. */
+  let visited: { hunk: Hunk; isInDiff: boolean } | undefined;
 
   /** A code lens names its hunk; a key means the one at the cursor. */
   function target(id: string | undefined): Hunk {
@@ -43,7 +45,8 @@ export function registerReviewCommands(
     const document = await vscode.workspace
       .openTextDocument(vscode.Uri.parse(hunk.uri))
       .then(undefined, () => undefined);
-    if (!document && hunk.approvalId) return proposals.reveal(hunk.approvalId);
+    visited = { hunk, isInDiff: !document };
+    if (!document && hunk.approvalId) return proposals.reveal(hunk.approvalId, vscode.Uri.parse(hunk.uri).fsPath);
     if (!document) throw new Error("That file cannot be opened.");
     const { start } = rangeOf(hunk, document);
     const viewColumn = currentEditor()?.viewColumn;
@@ -52,12 +55,15 @@ export function registerReviewCommands(
 
   function step(direction: 1 | -1): Promise<void> {
     const editor = currentEditor();
-    const cursor = { uri: editor?.document.uri.toString() ?? "", startLine: editor?.selection.active.line ?? 0 };
+    const inFile = { uri: editor?.document.uri.toString() ?? "", startLine: editor?.selection.active.line ?? 0 };
+    const cursor = visited?.isInDiff && proposals.inFront ? visited.hunk : inFile;
     // A hunk can start past the last line, where no cursor can stand.
-    const lastLine = (hunk: Hunk) => (hunk.uri === cursor.uri && editor ? editor.document.lineCount - 1 : Infinity);
+    const lastLine = (hunk: Hunk) => (hunk.uri === inFile.uri && editor ? editor.document.lineCount - 1 : Infinity);
     const place = (hunk: Hunk) => ({ uri: hunk.uri, startLine: Math.min(hunk.startLine, lastLine(hunk)) });
     const ordered = direction === 1 ? hunks.all : hunks.all.toReversed();
-    return goTo(ordered.find((hunk) => byPlace(place(hunk), cursor) * direction > 0) ?? ordered[0]);
+    const at = ordered.findIndex((hunk) => hunk.id === visited?.hunk.id && byPlace(place(hunk), cursor) === 0);
+    const next = at >= 0 ? ordered[at + 1] : ordered.find((hunk) => byPlace(place(hunk), cursor) * direction > 0);
+    return goTo(next ?? ordered[0]);
   }
 
   async function list(): Promise<void> {

@@ -10,6 +10,8 @@ export class Proposal {
   private readonly files = new Map<string, Comparison>();
   /** For a question that comes with no whole texts, such as a revert's or a restore's. */
   private readonly patch: Comparison | undefined;
+  /** Whether a file has joined since the diff was opened. VS Code cannot add one to an open diff. */
+  hasUnshownFiles = false;
 
   constructor(
     private approval: Approval,
@@ -41,6 +43,24 @@ export class Proposal {
       const before = (now.get(file) ?? earlier.get(file))?.before;
       if (before !== undefined) this.comparisons.change(comparison, before, now.get(file)?.after ?? before);
     }
+    for (const [file, { before, after }] of this.patch ? [] : now) {
+      if (!earlier.has(file)) this.hasUnshownFiles = true;
+      if (!this.files.has(file)) this.files.set(file, this.comparisons.add(vscode.Uri.file(file), before, after));
+    }
+  }
+
+  /** The file of which `uri` is the old or the new text. */
+  fileOf(uri: vscode.Uri): string | undefined {
+    return [...this.files].find(([, { before, after }]) => [before.query, after.query].includes(uri.query))?.[0];
+  }
+
+  /** Opens the diff of one file alone, and tells whether it has one. */
+  async openFile(file: string, options: vscode.TextDocumentShowOptions): Promise<boolean> {
+    const texts = this.files.get(file);
+    if (!texts) return false;
+    const title = `${path.basename(file)} (proposed)`;
+    await vscode.commands.executeCommand("vscode.diff", texts.before, texts.after, title, options);
+    return true;
   }
 
   holds(uri: vscode.Uri): boolean {
@@ -49,12 +69,12 @@ export class Proposal {
 
   async open(given: vscode.TextDocumentShowOptions): Promise<void> {
     const options = { ...given, preview: false };
-    const [first] = this.files;
+    const [first] = this.files.keys();
+    this.hasUnshownFiles = false;
     if (this.patch) {
       await vscode.window.showTextDocument(this.patch.after, options);
     } else if (first && this.files.size === 1) {
-      const [file, { before, after }] = first;
-      await vscode.commands.executeCommand("vscode.diff", before, after, `${path.basename(file)} (proposed)`, options);
+      await this.openFile(first, options);
     } else {
       const texts = textsOf(this.approval);
       const left = [...this.files].filter(([file]) => texts.has(file));

@@ -47,13 +47,28 @@ export class Proposals implements vscode.Disposable {
     this.listeners.dispose();
   }
 
-  async reveal(approvalId: string): Promise<void> {
+  /** The edit that the active tab shows. */
+  get inFront(): Proposal | undefined {
+    return this.proposalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+  }
+
+  /** Opens the copy through which the user edits a file of a chat's draft. */
+  async editInDraft(chatId: string, path: string, selection?: vscode.Range): Promise<void> {
+    const copy = await this.server.request("draft/openFile", { chatId, path });
+    await vscode.window.showTextDocument(vscode.Uri.file(copy.path), { preview: false, selection });
+  }
+
+  /** With `file`, it shows that file alone, because a diff of several cannot be scrolled to one of them. */
+  async reveal(approvalId: string, file?: string): Promise<void> {
     const approval = this.chats.pendingApprovals.get(approvalId);
     const proposal = this.proposals.get(approvalId) ?? (approval && this.add(approval));
     if (!proposal) throw new Error("This edit is no longer waiting.");
-    const tab = this.tabOf(proposal);
+    if (file && (await proposal.openFile(file, { preview: !approval || !Proposal.isOneFile(approval) }))) return;
     // Each diff of several files gets a new tab.
-    if (tab && !(tab.input instanceof vscode.TabInputTextDiff)) await vscode.window.tabGroups.close(tab, true);
+    const tab = allTabs().find(
+      (one) => this.proposalIn(one) === proposal && !(one.input instanceof vscode.TabInputTextDiff),
+    );
+    if (tab) await vscode.window.tabGroups.close(tab, true);
     await proposal.open({ viewColumn: this.tabOf(proposal)?.group.viewColumn });
   }
 
@@ -62,6 +77,7 @@ export class Proposals implements vscode.Disposable {
       const approval = this.chats.pendingApprovals.get(proposal.approvalId);
       if (approval) {
         proposal.follow(approval);
+        this.showJoinedFiles();
         continue;
       }
       this.proposals.delete(proposal.approvalId);
@@ -86,9 +102,18 @@ export class Proposals implements vscode.Disposable {
 
   /** A diff of several files has no address of ours for its buttons to go by. */
   private noteActiveTab(): void {
-    const proposal = this.proposalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+    const proposal = this.inFront;
     setWhenContext("inProposal", proposal !== undefined);
     setWhenContext("inDraft", proposal?.isDraft === true);
+    this.showJoinedFiles();
+  }
+
+  /** Opening the diff again takes the focus, so it waits until the diff has that anyway. */
+  private showJoinedFiles(): void {
+    const proposal = this.inFront;
+    if (!proposal?.hasUnshownFiles) return;
+    proposal.hasUnshownFiles = false;
+    this.queue(() => this.reveal(proposal.approvalId));
   }
 
   /** Opening a tab that the user closes at once may never finish, and must not hold up every later diff. */
@@ -134,16 +159,22 @@ export class Proposals implements vscode.Disposable {
   /** A title button names its editor; a key, or a diff of several files, means the active one. */
   private target(uri: vscode.Uri | undefined): Proposal {
     const isOwn = uri?.scheme === this.comparisons.scheme;
-    const proposal = isOwn ? this.proposalAt(uri) : this.proposalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+    const proposal = isOwn ? this.proposalAt(uri) : this.inFront;
     if (!proposal) throw new Error("This editor shows no edit that is waiting.");
     return proposal;
   }
 
-  /** A draft is gone for good, which an icon or a key does not tell. */
+  /** The chat, which also offers to restore a draft, may be out of sight. */
   private async reject(proposal: Proposal): Promise<void> {
-    const question = "Discard the draft for good?";
-    if (proposal.isDraft && !(await vscode.window.showWarningMessage(question, { modal: true }, "Discard"))) return;
+    const chatId = this.chats.pendingApprovals.get(proposal.approvalId)?.chatId;
     await this.answer(proposal, "deny");
+    if (proposal.isDraft && chatId) this.offerRestore(chatId).catch(reportError);
+  }
+
+  private async offerRestore(chatId: string): Promise<void> {
+    if (!(await vscode.window.showInformationMessage("Discarded the draft.", "Restore"))) return;
+    await this.chats.adopt(chatId);
+    await this.chats.send("/restore");
   }
 
   private async reply(proposal: Proposal): Promise<void> {

@@ -26,6 +26,7 @@ import type {
   Notifications,
   Requests,
 } from "../protocol";
+import { isDraftCopy } from "../review/draftCopies";
 import { keyEnvironment } from "./keys";
 import { locateServer } from "./locate";
 import { confirmsInDiffEditor, serverPath, serverSettings } from "./settings";
@@ -157,9 +158,11 @@ export class Connection {
       middleware: {
         workspace: { handleApplyEdit: applyTruthfully },
         window: { showDocument: showBeside },
-        // The server's diagnostics only repeat the review marks. VS Code does not say who reported, so
-        // they would also pass for another server's verdict on an edit.
-        handleDiagnostics: () => undefined,
+        // Outside a draft's copies, the server's diagnostics only repeat the review marks. VS Code does not say
+        // who reported, so they would also pass for another server's verdict on an edit.
+        handleDiagnostics: (uri, diagnostics, show) => {
+          if (isDraftCopy(uri)) show(uri, diagnostics);
+        },
       },
     };
   }
