@@ -106,10 +106,14 @@ pub fn list(
     }
     let latest_run = |line: String| {
         let found = ran.extract_if(.., |check| check.command.as_ref() == Some(&line)).last();
+        let (outcome, outdated) = match rules.why_no_overlay() {
+            Some(_) => ("not run", "no command can run in a draft on this machine"),
+            None => (NOT_RUN, "bufmate runs it before the draft lands"),
+        };
         let not_run = || CommandResult {
             command: one_line(&line, MAX_COMMAND_BYTES),
-            outcome: NOT_RUN.to_owned(),
-            outdated: Some("bufmate runs it before the draft lands".to_owned()),
+            outcome: outcome.to_owned(),
+            outdated: Some(outdated.to_owned()),
             ..CommandResult::default()
         };
         let result = found.map_or_else(not_run, |check| check.result);

@@ -48,8 +48,8 @@ pub struct Review {
     test_notes: Vec<String>,
     /// How often the user had edited the draft by hand.
     hand_edits: u64,
-    /// What `leave_out` last had the model told.
-    left_out_note: Mutex<Option<String>>,
+    /// The answer that `leave_out` last carried out, and its note for the model.
+    left_out: Mutex<Option<(Answer, String)>>,
 }
 
 /// One step, and the draft's file that it belongs to.
@@ -111,7 +111,7 @@ impl Review {
             form_notes,
             test_notes,
             hand_edits: draft.log().hand_edits,
-            left_out_note: Mutex::default(),
+            left_out: Mutex::default(),
         }
     }
 
@@ -258,7 +258,7 @@ impl Review {
         draft.replace(
             self.changes.iter().map(|(path, entry)| (path.clone(), Some(entry.clone()))).collect(),
         )?;
-        let note = self.left_out_note.lock().take();
+        let note = self.left_out.lock().take().map(|(_, note)| note);
         draft.update_log(|log| log.notes.retain(|other| Some(other) != note.as_ref()))
     }
 
@@ -319,7 +319,17 @@ impl Review {
             }
             entries.push((path, Some(entry)));
         }
-        if entries.is_empty() {
+        let note = format!(
+            "The user took this out of the draft; do not redo it:\n{}",
+            head_and_tail(&told, MAX_LEFT_OUT_BYTES)
+        );
+        if entries.is_empty()
+            || self
+                .left_out
+                .lock()
+                .as_ref()
+                .is_some_and(|(earlier, _)| earlier.leaves_out_same(answer))
+        {
             return Ok(());
         }
         self.keep_hand_edits(&mut entries, draft);
@@ -329,10 +339,8 @@ impl Review {
         draft.update_log(|log| {
             log.seen_failures.clear();
             log.generated_changes += u64::from(leaves_out_generated);
-            let told = head_and_tail(&told, MAX_LEFT_OUT_BYTES);
-            let note = format!("The user took this out of the draft; do not redo it:\n{told}");
-            let earlier = self.left_out_note.lock().replace(note.clone());
-            log.notes.retain(|other| Some(other) != earlier.as_ref());
+            let earlier = self.left_out.lock().replace((answer.clone(), note.clone()));
+            log.notes.retain(|other| earlier.iter().all(|(_, note)| note != other));
             log.notes.push(note);
         })
     }

@@ -37,6 +37,10 @@ impl Answer {
         self.rejected_hunks.iter().all(|(other, _)| *other != file)
     }
 
+    pub fn leaves_out_same(&self, other: &Self) -> bool {
+        self.rejected_hunks == other.rejected_hunks
+    }
+
     pub fn keeps_all(&self) -> bool {
         self.rejected_hunks.is_empty()
     }

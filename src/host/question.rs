@@ -174,6 +174,11 @@ pub struct CommandResult {
 }
 
 impl CommandResult {
+    /// Its `line`, and beneath that the end of its output, if that still holds.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let output = self.last_lines.lines().filter(|_| self.outdated.is_none());
+        std::iter::once(self.line()).chain(output.map(|line| format!("  │ {line}")))
+    }
     pub fn line(&self) -> String {
         let Self { command, outcome, .. } = self;
         match &self.outdated {
@@ -255,14 +260,11 @@ impl Approval {
     /// A draft's checks with their last lines, and the notes. A line that starts with a space belongs
     /// to the check above it.
     pub fn remarks(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for result in &self.results {
-            lines.push(result.line());
-            let output = result.last_lines.lines().filter(|_| result.outdated.is_none());
-            lines.extend(output.map(|line| format!("  │ {line}")));
-        }
-        lines.extend(self.notes.iter().cloned());
-        lines
+        self.results
+            .iter()
+            .flat_map(CommandResult::lines)
+            .chain(self.notes.iter().cloned())
+            .collect()
     }
 
     /// The same as a Markdown list.

@@ -120,7 +120,7 @@ fn what_a_command_changes_joins_the_draft_and_its_caches_do_not() {
     let drafted = run.done();
     drafted.stdout.has("dir/c.txt → c.txt").lacks("b.txt");
     drafted.stdout.has("2 files that git ignores or a build made");
-    drafted.stderr.has("✓ `sh change.sh`: exit code 0, changed").has("a.txt gets mode 755");
+    drafted.stderr.has("not tested").has("new.txt (new) +1").has("a.txt gets mode 755");
 
     accept(&project);
     let listed = project.sh("git status --porcelain --ignored --no-renames -uall | sort -k2 | tr '\\n' '|'; test -x run.sh -a -x a.txt");
@@ -155,7 +155,7 @@ fn a_draft_with_a_denied_change_says_so_and_stays() {
 fn a_result_is_marked_once_the_text_has_changed() {
     let project = Project::new(FILES);
     project.write("test.sh", "grep -q first a.txt");
-    project.write("fail.sh", "exit 3");
+    project.write("lint.sh", "exit 3");
     let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("b.txt");
     editor.ask("go");
@@ -163,12 +163,13 @@ fn a_result_is_marked_once_the_text_has_changed() {
     editor.tool("Edit", edit("a.txt", "one", "first"));
     editor.tool("Edit", edit("a.txt", "five", "5"));
     bash(&mut editor, "sh test.sh");
-    bash(&mut editor, "sh fail.sh");
+    bash(&mut editor, "sh lint.sh");
     bash(&mut editor, "ls");
+    // The first failed on other files, so bufmate has run it again.
     let results = json!([
-        {"command": "sh test.sh early", "outcome": "exit code 1", "ok": false, "outdated": "before a change to a.txt"},
+        {"command": "sh test.sh early", "outcome": "exit code 0", "ok": true},
         {"command": "sh test.sh", "outcome": "exit code 0", "ok": true},
-        {"command": "sh fail.sh", "outcome": "exit code 3", "ok": false},
+        {"command": "sh lint.sh", "outcome": "exit code 3", "ok": false},
     ]);
     assert_eq!(review(&mut editor)["results"], results);
 
@@ -182,24 +183,20 @@ fn a_result_is_marked_once_the_text_has_changed() {
     let hunk = editor.hunks().remove(1);
     editor.ok("bufmate/review/decide", json!({"hunkId": hunk["id"], "decision": "reject"}));
     editor.event("approvalChanged")["results"][1]["outdated"].to_string().has("left out");
-    editor.ask("Why?");
-    review(&mut editor)["results"][1]["outdated"].to_string().has("left out");
 }
 
 fn a_result_is_marked_after_a_save_while_no_server_ran() {
     let project = Project::new(FILES);
+    project.write("test.sh", "");
     let mut run = project.run_in("draft");
     run.tool("Edit", edit("a.txt", "one", "first"));
-    run.tool("Bash", command("sh /dev/null"));
-    run.done().stderr.has("✓ `sh /dev/null`");
-    project.write("out/built", "");
-    project.run(&["--resume", "last", "Sure?"]).done().stderr.has("✓ `sh /dev/null`");
+    run.tool("Bash", command("sh test.sh"));
+    run.done().stderr.has("✓ `sh test.sh`");
+    let shown = || project.run(&["--resume", "last", "/run true"]).wait().stderr;
+    project.write("server.log", "");
+    shown().has("✓ `sh test.sh`");
     project.write("dir/c.txt", "saved\n");
-    project
-        .run(&["--resume", "last", "Sure?"])
-        .done()
-        .stderr
-        .has("but before a change to dir/c.txt");
+    shown().has("but before a change to dir/c.txt");
 }
 
 fn a_save_during_a_command_is_not_taken_back_by_it() {
@@ -221,7 +218,7 @@ fn a_save_during_a_command_is_not_taken_back_by_it() {
     project.write(&go, "");
     editor.peek().result().has("not all of its changes are kept in: b.txt");
     let asked = review(&mut editor);
-    assert!(asked["results"][0]["outdated"].is_string());
+    assert_eq!(asked["results"], Value::Null);
     editor.reply(&asked, "once");
     editor.event("turnEnded");
     assert_eq!(editor.text("a.txt"), "1\ntwo\nthree\nfour\nmine\n");
@@ -351,7 +348,7 @@ fn a_killed_server_leaves_the_draft_and_no_layer() {
     eventually("the layer is gone", || layers(&project) == 0);
     editor.ask("go on");
     bash(&mut editor, "cat a.txt").has("1\ntwo\n");
-    review(&mut editor)["results"].to_string().has("sed -i s/one/1/").lacks("outdated");
+    review(&mut editor)["otherCommands"].to_string().has("sed -i s/one/1/").lacks("half");
 }
 
 fn thousands_of_new_files_join_the_draft() {
@@ -368,7 +365,12 @@ fn thousands_of_new_files_join_the_draft() {
 fn the_demo_shows_a_draft() {
     let toured = Project::new(&[]).bufmate(&["demo"]).success();
     toured.stdout.has("private draft").has("+    echo $(($1 * (100").has("the test passes");
-    toured.stderr.has("✓ `sh test.sh`: exit code 0").has("Accepted the draft: price.sh");
+    toured
+        .stderr
+        .has("should be 1500, got 500")
+        .has("goes back to the agent")
+        .has("✓ `sh test.sh`: exit code 0")
+        .has("Accepted the draft: price.sh");
 }
 
 fn a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named() {
@@ -403,11 +405,10 @@ fn staging_and_a_submodules_commit_are_offered_for_real() {
     bash(&mut editor, "cd lib && git -c user.name=t -c user.email=t@example.invalid commit -qm inner --allow-empty").has("does not last");
     let asked = review(&mut editor);
     editor.reply(&asked, "once");
-    for decision in ["once", "once", "deny"] {
-        editor.answer(decision);
-    }
+    editor.answer("once");
     editor.event("turnEnded");
     project.sh("git show --stat").has("n.txt");
+    project.sh("git -C lib log -1").has("inner");
 }
 
 fn a_file_and_a_folder_can_change_places_and_a_tracked_program_can_move() {
@@ -434,26 +435,26 @@ fn a_file_and_a_folder_can_change_places_and_a_tracked_program_can_move() {
 
 fn a_removal_on_disk_and_an_overlap_outdate_a_result() {
     let project = Project::new(FILES);
+    project.write("test.sh", "");
     let mut editor = project.editor(Kind::Glue, "draft");
     editor.open("a.txt");
     editor.ask("go");
     editor.tool("Edit", edit("a.txt", "one", "first"));
-    bash(&mut editor, "sh /dev/null");
+    bash(&mut editor, "sh test.sh");
+    assert_eq!(review(&mut editor)["results"][0]["outdated"], Value::Null);
     project.sh("rm b.txt");
-    assert_eq!(review(&mut editor)["results"][0]["outdated"], "before a change to b.txt");
+    assert_eq!(
+        editor.event("approvalChanged")["results"][0]["outdated"],
+        "before a change to b.txt"
+    );
 
     editor.ask("again");
-    bash(&mut editor, "sh /dev/null");
-    let asked = review(&mut editor);
-    assert_eq!(asked["results"][0]["outdated"], Value::Null);
+    assert_eq!(review(&mut editor)["results"][0]["outdated"], Value::Null);
     editor.types("a.txt", "one", "mine");
     assert_eq!(
         editor.event("approvalChanged")["results"][0]["outdated"],
         "before a change to a.txt"
     );
-    editor.undo("a.txt");
-    project.write("dir/c.txt", "pulled\n");
-    editor.slash("/accept").has("but before a change to dir/c.txt");
 }
 
 fn the_users_own_build_is_not_stale_after_the_accept() {

@@ -12,6 +12,8 @@ mod support;
 mod needs;
 
 mod browser;
+#[cfg(target_os = "linux")]
+mod checks;
 mod computer;
 #[cfg(target_os = "linux")]
 mod drafts;
@@ -39,6 +41,8 @@ fn main() -> std::process::ExitCode {
         postgres_schema::trials(),
         #[cfg(target_os = "linux")]
         sandbox::trials(),
+        #[cfg(target_os = "linux")]
+        checks::trials(),
         #[cfg(target_os = "linux")]
         drafts::trials(),
         #[cfg(target_os = "linux")]

@@ -74,7 +74,10 @@ fn every_tool_sees_the_draft_over_the_buffers_and_nothing_lands_before_the_accep
             .has("dir/c.txt → moved/c.txt")
             .has("+see")
             .lacks("+three, mine");
-        assert_eq!(review["notes"], json!(["Nothing was built or tested."]));
+        assert_eq!(
+            review["notes"],
+            json!(["This draft is not tested: no test, linter or build has run on it."])
+        );
         assert!(editor.received("workspace/applyEdit").is_empty());
         assert!(project.has("b.txt") && project.has("dir/c.txt") && !project.has("new"));
 
@@ -378,6 +381,10 @@ fn leaving_out_the_last_hunk_answers_nothing() {
     editor.notices();
     editor.reply(&review, "once");
     editor.event("notice")["text"].to_string().has("nothing has landed");
+    editor.event("turnEnded");
     editor.ask("And now?");
-    editor.peek().news().has("took this out of the draft");
+    editor.peek().news().has("discarded the draft");
+    editor.done();
+    editor.slash("/restore");
+    assert_eq!(editor.event("approvalRequested")["detail"], review["detail"]);
 }

@@ -159,10 +159,11 @@ pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> 
         checks = read(chat, caller).await?;
     }
     checks::mark_as_seen(&chat.draft, &checks)?;
-    // A check that cannot be run here has had no ✓ in the review either.
+    // A check that can never run here has had no ✓ in the review either.
+    let can_ever_run = caller.rules().why_no_overlay().is_none();
     let is_in_the_way = |check: &Check| match check.is_current() {
         true => check.has_failed() && !seen.contains(check.name()),
-        false => !was_due.is_empty() && check.command.is_some(),
+        false => can_ever_run && check.command.is_some(),
     };
     checks.retain(is_in_the_way);
     if checks.is_empty() {
@@ -174,7 +175,8 @@ pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> 
     } else {
         "a check has no result for the files that accepting would give"
     };
-    let mut request = Approval {
+    let lines = with_last_lines(&checks);
+    let request = Approval {
         kind: ApprovalKind::Other,
         title: if fails {
             "Accept the draft, although a check fails"
@@ -188,12 +190,9 @@ pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> 
             Choice::new(Decision::Once, "Accept anyway"),
             Choice::new(Decision::Deny, "Keep the draft"),
         ],
-        results: checks.into_iter().map(|check| check.result).collect(),
+        detail: lines.clone(),
         ..Approval::default()
     };
-    request.detail = request.remarks().join("\n");
-    request.results.clear();
-    let lines = request.detail.clone();
     let answer = caller.using(FAILED_CHECKS_TOOL).ask(request).await;
     if let Some(reason) = &answer.reason {
         chat.draft.update_log(|log| log.notes.push(format!("The user says: {reason}")))?;
@@ -252,12 +251,12 @@ pub async fn on_request(
     let checks = read(chat, caller).await?;
     checks::mark_as_seen(&chat.draft, &checks)?;
     let has_passed = checks.iter().all(Check::has_passed);
-    let results = checks.into_iter().map(|check| check.result).collect();
-    let report = Approval { results, ..Approval::default() };
-    agent_history.add_stored_note(format!(
-        "The user ran the draft's checks:\n{}",
-        report.remarks().join("\n")
-    ));
-    let lines: Vec<String> = report.results.iter().map(|result| result.line()).collect();
-    Ok((lines.join("\n"), has_passed))
+    agent_history
+        .add_stored_note(format!("The user ran the draft's checks:\n{}", with_last_lines(&checks)));
+    let lines: Vec<String> = checks.iter().map(|check| check.result.line()).collect();
+    Ok((lines.join("\n\n"), has_passed))
+}
+
+fn with_last_lines(checks: &[Check]) -> String {
+    Vec::from_iter(checks.iter().flat_map(|check| check.result.lines())).join("\n")
 }

@@ -157,18 +157,18 @@ impl OpenReview<'_> {
             let start = tokio::time::Instant::now();
             is_behind |= buffers.has_changed().unwrap_or_default();
             buffers.mark_unchanged();
-            if pending.left_out() != left_out || chat.editable_files.has_saved_edits().await {
-                let review = self.review.lock().clone();
+            let review = self.review.lock().clone();
+            if std::mem::replace(&mut left_out, pending.left_out()) != pending.left_out() {
                 review.leave_out(
                     &chat.chats.ledger,
                     draft,
                     caller,
                     &pending.answer(Decision::Once, None),
                 )?;
-                is_edited |=
-                    std::mem::replace(&mut left_out, pending.left_out()) != pending.left_out();
-                is_behind = true;
+                (is_edited, is_behind) = (true, true);
             }
+            is_behind |=
+                review.lacks_hand_edits(draft) || chat.editable_files.has_saved_edits().await;
             if is_behind && self.take_hand_edits(&mut pending, &checks).await? {
                 (is_edited, left_out) = (true, 0);
             }

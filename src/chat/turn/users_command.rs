@@ -32,6 +32,8 @@ pub async fn run(
     );
     // The user has typed it, so only a denial stops it.
     caller.question_for(&Action::Shell(Shell::from(line)))?;
+    // Even a chat with no other message must be stored, so that `/undo` finds it.
+    chat.transcript.title_after(&format!("/run {line}"))?;
     chat.editable_files.synchronise(HandEdits::AlsoUnsaved).await?;
     let command = Command {
         overrun: OnTimeout::BecomeJob,

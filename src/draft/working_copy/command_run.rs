@@ -1,4 +1,4 @@
-//! One command's run in a draft, and what the review will say of it.
+//! One command's run in a draft, from the checkout before it to the snapshot after it.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -10,22 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
 use super::layer::{Layer, Shown};
+use super::run_record::{CheckStart, DraftCommand, RunEnd};
 use super::snapshot::{OverlayChanges, SourceChanges};
-use crate::config::dirs;
 use crate::draft::accepted_tree;
-use crate::draft::state::{CheckRun, Postponed, Run, TreeId};
+use crate::draft::state::Postponed;
 use crate::log::LogError;
-use crate::policy::{LineResult, shell_quote};
-use crate::process::{Exit, readable};
 use crate::sandbox::{Mount, Sandbox};
-use crate::text::display::{clip, counted, one_line};
 use crate::tree::Node;
 use crate::workspace::Workspace;
-
-const LAST_LINES_OF_A_PASS: usize = 2;
-const LAST_LINES_OF_A_FAILURE: usize = 8;
-const MAX_LINE_BYTES: usize = 200;
-const TAIL_BYTES: usize = 16 << 10;
 
 /// Keeps the overlay mounted.
 pub struct CommandRun {
@@ -38,49 +30,6 @@ pub struct CommandRun {
     check: Option<CheckStart>,
     generation: u64,
     effects: Effects,
-}
-
-pub struct DraftCommand {
-    pub line: String,
-    pub folder: Option<PathBuf>,
-    /// It may change something, so the review lists it.
-    pub is_listed: bool,
-    /// One of its commands is a test, a linter or a build.
-    pub has_check: bool,
-    /// Set if bufmate runs it as a check, and not the agent or the user.
-    pub own_check: Option<SourceChanges>,
-}
-
-impl DraftCommand {
-    pub(super) fn line_from_root(&self, workspace: &Workspace) -> String {
-        self.in_its_folder(&self.line, workspace)
-    }
-
-    fn in_its_folder(&self, line: &str, workspace: &Workspace) -> String {
-        match &self.folder {
-            Some(folder) if *folder != workspace.root() => {
-                format!("cd {} && {line}", shell_quote(&workspace.display(folder)))
-            }
-            _ => line.to_owned(),
-        }
-    }
-}
-
-pub(super) struct CheckStart {
-    pub tree: TreeId,
-    pub at: jiff::Timestamp,
-    pub is_configured: bool,
-}
-
-#[derive(Default)]
-pub struct RunEnd {
-    /// `None` if it was stopped.
-    pub exit: Option<Exit>,
-    pub result: LineResult,
-    /// All that it printed, if it is a check.
-    pub output: Vec<u8>,
-    /// A job's changes may come after the review.
-    pub was_job: bool,
 }
 
 impl CommandRun {
@@ -184,7 +133,13 @@ impl CommandRun {
             }
             () => None,
         };
-        let run = self.describe(layer, end, doubt, snapshot.sources.len());
+        let run = self.command_info.describe_run(
+            (&layer.draft, workspace),
+            self.check.as_ref(),
+            end,
+            doubt,
+            snapshot.sources.len(),
+        );
         let is_source = |shown: &Shown| {
             !shown.is_generated && shown.version.as_ref().is_some_and(Node::is_file)
         };
@@ -232,68 +187,6 @@ impl CommandRun {
         layer.git.is_drafts_own |= lost_effect.is_gits();
         Ok(Some(note))
     }
-
-    fn describe(
-        &self,
-        layer: &Layer,
-        end: RunEnd,
-        doubt: Option<&str>,
-        changed_files: usize,
-    ) -> Run {
-        let (RunEnd { exit, result, output, .. }, info) = (end, &self.command_info);
-        let line = info.line_from_root(&self.workspace);
-        let is_configured = self.check.as_ref().is_some_and(|check| check.is_configured);
-        // The user may mean a search or any other command as the check, so its exit code counts in full.
-        let ok = result.has_passed && (exit == Some(Exit::Code(0)) || !is_configured);
-        let mut outcome = match (exit, result.hidden_failures.first()) {
-            (None, _) => "stopped".to_owned(),
-            (_, Some(failure)) => {
-                format!("exit code {} from `{}`", failure.code, one_line(&failure.command, 60))
-            }
-            (Some(exit), None) if ok && exit != Exit::Code(0) => {
-                format!("passed ({exit} is a filter's)")
-            }
-            (Some(exit), None) => exit.to_string(),
-        };
-        if changed_files > 0 {
-            outcome += &format!(", changed {}", counted(changed_files, "file"));
-        }
-        // A line that bufmate runs is the check as a whole, whatever else it does.
-        let is_whole_check = is_configured || info.own_check.is_some();
-        let is_muddled = ok && !is_whole_check && !result.only_checks_write;
-        let doubt = doubt
-            .or(result.doubt)
-            .or(is_muddled.then_some("beside commands that can change files"));
-        let check = self
-            .check
-            .as_ref()
-            .filter(|_| is_whole_check || !result.checks.is_empty())
-            .map(|start| {
-                let alone =
-                    result.checks_alone.map(|alone| info.in_its_folder(&alone, &self.workspace));
-                let in_folder = |name: &String| info.in_its_folder(name, &self.workspace);
-                let name = format!("{:.12}.log", crate::text::digest(line.as_bytes()));
-                let text = readable(&output);
-                let stored = dirs::write_private(&layer.draft.output_path(&name), text.as_bytes());
-                CheckRun {
-                    names: result.checks.iter().filter(|_| !is_configured).map(in_folder).collect(),
-                    command: alone
-                        .filter(|_| !is_whole_check)
-                        .or((is_whole_check || changed_files == 0).then(|| line.clone())),
-                    tree: start.tree.clone(),
-                    at: start.at,
-                    last_lines: last_lines(
-                        &text,
-                        if ok { LAST_LINES_OF_A_PASS } else { LAST_LINES_OF_A_FAILURE },
-                    ),
-                    output: stored
-                        .or_log("cannot keep a check's output")
-                        .map(|()| name)
-                        .filter(|_| !text.trim().is_empty()),
-                }
-            });
-        Run { line, outcome, ok, doubt: doubt.map(Into::into), check }
-    }
 }
 
 /// A failure is named in the review and at the accept, until a later snapshot makes up for it.
@@ -309,16 +202,6 @@ fn take_snapshot(layer: &mut Layer, source_changes: SourceChanges) -> Result<Ove
         noted.or_log("cannot store a draft");
     }
     snapshot
-}
-
-fn last_lines(output: &str, count: usize) -> String {
-    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
-    let lines: Vec<_> = tail
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .map(|line| clip(line.trim_end(), MAX_LINE_BYTES))
-        .collect();
-    lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
 /// What a check writes to generated files leaves every result standing. Any other change to them,

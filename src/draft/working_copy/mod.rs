@@ -7,6 +7,7 @@ mod effects;
 mod git_state;
 mod layer;
 mod project_writes;
+mod run_record;
 mod snapshot;
 
 use std::path::PathBuf;
@@ -18,12 +19,13 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use command_run::CheckStart;
-pub use command_run::{CommandRun, DraftCommand, RunEnd, postponed_note};
+pub use command_run::{CommandRun, postponed_note};
 pub use effects::limit_of_overlay;
 use git_state::GitState;
 use layer::Layer;
 pub use project_writes::ProjectWrites;
+use run_record::CheckStart;
+pub use run_record::{DraftCommand, RunEnd};
 pub use snapshot::SourceChanges;
 
 use super::accepted_tree::{self, TreeReader};

@@ -66,8 +66,7 @@ pub(super) fn resolve(mut compared: Vec<Compared>, store: &Store) -> Vec<DiskCha
             let (_, at, side) = wanted[number];
             let blob = store.add_bytes(&bytes).or_log("cannot keep a changed file");
             let mode = versions[at][side].as_ref().and_then(Node::mode).unwrap_or_default();
-            versions[at][side] =
-                Some(Node::file(blob.unwrap_or_else(|| Blob::new(bytes.into())), mode));
+            versions[at][side] = Some(Node::file(blob.unwrap_or_else(|| Blob::new(bytes)), mode));
         });
         Handle::current().block_on(reading).or_log("cannot read old files from git");
     }

@@ -37,7 +37,7 @@ fn has_programs() -> Check {
 }
 
 /// The answer is kept, because finding it takes a run of `bufmate doctor`.
-fn has_overlay() -> Check {
+pub fn has_overlay() -> Check {
     static ANSWER: std::sync::OnceLock<Check> = std::sync::OnceLock::new();
     ANSWER.get_or_init(|| has_programs().and_then(|()| crate::drafts::can_mount())).clone()
 }

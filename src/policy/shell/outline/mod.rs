@@ -29,6 +29,8 @@ pub struct LineResult {
     pub hidden_failures: Vec<Failure>,
     /// Nothing in the line but its checks could have changed a file.
     pub only_checks_write: bool,
+    /// It has failed, and one of its checks is known to be the cause.
+    pub has_failed_check: bool,
     /// Why it is not certain that its checks passed.
     pub doubt: Option<&'static str>,
     /// The tests, linters and builds that ran, each with its folder and without its wrappers.
@@ -117,6 +119,12 @@ impl Outline {
                     && (status == KILLED_BY_SIGPIPE || step.is_search() && step.place.is_filter)
             });
         let has_passed = failures.is_empty() && (code == Some(0) || is_exit_excused);
+        let is_about_check = |step: &Step| step.is_check || step.is_trivial() || step.is_setup();
+        let mut deciding = steps.iter().filter(|step| step.place.decides_exit);
+        let has_failed_check = failures.iter().any(|failure| failure.is_check)
+            || code != Some(0)
+                && deciding.clone().any(|step| step.is_check)
+                && deciding.all(is_about_check);
         if matches!(&failures[..], [only] if Some(only.code) == code && !has_deciding_step) {
             failures.clear();
         }
@@ -154,6 +162,7 @@ impl Outline {
         };
         LineResult {
             has_passed,
+            has_failed_check,
             hidden_failures: failures,
             only_checks_write: self.0.changes_no_files(),
             doubt,

@@ -10,8 +10,8 @@ use crate::policy::shell::word::Word;
 use crate::policy::shell::wrappers::{self, Wrapped};
 
 const MAX_NESTING: usize = 50;
-/// Programs that only show their input, although they are not provably read-only.
-const FILTERS: &str = "tee awk sed cat head tail grep sort uniq wc cut tr jq echo printf";
+/// Programs that leave the project alone, although some of their uses are not provably read-only.
+const FILTERS: &str = "tee awk sed cat head tail grep sort uniq wc cut tr jq echo printf mktemp";
 
 #[derive(Default)]
 pub struct Steps {

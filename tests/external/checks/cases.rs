@@ -1,0 +1,225 @@
+//! What a draft's marks say, and when bufmate runs the checks itself.
+
+use libtest_mimic::Trial;
+
+use super::{A, CHECK, leave_out, marks, mend, passing_review, project, resume, until_marked};
+use crate::support::*;
+
+const CONFIGURED: &str = "draft.checks = ['sh check.sh']\n";
+
+pub fn trials() -> Vec<Trial> {
+    trials![
+        crate::files::has_overlay =>
+        a_hidden_failure_is_marked_with_its_last_lines_and_whole_output,
+        a_failure_outlasts_other_commands_which_are_folded_away,
+        a_check_that_passed_on_other_files_gets_no_pass,
+        a_check_whose_status_cannot_be_known_gets_no_pass,
+        a_configured_check_goes_back_to_the_model_a_few_times,
+        a_configured_check_that_has_passed_is_not_run_again,
+        what_a_check_writes_voids_no_pass_and_is_not_landed_unseen,
+        a_change_in_the_project_takes_the_pass_away_and_accepting_asks,
+        with_nobody_to_ask_a_draft_that_fails_now_stays,
+        an_accept_need_not_wait_for_the_checks,
+        leaving_out_a_hunk_runs_the_checks_again,
+        the_agents_checks_can_be_kept_for_the_project,
+        the_review_names_the_tests_that_a_draft_weakens,
+        a_commit_is_one_question_and_repeats_no_edit,
+    ]
+}
+
+/// What a headless turn with these commands prints.
+fn review_after(project: &Project, lines: &[&str]) -> String {
+    let mut run = project.run_in("draft");
+    lines.iter().for_each(|line| drop(run.tool("Bash", command(line))));
+    run.done().stderr.split_once("Draft of").unwrap().1.to_owned()
+}
+
+fn a_hidden_failure_is_marked_with_its_last_lines_and_whole_output() {
+    let project = project();
+    let review = review_after(&project, &["echo x >> b.txt", "sh check.sh 2>&1 | tail -5"]);
+    review
+        .has("✗ `sh check.sh 2>&1 | tail -5`: exit code 1 from `sh check.sh`")
+        .has("│ FAILED")
+        .has("b.txt +1")
+        .lacks("✓");
+    let path = review.split_once("The whole output is in ").unwrap().1.lines().next().unwrap();
+    assert_eq!(project.read(path), "checking\na.txt:BAD\nFAILED\n");
+}
+
+fn a_failure_outlasts_other_commands_which_are_folded_away() {
+    let project = project();
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    editor.tool("Bash", command("sh check.sh | cat"));
+    editor.tool("Bash", command("sed -i s/b/x/ b.txt"));
+    editor.tool("Bash", command("timeout 60 sh check.sh"));
+    (0..25).for_each(|number| drop(editor.tool("Bash", command(&format!("touch /tmp/{number}")))));
+    editor.done();
+    let review = editor.event("approvalRequested");
+    assert_eq!((&*marks(&review), &review["summary"]), ("✗", &json!("Done.")));
+    review["otherCommands"].to_string().has("touch /tmp/24").lacks("check.sh");
+}
+
+fn a_check_that_passed_on_other_files_gets_no_pass() {
+    let fix = "sed -i s/BAD/good/ a.txt";
+    for line in [
+        "sh check.sh && sed -i s/b/BAD/ b.txt",
+        "sh check.sh && echo BAD >> local.conf",
+        "echo BAD >> b.txt; git stash -q -- b.txt; sh check.sh; git stash pop -q",
+    ] {
+        review_after(&project().committed(), &[fix, line]).has("✗ `sh check.sh`").lacks("✓");
+    }
+    review_after(&project(), &[fix, CHECK, "echo BAD >> local.conf"]).lacks("✓");
+    review_after(&project(), &[fix, "ls"]).has("not tested").lacks("✓");
+}
+
+fn a_check_whose_status_cannot_be_known_gets_no_pass() {
+    for line in [
+        "sh check.sh & wait",
+        "f() { sh check.sh; }; f; true",
+        "echo `sh check.sh`",
+        "cat <(sh check.sh)",
+        "sh -c 'sh check.sh | cat'",
+    ] {
+        review_after(&project(), &["echo x >> b.txt", line]).has("check.sh").lacks("✓");
+    }
+}
+
+fn a_configured_check_goes_back_to_the_model_a_few_times() {
+    let project = project().with_settings(CONFIGURED);
+    let mut run = project.run_in("draft");
+    for attempt in 0..4 {
+        run.tool("Bash", command(&format!("echo {attempt} >> b.txt")));
+        run.request().say("Done.");
+        if attempt < 3 {
+            run.peek().news().has("✗ `sh check.sh`: exit code 1").has("a.txt:BAD");
+        }
+    }
+    run.wait().success().stderr.has("3 of 3").has("✗ `sh check.sh`");
+    // The user has seen that failure, so it does not go back at a question, and stops no accept.
+    project.run(&["--resume", "last", "Why?"]).done().stderr.has("✗ `sh check.sh`");
+    resume(&project, "/accept").success();
+}
+
+fn a_configured_check_that_has_passed_is_not_run_again() {
+    let project = project().with_settings(CONFIGURED);
+    let mut run = project.run_in("draft");
+    run.tool("Bash", mend());
+    run.tool("Bash", command("sh check.sh 2>&1 | tail -3"));
+    run.done().stderr.has("✓ `sh check.sh 2>&1 | tail -3`").lacks("● Check");
+    resume(&project, "/accept").success().stderr.lacks("● Check");
+}
+
+fn what_a_check_writes_voids_no_pass_and_is_not_landed_unseen() {
+    let checks =
+        "draft.checks = ['mkdir -p out; date +%N > out/stamp', 'date +%N >> report.txt']\n";
+    let project = project().with_settings(checks);
+    let review = review_after(&project, &["echo x >> b.txt"]);
+    assert_eq!(review.matches('✓').count(), 2, "{review}");
+    project.write("c.txt", "changed\n");
+    resume(&project, "/accept").success().stderr.has("● Check");
+    assert_eq!(project.read("report.txt").lines().count(), 1);
+}
+
+fn a_change_in_the_project_takes_the_pass_away_and_accepting_asks() {
+    for name in ["b.txt", "local.conf"] {
+        let project = project().committed();
+        let (mut editor, review) = passing_review(&project, Kind::Glue);
+        project.write(name, "BAD\n");
+        assert_eq!(
+            until_marked(&mut editor, "?")["results"][0]["outdated"],
+            format!("before a change to {name}")
+        );
+        editor.reply(&review, "once");
+        editor.answer("deny")["detail"].to_string().has("✗ `sh check.sh`").has("FAILED");
+        editor.event("turnEnded")["message"].to_string().has("Nothing has landed");
+        assert_eq!(project.read("a.txt"), A);
+        assert_eq!(marks(&editor.answer("once")), "✗");
+        assert_eq!(editor.event("turnEnded")["outcome"], "finished");
+        project.read("a.txt").has("good");
+    }
+}
+
+fn with_nobody_to_ask_a_draft_that_fails_now_stays() {
+    let project = project();
+    review_after(&project, &["sed -i s/BAD/good/ a.txt", CHECK]).has("✓");
+    project.sh("rm c.txt");
+    resume(&project, "/accept")
+        .exits(1)
+        .stderr
+        .has("the draft stays")
+        .has("✗ `sh check.sh`: exit code 2");
+    assert_eq!(project.read("a.txt"), A);
+    project.write("c.txt", "other\n");
+    resume(&project, "/check").success().stderr.has("✓ `sh check.sh`");
+    resume(&project, "/accept").success();
+}
+
+fn an_accept_need_not_wait_for_the_checks() {
+    let project = project();
+    let (mut editor, review) = passing_review(&project, Kind::Glue);
+    project.write("check.sh", "echo slow; sleep 600");
+    editor.reply(&review, "once");
+    editor.until(|editor| editor.take_event("toolOutput").filter(|it| it["text"] == "slow\n"));
+    editor.ask("/accept now");
+    assert_eq!(editor.event("turnEnded")["outcome"], "finished");
+    project.read("a.txt").has("good");
+}
+
+fn leaving_out_a_hunk_runs_the_checks_again() {
+    for (hunk, mark) in [(0, "✗"), (1, "✓")] {
+        let project = project();
+        let (mut editor, _) = passing_review(&project, Kind::Glue);
+        leave_out(&mut editor, hunk);
+        until_marked(&mut editor, "?");
+        until_marked(&mut editor, mark);
+        editor.slash("/accept").has("Accepted the draft");
+        editor.ask("Why?");
+        assert_eq!(editor.peek().news().matches("took this out").count(), 1);
+    }
+}
+
+fn the_agents_checks_can_be_kept_for_the_project() {
+    let project = project();
+    review_after(&project, &["sed -i s/BAD/good/ a.txt", "sh check.sh | tail -1"]);
+    resume(&project, "/check keep").success().stderr.has("runs `sh check.sh` on every draft");
+    resume(&project, "/accept").success();
+    review_after(&project, &["echo x >> b.txt"]).has("✓ `sh check.sh`");
+    resume(&project, "/check forget").success();
+    review_after(&project, &["echo x >> b.txt"]).has("not tested");
+}
+
+fn the_review_names_the_tests_that_a_draft_weakens() {
+    let test = "def test_a():\n    assert 1\n";
+    let inline = "fn a() {}\n\n\n#[test]\nfn t() { assert!(x); }\n";
+    let project = Project::new(&[
+        ("tests/gone.py", test),
+        ("test_b.py", test),
+        ("test_more.py", test),
+        ("lib.rs", inline),
+        ("other.rs", inline),
+    ]);
+    let line = "rm tests/gone.py; sed -i s/1/True/ test_b.py; echo '# more' >> test_more.py; sed -i 's/(x)/(true)/' lib.rs; sed -i 's/fn a/fn b/' other.rs";
+    review_after(&project, &[line])
+        .has("It deletes the tests in tests/gone.py.")
+        .has("It changes existing tests in lib.rs, test_b.py.");
+}
+
+fn a_commit_is_one_question_and_repeats_no_edit() {
+    let project = project().committed();
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    for line in [
+        "git checkout -q -b topic",
+        "git mv c.txt d.txt && git add -A",
+        "echo x >> b.txt && git commit -qam \"$(cat <<'EOF'\nFirst line\n\nIt's the body.\nEOF\n)\" && git log --oneline | head -1",
+    ] {
+        editor.tool("Bash", command(line)).has("[exit code 0]");
+    }
+    editor.done();
+    editor.answer("once");
+    editor.answer("once")["detail"].to_string().lacks("echo x");
+    assert_eq!(editor.event("turnEnded")["outcome"], "finished");
+    let state = project.sh("git branch --show-current; git log -1 --format=%B; git status --porcelain; cat b.txt d.txt");
+    assert_eq!(state, "topic\nFirst line\n\nIt's the body.\n\nb\nx\nc\n");
+}
