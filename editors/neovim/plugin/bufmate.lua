@@ -44,6 +44,14 @@ for _, name in ipairs({ 'ask', 'rewrite' }) do
   vim.api.nvim_set_keymap('x', '<Plug>(bufmate-' .. name .. ')', ':Bufmate ' .. name .. '<CR>', options)
 end
 
+vim.api.nvim_create_autocmd('BufReadPre', {
+  group = vim.api.nvim_create_augroup('bufmate.drafts', {}),
+  pattern = '*.files/in-draft/*',
+  callback = function(event)
+    require('bufmate.draft_buffers').prepare(event.buf)
+  end,
+})
+
 -- vim.lsp.enable() attaches on FileType, which misses files that have none, and buffers that get a name later.
 vim.api.nvim_create_autocmd({ 'BufNewFile', 'BufReadPost', 'BufWritePost', 'BufFilePost' }, {
   group = vim.api.nvim_create_augroup('bufmate.attach', {}),

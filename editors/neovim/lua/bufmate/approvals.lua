@@ -63,11 +63,12 @@ function M.requested(approval)
   end
   table.insert(state.approvals, place, approval)
   state.seen = place > 1 and state.seen or nil
+  require('bufmate.diff').on_requested(approval)
   queue_changed()
   if require('bufmate.transcript').window() then
     return
   elseif M.is_draft(approval) then
-    local tally = require('bufmate.question').tally(approval)
+    local tally = require('bufmate.checks').tally(approval)
     notify.announce(('%s, %s: %s shows it'):format(approval.title, tally, keys.hint('chat')), vim.log.levels.INFO)
   elseif rewrite.owns(approval) and approval.newText then
     notify.info(('rewritten: %s accepts, %s rejects'):format(keys.hint('approve'), keys.hint('reject')))
@@ -81,23 +82,36 @@ function M.requested(approval)
   end
 end
 
---- Something was left out of it, or its results have changed. What remains has been seen if the whole was.
+--- Something was left out of it or edited by hand, or its results have changed.
+--- What remains has been seen if the whole was.
 ---@param approval bufmate.Approval
 function M.changed(approval)
   for index, earlier in ipairs(state.approvals) do
     if earlier.approvalId == approval.approvalId then
-      approval.has_rejected_hunks = earlier.has_rejected_hunks or approval.detail ~= earlier.detail
-      state.approvals[index], approval.is_folded = approval, earlier.is_folded
+      -- A draft's diff also changes when the user edits it.
+      local has_shrunk = approval.detail ~= earlier.detail and not M.is_draft(approval)
+      approval.has_rejected_hunks = earlier.has_rejected_hunks or has_shrunk
+      approval.extent, approval.shows_commands = earlier.extent, earlier.shows_commands
+      state.approvals[index] = approval
       require('bufmate.diff').on_changed(approval)
       state.changed()
     end
   end
 end
 
+--- Notes that the user has left something out of this entry.
+---@param id string
+function M.mark_as_partly_rejected(id)
+  for _, approval in ipairs(state.approvals) do
+    approval.has_rejected_hunks = approval.has_rejected_hunks or approval.approvalId == id
+  end
+  state.changed()
+end
+
 --- The answer to a command such as /changes goes above a waiting draft, whose diff would push it off the screen.
 function M.fold_drafts()
   for _, approval in ipairs(state.approvals) do
-    approval.is_folded = M.is_draft(approval)
+    approval.extent = M.is_draft(approval) and 'folded' or nil
   end
 end
 

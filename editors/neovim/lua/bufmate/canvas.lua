@@ -16,12 +16,14 @@ local GAP = '  '
 ---@field lines string[]
 ---@field marks bufmate.Mark[]
 ---@field actions table<integer, fun()> what Enter does, by one-based line
+---@field sections table<integer, bufmate.Section> the file that a line of a review's list stands for
+---@field detail? { above: integer, count: integer } the lines that show a request's `detail`, from its start
 local Canvas = { PRIORITY = 100 }
 Canvas.__index = Canvas
 
 ---@return bufmate.Canvas
 function Canvas.new()
-  return setmetatable({ lines = {}, marks = {}, actions = {} }, Canvas)
+  return setmetatable({ lines = {}, marks = {}, actions = {}, sections = {} }, Canvas)
 end
 
 --- The lines of a text, where a final newline starts no further one.
@@ -44,6 +46,45 @@ function Canvas:line(pieces, action)
     line = line .. text
   end
   self.lines[row + 1], self.actions[row + 1] = line, action
+end
+
+--- How much a wrapped row holds. It is indented, and breaks between words.
+---@param width integer
+---@return integer
+function Canvas.wrapped_width(width)
+  return math.max(width - 10, 1)
+end
+
+--- About how many rows of a window a line takes.
+---@param line string
+---@param width integer
+---@return integer
+function Canvas.rows(line, width)
+  local cells = vim.fn.strdisplaywidth(line)
+  return cells <= width and 1 or math.ceil(cells / Canvas.wrapped_width(width))
+end
+
+--- About how many rows of a window its lines take.
+---@param width integer
+---@return integer
+function Canvas:height(width)
+  local rows = 0
+  for _, line in ipairs(self.lines) do
+    rows = rows + Canvas.rows(line, width)
+  end
+  return rows
+end
+
+---@param other bufmate.Canvas
+function Canvas:append(other)
+  local above = #self.lines
+  for index, line in ipairs(other.lines) do
+    local at = above + index
+    self.lines[at], self.actions[at], self.sections[at] = line, other.actions[index], other.sections[index]
+  end
+  for _, mark in ipairs(other.marks) do
+    table.insert(self.marks, vim.tbl_extend('force', mark, { row = above + mark.row }))
+  end
 end
 
 --- Puts as many items on a line as fit.

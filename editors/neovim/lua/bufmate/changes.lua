@@ -114,6 +114,7 @@ function M.leave_out(approval, section, run)
   end
   -- The server takes requests in any order, so an approval on the next key could overtake this one.
   server.fetch('review/decide', params)
+  require('bufmate.approvals').mark_as_partly_rejected(approval.approvalId)
 end
 
 return M

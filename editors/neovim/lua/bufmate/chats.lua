@@ -108,18 +108,29 @@ function M.export(file)
   end
 end
 
+---@param summary bufmate.ChatSummary
+---@param with_draft? boolean
+local function delete(summary, with_draft)
+  server.request('chat/delete', { chatId = summary.chatId, withDraft = with_draft }, function()
+    if state.chat_id == summary.chatId then
+      chat.leave()
+    end
+    notify.info('deleted ' .. summary.title)
+  end, function(message)
+    if with_draft or not vim.startswith(message, 'this chat has a draft') then
+      notify.warn(message)
+    elseif vim.fn.confirm('This chat has a draft. Delete that too?', '&Yes\n&No', 2) == 1 then
+      delete(summary, true)
+    end
+  end)
+end
+
 ---@param id string
 function M.delete(id)
   choose(id, 'Delete a chat:', function(summary)
-    if vim.fn.confirm(('Delete "%s" for good?'):format(summary.title), '&Yes\n&No', 2) ~= 1 then
-      return
+    if vim.fn.confirm(('Delete "%s" for good?'):format(summary.title), '&Yes\n&No', 2) == 1 then
+      delete(summary)
     end
-    server.request('chat/delete', { chatId = summary.chatId }, function()
-      if state.chat_id == summary.chatId then
-        chat.leave()
-      end
-      notify.info('deleted ' .. summary.title)
-    end)
   end)
 end
 

@@ -1,6 +1,7 @@
 -- The answers that a request offers, and their keys in the chat and the diff.
 
 local approvals = require('bufmate.approvals')
+local checks = require('bufmate.checks')
 local notify = require('bufmate.notify')
 local state = require('bufmate.state')
 
@@ -8,7 +9,7 @@ local M = {}
 
 --- What grants more than this one request takes Shift, and no key that starts Insert mode by habit.
 local DECISION_KEYS = { once = 'y', edits = 'E', chat = 'C', always = 'P', all = '!' }
-local KEYS = 'yECP!nXr123456789'
+local KEYS = 'yECP!nXrco123456789'
 
 ---@class bufmate.Choice
 ---@field key? string
@@ -43,7 +44,7 @@ function M.of(approval)
     end
   end
   local is_draft = approvals.is_draft(approval)
-  -- Discarding is for good, and `n` repeats a search in the diff.
+  -- `n` repeats a search in the diff, which must not discard a draft.
   offer(is_draft and 'X' or 'n', reject_label, approvals.send, 'deny')
   if approval.kind ~= 'question' then
     offer('r', is_draft and 'Reply' or 'Reject, and say why', approvals.send_with_input, 'deny')
@@ -77,7 +78,7 @@ function M.map_when(buffer, key, description, find)
     -- After a count or a register, the key is part of another command.
     action = vim.v.count == 0 and not vim.v.register:match('%w') and find() or nil
     -- The other keys would only report that the buffer is read-only.
-    return action and plug or key:match('[yEn%d]') and key or ''
+    return action and plug or key:match('[yEen%d]') and key or ''
   end, { buffer = buffer, expr = true, nowait = true, desc = description })
 end
 
@@ -89,7 +90,7 @@ function M.map(buffer, is_at)
       local approval = state.approvals[1]
       local choice = approval
         and is_at(approval.approvalId)
-        and vim.iter(M.of(approval)):find(function(candidate)
+        and vim.iter(vim.list_extend(M.of(approval), checks.choices(approval))):find(function(candidate)
           return candidate.key == key
         end)
       if choice and state.seen ~= approval.approvalId then

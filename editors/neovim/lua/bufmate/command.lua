@@ -5,6 +5,7 @@ local bufmate = require('bufmate')
 local chat = require('bufmate.chat')
 local chats = require('bufmate.chats')
 local context = require('bufmate.context')
+local draft_files = require('bufmate.draft_files')
 local notify = require('bufmate.notify')
 local panel = require('bufmate.panel')
 local review = require('bufmate.review')
@@ -160,6 +161,7 @@ local ROOT = {
       end),
     },
     diff = plain(require('bufmate.diff').open),
+    draft = { run = draft_files.open_named, complete = one_of(draft_files.names) },
     revert = plain(chat.revert),
     redo = plain(chat.redo),
     save = plain(chat.save),

@@ -3,6 +3,7 @@
 local Canvas = require('bufmate.canvas')
 local approvals = require('bufmate.approvals')
 local changes = require('bufmate.changes')
+local checks = require('bufmate.checks')
 local choices = require('bufmate.choices')
 local notify = require('bufmate.notify')
 local question = require('bufmate.question')
@@ -29,6 +30,7 @@ local namespace = vim.api.nvim_create_namespace('bufmate.diff')
 ---@field tab integer
 ---@field origin integer the tab page to go back to
 ---@field windows { old: integer, new: integer, keys: integer }
+---@field editor? integer the window in which the user edits the draft
 ---@field is_withdrawn? boolean
 
 ---@type bufmate.DiffView?
@@ -45,6 +47,9 @@ local function close()
   end
   for _, window in pairs(closing.windows) do
     pcall(vim.api.nvim_win_close, window, true)
+  end
+  if closing.editor then
+    pcall(vim.api.nvim_win_hide, closing.editor)
   end
 end
 
@@ -92,15 +97,18 @@ local function draw_keys()
     local title = { (' %s%s'):format(approval.title, approvals.place()), 'BufmateUser' }
     local risk = question.risk(approval)
     canvas:line({ title, { risk and ' · ' or '' }, unpack(risk or {}) })
-    local remarks = question.remarks(approval)
+    local remarks = checks.remarks(approval)
     local has_room = #remarks <= vim.o.lines / 4
-    for _, pieces in ipairs(has_room and remarks or { { { question.tally(approval) .. '; the chat has the rest' } } }) do
+    for _, pieces in ipairs(has_room and remarks or { { { checks.tally(approval) .. '; the chat has the rest' } } }) do
       canvas:line({ { ' ' }, unpack(pieces) })
     end
     local answers = vim.tbl_map(function(choice)
       return choices.pieces(choice, state.seen == approval.approvalId)
-    end, choices.of(approval))
+    end, vim.list_extend(choices.of(approval), checks.choices(approval)))
     canvas:flow(answers, width, ' ')
+    if approvals.is_draft(approval) then
+      offer('e', 'Edit file')
+    end
     offer(']c', 'Next hunk')
     offer('d', 'Drop hunk')
     if #shown.sections > 1 then
@@ -178,6 +186,18 @@ local function drop(scope)
   changes.leave_out(shown.approval, section, run)
 end
 
+--- Opens the file above the diff, which then shows each saved edit and what the checks make of it.
+local function edit_in_draft()
+  local shown = assert(view)
+  local line = vim.fn.line('.', shown.windows.new)
+  require('bufmate.draft_files').open_section(shown.approval, shown.sections[shown.index], line, function()
+    if not (shown.editor and vim.api.nvim_win_is_valid(shown.editor)) then
+      shown.editor = vim.api.nvim_open_win(scratch.showing({}), false, { split = 'above', win = -1 })
+    end
+    vim.api.nvim_set_current_win(shown.editor)
+  end)
+end
+
 ---@param name string
 ---@return integer
 local function new_buffer(name)
@@ -193,6 +213,9 @@ local function new_buffer(name)
   map('q', 'Close the diff without answering', close)
   map('d', 'Leave this hunk out', drop, 'hunk')
   map('D', 'Leave this file out', drop, 'file')
+  choices.map_when(buffer, 'e', 'Edit this file in the draft', function()
+    return view and approvals.is_draft(view.approval) and not view.is_withdrawn and edit_in_draft or nil
+  end)
   map('<Tab>', 'Next file', turn_page, 1)
   map('<S-Tab>', 'Previous file', turn_page, -1)
   return buffer
@@ -248,20 +271,43 @@ function M.open(path)
   })
 end
 
---- Follows an edit from which something was left out, or whose results have changed.
+--- Files may have come or gone, so the one on show is found again by its path.
+---@param shown bufmate.DiffView
+---@param approval bufmate.Approval
+local function follow(shown, approval)
+  local sections, before = changes.sections(approval), shown.sections[shown.index]
+  if #sections == 0 then
+    return
+  end
+  shown.approval, shown.sections, shown.index = approval, sections, math.min(shown.index, #sections)
+  shown.is_withdrawn = nil
+  for index, section in ipairs(sections) do
+    shown.index = section.path == before.path and section.change == before.change and index or shown.index
+  end
+  draw_file(shown, sections[shown.index].path == before.path)
+end
+
+--- Follows an edit that was edited by hand, from which something was left out, or whose results have changed.
 ---@param approval bufmate.Approval
 function M.on_changed(approval)
-  local shown, sections = intact(), changes.sections(approval)
-  if not shown or shown.approval.approvalId ~= approval.approvalId or #sections == 0 then
+  local shown = intact()
+  if not shown or shown.approval.approvalId ~= approval.approvalId then
     return
   elseif approval.detail == shown.approval.detail then
     shown.approval = approval
-    return
+  else
+    follow(shown, approval)
   end
-  local path = shown.sections[shown.index].path
-  shown.approval, shown.sections, shown.index = approval, sections, math.min(shown.index, #sections)
-  local section = sections[shown.index]
-  draw_file(shown, section.path == path)
+end
+
+--- Running a draft's checks again withdraws its review, and then brings a new one.
+---@param approval bufmate.Approval
+function M.on_requested(approval)
+  local shown = intact()
+  local is_same_draft = shown and approvals.is_draft(shown.approval) and shown.approval.chatId == approval.chatId
+  if shown and shown.is_withdrawn and is_same_draft and approvals.is_draft(approval) then
+    follow(shown, approval)
+  end
 end
 
 ---@param approval_id string

@@ -143,7 +143,7 @@ function M.apply(params, context)
       if change.kind == 'create' then
         files.create(change --[[@as lsp.CreateFile]])
       elseif change.kind == 'delete' then
-        files.delete(change --[[@as lsp.DeleteFile]])
+        files.delete(change --[[@as lsp.DeleteFile]], client.id)
       elseif change.kind == 'rename' then
         files.rename(change --[[@as lsp.RenameFile]], client.id)
       else

@@ -24,17 +24,24 @@ function M.create(change)
 end
 
 ---@param change lsp.DeleteFile
-function M.delete(change)
+---@param client_id integer
+function M.delete(change, client_id)
   local path = vim.uri_to_fname(change.uri)
   local removed, failure, code = vim.uv.fs_unlink(path)
   if not removed and code ~= 'ENOENT' then
     error(failure, 0)
   end
   local buffer = vim.uri_to_bufnr(change.uri)
+  local windows, original = vim.fn.win_findbuf(buffer), require('bufmate.draft_buffers').original_of(buffer)
+  local successor = original and #windows > 0 and vim.fn.bufadd(original)
+  if successor then
+    buffers.load(successor, client_id)
+    vim.bo[successor].buflisted = true
+  end
   -- Deleting a buffer closes its windows, which would move the user.
-  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+  for _, window in ipairs(windows) do
     vim.api.nvim_win_call(window, function()
-      vim.cmd('silent keepalt hide enew')
+      vim.cmd('silent keepalt hide ' .. (successor and 'buffer ' .. successor or 'enew'))
     end)
   end
   vim.api.nvim_buf_delete(buffer, { force = true })

@@ -2,6 +2,7 @@
 
 local changes = require('bufmate.changes')
 local chat = require('bufmate.chat')
+local checks = require('bufmate.checks')
 local choices = require('bufmate.choices')
 local links = require('bufmate.links')
 local notify = require('bufmate.notify')
@@ -65,10 +66,20 @@ end
 ---@param scope 'hunk'|'file'
 local function drop(scope)
   local section, run = transcript.change_under_cursor()
-  if not section then
+  if not section or scope == 'hunk' and not run and section.change == 'edit' then
     return notify.warn(('put the cursor on the %s to leave out'):format(scope))
   end
   changes.leave_out(state.approvals[1], section, scope == 'hunk' and run or nil)
+end
+
+local function edit_in_draft()
+  local draft_files = require('bufmate.draft_files')
+  local section, run = transcript.change_under_cursor()
+  if section then
+    draft_files.open_section(state.approvals[1], section, run and run.new.line)
+  else
+    draft_files.open_named('')
+  end
 end
 
 local function open_diff()
@@ -108,6 +119,10 @@ local function prepare_transcript(buffer)
   map_for_edit('s', 'See the waiting edit side by side', open_diff)
   map_for_edit('d', 'Leave this hunk out', drop, 'hunk')
   map_for_edit('D', 'Leave this file out', drop, 'file')
+  choices.map_when(buffer, 'e', 'Edit this file in the draft', function()
+    local first = state.approvals[1]
+    return require('bufmate.approvals').is_draft(first) and transcript.is_at(first.approvalId) and edit_in_draft or nil
+  end)
   -- Wrapped list items and choices hang beside their marker or key.
   vim.bo[buffer].formatlistpat = [[\v^\s*([-*]|\d+[.)]) |^[●✓✗] |^  [yECP!nXr1-9▸✓✗?] ]]
   vim.bo[buffer].filetype = 'bufmate'
@@ -173,14 +188,15 @@ end
 ---@return string
 function M.title()
   local title = state.title or (#state.blocks == 0 and 'New chat' or 'Chat')
-  local room = vim.fn.winwidth(0) - vim.fn.strdisplaywidth(M.tasks()) - 3
+  local room = vim.fn.winwidth(0) - vim.fn.strdisplaywidth(M.activity()) - 3
   return vim.fn.strchars(title) > room and vim.fn.strcharpart(title, 0, room - 1) .. '…' or title
 end
 
---- For 'winbar', which stays in view while a request hides the list of tasks.
+--- For 'winbar', which stays in view while a request hides the list of tasks, or a diff hides the checks.
 ---@return string
-function M.tasks()
-  return #state.tasks > 0 and ('● %d running'):format(#state.tasks) or ''
+function M.activity()
+  local tasks, results = #state.tasks > 0 and ('● %d running'):format(#state.tasks) or '', checks.status()
+  return vim.trim(results .. '  ' .. tasks)
 end
 
 --- For the prompt's 'statusline': the keys of whichever of the two windows the user is in.
@@ -205,7 +221,7 @@ function M.show()
       conceallevel = 2,
       smoothscroll = true,
       statusline = " %<%{v:lua.require'bufmate.panel'.summary()}",
-      winbar = " %<%{v:lua.require'bufmate.panel'.title()}%= %#BufmateWarning#%{v:lua.require'bufmate.panel'.tasks()} ",
+      winbar = " %<%{v:lua.require'bufmate.panel'.title()}%= %#BufmateWarning#%{v:lua.require'bufmate.panel'.activity()} ",
     })
     local below = split(input, { split = 'below', win = above, height = prompt.least_height() }, {
       statusline = " %{v:lua.require'bufmate.panel'.hints()}%<",
@@ -232,6 +248,8 @@ function M.read()
   M.show()
   vim.cmd.stopinsert()
   vim.api.nvim_set_current_win(assert(transcript.window()))
+  -- The hints differ here, and move a review's lines. That must be over before the user's next key.
+  transcript.follow()
 end
 
 --- Puts an earlier message in the prompt, to be sent in its place.

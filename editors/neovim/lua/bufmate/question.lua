@@ -3,7 +3,9 @@
 local Canvas = require('bufmate.canvas')
 local approvals = require('bufmate.approvals')
 local blocks = require('bufmate.blocks')
+local checks = require('bufmate.checks')
 local choices = require('bufmate.choices')
+local draft_review = require('bufmate.draft_review')
 local keys = require('bufmate.keys')
 local state = require('bufmate.state')
 
@@ -14,53 +16,6 @@ local RISK_GROUPS = { low = 'BufmateOk', medium = 'BufmateWarning', high = 'Bufm
 
 --- About how many rows the files and the keys take beneath the diff.
 local TAIL_ROWS = 6
-local VERDICTS = {
-  passed = { '✓ ', 'BufmateOk' },
-  failed = { '✗ ', 'BufmateError' },
-  outdated = { '? ', 'BufmateWarning' },
-}
-
----@param result bufmate.CommandResult
----@return 'passed'|'failed'|'outdated'
-local function verdict(result)
-  return result.outdated and 'outdated' or result.ok and 'passed' or 'failed'
-end
-
---- Such as "1 failed, 2 passed".
----@param approval bufmate.Approval
----@return string
-function M.tally(approval)
-  local verdicts, parts = vim.tbl_map(verdict, approval.results or {}), {}
-  for _, name in ipairs({ 'failed', 'outdated', 'passed' }) do
-    local count = vim.fn.count(verdicts, name)
-    parts[#parts + 1] = count > 0 and ('%d %s'):format(count, name) or nil
-  end
-  return #parts > 0 and table.concat(parts, ', ') or 'not tested'
-end
-
---- One line for each result and note.
----@param approval bufmate.Approval
----@return bufmate.Piece[][]
-function M.remarks(approval)
-  local lines = {}
-  for _, result in ipairs(approval.results or {}) do
-    local mark = VERDICTS[verdict(result)]
-    local outcome = result.outdated and ('outdated: %s, but %s'):format(result.outcome, result.outdated)
-    table.insert(lines, { mark, { result.command }, { ' · ' .. (outcome or result.outcome), mark[2] } })
-  end
-  for _, note in ipairs(approval.notes or {}) do
-    table.insert(lines, { { note, 'BufmateWarning' } })
-  end
-  return lines
-end
-
---- The lines of the drawing above the first of `detail`.
----@param approval bufmate.Approval
----@return integer
-function M.head_lines(approval)
-  local remarks = #M.remarks(approval)
-  return 1 + (remarks > 0 and remarks + 1 or 0)
-end
 
 --- For the line beneath a request whose start is off the screen.
 ---@param approval bufmate.Approval
@@ -110,6 +65,12 @@ local function draw_keys(canvas, approval, width)
     table.insert(hints, choices.pieces({ key = key, label = label }, is_seen))
   end
   if filetype == 'bufmate' then
+    for _, choice in ipairs(checks.choices(approval)) do
+      hint(choice.key, choice.label)
+    end
+    if approvals.is_draft(approval) then
+      hint('e', 'Edit file')
+    end
     if approval.newText or approval.files then
       hint('s', 'Side by side')
       hint('d', 'Drop hunk')
@@ -132,7 +93,7 @@ end
 ---@param canvas bufmate.Canvas
 ---@param approval bufmate.Approval
 local function draw_remarks(canvas, approval)
-  for _, pieces in ipairs(M.remarks(approval)) do
+  for _, pieces in ipairs(checks.remarks(approval)) do
     canvas:line({ { '  ' }, unpack(pieces) })
   end
 end
@@ -141,12 +102,7 @@ end
 ---@param approval bufmate.Approval
 local function draw_detail(canvas, approval)
   local lines = Canvas.split(approval.detail)
-  if approval.is_folded and #lines > 0 then
-    return canvas:line({ { ('  … %d lines of diff (Enter shows them)'):format(#lines), 'BufmateMuted' } }, function()
-      approval.is_folded = nil
-      state.changed()
-    end)
-  end
+  canvas.detail = { above = #canvas.lines, count = #lines }
   for _, line in ipairs(lines) do
     local name = approval.kind == 'edit' and line:match('^=== (.*)')
     local group = approval.kind == 'edit' and blocks.diff_group(line) or nil
@@ -170,11 +126,8 @@ end
 ---@param approval bufmate.Approval
 ---@param width integer
 ---@param height integer
-function M.draw(canvas, approval, width, height)
-  local origin = approval.chatId ~= state.chat_id and ' (in another chat)' or ''
-  local place = { approvals.place() .. origin, 'BufmateMuted' }
-  canvas:line({ { '  ' .. approval.title, 'BufmateUser' }, place })
-  local has_remarks = M.head_lines(approval) > 1
+local function draw_body(canvas, approval, width, height)
+  local has_remarks = #checks.remarks(approval) > 0
   if has_remarks then
     draw_remarks(canvas, approval)
     canvas:line({ { '  ' } })
@@ -197,7 +150,14 @@ function M.draw(canvas, approval, width, height)
     -- Nobody should accept without having seen the results.
     draw_remarks(canvas, approval)
   end
-  local risk = M.risk(approval)
+end
+
+--- Draws the risk and the keys.
+---@param approval bufmate.Approval
+---@param width integer
+---@return bufmate.Canvas
+local function tail(approval, width)
+  local canvas, risk = Canvas.new(), M.risk(approval)
   if risk and approval.kind ~= 'question' and approval.kind ~= 'wait' then
     canvas:line({ { '  ' }, unpack(risk) })
   elseif risk and approval.reason ~= '' then
@@ -208,6 +168,24 @@ function M.draw(canvas, approval, width, height)
   end
 
   draw_keys(canvas, approval, width)
+  return canvas
+end
+
+---@param canvas bufmate.Canvas
+---@param approval bufmate.Approval
+---@param width integer
+---@param height integer
+function M.draw(canvas, approval, width, height)
+  local origin = approval.chatId ~= state.chat_id and ' (in another chat)' or ''
+  local place = { approvals.place() .. origin, 'BufmateMuted' }
+  canvas:line({ { '  ' .. approval.title, 'BufmateUser' }, place })
+  local beneath = tail(approval, width)
+  if approvals.is_draft(approval) then
+    draft_review.draw(canvas, approval, width, height - canvas:height(width) - beneath:height(width))
+  else
+    draw_body(canvas, approval, width, height)
+  end
+  canvas:append(beneath)
   canvas:bar(0, approval.risk == 'high' and 'BufmateError' or 'BufmateWarning')
 end
 

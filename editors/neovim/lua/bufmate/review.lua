@@ -141,6 +141,9 @@ function M.decide(decision, scope)
       return
     end
     params.hunkId = hunk.id
+    if decision == 'reject' and hunk.approvalId then
+      require('bufmate.approvals').mark_as_partly_rejected(hunk.approvalId)
+    end
   elseif scope == 'file' then
     if not server.is_file(vim.api.nvim_get_current_buf()) then
       return notify.warn('this buffer is not a file')

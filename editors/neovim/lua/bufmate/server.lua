@@ -37,7 +37,9 @@ end
 ---@return string
 function M.root(buffer)
   local markers, directory = { { '.bufmate', '.git' } }, vim.fn.getcwd()
-  return vim.fs.root(directory, markers) or M.is_file(buffer) and vim.fs.root(buffer, markers) or directory
+  -- A draft's files lie in bufmate's state folder, which is no project.
+  local may_lead_to_root = M.is_file(buffer) and not require('bufmate.draft_buffers').name_of(buffer)
+  return vim.fs.root(directory, markers) or may_lead_to_root and vim.fs.root(buffer, markers) or directory
 end
 
 --- The server, also while it is starting.

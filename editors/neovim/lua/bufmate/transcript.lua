@@ -1,6 +1,5 @@
 -- The read-only buffer that shows the chat.
 
-local Canvas = require('bufmate.canvas')
 local blocks = require('bufmate.blocks')
 local changes = require('bufmate.changes')
 local footer = require('bufmate.footer')
@@ -66,6 +65,27 @@ local function set_lines_from(target, row, lines)
   end
 end
 
+--- The buffer's line above the first of the waiting request's `detail`.
+---@return integer?
+local function detail_offset()
+  local part = placed[#placed]
+  return part and part.canvas.detail and part.row + part.canvas.detail.above
+end
+
+--- The views of the windows whose cursor is in the waiting request's `detail`.
+---@param windows integer[]
+---@return table<integer, vim.fn.winsaveview.ret>
+local function views_in_detail(windows)
+  local views, offset, first = {}, detail_offset(), state.approvals[1]
+  for _, window in ipairs(offset and first and first.approvalId == drawn_approval and windows or {}) do
+    local row = vim.fn.line('.', window) - offset
+    if row > 0 and row <= placed[#placed].canvas.detail.count then
+      views[window] = vim.api.nvim_win_call(window, vim.fn.winsaveview)
+    end
+  end
+  return views
+end
+
 local function draw()
   local windows = exists() and vim.fn.win_findbuf(buffer --[[@as integer]]) or {}
   if not buffer or #windows == 0 then
@@ -73,6 +93,7 @@ local function draw()
   end
   local layout = vim.fn.getwininfo(M.window() or windows[1])[1]
   local following = vim.tbl_filter(is_following, windows)
+  local views, old_offset = views_in_detail(windows), detail_offset()
 
   local first = 1
   while state.blocks[first] and placed[first] and placed[first].canvas == state.blocks[first].drawn do
@@ -111,6 +132,14 @@ local function draw()
     local options = { virt_text = question.overflow(approval), virt_text_pos = 'overlay' }
     vim.api.nvim_buf_set_extmark(buffer, namespace, start + #lines - 1, 0, options)
   end
+  -- A check's lines come and go above the diff, which must not put another hunk under the cursor.
+  for window, view in pairs(views) do
+    local shift = (detail_offset() or old_offset) - old_offset
+    view.lnum, view.topline = view.lnum + shift, view.topline + (view.topline > old_offset and shift or 0)
+    vim.api.nvim_win_call(window, function()
+      vim.fn.winrestview(view)
+    end)
+  end
   vim.iter(following):each(scroll_to_end)
 end
 
@@ -121,6 +150,14 @@ function M.follow()
     draw()
     scroll_to_end(window)
   end
+end
+
+--- Draws now, and scrolls to the start of the waiting request, or to a line of its `detail`.
+---@param row? integer
+function M.go_to_request(row)
+  draw()
+  local line = row and detail_offset() + row or placed[#placed].row + 1
+  vim.fn.winrestview({ lnum = line, col = 0, topline = math.max(line - (row and 3 or 0), 1), skipcol = 0 })
 end
 
 --- Whether the choices for this approval are on the screen.
@@ -161,12 +198,15 @@ end
 ---@return bufmate.Run?
 function M.change_under_cursor()
   local approval, part, line = state.approvals[1], under_cursor()
-  if approval and approval.approvalId == drawn_approval and not approval.is_folded and part and not part.block then
-    local row = line - question.head_lines(approval)
-    if row <= #Canvas.split(approval.detail) then
-      return changes.at(approval, row)
-    end
+  local detail = part and part.canvas.detail
+  if not (approval and approval.approvalId == drawn_approval and part and detail) then
+    return nil
   end
+  local row = line - detail.above
+  if row > 0 and row <= detail.count then
+    return changes.at(approval, row)
+  end
+  return part.canvas.sections[line]
 end
 
 --- The file of the tool call or waiting edit under the cursor.

@@ -30,19 +30,28 @@
 ---@field newText? string
 ---@field results? bufmate.CommandResult[]
 ---@field notes? string[]
+---@field summary? string the agent's last message
+---@field otherCommands? string[] what ran in a draft and is no check
+---@field canKeepChecks? boolean
 ---@field has_rejected_hunks? boolean set by the plugin
----@field is_folded? boolean set by the plugin: the chat hides its diff
+---@field extent? 'whole'|'folded' set by the plugin: how much the chat shows of a draft, if not as much as fits
+---@field shows_commands? boolean set by the plugin: `otherCommands` are unfolded
 
 ---@class bufmate.CommandResult
 ---@field command string
 ---@field outcome string
 ---@field ok boolean
 ---@field outdated? string why it may not hold for the text that would land
+---@field lastLines? string
+---@field output? string the file that holds its whole output
+---@field running? boolean
 
 ---@class bufmate.FileChange
 ---@field path string
 ---@field change 'edit'|'create'|'delete'|'move'
 ---@field newPath? string
+---@field added? integer lines
+---@field removed? integer lines
 ---@field oldText? string
 ---@field newText? string
 
