@@ -25,6 +25,8 @@ USER_SETTINGS = {
     # What a test types must be what the buffer gets.
     "editor.quickSuggestions": {"other": "off"},
     "editor.suggestOnTriggerCharacters": False,
+    # It would forward, and announce, the ports of whatever else runs on the machine.
+    "remote.autoForwardPorts": False,
     # These would reach the network.
     "typescript.disableAutomaticTypeAcquisition": True,
     "json.schemaDownload.enable": False,
@@ -110,8 +112,10 @@ class VSCode:
         """Leaves no turn, change or editor of the last test."""
         if self.picker.is_visible():
             self.press("Escape")
-        if self.chat.get_by_role("button", name="Stop", exact=True).is_visible():
-            self.stop()
+        if (stop := self.button("Stop")).is_visible():
+            # A draft's review may follow the turn's ending, so only the button tells that the turn is over.
+            stop.click()
+            expect(stop).to_be_hidden()
         while not self.model.requests.empty():
             self.model.requests.get()
         if (keep := self.chat.get_by_role("button", name="Keep all")).is_visible():
