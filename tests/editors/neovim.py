@@ -53,7 +53,9 @@ class Neovim(Terminal):
         return self.lua(f"table.concat(vim.fn.getbufline(vim.fn.bufnr('{name}$'), 1, '$'), '\\n')") + "\n"
 
     def holds(self, name, text):
-        wait_for(lambda: self.text(name) == text, lambda: f"{text!r} in {name}, not {self.text(name)!r}")
+        wait_for(
+            lambda: self.text(name) == text, lambda: f"{text!r} in {name}, not {self.text(name)!r}:\n{self.screen()}"
+        )
 
     def place(self):
         """The user's window, cursor and mode."""

@@ -2,13 +2,16 @@
 
 from harness import is_alive, wait_for
 from helix import start_helix  # noqa: F401
-from stories import DraftRefactor, SmallDraft, chat_titled
+from stories import DraftRefactor, SmallDraft, chat_titled, snapshot
 
 TITLE = "Draft of 4 files"
 
 
 def drafted(home, model, start):
     draft = SmallDraft(home)
+    # Its output tells which text a check has run on.
+    home.write("check.py", "print('ran with', open('edited.py').readlines()[-1])\n" + home.read("check.py"))
+    draft.before = snapshot(home)
     helix = start(draft.edited, mode="draft")
     helix.ask("tidy up")
     draft.work(model)
@@ -56,14 +59,16 @@ def test_a_refactor_takes_one_question_while_the_user_types(home, model, start):
     refactor.saved_as(refactor.OLD, helix.screen)
 
 
-def test_a_dropped_hunk_outdates_the_results_and_a_reply_goes_on(home, model, start):
+def test_a_dropped_hunk_runs_the_checks_again_and_a_reply_goes_on(home, model, start):
     draft, helix = drafted(home, model, start)
     helix.see(f"✓ `{draft.PASSES}`: exit code 0")
     helix.see(f"✗ `{draft.FAILS}`: exit code 3")
     helix.focus("code")
     helix.normal("10gg")
     helix.key("d")
-    helix.see(f"? `{draft.PASSES}`: exit code 0, but with the changes")
+    wait_for(lambda: helix.screen().count("ran with last = 1") == 2, helix.screen)
+    helix.see(f"✓ `{draft.PASSES}`: exit code 0")
+    helix.see(f"✗ `{draft.FAILS}`: exit code 3")
 
     helix.send("show me")
     request = model.next()

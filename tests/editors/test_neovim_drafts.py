@@ -5,7 +5,7 @@ import os
 import pytest
 from harness import is_alive, wait_for
 from neovim import KEYS, SMALL, start_neovim  # noqa: F401
-from stories import DraftRefactor, SmallDraft, chat_titled, disk_holds
+from stories import DraftRefactor, SmallDraft, chat_titled, disk_holds, snapshot
 
 TITLE = "Draft of 4 files"
 REVIEW = "require('bufmate.state').approvals[1]"
@@ -18,6 +18,9 @@ vim.api.nvim_create_autocmd({ 'BufWritePost', 'BufReadPost', 'FileChangedShellPo
 
 def drafted(home, model, start, config="", **terminal):
     draft = SmallDraft(home)
+    # Its output tells which text a check has run on.
+    home.write("check.py", "print('ran with', open('edited.py').readlines()[-1])\n" + home.read("check.py"))
+    draft.before = snapshot(home)
     nvim = start(draft.edited, mode="draft", config=KEYS + "\n" + config, **terminal)
     nvim.command("Bufmate ask Tidy up")
     draft.work(model)
@@ -77,15 +80,18 @@ def test_hunks_and_files_are_viewed_and_left_out(home, model, start):
     draft, nvim = drafted(home, model, start)
     nvim.see(f"✓ {draft.PASSES} · exit code 0")
     nvim.see(f"✗ {draft.FAILS} · exit code 3")
+    nvim.go_to("lines of diff")
+    nvim.type("\r")
     nvim.go_to("+last = 22")
     nvim.type("d")
-    nvim.see(f"? {draft.PASSES} · outdated: exit code 0, but")
+    wait_for(lambda: nvim.text("bufmate://chat").count("ran with last = 1\n") == 2, nvim.screen)
+    nvim.see("Checks: 1 failed, 1 passed")
     assert "last = 22" not in nvim.lua(f"{REVIEW}.detail")
 
     nvim.go_to("+made = 1")
     nvim.type("gf")
     nvim.see("New file")
-    nvim.see("but with the changes that were left out")
+    nvim.see(f"✓ {draft.PASSES} · exit code 0")
     nvim.type("D")
     for left, name, line, label in [(3, "gone.py", "-gone = 1", "Deleted"), (2, "before.py", "before.py ", "Moved")]:
         nvim.until(f"#{REVIEW}.files == {left}")
@@ -96,6 +102,9 @@ def test_hunks_and_files_are_viewed_and_left_out(home, model, start):
         nvim.see(label)
         nvim.type("D")
     nvim.until(f"#{REVIEW}.files == 1")
+    # A failure that the user has seen does not hold the draft back.
+    nvim.until(f"require('bufmate.checks').tally({REVIEW}) == '1 failed, 1 passed'")
+    nvim.see(f"✗ {draft.FAILS} · exit code 3")
     draft.assert_untouched()
     nvim.type("y")
     nvim.holds(draft.edited, draft.OLD.replace("first = 1", "first = 22"))
@@ -117,6 +126,8 @@ def test_only_its_own_key_discards_a_draft(home, model, start):
     nvim.command("cclose")
     for _ in range(5):
         nvim.normal(" i]")
+    nvim.go_to("lines of diff")
+    nvim.type("\r")
     nvim.go_to("same = 0")
     nvim.type("nr")
     nvim.see("Reply:")
@@ -155,7 +166,7 @@ def test_a_reply_goes_on_in_the_same_draft(home, model, start):
     assert "made = 1" in request.result
     nvim.command("Bufmate close")
     request.say("There.")
-    nvim.see(f"{TITLE}, 1 failed, 2 passed: <Space>ic shows it")
+    nvim.see(f"{TITLE}, 1 failed, 1 passed: <Space>ic shows it")
     draft.assert_untouched()
     nvim.normal(" ic")
     nvim.takes_answer(TITLE)
@@ -221,7 +232,7 @@ def test_a_hunk_is_left_out_of_a_moved_file(home, model, start):
     model.next().call("ApplyPatch", input=patch)
     model.next().say("Moved.")
     nvim.see_request("Draft of 1 file")
-    nvim.see("Nothing was built or tested.")
+    nvim.see("This draft is not tested")
     nvim.go_to("+last = 22")
     nvim.type("d")
     nvim.see("Hunks that you have rejected stay out.")
