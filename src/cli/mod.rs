@@ -168,6 +168,8 @@ pub async fn main(arguments: Arguments) -> u8 {
 /// Completes at SIGINT, SIGTERM or SIGHUP. It listens from the moment that it is called, and not
 /// only once it is polled.
 fn interruption() -> impl Future<Output = ()> {
+    // With a handler, a write past `ulimit -f` fails like one to a full disk, and does not end bufmate.
+    signal(SignalKind::from_raw(libc::SIGXFSZ)).or_log("cannot listen for a signal");
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
     let mut signals: Vec<_> = kinds
         .into_iter()

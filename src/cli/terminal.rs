@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::chat::transcript::markdown;
-use crate::host::{Approval, ApprovalKind, ChatId, Event, Level, User};
+use crate::host::{Approval, ApprovalKind, CHECK_TOOL, ChatId, Event, Level, User};
 use crate::text::display::escape;
 
 const DIM: &str = "2";
@@ -193,7 +193,7 @@ impl Terminal {
             Event::ToolFinished { call_id, tool, ok, summary, output, diff, .. } => {
                 self.heading(state, call_id);
                 let shown = state.current.take().is_some_and(|(_, shown)| shown);
-                if !shown || tool != "Bash" {
+                if !shown || !["Bash", CHECK_TOOL].contains(&tool.as_str()) {
                     self.indented(state, markdown::shown_output(tool, *ok, summary, output), false);
                 }
                 self.indented(state, diff.as_deref().filter(|_| !shown).unwrap_or_default(), true);

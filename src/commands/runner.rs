@@ -15,6 +15,7 @@ use super::status_log::{self, StatusLog};
 use super::tasks::{Kind, Tasks};
 use super::{git_calls, save_gate};
 use crate::changes::Ledger;
+use crate::config::ancestry;
 use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, SourceChanges, WorkingCopy};
 use crate::draft::{Draft, without_overlay};
 use crate::host::{Approval, ApprovalKind};
@@ -77,7 +78,8 @@ impl Purpose {
         matches!(self, Self::Tool | Self::Unconfined | Self::Job | Self::UnconfinedJob)
     }
 
-    fn keeps_whole_output(self) -> bool {
+    /// Its statuses and its whole output are kept.
+    fn is_watched(self) -> bool {
         !matches!(self, Self::Guard | Self::Hook)
     }
 
@@ -328,11 +330,16 @@ impl Runner {
         let Command { line, folder, purpose, .. } = command;
         let rules = caller.rules();
         let analysis = rules.policy.analyse(line, folder.as_deref());
-        let outline =
-            if purpose.keeps_whole_output() { Outline::of(line) } else { Outline::of("") };
+        let (workspace, watched) = (&rules.workspace, if purpose.is_watched() { line } else { "" });
+        let tops = Vec::from_iter(
+            workspace
+                .roots()
+                .iter()
+                .flat_map(|root| [ancestry::top(root).to_owned(), workspace.named(root)]),
+        );
+        let outline = Outline::of(watched, &folder.clone().unwrap_or(workspace.root()), &tops);
         let has_check = outline.has_check();
-        let statuses =
-            Arc::new(StatusLog::new(line, outline, &rules.shared_sandbox.temp_dir).await);
+        let statuses = Arc::new(StatusLog::new(outline, &rules.shared_sandbox.temp_dir).await);
         let mut notes = Vec::new();
         if let Some(draft) = rules.workspace.draft() {
             let Some(why) = rules.why_no_overlay() else {
@@ -424,8 +431,7 @@ async fn start(
         sandbox.share_loopback().await;
         launch.sandbox = Some(sandbox.clone());
     }
-    let temp_dir =
-        command.purpose.keeps_whole_output().then(|| rules.shared_sandbox.temp_dir.clone());
+    let temp_dir = command.purpose.is_watched().then(|| rules.shared_sandbox.temp_dir.clone());
     Ok((launch.start(Printout::new(temp_dir))?, note))
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::changes::{Ledger, UnsavedFile, recovery};
+use crate::draft::editable_files::chat_of_copy;
 use crate::host::Level;
 use crate::permissions::Caller;
 use crate::policy::{Action, Target};
@@ -79,17 +80,21 @@ pub fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
         paths(unsaved).chain(workspace.documents.unreported_edits()).collect();
     let mut lines = Vec::new();
     if !unsaved.is_empty() {
+        // The user hears of a draft's copies when that ends.
+        let in_project = |test: fn(DiskState) -> bool| {
+            let paths = workspace.documents.paths_where(test).into_iter();
+            Vec::from_iter(paths.filter(|path| chat_of_copy(path).is_none()))
+        };
         // In Helix, saving all would also hit the files that changed or went on disk.
         let is_behind = |state| !matches!(state, DiskState::Saved | DiskState::Unsaved);
-        let may_save_all = workspace.documents.paths_where(is_behind).is_empty();
+        let may_save_all = in_project(is_behind).is_empty();
         let action = match (workspace.abilities().saves, may_save_all) {
             (true, _) => "`/save` saves the agent's edits.",
             (false, true) => SAVE_IN_EDITOR,
             (false, false) => "Save these in the editor.",
         };
         lines.push(format!("Unsaved: {}. {action}", workspace.display_all(&unsaved)));
-        let gone =
-            workspace.documents.paths_where(|state| matches!(state, DiskState::Deleted { .. }));
+        let gone = in_project(|state| matches!(state, DiskState::Deleted { .. }));
         if !gone.is_empty() && !workspace.abilities().saves {
             let names = workspace.display_all(&gone);
             lines.push(format!(

@@ -26,9 +26,9 @@ pub struct StatusLog {
 }
 
 impl StatusLog {
-    pub async fn new(line: &str, outline: Outline, temp_dir: &ChatTempDir) -> Self {
+    pub async fn new(outline: Outline, temp_dir: &ChatTempDir) -> Self {
         let rewritten = match outline.needs_reports() {
-            true => rewrite(line, &outline, temp_dir)
+            true => rewrite(&outline, temp_dir)
                 .await
                 .inspect_err(|error| tracing::debug!("a line runs unwatched: {error:#}"))
                 .ok(),
@@ -55,21 +55,18 @@ impl StatusLog {
     }
 }
 
-async fn rewrite(
-    line: &str,
-    outline: &Outline,
-    temp_dir: &ChatTempDir,
-) -> Result<(String, NamedTempFile)> {
+async fn rewrite(outline: &Outline, temp_dir: &ChatTempDir) -> Result<(String, NamedTempFile)> {
     let bash = find_program("bash").context("there is no bash")?;
     temp_dir.create()?;
     let file = tempfile::Builder::new().prefix(".statuses-").tempfile_in(temp_dir.tmp())?;
-    let rewritten = outline.with_reports(line, &shell_quote(&file.path().to_string_lossy()));
+    let mut lines = outline.with_reports(&shell_quote(&file.path().to_string_lossy()));
+    let rewritten = lines.join("\n");
     ensure!(rewritten.len() <= MAX_LINE_BYTES, "it is too long");
     // Our parser and bash may disagree, and then the line must still do what it says.
     let syntax_check =
         Launch::new([bash.as_os_str(), "-nc".as_ref(), rewritten.as_ref()], Path::new("/"));
     syntax_check.stdout(SYNTAX_CHECK_TIMEOUT).await?;
-    Ok((rewritten, file))
+    Ok((lines.swap_remove(0), file))
 }
 
 /// A note for the model on the failures that a line's exit code does not show.

@@ -79,7 +79,7 @@ pub const KEYS: &[Key] = &[
     key("check_command", "", "A shell command whose new output after an edit goes to the model, where the editor forwards no diagnostics. No language server is then started for that",
         |s, e| e.text().map(|v| (s.check_command, s.check_levels_up) = (Some(v), e.levels_up))),
     key("draft.checks", "what the agent ran", "Shell commands that bufmate runs itself on every [draft](drafts.md#checks)",
-        |s, e| e.list().map(|v| (s.draft_checks, s.draft_checks_levels_up) = (Some(v), e.levels_up))),
+        |s, e| e.list().and_then(commands).map(|v| (s.draft_checks, s.draft_checks_levels_up) = (Some(v), e.levels_up))),
     key("budget.tokens", "", "Stops a turn that has used this many tokens",
         |s, e| e.at_least(1).map(|v| s.budget_tokens = Some(v))),
     key("budget.usd", "", "Stops a turn that has cost this much; needs a known price",
@@ -283,6 +283,15 @@ fn variable_name(text: String) -> Result<String> {
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     ensure!(is_name, "expected the name of a variable, such as WORK_KEY, and not the key itself");
     Ok(name.to_owned())
+}
+
+fn commands(lines: Vec<String>) -> Result<Vec<String>> {
+    ensure!(lines.iter().all(|line| !line.trim().is_empty()), "a command is empty");
+    ensure!(
+        lines.iter().all(|line| !line.trim_end().ends_with('&')),
+        "a command in the background has no result"
+    );
+    Ok(lines)
 }
 
 fn http_url(text: String) -> Result<String> {

@@ -11,6 +11,7 @@ use crate::host::{CommandResult, NOT_RUN};
 use crate::log::LogError;
 use crate::permissions::Rules;
 use crate::text::display::{escape, one_line};
+use crate::workspace::DraftFiles;
 
 pub(super) const MAX_COMMAND_BYTES: usize = 160;
 
@@ -81,6 +82,16 @@ pub fn list(
     };
     let judge = |Run { line, outcome, ok, doubt, check }: Run| {
         let check = check?;
+        // A scratch test that the agent has deleted, or a wrong guess at a folder, is no check. A
+        // test of the project's own that the draft deletes still is.
+        let is_nowhere = |path: &PathBuf| {
+            !path.exists()
+                && draft.source(path).is_ok_and(|it| it.is_none())
+                && !draft.command_output().is_some_and(|it| it.holds(path))
+        };
+        if !ok && !check.names.is_empty() && check.paths.iter().any(is_nowhere) {
+            return None;
+        }
         let outdated = match tree {
             _ if overlap.is_some() => Some(before_change(overlap.clone())),
             Some(tree) if tree.id == check.tree => doubt,

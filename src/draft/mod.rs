@@ -11,4 +11,4 @@ mod test_changes;
 pub mod without_overlay;
 pub mod working_copy;
 
-pub use state::{Draft, Entry, MadeBy, Postponed, Winner};
+pub use state::{CommandLog, Draft, Entry, MadeBy, Postponed, Winner};

@@ -241,12 +241,16 @@ impl Review {
                 log.dropped.join(", ")
             ));
         }
-        notes.extend(Postponed::joined(log.postponed.clone(), &workspace.root()).iter().map(
-            |command| {
+        notes.extend(
+            Postponed::joined(log.postponed.clone(), &workspace.root(), |path| {
+                draft.source(path).is_ok_and(|it| it.is_some())
+            })
+            .iter()
+            .map(|command| {
                 let line = one_line(&command.line, MAX_COMMAND_BYTES);
                 format!("`{line}`: {}. After accepting, you can run it for real.", command.why)
-            },
-        ));
+            }),
+        );
         request.notes = notes.iter().map(|note| escape(note).into_owned()).collect();
     }
 

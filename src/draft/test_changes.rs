@@ -11,6 +11,7 @@ use crate::text::diff;
 use crate::tree::Node;
 use crate::workspace::Workspace;
 
+const FILES_NAMED: usize = 3;
 const MAX_COMPARED_BYTES: u64 = 1 << 20;
 
 static TEST_PATH: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,7 +34,15 @@ pub(super) fn notes(changes: &[(PathBuf, Entry)], workspace: &Workspace) -> Vec<
     for (path, entry) in
         changes.iter().filter(|(path, it)| it.made_by != MadeBy::Build && !moved.contains(path))
     {
-        let Some(base) = entry.base.as_ref().filter(|it| it.is_file()) else { continue };
+        let Some(base) = entry.base.as_ref().filter(|it| it.is_file()) else {
+            // pytest reads this for the tests that are there already.
+            changed.extend(
+                (path.ends_with("conftest.py")
+                    && SKIP_MARK.is_match(&Node::for_display(&entry.now)))
+                .then(|| path.clone()),
+            );
+            continue;
+        };
         let is_test_path = |path: &Path| TEST_PATH.is_match(&workspace.display(path));
         let old_name = entry.moved_from.as_ref().unwrap_or(path);
         let text =
@@ -47,7 +56,10 @@ pub(super) fn notes(changes: &[(PathBuf, Entry)], workspace: &Workspace) -> Vec<
         let Some(first_test) = first_test else { continue };
         match &entry.now {
             // A test that is moved out of the tests no longer runs.
-            Some(_) if is_test_path(old_name) && !is_test_path(path) => {
+            Some(_)
+                if is_test_path(old_name)
+                    && (!is_test_path(path) || path.extension() != old_name.extension()) =>
+            {
                 deleted.push(old_name.clone())
             }
             None => deleted.push(path.clone()),
@@ -68,5 +80,14 @@ pub(super) fn notes(changes: &[(PathBuf, Entry)], workspace: &Workspace) -> Vec<
     }
     let kinds = [("It deletes the tests in", deleted), ("It changes existing tests in", changed)];
     let found = kinds.into_iter().filter(|(_, paths)| !paths.is_empty());
-    found.map(|(what, paths)| format!("{what} {}.", workspace.display_all(&paths))).collect()
+    let describe =
+        |(what, paths): (&str, Vec<PathBuf>)| match paths.len().checked_sub(FILES_NAMED + 1) {
+            Some(more @ 1..) => format!(
+                "{what} {} and {} more files.",
+                workspace.display_all(&paths[..FILES_NAMED]),
+                more + 1
+            ),
+            _ => format!("{what} {}.", workspace.display_all(&paths)),
+        };
+    found.map(describe).collect()
 }

@@ -3,6 +3,7 @@
 
 mod distrust;
 pub mod index;
+pub mod new_history;
 pub mod objects;
 pub mod printed;
 pub mod refs;

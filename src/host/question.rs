@@ -13,6 +13,8 @@ use crate::text::display::escape;
 pub const DRAFT_TOOL: &str = "Draft";
 /// The `tool` of the question about lines that both the user and a draft have changed.
 pub const OVERLAP_TOOL: &str = "Overlap";
+/// The `tool` of a check that bufmate runs itself.
+pub const CHECK_TOOL: &str = "Check";
 /// The `tool` of the question whether a draft should land although a check fails.
 pub const FAILED_CHECKS_TOOL: &str = "FailedChecks";
 /// The reason for which a check's result is outdated once the user leaves out part of the draft.

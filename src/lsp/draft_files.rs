@@ -76,6 +76,17 @@ pub async fn keep_diagnostics_current(server: Arc<Server>) {
         }
         let chats = copies.iter().filter_map(|(_, path)| chat_of(&server, path));
         let mut found = marks::Marks::new();
+        // Without a plugin, only a long path would tell the copy from the project's file.
+        for (_, copy) in copies.iter().filter(|_| !server.editor.profile.glue.chat) {
+            let name = copy.file_name().unwrap_or_default().display();
+            let label = marks::mark(
+                0,
+                1,
+                DiagnosticSeverity::HINT,
+                format!("The draft's {name}. Saving edits the draft."),
+            );
+            found.extend(server.uri(copy).ok().map(|uri| (uri, vec![label])));
+        }
         for chat in BTreeMap::from_iter(chats.map(|chat| (chat.id().clone(), chat))).into_values() {
             let items = chat.ask_about_draft(DraftFileRequest::Diagnostics).await;
             for item in items.or_log("cannot check a drafted file").unwrap_or_default() {

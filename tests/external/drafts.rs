@@ -237,7 +237,10 @@ fn a_commit_and_an_install_are_offered_for_real_after_the_accept() {
     let outside = json!({"command": "touch ../outside/made", "unsandboxed": true});
     editor.tool("Bash", outside).has("This has not happened in the project");
     let asked = review(&mut editor);
-    asked["notes"].to_string().has("`git commit -qam first`: a commit").has("run it for real");
+    asked["notes"]
+        .to_string()
+        .has("`git commit -m first -- a.txt`: a commit")
+        .has("run it for real");
     assert_eq!(project.sh("git log --format=%s; git status --porcelain"), "start\n");
 
     editor.reply(&asked, "once");
@@ -251,7 +254,7 @@ fn a_commit_and_an_install_are_offered_for_real_after_the_accept() {
     editor
         .peek()
         .news()
-        .has("Ran `git commit -qam first` in the project: exit code 0")
+        .has("Ran `git commit -m first -- a.txt` in the project: exit code 0")
         .has("Not run");
 }
 

@@ -12,12 +12,13 @@ use crate::config::kept_checks;
 use crate::draft::checks::{self, Check};
 use crate::draft::editable_files::HandEdits;
 use crate::draft::working_copy::SourceChanges;
-use crate::host::{Approval, ApprovalKind, Choice, Decision, FAILED_CHECKS_TOOL, Level, Risk};
+use crate::host::{
+    Approval, ApprovalKind, CHECK_TOOL, Choice, Decision, FAILED_CHECKS_TOOL, Level, Risk,
+};
 use crate::permissions::Caller;
 use crate::policy::{Action, Shell};
 use crate::text::display::{counted, fenced, head_and_tail};
 
-const TOOL: &str = "Check";
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// How often in one turn a failure goes back to the model.
 const MAX_RETURNS: usize = 3;
@@ -55,7 +56,7 @@ pub async fn run(
                 true => drop(caller.question_for(&action)?),
                 false => caller.permit(&action).await?,
             }
-            let caller = &Caller { tool: TOOL.to_owned(), ..caller.clone() };
+            let caller = &Caller { tool: CHECK_TOOL.to_owned(), ..caller.clone() };
             let command = Command::new(line, TIMEOUT, Purpose::DraftCheck(changes));
             shown_command::run(chat, caller, command, line, is_in_turn).await
         };

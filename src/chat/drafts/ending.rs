@@ -1,5 +1,6 @@
 //! Accepts, discards and restores a draft, and then offers what could not be done in it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,9 +10,9 @@ use crate::chat::context::agent_history::AgentHistory;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::commands::{Command, Purpose};
 use crate::config::Mode;
-use crate::draft::Postponed;
 use crate::draft::accept::{self, Accepted};
 use crate::draft::editable_files::HandEdits;
+use crate::draft::{CommandLog, Postponed};
 use crate::host::{Approval, ApprovalKind, DRAFT_TOOL, Level, Risk};
 use crate::permissions::Caller;
 use crate::policy::{Action, Shell};
@@ -51,8 +52,8 @@ pub async fn accept(
     }
     let may_land = async {
         // The rest of an accept that was cut short has been checked, or waved through, already.
-        if argument.is_empty() && accept::landed_part(&chat.chats.ledger, draft, caller).is_empty()
-        {
+        let has_begun = !accept::landed_part(&chat.chats.ledger, draft, caller).is_empty();
+        if argument.is_empty() && !has_begun && !draft.changes().is_empty() {
             checks::before_landing(chat, caller).await?;
         }
         let was_edited = chat.editable_files.synchronise(HandEdits::AlsoUnsaved).await?;
@@ -68,17 +69,19 @@ pub async fn accept(
         Accepted::Returned => return Ok(None),
     };
     let notes = draft.take_notes()?.join("\n");
-    let postponed = end(chat, caller).await?;
+    release(chat, caller).await;
+    draft.clear_files()?;
     agent_history.add_stored_note(
         format!("{notes}\nThe user accepted the draft, and a new one begins. {report}")
             .trim()
             .to_owned(),
     );
-    if postponed.is_empty() {
+    if draft.log().postponed.is_empty() {
+        draft.end()?;
         return Ok(Some(report));
     }
     caller.notice(Level::Info, report);
-    let told = offer_all(chat, caller, postponed).await;
+    let told = offer_all_and_end(chat, caller).await?;
     agent_history.add_stored_note(told.clone());
     Ok(Some(told))
 }
@@ -142,34 +145,51 @@ pub async fn restore(
     Ok(format!("The discarded draft is back.{instead}"))
 }
 
-/// Returns the commands that were put off.
-pub async fn end(chat: &ChatServices, caller: &Caller) -> Result<Vec<Postponed>> {
-    let postponed = Postponed::joined(chat.draft.log().postponed, &caller.workspace().root());
-    release(chat, caller).await;
-    chat.draft.end().map(|()| postponed)
-}
-
 /// Stops the draft's jobs, and removes its overlay and the copies of its files.
 async fn release(chat: &ChatServices, caller: &Caller) {
     chat.runner.working_copy.end().await;
     chat.editable_files.close().await.inspect(|note| caller.notice(Level::Info, note));
 }
 
-/// Returns what came of each, for the user and the model.
-pub async fn offer_all(chat: &ChatServices, caller: &Caller, commands: Vec<Postponed>) -> String {
-    let mut lines = Vec::new();
-    for command in &commands {
-        let line = one_line(&command.line, 160);
-        lines.push(match offer(chat, &caller.using("Bash"), command).await {
-Ok(Some(exit)) => format!("Ran `{line}` in the project: {exit}."),
+/// For a draft whose files have landed. Returns what came of each command that was put off, for the
+/// user and the model. After a stop, the rest waits for the next `/accept`.
+pub async fn offer_all_and_end(chat: &ChatServices, caller: &Caller) -> Result<String> {
+    release(chat, caller).await;
+    let (draft, mut lines) = (&chat.draft, Vec::new());
+    let exists = |path: &Path| path.symlink_metadata().is_ok() || caller.workspace().exists(path);
+    let commands = Postponed::joined(draft.log().postponed, &caller.workspace().root(), exists);
+    let mut has_git_failed = false;
+    for (command, at) in commands.iter().zip(0..) {
+        let rest = commands[at..].iter().map(|it| Postponed { history: None, ..it.clone() });
+        draft.update_log(|log| {
+            *log = CommandLog { postponed: rest.collect(), ..CommandLog::default() }
+        })?;
+        let (line, uses_git) = (
+            one_line(&command.line, 160),
+            command.line.split_whitespace().any(|word| word == "git"),
+        );
+        // A later git command, such as a reset or a push, would start from the wrong commit.
+        if has_git_failed && uses_git {
+            lines.push(format!(
+                "Not run in the project, because an earlier git command was not: `{line}`."
+            ));
+            continue;
+        }
+        let offered = offer(chat, &caller.using("Bash"), command).await;
+        has_git_failed |=
+            uses_git && caller.can_answer && !matches!(offered, Ok(Some(Exit::Code(0))));
+        lines.push(match offered {
+            Ok(Some(exit)) => format!("Ran `{line}` in the project: {exit}."),
+            _ if caller.cancel.is_cancelled() => return Ok(format!("`/accept` offers `{line}` again.")),
             Ok(None) if !caller.can_answer => {
-                format!("Not run in the project: `{line}`. There is no terminal to ask on, so run it yourself.")
+                format!("Not run in the project: `{}`. There is no terminal to ask on, so run it yourself.", command.line)
             }
             Ok(None) => format!("Not run in the project: `{line}`."),
             Err(error) => format!("Not run in the project: `{line}`. {error:#}"),
         });
     }
-    lines.join("\n")
+    draft.end()?;
+    Ok(lines.join("\n"))
 }
 
 /// `None` if the user does not want it.

@@ -85,8 +85,7 @@ pub(super) async fn wrap_up(
     }
     let caller = &caller.outside_draft();
     if draft.changes().is_empty() && caller.can_answer {
-        let postponed = ending::end(chat, caller).await?;
-        return Ok(Some(ending::offer_all(chat, caller, postponed).await));
+        return ending::offer_all_and_end(chat, caller).await.map(Some);
     }
     review::show_unless_asked(chat, caller).await?;
     Ok(None)

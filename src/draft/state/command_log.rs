@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::git::new_history::NewHistory;
 use crate::host::TurnId;
 use crate::policy::shell_quote;
 
@@ -63,6 +64,9 @@ pub struct CheckRun {
     pub names: Vec<String>,
     /// What runs it again from the project's folder, unless that would repeat an edit.
     pub command: Option<String>,
+    /// The files and folders that it names.
+    #[serde(default)]
+    pub paths: Vec<PathBuf>,
     /// The files that it began with.
     pub tree: TreeId,
     pub at: Timestamp,
@@ -81,30 +85,46 @@ pub struct Postponed {
     pub folder: Option<PathBuf>,
     /// Why the command was postponed, such as "a commit does not last in a draft".
     pub why: String,
-    /// The line only stages, commits, branches or tags, so it can join others in one question.
-    #[serde(default)]
-    pub is_git_alone: bool,
+    /// For what the draft has added to the repository in `folder`, which then gives the `line`.
+    pub history: Option<NewHistory>,
 }
 
 impl Postponed {
-    /// Makes one command of each row of git commands, so that a commit takes one question.
-    pub fn joined(commands: Vec<Self>, root: &Path) -> Vec<Self> {
-        let from_root = |it: &Self| match it.folder.as_ref().filter(|folder| *folder != root) {
-            Some(folder) => {
-                format!("(cd {} && {})", shell_quote(&folder.to_string_lossy()), it.line)
-            }
-            None if it.line.contains("cd ") => format!("({})", it.line),
-            None => it.line.clone(),
+    /// Makes one command of each row of additions to repositories, so that a commit takes one
+    /// question. `exists` tells whether a file is there once the draft has landed.
+    pub fn joined(
+        mut commands: Vec<Self>,
+        root: &Path,
+        exists: impl Fn(&Path) -> bool,
+    ) -> Vec<Self> {
+        for Self { line, folder, history, .. } in &mut commands {
+            let Some((history, top)) = history.as_ref().zip(folder.take_if(|_| history.is_some()))
+            else {
+                continue;
+            };
+            let place = top.strip_prefix(root).unwrap_or(&top).to_string_lossy();
+            let git = if top == root {
+                "git".to_owned()
+            } else {
+                format!("git -C {}", shell_quote(&place))
+            };
+            let written = |words: Vec<String>| {
+                format!(
+                    "{git} {}",
+                    Vec::from_iter(words.iter().map(|it| shell_quote(it))).join(" ")
+                )
+            };
+            *line = Vec::from_iter(
+                history.commands(|path| exists(&top.join(path))).into_iter().map(written),
+            )
+            .join(" && ");
+        }
+        commands.retain(|command| !command.line.is_empty());
+        let join = |row: &[Self]| Self {
+            line: Vec::from_iter(row.iter().map(|it| &*it.line)).join(" && "),
+            ..row[0].clone()
         };
-        let join = |row: &[Self]| match row {
-            [only] => only.clone(),
-            _ => Self {
-                line: Vec::from_iter(row.iter().map(from_root)).join(" && "),
-                folder: None,
-                ..row[row.len() - 1].clone()
-            },
-        };
-        commands.chunk_by(|a, b| a.is_git_alone && b.is_git_alone).map(join).collect()
+        commands.chunk_by(|a, b| a.history.is_some() && b.history.is_some()).map(join).collect()
     }
 }
 
@@ -124,6 +144,10 @@ impl CommandLog {
             earlier.line == run.line || commands[0].is_some() && commands[0] == commands[1]
         };
         let place = self.runs.iter().position(is_same).filter(|_| run.check.is_some());
+        // A line that failed for another reason than its check stays among the other commands.
+        let is_news =
+            |earlier: &Run| !earlier.ok && earlier.doubt.is_some() && earlier.line != run.line;
+        self.runs.iter_mut().filter(|it| is_same(it) && is_news(it)).for_each(|it| it.check = None);
         self.runs.retain(|earlier| !is_same(earlier));
         let names = |run: &Run| run.check.as_ref().map(|it| it.names.clone()).unwrap_or_default();
         // A check that runs again keeps its place, so that the review's lines do not jump.
@@ -155,12 +179,11 @@ impl CommandLog {
     }
 
     pub fn postpone(&mut self, command: Postponed) {
-        // The same `git add` may rightly come before each of two commits.
         let is_repeat = |earlier: &Postponed| {
-            (&earlier.line, &earlier.folder) == (&command.line, &command.folder)
+            command.history.is_none()
+                && (&earlier.line, &earlier.folder) == (&command.line, &command.folder)
         };
-        self.postponed.pop_if(|last| is_repeat(last));
-        self.postponed.retain(|earlier| command.is_git_alone || !is_repeat(earlier));
+        self.postponed.retain(|earlier| !is_repeat(earlier));
         self.postponed.push(command);
         self.postponed.drain(..self.postponed.len().saturating_sub(COMMANDS_KEPT));
     }

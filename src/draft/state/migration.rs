@@ -66,7 +66,7 @@ pub(super) fn read_version_1(mut index: Value, store: &Store) -> Result<(Entries
     // Version 1 knew only a line's exit code, so none of its marks holds until the check has run again.
     for run in &mut log.runs {
         let LineResult { checks: names, checks_alone: command, .. } =
-            Outline::of(&run.line).result(None, None);
+            Outline::of(&run.line, "/".as_ref(), &["/".into()]).result(None, None);
         run.check = (!names.is_empty()).then(|| CheckRun { names, command, ..CheckRun::default() });
         run.doubt = Some("in an earlier version of bufmate".to_owned());
     }

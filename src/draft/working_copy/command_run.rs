@@ -10,10 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
 use super::layer::{Layer, Shown};
+use super::postpone;
 use super::run_record::{CheckStart, DraftCommand, RunEnd};
 use super::snapshot::{OverlayChanges, SourceChanges};
 use crate::draft::accepted_tree;
-use crate::draft::state::Postponed;
+
 use crate::log::LogError;
 use crate::sandbox::{Mount, Sandbox};
 use crate::tree::Node;
@@ -108,7 +109,19 @@ impl CommandRun {
         }
         notes.extend(tell_of_stash(layer)?);
         if own_check.is_none() {
-            notes.extend(self.postpone_lost_effect(layer, &end, &snapshot, changed_refs)?);
+            let (command, has_edited) = (&self.command_info, !snapshot.sources.is_empty());
+            if let Some(lost) =
+                self.effects.lost_effect(layer, &command.line, !changed_refs.is_empty())
+            {
+                notes.push(postpone::lost_effect(
+                    layer,
+                    &self.mount,
+                    command,
+                    lost,
+                    &changed_refs,
+                    has_edited,
+                )?);
+            }
         }
         let beneath = layer.written_beneath();
         let is_mixed =
@@ -150,42 +163,6 @@ impl CommandRun {
             log.add_run(run);
         })?;
         Ok(notes)
-    }
-
-    /// Keeps what the command did that cannot last in a draft, for after it. Returns a note for the model.
-    fn postpone_lost_effect(
-        &self,
-        layer: &mut Layer,
-        end: &RunEnd,
-        snapshot: &OverlayChanges,
-        changed_refs: bool,
-    ) -> Result<Option<String>> {
-        let DraftCommand { line, folder, .. } = &self.command_info;
-        let Some(lost_effect) = self.effects.lost_effect(layer, line, changed_refs) else {
-            return Ok(None);
-        };
-        let mut why = lost_effect.why();
-        let note = match lost_effect.is_gits() {
-            true => postponed_note(&why),
-            false => format!(
-                "[It holds for now, but {why}. After accepting, the user can run it for real.]"
-            ),
-        };
-        let git_alone = end.result.git_alone.clone().filter(|_| lost_effect.is_gits());
-        if git_alone.is_none() && !snapshot.sources.is_empty() {
-            why +=
-                ". Its changes to files land with the draft, and running it again may repeat them";
-        }
-        let is_git_alone = git_alone.is_some();
-        let command = Postponed {
-            line: git_alone.unwrap_or(line.clone()),
-            folder: folder.clone(),
-            why,
-            is_git_alone,
-        };
-        layer.draft.update_log(|log| log.postpone(command))?;
-        layer.git.is_drafts_own |= lost_effect.is_gits();
-        Ok(Some(note))
     }
 }
 
@@ -266,13 +243,6 @@ fn tell_of(
     ];
     let given = notes.into_iter().filter(|(paths, _)| !paths.is_empty());
     Ok(given.map(|(paths, what)| format!("[{what}: {}.]", workspace.display_all(paths))).collect())
-}
-
-pub fn postponed_note(why: &str) -> String {
-    format!(
-        "[This has not happened in the project: {why}. The user will be offered to run this command outside the draft \
-         after accepting. Tell them so, and do not repeat it.]"
-    )
 }
 
 pub fn dropped_note(paths: &[PathBuf], why: &str, workspace: &Workspace) -> String {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
+use crate::git::new_history::NewHistory;
 use crate::git::refs::{self, Refs, STASH};
 use crate::os::disk::{self, Stamp};
 use crate::sandbox::{Mount, Overlay, Sandbox, Written};
@@ -24,6 +25,9 @@ pub(super) struct GitState {
     /// For each git folder in which commands have written refs, the stamps of those files.
     ref_files: BTreeMap<PathBuf, Vec<(PathBuf, Option<Stamp>)>>,
     refs: BTreeMap<PathBuf, Refs>,
+    /// For each checkout, what has been put off for it since this copy of git's files was made. `None`
+    /// means that commands themselves have been, because their work could not be read.
+    pub postponed: BTreeMap<PathBuf, Option<NewHistory>>,
     /// The git folders whose stash is the draft's own.
     stashes: BTreeSet<PathBuf>,
 }
@@ -51,18 +55,18 @@ impl GitState {
         !self.stashes.is_empty()
     }
 
-    /// Asks git about the refs that commands have written below `folders`. Returns whether a
-    /// branch or tag has changed since the last call. Blocks.
+    /// Asks git about the refs that commands have written below `folders`. Returns the git folders in
+    /// which a branch or tag has changed since the last call. Blocks.
     pub fn read_refs(
         &mut self,
         folders: &[PathBuf],
         overlay: &Overlay,
         sandbox: &Sandbox,
         mount: &Arc<Mount>,
-    ) -> bool {
+    ) -> Vec<PathBuf> {
         let mut written = BTreeMap::new();
         folders.iter().for_each(|folder| find_ref_files(overlay, folder, &mut written));
-        let mut has_changed = false;
+        let mut changed = Vec::new();
         for (folder, _) in
             written.iter().filter(|(folder, files)| self.ref_files.get(*folder) != Some(files))
         {
@@ -79,10 +83,10 @@ impl GitState {
             let earlier = self.refs.insert(folder.clone(), drafts.clone()).unwrap_or(users);
             let [earlier, now] =
                 [earlier, drafts].map(|refs| refs.into_iter().filter(|(name, _)| name != STASH));
-            has_changed |= earlier.ne(now);
+            changed.extend(earlier.ne(now).then(|| folder.clone()));
         }
         self.ref_files = written;
-        has_changed
+        changed
     }
 }
 

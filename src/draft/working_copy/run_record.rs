@@ -106,6 +106,11 @@ impl DraftCommand {
                 command: alone
                     .filter(|_| !is_whole_check)
                     .or((is_whole_check || changed_files == 0).then(|| line.clone())),
+                paths: result
+                    .checked_paths
+                    .into_iter()
+                    .filter(|path| path.to_str().is_some())
+                    .collect(),
                 tree: start.tree.clone(),
                 at: start.at,
                 last_lines: last_lines(

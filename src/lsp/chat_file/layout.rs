@@ -29,9 +29,9 @@ impl DrawnLines {
         self.lines.extend(ours.lines().map(|line| self.hasher.hash_one(line.trim_end())));
     }
 
-    /// Whether the user has changed or deleted any line of our part.
-    pub fn is_edited(&self, text: &str) -> bool {
-        !self.drawings.contains(&self.hash_of_drawing(split(text).1))
+    /// Whether the user has changed or deleted any line of our part. Each edit is told of once.
+    pub fn take_edit(&mut self, text: &str) -> bool {
+        self.drawings.insert(self.hash_of_drawing(split(text).1))
     }
 
     fn hash_of_drawing(&self, ours: &str) -> u64 {

@@ -269,7 +269,7 @@ impl ChatFile {
 
 impl State {
     fn notice_edit_of_review(&mut self) {
-        if self.buffer.as_ref().is_some_and(|buffer| self.drawn.is_edited(&buffer.text.to_string()))
+        if self.buffer.as_ref().is_some_and(|buffer| self.drawn.take_edit(&buffer.text.to_string()))
         {
             self.has_edited_review = true;
             self.announcement = Some(

@@ -82,7 +82,7 @@ pub fn postpone(command: &Command, why: String, context: &ToolContext) -> Result
         line: command.line.clone(),
         folder: command.folder.clone(),
         why,
-        is_git_alone: false,
+        history: None,
     };
     context.runner.working_copy.draft.update_log(|log| log.postpone(command)).map(|()| note)
 }

@@ -24,6 +24,9 @@ pub fn trials() -> Vec<Trial> {
         the_agents_checks_can_be_kept_for_the_project,
         the_review_names_the_tests_that_a_draft_weakens,
         a_commit_is_one_question_and_repeats_no_edit,
+        the_commits_that_the_draft_ends_with_are_made,
+        a_stopped_question_about_a_commit_comes_again,
+        only_what_checks_the_projects_own_files_gets_a_mark,
     ]
 }
 
@@ -222,4 +225,81 @@ fn a_commit_is_one_question_and_repeats_no_edit() {
     assert_eq!(editor.event("turnEnded")["outcome"], "finished");
     let state = project.sh("git branch --show-current; git log -1 --format=%B; git status --porcelain; cat b.txt d.txt");
     assert_eq!(state, "topic\nFirst line\n\nIt's the body.\n\nb\nx\nc\n");
+}
+
+/// Accepts the draft that these lines make, without the file `left_out`, and says yes to one question.
+fn history_after(lines: &[&str], left_out: Option<&str>) -> String {
+    let project = project().committed();
+    project.sh("git commit -qm mine --allow-empty");
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    for line in lines {
+        editor.tool("Bash", command(line)).has("[exit code 0]");
+    }
+    editor.done();
+    let review = editor.event("approvalRequested");
+    if let Some(name) = left_out {
+        editor.ok("bufmate/review/decide", json!({"uri": editor.uri(name), "decision": "reject"}));
+    }
+    editor.reply(&review, "once");
+    editor.answer("once");
+    editor.event("turnEnded");
+    project.sh("git log --format='%B%D' --decorate-refs=refs/tags --name-only -n 3 | grep . | sed '/^start/,$d' | tr '\\n' ' '; git status --porcelain; cat b.txt")
+}
+
+fn the_commits_that_the_draft_ends_with_are_made() {
+    let (one, two) =
+        ("echo 1 >> b.txt; git commit -qam one", "echo 2 >> b.txt; git commit -qam two");
+    let from_input = "echo 1 >> b.txt && git add b.txt && git commit -qF - <<'EOF'\nread\nEOF";
+    let cases: &[(&[&str], &str)] = &[
+        (&[one, two, "git tag v2"], "one two tag: v2 b.txt mine b\n1\n2\n"),
+        (
+            &[one, two, "git reset -q --soft HEAD~2", "git commit -qm both"],
+            "both b.txt mine b\n1\n2\n",
+        ),
+        (&[one, two, "git reset -q --hard HEAD~1"], "one b.txt mine b\n1\n"),
+        (&[one, "echo 3 >> c.txt; git commit -qam other"], "other c.txt one b.txt mine b\n1\n"),
+        (&["echo 1 >> b.txt; git commit -qa --amend -m amended"], "amended b.txt b\n1\n"),
+        (&[from_input], "read b.txt mine b\n1\n"),
+        (&["echo 1 >> b.txt; echo n > new; git add new"], "mine  M b.txt\nA  new\nb\n1\n"),
+    ];
+    for (lines, wanted) in cases {
+        assert_eq!(history_after(lines, None), *wanted, "{lines:?}");
+    }
+    let with_new_file = ["echo n > new; git add new", one];
+    assert_eq!(history_after(&with_new_file, Some("new")), "one b.txt mine b\n1\n");
+}
+
+fn a_stopped_question_about_a_commit_comes_again() {
+    let project = project().committed();
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    editor.tool("Bash", command("echo 1 >> b.txt; git commit -qam one"));
+    editor.done();
+    editor.answer("once");
+    editor.event("approvalRequested");
+    editor.restart(End::Kill);
+    editor.slash_answered("/accept", "once");
+    assert_eq!(project.sh("git log -1 --format=%s; git status --porcelain"), "one\n");
+}
+
+fn only_what_checks_the_projects_own_files_gets_a_mark() {
+    let fix = "sed -i s/BAD/good/ a.txt";
+    let elsewhere = "cp -r . /tmp/copy; cd /tmp/copy && sed -i s/BAD/good/ a.txt && sh check.sh";
+    review_after(&project(), &["echo x >> b.txt", elsewhere]).has("not tested");
+    let scratch =
+        ["echo true > test_tmp.sh", "sh test_tmp.sh", "rm test_tmp.sh", "sh tests/guess.sh"];
+    review_after(&project(), &[&[fix, CHECK], &scratch[..]].concat())
+        .has("✓ `sh check.sh`")
+        .lacks("✗");
+    for line in [
+        ". .venv/bin/activate 2>/dev/null || true; sh check.sh",
+        "python9 -m pytest || sh check.sh",
+    ] {
+        review_after(&project(), &[fix, line]).has("✓ `sh check.sh`").lacks("✗");
+    }
+    review_after(&project(), &["rm check.sh; echo x >> b.txt", CHECK]).has("✗ `sh check.sh`");
+    let project = project();
+    project.write("Makefile", "t:\n\tcp /bin/false t\n");
+    review_after(&project, &["echo x >> b.txt", "make && ./t"]).has("✗ `make && ./t`");
 }

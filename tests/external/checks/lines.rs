@@ -33,6 +33,7 @@ fn a_watched_line_prints_and_ends_as_it_does_in_bash() {
         "case $(cat b.txt) in b) cat c.txt;; *) false;; esac; x=`cat b.txt`; echo $x",
         "trap 'echo failed $?' ERR; false; true",
         "trap 'echo leaving $?' EXIT; sh check.sh >/dev/null",
+        "sh -uc 'cat $0 | wc -l; false; echo $? \"$1\"' b.txt \"it's\"; eval 'cd sub; ls'; ls",
         "exec 3>&1; cat b.txt >&3 | cat; exec sh -c 'exit 7'",
         "cat b.txt # a comment; false\ndiff <(cat b.txt) c.txt | wc -l \\\n | cat",
         "export A=$(sh check.sh | tail -1); B=2 sh -c 'echo $A$B'; declare -F; true",
@@ -63,6 +64,9 @@ fn the_model_hears_of_a_hidden_failure_and_of_no_other() {
             "{} || true",
             "{} > f; tail f",
             "(cd . && {}) | cat",
+            "bash -c '{} | cat'",
+            "timeout 9 sh -c \"{}; echo done\" | cat",
+            "eval '{} || true'",
             "echo \"$({})\"",
         ] {
             run.tool("Bash", command(&shape.replace("{}", "sh check.sh")))

@@ -11,6 +11,7 @@ const CHECKERS: &str = "pytest py.test tox nox unittest nose2 doctest py_compile
 const TASK_RUNNERS: &str = "cargo go npm pnpm yarn bun deno dotnet swift zig mix dart flutter stack cabal dune \
     bazel meson mvn mvnw gradle gradlew sbt make gmake just rake task ruff biome ty playwright composer \
     hatch pdm rails nx turbo";
+pub const BUILDERS: &str = "make gmake ninja cmake cc c++ gcc g++ clang clang++ rustc";
 const INTERPRETERS: &str =
     "sh bash dash zsh python node tsx ts-node ruby perl php lua luajit Rscript";
 /// Each runs the program that follows it, in an environment of its own.
@@ -54,15 +55,14 @@ pub fn is_check(words: &[&str]) -> bool {
         return true;
     }
     if is(INTERPRETERS) {
+        let mut before_script = arguments.iter().take_while(|word| !word.contains(['/', '.']));
+        if let Some(module) =
+            before_script.position(|word| *word == "-m").map(|at| &arguments[at + 1..])
+        {
+            return is_check(module) || module.first().is_some_and(|name| names_check(name));
+        }
         let script = operands.next().copied().unwrap_or_default();
         return match arguments.iter().take_while(|word| **word != script).last() {
-            Some(&"-m") => {
-                arguments
-                    .iter()
-                    .position(|word| *word == script)
-                    .is_some_and(|at| is_check(&arguments[at..]))
-                    || names_check(script)
-            }
             Some(&("-c" | "-e" | "-p")) => false,
             Some(&("-n" | "--check")) => true,
             _ => {
@@ -72,6 +72,14 @@ pub fn is_check(words: &[&str]) -> bool {
                         && operands.any(|word| names_check(word))
             }
         };
+    }
+    // With these, make succeeds whatever its commands do.
+    if is("make gmake")
+        && arguments
+            .iter()
+            .any(|word| is_among(word, "-n -i -t -q --dry-run --just-print --ignore-errors"))
+    {
+        return false;
     }
     if is(TASK_RUNNERS) {
         let targets: Vec<&str> =
@@ -132,14 +140,14 @@ mod tests {
     fn tests_linters_and_builds_are_checks() {
         let lines = "pytest -q;.venv/bin/python3.12 -B -m pytest tests;uv run --with x pytest;npm run test:unit;\
             yarn jest;cargo +nightly clippy;cargo fmt --check;make;make -j4 check;./run_tests.sh;sh test.sh;\
-            node --test;go vet ./...;ruff check .;cmake --build build;python manage.py test;gcc-13 -c a.c";
+            python -X dev -m unittest;node --test;go vet ./...;ruff check .;cmake --build build;python manage.py test;gcc-13 -c a.c";
         lines.split(';').for_each(|line| assert!(is_check(line), "{line}"));
     }
 
     #[test]
     fn other_commands_are_not() {
         let lines = "ls tests;test -f a;sed -i s/a/b/ test.py;npm install test-helper;cargo run test;cargo fmt;\
-            make clean;ruff check --fix;pytest --version;python app.py;python -c test;python -m pip install pytest;\
+            make clean;make -n test;ruff check --fix;pytest --version;python app.py;python -c test;python -m pip install pytest;\
             git checkout test;./build/app;npx prettier --write .";
         lines.split(';').for_each(|line| assert!(!is_check(line), "{line}"));
     }

@@ -1,4 +1,4 @@
-//! One simple command of a line: what it is for, and where it stands.
+//! The simple commands of a line: what each is for, and where it stands.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ const TRIVIAL: &str = "echo printf true : test [ exit return break continue shif
 const SETUP: &str = "cd pushd popd source . umask ulimit shopt export";
 const SEARCHES: &str = "grep egrep fgrep zgrep rg ag ack pgrep";
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Step {
     /// The command in the line, without a leading `time` or any redirection that follows it.
     pub range: Range<usize>,
@@ -21,11 +21,53 @@ pub struct Step {
     pub is_check: bool,
     /// It is known to change no file.
     pub is_harmless: bool,
-    /// It runs a line of its own, whose exit code may hide a failure.
-    pub hides_statuses: bool,
+    /// The line that it gives to another shell, as in `bash -c LINE`.
+    pub inner: Option<InnerLine>,
     /// The earlier steps that set its folder and variables.
     pub setup: Vec<usize>,
     pub place: Place,
+}
+
+pub struct InnerLine {
+    pub steps: Steps,
+    /// Where the outer line has it as one word. `None` if it cannot be rewritten there.
+    pub word: Option<Range<usize>>,
+}
+
+/// The simple commands of one line, in their order.
+#[derive(Default)]
+pub struct Steps {
+    pub line: String,
+    pub all: Vec<Step>,
+    /// The line is not understood well enough to be rewritten, or would notice that it was.
+    pub is_unwatchable: bool,
+    pub has_background: bool,
+    /// A redirection writes to a file that a check could read.
+    pub writes_files: bool,
+}
+
+impl Steps {
+    /// Whether nothing but its checks could have changed a file.
+    pub fn changes_no_files(&self) -> bool {
+        !self.writes_files && self.all.iter().all(|step| step.is_harmless)
+    }
+
+    /// A line that runs only the checks, each in its folder and with its variables. `counts` tells
+    /// which steps to go by. Returns `None` if there are no checks, or they need the rest of the line.
+    pub fn checks_alone(&self, counts: impl Fn(usize) -> bool) -> Option<String> {
+        let checks = self.all.iter().zip(0..).filter(|(step, at)| step.is_check && counts(*at));
+        let checks: Vec<&Step> = checks.map(|(step, _)| step).collect();
+        let groups = checks.chunk_by(|a, b| a.setup == b.setup).map(|group| {
+            let setup = group[0].setup.iter().filter(|at| counts(**at)).map(|at| &self.all[*at]);
+            Vec::from_iter(setup.chain(group.iter().copied()).map(|step| &*step.text)).join(" && ")
+        });
+        match &Vec::from_iter(groups)[..] {
+            _ if self.has_background || checks.iter().any(|step| step.place.needs_its_line) => None,
+            [] => None,
+            [only] => Some(only.clone()),
+            groups => Some(format!("({})", groups.join(") && ("))),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -70,6 +112,31 @@ impl Step {
             rest = rest.get(1 + usize::from(option == "-c" || option == "-C")..)?;
         }
         Some(rest).filter(|rest| !rest.is_empty())
+    }
+
+    /// The operands that look like files or folders.
+    pub fn named_paths(&self) -> impl Iterator<Item = &str> {
+        let is_operand = |pair: &&[String]| {
+            !pair[1].starts_with('-')
+                && (!pair[0].starts_with('-') || is_among(&pair[0], "-C -q -v -x"))
+        };
+        let operands =
+            self.words.windows(2).filter(is_operand).filter_map(|pair| pair[1].split("::").next());
+        let has_extension = |word: &str| {
+            word.rsplit_once('.').is_some_and(|(_, it)| is_among(it, "py js ts mjs sh rb php lua"))
+        };
+        operands.filter(move |word| {
+            (word.contains('/') || has_extension(word))
+                && !word.contains(['*', '?', '=', '@', ' '])
+                && !word.ends_with("...")
+        })
+    }
+
+    /// The line that it gives to another shell, and the word that holds that, if it can be rewritten.
+    pub fn rewritable_line(&self) -> Option<(&Steps, Range<usize>)> {
+        let InnerLine { steps, word } =
+            self.inner.as_ref().filter(|_| !self.place.is_unwatchable)?;
+        Some((steps, word.clone()?))
     }
 
     /// Whether the line is made to report its status.

@@ -3,7 +3,8 @@
 use tree_sitter::Node;
 
 use super::check_programs::{self, is_among};
-use super::step::{Place, Step};
+use super::folders::Folders;
+use super::step::{InnerLine, Place, Step, Steps};
 use crate::policy::shell::parse::{self, Command};
 use crate::policy::shell::programs;
 use crate::policy::shell::word::Word;
@@ -13,38 +14,32 @@ const MAX_NESTING: usize = 50;
 /// Programs that leave the project alone, although some of their uses are not provably read-only.
 const FILTERS: &str = "tee awk sed cat head tail grep sort uniq wc cut tr jq echo printf mktemp";
 
-#[derive(Default)]
-pub struct Steps {
-    pub all: Vec<Step>,
-    /// The line is not understood well enough to be rewritten, or would notice that it was.
-    pub is_unwatchable: bool,
-    pub has_background: bool,
-    /// A redirection writes to a file that a check could read.
-    pub writes_files: bool,
+pub fn steps_of(line: &str, folders: Folders, depth: usize) -> Steps {
+    let steps = Steps { line: line.to_owned(), ..Steps::default() };
+    let Some(tree) = parse::syntax_tree(line).filter(|_| depth < MAX_NESTING) else {
+        return Steps { is_unwatchable: true, ..steps };
+    };
+    let mut walk = Walk { steps, folders, functions: Vec::new() };
+    let place = Place { decides_exit: true, ..Place::default() };
+    walk.visit(tree.root_node(), line, place, &mut Vec::new(), depth);
+    let Walk { mut steps, functions, .. } = walk;
+    steps.is_unwatchable |= tree.root_node().has_error() || line.contains("BASH_COMMAND");
+    let can_end_early = steps.all.iter().any(|step| is_among(step.program(), "exit trap"));
+    for step in &mut steps.all {
+        step.place.decides_exit &= !can_end_early;
+        step.place.is_unwatchable |= functions.iter().any(|name| name == step.program());
+    }
+    steps
+}
+
+struct Walk<'a> {
+    steps: Steps,
+    folders: Folders<'a>,
+    /// The functions that the line defines.
     functions: Vec<String>,
 }
 
-impl Steps {
-    pub fn of(line: &str) -> Self {
-        Self::nested(line, 0)
-    }
-
-    fn nested(line: &str, depth: usize) -> Self {
-        let mut steps = Self::default();
-        let Some(tree) = parse::syntax_tree(line).filter(|_| depth < MAX_NESTING) else {
-            return Self { is_unwatchable: true, ..steps };
-        };
-        steps.is_unwatchable = tree.root_node().has_error() || line.contains("BASH_COMMAND");
-        let place = Place { decides_exit: true, ..Place::default() };
-        steps.visit(tree.root_node(), line, place, &mut Vec::new(), depth);
-        let can_end_early = steps.all.iter().any(|step| is_among(step.program(), "exit trap"));
-        for step in &mut steps.all {
-            step.place.decides_exit &= !can_end_early;
-            step.place.is_unwatchable |= steps.functions.iter().any(|name| name == step.program());
-        }
-        steps
-    }
-
+impl Walk<'_> {
     /// `setup` are the steps so far that have set the folder and the variables of this shell.
     fn visit(
         &mut self,
@@ -55,7 +50,7 @@ impl Steps {
         depth: usize,
     ) {
         if depth > MAX_NESTING {
-            self.is_unwatchable = true;
+            self.steps.is_unwatchable = true;
             return;
         }
         let children: Vec<Node> =
@@ -63,7 +58,7 @@ impl Steps {
         let decides_exit = std::mem::take(&mut place.decides_exit);
         let has_token =
             |node: Node, token: &str| node.children(&mut node.walk()).any(|it| it.kind() == token);
-        let (kind, first_inside) = (node.kind(), self.all.len());
+        let (kind, first_inside) = (node.kind(), self.steps.all.len());
         match kind {
             "function_definition" => {
                 self.functions.extend(
@@ -90,7 +85,7 @@ impl Steps {
             let is_background = child.next_sibling().is_some_and(|next| next.kind() == "&");
             is_condition &= child.kind() != "do_group"
                 && child.prev_sibling().is_none_or(|it| it.kind() != "then");
-            self.has_background |= is_background;
+            self.steps.has_background |= is_background;
             let is_decisive = match kind {
                 "program" => at == children.len(),
                 "list" => has_token(node, "&&"),
@@ -134,7 +129,7 @@ impl Steps {
                 if is_statement() =>
             {
                 let text = line[node.byte_range()].to_owned();
-                self.is_unwatchable |= kind == "declaration_command"
+                self.steps.is_unwatchable |= kind == "declaration_command"
                     && !text.contains('=')
                     && !text.starts_with("export ");
                 Step { range: node.byte_range(), text, is_harmless: true, ..Step::default() }
@@ -144,10 +139,17 @@ impl Steps {
             }
             _ => return,
         };
-        let holds_check = self.all[first_inside..].iter().any(|inner| inner.is_check);
-        let step = Step { setup: setup.clone(), place: Place { decides_exit, ..place }, ..step };
-        setup.extend((step.is_setup() && !holds_check).then_some(self.all.len()));
-        self.all.push(step);
+        let holds_check = self.steps.all[first_inside..].iter().any(|inner| inner.is_check);
+        let mut step =
+            Step { setup: setup.clone(), place: Place { decides_exit, ..place }, ..step };
+        // A check of another copy of the code, such as the last commit's, says nothing of this one.
+        step.is_check &= self
+            .folders
+            .of(&step, &self.steps.all)
+            .is_some_and(|it| self.folders.is_in_project(&it))
+            && !step.named_paths().any(|path| self.folders.is_temporary(path));
+        setup.extend((step.is_setup() && !holds_check).then_some(self.steps.all.len()));
+        self.steps.all.push(step);
     }
 
     fn describe_command(&mut self, node: Node, line: &str, depth: usize) -> Step {
@@ -172,7 +174,7 @@ impl Steps {
         let texts =
             |command: &Command| Vec::from_iter(command.words.iter().map(|it| it.text.clone()));
         let arguments = command.arguments();
-        self.is_unwatchable |= match command.program() {
+        self.steps.is_unwatchable |= match command.program() {
             "set" => arguments.is_empty() || programs::has_option(arguments, "v", &[]),
             "trap" => arguments.iter().any(|word| is_among(&word.text, "ERR DEBUG RETURN")),
             name => is_among(name, "coproc compgen time { alias") || name.starts_with('('),
@@ -185,19 +187,20 @@ impl Steps {
             match wrappers::unwrap(&command).0.pop() {
                 Some(Wrapped::Command(inner)) if !inner.words.is_empty() => command = inner,
                 Some(Wrapped::Source(source)) => {
-                    let inner = Self::nested(&source, depth + 10);
-                    step.is_check = inner.all.iter().any(|it| it.is_check);
-                    step.is_harmless = inner.changes_no_files();
-                    step.hides_statuses = inner.is_unwatchable
-                        || inner.all.iter().any(|it| {
-                            it.hides_statuses || !it.place.decides_exit && !it.is_trivial()
-                        });
-                    if let Some(checks) = inner
-                        .checks_alone(|_| true)
-                        .filter(|_| step.hides_statuses || !step.is_harmless)
-                    {
+                    let steps = steps_of(&source, self.folders, depth + 10);
+                    step.is_check = steps.all.iter().any(|it| it.is_check);
+                    step.is_harmless = steps.changes_no_files();
+                    let is_plain =
+                        steps.all.iter().all(|it| it.place.decides_exit) && step.is_harmless;
+                    if let Some(checks) = steps.checks_alone(|_| true).filter(|_| !is_plain) {
                         step.text = format!("({checks})");
                     }
+                    let is_source = |word: &&Node| Word::of(**word, line) == Word::fixed(&source);
+                    let word = word_nodes
+                        .iter()
+                        .find(is_source)
+                        .filter(|_| is_among(command.program(), "bash sh dash eval"));
+                    step.inner = Some(InnerLine { steps, word: word.map(Node::byte_range) });
                     step.words = texts(&command);
                     return step;
                 }
@@ -205,13 +208,18 @@ impl Steps {
             }
         }
         step.words = texts(&command);
+        // A program that follows a build, as in `make && ./t`, is how that build is tested.
+        let follows_check = self.steps.all.last().is_some_and(|last| {
+            last.is_check && is_among(last.program(), check_programs::BUILDERS)
+        });
         step.is_check =
-            check_programs::is_check(&Vec::from_iter(step.words.iter().map(String::as_str)));
+            check_programs::is_check(&Vec::from_iter(step.words.iter().map(String::as_str)))
+                || follows_check && step.words[0].contains('/') && !step.words[0].ends_with(".sh");
         let is_plain_filter = is_among(command.program(), FILTERS)
             && match command.program() {
                 "tee" => programs::operands(command.arguments())
                     .iter()
-                    .all(|it| is_outside_project(&it.text)),
+                    .all(|it| self.folders.is_temporary(&it.text)),
                 _ => {
                     !programs::has_option(command.arguments(), "io", &["in-place", "output"])
                         || command.program() == "grep"
@@ -230,17 +238,19 @@ impl Steps {
 
     /// A redirection belongs to the last command before it. `end` is the number of those.
     fn add_redirection(&mut self, node: Node, line: &str, end: usize) {
-        self.is_unwatchable |= !parse::words_after_target(node, line).is_empty();
+        self.steps.is_unwatchable |= !parse::words_after_target(node, line).is_empty();
         let written = &line[node.byte_range()];
         let is_input = written.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('<');
         if !is_input {
             let target = node.child_by_field_name("destination").map(|it| Word::of(it, line).text);
-            self.writes_files |=
-                target.is_some_and(|it| it.parse::<u16>().is_err() && !is_outside_project(&it));
+            self.steps.writes_files |= target
+                .is_some_and(|it| it.parse::<u16>().is_err() && !self.folders.is_temporary(&it));
             return;
         }
         let is_inside_command = node.parent().is_some_and(|it| it.kind() == "command");
-        let Some(step) = self.all[..end].last_mut().filter(|_| !is_inside_command) else { return };
+        let Some(step) = self.steps.all[..end].last_mut().filter(|_| !is_inside_command) else {
+            return;
+        };
         let follows_it =
             line.get(step.range.end..node.start_byte()).is_some_and(|gap| gap.trim().is_empty());
         match node.kind() {
@@ -249,49 +259,10 @@ impl Steps {
             _ => step.text += &format!(" {written}"),
         }
     }
-
-    /// Whether nothing but its checks could have changed a file.
-    pub fn changes_no_files(&self) -> bool {
-        !self.writes_files && self.all.iter().all(|step| step.is_harmless)
-    }
-
-    /// A line that runs only the checks, each in its folder and with its variables. `has_run` tells
-    /// which steps to go by. Returns `None` if there are no checks, or they need the rest of the line.
-    pub fn checks_alone(&self, has_run: impl Fn(usize) -> bool) -> Option<String> {
-        let checks = self.all.iter().zip(0..).filter(|(step, at)| step.is_check && has_run(*at));
-        let checks: Vec<(&Step, String)> =
-            checks.map(|(step, _)| (step, step.text.clone())).collect();
-        let is_standalone =
-            !self.has_background && checks.iter().all(|(step, _)| !step.place.needs_its_line);
-        self.in_their_setups(&checks, has_run).filter(|_| is_standalone)
-    }
-
-    /// Joins the texts into a line in which each has the folder and variables of its step.
-    pub fn in_their_setups(
-        &self,
-        chosen: &[(&Step, String)],
-        has_run: impl Fn(usize) -> bool,
-    ) -> Option<String> {
-        let groups = chosen.chunk_by(|(a, _), (b, _)| a.setup == b.setup).map(|group| {
-            let setup =
-                group[0].0.setup.iter().filter(|at| has_run(**at)).map(|at| &*self.all[*at].text);
-            Vec::from_iter(setup.chain(group.iter().map(|(_, text)| &**text))).join(" && ")
-        });
-        let groups: Vec<String> = groups.collect();
-        match &groups[..] {
-            [] => None,
-            [only] => Some(only.clone()),
-            _ => Some(format!("({})", groups.join(") && ("))),
-        }
-    }
 }
 
 /// Whether a here-document's marker is followed by more commands.
 fn continues_line(node: Node) -> bool {
     node.kind() == "heredoc_redirect"
         && node.children(&mut node.walk()).any(|it| is_among(it.kind(), "pipeline && ||"))
-}
-
-fn is_outside_project(path: &str) -> bool {
-    ["/dev/", "/tmp/", "$TMPDIR/", "${TMPDIR}/"].iter().any(|start| path.starts_with(start))
 }

@@ -1,0 +1,109 @@
+//! Keeps what a command did that cannot last in a draft, to be offered after the accept.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::runtime::Handle;
+
+use super::effects::LostEffect;
+use super::layer::Layer;
+use super::run_record::DraftCommand;
+use crate::draft::state::Postponed;
+use crate::git;
+use crate::git::new_history::NewHistory;
+use crate::sandbox::Mount;
+
+/// `changed_refs` are the git folders whose refs the command changed. Returns a note for the model. Blocks.
+pub(super) fn lost_effect(
+    layer: &mut Layer,
+    mount: &Arc<Mount>,
+    command: &DraftCommand,
+    lost: LostEffect,
+    changed_refs: &[PathBuf],
+    has_edited: bool,
+) -> Result<String> {
+    let why = lost.why();
+    let mut as_written = Postponed {
+        line: command.line.clone(),
+        folder: command.folder.clone(),
+        why: why.clone(),
+        history: None,
+    };
+    if has_edited {
+        as_written.why +=
+            ". Its changes to files land with the draft, and running it again may repeat them";
+    }
+    if !lost.is_gits() {
+        layer.draft.update_log(|log| log.postpone(as_written))?;
+        return Ok(format!(
+            "[It holds for now, but {why}. After accepting, the user can run it for real.]"
+        ));
+    }
+    layer.git.is_drafts_own = true;
+    for top in checkouts(layer, changed_refs) {
+        let earlier = layer.git.postponed.get(&top).cloned();
+        let read =
+            Handle::current().block_on(NewHistory::read(&top, &layer.sandbox, mount.clone()));
+        let history = match (read, &earlier) {
+            (Ok(history), None | Some(Some(_))) => Some(history),
+            // The real repository will not be in the state from which this command started.
+            (Err(error), Some(Some(_))) => {
+                return Ok(format!(
+                    "[This cannot be repeated in the project, because {error:#}. The user will be offered only the commits from before it. Tell them so.]"
+                ));
+            }
+            _ => None,
+        };
+        let entry = match &history {
+            Some(_) => Postponed {
+                line: String::new(),
+                folder: Some(top.clone()),
+                why: why.clone(),
+                history: history.clone(),
+            },
+            None => as_written.clone(),
+        };
+        layer.draft.update_log(|log| {
+            let replaced = earlier.flatten();
+            log.postponed.retain(|it| {
+                replaced.is_none() || (&it.history, &it.folder) != (&replaced, &entry.folder)
+            });
+            log.postpone(entry);
+        })?;
+        layer.git.postponed.insert(top, history);
+    }
+    Ok(postponed_note(&why))
+}
+
+/// The tops of the checkouts that those git folders belong to, inner ones first. Staging changes no
+/// ref, and then they are the project's.
+fn checkouts(layer: &Layer, git_folders: &[PathBuf]) -> Vec<PathBuf> {
+    let of_project =
+        || layer.roots.iter().filter_map(|root| git::top_folder(root)).map(Path::to_owned);
+    let of_submodule = |folder: &Path| {
+        let config = std::fs::read_to_string(folder.join("config")).ok()?;
+        let relative = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
+        folder.join(relative).canonicalize().ok()
+    };
+    let mut tops = Vec::from_iter(of_project().filter(|_| git_folders.is_empty()));
+    for folder in git_folders {
+        match of_submodule(folder) {
+            Some(top) => tops.push(top),
+            None if layer.sandbox.git_folders().iter().any(|own| folder.starts_with(own)) => {
+                tops.extend(of_project())
+            }
+            None => tops.extend(folder.parent().map(Path::to_owned)),
+        }
+    }
+    tops.sort_by(|a, b| b.cmp(a));
+    tops.dedup();
+    tops
+}
+
+pub fn postponed_note(why: &str) -> String {
+    format!(
+        "[This has not happened in the project: {why}. The user will be offered to run this command outside the draft \
+         after accepting. Tell them so, and do not repeat it.]"
+    )
+}
