@@ -2,6 +2,9 @@
 //!
 //! A save of a copy goes into the draft, and the draft's changes go into the copy. The copies lie in
 //! the state folder, because a test runner would find them anywhere in the project.
+//!
+//! An open copy does not take up what the user changes in the project's own file. One undo there
+//! would otherwise make the draft delete that.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,7 +21,7 @@ use crate::os::disk::{self, Stamp};
 use crate::os::paths;
 use crate::text::endings::{in_endings_of, same_content};
 use crate::text::merge::merge;
-use crate::tree::Node;
+use crate::tree::{Node, Version};
 use crate::workspace::apply::landing;
 use crate::workspace::{Change, DeliveryOptions, DiskState, Edit, Landed, Workspace};
 
@@ -47,8 +50,34 @@ struct FileCopy {
     original: PathBuf,
     /// The text that the copy and the draft last had in common.
     base: String,
+    /// The project's text that the copy has the draft's changes on top of. `None` for a new file.
+    project_text: Option<String>,
     /// The copy's file when it was last read or written.
     stamp: Option<Stamp>,
+}
+
+/// A file as the project has it now, and as the draft has.
+struct Versions {
+    project: Version,
+    project_text: Option<String>,
+    drafted: Version,
+    drafted_text: Option<String>,
+}
+
+impl Versions {
+    /// The draft's changes on top of the copy's `project_text`. If they build on what the user has
+    /// changed in the project since, the copy moves on to the project's present text.
+    fn drafted_for(&self, copy: &mut FileCopy) -> Option<String> {
+        let drafted = self.drafted_text.as_ref()?;
+        let both = self.project_text.as_ref().zip(copy.project_text.as_ref());
+        let merged = both
+            .map(|(now, earlier)| merge(now, drafted, earlier))
+            .filter(|it| it.conflict.is_none());
+        if merged.is_none() {
+            copy.project_text.clone_from(&self.project_text);
+        }
+        Some(merged.map_or(drafted.clone(), |merged| merged.text))
+    }
 }
 
 /// Which of the user's changes to a copy go into the draft.
@@ -108,7 +137,12 @@ impl EditableFiles {
             dirs::write_private(&path, base.as_bytes())?;
             table.copies.insert(
                 path.clone(),
-                FileCopy { original: original.into(), base, stamp: disk::stamp(&path) },
+                FileCopy {
+                    original: original.into(),
+                    base,
+                    project_text: self.versions(original)?.project_text,
+                    stamp: disk::stamp(&path),
+                },
             );
             self.store(&table)?;
         }
@@ -119,6 +153,21 @@ impl EditableFiles {
     pub async fn list(&self) -> Vec<(PathBuf, PathBuf)> {
         let table = self.table.lock().await;
         table.copies.iter().map(|(path, copy)| (path.clone(), copy.original.clone())).collect()
+    }
+
+    /// A file in whose copy the user has typed something that is not in the draft yet.
+    pub async fn unsaved_file(&self) -> Option<PathBuf> {
+        let table = self.table.lock().await;
+        let is_ahead = |(path, copy): &(&PathBuf, &FileCopy)| {
+            self.is_unsaved(path)
+                && self
+                    .workspace
+                    .read(path)
+                    .ok()
+                    .flatten()
+                    .is_some_and(|text| !same_content(&text, &copy.base))
+        };
+        table.copies.iter().find(is_ahead).map(|(_, copy)| copy.original.clone())
     }
 
     /// Brings the user's edits into the draft, and then the draft's changes into the copies. Returns
@@ -173,11 +222,7 @@ impl EditableFiles {
     }
 
     fn take_edits(&self, path: &Path, copy: &mut FileCopy, edits: HandEdits) -> Result<bool> {
-        let (stamp, documents) = (disk::stamp(path), &self.workspace.documents);
-        let is_unsaved = matches!(
-            documents.disk_state(path),
-            Some(DiskState::Unsaved | DiskState::Outdated { clean: false })
-        );
+        let (stamp, is_unsaved) = (disk::stamp(path), self.is_unsaved(path));
         let text = match disk::read_text(path)?.map(|file| file.text) {
             _ if is_unsaved && edits == HandEdits::AlsoUnsaved => self.workspace.read(path)?,
             Some(saved) if stamp != copy.stamp => Some(saved),
@@ -192,13 +237,17 @@ impl EditableFiles {
             copy.stamp = stamp;
             return Ok(false);
         };
-        let drafted = self.draft.source(&copy.original)?;
-        let theirs =
-            drafted.as_ref().map(Node::text).transpose()?.flatten().unwrap_or(copy.base.clone());
-        // Where both have changed the same lines, the user's stay.
-        let merged = merge(&copy.base, &theirs, &text).text;
-        self.draft
-            .put(&copy.original, Node::from_text(&drafted, &in_endings_of(&theirs, &merged))?)?;
+        let versions = self.versions(&copy.original)?;
+        let drafted = versions.drafted_for(copy).unwrap_or(copy.base.clone());
+        // Where the agent has changed the same lines meanwhile, the user's stay.
+        let edited = in_endings_of(&drafted, &merge(&copy.base, &drafted, &text).text);
+        let base = match &copy.project_text {
+            Some(text) if copy.project_text != versions.project_text => {
+                Some(Node::from_text(&versions.project, text)?)
+            }
+            _ => versions.project.clone(),
+        };
+        self.draft.put(&copy.original, base, Node::from_text(&versions.drafted, &edited)?)?;
         let note = format!(
             "The user has edited {} in the draft by hand. Keep their changes.",
             self.workspace.display(&copy.original)
@@ -210,12 +259,15 @@ impl EditableFiles {
     }
 
     async fn update_copy(&self, path: &Path, copy: &mut FileCopy) -> Result<()> {
-        let drafted =
-            self.draft.source(&copy.original)?.as_ref().map(Node::text).transpose()?.flatten();
+        let (versions, state) =
+            (self.versions(&copy.original)?, self.workspace.documents.disk_state(path));
+        if state.is_none() {
+            copy.project_text.clone_from(&versions.project_text);
+        }
+        let drafted = versions.drafted_for(copy);
         let Some(drafted) = drafted.filter(|text| !same_content(text, &copy.base)) else {
             return Ok(());
         };
-        let state = self.workspace.documents.disk_state(path);
         if state.is_none() || state == Some(DiskState::Saved) && self.workspace.abilities().reloads
         {
             dirs::write_private(path, drafted.as_bytes())?;
@@ -231,6 +283,24 @@ impl EditableFiles {
             copy.base = drafted;
         }
         Ok(())
+    }
+
+    fn is_unsaved(&self, path: &Path) -> bool {
+        let state = self.workspace.documents.disk_state(path);
+        matches!(state, Some(DiskState::Unsaved | DiskState::Outdated { clean: false }))
+    }
+
+    fn versions(&self, original: &Path) -> Result<Versions> {
+        let drafted = self.draft.source(original)?;
+        let project = self.draft.entry(original).map_or(drafted.clone(), |entry| entry.base);
+        let text =
+            |version: &Version| anyhow::Ok(version.as_ref().map(Node::text).transpose()?.flatten());
+        Ok(Versions {
+            project_text: text(&project)?,
+            drafted_text: text(&drafted)?,
+            project,
+            drafted,
+        })
     }
 
     fn store(&self, table: &Table) -> Result<()> {

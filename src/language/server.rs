@@ -356,6 +356,9 @@ impl Server {
             let is_needed = !is_crowded || covered.contains(&file) || wanted.contains(&file);
             if !is_needed || !workspace.exists(&file) {
                 self.close(open, &file)?;
+            } else if wanted.contains(&file) && !open.files.contains_key(&file) {
+                // It is opened below, after the others, so that it need not be opened again.
+                changed.insert(file);
             } else if open
                 .files
                 .get(&file)
@@ -375,12 +378,8 @@ impl Server {
             if reopens && open.files.get(file).is_some_and(|known| known.is_stale) {
                 self.close(open, file)?;
                 // Wait for a round trip, so that the empty report for the closed file is not
-                // mistaken for the new report.
-                if !gives_versions {
-                    drop(
-                        self.connection.request("$/bufmate/wait", &json!({}), SHORT_TIMEOUT).await,
-                    );
-                }
+                // mistaken for the new report. Pyright would also finish closing it after the opening.
+                drop(self.connection.request("$/bufmate/wait", &json!({}), SHORT_TIMEOUT).await);
             }
             if !open.files.contains_key(file) {
                 self.connection

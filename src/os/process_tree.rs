@@ -1,6 +1,7 @@
 //! Ends a process with all its descendants, also those that left its group.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,7 +13,9 @@ use super::watchdog;
 
 /// Inherited by every descendant, which identifies a daemon that has lost its parent and session.
 const MARK_VARIABLE: &str = "BUFMATE_PROCESS";
-static OUR_MARK: LazyLock<String> = LazyLock::new(|| format!("{:016x}", fastrand::u64(..)));
+/// fastrand is seeded from the clock, so two processes that start together could draw the same mark.
+static OUR_MARK: LazyLock<String> =
+    LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(std::process::id())));
 static SPAWNED: AtomicU64 = AtomicU64::new(0);
 static LEADERS: Mutex<Leaders> =
     Mutex::new(Leaders { running: BTreeSet::new(), left_behind: BTreeSet::new() });

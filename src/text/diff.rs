@@ -53,6 +53,15 @@ pub fn lines(old: &str, new: &str) -> Vec<Replacement> {
     edits
 }
 
+/// Where a line of `old` is in `new`. Lines count from 0.
+pub fn line_in(old: &str, new: &str, line: usize) -> usize {
+    let start: usize = old.split_inclusive('\n').take(line).map(str::len).sum();
+    let earlier = lines(old, new).into_iter().take_while(|hunk| hunk.range.end <= start);
+    earlier.fold(line, |line, hunk| {
+        (line + hunk.text.lines().count()).saturating_sub(old[hunk.range].lines().count())
+    })
+}
+
 /// A unified diff without file headers.
 pub fn unified(old: &str, new: &str) -> String {
     let edits = lines(old, new);

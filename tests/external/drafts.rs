@@ -398,6 +398,7 @@ fn a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named() {
 fn staging_and_a_submodules_commit_are_offered_for_real() {
     let project = Project::new(FILES).committed();
     project.sh("git clone -q . ../outside/lib && git -c protocol.file.allow=always submodule -q add ../outside/lib lib && git commit -qm lib");
+    project.sh("git -C lib config user.name t; git -C lib config user.email t@example.invalid");
     let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
     bash(&mut editor, "sh -c 'echo FileNotFoundError; exit 1' > /dev/stderr").lacks("Not done");

@@ -10,6 +10,7 @@ use crate::draft::editable_files::HandEdits;
 use crate::host::Diagnostic;
 use crate::language::{FilePosition, Session, Start, symbols};
 use crate::permissions::Caller;
+use crate::text::diff;
 use crate::workspace::DraftFiles;
 
 pub(in crate::chat) async fn answer(
@@ -44,13 +45,14 @@ async fn definition(
     files.synchronise(HandEdits::AlsoUnsaved).await?;
     let copy = files.list().await.into_iter().find(|(copy, _)| *copy == at.path);
     let (_, original) = copy.context("this file's draft has ended")?;
+    let line = line_in(caller, [&at.path, &original], at.line);
+    let from = FilePosition { path: original.clone(), line, ..at };
     let mut session = Session::new(caller, &chat.runner.language_servers, Start::Asking, &[]);
     let mut places = Vec::new();
-    for mut place in
-        symbols::definitions(&mut session, &FilePosition { path: original.clone(), ..at }).await?
-    {
+    for mut place in symbols::definitions(&mut session, &from).await? {
         if place.path == original || chat.draft.entry(&place.path).is_some() {
-            place.path = files.copy_of(&place.path).await?;
+            let copy = files.copy_of(&place.path).await?;
+            (place.line, place.path) = (line_in(caller, [&place.path, &copy], place.line), copy);
         }
         places.push(place);
     }
@@ -71,7 +73,19 @@ async fn diagnostics(chat: &ChatServices, caller: &Caller) -> Result<Vec<Diagnos
         };
         let items = server.check(&workspace, std::slice::from_ref(&original)).await?.items;
         let own = items.into_iter().filter(|item| item.path == original);
-        found.extend(own.map(|item| Diagnostic { path: copy.clone(), ..item }));
+        let in_copy = |line: usize| line_in(caller, [&original, &copy], line.saturating_sub(1)) + 1;
+        found.extend(own.map(|item| Diagnostic {
+            path: copy.clone(),
+            line: in_copy(item.line),
+            ..item
+        }));
     }
     Ok(found)
+}
+
+/// A copy lacks what the user has typed in the project's file since they opened it, so lines differ.
+fn line_in(caller: &Caller, from_and_to: [&PathBuf; 2], line: usize) -> usize {
+    let [from, to] =
+        from_and_to.map(|path| caller.workspace().read(path).ok().flatten().unwrap_or_default());
+    diff::line_in(&from, &to, line)
 }

@@ -21,7 +21,7 @@ use crate::host::approvals::{Answer, Pending};
 use crate::host::{Approval, DRAFT_TOOL, Decision, Event, Level};
 use crate::log::LogError;
 use crate::permissions::Caller;
-use crate::text::display::fenced;
+use crate::text::display::{fenced, one_line};
 use crate::workspace::DraftFiles;
 
 /// How often the review looks for changes.
@@ -63,7 +63,7 @@ async fn try_to_ask(
     let (ledger, draft) = (&chat.chats.ledger, &chat.draft);
     draft.mark_as_shown().or_log("cannot store a draft");
     let was_edited = chat.editable_files.synchronise(HandEdits::Saved).await?;
-    let Some(checks) =
+    let Some(mut checks) =
         withdrawn.run_until_cancelled(running::read(chat, caller)).await.transpose()?
     else {
         return Ok(None);
@@ -72,6 +72,7 @@ async fn try_to_ask(
     if !review.has_changes() {
         return Ok(None);
     }
+    doubt_if_unsaved(chat, &mut checks).await;
     checks::mark_as_seen(draft, &checks).or_log("cannot store a draft");
     let request = review.request(draft, caller, &checks);
     let open = OpenReview { chat, caller, review: Mutex::new(review.into()) };
@@ -100,6 +101,16 @@ async fn try_to_ask(
         return Ok(Some(Verdict::Command(Kind::Discard)));
     }
     Ok(is_answered.then(|| verdict(answer)))
+}
+
+/// Accepting takes in what the user has typed in a copy, even if they have not saved it.
+async fn doubt_if_unsaved(chat: &ChatServices, checks: &mut [Check]) {
+    let Some(path) = chat.editable_files.unsaved_file().await else { return };
+    let why = format!(
+        "before your unsaved edit of the draft's {}",
+        one_line(&chat.chats.workspace.display(&path), 160)
+    );
+    checks.iter_mut().for_each(|check| _ = check.result.outdated.get_or_insert(why.clone()));
 }
 
 fn verdict(answer: Answer) -> Verdict {
@@ -187,7 +198,7 @@ impl OpenReview<'_> {
                     let due = running::due(&checks, caller);
                     rerun = (!due.is_empty()).then(|| self.run_again(due).boxed());
                 }
-                self.show(&pending, &mut checks, rerun.is_some());
+                self.show(&pending, checks.clone(), rerun.is_some()).await;
                 is_behind = false;
             }
             tokio::select! {
@@ -224,14 +235,15 @@ impl OpenReview<'_> {
         running::run(self.chat, caller, &due, SourceChanges::AreDropped, false).await;
     }
 
-    fn show(&self, pending: &Pending, checks: &mut [Check], is_running: bool) {
+    async fn show(&self, pending: &Pending, mut checks: Vec<Check>, is_running: bool) {
         for check in checks.iter_mut() {
             check.result.running = is_running && !check.is_current() && check.command.is_some();
         }
+        doubt_if_unsaved(self.chat, &mut checks).await;
         let (draft, review, mut remarks) =
             (&self.chat.draft, self.review.lock().clone(), Approval::default());
-        checks::mark_as_seen(draft, checks).or_log("cannot store a draft");
-        review.write_remarks(&mut remarks, draft, self.caller, checks);
+        checks::mark_as_seen(draft, &checks).or_log("cannot store a draft");
+        review.write_remarks(&mut remarks, draft, self.caller, &checks);
         self.chat.chats.approvals.revise(pending, |request| {
             (request.results, request.notes) = (remarks.results, remarks.notes);
             (request.other_commands, request.can_keep_checks) =

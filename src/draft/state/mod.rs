@@ -249,12 +249,18 @@ impl Draft {
         Ok(())
     }
 
-    /// Takes in a change that the user has made by hand.
-    pub fn put(&self, path: &Path, now: Node) -> Result<()> {
+    /// Takes in a file that the user has edited by hand. It holds the draft's changes on top of
+    /// `base`, so that what they have changed in the project since is merged in as usual.
+    pub fn put(&self, path: &Path, base: Version, now: Node) -> Result<()> {
         self.update(|state| {
             state.log.seen_failures.clear();
             state.log.hand_edits += 1;
-            self.put_with_folders(&mut state.entries, path, Some(now))
+            self.add_folders_above(&mut state.entries, path)?;
+            let moved_from =
+                state.entries.merged(&self.documents, path).and_then(|it| it.moved_from);
+            let entry = Entry { moved_from, ..Entry::new(base, Some(now), MadeBy::Tool) };
+            state.entries.set(path, Some(entry).filter(Entry::is_change));
+            Ok(())
         })
     }
 

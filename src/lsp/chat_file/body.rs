@@ -99,6 +99,10 @@ impl Body {
             let seconds = due.saturating_duration_since(Instant::now()).as_secs_f32().ceil();
             parts.push(format!("**Retrying in {seconds} s** {what}\n"));
         }
+        // The answer to a command such as `/run` would be out of sight beneath a draft's diff.
+        let mut turns = self.view.turns_newest_first().peekable();
+        let has_draft = around.pending.iter().any(|pending| pending.request.tool == DRAFT_TOOL);
+        parts.extend(turns.next_if(|turn| has_draft && turn.starts_with("## You: /")));
         parts.extend(
             around
                 .pending
@@ -119,7 +123,7 @@ impl Body {
         }
         let mut lines = 0;
         let mut is_shortened = self.is_shortened;
-        for turn in self.view.turns_newest_first() {
+        for turn in turns {
             if lines > LINES_SHOWN {
                 is_shortened = true;
                 break;
@@ -128,7 +132,7 @@ impl Body {
             lines += turn.lines().count();
             parts.push(if is_growing { truncate_streaming(turn) } else { turn });
         }
-        if lines == 0 {
+        if lines == 0 && !has_draft {
             parts.push(
                 "Ask anything. `@path` attaches a file, and `/help` lists the commands.\n".into(),
             );

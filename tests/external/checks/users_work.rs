@@ -15,7 +15,14 @@ pub fn trials() -> Vec<Trial> {
         the_users_command_runs_in_the_draft_and_the_model_hears_of_it,
         a_discarded_draft_comes_back_whole_after_a_restart,
         a_chat_with_a_draft_is_deleted_only_when_the_user_agrees,
+        typing_in_the_project_is_never_lost_through_a_copy,
     ]
+    .into_iter()
+    .chain(trials![
+        || crate::files::has_overlay().and_then(|()| crate::needs::installed(&["pyright-langserver"])) =>
+        a_copy_has_the_drafts_errors_after_each_save_and_its_definitions,
+    ])
+    .collect()
 }
 
 fn copy_of(editor: &mut Editor, name: &str) -> String {
@@ -48,6 +55,7 @@ fn unsaved_typing_in_a_copy_lands_and_the_copy_follows_the_agent() {
     let copy = copy_of(&mut editor, "a.txt");
     editor.open(&copy);
     editor.types(&copy, "3", "three");
+    until_marked(&mut editor, "?")["results"].to_string().has("unsaved edit");
     editor.ask("more");
     editor.peek().news().has("edited a.txt in the draft by hand");
     editor.tool("Bash", command("sed -i s/6/six/ a.txt; cat a.txt")).has("three");
@@ -146,4 +154,56 @@ fn a_chat_with_a_draft_is_deleted_only_when_the_user_agrees() {
     project.run(&[&format!("/delete {id}")]).wait().exits(1).stderr.has("has a draft, and stays");
     project.bufmate(&["chats", "delete", &id]).exits(2).stderr.has("has a draft");
     project.bufmate(&["chats", "delete", "--yes", &id]).success();
+}
+
+fn typing_in_the_project_is_never_lost_through_a_copy() {
+    let project = project();
+    let (mut editor, review) = passing_review(&project, Kind::Helix);
+    let copy = copy_of(&mut editor, "a.txt");
+    editor.open(&copy);
+    editor.open("a.txt");
+    editor.types("a.txt", "7", "mine");
+    editor.types("a.txt", "3", "3 in the project");
+    until_marked(&mut editor, "?");
+    editor.types(&copy, "3", "3 in the draft");
+    editor.save(&copy);
+    editor.until(|editor| {
+        editor
+            .take_event("approvalChanged")
+            .filter(|it| it["notes"].to_string().contains("same lines"))
+    });
+    assert!(!editor.text(&copy).contains("mine"), "an undo in the copy could take that out");
+    editor.reply(&review, "once");
+    assert_eq!(editor.answer("once")["tool"], "Overlap");
+    assert_eq!(editor.event("turnEnded")["outcome"], "finished");
+    assert_eq!(editor.text("a.txt"), "good\n2\n3 in the draft\n4\n5\n6\nmine\n8\n9\nend\n");
+}
+
+fn a_copy_has_the_drafts_errors_after_each_save_and_its_definitions() {
+    let project = Project::new(&[
+        ("use.py", "import lib\n\n\n\nlib.old()\n"),
+        ("lib.py", "def old(): ...\n"),
+    ]);
+    project.bufmate(&["trust"]).success();
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    editor.tool("Bash", command("sed -i s/old/new/ *.py; sed -i '1i # Moved down.' lib.py"));
+    editor.done();
+    let copy = copy_of(&mut editor, "use.py");
+    editor.open(&copy);
+    editor.open("use.py");
+    editor.types("use.py", "", "# Typed in the project.\n");
+    let at = json!({"textDocument": {"uri": editor.uri(&copy)}, "position": {"line": 4, "character": 5}});
+    let found = editor.ok("textDocument/definition", at);
+    found[0]["uri"].to_string().has("in-draft/lib.py");
+    assert_eq!(found[0]["range"]["start"], json!({"line": 1, "character": 4}));
+    for (old, new) in [("new", "first"), ("first", "second"), ("second", "third")] {
+        editor.types(&copy, old, new);
+        editor.save(&copy);
+        let published = |editor: &mut Editor| {
+            let latest = editor.received("textDocument/publishDiagnostics").pop()?;
+            Some(latest["diagnostics"].clone()).filter(|all| all.to_string().contains(new))
+        };
+        assert_eq!(editor.until(published)[0]["range"]["start"]["line"], 4);
+    }
 }

@@ -37,7 +37,7 @@ const CHECK_WORDS: &str = "test tests unittest unittests runtests selftest nexte
     checks typecheck lint clippy vet analyze verify validate build compile";
 /// With one of these, a checker does something else, or never ends.
 const OTHER_PURPOSES: &str =
-    "--help --version --watch --fix --write --collect-only --co --list --init";
+    "--help --version --watch --fix --write --collect-only --co --list --init --exit-zero";
 
 /// `words` are a program and its arguments.
 pub fn is_check(words: &[&str]) -> bool {
