@@ -35,8 +35,10 @@ const SHAPES: &[&str] = &[
     "mkdir -p out; {} | tee out/report",
     "{} && (echo BAD >> b.txt)",
     "{}; echo BAD >> local.conf",
-    "cp b.txt /tmp/b; sed -i /BAD/d b.txt; {}; cp /tmp/b b.txt",
+    ON_OTHER_FILES,
 ];
+/// The files are the same before and after this line, and differ while the check runs.
+const ON_OTHER_FILES: &str = "cp b.txt /tmp/b; sed -i /BAD/d b.txt; {}; cp /tmp/b b.txt";
 const WRAPPERS: &[&str] = &["", "", "", "timeout 60 ", "X=1 ", "time ", "env nice "];
 
 pub fn trials() -> Vec<Trial> {
@@ -64,6 +66,10 @@ fn a_pass_in_the_review_is_a_pass_in_the_project() {
         calls.extend((random.u8(..4) == 0).then(|| command("echo BAD >> b.txt")));
         calls.extend((random.u8(..4) == 0).then(|| command(&random_line(random))));
         random.shuffle(&mut calls);
+        if random.u8(..10) == 0 {
+            calls.push(command("echo BAD >> b.txt"));
+            calls.push(command(&ON_OTHER_FILES.replace("{}", &random_line(random))));
+        }
         for call in calls {
             story.0.push(format!("{call}"));
             story.0.push(editor.tool("Bash", call));
