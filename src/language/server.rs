@@ -156,14 +156,7 @@ impl Server {
             notifications.pull.is_none() && notifications.gives_versions
         });
         let opened = self.sync(workspace, files, reopens).await?;
-        // A server answers this once it has parsed the file, if only with an error.
-        let outline = async |file: &PathBuf| {
-            let params = json!({"textDocument": {"uri": uri(file)?}});
-            self.connection
-                .request("textDocument/documentSymbol", &params, Duration::from_secs(3600))
-                .await
-        };
-        if timeout(self.definition.timeout, join_all(opened.iter().map(outline))).await.is_err() {
+        if !self.until_parsed(&opened, self.definition.timeout).await {
             bail!(
                 "{} did not answer within {:.0} s",
                 self.name(),
@@ -171,6 +164,18 @@ impl Server {
             );
         }
         Ok(())
+    }
+
+    /// Returns false if the time limit passes first.
+    async fn until_parsed(&self, files: &[PathBuf], time_limit: Duration) -> bool {
+        // A server answers this once it has parsed the file, if only with an error.
+        let outline = async |file: &PathBuf| {
+            let params = json!({"textDocument": {"uri": uri(file)?}});
+            self.connection
+                .request("textDocument/documentSymbol", &params, Duration::from_secs(3600))
+                .await
+        };
+        timeout(time_limit, join_all(files.iter().map(outline))).await.is_ok()
     }
 
     /// Sends a request. If the answer is empty, or depends on the whole project (`is_global`), it
@@ -356,7 +361,8 @@ impl Server {
             let is_needed = !is_crowded || covered.contains(&file) || wanted.contains(&file);
             if !is_needed || !workspace.exists(&file) {
                 self.close(open, &file)?;
-            } else if wanted.contains(&file) && !open.files.contains_key(&file) {
+            } else if wanted.contains(&file) && !open.files.contains_key(&file) && !is_header(&file)
+            {
                 // It is opened below, after the others, so that it need not be opened again.
                 changed.insert(file);
             } else if open
@@ -374,8 +380,17 @@ impl Server {
         for (file, known) in &mut open.files {
             known.is_stale |= changed.iter().any(|other| other != file || !gives_versions);
         }
-        for file in wanted.iter().filter(|file| self.serves(file) && workspace.exists(file)) {
+        // While a header is closed, clangd reads its saved text for every file that includes it. So
+        // headers go first, and an unsaved one is closed only when nothing else is being parsed.
+        let (headers, others): (Vec<_>, Vec<_>) = wanted
+            .iter()
+            .filter(|file| self.serves(file) && workspace.exists(file))
+            .partition(|file| is_header(file));
+        for file in headers.into_iter().chain(others) {
             if reopens && open.files.get(file).is_some_and(|known| known.is_stale) {
+                if is_header(file) && covered.contains(file) {
+                    self.until_parsed(&sent, SHORT_TIMEOUT).await;
+                }
                 self.close(open, file)?;
                 // Wait for a round trip, so that the empty report for the closed file is not
                 // mistaken for the new report. Pyright would also finish closing it after the opening.
@@ -423,6 +438,10 @@ impl Server {
         }
         Ok(())
     }
+}
+
+fn is_header(file: &Path) -> bool {
+    ["h", "hh", "hpp", "hxx"].contains(&extension(file).as_str())
 }
 
 fn our_capabilities() -> Value {
