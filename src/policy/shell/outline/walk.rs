@@ -19,17 +19,35 @@ pub fn steps_of(line: &str, folders: Folders, depth: usize) -> Steps {
     let Some(tree) = parse::syntax_tree(line).filter(|_| depth < MAX_NESTING) else {
         return Steps { is_unwatchable: true, ..steps };
     };
+    let is_misread = tree.root_node().has_error();
+    if let Some(spaced) = is_misread.then(|| with_subshells_apart(line)).flatten() {
+        return steps_of(&spaced, folders, depth);
+    }
     let mut walk = Walk { steps, folders, functions: Vec::new() };
     let place = Place { decides_exit: true, ..Place::default() };
     walk.visit(tree.root_node(), line, place, &mut Vec::new(), depth);
     let Walk { mut steps, functions, .. } = walk;
-    steps.is_unwatchable |= tree.root_node().has_error() || line.contains("BASH_COMMAND");
+    steps.is_unwatchable |= is_misread || line.contains("BASH_COMMAND");
     let can_end_early = steps.all.iter().any(|step| is_among(step.program(), "exit trap"));
     for step in &mut steps.all {
         step.place.decides_exit &= !can_end_early;
         step.place.is_unwatchable |= functions.iter().any(|name| name == step.program());
+        step.place.needs_its_line |= is_misread;
     }
     steps
+}
+
+/// The parser takes every `((` for arithmetic. Bash does so only if `))` closes it, and reads
+/// `((cd a && make); ls)` as `( (cd a && make); ls)`. Returns the line in that spelling.
+fn with_subshells_apart(line: &str) -> Option<String> {
+    let openings = (1..line.len()).filter(|at| line.as_bytes()[at - 1..].starts_with(b"(("));
+    openings.take(MAX_NESTING).find_map(|at| {
+        let spaced = format!("{} {}", &line[..at], &line[at..]);
+        let tree = parse::syntax_tree(&spaced).filter(|it| !it.root_node().has_error())?;
+        let inner = tree.root_node().named_descendant_for_byte_range(at + 1, at + 2)?;
+        let is_subshell = inner.kind() == "subshell" && inner.start_byte() == at + 1;
+        (is_subshell && !spaced[inner.end_byte()..].starts_with(')')).then_some(spaced)
+    })
 }
 
 struct Walk<'a> {
