@@ -113,6 +113,11 @@ pub fn put_in_overlay(
     }
 }
 
+/// Follows no link.
+pub fn set_modified(path: &Path, modified: SystemTime) -> io::Result<()> {
+    blob::open(path)?.set_modified(modified)
+}
+
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     let found = path.symlink_metadata()?;
     if found.is_symlink() {

@@ -24,6 +24,7 @@ pub fn trials() -> Vec<Trial> {
         a_write_outside_the_project_does_not_last,
         every_layout_of_a_repository_stays_as_it_is,
         a_job_sees_later_changes_and_ends_with_its_draft,
+        a_file_that_a_job_has_open_keeps_what_it_writes_later,
         checks_hooks_and_sub_agents_work_in_the_draft,
         a_link_that_a_command_makes_leads_bufmate_nowhere,
         a_killed_server_leaves_the_draft_and_no_layer,
@@ -286,6 +287,19 @@ fn every_layout_of_a_repository_stays_as_it_is() {
         run.tool("Bash", command("git log --format=%s")).has("mine\nstart");
         run.done();
     }
+}
+
+/// A Python file gets a new time before the next command, so that its cached bytecode is not used.
+fn a_file_that_a_job_has_open_keeps_what_it_writes_later() {
+    let project = Project::new(FILES);
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    let writer = "{ echo early; until [ -e go ]; do sleep 0.02; done; echo late; } > made.py";
+    editor.tool("Bash", json!({"command": writer, "run_in_background": true})).has("task 1");
+    bash(&mut editor, "until [ -s made.py ]; do sleep 0.02; done");
+    bash(&mut editor, "touch go");
+    editor.tool("TaskGet", json!({"id": 1, "wait": 60}));
+    editor.tool("Read", file("made.py")).has("early").has("late");
 }
 
 fn a_job_sees_later_changes_and_ends_with_its_draft() {

@@ -65,7 +65,9 @@ impl Layer {
         let documents = self.draft.documents.clone();
         let may_be_built = !built.is_empty() || sources.iter().any(|path| !documents.is_open(path));
         let mut dropped = Vec::new();
-        let mount = match self.mount.upgrade() {
+        let shared_mount = self.mount.upgrade();
+        let has_jobs = shared_mount.is_some();
+        let mount = match shared_mount {
             Some(mount) => mount,
             None => {
                 dropped = self.drop_overtaken(&mut sources, built)?;
@@ -126,6 +128,10 @@ impl Layer {
         }
         writes.sort_by(|a, b| a.0.cmp(&b.0));
         for (rank, path, shown) in writes {
+            if has_jobs && self.shown.get(&path).is_some_and(|it| it.version == shown.version) {
+                self.renew_time(&mount, &path, shown);
+                continue;
+            }
             let failure =
                 || format!("{} cannot be shown to a command in the draft", path.display());
             self.write(&mount, &path, shown, rank).with_context(failure)?;
@@ -208,6 +214,23 @@ impl Layer {
             }
         }
         Ok(())
+    }
+
+    /// Gives a file a new time in place. Writing it again would bring it back if a job has just moved
+    /// it, and would lose what a job that has it open writes later.
+    fn renew_time(&mut self, mount: &Mount, path: &Path, mut shown: Shown) {
+        let earlier = &self.shown[path];
+        let on_disk = path.symlink_metadata().and_then(|it| it.modified()).ok();
+        let modified = disk::next_time(path, earlier.modified.max(on_disk));
+        // A file that a job has changed meanwhile is left to the next snapshot.
+        let Ok(place) = mount.root().place(path, Parents::MustExist) else { return };
+        if self.stamp(path) != earlier.stamp || write::set_modified(&place, modified).is_err() {
+            return;
+        }
+        let stamp = self.stamp(path);
+        let is_same = Node::read_in_overlay(&place).is_ok_and(|found| found == shown.version);
+        (shown.stamp, shown.modified) = (stamp.filter(|_| is_same), Some(modified));
+        self.shown.insert(path.into(), shown);
     }
 
     pub fn written_beneath(&self) -> WrittenBeneath {
