@@ -55,12 +55,12 @@ def writing_commands(home, model, corpus):
 
 
 def put_in_git(home, root, corpus):
-    """A corpus that has a repository lends it, which saves minutes."""
+    """A corpus that has a repository lends it, which saves minutes. Git packs a new one at its first commit."""
     if (corpus / ".git").is_dir():
         shutil.copytree(corpus / ".git", root / ".git")
     else:
         home.run("git", "init", "-q", root)
-    git = ["git", "-C", root, "-c", "user.name=a", "-c", "user.email=a@localhost", "-c", "gc.auto=0"]
+    git = ["git", "-C", root, "-c", "user.name=a", "-c", "user.email=a@localhost", "-c", "gc.autoDetach=false"]
     home.run(*git, "add", "-Af")
     home.run(*git, "commit", "-qm", "all", "--allow-empty")
 
