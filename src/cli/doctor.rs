@@ -45,8 +45,8 @@ impl Report {
             CheckStatus::Note => "note",
             CheckStatus::Failed => "FAIL",
         };
-        let finding =
-            escape(&secrets::mask_keys(finding.as_ref())).replace('\n', &format!("\n{:15}", ""));
+        let finding = escape(&secrets::mask_in_message(finding.as_ref()))
+            .replace('\n', &format!("\n{:15}", ""));
         say(format!("{mark:5}{subject:10}{finding}"));
     }
 }
@@ -189,6 +189,12 @@ fn judge_tool_call(reply: &Reply) -> (CheckStatus, String) {
 
 fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
     match Sandbox::new(&settings.sandbox, vec![root.to_owned()]) {
+        Ok(sandbox) if let Some(why) = sandbox.why_unsupervised() => {
+            let finding = format!(
+                "commands get no Unix sockets, and `Network` rules allow nothing.\nbufmate cannot judge connections, because {why}."
+            );
+            report.add(CheckStatus::Note, "sandbox", finding)
+        }
         Ok(sandbox) if sandbox.kind() == Kind::Bwrap => {
             report.add(CheckStatus::Passed, "sandbox", "bwrap")
         }

@@ -84,9 +84,7 @@ enum Command {
     /// The child process in which Read parses a PDF
     #[command(hide = true)]
     PdfText { first: usize, last: usize },
-    /// Carries one connection into a sandbox
-    #[command(hide = true)]
-    Relay { port: u16 },
+
     /// Ends the children of a bufmate that was killed
     #[command(hide = true)]
     Reap {
@@ -146,7 +144,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::PdfText { first, last } => {
             crate::tools::extract_pdf_text(first, last).map(succeeded)
         }
-        Command::Relay { port } => crate::sandbox::relay(port).await.map(succeeded),
+
         Command::Reap { mark, running, left_behind } => {
             crate::os::reap(&mark, &running, &left_behind);
             crate::os::watchdog::note_end(&mark);

@@ -8,6 +8,7 @@ use anyhow::Result;
 use tracing::Instrument;
 
 use super::change_recorder::RecordedCommand;
+use super::connections::Connections;
 use super::status_log::{self, StatusLog};
 use super::tasks::{Kind, Status, Tasks};
 use crate::draft::working_copy::{CommandRun, RunEnd};
@@ -22,6 +23,7 @@ pub(super) struct CommandObservers {
     pub recorded: Option<RecordedCommand>,
     pub draft_run: Option<Arc<CommandRun>>,
     pub statuses: Arc<StatusLog>,
+    pub connections: Arc<Connections>,
 }
 
 impl CommandObservers {
@@ -46,9 +48,21 @@ pub(super) fn adopt(
     let id = tasks.add_with_output(Kind::Command, line, stop.clone(), running.printout.clone())?;
     let (tasks, caller) = (tasks.clone(), caller.clone());
     let work = async move {
+        let printout = running.printout.clone();
+        // A server may never end, so its refused connections are told in its output.
+        let telling = async {
+            loop {
+                observers.connections.until_news().await;
+                let notes = observers.connections.take_notes();
+                notes.iter().for_each(|note| printout.lock().add_line(note));
+            }
+        };
         let whole = async {
-            let exit = running.wait(timeout, drop).await?;
-            running.wait_for_leftovers().await.map(|()| exit)
+            let running = async {
+                let exit = running.wait(timeout, drop).await?;
+                running.wait_for_leftovers().await.map(|()| exit)
+            };
+            tokio::select! { exit = running => exit, never = telling => never }
         };
         let draft_ended = observers
             .draft_run
@@ -69,7 +83,7 @@ pub(super) fn adopt(
             }
         };
         let end = RunEnd { was_job: true, ..observers.run_end(exit, &running) };
-        let CommandObservers { recorded, draft_run, .. } = observers;
+        let CommandObservers { recorded, draft_run, connections, .. } = observers;
         let hidden = status_log::note_on(&end.result.hidden_failures);
         if running.has_live_processes() {
             drop(running)
@@ -83,7 +97,7 @@ pub(super) fn adopt(
             Some(draft_run) => draft_run.end(Some(end)).await,
             None => Vec::new(),
         };
-        notes.extend(hidden);
+        notes.extend(hidden.into_iter().chain(connections.take_all_notes()));
         caller.notice(Level::Info, format!("Background task {id} ended: {report}."));
         let ending = format!("{report}. TaskGet has its output. {}", notes.join(" "));
         tasks.end(id, status, ending.trim_end());

@@ -2,6 +2,8 @@
 
 mod change_recorder;
 pub mod check_command;
+mod connections;
+mod discarded_work;
 pub mod edit_checks;
 pub mod findings;
 pub mod git_calls;

@@ -10,6 +10,8 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::change_recorder::{ChangeRecorder, RecordedCommand};
+use super::connections::Connections;
+use super::discarded_work::UncommittedWork;
 use super::jobs::{self, CommandObservers, LONGEST_JOB};
 use super::status_log::{self, StatusLog};
 use super::tasks::{Kind, Tasks};
@@ -21,10 +23,11 @@ use crate::draft::{Draft, without_overlay};
 use crate::host::{Approval, ApprovalKind};
 use crate::language;
 use crate::log::LogError;
-use crate::permissions::Caller;
+use crate::permissions::{Caller, Reach};
 use crate::policy::{Failure, Outline, ShellAnalysis};
 use crate::process::login_path;
 use crate::process::{Exit, Finished, Launch, Printout, Running};
+use crate::sandbox::network::gate::SocketEvent;
 use crate::text::display::one_line;
 
 /// The request to the model goes out before the first snapshot is taken.
@@ -40,7 +43,7 @@ const HEAD_START: Duration = Duration::from_millis(100);
 /// | `UnconfinedJob` | yes | no | yes | no |
 /// | `RequestedCheck` | yes | yes | yes | no |
 /// | `AutomaticCheck` | no | yes | yes | no |
-/// | `DraftCheck` | yes | yes | yes | no |
+/// | `DraftCheck`, `DraftInstall` | yes | yes | yes | no |
 /// | `Guard` | no | no | no | no |
 /// | `Hook` | no | no | yes | yes |
 ///
@@ -58,6 +61,8 @@ pub enum Purpose {
     AutomaticCheck,
     /// bufmate runs one of a draft's checks itself.
     DraftCheck(SourceChanges),
+    /// bufmate gives a draft the packages back that it has lost.
+    DraftInstall,
     /// A hook before a call.
     Guard,
     Hook,
@@ -125,6 +130,8 @@ pub struct Ran {
     pub job: Option<usize>,
     /// The commands of the line whose failure its exit code does not show.
     pub hidden_failures: Vec<Failure>,
+    /// What the sandbox saw of its sockets.
+    pub socket_events: Vec<SocketEvent>,
     /// For the model: what the command could not see, and which buffers are behind it.
     pub notes: Vec<String>,
 }
@@ -200,9 +207,20 @@ impl Runner {
                 recorded: recorded.clone(),
                 draft_run: draft_run.clone(),
                 statuses: statuses.clone(),
+                connections: Arc::new(Connections::new(&owner, &command.line)),
+            };
+            let uncommitted = match is_recorded && purpose.is_models_own() {
+                true => UncommittedWork::before(&owner, &command.line).await,
+                false => None,
             };
             let running = execute(&tasks, &owner, command, &analysis, observers, live);
-            let ran = stop.run_until_cancelled(running).await;
+            let mut ran = stop.run_until_cancelled(running).await;
+            if let (Some(uncommitted), Some(Ok((ran, _)))) = (uncommitted, &mut ran) {
+                ran.notes.extend(uncommitted.tell_if_discarded(&owner).await);
+            }
+            if !purpose.is_confined() {
+                owner.rules().shared_sandbox.note_change_of_caches();
+            }
             match &ran {
                 Some(Ok((ran, _))) => {
                     tracing::debug!(?purpose, "a command ended: {}", ran.finished.exit)
@@ -260,7 +278,9 @@ impl Runner {
             } else {
                 None
             };
-            let observers = CommandObservers { recorded: recorded.clone(), draft_run, statuses };
+            let connections = Arc::new(Connections::new(&caller, &command.line));
+            let observers =
+                CommandObservers { recorded: recorded.clone(), draft_run, statuses, connections };
             let started = start(&caller, &command, &analysis, &observers).await;
             let job = started.and_then(|(running, note)| {
                 Ok((
@@ -328,6 +348,7 @@ impl Runner {
     /// Makes the files ready: shows the draft in its overlay, or has the agent's edits saved.
     async fn site(&self, caller: &Caller, command: &Command) -> Result<CommandContext> {
         let Command { line, folder, purpose, .. } = command;
+        caller.learn_secrets(Reach::NearTheTop).await;
         let rules = caller.rules();
         let analysis = rules.policy.analyse(line, folder.as_deref());
         let (workspace, watched) = (&rules.workspace, if purpose.is_watched() { line } else { "" });
@@ -343,11 +364,13 @@ impl Runner {
         let mut notes = Vec::new();
         if let Some(draft) = rules.workspace.draft() {
             let Some(why) = rules.why_no_overlay() else {
+                let is_reviewed = purpose.is_confined() && *purpose != Purpose::DraftInstall;
                 let command_info = DraftCommand {
                     line: line.clone(),
                     folder: folder.clone(),
-                    is_listed: purpose.is_confined() && !analysis.is_read_only,
-                    has_check: purpose.is_confined() && has_check,
+                    is_listed: is_reviewed && !analysis.is_read_only,
+                    has_check: is_reviewed && has_check,
+                    is_reinstall: *purpose == Purpose::DraftInstall,
                     own_check: if let Purpose::DraftCheck(changes) = purpose {
                         Some(*changes)
                     } else {
@@ -415,7 +438,7 @@ async fn start(
     caller: &Caller,
     command: &Command,
     analysis: &ShellAnalysis,
-    CommandObservers { draft_run, statuses, .. }: &CommandObservers,
+    CommandObservers { draft_run, statuses, connections, .. }: &CommandObservers,
 ) -> Result<(Running, Option<String>)> {
     let rules = caller.rules();
     let folder = command.folder.clone().unwrap_or_else(|| rules.workspace.root());
@@ -428,8 +451,9 @@ async fn start(
     }
     launch.environment.extend(login_path::variable().await);
     if let Some(sandbox) = rules.sandbox.as_ref().filter(|_| command.purpose.is_confined()) {
-        sandbox.share_loopback().await;
-        launch.sandbox = Some(sandbox.clone());
+        let sandbox = sandbox.with_gate(connections.clone()).await?;
+        let starts_clean = draft_run.as_ref().is_some_and(|run| run.needs_empty_tmp());
+        launch.sandbox = Some(if starts_clean { sandbox.with_empty_tmp()? } else { sandbox });
     }
     let temp_dir = command.purpose.is_watched().then(|| rules.shared_sandbox.temp_dir.clone());
     Ok((launch.start(Printout::new(temp_dir))?, note))
@@ -442,11 +466,23 @@ async fn execute(
     command: Command,
     analysis: &ShellAnalysis,
     observers: CommandObservers,
-    live: impl FnMut(String),
+    mut live: impl FnMut(String),
 ) -> Result<(Ran, Option<RunEnd>)> {
     let (mut running, note) = start(caller, &command, analysis, &observers).await?;
     let mut notes = Vec::from_iter(note);
-    let exit = running.wait(command.timeout, live).await?;
+    let mut exit = running.wait(command.timeout, &mut live).await?;
+    // The time that the user takes to answer about a host is not the command's.
+    while exit == Exit::TimedOut
+        && let asked = observers.connections.take_time_asked().await
+        && !asked.is_zero()
+    {
+        exit = running.wait(asked.min(command.timeout), &mut live).await?;
+    }
+    // As part of the output, these also reach the user, and a check's last lines.
+    for note in observers.connections.take_notes() {
+        running.printout.lock().add_line(&note);
+    }
+    let socket_events = observers.connections.events();
     let end = observers.run_end(Some(exit), &running);
     let hidden_failures = end.result.hidden_failures.clone();
     notes.extend(status_log::note_on(&hidden_failures));
@@ -456,10 +492,13 @@ async fn execute(
             // Dropping it ends what the check left in the background, which nobody could stop later.
             let (output, rest) = running.printout.lock().finish();
             let finished = Finished { exit, output, rest };
-            return Ok((Ran { finished, job: None, hidden_failures, notes }, Some(end)));
+            return Ok((
+                Ran { finished, job: None, hidden_failures, socket_events, notes },
+                Some(end),
+            ));
         }
         let finished = running.finish().await;
-        return Ok((Ran { finished, job: None, hidden_failures, notes }, Some(end)));
+        return Ok((Ran { finished, job: None, hidden_failures, socket_events, notes }, Some(end)));
     }
     let (output, rest) = running.printout.lock().take();
     let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB, observers);
@@ -467,5 +506,5 @@ async fn execute(
         notes.push(format!("[What was still running has been killed: {error:#}.]"));
     }
     let (finished, end) = (Finished { exit, output, rest }, job.is_err().then_some(end));
-    Ok((Ran { finished, job: job.ok(), hidden_failures, notes }, end))
+    Ok((Ran { finished, job: job.ok(), hidden_failures, socket_events, notes }, end))
 }

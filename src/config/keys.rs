@@ -118,7 +118,7 @@ pub const KEYS: &[Key] = &[
         |s, e| e.flag().map(|v| s.permissions.forbid_overwrite = !v)),
     key("sandbox.kind", "`auto`", "`auto`, `bwrap`, `landlock` or `off`",
         |s, e| choice(&e.text()?, SANDBOXES).map(|v| s.sandbox.kind = v)),
-    key("sandbox.network", "`false`", "Lets sandboxed commands use the network",
+    key("sandbox.network", "`false`", "Lets sandboxed commands connect anywhere that no `Network` rule forbids",
         |s, e| e.flag().map(|v| s.sandbox.network = v)),
     key("sandbox.writable", "`[]`", "More folders that sandboxed commands may write",
         |s, e| e.list().map(|v| s.sandbox.writable.extend(v.iter().map(|path| e.path_from_root(path))))),

@@ -1,6 +1,7 @@
 //! Layered settings and project trust.
 
 pub mod ancestry;
+pub mod claude_rules;
 pub mod databases;
 pub mod dirs;
 mod document;
@@ -119,6 +120,8 @@ pub struct RuleText {
     pub origin: String,
     /// How many folders above the workspace root its relative paths start.
     pub levels_up: usize,
+    /// It is from another agent's settings, and so may name a tool that bufmate lacks.
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -289,6 +292,7 @@ impl Settings {
             settings.apply_project(&trust::ProjectFiles::read(folder)?, levels_up)?;
         }
 
+        claude_rules::add_to(&mut settings.permissions, root)?;
         settings.apply(&source::json(&overrides.editor, "the editor's settings")?)?;
         settings.apply(&source::environment())?;
         settings.apply(&overrides.flags)?;

@@ -61,7 +61,12 @@ impl Setting {
             .list()?
             .into_iter()
             .enumerate()
-            .map(|(at, text)| RuleText { text, origin: origin(at), levels_up: self.levels_up })
+            .map(|(at, text)| RuleText {
+                text,
+                origin: origin(at),
+                levels_up: self.levels_up,
+                is_foreign: false,
+            })
             .collect())
     }
 

@@ -8,6 +8,7 @@ pub mod objects;
 pub mod printed;
 pub mod refs;
 mod run;
+pub mod status;
 mod worktree;
 
 pub use distrust::Programs;

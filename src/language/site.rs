@@ -55,7 +55,7 @@ impl Site {
         if let Some(confined) = sandbox.as_mut().filter(|_| rules.workspace.draft().is_some()) {
             if rules.runs_in_draft() {
                 let overlay = confined.new_overlay()?;
-                layer = Some((Arc::new(overlay.mount(confined.loopback())?), overlay));
+                layer = Some((Arc::new(overlay.mount(&confined.surroundings())?), overlay));
             } else {
                 *confined = confined.read_only();
             }

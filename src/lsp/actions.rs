@@ -181,6 +181,8 @@ fn add_approvals(server: &Server, menu: &mut Menu) {
     }
 }
 
+const ACCEPT_NOW: &str = "Accept without waiting for the checks";
+
 fn add_draft_actions(server: &Server, menu: &mut Menu) {
     let pending = server.chats.approvals.pending();
     let Some(review) =
@@ -189,9 +191,11 @@ fn add_draft_actions(server: &Server, menu: &mut Menu) {
         return;
     };
     if review.results.iter().any(|result| result.outdated.is_some()) {
-        menu.add("Accept without waiting for the checks", "ask", json!(["/accept now"]));
+        menu.add(ACCEPT_NOW, "ask", json!(["/accept now"]));
     }
-    if !review.results.is_empty() {
+    if review.results.iter().any(|result| result.running) {
+        menu.add("Stop the checks", "stop", json!([]));
+    } else if !review.results.is_empty() {
         menu.add("Run the checks again", "ask", json!(["/check"]));
     }
     if review.can_keep_checks {
@@ -235,6 +239,9 @@ fn add_turn_actions(server: &Server, menu: &mut Menu) {
     let is_running = chats.open_chats().iter().any(|chat| chat.is_running());
     if is_running {
         menu.add("Stop", "stop", json!([]));
+    }
+    if server.current().is_some_and(|chat| chat.is_accept_waiting()) {
+        menu.add(ACCEPT_NOW, "ask", json!(["/accept now"]));
     }
     let Some(chat) = server.current().filter(|chat| !is_running || chat.has_guest()) else {
         return;

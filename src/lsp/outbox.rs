@@ -24,9 +24,12 @@ impl Outbox {
             let mut batch = Vec::new();
             while receiver.recv_many(&mut batch, 64).await > 0 {
                 let last = batch.contains(&None);
+                // Live output comes in pieces that may split a secret, and the call's result repeats it.
+                let is_traced = |message: &&Value| message["params"]["type"] != "toolOutput";
+                for message in batch.iter().flatten().filter(is_traced) {
+                    tracing::trace!(target: "bufmate::lsp", "-> {message}");
+                }
                 let bodies = batch.drain(..).flatten().map(|message| message.to_string());
-                let bodies =
-                    bodies.inspect(|body| tracing::trace!(target: "bufmate::lsp", "-> {body}"));
                 let frames: String = bodies
                     .map(|body| format!("Content-Length: {}\r\n\r\n{body}", body.len()))
                     .collect();

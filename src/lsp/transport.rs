@@ -127,7 +127,16 @@ async fn read(
                 continue;
             }
         };
-        tracing::trace!(target: "bufmate::lsp", "<- {message}");
+        // A secret file's values may not be known yet, or be half typed.
+        let file = message["params"]["textDocument"]["uri"]
+            .as_str()
+            .and_then(|uri| uri.rsplit('/').next());
+        match file.filter(|name| crate::config::secrets::FileKind::of(name, || false).is_some()) {
+            Some(name) => {
+                tracing::trace!(target: "bufmate::lsp", "<- {} for {name}", message["method"])
+            }
+            None => tracing::trace!(target: "bufmate::lsp", "<- {message}"),
+        }
         let method = message["method"].as_str().unwrap_or_default().to_owned();
         if let (Some(handler), Some(server)) = (sync::handler_for(&method), server.get()) {
             let params = message["params"].take();

@@ -81,7 +81,7 @@ impl Failure {
             kind,
             message: format!(
                 "the model server answered {status}: {}{advice}",
-                clip(&secrets::mask_keys(&said), 500)
+                clip(&secrets::mask_in_message(&said), 500)
             ),
             answer: Some((status, with_parameter(said, &parsed))),
         }
@@ -108,7 +108,7 @@ impl Failure {
             kind,
             message: format!(
                 "the model server reported: {}",
-                clip(&secrets::mask_keys(&said), 500)
+                clip(&secrets::mask_in_message(&said), 500)
             ),
             answer: Some((status.unwrap_or(200) as u16, with_parameter(said, event))),
         }

@@ -12,6 +12,8 @@ use super::scratch::{self, Scratch};
 use crate::log::LogError;
 
 pub const TMP: &str = "/tmp";
+/// Starts the name of the file to which a line reports the status of each command.
+pub const STATUS_FILE_PREFIX: &str = ".statuses-";
 const OUTPUTS_KEPT: usize = 20;
 
 /// Its folder is made at first use, and removed with it.
@@ -50,6 +52,29 @@ impl ChatTempDir {
             state.scratch = Some(Scratch::at(self.folder.clone())?);
         }
         Ok(std::fs::create_dir_all(self.tmp())?)
+    }
+
+    /// The names of what commands and tools have left in `tmp`.
+    pub fn entries(&self) -> Vec<OsString> {
+        let names =
+            self.tmp().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        // bubblewrap leaves a mount point there for each borrowed entry.
+        let borrowed = &self.state.lock().borrowed;
+        names
+            .filter(|name| {
+                !borrowed.contains(name)
+                    && !name.as_encoded_bytes().starts_with(STATUS_FILE_PREFIX.as_bytes())
+            })
+            .collect()
+    }
+
+    /// A second temporary folder, with nothing that earlier commands have left in it.
+    pub fn empty_tmp(&self) -> Result<PathBuf> {
+        let folder = self.folder.join("new");
+        self.create()?;
+        super::beneath::remove_all(&folder)?;
+        std::fs::create_dir(&folder)?;
+        Ok(folder)
     }
 
     pub fn new_output_file(&self) -> Result<(File, PathBuf)> {

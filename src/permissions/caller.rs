@@ -12,9 +12,11 @@ use super::chat_permissions::ChatPermissions;
 use super::choices;
 use super::rules::Rules;
 use super::ruling::{Decider, Ruling};
+use super::secret_files::Reach;
 use crate::config::{Mode, dirs, grants};
 use crate::host::approvals::{Answer, Approvals};
 use crate::host::{Approval, ApprovalKind, ChatId, Decision, Events, Level, TurnId};
+use crate::log::LogError;
 use crate::policy::{Action, Question, Target, Verdict};
 use crate::text::display::{escape, one_line};
 use crate::workspace::Workspace;
@@ -72,6 +74,13 @@ impl Caller {
 
     pub fn notice(&self, level: Level, text: impl AsRef<str>) {
         self.events.notice(level, text.as_ref());
+    }
+
+    /// `ChatPermissions::learn_secrets`, without blocking.
+    pub async fn learn_secrets(&self, reach: Reach) {
+        let permissions = self.permissions.clone();
+        let learning = tokio::task::spawn_blocking(move || permissions.learn_secrets(reach));
+        learning.await.or_log("cannot read the secret files");
     }
 
     /// A path from the model or the user, in the form that rules are matched against.
@@ -266,6 +275,13 @@ impl Caller {
             }
             Action::Shell(shell) => command("Run", &shell.shown()),
             Action::Unconfined(line) => command("Run outside the sandbox:", line),
+            Action::Connect(connection) => Approval {
+                kind: ApprovalKind::Command,
+                ..other(
+                    format!("Let a command connect to {}", connection.name()),
+                    &connection.command,
+                )
+            },
             Action::Fetch { url, host }
             | Action::Inside { url, host }
             | Action::Private { url, host, .. } => other(format!("Fetch from {host}"), url),

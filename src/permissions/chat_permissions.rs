@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::queue::{Queue, QueueTicket};
 use super::rules::{Choices, Rules};
+use super::secret_files::{Reach, SecretFiles};
 use crate::config::Settings;
 use crate::workspace::DraftFiles;
 use crate::workspace::Workspace;
@@ -20,6 +21,7 @@ pub struct ChatPermissions {
     choices: Mutex<Choices>,
     rules: watch::Sender<Arc<Rules>>,
     pub(super) asking: Queue,
+    secret_files: Mutex<SecretFiles>,
 }
 
 impl ChatPermissions {
@@ -33,7 +35,14 @@ impl ChatPermissions {
     ) -> Result<Self> {
         let rules = Rules::new(settings, tools, &project, &choices, Arc::default())?;
         let rules = watch::Sender::new(Arc::new(rules.with_draft(&draft)));
-        Ok(Self { project, draft, choices: Mutex::new(choices), rules, asking: Default::default() })
+        Ok(Self {
+            project,
+            draft,
+            choices: Mutex::new(choices),
+            rules,
+            asking: Default::default(),
+            secret_files: Mutex::default(),
+        })
     }
 
     pub fn rules(&self) -> Arc<Rules> {
@@ -77,6 +86,12 @@ impl ChatPermissions {
         change(&mut self.choices.lock());
         let rules = self.rules();
         self.configure(rules.settings.clone(), rules.tools.clone())
+    }
+
+    /// Reads the secret files that have changed, so that their values are masked from now on. Blocks.
+    pub fn learn_secrets(&self, reach: Reach) {
+        let rules = self.rules();
+        self.secret_files.lock().learn(rules.drafted.as_ref().unwrap_or(&rules), reach);
     }
 
     pub async fn turn_to_ask(&self) -> QueueTicket<'_> {

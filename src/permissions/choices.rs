@@ -56,6 +56,7 @@ fn in_words(grants: &[String]) -> String {
             ("Bash", None) => "this command".to_owned(),
             ("Unsandboxed", _) => "this command outside the sandbox".to_owned(),
             ("WebFetch", _) => format!("requests to {subject}"),
+            ("Network", _) => format!("connections to {subject}"),
             ("LanguageServer", _) => subject.to_owned(),
             ("Save", _) => "saving your typing".to_owned(),
             _ => format!("{tool} {subject}").trim_end().to_owned(),

@@ -8,9 +8,11 @@ mod disk_files;
 mod queue;
 mod rules;
 mod ruling;
+mod secret_files;
 
 pub use caller::{Caller, declined};
 pub use chat_permissions::ChatPermissions;
 pub use disk_files::DiskFiles;
 pub use rules::{Choices, Rules};
 pub use ruling::{Decider, Ruling};
+pub use secret_files::Reach;

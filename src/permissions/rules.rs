@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::disk_files::DiskFiles;
-use crate::config::{Mode, RuleText, Settings, dirs, grants};
+use crate::config::{Mode, RuleText, SandboxSettings, Settings, dirs, grants};
 use crate::git::Worktree;
 use crate::os::paths;
 use crate::policy::{Places, Policy};
-use crate::sandbox::{Sandbox, SharedSandbox};
+use crate::sandbox::{Sandbox, SharedSandbox, git_folders};
 use crate::workspace::DraftFiles;
 use crate::workspace::Workspace;
 
@@ -64,6 +64,11 @@ impl Rules {
             former_roots,
             home: paths::real(&dirs::home()),
             own,
+            hooks: workspace
+                .roots()
+                .iter()
+                .flat_map(|root| git_folders::hooks_folders(root))
+                .collect(),
         };
         let mode = choices.mode.unwrap_or(settings.mode);
         let names: Vec<&str> = tools.iter().map(String::as_str).collect();
@@ -79,11 +84,20 @@ impl Rules {
                     text: text.clone(),
                     origin: origin.to_owned(),
                     levels_up: 0,
+                    is_foreign: false,
                 })?;
             }
         }
+        policy.opens_network = settings.sandbox.network;
+        // A rule can only hold back what passes the proxy.
+        let network = settings.sandbox.network && !policy.restricts_network();
         let sandbox = (mode.has_sandbox())
-            .then(|| Sandbox::new(&settings.sandbox, workspace.roots()))
+            .then(|| {
+                Sandbox::new(
+                    &SandboxSettings { network, ..settings.sandbox.clone() },
+                    workspace.roots(),
+                )
+            })
             .transpose();
         let sandbox = sandbox.unwrap_or_else(|why| {
             policy.no_sandbox = Some(why.to_string());

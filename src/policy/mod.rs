@@ -3,6 +3,7 @@
 
 pub mod address;
 mod desktop;
+mod network;
 mod paths;
 mod rule;
 mod shell;
@@ -13,7 +14,8 @@ use anyhow::{Context, Result};
 
 use crate::config::{Mode, Permissions, RuleText};
 use crate::host::Risk;
-pub use rule::{Rule, names_tool};
+pub use network::Connection;
+pub use rule::{NETWORK, Rule, names_tool};
 pub use shell::outline::{Failure, LineResult, Outline, shell_quote};
 pub use shell::{GitFacts, Shell, ShellAnalysis, Workdir};
 
@@ -64,6 +66,8 @@ pub enum Action {
         url: String,
         host: String,
     },
+    /// A sandboxed command's connection to a host outside the sandbox.
+    Connect(Connection),
     /// Saving a buffer that holds the user's own typing.
     Save(Target),
     /// A command from the settings, which runs in the sandbox if there is one.
@@ -142,6 +146,8 @@ pub struct Places {
     pub home: PathBuf,
     /// bufmate's own settings and state.
     pub own: Vec<PathBuf>,
+    /// The folders from which git runs hooks, other than its own.
+    pub hooks: Vec<PathBuf>,
 }
 
 impl Places {
@@ -173,6 +179,8 @@ pub struct Policy {
     pub temp_dir: Option<PathBuf>,
     /// Commands see a folder in `temp_dir` as `/tmp`.
     pub has_own_tmp: bool,
+    /// `sandbox.network` allows every connection that no rule restricts.
+    pub opens_network: bool,
     pub places: Places,
     allow: Vec<Rule>,
     ask: Vec<Rule>,
@@ -194,7 +202,13 @@ impl Policy {
         let parse = |rules: &[RuleText], restricts: bool| -> Result<Vec<Rule>> {
             let parse = |rule: &RuleText| {
                 Rule::parse(rule, restricts, &places, files)
-                    .and_then(|parsed| parsed.ensure_tool_exists(tools).map(|()| parsed))
+                    .and_then(|parsed| {
+                        if rule.is_foreign {
+                            Ok(parsed)
+                        } else {
+                            parsed.ensure_tool_exists(tools).map(|()| parsed)
+                        }
+                    })
                     .with_context(|| format!("{}: the rule `{}`", rule.origin, rule.text))
             };
             rules.iter().map(parse).collect()
@@ -206,6 +220,7 @@ impl Policy {
             no_sandbox: None,
             temp_dir: None,
             has_own_tmp: false,
+            opens_network: false,
             allow: parse(&permissions.allow, false)?,
             ask: parse(&permissions.ask, true)?,
             deny: parse(&permissions.deny, true)?,
@@ -235,6 +250,11 @@ impl Policy {
 
     pub fn has_denials(&self) -> bool {
         !self.deny.is_empty()
+    }
+
+    /// The rules that keep files from being read unasked.
+    pub fn rules_on_reading(&self) -> impl Iterator<Item = &Rule> {
+        self.deny.iter().chain(&self.ask).filter(|rule| rule.has_argument() && rule.names("Read"))
     }
 
     fn is_confined(&self) -> bool {
@@ -275,6 +295,7 @@ impl Policy {
             Action::WriteAll(targets) => self.judge_writes(tool, targets),
             Action::Desktop(using) => self.judge_desktop(tool, using),
             Action::Shell(command) => shell::judge(self, command),
+            Action::Connect(connection) => self.judge_connection(connection),
             Action::Unconfined(command) => {
                 self.by_rules(|rule| rule.covers_use("Unsandboxed", command)).unwrap_or_else(|| {
                     let grant = format!("Unsandboxed({})", rule::literal(command));

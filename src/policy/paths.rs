@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Policy, Question, Target, Verdict};
-use crate::config::{Mode, secrets};
+use crate::config::{Mode, claude_rules, secrets};
 use crate::host::Risk;
 
 impl Policy {
@@ -149,26 +149,23 @@ impl Policy {
         let controls = |name: &std::ffi::OsStr| {
             [".git", ".bufmate", ".mcp.json"].iter().any(|own| name.eq_ignore_ascii_case(own))
         };
-        self.below_root(path).iter().any(controls) || self.is_own(path)
+        self.below_root(path).iter().any(controls)
+            || self.is_own(path)
+            || self.places.hooks.iter().any(|hooks| path.starts_with(hooks))
+            || claude_rules::FILES.iter().any(|file| path.ends_with(file))
     }
 
-    pub(super) fn is_secret(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_sample = [".example", ".sample", ".template", ".dist", ".pub"]
-            .iter()
-            .any(|end| name.ends_with(end));
-        let by_name =
-            [".env", ".envrc", ".netrc", ".pgpass", ".git-credentials", "credentials.json"]
-                .contains(&name.as_str())
-                || [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
-                    .iter()
-                    .any(|start| name.starts_with(start))
-                || [".env", ".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".ppk"]
-                    .iter()
-                    .any(|end| name.ends_with(end));
+    /// Whether a rule keeps the file from being read unasked.
+    pub fn is_guarded(&self, path: &Path) -> bool {
+        let target = || Target { named: path.to_owned(), real: path.to_owned() };
+        self.rules_on_reading().any(|rule| rule.covers_path("Read", &target()))
+    }
+
+    pub fn is_secret(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         let in_home =
             |below: &Path| secrets::CREDENTIAL_PLACES.iter().any(|place| below.starts_with(place));
-        by_name && !is_sample
+        secrets::has_secret_name(&name)
             || self
                 .below_root(path)
                 .iter()

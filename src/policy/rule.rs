@@ -12,7 +12,9 @@ use crate::text;
 const PATH_TOOLS: &[&str] =
     &["read", "write", "glob", "grep", "notebookedit", "save", "applypatch", "move", "delete"];
 /// Things that a rule can name and that are not tools.
-const PSEUDO_TOOLS: &[&str] = &["Save", "Unsandboxed", "LanguageServer"];
+const PSEUDO_TOOLS: &[&str] = &["Save", "Unsandboxed", "LanguageServer", NETWORK];
+/// The name of the rules that judge a sandboxed command's connections.
+pub const NETWORK: &str = "Network";
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -75,8 +77,10 @@ impl Rule {
                     &places.levels_above(rule.levels_up),
                     files,
                 )?;
-            } else if tool == "webfetch" {
-                *argument = host_pattern(argument)?;
+            } else if let Some(name) =
+                ["WebFetch", NETWORK].iter().find(|it| it.eq_ignore_ascii_case(&tool))
+            {
+                *argument = host_pattern(argument, name)?;
             } else if let Some(prefix) = argument.strip_suffix(":*").filter(|_| tool == "bash") {
                 *argument = format!("{prefix} *");
             }
@@ -127,9 +131,13 @@ impl Rule {
                 || self.restricts && matches(&target.named))
     }
 
+    pub(super) fn covers_host(&self, tool: &str, host: &str, private: bool) -> bool {
+        (self.names("WebFetch") || self.names(tool)) && self.matches_host(host, private)
+    }
+
     /// `host` may end in a port. A private address is allowed only by a rule that names it without
     /// wildcards.
-    pub(super) fn covers_host(&self, tool: &str, host: &str, private: bool) -> bool {
+    pub(super) fn matches_host(&self, host: &str, private: bool) -> bool {
         let name = host
             .rsplit_once(':')
             .filter(|(_, port)| port.parse::<u16>().is_ok())
@@ -149,8 +157,7 @@ impl Rule {
                     || self.restricts && name.ends_with(&format!(".{pattern}"))
             }
         };
-        (self.names("WebFetch") || self.names(tool))
-            && self.argument.as_ref().map_or(self.restricts || !private, matches)
+        self.argument.as_ref().map_or(self.restricts || !private, matches)
     }
 }
 
@@ -219,12 +226,12 @@ fn path_patterns(
     Ok(bases.into_iter().map(|base| PathPattern { base, below: below.clone() }).collect())
 }
 
-fn host_pattern(pattern: &str) -> Result<String> {
+fn host_pattern(pattern: &str, tool: &str) -> Result<String> {
     let host = pattern.trim_start_matches("domain:").to_lowercase();
     if host.contains('/') {
         let guess =
             host.split("://").last().and_then(|rest| rest.split('/').next()).unwrap_or_default();
-        bail!("must name a host. Did you mean `WebFetch({guess})`?");
+        bail!("must name a host. Did you mean `{tool}({guess})`?");
     }
     let host = host.trim_end_matches('.');
     Ok(url::Host::parse(host).map_or_else(|_| host.to_owned(), |parsed| parsed.to_string()))

@@ -18,7 +18,7 @@ use crate::config::secrets;
 use crate::os::process_tree::{self, ProcessTree};
 use crate::os::programs::{find_program, plain_command};
 use crate::os::scratch;
-use crate::sandbox::{Mount, Sandbox};
+use crate::sandbox::{Confined, Mount, Sandbox};
 
 /// The environment that keeps a program from waiting for a person or colouring its output.
 const UNATTENDED: &[(&str, &str)] = &[
@@ -66,7 +66,7 @@ impl Launch {
     /// stderr.
     pub fn spawn(self, connect: impl FnOnce(&mut Command)) -> Result<(Child, ProcessTree)> {
         let (argv, folder) = (&self.argv, &self.folder);
-        let mut command = match (&self.sandbox, &self.mount) {
+        let Confined { mut command, on_start } = match (&self.sandbox, &self.mount) {
             (Some(sandbox), Some(mount)) => {
                 sandbox.behind_overlay(mount.clone()).command(argv, folder, &self.environment)?
             }
@@ -74,9 +74,9 @@ impl Launch {
             (None, Some(mount)) => {
                 let mut command = plain_command(argv);
                 mount.enter_with(command.as_std_mut(), folder)?;
-                command
+                command.into()
             }
-            (None, None) => plain_command(argv),
+            (None, None) => plain_command(argv).into(),
         };
         command.current_dir(folder);
         if self.mount.is_some() {
@@ -93,6 +93,7 @@ impl Launch {
         let (mut child, tree) = ProcessTree::spawn(&mut command).with_context(|| {
             format!("cannot start {} in {}", self.argv[0].to_string_lossy(), self.folder.display())
         })?;
+        on_start();
         if let Some(input) = self.input
             && let Some(mut stdin) = child.stdin.take()
         {
@@ -111,7 +112,7 @@ impl Launch {
 
     /// Runs it to its end. Dropping the future kills everything that it started.
     pub async fn run(self, timeout: Duration, live: impl FnMut(String)) -> Result<Finished> {
-        let mut running = self.start(Printout::new(None))?;
+        let mut running = self.start(Printout::unmasked())?;
         running.wait(timeout, live).await?;
         Ok(running.finish().await)
     }

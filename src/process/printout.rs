@@ -1,4 +1,5 @@
 //! What a command has printed: the start and end of the unread part, and all of it in a file.
+//! Secrets are masked in both.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use super::capture::Capture;
 use super::screen::Screen;
+use crate::config::secrets::MaskedStream;
 use crate::log::LogError;
 use crate::os::chat_temp_dir::ChatTempDir;
 
@@ -14,9 +16,11 @@ const MAX_FILE_BYTES: usize = 32 << 20;
 
 pub struct Printout {
     screen: Screen,
+    masking: Option<MaskedStream>,
     unread: Capture,
     whole: CompleteOutput,
     total_bytes: usize,
+    is_mid_line: bool,
 }
 
 enum CompleteOutput {
@@ -32,18 +36,37 @@ impl Printout {
         let whole = temp_dir
             .map_or(CompleteOutput::NotKept, |temp_dir| CompleteOutput::Held(Vec::new(), temp_dir));
         let unread = Capture::new(Capture::USUAL_BYTES);
-        Self { screen: Screen::default(), unread, whole, total_bytes: 0 }
+        Self {
+            screen: Screen::default(),
+            masking: Some(MaskedStream::default()),
+            unread,
+            whole,
+            total_bytes: 0,
+            is_mid_line: false,
+        }
+    }
+
+    /// For output that bufmate itself reads.
+    pub fn unmasked() -> Self {
+        Self { masking: None, ..Self::new(None) }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         let settled = self.screen.push(bytes);
-        self.keep(&settled);
+        let masked = self.masking.as_mut().map(|masking| masking.push(&settled));
+        self.keep(&masked.unwrap_or(settled));
+    }
+
+    /// Adds a line of bufmate's own after what has been printed so far.
+    pub fn add_line(&mut self, line: &str) {
+        self.settle_all();
+        let start = if self.is_mid_line { "\n" } else { "" };
+        self.keep(format!("{start}{line}\n").as_bytes());
     }
 
     /// The output since the last call, and a note on where the rest is if its middle is left out.
     pub fn take(&mut self) -> (String, Option<String>) {
-        let shown = self.screen.take();
-        self.keep(&shown);
+        self.settle_all();
         let note = match &self.whole {
             _ if !self.unread.is_cut() => None,
             CompleteOutput::InFile(_, path) => {
@@ -67,8 +90,7 @@ impl Printout {
 
     /// All of the output so far, whether it has been read or not. It is empty unless it is kept.
     pub fn whole(&mut self) -> Vec<u8> {
-        let shown = self.screen.take();
-        self.keep(&shown);
+        self.settle_all();
         match &self.whole {
             CompleteOutput::Held(bytes, _) => bytes.clone(),
             CompleteOutput::InFile(_, path) => std::fs::read(path).unwrap_or_default(),
@@ -76,8 +98,16 @@ impl Printout {
         }
     }
 
+    fn settle_all(&mut self) {
+        let rest = self.screen.take();
+        let masked =
+            self.masking.as_mut().map(|masking| [masking.push(&rest), masking.flush()].concat());
+        self.keep(&masked.unwrap_or(rest));
+    }
+
     fn keep(&mut self, bytes: &[u8]) {
         self.unread.push(bytes);
+        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |last| *last != b'\n');
         let room = MAX_FILE_BYTES.saturating_sub(self.total_bytes);
         self.total_bytes += bytes.len();
         if let CompleteOutput::Held(held, temp_dir) = &mut self.whole {

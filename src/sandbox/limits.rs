@@ -1,17 +1,24 @@
-//! Tells from a command's output which of the sandbox's limits it met.
+//! Tells which of the sandbox's limits a command met.
+//!
+//! The supervisor sees a refused socket. Nothing reports a refused write or read, so those are known
+//! only by the error that the command prints.
 
-use super::network::loopback::{self, Loopback};
+use std::path::PathBuf;
+
+use super::network::gate::SocketEvent;
 use super::spec::{Kind, Spec};
 
-const NETWORK_SIGNS: &[&str] = &[
+const LOOKUP_SIGNS: &[&str] = &[
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",
     "unable to resolve",
+    "could not translate host name",
     "name resolution",
     "name or service not known",
     "no such host",
     "dns error",
+    "unknownhostexception",
     "eai_again",
     // Alone, it would also be found in Python's FileNotFoundError.
     " enotfound",
@@ -25,43 +32,65 @@ const CONNECTION_SIGNS: &[&str] = &[
     "could not connect",
     "failed to connect",
 ];
-const LOOPBACK_NAMES: &[&str] = &["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
+const CREDENTIAL_SIGNS: &[&str] = &[
+    "failed to sign the data",
+    "unable to sign the tag",
+    "couldn't load public key",
+    "no private key found",
+    "couldn't get agent socket",
+    "couldn't find key in agent",
+    "permission denied (publickey",
+    "host key verification failed",
+];
+const CONTROL_FILES: &[&str] = &[".mcp.json", ".bufmate/", ".claude/settings"];
 const PROCESS_TOOLS: &[&str] = &["kill", "pkill", "killall", "ps", "pgrep", "lsof", "fuser", "ss"];
 const SOCKET_WORDS: &[&str] = &["sock", "connect", "listen", "bind"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Limit {
     Writing,
     GitControls,
-    Network,
-    /// A server of the user's has this port, on the machine's own loopback.
-    UsersPort(u16),
-    NoLoopback,
-    UnixSockets,
+    AgentControls,
+    Credentials,
+    /// A program looked a name up itself, and did not use the proxy.
+    Lookup,
+    UsersSocket(PathBuf),
+    Datagrams,
+    /// bufmate cannot judge sockets on this machine, for this reason.
+    Unsupervised(&'static str),
     SharedTmp,
     UsersTmp,
 }
 
 impl Limit {
     /// For the model: the limit, and the setting that lifts it.
-    pub fn explanation(self) -> String {
+    pub fn explanation(&self) -> String {
         let network = "The user can set `sandbox.network = true`";
         match self {
-            Limit::Writing => "only the workspace and $TMPDIR can be written. The user can add a \
-                               folder, such as a package cache, to `sandbox.writable`"
+            Limit::Writing => "only the workspace, $TMPDIR and package caches can be written. The \
+                               user can add a folder to `sandbox.writable`"
                 .to_owned(),
             Limit::GitControls => "git's config and hooks are read-only. `git -c name=value` sets \
                                    a value for one command"
                 .to_owned(),
-            Limit::Network => format!("there is no network. {network}"),
-            Limit::UsersPort(port) => {
-                format!("localhost is the chat's own, and port {port} is outside it. {network}")
-            }
-            Limit::NoLoopback => format!(
-                "commands share no localhost on this machine, which needs a working bubblewrap, \
-                 and there is no network. {network}"
+            Limit::AgentControls => "`.mcp.json`, `.bufmate` and the settings in `.claude` are \
+                                     read-only, so they have stayed as they were"
+                .to_owned(),
+            Limit::Credentials => "the user's keys and their agents, such as for ssh and gpg, are \
+                                   hidden, so nothing can be signed and no login works"
+                .to_owned(),
+            Limit::Lookup => format!(
+                "a host's name works only for a program that uses the proxy in $HTTPS_PROXY. Any \
+                 program can reach an IP address, or a port of localhost. {network}"
             ),
-            Limit::UnixSockets => "Unix sockets, such as Docker's, are refused".to_owned(),
+            Limit::UsersSocket(path) => {
+                format!("the socket {} is the user's, and was refused", path.display())
+            }
+            Limit::Datagrams => "datagram sockets that could reach outside are refused".to_owned(),
+            Limit::Unsupervised(why) => format!(
+                "there is no network and no Unix socket on this machine: bufmate cannot judge \
+                 connections, because {why}. {network}"
+            ),
             Limit::UsersTmp => {
                 "the files that the user has in /tmp are read-only. Use another name".to_owned()
             }
@@ -75,25 +104,32 @@ impl Limit {
 /// A sandbox, as far as its limits go.
 pub struct Limits<'a> {
     pub spec: &'a Spec,
-    pub loopback: Option<&'a Loopback>,
+    pub why_unsupervised: Option<&'static str>,
     pub has_more_writable: bool,
 }
 
 impl Limits<'_> {
     /// One line for the model.
     pub fn summary(&self) -> String {
-        let (tmp, local) = match self.spec.kind {
-            Kind::Bwrap => ("/tmp", "no network, but a localhost that they and WebFetch share"),
-            Kind::Landlock => ("$TMPDIR", "no network, not even localhost"),
+        let (tmp, local, apart) = match self.spec.kind {
+            Kind::Bwrap => (
+                "/tmp",
+                " They have a localhost that they and WebFetch share.",
+                " None sees another's processes; TaskStop ends a job.",
+            ),
+            Kind::Landlock => ("$TMPDIR", "", ""),
         };
-        let network = if self.spec.network { "the network" } else { local };
+        let network = match self.why_unsupervised {
+            _ if self.spec.network => "have the network.".to_owned(),
+            Some(_) => format!("have no network.{local}"),
+            None => {
+                format!("reach a host, or a port of the user's, once the user allows it.{local}")
+            }
+        };
         let more = if self.has_more_writable { ", the folders of `sandbox.writable`" } else { "" };
-        let apart = if self.spec.kind == Kind::Bwrap {
-            " None sees another's processes; TaskStop ends a job."
-        } else {
-            ""
-        };
-        format!("Commands can write only the workspace{more} and {tmp}, and have {network}.{apart}")
+        format!(
+            "Commands can write only the workspace{more}, package caches and {tmp}, and {network}{apart}"
+        )
     }
 
     /// Whether `command` looks for processes, and would miss those of other commands.
@@ -104,60 +140,61 @@ impl Limits<'_> {
 
     /// The limit, if any, that stops other commands from reaching a server that one command starts.
     pub fn on_servers(&self) -> Option<Limit> {
-        (!self.spec.network && self.loopback.is_none()).then_some(Limit::NoLoopback)
+        let has_no_loopback = !self.spec.network && self.spec.kind == Kind::Landlock;
+        self.why_unsupervised.filter(|_| has_no_loopback).map(Limit::Unsupervised)
     }
 
-    /// A program's own refusal, such as "Permission denied: not an admin", is none.
-    pub fn met_by(&self, command: &str, output: &str) -> Option<Limit> {
+    /// `events` are the command's own. A program's own refusal, such as "Permission denied: not an
+    /// admin", is no limit.
+    pub fn met_by(&self, events: &[SocketEvent], output: &str) -> Option<Limit> {
         let output = output.to_lowercase();
-        let network = (!self.spec.network).then(|| self.network_limit(command, &output)).flatten();
-        network.or_else(|| output.lines().find_map(|line| self.limit_in(line.trim_end())))
-    }
-
-    fn network_limit(&self, command: &str, output: &str) -> Option<Limit> {
         let says = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-        let is_local = |text: &str| LOOPBACK_NAMES.iter().any(|name| text.contains(name));
-        let words = || command.split(|c: char| c.is_whitespace() || ";|&()'\"".contains(c));
-        // With `-s` or `-q` these fail without a word, and a pipe hides their exit code.
-        let fetches = words().any(|word| ["curl", "wget"].contains(&word));
-        let is_remote =
-            words().any(|word| word.starts_with("http") && word.contains("://") && !is_local(word));
-        let has_loopback = self.loopback.is_some();
-        if says(NETWORK_SIGNS) || fetches && is_remote {
-            return Some(Limit::Network);
-        }
-        if !has_loopback && (says(CONNECTION_SIGNS) || fetches && is_local(command)) {
-            return Some(Limit::NoLoopback);
-        }
-        if !(says(CONNECTION_SIGNS) || fetches && is_local(command)) {
-            return None;
-        }
-        let inside = self.loopback.map(Loopback::ports).unwrap_or_default();
-        let numbers = [command, output]
-            .into_iter()
-            .flat_map(|text| text.split(|c: char| !c.is_ascii_digit()));
-        let outside = loopback::machines_ports();
-        let mut ports = numbers.filter_map(|number| number.parse().ok());
-        ports.find(|port| outside.contains(port) && !inside.contains(port)).map(Limit::UsersPort)
+        let socket = events.iter().find_map(|event| match event {
+            SocketEvent::UsersSocket(path) => Some(Limit::UsersSocket(path.clone())),
+            _ => None,
+        });
+        // The proxy's own failure to find a host is told in the same words.
+        let was_unreachable = events.iter().any(|it| matches!(it, SocketEvent::Unreachable(..)));
+        let network = match self.why_unsupervised {
+            _ if self.spec.network => None,
+            Some(why) => {
+                (says(LOOKUP_SIGNS) || says(CONNECTION_SIGNS)).then_some(Limit::Unsupervised(why))
+            }
+            None => (says(LOOKUP_SIGNS) && !was_unreachable).then_some(Limit::Lookup),
+        };
+        let in_lines = || output.lines().find_map(|line| self.limit_in(line.trim_end(), events));
+        says(CREDENTIAL_SIGNS)
+            .then_some(Limit::Credentials)
+            .or(socket)
+            .or(network)
+            .or_else(in_lines)
     }
 
-    fn limit_in(&self, line: &str) -> Option<Limit> {
+    fn limit_in(&self, line: &str, events: &[SocketEvent]) -> Option<Limit> {
         let has = |parts: &[&str]| parts.iter().any(|part| line.contains(part));
         // The system's own message ends a line, or comes with its number.
         let is_error =
             |message: &str, codes: &[&str]| line.ends_with(&format!(": {message}")) || has(codes);
         let is_read_only = has(&["read-only file system", "erofs"]);
+        let is_pinned = is_read_only || has(&["resource busy"]);
         let is_denied = is_error("permission denied", &["errno 13]", "os error 13)", "eacces"]);
         let is_refused = is_error("operation not permitted", &["errno 1]", "os error 1)", "eperm"]);
+        let names_hooks = || {
+            let mut names = self.spec.hooks_folders.iter().flat_map(|hooks| {
+                self.spec.roots.iter().filter_map(|root| hooks.strip_prefix(root).ok()?.to_str())
+            });
+            names.any(|name| line.contains(&name.to_lowercase()))
+        };
         match self.spec.kind {
+            Kind::Bwrap if is_pinned && has(CONTROL_FILES) => Some(Limit::AgentControls),
             Kind::Bwrap
-                if (is_read_only || has(&["resource busy"]))
-                    && has(&[".git/config", ".git/hooks", "config file"]) =>
+                if is_pinned
+                    && (has(&[".git/config", ".git/hooks", "config file"]) || names_hooks()) =>
             {
                 Some(if has(&[".gitconfig"]) { Limit::Writing } else { Limit::GitControls })
             }
             Kind::Bwrap
-                if (is_read_only || has(&["resource busy"]))
+                if is_pinned
                     && line.split_once("/tmp/").is_some_and(|(_, rest)| !rest.contains('/')) =>
             {
                 Some(Limit::UsersTmp)
@@ -165,14 +202,12 @@ impl Limits<'_> {
             Kind::Bwrap if is_read_only => Some(Limit::Writing),
             Kind::Landlock if is_denied && has(&[" /tmp/", "'/tmp/"]) => Some(Limit::SharedTmp),
             Kind::Landlock if is_denied && has(&["/", "os error"]) => Some(Limit::Writing),
-            Kind::Landlock
-                if is_refused
-                    && !self.spec.network
-                    && has(&["errno", "os error", "sock", "listen"]) =>
-            {
-                Some(Limit::NoLoopback)
+            // The C library tries datagram sockets all the time, and does without them.
+            _ if is_refused && events.contains(&SocketEvent::Datagram) => Some(Limit::Datagrams),
+            _ if is_refused && (has(SOCKET_WORDS) || self.on_servers().is_some()) => {
+                self.why_unsupervised.map(Limit::Unsupervised)
             }
-            _ => (is_refused && has(SOCKET_WORDS)).then_some(Limit::UnixSockets),
+            _ => None,
         }
     }
 }

@@ -1,6 +1,5 @@
-//! bubblewrap, or Landlock where that cannot run. Both get a seccomp filter on sockets.
+//! bubblewrap, or Landlock where that cannot run. `sockets/` adds the same filter to both.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,15 +11,13 @@ use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
 };
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
 use tokio::process::Command;
 
 use super::git_folders;
 use super::network::loopback::Loopback;
-use super::spec::{Kind, Spec};
+use super::sockets::{self, Supervisor};
+pub use super::sockets::{OwnListeners, why_unsupervised};
+use super::spec::{Confined, Kind, Spec, Supervision};
 use crate::log::LogError;
 use crate::os::programs::{find_program, plain_command};
 
@@ -38,8 +35,10 @@ const BWRAP_BASE: &[&str] = &[
     "ALL",
 ];
 /// What a command could use to run code outside the sandbox later.
-const READ_ONLY_IN_ROOT: &[&str] = &[".bufmate", ".mcp.json"];
-const HARMLESS_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/shm", "/dev/ptmx"];
+const READ_ONLY_IN_ROOT: &[&str] =
+    &[".bufmate", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json"];
+const HARMLESS_DEVICES: &[&str] =
+    &["/dev/null", "/dev/zero", "/dev/full", "/dev/shm", "/dev/ptmx", "/dev/tty"];
 
 pub fn probe(kind: Kind) -> Result<(), String> {
     static BWRAP: LazyLock<Result<(), String>> = LazyLock::new(|| {
@@ -81,23 +80,35 @@ pub fn command(
     argv: &[OsString],
     folder: &Path,
     loopback: Option<&Loopback>,
-) -> Result<Command> {
-    let (mut command, mut rules) = match sandbox.kind {
-        Kind::Bwrap => (bwrap(sandbox, argv, folder, loopback)?, None),
-        Kind::Landlock => (plain_command(argv), Some(landlock(sandbox)?)),
+    supervision: Option<Supervision<OwnListeners>>,
+) -> Result<Confined> {
+    let mut command = match sandbox.kind {
+        Kind::Bwrap => bwrap(sandbox, argv, folder, loopback)?,
+        Kind::Landlock => under_landlock(sandbox, argv)?,
     };
-    let filter = socket_filter(sandbox)?;
+    let Some(Supervision { gate, own_listeners }) = supervision else {
+        sockets::confine_unsupervised(command.as_std_mut(), sandbox)?;
+        return Ok(command.into());
+    };
+    let supervisor = Supervisor {
+        // A draft counts the holders of its mount as jobs.
+        spec: Spec { mount: None, ..sandbox.clone() },
+        gate,
+        own_listeners,
+        network: loopback.map(Loopback::namespaces).cloned().unwrap_or_default(),
+        ended: Default::default(),
+    };
+    let on_start = Box::new(supervisor.watch(command.as_std_mut())?);
+    Ok(Confined { command, on_start })
+}
+
+fn under_landlock(sandbox: &Spec, argv: &[OsString]) -> Result<Command> {
+    let (mut command, mut rules) = (plain_command(argv), Some(landlock(sandbox)?));
     // SAFETY: everything is built before the fork; the child only makes system calls.
     unsafe {
-        command.pre_exec(move || {
-            let refused = || io::Error::from_raw_os_error(libc::EPERM);
-            if let Some(rules) = rules.take()
-                && rules.restrict_self().map_err(|_| refused())?.ruleset
-                    == RulesetStatus::NotEnforced
-            {
-                return Err(refused());
-            }
-            seccompiler::apply_filter(&filter).map_err(|_| refused())
+        command.pre_exec(move || match rules.take().map(RulesetCreated::restrict_self) {
+            Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
+            _ => Err(io::Error::from_raw_os_error(libc::EPERM)),
         });
     }
     Ok(command)
@@ -111,7 +122,7 @@ fn bwrap(
 ) -> Result<Command> {
     let mut command = Command::new(find_program("bwrap").context("bwrap is not installed")?);
     command.args(BWRAP_BASE);
-    let mounted = sandbox.mount.as_ref().map(|mount| &mount.confined);
+    let mounted = sandbox.mount.as_ref().or(sandbox.caches.as_ref()).map(|mount| &mount.confined);
     if let Some(namespaces) = mounted.or(loopback.map(Loopback::namespaces)) {
         namespaces.enter_with(command.as_std_mut());
     }
@@ -126,8 +137,21 @@ fn bwrap(
         bind("--ro-bind-try", path);
     }
     // As a mount point, a git folder cannot be renamed away from what is read-only inside it.
-    for path in &sandbox.writable {
+    for path in sandbox.caches.iter().flat_map(|mount| &mount.folders).chain(&sandbox.writable) {
         bind("--bind", path);
+    }
+    let is_writable =
+        |path: &&PathBuf| sandbox.writable.iter().any(|above| path.starts_with(above));
+    for hooks in sandbox.hooks_folders.iter().filter(is_writable) {
+        std::fs::create_dir_all(hooks).or_log("cannot create git's hooks folder");
+        // Only a tool's own folder, such as `.husky`, is pinned: files cannot be renamed across a mount.
+        let is_tools = |above: &&Path| {
+            above.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+        };
+        let pinned =
+            hooks.parent().filter(is_tools).filter(|above| is_writable(&&above.to_path_buf()));
+        pinned.into_iter().for_each(|above| bind("--bind-try", above));
+        bind("--ro-bind-try", hooks);
     }
     // Behind an overlay, a new hook would not last.
     let exposed = sandbox.git_folders.iter().filter(|_| sandbox.mount.is_none());
@@ -138,7 +162,12 @@ fn bwrap(
     let links = sandbox.roots.iter().map(|root| root.join(".git")).filter(|link| link.is_file());
     let own =
         sandbox.roots.iter().flat_map(|root| READ_ONLY_IN_ROOT.iter().map(|name| root.join(name)));
-    for path in of_git.chain(links).chain(own).filter_map(|path| path.canonicalize().ok()) {
+    for path in of_git
+        .chain(links)
+        .chain(own)
+        .chain(sandbox.read_only.clone())
+        .filter_map(|path| path.canonicalize().ok())
+    {
         bind("--ro-bind-try", &path);
     }
     for path in &sandbox.hidden {
@@ -195,33 +224,4 @@ fn around(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
         .filter(|entry| !entry.path().is_symlink())
         .flat_map(|entry| around(&entry.path(), hidden))
         .collect()
-}
-
-/// Unix sockets lead to Docker, D-Bus and the editor, all of which run commands outside the
-/// sandbox.
-fn socket_filter(sandbox: &Spec) -> Result<BpfProgram> {
-    // bwrap has its own network namespace, whose loopback is safe to use.
-    let allowed: &[i32] = match (sandbox.kind, sandbox.network) {
-        (Kind::Landlock, false) => &[libc::AF_NETLINK],
-        _ => &[libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6],
-    };
-    let other_family = (allowed.iter())
-        .map(|family| {
-            SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, *family as u64)
-        })
-        .collect::<Result<_, _>>()?;
-    let mut rules = BTreeMap::from([
-        (libc::SYS_socket, vec![SeccompRule::new(other_family)?]),
-        (libc::SYS_io_uring_setup, Vec::new()),
-    ]);
-    if cfg!(target_arch = "x86_64") {
-        const X32: i64 = 0x4000_0000;
-        rules.extend([
-            (X32 | libc::SYS_socket, Vec::new()),
-            (X32 | libc::SYS_io_uring_setup, Vec::new()),
-        ]);
-    }
-    let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?
-        .try_into()?)
 }

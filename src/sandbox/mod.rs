@@ -1,5 +1,7 @@
-//! Confines a command: it writes only where it may, reaches no network, and sees no credentials.
+//! Confines a command: it writes only where it may, connects only where it may, and sees no credentials.
 
+mod caches;
+mod descriptors;
 pub mod git_folders;
 mod limits;
 #[cfg(linux_kernel)]
@@ -8,11 +10,13 @@ mod mount;
 mod namespaces;
 pub mod network;
 mod overlay;
+#[cfg(linux_kernel)]
+mod sockets;
 mod spec;
 
 pub use limits::{Limit, Limits};
-pub use mount::Mount;
-pub use network::loopback::{Loopback, machines_ports, relay};
+pub use mount::{Mount, Surroundings};
+pub use network::loopback::{Loopback, machines_ports};
 pub use overlay::{Overlay, Written, WrittenFolder, remove_abandoned as remove_abandoned_layers};
 
 use std::ffi::OsString;
@@ -21,16 +25,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use tokio::process::Command;
+
 use tokio::sync::OnceCell;
 
 use crate::config::{SandboxChoice, SandboxSettings, dirs, secrets};
 use crate::log::LogError;
 use crate::os::chat_temp_dir::{ChatTempDir, TMP};
 use crate::os::paths;
-use spec::Spec;
+use caches::{CacheSetup, Caches};
+use network::gate::NetworkGate;
+use spec::{Spec, Supervision};
 
-pub use spec::Kind;
+pub use spec::{Confined, Kind};
 
 /// What the commands of one chat have in common. It outlasts a change of the rules.
 #[derive(Default)]
@@ -38,6 +44,8 @@ pub struct SharedSandbox {
     pub temp_dir: Arc<ChatTempDir>,
     /// `None` inside if this machine cannot share one.
     loopback: OnceCell<Option<Loopback>>,
+    own_listeners: Arc<platform::OwnListeners>,
+    caches: Caches,
     /// The folders that were last tried, and why no overlay can cover them, if none can.
     overlay_trial: Mutex<Option<(Vec<PathBuf>, Option<String>)>>,
 }
@@ -47,6 +55,11 @@ impl SharedSandbox {
     pub fn loopback(&self) -> Option<&Loopback> {
         self.loopback.get()?.as_ref()
     }
+
+    /// Call this when the user's own commands may have added to a package cache.
+    pub fn note_change_of_caches(&self) {
+        self.caches.note_outside_change();
+    }
 }
 
 #[derive(Clone)]
@@ -54,6 +67,10 @@ pub struct Sandbox {
     spec: Spec,
     /// The settings add to what is writable.
     has_more_writable: bool,
+    /// Set for the chat's own commands, which get package caches and a judged network.
+    for_chat: Option<(Arc<dyn NetworkGate>, CacheSetup)>,
+    /// The temporary folder in place of the chat's.
+    other_tmp: Option<PathBuf>,
     shared_sandbox: Arc<SharedSandbox>,
 }
 
@@ -74,6 +91,8 @@ impl Sandbox {
             .collect();
         let spec = Spec {
             kind,
+            hooks_folders: roots.iter().flat_map(|root| git_folders::hooks_folders(root)).collect(),
+            read_only: Vec::new(),
             roots,
             git_folders,
             writable,
@@ -81,10 +100,13 @@ impl Sandbox {
             network: settings.network,
             tmp: None,
             mount: None,
+            caches: None,
         };
         Ok(Self {
             spec,
             has_more_writable: !settings.writable.is_empty(),
+            for_chat: None,
+            other_tmp: None,
             shared_sandbox: Arc::default(),
         })
     }
@@ -125,7 +147,7 @@ impl Sandbox {
     pub fn why_no_overlay(&self) -> Option<String> {
         let (folders, mut trial) = (self.coverable(), self.shared_sandbox.overlay_trial.lock());
         trial.take_if(|(tried, _)| *tried != folders);
-        let attempt = || self.new_overlay()?.mount(None).map(drop);
+        let attempt = || self.new_overlay()?.mount(&Surroundings::default()).map(drop);
         trial
             .get_or_insert_with(|| (folders, attempt().err().map(|why| format!("{why:#}"))))
             .1
@@ -136,6 +158,7 @@ impl Sandbox {
     pub fn behind_overlay(&self, mount: Arc<Mount>) -> Self {
         let (covered, mut behind) = (self.coverable(), self.clone());
         behind.spec.writable.retain(|path| covered.iter().any(|folder| path.starts_with(folder)));
+        behind.spec.caches.clone_from(&mount.caches);
         behind.spec.mount = Some(mount);
         behind
     }
@@ -162,10 +185,58 @@ impl Sandbox {
             .filter(|_| self.spec.kind == Kind::Bwrap && !self.spec.network)
     }
 
+    /// For a mount that only bufmate's own helpers use.
+    pub fn surroundings(&self) -> Surroundings {
+        let loopback = self.loopback().map(Loopback::namespaces).cloned().unwrap_or_default();
+        Surroundings { loopback, caches: None }
+    }
+
+    /// For a mount in which the chat's commands run. Blocks.
+    pub fn surroundings_with_caches(&self) -> Surroundings {
+        Surroundings { caches: self.cache_setup().mount, ..self.surroundings() }
+    }
+
+    /// A copy of this sandbox for one of the chat's commands, whose connections `gate` judges.
+    pub async fn with_gate(&self, gate: Arc<dyn NetworkGate>) -> Result<Self> {
+        self.share_loopback().await;
+        let mut sandbox = self.clone();
+        let prepare = move || {
+            let caches = sandbox.cache_setup();
+            (sandbox.spec.caches, sandbox.spec.read_only) =
+                (caches.mount.clone(), caches.read_only.clone());
+            Self { for_chat: Some((gate, caches)), ..sandbox }
+        };
+        Ok(tokio::task::spawn_blocking(prepare).await?)
+    }
+
+    /// A copy of this sandbox whose temporary folder is empty, until the next such copy is made.
+    pub fn with_empty_tmp(self) -> Result<Self> {
+        Ok(Self { other_tmp: Some(self.shared_sandbox.temp_dir.empty_tmp()?), ..self })
+    }
+
+    /// The names in the folder that commands have as `$TMPDIR`.
+    pub fn temporary_files(&self) -> Vec<OsString> {
+        self.shared_sandbox.temp_dir.entries()
+    }
+
+    fn cache_setup(&self) -> CacheSetup {
+        let SharedSandbox { caches, temp_dir, .. } = &*self.shared_sandbox;
+        caches.setup(&self.spec, &self.surroundings(), temp_dir)
+    }
+
+    /// Why commands get no connections to judge and no Unix sockets; `None` if they do.
+    pub fn why_unsupervised(&self) -> Option<&'static str> {
+        let has_no_loopback = self.spec.kind == Kind::Bwrap
+            && !self.spec.network
+            && self.shared_sandbox.loopback.get().is_some_and(Option::is_none);
+        platform::why_unsupervised()
+            .or(has_no_loopback.then_some("bubblewrap cannot share a loopback"))
+    }
+
     pub fn limits(&self) -> Limits<'_> {
         Limits {
             spec: &self.spec,
-            loopback: self.loopback(),
+            why_unsupervised: self.why_unsupervised(),
             has_more_writable: self.has_more_writable,
         }
     }
@@ -196,11 +267,14 @@ impl Sandbox {
         argv: &[OsString],
         folder: &Path,
         environment: &[(String, String)],
-    ) -> Result<Command> {
+    ) -> Result<Confined> {
         let temp_dir = &self.shared_sandbox.temp_dir;
         temp_dir.create()?;
-        let mut spec = self.spec.clone();
-        spec.writable.push(temp_dir.tmp());
+        let (mut spec, tmp) = (self.spec.clone(), self.other_tmp.clone().unwrap_or(temp_dir.tmp()));
+        spec.writable.extend([temp_dir.tmp()].into_iter().chain(self.other_tmp.clone()));
+        let (gate, caches) = self.for_chat.clone().unzip();
+        let caches = caches.unwrap_or_default();
+        spec.writable.extend(caches.substitutes);
         if self.has_own_tmp() {
             let values = std::env::vars_os().map(|(_, value)| value);
             let values = values.chain(environment.iter().map(|(_, value)| value.into()));
@@ -210,11 +284,17 @@ impl Sandbox {
                 .chain(values)
                 .flat_map(|text| read_in_tmp(&text.to_string_lossy()));
             let needed = spec.writable.iter().cloned().chain([folder.to_owned()]);
-            spec.tmp = Some((temp_dir.tmp(), temp_dir.borrow(needed.chain(named))));
+            spec.tmp = Some((tmp.clone(), temp_dir.borrow(needed.chain(named))));
         }
-        let mut command = platform::command(&spec, argv, folder, self.loopback())?;
-        command.env("TMPDIR", temp_dir.tmp());
-        Ok(command)
+        let own_listeners = self.shared_sandbox.own_listeners.clone();
+        let supervision = gate
+            .filter(|_| self.why_unsupervised().is_none())
+            .map(|gate| Supervision { gate, own_listeners });
+        let has_proxy = supervision.is_some() && !spec.network;
+        let mut confined = platform::command(&spec, argv, folder, self.loopback(), supervision)?;
+        confined.command.env("TMPDIR", tmp).envs(caches.variables);
+        confined.command.envs(has_proxy.then(network::proxy::variables).unwrap_or_default());
+        Ok(confined)
     }
 }
 
@@ -256,7 +336,20 @@ mod platform {
         Err(UNSUPPORTED.to_owned())
     }
 
-    pub fn command(_: &Spec, _: &[OsString], _: &Path, _: Option<&Loopback>) -> Result<Command> {
+    #[derive(Default)]
+    pub struct OwnListeners;
+
+    pub fn why_unsupervised() -> Option<&'static str> {
+        Some(UNSUPPORTED)
+    }
+
+    pub fn command(
+        _: &Spec,
+        _: &[OsString],
+        _: &Path,
+        _: Option<&Loopback>,
+        _: Option<Supervision<OwnListeners>>,
+    ) -> Result<Confined> {
         bail!(UNSUPPORTED)
     }
 

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -33,16 +34,27 @@ pub struct Mount {
     pub confined: Namespaces,
     files_only: Namespaces,
     root: Folder,
+    /// The folders that its own overlays cover.
+    pub(super) folders: Vec<PathBuf>,
+    /// The overlays of the package caches, if it was made within those.
+    pub(super) caches: Option<Arc<Mount>>,
+}
+
+/// What a new mount is made within.
+#[derive(Clone, Default)]
+pub struct Surroundings {
+    /// The namespaces of the loopback that commands will also enter.
+    pub(super) loopback: Namespaces,
+    pub(super) caches: Option<Arc<Mount>>,
 }
 
 impl Mount {
-    /// `within` are the namespaces of the loopback that commands will also enter.
-    pub fn new(stacks: &[Stack], within: &Namespaces) -> Result<Self> {
+    pub fn new(stacks: &[Stack], within: &Surroundings) -> Result<Self> {
         let mounts: Vec<(CString, CString)> =
             stacks.iter().map(arguments).collect::<Result<_>>()?;
         let mut helper = Command::new("/bin/sh");
         helper.args(["-c", "read end"]).current_dir("/").stdin(Stdio::piped());
-        within.enter_with(&mut helper);
+        within.caches.as_ref().map_or(&within.loopback, |it| &it.confined).enter_with(&mut helper);
         system::mount_with(&mut helper, mounts);
         let mut helper = helper.spawn().context("the kernel refuses to mount an overlay")?;
         let pid = helper.id();
@@ -51,6 +63,8 @@ impl Mount {
                 confined: Namespaces::of(pid, &["user", "net", "mnt"])?,
                 files_only: Namespaces::of(pid, &["user", "mnt"])?,
                 root: File::open(format!("/proc/{pid}/root"))?.into(),
+                folders: stacks.iter().map(|stack| stack.folder.to_owned()).collect(),
+                caches: within.caches.clone(),
             })
         };
         let mount = opened();

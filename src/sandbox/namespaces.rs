@@ -2,10 +2,18 @@
 
 use std::fs::File;
 use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
+
+use rustix::net::{AddressFamily, SocketType};
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::descriptors;
 
 #[derive(Clone, Default)]
 pub struct Namespaces(Arc<[File]>);
@@ -28,6 +36,39 @@ impl Namespaces {
         let files = self.0.clone();
         // SAFETY: the child only makes system calls, on descriptors that the closure keeps open.
         unsafe { command.pre_exec(move || files.iter().try_for_each(enter)) };
+    }
+
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        self.tcp_socket(address).await?.connect(address).await
+    }
+
+    /// A new socket of the family of `address`, which belongs to their network wherever it is used.
+    pub async fn tcp_socket(&self, address: SocketAddr) -> io::Result<TcpSocket> {
+        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let inside = self.clone();
+        let socket =
+            tokio::task::spawn_blocking(move || inside.socket_from_child(family)).await??;
+        let socket = std::net::TcpStream::from(socket);
+        socket.set_nonblocking(true)?;
+        Ok(TcpSocket::from_std_stream(socket))
+    }
+
+    /// A process with threads cannot enter a user namespace, so a child makes the socket.
+    fn socket_from_child(&self, family: AddressFamily) -> io::Result<OwnedFd> {
+        let ((ours, theirs), mut child) = (UnixStream::pair()?, Command::new("/"));
+        self.enter_with(&mut child);
+        // SAFETY: the child only makes system calls, and ends before it would run a program.
+        unsafe {
+            child.pre_exec(move || {
+                descriptors::send(
+                    &theirs,
+                    rustix::net::socket(family, SocketType::STREAM, None)?.as_fd(),
+                )?;
+                libc::_exit(0)
+            });
+        }
+        child.status()?;
+        descriptors::receive(&ours)
     }
 }
 

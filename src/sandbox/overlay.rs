@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::mount::{Mount, Stack};
-use super::network::loopback::Loopback;
+use super::mount::{Mount, Stack, Surroundings};
 use crate::config::dirs;
 use crate::log::LogError;
 use crate::os::beneath::{self, Folder, Parents, Place};
-use crate::os::paths;
+use crate::os::{disk, paths};
 
 const LOCK: &str = "lock";
+/// The folders in the state folder that hold the layers over projects, and those over package caches.
+const PROJECT_LAYERS: &str = "layers";
+const CACHE_LAYERS: &str = "cache-layers";
 
 /// Its files are removed with it, or else by the next process that finds them unlocked.
 pub struct Overlay {
@@ -49,6 +51,11 @@ impl WrittenFolder {
         entries.filter_map(describe).collect()
     }
 
+    /// When one of its `entries` was last changed, or removed.
+    pub fn changed_at(&self, entry: &Path) -> Option<jiff::Timestamp> {
+        Some(disk::own_stamp(&self.open.path().join(entry.file_name()?))?.changed_at())
+    }
+
     /// `entry` is one of its `entries`.
     pub fn open(&self, entry: &Path) -> Option<Self> {
         let open = Folder::open(&self.open.path().join(entry.file_name()?)).ok()?;
@@ -59,14 +66,22 @@ impl WrittenFolder {
 impl Overlay {
     /// None of `folders` lies in another.
     pub fn new(folders: &[PathBuf]) -> Result<Self> {
+        Self::kept_in(&state().join(PROJECT_LAYERS), folders)
+    }
+
+    pub(super) fn over_caches(folders: &[PathBuf]) -> Result<Self> {
+        Self::kept_in(&state().join(CACHE_LAYERS), folders)
+    }
+
+    fn kept_in(homes: &Path, folders: &[PathBuf]) -> Result<Self> {
         folders.iter().try_for_each(|folder| ensure_coverable(folder))?;
         remove_abandoned();
-        dirs::create_private(&homes()).context("bufmate's state folder cannot be written")?;
+        dirs::create_private(homes).context("bufmate's state folder cannot be written")?;
         // Under its final name it is always locked.
-        let new = tempfile::Builder::new().prefix(".").tempdir_in(homes())?;
+        let new = tempfile::Builder::new().prefix(".").tempdir_in(homes)?;
         let lock = File::create(new.path().join(LOCK))?;
         lock.lock()?;
-        let home = homes().join(format!("{:016x}", fastrand::u64(..)));
+        let home = homes.join(format!("{:016x}", fastrand::u64(..)));
         fs::rename(new.path(), &home)?;
         let mut overlay = Self { home, _lock: lock, covered: Vec::new() };
         for (folder, number) in folders.iter().zip(0..) {
@@ -83,7 +98,7 @@ impl Overlay {
     }
 
     /// The kernel may miss what changes beneath a mount, so each command that can gets a new one.
-    pub fn mount(&self, loopback: Option<&Loopback>) -> Result<Mount> {
+    pub fn mount(&self, within: &Surroundings) -> Result<Mount> {
         // A volatile mount leaves a mark there that refuses the next one.
         let work = self.home.join("work");
         beneath::remove_all(&work)?;
@@ -92,7 +107,7 @@ impl Overlay {
             fs::create_dir_all(&work).map(|()| Stack { folder, upper: self.upper(number), work })
         };
         let stacks = self.folders().zip(0..).map(stack).collect::<Result<Vec<_>, _>>()?;
-        Mount::new(&stacks, &loopback.map(Loopback::namespaces).cloned().unwrap_or_default())
+        Mount::new(&stacks, within)
     }
 
     /// Where the layer keeps `path`. `None` if it has nothing in that path's folder.
@@ -143,7 +158,7 @@ impl Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        beneath::remove_all(&self.home).or_log("cannot remove a draft's build output");
+        beneath::remove_all(&self.home).or_log("cannot remove an overlay's files");
     }
 }
 
@@ -155,13 +170,17 @@ fn classify(file: Metadata) -> Written {
     }
 }
 
-fn homes() -> PathBuf {
-    paths::real(&dirs::state()).join("layers")
+fn state() -> PathBuf {
+    paths::real(&dirs::state())
 }
 
 /// Removes the layers of processes that have ended.
 pub fn remove_abandoned() {
-    let entries = homes().read_dir().into_iter().flatten().flatten();
+    let entries = [PROJECT_LAYERS, CACHE_LAYERS]
+        .into_iter()
+        .flat_map(|name| state().join(name).read_dir())
+        .flatten()
+        .flatten();
     let named = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
     for home in named.map(|entry| entry.path()) {
         if File::open(home.join(LOCK)).map_or(true, |lock| lock.try_lock().is_ok()) {
@@ -172,10 +191,10 @@ pub fn remove_abandoned() {
 
 /// Whether the layer itself would lie in `folder`.
 pub fn would_hold_itself(folder: &Path) -> bool {
-    homes().starts_with(folder)
+    state().starts_with(folder)
 }
 
-fn ensure_coverable(folder: &Path) -> Result<()> {
+pub(super) fn ensure_coverable(folder: &Path) -> Result<()> {
     let name = folder.display();
     ensure!(!would_hold_itself(folder), "bufmate's state folder lies in {name}");
     // SAFETY: neither call can fail.

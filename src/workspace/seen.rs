@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use ropey::Rope;
 
 use super::{Revision, Workspace};
+use crate::config::secrets::Revealed;
 use crate::text::shared_text::{self, AsText, SharedText};
 use crate::text::{diff, display, edits, endings};
 
@@ -70,6 +71,7 @@ impl Known {
 #[derive(Default)]
 pub struct FilesSeen {
     files: BTreeMap<PathBuf, Known>,
+    pub revealed: Revealed,
 }
 
 impl FilesSeen {

@@ -1,6 +1,7 @@
 """Measures the server against a scripted model, whose own cost is in every round trip."""
 
 import argparse
+import hashlib
 import json
 import os
 import shutil
@@ -66,6 +67,40 @@ def round_trips(home, model, _):
         samples["memory added by 200 MB of output, MiB"].append(mebibytes(process, "VmHWM") - peak)
         finish(process, request)
     yield from ((name, median(values)) for name, values in samples.items())
+
+
+def sandboxed_commands(home, model, _):
+    """A command that uses no network, in a small project of a user who has package caches."""
+    for cache in (".cache/pip", ".npm", ".cargo/registry", "go/pkg/mod"):
+        (home.path / cache).mkdir(parents=True)
+    home.write("README", LINES)
+    home.commit_all()
+    for mode in ("auto", "draft"):
+        process, request, times = start_run(home, home.project, mode), model.next(), []
+        for _ in range(101):
+            elapsed, request = call(model, request, "Bash", "exit code 0", command="echo >>README")
+            times.append(elapsed)
+        yield f"{mode}: the first command, ms", times[0]
+        yield f"{mode}: a later command, ms", median(times[1:])
+        finish(process, request)
+
+
+def masked_output(home, model, _):
+    """Every tenth line of the output holds one of 50 secrets."""
+    values = [hashlib.sha256(bytes(number)).hexdigest() for number in range(50)]
+    home.write(".env", "".join(f"KEY_{number}={value}\n" for number, value in enumerate(values)))
+    home.write(
+        "lines", "".join(f"a line with {value}\n" + "an ordinary line of a build's log\n" * 9 for value in values)
+    )
+    process, request = start_run(home, home.project), model.next()
+    _, request = call(model, request, "Bash", "[redacted:KEY_0]", command="cat lines")
+    peak = mebibytes(process, "VmHWM")
+    for megabytes in (20, 200):
+        command = f'yes "$(cat lines)" | head -c {megabytes}000000'
+        elapsed, request = call(model, request, "Bash", "[redacted:KEY_0]", command=command)
+        yield f"{megabytes} MB, ms", elapsed
+        yield f"{megabytes} MB, memory added, MiB", mebibytes(process, "VmHWM") - peak
+    finish(process, request)
 
 
 def watched_commands(home, model, corpus):
@@ -355,7 +390,8 @@ def main():
         ignored_folders,
         large_file_in_draft,
     ]
-    parts = (start_up, peers, round_trips, idle, keystrokes, *of_size, *of_corpus, soak, builds_in_drafts)
+    of_commands = [round_trips, sandboxed_commands, masked_output]
+    parts = (start_up, peers, *of_commands, idle, keystrokes, *of_size, *of_corpus, soak, builds_in_drafts)
     measures = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, help="a Linux source tree, for the searches")

@@ -75,7 +75,7 @@ def test_a_refactor_takes_one_question_while_the_user_types(code):
 
     code.button("Accept").click()
     expect(code.button("Revert this turn")).to_be_visible()
-    expect(code.chat.locator(".resolved > summary")).to_have_text(["Accepted: Draft of 6 files"])
+    expect(code.chat.locator(".resolved > summary")).to_have_text(["You chose Accept: Draft of 6 files"])
     code.open("piece0.py")
     for key, text in [("Control+Home", refactor.NEW), ("Control+z", refactor.OLD), ("Control+y", refactor.NEW)]:
         code.press(key)

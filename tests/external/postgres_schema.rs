@@ -1,4 +1,4 @@
-//! DatabaseSchema on a private PostgreSQL cluster.
+//! DatabaseSchema, and a sandboxed client, on a private PostgreSQL cluster.
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -115,11 +115,19 @@ fn schema(database: &str, table: Option<&str>) -> Value {
 }
 
 pub fn trials() -> Vec<Trial> {
-    trials![
+    let of_tool = trials![
         has_postgres =>
         the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy,
         tls_is_verified_and_no_failure_shows_the_connection_string,
-    ]
+    ];
+    let of_sandbox = [
+        #[cfg(target_os = "linux")]
+        trials![
+            || has_postgres().and_then(|()| crate::files::has_overlay()) =>
+            a_test_in_a_draft_reaches_only_the_database_that_a_rule_names,
+        ],
+    ];
+    of_tool.into_iter().chain(of_sandbox.into_iter().flatten()).collect()
 }
 
 fn the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy() {
@@ -198,4 +206,24 @@ fn tls_is_verified_and_no_failure_shows_the_connection_string() {
 
     let project = project.with_settings(&format!("databases.shop.url = ['{url}']"));
     project.bufmate(&["tools"]).exits(2).stderr.has("expected a string").lacks(PASSWORD);
+}
+
+#[cfg(target_os = "linux")]
+fn a_test_in_a_draft_reaches_only_the_database_that_a_rule_names() {
+    let (cluster, other) = (Cluster::start(), Server::start());
+    let (psql, port) = (cluster.programs.join("psql"), cluster.port);
+    let query =
+        format!("{} -XAt -U keeper -d postgres -c 'SELECT email FROM users'", psql.display());
+    let project = Project::new(&[("check.sh", &format!("{query} -h \"$1\" -p \"$2\""))])
+        .with_env("PGPASSWORD", PASSWORD)
+        .with_settings(&format!("permissions.allow = ['Network(localhost:{port})']"));
+    let mut run = project.run_in("draft");
+    let mut check =
+        |host: &str, port: &str| run.tool("Bash", command(&format!("sh check.sh {host} {port}")));
+    let (port, other_port) = (port.to_string(), other.url.rsplit(':').next().unwrap());
+    check("localhost", &port).has("ada@example.invalid").has("exit code 0");
+    check("localhost", other_port).has(&format!("`Network(localhost:{other_port})`"));
+    check("127.0.0.2", &port).has(&format!("`Network(127.0.0.2:{port})`"));
+    check(cluster.folder.path().to_str().unwrap(), &port).has("is the user's, and was refused");
+    assert!(!other.was_reached());
 }

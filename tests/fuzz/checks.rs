@@ -61,7 +61,12 @@ pub fn rules(bytes: &[u8]) {
     let rules = |texts: &[&str]| {
         texts
             .iter()
-            .map(|text| RuleText { text: (*text).to_owned(), origin: String::new(), levels_up: 0 })
+            .map(|text| RuleText {
+                text: (*text).to_owned(),
+                origin: String::new(),
+                levels_up: 0,
+                is_foreign: false,
+            })
             .collect()
     };
     let policy = |extra: &str| {
@@ -74,6 +79,7 @@ pub fn rules(bytes: &[u8]) {
         let places = Places {
             roots: vec!["/p".into()],
             former_roots: Vec::new(),
+            hooks: Vec::new(),
             home: "/h".into(),
             own: Vec::new(),
         };

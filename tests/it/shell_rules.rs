@@ -31,6 +31,7 @@ fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Polic
                 text: (*text).to_owned(),
                 origin: "a test".to_owned(),
                 levels_up: 0,
+                is_foreign: false,
             })
             .collect()
     };
@@ -43,6 +44,7 @@ fn policy(project: &Project, mode: Mode, allow: &[&str], deny: &[&str]) -> Polic
     let places = Places {
         roots: vec![project.root.clone()],
         former_roots: Vec::new(),
+        hooks: Vec::new(),
         home: project.home.clone(),
         own: vec![project.state()],
     };

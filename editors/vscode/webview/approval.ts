@@ -9,7 +9,8 @@ import { Markdown } from "./markdown";
 import { acceptNowButton, renderRemarks } from "./remarks";
 
 const OUTCOMES = { approved: "Approved", rejected: "Rejected", withdrawn: "No longer waiting" };
-const DRAFT_OUTCOMES = { approved: "Accepted", rejected: "Not accepted" };
+// The draft may yet be kept back by its checks, and the turn that follows says whether it has landed.
+const DRAFT_OUTCOMES = { approved: "You chose Accept", rejected: "Not accepted" };
 
 /** Something that waits for the user. It never takes the focus by itself. */
 export class ApprovalCard {

@@ -40,9 +40,8 @@ function renderCheck(result: CommandResult): HTMLElement {
 
 function renderActions(approval: Approval): HTMLElement {
   const actions = element("li", "links check-actions");
-  if (!approval.results?.some(({ running }) => running)) {
-    actions.append(button("Run again", "link", () => run("draft.check")));
-  }
+  const isRunning = approval.results?.some(({ running }) => running);
+  actions.append(button(isRunning ? "Stop" : "Run again", "link", () => run(isRunning ? "chat.stop" : "draft.check")));
   if (approval.canKeepChecks) {
     const keep = button("Keep checks", "link", () => run("draft.keepChecks"));
     actions.append(Object.assign(keep, { title: "Run these checks on every draft of this project" }));

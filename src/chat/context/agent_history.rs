@@ -10,7 +10,8 @@ use tokio::sync::mpsc;
 use super::history::History;
 use super::prompt::Prompt;
 use crate::chat::transcript::{Record, Transcript};
-use crate::model::Message;
+use crate::config::secrets;
+use crate::model::{Message, ToolResult};
 use crate::workspace::seen::FilesSeen;
 
 /// The conversation state of one agent. Each sub-agent has its own, and the running turn owns it.
@@ -29,6 +30,7 @@ pub struct AgentHistory {
     /// The description of the permission mode that the model was last sent. If this is `None`, it
     /// must be looked up in the history.
     pub told_mode: Option<String>,
+    knows_masks: bool,
 }
 
 impl AgentHistory {
@@ -43,12 +45,31 @@ impl AgentHistory {
             visited: HashSet::new(),
             knows_plan_mode: false,
             told_mode: None,
+            knows_masks: false,
         }
     }
 
-    pub fn record(&mut self, record: Record) {
+    /// Everything that the model is told passes here, and has its secrets masked.
+    pub fn record(&mut self, mut record: Record) {
+        match &mut record {
+            Record::Message {
+                message: Message::User(content) | Message::Tool(ToolResult { content, .. }),
+            } => self.mask(&mut content.text),
+            Record::Prefix { prefix } => self.seen.lock().revealed.mask_others(&mut prefix.system),
+            Record::Compacted { summary } => self.mask(summary),
+            _ => {}
+        }
         self.history.apply(&record);
         self.transcript.write(record);
+    }
+
+    /// Masks text that the model is about to get, and explains the first mask.
+    pub fn mask(&mut self, text: &mut String) {
+        self.seen.lock().revealed.mask_others(text);
+        if !self.knows_masks && secrets::find_mask(text).is_some() {
+            self.knows_masks = true;
+            text.extend(["\n", secrets::EXPLANATION]);
+        }
     }
 
     pub fn record_message(&mut self, message: Message) {
@@ -76,6 +97,7 @@ impl AgentHistory {
         self.visited.clear();
         self.knows_plan_mode = false;
         self.told_mode = None;
+        self.knows_masks = false;
     }
 }
 

@@ -53,6 +53,7 @@ pub async fn next_message(turn: &TurnSetup, agent_history: &mut AgentHistory) ->
                     .notice(Level::Warning, format!("An image was not attached: {error:#}")),
             }
         }
+        agent_history.seen.lock().revealed.add_unknown_in(&prompt.text);
         agent_history.history.requests.push(prompt.text.clone());
         parts.push(prompt.written());
     }

@@ -107,7 +107,7 @@ pub fn mode(caller: &Caller) -> String {
         (Mode::Draft, Some(sandbox)) if rules.runs_in_draft() => format!(
             "Your edits and commands work unasked on a private draft of the project, with the \
              user's unsaved text. Finish, format and test the whole change; the user reviews it \
-             once, after your last message. Commits and installs do not last in it.\n{}",
+             once, after your last message. Commits and installs are repeated in the project after that.\n{}",
             sandbox.limits().summary()
         ),
         (Mode::Draft, _) => "Your edits gather in a private draft, which the user reviews once. \

@@ -9,6 +9,7 @@ use crate::chat::context::agent_history::AgentHistory;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::commands::{Command, Purpose};
 use crate::config::kept_checks;
+use crate::draft::Postponed;
 use crate::draft::checks::{self, Check};
 use crate::draft::editable_files::HandEdits;
 use crate::draft::working_copy::SourceChanges;
@@ -17,6 +18,7 @@ use crate::host::{
 };
 use crate::permissions::Caller;
 use crate::policy::{Action, Shell};
+use crate::process::Exit;
 use crate::text::display::{counted, fenced, head_and_tail};
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -47,6 +49,9 @@ pub async fn run(
     changes: SourceChanges,
     is_in_turn: bool,
 ) {
+    if !checks.is_empty() {
+        install_again(chat, caller, is_in_turn).await;
+    }
     for (check, line) in checks.iter().filter_map(|check| Some((check, check.command.as_ref()?))) {
         let (caller, action) =
             (&in_draft(caller).using("Bash"), Action::Shell(Shell::from(line.as_str())));
@@ -54,7 +59,11 @@ pub async fn run(
             // The user has chosen a configured check, so only a denial stops it.
             match check.is_configured {
                 true => drop(caller.question_for(&action)?),
-                false => caller.permit(&action).await?,
+                false => {
+                    Caller { can_answer: caller.can_answer && is_in_turn, ..caller.clone() }
+                        .permit(&action)
+                        .await?
+                }
             }
             let caller = &Caller { tool: CHECK_TOOL.to_owned(), ..caller.clone() };
             let command = Command::new(line, TIMEOUT, Purpose::DraftCheck(changes));
@@ -68,6 +77,39 @@ pub async fn run(
             ),
             Ok(_) => {}
         }
+    }
+}
+
+/// Gives the draft its packages back, if it has lost them. Without those its checks would fail, though
+/// they pass in the project once it has landed.
+pub async fn install_again(chat: &ChatServices, caller: &Caller, is_in_turn: bool) {
+    let caller = &in_draft(caller).using(CHECK_TOOL);
+    let lost = chat.runner.working_copy.lost_installs(&caller.workspace().root()).await;
+    let Some(Postponed { line, folder, .. }) = lost.filter(|_| caller.rules().runs_in_draft())
+    else {
+        return;
+    };
+    let command = Command { folder, ..Command::new(&line, TIMEOUT, Purpose::DraftInstall) };
+    let installing = async {
+        caller.using("Bash").question_for(&Action::Shell(Shell::from(line.as_str())))?;
+        let ran = shown_command::run(chat, caller, command, &line, is_in_turn).await?;
+        ensure!(
+            ran.finished.exit == Exit::Code(0),
+            "{}. {}",
+            ran.finished.exit,
+            ran.notes.join(" ")
+        );
+        Ok(())
+    };
+    if let Err(error) =
+        installing.await.or_else(
+            |error: anyhow::Error| if caller.cancel.is_cancelled() { Ok(()) } else { Err(error) },
+        )
+    {
+        caller.notice(
+            Level::Warning,
+            format!("The draft's packages could not be installed again: {error:#}"),
+        );
     }
 }
 

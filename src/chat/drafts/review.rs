@@ -231,7 +231,8 @@ impl OpenReview<'_> {
     }
 
     async fn run_again(&self, due: Vec<Check>) {
-        let caller = &Caller { can_answer: false, ..self.caller.clone() };
+        let cancel = self.chat.stop_checks.lock().insert(self.caller.cancel.child_token()).clone();
+        let caller = &Caller { cancel, ..self.caller.clone() };
         running::run(self.chat, caller, &due, SourceChanges::AreDropped, false).await;
     }
 

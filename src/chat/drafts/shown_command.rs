@@ -8,7 +8,7 @@ use crate::chat::lifecycle::services::ChatServices;
 use crate::chat::turn::audit;
 use crate::commands::{Command, Ran};
 use crate::host::{Event, Level};
-use crate::permissions::Caller;
+use crate::permissions::{Caller, Reach};
 use crate::process::Exit;
 use crate::text::display::{head_and_tail, one_line};
 
@@ -35,6 +35,7 @@ pub async fn run(
     let (start, id, emit_output) = (Instant::now(), call_id.clone(), emit.clone());
     let live = move |text| emit_output(Event::ToolOutput { call_id: id.clone(), text });
     let ran = chat.runner.run(caller, command, live).await;
+    caller.learn_secrets(Reach::NearTheTop).await;
     let (ok, summary, output) = match &ran {
         Ok(Ran { finished, hidden_failures, .. }) => {
             let hidden = hidden_failures
@@ -43,9 +44,14 @@ pub async fn run(
             let ok = finished.exit == Exit::Code(0) && hidden.is_none();
             (ok, finished.exit.to_string() + &hidden.unwrap_or_default(), finished.output.clone())
         }
+        Err(_) if caller.cancel.is_cancelled() => (false, "stopped".to_owned(), String::new()),
         Err(error) => (false, "failed".to_owned(), format!("{error:#}")),
     };
-    let outcome = if ok { audit::Outcome::Ok } else { audit::Outcome::Error };
+    let outcome = match () {
+        () if ok => audit::Outcome::Ok,
+        () if caller.cancel.is_cancelled() => audit::Outcome::Cancelled,
+        () => audit::Outcome::Error,
+    };
     let entry = audit::AuditEntry::new(caller, shown.to_owned(), None, outcome, start.elapsed());
     if let Err(error) = audit::append(entry) {
         caller

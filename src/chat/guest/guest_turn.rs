@@ -119,6 +119,7 @@ async fn answer(
     );
     let note = news::note(&news);
     result.content.text.extend(note.iter().map(|note| format!("\n\n{note}")));
+    agent_history.mask(&mut result.content.text);
     match (sent.reply.send((result.content, result.is_error)), note) {
         // Record the note, so that a resumed chat knows which stored notes were delivered.
         (Ok(()), Some(note)) => agent_history.record_message(Message::User(note.into())),

@@ -43,6 +43,7 @@ pub struct SharedChatState {
     pub status: Arc<StatusLine>,
     pub is_running: AtomicBool,
     pub has_guest: AtomicBool,
+    pub skip_checks: Arc<parking_lot::Mutex<Option<CancellationToken>>>,
     /// Cancelled once the chat has released all its resources.
     pub closed: CancellationToken,
 }
@@ -179,6 +180,11 @@ impl ChatHandle {
 
     pub fn is_running(&self) -> bool {
         self.shared.is_running.load(Ordering::Relaxed)
+    }
+
+    /// Whether an accept waits for its checks.
+    pub fn is_accept_waiting(&self) -> bool {
+        self.shared.skip_checks.lock().is_some()
     }
 
     /// Whether a guest agent has made a call in this chat. A guest's turn ends early when the user

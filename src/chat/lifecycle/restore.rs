@@ -109,6 +109,7 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
         runner: Arc::new(Runner::new(chats.ledger.clone(), tasks.clone(), draft.clone())),
         editable_files: EditableFiles::new(id, draft.clone(), chats.workspace.clone()),
         skip_checks: Default::default(),
+        stop_checks: Default::default(),
         draft,
         transcript: transcript.clone(),
         permissions,

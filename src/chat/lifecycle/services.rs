@@ -30,7 +30,9 @@ pub struct ChatServices {
     pub draft: Arc<Draft>,
     pub editable_files: EditableFiles,
     /// While an accept waits for its checks, this lets the draft land without them.
-    pub skip_checks: Mutex<Option<CancellationToken>>,
+    pub skip_checks: Arc<Mutex<Option<CancellationToken>>>,
+    /// While the review runs the checks again, outside any turn, this stops them.
+    pub stop_checks: Mutex<Option<CancellationToken>>,
     pub browser: Arc<Browser>,
 }
 
@@ -38,6 +40,7 @@ impl ChatServices {
     /// From now on, calls are judged by these settings, and nothing that was found is relied on.
     pub fn take_up(&self, settings: Arc<Settings>, registry: &Registry) -> Result<()> {
         self.permissions.configure(settings, registry.names())?;
+        self.permissions.rules().shared_sandbox.note_change_of_caches();
         self.runner.forget_last_check();
         self.runner.language_servers.begin_turn();
         Ok(())

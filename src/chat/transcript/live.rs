@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::record::{self, Record, Stored};
 use super::store;
 use super::writer::Writer;
+use crate::config::secrets;
 use crate::host::{ChatId, DRAFT_TOOL, Event, Events, Level, User};
 use crate::text::display::one_line;
 
@@ -85,7 +86,7 @@ impl Transcript {
         if self.title().is_some() {
             Ok(())
         } else {
-            self.rename(&one_line(message, AUTOMATIC_TITLE_BYTES))
+            self.rename(&one_line(&secrets::mask(message), AUTOMATIC_TITLE_BYTES))
         }
     }
 

@@ -52,8 +52,9 @@ impl Writer {
         for record in records {
             // Serializing fails only for a path that is not Unicode. Skip that record and write the
             // rest.
-            if let Some(line) = serde_json::to_string(record).or_log("cannot store a record") {
-                lines.extend([&*secrets::mask_keys(&line), "\n"]);
+            if let Some(mut json) = serde_json::to_value(record).or_log("cannot store a record") {
+                secrets::mask_json(&mut json);
+                lines.extend([&json.to_string(), "\n"]);
             }
         }
         if let Err(error) = self.file.write_all(lines.as_bytes()) {

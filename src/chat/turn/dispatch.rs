@@ -13,12 +13,13 @@ use tracing::Instrument;
 
 use super::audit;
 use super::ending::panic_message;
+use super::masked_input;
 use super::setup::TurnHandles;
 use crate::chat::transcript::Transcript;
 use crate::commands::edit_checks::EditChecks;
 use crate::host::{Event, Events, Level};
 use crate::model::{ToolCall, ToolResult};
-use crate::permissions::Caller;
+use crate::permissions::{Caller, Reach};
 use crate::policy::{Action, Target};
 use crate::text::display::{head_and_tail, one_line};
 use crate::tools::hooks::CallHooks;
@@ -143,7 +144,8 @@ impl Call {
         let work = async {
             let tool = tool?;
             let judged = ran.insert(authorize(&*tool, call, &context, &announce).await?);
-            tool.run(&call.input, &judged.1.action, &context).await
+            let input = masked_input::with_real_values(&call.input, &judged.1.action, &context)?;
+            tool.run(&input, &judged.1.action, &context).await
         };
         let outcome = catch_panic_and_cancel(&context.caller, work).instrument(span.clone()).await;
         announce(likely_target(&call.input).unwrap_or_default());
@@ -219,6 +221,9 @@ impl Call {
             output.note(format!("{error:#}"));
             output
         });
+        // Masking comes before any cut, because part of a secret is harder to recognise.
+        caller.learn_secrets(Reach::NearTheTop).await;
+        context.seen.lock().revealed.mask_others(&mut output.content.text);
         output.content.text = match output.content.text.trim() {
             "" => "[No output.]".to_owned(),
             _ => head_and_tail(&output.content.text, context.output_room).into_owned(),
@@ -303,6 +308,7 @@ async fn authorize(
     let (planned, input) =
         (tool.plan_action(&call.input, context).await?, tool.normalized_input(&call.input));
     announce(&planned.target);
+    masked_input::refuse_in_command(&planned.action)?;
     CallHooks::new(context, input.clone(), &planned).before().await?;
     match &planned.action {
         // Only check for a denial here. The user is asked later, when there is a diff to show.

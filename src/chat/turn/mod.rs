@@ -6,6 +6,7 @@ pub mod dispatch;
 pub mod ending;
 pub mod hooks;
 pub mod incomplete_replies;
+mod masked_input;
 pub mod model_loop;
 pub mod repeated_calls;
 pub mod rewrite;

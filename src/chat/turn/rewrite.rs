@@ -12,6 +12,7 @@ use super::setup::TurnSetup;
 use crate::chat::context::agent_history::AgentHistory;
 use crate::chat::context::prompt::EditorContext;
 use crate::commands::findings;
+use crate::config::secrets::{self, Revealed};
 use crate::host::Events;
 use crate::log::LogError;
 use crate::model::{Message, Prefix, Progress, Request, Stop};
@@ -145,11 +146,15 @@ pub async fn run(
     let fresh =
         Earlier { path: path.clone(), lines: 0..0, instructions: Vec::new(), proposal: None };
     let earlier = latest.take().filter(is_same_place).unwrap_or(fresh);
-    let request = rewrite.request(&passage, &earlier, &workspace);
+    let mut request = rewrite.request(&passage, &earlier, &workspace);
     let earlier = latest.insert(Earlier { lines: rewrite.lines.clone(), ..earlier });
     earlier.instructions.push(rewrite.instruction.clone());
 
+    let mut revealed = Revealed::default();
+    earlier.instructions.iter().for_each(|it| revealed.add_unknown_in(it));
+    revealed.mask_others(&mut request);
     let reply = ask_model(turn, request).await?;
+    let reply = secrets::restore(&reply, std::slice::from_ref(&rewrite.text))?;
     let keeps_level = !["indent", "dedent", "tabs", "spaces"]
         .iter()
         .any(|word| rewrite.instruction.to_lowercase().contains(word));

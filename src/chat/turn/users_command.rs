@@ -39,7 +39,7 @@ pub async fn run(
         overrun: OnTimeout::BecomeJob,
         ..Command::new(line, rules.settings.bash_timeout, Purpose::Tool)
     };
-    let Ran { finished, job, hidden_failures, notes } =
+    let Ran { finished, job, hidden_failures, notes, .. } =
         shown_command::run(chat, caller, command, line, true).await?;
     let outcome = match job {
         Some(id) if finished.exit == Exit::TimedOut => format!("it goes on as task {id}"),

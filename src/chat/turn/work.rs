@@ -29,7 +29,7 @@ use crate::config::Mode;
 use crate::draft::accept;
 use crate::host::{Level, Outcome, Problem, TurnId};
 use crate::model::{Model, NoModel};
-use crate::permissions::Caller;
+use crate::permissions::{Caller, Reach};
 use crate::sandbox::Loopback;
 use crate::text::display::one_line;
 
@@ -104,6 +104,7 @@ impl Conversation {
         work: Work,
     ) -> Result<Ending> {
         ensure!(!caller.cancel.is_cancelled(), "cancelled");
+        caller.learn_secrets(Reach::Everywhere).await;
         chat.runner.settle_interrupted(caller).await;
         chat.runner.record_jobs().await;
         if caller.can_answer && !matches!(work, Work::Slash(_) | Work::Rewrite(_)) {
@@ -140,6 +141,8 @@ impl Conversation {
         let (briefs, received) = mpsc::unbounded_channel();
         let turn = TurnSetup { subagents: Some(briefs), ..turn? };
         caller.workspace().draft().map(|_| chat.draft.ensure_readable()).transpose()?;
+
+        checks::install_again(chat, caller, true).await;
 
         // Sub-agents end with the turn, however it ends.
         let dismissal = caller.cancel.child_token();

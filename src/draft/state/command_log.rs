@@ -87,11 +87,14 @@ pub struct Postponed {
     pub why: String,
     /// For what the draft has added to the repository in `folder`, which then gives the `line`.
     pub history: Option<NewHistory>,
+    /// It changes the project's packages.
+    #[serde(default)]
+    pub is_install: bool,
 }
 
 impl Postponed {
-    /// Makes one command of each row of additions to repositories, so that a commit takes one
-    /// question. `exists` tells whether a file is there once the draft has landed.
+    /// Makes one command of all installs, and one of each row of additions to repositories, so that
+    /// each takes one question. `exists` tells whether a file is there once the draft has landed.
     pub fn joined(
         mut commands: Vec<Self>,
         root: &Path,
@@ -120,11 +123,40 @@ impl Postponed {
             .join(" && ");
         }
         commands.retain(|command| !command.line.is_empty());
+        let installs = Self::all_installs(&commands, root);
+        let first = commands.iter().position(|command| command.is_install).unwrap_or(0);
+        commands.retain(|command| !command.is_install);
+        commands.splice(first..first, installs);
         let join = |row: &[Self]| Self {
             line: Vec::from_iter(row.iter().map(|it| &*it.line)).join(" && "),
             ..row[0].clone()
         };
         commands.chunk_by(|a, b| a.history.is_some() && b.history.is_some()).map(join).collect()
+    }
+
+    /// One command for the installs among `commands`.
+    pub fn all_installs(commands: &[Self], root: &Path) -> Option<Self> {
+        let installs: Vec<&Self> = commands.iter().filter(|command| command.is_install).collect();
+        let alone = |Self { line, folder, .. }: &&Self| {
+            let place =
+                folder.as_deref().map(|it| it.strip_prefix(root).unwrap_or(it).to_string_lossy());
+            let enter =
+                place.filter(|it| !it.is_empty()).map(|it| format!("cd {} && ", shell_quote(&it)));
+            match (enter.unwrap_or_default() + line, line.contains(['\n', '#'])) {
+                (line, true) => format!("( {line}\n)"),
+                (line, false) if line.contains([';', '&', '|']) => format!("( {line} )"),
+                (line, false) => line,
+            }
+        };
+        match installs[..] {
+            [] => None,
+            [only] => Some(only.clone()),
+            _ => Some(Self {
+                line: Vec::from_iter(installs.iter().map(alone)).join(" && "),
+                folder: None,
+                ..(*installs.iter().max_by_key(|command| command.why.len())?).clone()
+            }),
+        }
     }
 }
 
@@ -183,7 +215,11 @@ impl CommandLog {
             command.history.is_none()
                 && (&earlier.line, &earlier.folder) == (&command.line, &command.folder)
         };
-        self.postponed.retain(|earlier| !is_repeat(earlier));
+        // The order of installs matters, as between a new virtual environment and what goes into it.
+        match command.is_install {
+            true => _ = self.postponed.pop_if(|latest| is_repeat(latest)),
+            false => self.postponed.retain(|earlier| !is_repeat(earlier)),
+        }
         self.postponed.push(command);
         self.postponed.drain(..self.postponed.len().saturating_sub(COMMANDS_KEPT));
     }

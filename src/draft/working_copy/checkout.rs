@@ -20,7 +20,7 @@ use crate::draft::accepted_tree;
 use crate::draft::state::MadeBy;
 use crate::os::beneath::Parents;
 use crate::os::disk;
-use crate::sandbox::{Loopback, Mount, Written};
+use crate::sandbox::{Mount, Surroundings, Written};
 use crate::tree::{Node, classify, write};
 use crate::workspace::buffers::users_version;
 
@@ -58,7 +58,7 @@ enum Rank {
 
 impl Layer {
     /// Mounts the overlay, unless a job has it mounted, and brings it up to date.
-    pub fn check_out(&mut self, loopback: Option<&Loopback>) -> Result<CheckedOut> {
+    pub fn check_out(&mut self, within: &Surroundings) -> Result<CheckedOut> {
         let at = disk::file_clock();
         self.look_beneath();
         let WrittenBeneath { mut sources, built } = self.written_beneath();
@@ -71,7 +71,7 @@ impl Layer {
             Some(mount) => mount,
             None => {
                 dropped = self.drop_overtaken(&mut sources, built)?;
-                Arc::new(self.overlay.mount(loopback)?)
+                Arc::new(self.overlay.mount(within)?)
             }
         };
         self.mount = Arc::downgrade(&mount);
@@ -222,8 +222,8 @@ impl Layer {
         let earlier = &self.shown[path];
         let on_disk = path.symlink_metadata().and_then(|it| it.modified()).ok();
         let modified = disk::next_time(path, earlier.modified.max(on_disk));
-        // A file that a job has changed meanwhile is left to the next snapshot.
         let Ok(place) = mount.root().place(path, Parents::MustExist) else { return };
+        // A file that a job has changed meanwhile is left to the next snapshot.
         if self.stamp(path) != earlier.stamp || write::set_modified(&place, modified).is_err() {
             return;
         }

@@ -1,6 +1,7 @@
 //! One command's run in a draft, from the checkout before it to the snapshot after it.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::effects::Effects;
+use super::effects::{Effects, LostEffect};
 use super::layer::{Layer, Shown};
 use super::postpone;
 use super::run_record::{CheckStart, DraftCommand, RunEnd};
@@ -16,6 +17,7 @@ use super::snapshot::{OverlayChanges, SourceChanges};
 use crate::draft::accepted_tree;
 
 use crate::log::LogError;
+
 use crate::sandbox::{Mount, Sandbox};
 use crate::tree::Node;
 use crate::workspace::Workspace;
@@ -31,6 +33,8 @@ pub struct CommandRun {
     check: Option<CheckStart>,
     generation: u64,
     effects: Effects,
+    /// The names in `/tmp` when a check began.
+    temporary_files: Vec<OsString>,
 }
 
 impl CommandRun {
@@ -44,7 +48,7 @@ impl CommandRun {
     ) -> Result<(Self, Vec<String>)> {
         let mut locked = layer.lock();
         let mut notes = take_in_jobs(&mut locked, &workspace)?;
-        let shown = locked.check_out(sandbox.loopback())?;
+        let shown = locked.check_out(&sandbox.surroundings_with_caches())?;
         if !shown.dropped.is_empty() {
             notes.push(dropped_note(
                 &shown.dropped,
@@ -52,17 +56,43 @@ impl CommandRun {
                 &workspace,
             ));
         }
-        let (generation, effects) = (locked.generation, Effects::before(&locked));
+        let (generation, effects) = (locked.generation, Effects::before());
         drop(locked);
         let mount = shown.mount;
+        let temporary_files = check.as_ref().map(|_| sandbox.temporary_files()).unwrap_or_default();
         Ok((
-            Self { mount, stop_job, layer, workspace, command_info, check, generation, effects },
+            Self {
+                mount,
+                stop_job,
+                layer,
+                workspace,
+                command_info,
+                check,
+                generation,
+                effects,
+                temporary_files,
+            },
             notes,
         ))
     }
 
     pub fn is_check(&self) -> bool {
         self.check.is_some()
+    }
+
+    /// Nothing in `/tmp` lands, so bufmate's own checks must pass without it, unless they name it.
+    pub fn needs_empty_tmp(&self) -> bool {
+        self.command_info.own_check.is_some() && !names_tmp(&self.command_info.line)
+    }
+
+    /// Whether a check that passed may have read what other commands left in `/tmp`.
+    fn may_rest_on_tmp(&self, layer: &Layer, end: &RunEnd) -> bool {
+        let is_others = |name: &OsString| !layer.temporary_files_of_checks.contains(name);
+        let again = end.result.checks_alone.as_ref().unwrap_or(&self.command_info.line);
+        end.result.has_passed
+            && self.command_info.own_check.is_none()
+            && !names_tmp(again)
+            && self.temporary_files.iter().any(is_others)
     }
 
     /// `run_end` is `None` if the command goes on as a job. Returns notes for the model.
@@ -85,7 +115,10 @@ impl CommandRun {
         let has_jobs = layer.mount.strong_count() > 1;
         let snapshot = take_snapshot(
             layer,
-            own_check.filter(|_| !has_jobs).unwrap_or(SourceChanges::JoinDraft),
+            own_check
+                .or(self.command_info.is_reinstall.then_some(SourceChanges::AreDropped))
+                .filter(|_| !has_jobs)
+                .unwrap_or(SourceChanges::JoinDraft),
         )?;
         let is_unseen = run_end.as_ref().is_some_and(|end| end.was_job)
             || own_check == Some(SourceChanges::AreDropped) && !snapshot.sources.is_empty();
@@ -95,6 +128,14 @@ impl CommandRun {
                 .is_none_or(|end| end.result.only_checks_write || own_check.is_some());
         let mut notes = tell_of(&snapshot, layer, workspace, is_unseen)?;
         count_generated_changes(&snapshot, layer, is_checks_work)?;
+        if is_checks_work {
+            let new = layer
+                .sandbox
+                .temporary_files()
+                .into_iter()
+                .filter(|it| !self.temporary_files.contains(it));
+            layer.temporary_files_of_checks.extend(new);
+        }
         let mut git_folders = layer.sandbox.git_folders().to_vec();
         git_folders.extend(layer.caches.iter().filter(|cache| cache.ends_with(".git")).cloned());
         let changed_refs =
@@ -110,17 +151,19 @@ impl CommandRun {
         notes.extend(tell_of_stash(layer)?);
         if own_check.is_none() {
             let (command, has_edited) = (&self.command_info, !snapshot.sources.is_empty());
-            if let Some(lost) =
-                self.effects.lost_effect(layer, &command.line, !changed_refs.is_empty())
-            {
-                notes.push(postpone::lost_effect(
+            match self.effects.lost_effect(layer, &command.line, !changed_refs.is_empty()) {
+                Some(LostEffect::Packages) => {
+                    notes.push(postpone::install(layer, command, &end.result, has_edited)?)
+                }
+                Some(lost) => notes.push(postpone::lost_effect(
                     layer,
                     &self.mount,
                     command,
                     lost,
                     &changed_refs,
                     has_edited,
-                )?);
+                )?),
+                None => {}
             }
         }
         let beneath = layer.written_beneath();
@@ -144,6 +187,9 @@ impl CommandRun {
             {
                 Some("while files were being changed")
             }
+            () if self.may_rest_on_tmp(layer, &end) => {
+                Some("beside files in /tmp, which do not land")
+            }
             () => None,
         };
         let run = self.command_info.describe_run(
@@ -164,6 +210,10 @@ impl CommandRun {
         })?;
         Ok(notes)
     }
+}
+
+fn names_tmp(line: &str) -> bool {
+    line.contains("/tmp/") || line.contains("TMPDIR")
 }
 
 /// A failure is named in the review and at the accept, until a later snapshot makes up for it.

@@ -1,6 +1,6 @@
 //! What a command seems to have done, and a draft cannot keep.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
@@ -8,16 +8,7 @@ use regex::Regex;
 
 use super::layer::Layer;
 use crate::os::disk::{self, Stamp};
-
-const PACKAGE_FOLDERS: &[&str] = &["node_modules", ".venv", "venv"];
-
-static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
-    let managers = "npm|pnpm|yarn|bun|pip3?|uv|poetry|pdm|bundle|composer|gem";
-    Regex::new(&format!(
-        r"\b({managers}) +(pip +)?(install|i|ci|add|sync|uninstall|remove)\b|-m +venv\b"
-    ))
-    .expect("the pattern is valid")
-});
+use crate::sandbox::{Written, WrittenFolder};
 
 /// Any command may write git's index, so only its words tell that it meant to.
 static STAGES: LazyLock<Regex> = LazyLock::new(|| {
@@ -48,16 +39,14 @@ impl LostEffect {
     }
 }
 
-/// The overlay before a command.
+/// Finds what one command has done.
 pub struct Effects {
     started: Timestamp,
-
-    package_folders: Vec<PathBuf>,
 }
 
 impl Effects {
-    pub fn before(layer: &Layer) -> Self {
-        Self { started: disk::file_clock(), package_folders: package_folders(layer) }
+    pub fn before() -> Self {
+        Self { started: disk::file_clock() }
     }
 
     /// Why the command would have to run again outside the draft.
@@ -68,8 +57,7 @@ impl Effects {
         if STAGES.is_match(line) {
             return Some(LostEffect::Staging);
         }
-        let folders = package_folders(layer);
-        if !folders.is_empty() && (folders != self.package_folders || INSTALLS.is_match(line)) {
+        if self.has_changed_packages(layer) {
             return Some(LostEffect::Packages);
         }
         let classifier = layer.classifier();
@@ -77,26 +65,47 @@ impl Effects {
             !layer.roots.iter().chain(layer.sandbox.git_folders()).any(|own| own == folder)
                 && !classifier.is_cache_folder(folder)
         });
-        let mut is_written = |path: &std::path::Path, file: &std::fs::Metadata| {
+        let mut is_written = |path: &Path, file: &std::fs::Metadata| {
             Stamp::from(file).changed_at() >= self.started
                 && !layer.roots.iter().any(|root| path.starts_with(root))
         };
         let mut written = outside.filter(|folder| layer.overlay.any_file(folder, &mut is_written));
         Some(LostEffect::Outside(written.next()?.to_owned()))
     }
+
+    /// Whether more than a cache has been written into a folder of packages.
+    fn has_changed_packages(&self, layer: &Layer) -> bool {
+        let holds_packages = |folder: &&PathBuf| {
+            let marker = folder.join("pyvenv.cfg");
+            folder.ends_with("node_modules")
+                || marker.exists()
+                || layer.overlay.written(&marker).is_some()
+        };
+        let mut open =
+            layer.caches.iter().filter(holds_packages).filter_map(|it| layer.overlay.open(it));
+        open.any(|folder| self.has_changed_below(&folder))
+    }
+
+    fn has_changed_below(&self, folder: &WrittenFolder) -> bool {
+        folder.entries().into_iter().any(|(path, written)| {
+            let name = path.file_name().unwrap_or_default();
+            let is_cache = name == "__pycache__"
+                || name.as_encoded_bytes().starts_with(b".") && name != ".pnpm";
+            !is_cache
+                && match written {
+                    Written::File(file) => Stamp::from(&file).changed_at() >= self.started,
+                    Written::Folder(_) => {
+                        folder.open(&path).is_some_and(|inner| self.has_changed_below(&inner))
+                    }
+                    Written::Removal => folder.changed_at(&path) >= Some(self.started),
+                }
+        })
+    }
 }
 
-/// The package folders in which commands have written more than a cache.
-fn package_folders(layer: &Layer) -> Vec<PathBuf> {
-    let has_package = |folder: &&PathBuf| {
-        let is_cache = |path: &std::path::Path| {
-            let mut below = path.strip_prefix(folder).into_iter().flatten();
-            below.any(|name| name == "__pycache__" || name.as_encoded_bytes().starts_with(b"."))
-        };
-        PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name))
-            && layer.overlay.any_file(folder, &mut |path, _| !is_cache(path))
-    };
-    layer.caches.iter().filter(has_package).cloned().collect()
+/// Whether the overlay holds packages of its own.
+pub fn has_packages(layer: &Layer) -> bool {
+    Effects { started: Timestamp::MIN }.has_changed_packages(layer)
 }
 
 /// A note for the model, if a command's output shows that it met a limit of the overlay.

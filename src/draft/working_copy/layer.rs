@@ -1,6 +1,7 @@
 //! What is known of an overlay's content: the files that it shows, and the caches in it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
@@ -50,6 +51,8 @@ pub(super) struct Layer {
     /// Written beneath the overlay since `shown_at`.
     pub touched: BTreeSet<PathBuf>,
     pub git: GitState,
+    /// The names in `/tmp` that checks have made themselves.
+    pub temporary_files_of_checks: BTreeSet<OsString>,
 }
 
 #[derive(Default)]

@@ -11,7 +11,7 @@ mod project_writes;
 mod run_record;
 mod snapshot;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ pub use snapshot::SourceChanges;
 
 use super::accepted_tree::{self, TreeReader};
 use super::checks;
-use super::state::Draft;
+use super::state::{Draft, Postponed};
 
 use crate::log::LogError;
 use crate::permissions::{Caller, Rules};
@@ -99,6 +99,15 @@ impl WorkingCopy {
         Ok((Arc::new(draft_run), notes))
     }
 
+    /// The installs that the draft has had, if their packages have been lost since, as in a restart.
+    pub async fn lost_installs(&self, root: &Path) -> Option<Postponed> {
+        let installs = Postponed::all_installs(&self.draft.log().postponed, root)?;
+        let layer = self.current.lock().await.as_ref().map(|current| current.layer.clone());
+        let has_packages =
+            spawn_blocking(move || layer.is_some_and(|it| effects::has_packages(&it.lock())));
+        (!has_packages.await.ok()?).then_some(installs)
+    }
+
     /// While jobs run in the draft, takes in their changes and shows them everyone else's.
     pub async fn catch_up(&self, caller: &Caller) -> Result<Vec<String>> {
         let Some(Current { layer, .. }) = self.current.lock().await.clone() else {
@@ -109,7 +118,11 @@ impl WorkingCopy {
             let layer = &mut layer.lock();
             let kept_mounted = layer.mount.upgrade();
             let notes = command_run::take_in_jobs(layer, &workspace)?;
-            kept_mounted.as_ref().map(|_| layer.check_out(None)).transpose().map(|_| notes)
+            kept_mounted
+                .as_ref()
+                .map(|_| layer.check_out(&Default::default()))
+                .transpose()
+                .map(|_| notes)
         };
         spawn_blocking(work).await?
     }
@@ -221,6 +234,7 @@ async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>) -> Result<Layer> {
             has_ended: false,
             touched: Default::default(),
             git: GitState::of(&git_folders),
+            temporary_files_of_checks: Default::default(),
         })
     };
     spawn_blocking(build).await?

@@ -12,6 +12,7 @@ use super::run_record::DraftCommand;
 use crate::draft::state::Postponed;
 use crate::git;
 use crate::git::new_history::NewHistory;
+use crate::policy::LineResult;
 use crate::sandbox::Mount;
 
 /// `changed_refs` are the git folders whose refs the command changed. Returns a note for the model. Blocks.
@@ -24,16 +25,7 @@ pub(super) fn lost_effect(
     has_edited: bool,
 ) -> Result<String> {
     let why = lost.why();
-    let mut as_written = Postponed {
-        line: command.line.clone(),
-        folder: command.folder.clone(),
-        why: why.clone(),
-        history: None,
-    };
-    if has_edited {
-        as_written.why +=
-            ". Its changes to files land with the draft, and running it again may repeat them";
-    }
+    let as_written = as_written(command, &why, has_edited);
     if !lost.is_gits() {
         layer.draft.update_log(|log| log.postpone(as_written))?;
         return Ok(format!(
@@ -61,6 +53,7 @@ pub(super) fn lost_effect(
                 folder: Some(top.clone()),
                 why: why.clone(),
                 history: history.clone(),
+                is_install: false,
             },
             None => as_written.clone(),
         };
@@ -74,6 +67,36 @@ pub(super) fn lost_effect(
         layer.git.postponed.insert(top, history);
     }
     Ok(postponed_note(&why))
+}
+
+/// Keeps the part of a line that has changed the draft's packages. Returns a note for the model.
+pub(super) fn install(
+    layer: &Layer,
+    command: &DraftCommand,
+    result: &LineResult,
+    has_edited: bool,
+) -> Result<String> {
+    let why = LostEffect::Packages.why();
+    let entry = match &result.installs_alone {
+        Some(line) => Postponed { line: line.clone(), ..as_written(command, &why, false) },
+        None => as_written(command, &why, has_edited),
+    };
+    layer.draft.update_log(|log| log.postpone(Postponed { is_install: true, ..entry }))?;
+    Ok(format!(
+        "[It holds for now, but {why}. After accepting, one question repeats the installs in the project.]"
+    ))
+}
+
+fn as_written(command: &DraftCommand, why: &str, has_edited: bool) -> Postponed {
+    let repeats =
+        ". Its changes to files land with the draft, and running it again may repeat them";
+    Postponed {
+        line: command.line.clone(),
+        folder: command.folder.clone(),
+        why: why.to_owned() + if has_edited { repeats } else { "" },
+        history: None,
+        is_install: false,
+    }
 }
 
 /// The tops of the checkouts that those git folders belong to, inner ones first. Staging changes no

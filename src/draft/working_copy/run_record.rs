@@ -23,6 +23,8 @@ pub struct DraftCommand {
     pub is_listed: bool,
     /// One of its commands is a test, a linter or a build.
     pub has_check: bool,
+    /// It repeats the draft's installs, whose changes to source files the draft already has.
+    pub is_reinstall: bool,
     /// Set if bufmate runs it as a check, and not the agent or the user.
     pub own_check: Option<SourceChanges>,
 }

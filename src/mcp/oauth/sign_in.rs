@@ -72,7 +72,8 @@ pub async fn sign_in(definition: &Definition, show: impl FnOnce(&str)) -> Result
 async fn with_timeout<T>(step: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| anyhow!("the server did not answer in {} s", SERVER_TIMEOUT.as_secs());
     let finished = timeout(SERVER_TIMEOUT, step).await.map_err(late)?;
-    finished.map_err(|error| anyhow!(one_line(&secrets::mask_keys(&format!("{error:#}")), 1000)))
+    finished
+        .map_err(|error| anyhow!(one_line(&secrets::mask_in_message(&format!("{error:#}")), 1000)))
 }
 
 async fn prepare(definition: &Definition, url: &str, redirect: &str) -> Result<PendingSignIn> {

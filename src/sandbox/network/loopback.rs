@@ -1,23 +1,19 @@
 //! The network namespace that a chat's sandboxed commands share, and the ways into it.
-//!
-//! A process with threads cannot enter it, so each connection is carried by a child.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use tokio::net::{TcpListener, UnixListener};
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 
 use crate::log::LogError;
 use crate::os::process_tree::ProcessTree;
-use crate::os::programs::own_program;
 use crate::sandbox::namespaces::Namespaces;
 
 const LISTENING: &str = "0A";
@@ -64,8 +60,12 @@ impl Loopback {
     }
 
     /// Joins a connected socket to `port` inside.
-    pub fn attach(&self, socket: OwnedFd, port: u16) -> Result<()> {
-        attach(&self.namespaces, socket, port)
+    pub async fn attach(
+        &self,
+        socket: impl AsyncRead + AsyncWrite + Unpin,
+        port: u16,
+    ) -> Result<()> {
+        attach(self.namespaces.clone(), socket, port).await
     }
 
     /// A socket in `folder` that leads to `port` inside.
@@ -76,8 +76,7 @@ impl Loopback {
             let (listener, namespaces) = (UnixListener::bind(&path)?, self.namespaces.clone());
             forwarded_ports.accepting.spawn(async move {
                 while let Some((socket, _)) = listener.accept().await.or_log("cannot accept") {
-                    let attach = || attach(&namespaces, socket.into_std()?.into(), port);
-                    attach().or_log("cannot reach into the sandbox");
+                    tokio::spawn(attach(namespaces.clone(), socket, port));
                 }
             });
         }
@@ -99,37 +98,22 @@ impl Loopback {
         forwarded_ports.announced.insert(port);
         forwarded_ports.accepting.spawn(async move {
             while let Some((socket, _)) = listener.accept().await.or_log("cannot accept") {
-                let attach = || attach(&namespaces, socket.into_std()?.into(), port);
-                attach().or_log("cannot reach into the sandbox");
+                tokio::spawn(attach(namespaces.clone(), socket, port));
             }
         });
         Ok(outer)
     }
 }
 
-fn attach(namespaces: &Namespaces, socket: OwnedFd, port: u16) -> Result<()> {
-    let mut relay = Command::new(own_program()?);
-    relay
-        .args(["relay", &port.to_string()])
-        .stdin(socket)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    namespaces.enter_with(relay.as_std_mut());
-    let (mut child, tree) = ProcessTree::spawn(&mut relay)?;
-    tokio::spawn(async move {
-        child.wait().await.or_log("cannot wait for a relay");
-        tree.release();
-    });
-    Ok(())
-}
-
-/// The child that carries one connection: from the socket on its stdin to `port`.
-pub async fn relay(port: u16) -> Result<()> {
-    let socket = std::io::stdin().as_fd().try_clone_to_owned()?;
-    let mut outer = UnixStream::from_std(socket.into())?;
-    let addresses =
-        [(Ipv4Addr::LOCALHOST, port).into(), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
-    let mut inner = TcpStream::connect(&addresses[..]).await?;
+async fn attach(
+    namespaces: Namespaces,
+    mut outer: impl AsyncRead + AsyncWrite + Unpin,
+    port: u16,
+) -> Result<()> {
+    let mut inner = match namespaces.connect((Ipv4Addr::LOCALHOST, port).into()).await {
+        Err(_) => namespaces.connect((Ipv6Addr::LOCALHOST, port).into()).await?,
+        connected => connected?,
+    };
     inner.set_nodelay(true)?;
     Ok(tokio::io::copy_bidirectional(&mut outer, &mut inner).await.map(drop)?)
 }

@@ -6,10 +6,12 @@ use anyhow::Result;
 
 use crate::commands::tasks::Kind;
 use crate::commands::{Command, Purpose, Ran};
+use crate::config::secrets;
 use crate::draft::{Postponed, working_copy};
 use crate::host::Event;
 use crate::policy::Action;
 use crate::process::{Exit, Finished};
+use crate::sandbox::network::gate::SocketEvent;
 use crate::text::display::one_line;
 use crate::tools::framework::context::ToolContext;
 use crate::tools::framework::output::Output;
@@ -29,14 +31,14 @@ pub fn within_limit(seconds: Option<f64>, limit: f64) -> (Option<Duration>, Opti
 /// again unconfined. `shown` is the command as that question shows it.
 pub async fn run(command: Command, shown: &str, context: &ToolContext) -> Result<Output> {
     let (rules, has_jobs) = (context.rules(), context.tasks.has_running(Kind::Command));
-    let (mut output, printed) = attempt(command.clone(), context).await?;
+    let (mut output, printed, socket_events) = attempt(command.clone(), context).await?;
     let sandbox = rules.sandbox.as_ref().filter(|_| command.purpose == Purpose::Tool);
     if has_jobs
         && sandbox.is_some_and(|sandbox| sandbox.limits().hide_processes_from(&command.line))
     {
         output.note("[In the sandbox a command sees only its own processes, and not the jobs that are running. TaskList lists those, and TaskStop ends one.]".to_owned());
     }
-    let limit = sandbox.and_then(|sandbox| sandbox.limits().met_by(&command.line, &printed));
+    let limit = sandbox.and_then(|sandbox| sandbox.limits().met_by(&socket_events, &printed));
     // A command that only reads may just be showing such words.
     let limit = limit.filter(|_| !rules.policy.is_read_only(&command.line));
     if rules.runs_in_draft() {
@@ -59,7 +61,7 @@ pub async fn run(command: Command, shown: &str, context: &ToolContext) -> Result
     }
     match context.caller.permit(&Action::Unconfined(shown.to_owned())).await {
         Ok(()) => {
-            (output, _) =
+            (output, ..) =
                 attempt(Command { purpose: Purpose::Unconfined, ..command }, context).await?;
             output.note(
                 "[The sandbox blocked it, so it ran again outside, with approval.]".to_owned(),
@@ -83,6 +85,7 @@ pub fn postpone(command: &Command, why: String, context: &ToolContext) -> Result
         folder: command.folder.clone(),
         why,
         history: None,
+        is_install: false,
     };
     context.runner.working_copy.draft.update_log(|log| log.postpone(command)).map(|()| note)
 }
@@ -100,21 +103,25 @@ pub async fn start_job(command: Command, context: &ToolContext) -> Result<Output
     Ok(output)
 }
 
-/// Runs the command once. Returns the tool's result, and the command's output without our notes.
-async fn attempt(command: Command, context: &ToolContext) -> Result<(Output, String)> {
+/// Runs the command once. Returns the tool's result, the command's output without our notes, and what
+/// the sandbox saw of its sockets.
+async fn attempt(
+    command: Command,
+    context: &ToolContext,
+) -> Result<(Output, String, Vec<SocketEvent>)> {
     let seconds = command.timeout.as_secs_f64();
     // A sub-agent's calls are not on show.
     let events = context.caller.agent.is_none().then(|| context.caller.events.clone());
     let (call_id, so_far) = (context.call_id.clone(), context.printed.clone());
     let show = move |text: String| {
         let kept = &mut *so_far.lock();
-        *kept += &text;
+        *kept = secrets::mask(&(std::mem::take(kept) + &text)).into_owned();
         kept.drain(..kept.ceil_char_boundary(kept.len().saturating_sub(KEPT_IF_STOPPED_BYTES)));
         if let Some(events) = &events {
             events.emit(Event::ToolOutput { call_id: call_id.clone(), text });
         }
     };
-    let Ran { finished, job, hidden_failures, notes } =
+    let Ran { finished, job, hidden_failures, socket_events, notes } =
         context.runner.run(&context.caller, command, show).await?;
     let Finished { exit, output: printed, rest } = finished;
 
@@ -143,5 +150,5 @@ async fn attempt(command: Command, context: &ToolContext) -> Result<(Output, Str
         )),
     }
     rest.into_iter().chain(notes).for_each(|note| output.note(note));
-    Ok((output, printed))
+    Ok((output, printed, socket_events))
 }

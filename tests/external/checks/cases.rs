@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         with_nobody_to_ask_a_draft_that_fails_now_stays,
         an_accept_need_not_wait_for_the_checks,
         leaving_out_a_hunk_runs_the_checks_again,
+        checks_that_run_again_can_be_stopped,
         the_agents_checks_can_be_kept_for_the_project,
         the_review_names_the_tests_that_a_draft_weakens,
         a_commit_is_one_question_and_repeats_no_edit,
@@ -73,6 +74,11 @@ fn a_check_that_passed_on_other_files_gets_no_pass() {
         review_after(&project().committed(), &[fix, line]).has("✗ `sh check.sh`").lacks("✓");
     }
     review_after(&project(), &[fix, CHECK, "echo BAD >> local.conf"]).lacks("✓");
+    let and_back = "sed -i s/BAD/good/ a.txt; sh check.sh; sed -i s/good/BAD/ a.txt";
+    review_after(&project(), &["echo x >> b.txt", and_back]).has("✗ `sh check.sh`").lacks("✓");
+    let from_tmp = "mv c.txt /tmp/c.txt && ln -s /tmp/c.txt c.txt";
+    review_after(&project(), &[fix, from_tmp, CHECK]).has("✗ `sh check.sh`").lacks("✓");
+    review_after(&project(), &[fix, "touch /tmp/unread", CHECK]).has("✓ `sh check.sh`");
     review_after(&project(), &[fix, "ls"]).has("not tested").lacks("✓");
 }
 
@@ -180,6 +186,21 @@ fn leaving_out_a_hunk_runs_the_checks_again() {
         editor.ask("Why?");
         assert_eq!(editor.peek().news().matches("took this out").count(), 1);
     }
+}
+
+fn checks_that_run_again_can_be_stopped() {
+    let project = project();
+    let (mut editor, _) = passing_review(&project, Kind::Glue);
+    project.write("check.sh", "sleep 600");
+    leave_out(&mut editor, 1);
+    for is_running in [true, false] {
+        editor.until(|editor| {
+            std::iter::from_fn(|| editor.take_event("approvalChanged"))
+                .find(|it| (it["results"][0]["running"] == true) == is_running && marks(it) == "?")
+        });
+        editor.ok("bufmate/chat/cancel", json!({"chatId": editor.chat_id}));
+    }
+    editor.slash("/accept now").has("Accepted the draft");
 }
 
 fn the_agents_checks_can_be_kept_for_the_project() {

@@ -1,5 +1,12 @@
 //! Real commands under both sandboxes.
 
+mod caches;
+mod dependencies;
+mod git;
+mod network;
+mod secrets;
+mod sockets;
+
 use bufmate::config::{SandboxChoice, SandboxSettings};
 use bufmate::sandbox::Sandbox;
 use libtest_mimic::Trial;
@@ -16,6 +23,23 @@ const RUNNERS: [Runner; 3] = [
     ("pytest", "pytest -q", "1 passed"),
 ];
 
+const KINDS: [(&str, SandboxChoice); 2] =
+    [("bwrap", SandboxChoice::Bwrap), ("landlock", SandboxChoice::Landlock)];
+
+/// A trial under each kind of sandbox for each function, which takes the kind's name.
+macro_rules! under_both {
+    ($programs:expr => $($test:ident),+ $(,)?) => {{
+        let module = module_path!().split_once("::").unwrap().1;
+        let under = |(kind, choice)| [$($crate::needs::trial(
+            format!("{module}::{kind}::{}", stringify!($test)),
+            move || $crate::needs::installed($programs).and_then(|()| super::can_run(choice)),
+            move || $test(kind),
+        )),+];
+        Vec::from_iter(super::KINDS.into_iter().flat_map(under))
+    }};
+}
+use under_both;
+
 pub fn trials() -> Vec<Trial> {
     let mut trials = trials![
         || can_run(SandboxChoice::Auto) =>
@@ -27,7 +51,7 @@ pub fn trials() -> Vec<Trial> {
         a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user,
         tmp_is_the_chats_own_and_the_file_tools_see_it,
     ]);
-    for (kind, choice) in [("bwrap", SandboxChoice::Bwrap), ("landlock", SandboxChoice::Landlock)] {
+    for (kind, choice) in KINDS {
         let under = |name: &str, test: fn(&str)| {
             trial(format!("sandbox::{kind}::{name}"), move || can_run(choice), move || test(kind))
         };
@@ -50,7 +74,15 @@ pub fn trials() -> Vec<Trial> {
             )
         }));
     }
-    trials
+    let others = [
+        caches::trials(),
+        dependencies::trials(),
+        git::trials(),
+        network::trials(),
+        secrets::trials(),
+        sockets::trials(),
+    ];
+    trials.into_iter().chain(others.into_iter().flatten()).collect()
 }
 
 pub fn can_run(kind: SandboxChoice) -> Check {
@@ -210,8 +242,8 @@ fn a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user() {
     let users = Server::start();
     let (asked, told) =
         editor.tool_answered("Bash", command(&format!("curl {}", users.url)), "deny");
-    asked["title"].as_str().unwrap().has("outside the sandbox");
-    told.has("is outside it");
+    asked["title"].as_str().unwrap().has("connect to localhost:");
+    told.has("refused a connection to localhost:").has("declined");
     assert!(!users.was_reached());
     editor.done();
     editor.notices().has(&format!("`/expose {port}`"));
@@ -245,13 +277,10 @@ fn tmp_is_the_chats_own_and_the_file_tools_see_it() {
 
 fn a_limit_is_named_and_a_programs_own_refusal_is_not(kind: &str) {
     let project = confined(kind, "");
-    // The sandbox has no network, and this curl would not use one.
-    project.write("bin/curl", "exit 6");
-    project.sh("chmod +x bin/curl");
     let mut run = project.run_in("auto");
-    let quiet = "PATH=bin:$PATH; curl -s https://packages.invalid/x | tail -3";
-    run.tool("Bash", command(quiet)).has("exit code 0").has("`sandbox.network = true`");
-    script(&project, &mut run, "mkdir ~/.cache").has(if kind == "bwrap" {
+    let quiet = "curl -s https://packages.invalid/x | tail -3";
+    run.tool("Bash", command(quiet)).has("exit code 0").has("`Network(packages.invalid)`");
+    script(&project, &mut run, "mkdir ~/.tool").has(if kind == "bwrap" {
         "`sandbox.writable`"
     } else {
         "$TMPDIR"
@@ -268,8 +297,6 @@ fn a_limit_is_named_and_a_programs_own_refusal_is_not(kind: &str) {
     if kind == "bwrap" {
         run.tool("Bash", command("git config user.name x")).has("config and hooks are read-only");
     } else {
-        run.tool("Bash", json!({"command": "sleep 9", "run_in_background": true}))
-            .has("no localhost");
         script(&project, &mut run, "touch /tmp/not-ours.log").has("Use $TMPDIR");
     }
 }

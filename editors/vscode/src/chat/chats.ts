@@ -70,9 +70,9 @@ export class Chats {
     else if (this.chatId !== chatId) await this.resume(chatId);
   }
 
-  /** Stops the chat on show, or if that is idle, the ones that work out of sight. */
+  /** Stops the chat on show, and if that has no turn, the ones that work out of sight. */
   async stop(): Promise<void> {
-    const chatIds = this.isWorking ? [this.requireChat()] : [...this.workingChats];
+    const chatIds = [...(this.isWorking ? [] : this.workingChats), ...(this.chatId ? [this.chatId] : [])];
     await Promise.all(chatIds.map((chatId) => this.server.request("chat/cancel", { chatId })));
   }
 

@@ -26,7 +26,8 @@ export function showStatusBar(chats: Chats): vscode.Disposable {
     item.command = waiting ? "bufmate.chat.showApproval" : "bufmate.chat.open";
     item.backgroundColor = waiting && new vscode.ThemeColor("statusBarItem.warningBackground");
     setWhenContext("isWaiting", waiting !== undefined);
-    setWhenContext("isWorking", chats.isAnyWorking);
+    const isChecking = [...chats.pendingApprovals.values()].some(({ results }) => results?.some((it) => it.running));
+    setWhenContext("isWorking", chats.isAnyWorking || isChecking);
   }
 
   update();

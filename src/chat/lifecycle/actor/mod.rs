@@ -31,7 +31,7 @@ use crate::chat::turn::ending::Ending;
 use crate::chat::turn::work::{self, Conversation};
 use crate::host::{ChatId, Event, Events, Level, TurnId};
 use crate::log::LogError;
-use crate::permissions::Caller;
+use crate::permissions::{Caller, Reach};
 
 const MAX_PROMPT_BYTES: usize = 4 << 20;
 
@@ -106,6 +106,7 @@ impl Chat {
             status: context.status.clone(),
             is_running: false.into(),
             has_guest: false.into(),
+            skip_checks: context.skip_checks.clone(),
             closed: CancellationToken::new(),
         });
         let (handle, requests) = ChatHandle::new(shared.clone());
@@ -310,6 +311,8 @@ impl Chat {
                 guest.name
             );
         }
+        // The message is stored before its turn has looked for secrets.
+        self.context.permissions.learn_secrets(Reach::NearTheTop);
         if !matches!(input, Input::Command(_)) {
             self.context.transcript.title_after(&written)?;
         }
@@ -319,6 +322,7 @@ impl Chat {
         {
             self.stop();
         }
+
         let (waiter, ending) = oneshot::channel();
         let is_accept_now = matches!(&input, Input::Command(it) if it.kind == Kind::Accept && it.argument == WITHOUT_WAITING);
         let skip_checks = self.context.skip_checks.lock().take_if(|_| is_accept_now);
@@ -368,6 +372,7 @@ impl Chat {
         self.running.iter().flat_map(|running| &running.guest).for_each(|it| it.set_stopped(true));
         self.running.iter().for_each(|running| running.caller.cancel.cancel());
         self.queue.iter().for_each(|queued| queued.cancel.cancel());
+        self.context.stop_checks.lock().take().inspect(CancellationToken::cancel);
     }
 
     /// Stores the state that a resumed chat needs, and reports any change of mode or tasks.

@@ -6,6 +6,7 @@
 
 mod check_programs;
 mod folders;
+mod install_programs;
 mod result;
 mod step;
 mod walk;

@@ -25,7 +25,9 @@ pub struct LineResult {
     pub checks: Vec<String>,
     /// A line that runs those again, and does nothing else.
     pub checks_alone: Option<String>,
-    /// The files and folders that those name.
+    /// A line that repeats the installs that succeeded, and does nothing else.
+    pub installs_alone: Option<String>,
+    /// The files and folders that its checks name.
     pub checked_paths: Vec<PathBuf>,
 }
 
@@ -104,6 +106,10 @@ pub fn of(line: &Steps, reports: Option<&[&str]>, code: Option<i32>) -> LineResu
             .filter(|(step, at)| step.is_check && counts(*at))
             .map(|(step, _)| step)
     };
+    // Of a chain such as `install && test`, only the last command's status is the line's.
+    let has_failed_last = |at: usize| {
+        code != Some(0) && at + 1 == steps.len() && !steps[at].is_check && !is_reported(&steps[at])
+    };
     let is_known =
         |step: &Step| is_reported(step) || step.place.decides_exit && !line.is_unwatchable;
     let doubt = match () {
@@ -126,6 +132,7 @@ pub fn of(line: &Steps, reports: Option<&[&str]>, code: Option<i32>) -> LineResu
         doubt,
         checks: checks().map(name).collect(),
         checks_alone: line.checks_alone(counts),
+        installs_alone: line.installs_alone(|at| counts(at) && !has_failed_last(at)),
         checked_paths: Vec::new(),
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::check_programs::is_among;
+use super::install_programs::{install_within, is_install};
 
 /// These cannot fail in a way that matters. Some also read the status of the command before them.
 const TRIVIAL: &str = "echo printf true : test [ exit return break continue shift set shopt trap wait exec \
@@ -55,14 +56,35 @@ impl Steps {
     /// A line that runs only the checks, each in its folder and with its variables. `counts` tells
     /// which steps to go by. Returns `None` if there are no checks, or they need the rest of the line.
     pub fn checks_alone(&self, counts: impl Fn(usize) -> bool) -> Option<String> {
-        let checks = self.all.iter().zip(0..).filter(|(step, at)| step.is_check && counts(*at));
-        let checks: Vec<&Step> = checks.map(|(step, _)| step).collect();
-        let groups = checks.chunk_by(|a, b| a.setup == b.setup).map(|group| {
-            let setup = group[0].setup.iter().filter(|at| counts(**at)).map(|at| &self.all[*at]);
-            Vec::from_iter(setup.chain(group.iter().copied()).map(|step| &*step.text)).join(" && ")
+        self.alone(|step| step.is_check.then_some(&step.text), counts)
+    }
+
+    /// Like `checks_alone`, for the commands that install packages.
+    pub fn installs_alone(&self, counts: impl Fn(usize) -> bool) -> Option<String> {
+        self.alone(
+            |step| is_install(&step.words).then_some(&*step.text).or(install_within(&step.words)),
+            counts,
+        )
+    }
+
+    /// `wanted` gives the text that stands for a step, if that is to run.
+    fn alone(
+        &self,
+        wanted: impl Fn(&Step) -> Option<&str>,
+        counts: impl Fn(usize) -> bool,
+    ) -> Option<String> {
+        let steps = self.all.iter().zip(0..).filter(|(_, at)| counts(*at));
+        let steps: Vec<(&Step, &str)> =
+            steps.filter_map(|(step, _)| Some((step, wanted(step)?))).collect();
+        let groups = steps.chunk_by(|a, b| a.0.setup == b.0.setup).map(|group| {
+            let setup =
+                group[0].0.setup.iter().filter(|at| counts(**at)).map(|at| &*self.all[*at].text);
+            Vec::from_iter(setup.chain(group.iter().map(|(_, text)| *text))).join(" && ")
         });
         match &Vec::from_iter(groups)[..] {
-            _ if self.has_background || checks.iter().any(|step| step.place.needs_its_line) => None,
+            _ if self.has_background || steps.iter().any(|(step, _)| step.place.needs_its_line) => {
+                None
+            }
             [] => None,
             [only] => Some(only.clone()),
             groups => Some(format!("({})", groups.join(") && ("))),

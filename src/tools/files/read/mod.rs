@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::permissions::Reach;
 use crate::policy::Action;
 use crate::text::display::counted;
 use crate::text::endings::{file_to_lf, has_cr_lines};
@@ -150,6 +151,12 @@ async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Outpu
         );
         (output, &["offset", "limit", "column"])
     };
+    // Such a file is read only after a question, or by a rule or a mode that names what it allows.
+    let policy = &context.rules().policy;
+    if policy.is_secret(path) || policy.is_guarded(path) {
+        context.caller.learn_secrets(Reach::Everywhere).await;
+        context.seen.lock().revealed.add_all_in(&output.content.text);
+    }
     output.note(input.unused(used));
     if context.workspace.editor_for(path).is_some() && context.workspace.documents.is_outdated(path)
     {

@@ -234,5 +234,6 @@ fn file_path(url: &Url) -> Result<PathBuf> {
 }
 
 pub fn endpoint(url: &Url) -> String {
-    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0))
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    format!("{host}:{}", url.port_or_known_default().unwrap_or(0))
 }
