@@ -77,8 +77,8 @@ def sandboxed_commands(home, model, _):
     home.commit_all()
     for mode in ("auto", "draft"):
         process, request, times = start_run(home, home.project, mode), model.next(), []
-        for _ in range(101):
-            elapsed, request = call(model, request, "Bash", "exit code 0", command="echo >>README")
+        for number in range(101):
+            elapsed, request = call(model, request, "Bash", "exit code 0", command=f"echo {number} >>README")
             times.append(elapsed)
         yield f"{mode}: the first command, ms", times[0]
         yield f"{mode}: a later command, ms", median(times[1:])
