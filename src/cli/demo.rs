@@ -100,7 +100,7 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
 
     let sandbox =
         Sandbox::new(&Settings::load(&root, &Overrides::default())?.sandbox, vec![root.clone()]);
-    let is_draft = sandbox.is_ok_and(|sandbox| sandbox.why_no_overlay().is_none());
+    let is_draft = sandbox.is_ok_and(|sandbox| sandbox.working_copy().is_ok());
     if is_draft {
         say("The agent works in a private draft, and you are asked once, at the end.");
     }

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::say;
 use super::setup::agents::Agent;
 use super::setup::{Health, helix, neovim, vscode};
+use super::working_copy::describe_drafts;
 use crate::config::{Mode, Overrides, Profile, Settings, dirs, secrets};
 use crate::model::{Message, Model, Prefix, Reply, Request, Stop, ToolDefinition};
 use crate::os::{find_program, paths};
@@ -191,7 +192,8 @@ fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
     match Sandbox::new(&settings.sandbox, vec![root.to_owned()]) {
         Ok(sandbox) if let Some(why) = sandbox.why_unsupervised() => {
             let finding = format!(
-                "commands get no Unix sockets, and `Network` rules allow nothing.\nbufmate cannot judge connections, because {why}."
+                "{:?}, but `Network` rules allow nothing, and commands get few sockets.\nbufmate cannot judge connections, because {why}.",
+                sandbox.kind()
             );
             report.add(CheckStatus::Note, "sandbox", finding)
         }
@@ -214,15 +216,8 @@ fn check_sandbox(settings: &Settings, root: &Path, report: &mut Report) {
 }
 
 fn check_drafts(settings: &Settings, root: &Path, report: &mut Report) {
-    let sandbox = Sandbox::new(&settings.sandbox, vec![root.to_owned()]);
-    match sandbox.map_or_else(|error| Some(format!("{error:#}")), |it| it.why_no_overlay()) {
-        None => report.add(CheckStatus::Passed, "drafts", "overlay: commands run on the draft"),
-        Some(why) => report.add(
-            CheckStatus::Note,
-            "drafts",
-            format!("edits only: a command first asks to land the draft.\nThere is no overlay, because {why}."),
-        ),
-    }
+    let (is_best, finding) = describe_drafts(settings, root);
+    report.add(if is_best { CheckStatus::Passed } else { CheckStatus::Note }, "drafts", finding);
 }
 
 /// Lists the installed language servers without starting any, because a server can run the

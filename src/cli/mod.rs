@@ -12,6 +12,7 @@ mod models;
 mod run;
 mod setup;
 mod terminal;
+mod working_copy;
 
 use std::io::Write;
 use std::path::PathBuf;

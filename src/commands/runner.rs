@@ -19,7 +19,7 @@ use super::{git_calls, save_gate};
 use crate::changes::Ledger;
 use crate::config::ancestry;
 use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, SourceChanges, WorkingCopy};
-use crate::draft::{Draft, without_overlay};
+use crate::draft::{Draft, without_working_copy};
 use crate::host::{Approval, ApprovalKind};
 use crate::language;
 use crate::log::LogError;
@@ -330,7 +330,7 @@ impl Runner {
             tokio::time::sleep(HEAD_START).await;
             login_path::variable().await;
             if runs_in_draft {
-                working_copy.prepare(&caller).await.or_log("cannot set an overlay up");
+                working_copy.prepare(&caller).await.or_log("cannot make a working copy");
             } else {
                 recorder.prepare(&caller).await;
             }
@@ -345,7 +345,7 @@ impl Runner {
         &self.ledger
     }
 
-    /// Makes the files ready: shows the draft in its overlay, or has the agent's edits saved.
+    /// Makes the files ready: shows the draft in its working copy, or has the agent's edits saved.
     async fn site(&self, caller: &Caller, command: &Command) -> Result<CommandContext> {
         let Command { line, folder, purpose, .. } = command;
         caller.learn_secrets(Reach::NearTheTop).await;
@@ -363,7 +363,7 @@ impl Runner {
         let statuses = Arc::new(StatusLog::new(outline, &rules.shared_sandbox.temp_dir).await);
         let mut notes = Vec::new();
         if let Some(draft) = rules.workspace.draft() {
-            let Some(why) = rules.why_no_overlay() else {
+            let Some(why) = rules.why_no_working_copy() else {
                 let is_reviewed = purpose.is_confined() && *purpose != Purpose::DraftInstall;
                 let command_info = DraftCommand {
                     line: line.clone(),
@@ -389,7 +389,7 @@ impl Runner {
             if purpose.waits_for_saves() {
                 let command = (line.as_str(), analysis.is_read_only);
                 notes.extend(
-                    without_overlay::land_first(
+                    without_working_copy::land_first(
                         &self.ledger,
                         &self.working_copy.draft,
                         caller,

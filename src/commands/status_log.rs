@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-use crate::os::chat_temp_dir::{ChatTempDir, STATUS_FILE_PREFIX};
+use crate::os::chat_temp_dir::ChatTempDir;
 use crate::os::programs::find_program;
 use crate::policy::{Failure, LineResult, Outline, shell_quote};
 use crate::process::{Exit, Launch};
@@ -58,7 +58,7 @@ impl StatusLog {
 async fn rewrite(outline: &Outline, temp_dir: &ChatTempDir) -> Result<(String, NamedTempFile)> {
     let bash = find_program("bash").context("there is no bash")?;
     temp_dir.create()?;
-    let file = tempfile::Builder::new().prefix(STATUS_FILE_PREFIX).tempfile_in(temp_dir.tmp())?;
+    let file = NamedTempFile::new_in(temp_dir.statuses())?;
     let mut lines = outline.with_reports(&shell_quote(&file.path().to_string_lossy()));
     let rewritten = lines.join("\n");
     ensure!(rewritten.len() <= MAX_LINE_BYTES, "it is too long");

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::databases::Address;
 use super::extensions::table;
-use super::{HookEvent, Mode, Profile, SandboxChoice, Setting, Settings, Wire};
+use super::{HookEvent, Mode, Profile, SandboxChoice, Setting, Settings, Wire, WorkingCopyChoice};
 use crate::text;
 
 pub struct Key {
@@ -80,6 +80,8 @@ pub const KEYS: &[Key] = &[
         |s, e| e.text().map(|v| (s.check_command, s.check_levels_up) = (Some(v), e.levels_up))),
     key("draft.checks", "what the agent ran", "Shell commands that bufmate runs itself on every [draft](drafts.md#checks)",
         |s, e| e.list().and_then(commands).map(|v| (s.draft_checks, s.draft_checks_levels_up) = (Some(v), e.levels_up))),
+    key("draft.working_copy", "`auto`", "What a draft's commands run in: `overlay`, `copy`, or with `auto` [the best that works](drafts.md#the-working-copy)",
+        |s, e| choice(&e.text()?, WORKING_COPIES).map(|v| s.sandbox.working_copy = v)),
     key("budget.tokens", "", "Stops a turn that has used this many tokens",
         |s, e| e.at_least(1).map(|v| s.budget_tokens = Some(v))),
     key("budget.usd", "", "Stops a turn that has cost this much; needs a known price",
@@ -204,6 +206,11 @@ pub const KEYS: &[Key] = &[
 
 const PROFILES: &[(&str, Profile)] =
     &[("full", Profile::Full), ("small", Profile::Small), ("chat", Profile::Chat)];
+const WORKING_COPIES: &[(&str, WorkingCopyChoice)] = &[
+    ("auto", WorkingCopyChoice::Auto),
+    ("overlay", WorkingCopyChoice::Overlay),
+    ("copy", WorkingCopyChoice::Copy),
+];
 const SANDBOXES: &[(&str, SandboxChoice)] = &[
     ("auto", SandboxChoice::Auto),
     ("bwrap", SandboxChoice::Bwrap),

@@ -138,6 +138,16 @@ pub struct SandboxSettings {
     pub kind: SandboxChoice,
     pub network: bool,
     pub writable: Vec<String>,
+    /// `draft.working_copy`.
+    pub working_copy: WorkingCopyChoice,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WorkingCopyChoice {
+    #[default]
+    Auto,
+    Overlay,
+    Copy,
 }
 
 #[derive(Clone, Debug)]

@@ -117,7 +117,7 @@ pub fn list(
     }
     let latest_run = |line: String| {
         let found = ran.extract_if(.., |check| check.command.as_ref() == Some(&line)).last();
-        let (outcome, outdated) = match rules.why_no_overlay() {
+        let (outcome, outdated) = match rules.why_no_working_copy() {
             Some(_) => ("not run", "no command can run in a draft on this machine"),
             None => (NOT_RUN, "bufmate runs it before the draft lands"),
         };

@@ -8,7 +8,7 @@ pub mod editable_files;
 pub mod review;
 mod state;
 mod test_changes;
-pub mod without_overlay;
+pub mod without_working_copy;
 pub mod working_copy;
 
 pub use state::{CommandLog, Draft, Entry, MadeBy, Postponed, Winner};

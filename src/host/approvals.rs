@@ -226,6 +226,13 @@ impl Approvals {
         self.queue.lock().iter().map(|(pending, _)| pending.clone()).collect()
     }
 
+    /// A review can wait, while a job or a check is held up by its question.
+    pub fn reviews_last(&self) -> Vec<Pending> {
+        let mut pending = self.pending();
+        pending.sort_by_key(|it| it.request.tool == DRAFT_TOOL);
+        pending
+    }
+
     /// Changes what an open question says, for the hunks that were left out of `seen`. Its files and
     /// texts must stay as they are.
     pub fn revise(&self, seen: &Pending, change: impl FnOnce(&mut Approval)) {

@@ -15,7 +15,7 @@ use crate::os::disk;
 use crate::permissions::Rules;
 use crate::process::Launch;
 use crate::process::login_path;
-use crate::sandbox::{Mount, Overlay, Sandbox};
+use crate::sandbox::{Mount, PrivateLayer, Sandbox, WorkingCopyKind};
 use crate::tree::write;
 use crate::workspace::buffers::users_version;
 use crate::workspace::search::Scope;
@@ -27,7 +27,7 @@ const MAX_COPIED_BYTES: u64 = 4 << 20;
 
 pub(super) struct Site {
     sandbox: Option<Sandbox>,
-    layer: Option<(Arc<Mount>, Overlay)>,
+    layer: Option<(Arc<Mount>, PrivateLayer)>,
     /// The project's files as the server has been told of them; `None` before the first look.
     files: Option<HashMap<PathBuf, Revision>>,
 }
@@ -53,8 +53,9 @@ impl Site {
     pub fn new(rules: &Rules) -> Result<Self> {
         let (mut sandbox, mut layer) = (rules.sandbox.clone(), None);
         if let Some(confined) = sandbox.as_mut().filter(|_| rules.workspace.draft().is_some()) {
-            if rules.runs_in_draft() {
-                let overlay = confined.new_overlay()?;
+            // A second copy of the project would cost too much.
+            if confined.working_copy() == Ok(WorkingCopyKind::Overlay) {
+                let overlay = confined.new_layer(Arc::default())?;
                 layer = Some((Arc::new(overlay.mount(&confined.surroundings())?), overlay));
             } else {
                 *confined = confined.read_only();
@@ -125,7 +126,7 @@ impl Site {
         }
         let version = workspace.version(path)?.filter(|node| node.size() <= MAX_COPIED_BYTES);
         let written =
-            write::put_in_overlay(mount.root(), path, &version, std::time::SystemTime::now());
+            write::put_in_layer(mount.root(), path, &version, std::time::SystemTime::now());
         written
             .map(drop)
             .with_context(|| format!("cannot show {} to the server", workspace.display(path)))

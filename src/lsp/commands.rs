@@ -263,7 +263,7 @@ fn show_own_file(server: &Server, path: &Path) -> Result<Value> {
 
 /// `word` is a decision, or the answer to a question.
 fn approve(server: &Server, id: Option<&str>, word: Option<&str>) -> Result<()> {
-    let pending = server.chats.approvals.pending();
+    let pending = server.chats.approvals.reviews_last();
     let meant = pending.iter().find(|pending| id.is_none_or(|id| id == pending.id));
     if meant.is_some_and(|pending| pending.request.kind == ApprovalKind::Question) {
         let word = word.context("a question is waiting; pick an answer from the code actions")?;
@@ -288,7 +288,20 @@ fn answer(
     decision: Decision,
     reason: Option<&str>,
 ) -> Result<()> {
-    server.chats.approvals.answer(id, decision, reason.map(str::to_owned))?;
+    // With no id, a key answers the question that is shown above a review.
+    let above_review = match &server.chats.approvals.reviews_last()[..] {
+        [first, review]
+            if first.request.tool != DRAFT_TOOL && review.request.tool == DRAFT_TOOL =>
+        {
+            Some(first.id.clone())
+        }
+        _ => None,
+    };
+    server.chats.approvals.answer(
+        id.or(above_review.as_deref()),
+        decision,
+        reason.map(str::to_owned),
+    )?;
     if let Some(reason) = reason
         && server.chat_file.prompt().is_some_and(|prompt| prompt.text == reason)
     {

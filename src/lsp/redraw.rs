@@ -61,7 +61,7 @@ async fn redraw(server: &Server) -> bool {
             .documents
             .paths_where(|state| state == DiskState::Unsaved)
             .is_empty(),
-        pending: &server.chats.approvals.pending(),
+        pending: &server.chats.approvals.reviews_last(),
     };
     let mut edited = file.subscribe();
     let Some(redraw) = file.redraw(&around) else { return false };

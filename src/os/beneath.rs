@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 /// An open folder.
-pub struct Folder(File);
+pub struct Folder(File, PathBuf);
 
 /// A name in an open folder. As a path, only its last part can be a link.
 pub struct Place {
@@ -24,21 +24,20 @@ pub enum Parents {
     AreCreated,
 }
 
-impl From<File> for Folder {
-    fn from(file: File) -> Self {
-        Self(file)
-    }
-}
-
 impl Folder {
     pub fn open(path: &Path) -> io::Result<Self> {
         let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
-        OpenOptions::new().read(true).custom_flags(flags).open(path).map(Self)
+        let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+        Ok(Self(file, if cfg!(linux_kernel) { PathBuf::new() } else { path.into() }))
     }
 
-    /// Valid for as long as this is open.
+    /// Valid for as long as this is open. Without `/proc` it is the path that was opened, which a link
+    /// could replace at the same moment.
     pub fn path(&self) -> PathBuf {
-        PathBuf::from(format!("/proc/self/fd/{}/.", self.0.as_raw_fd()))
+        match cfg!(linux_kernel) {
+            true => PathBuf::from(format!("/proc/self/fd/{}/.", self.0.as_raw_fd())),
+            false => self.1.clone(),
+        }
     }
 
     pub fn place(&self, below: &Path, parents: Parents) -> io::Result<Place> {
@@ -47,7 +46,7 @@ impl Folder {
             _ => None,
         });
         let name = names.next_back().unwrap_or_default();
-        let mut folder = Self(self.0.try_clone()?);
+        let mut folder = Self(self.0.try_clone()?, self.1.clone());
         for name in names {
             let next = folder.path().join(name);
             folder = match Self::open(&next) {

@@ -12,8 +12,6 @@ use super::scratch::{self, Scratch};
 use crate::log::LogError;
 
 pub const TMP: &str = "/tmp";
-/// Starts the name of the file to which a line reports the status of each command.
-pub const STATUS_FILE_PREFIX: &str = ".statuses-";
 const OUTPUTS_KEPT: usize = 20;
 
 /// Its folder is made at first use, and removed with it.
@@ -46,12 +44,17 @@ impl ChatTempDir {
         self.folder.join("tmp")
     }
 
+    /// Where lines report the status of each command.
+    pub fn statuses(&self) -> PathBuf {
+        self.folder.join("statuses")
+    }
+
     pub fn create(&self) -> Result<()> {
         let mut state = self.state.lock();
         if state.scratch.is_none() {
             state.scratch = Some(Scratch::at(self.folder.clone())?);
         }
-        Ok(std::fs::create_dir_all(self.tmp())?)
+        Ok([self.tmp(), self.statuses()].iter().try_for_each(std::fs::create_dir_all)?)
     }
 
     /// The names of what commands and tools have left in `tmp`.
@@ -60,12 +63,7 @@ impl ChatTempDir {
             self.tmp().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
         // bubblewrap leaves a mount point there for each borrowed entry.
         let borrowed = &self.state.lock().borrowed;
-        names
-            .filter(|name| {
-                !borrowed.contains(name)
-                    && !name.as_encoded_bytes().starts_with(STATUS_FILE_PREFIX.as_bytes())
-            })
-            .collect()
+        names.filter(|name| !borrowed.contains(name)).collect()
     }
 
     /// A second temporary folder, with nothing that earlier commands have left in it.

@@ -17,7 +17,7 @@ pub mod watchdog;
 
 pub use chat_temp_dir::ChatTempDir;
 pub use process_tree::{ProcessTree, process_mark, reap};
-pub use programs::{find_program, find_program_on, own_program};
+pub use programs::{find_in_applications, find_program, find_program_on, own_program};
 pub use scratch::Scratch;
 pub use watch::{Watch, WatchEvent, is_local};
 

@@ -20,6 +20,10 @@ impl Watch {
         false
     }
 
+    pub fn add_if_new(&mut self, _: &Path) -> Option<bool> {
+        None
+    }
+
     pub fn touched(&mut self) -> Option<Vec<WatchEvent>> {
         None
     }

@@ -9,6 +9,13 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     find_program_on(&std::env::var_os("PATH")?, name)
 }
 
+/// A program inside one of macOS's applications, which are not on `PATH`.
+pub fn find_in_applications(below: &str) -> Option<PathBuf> {
+    let folders =
+        [PathBuf::from("/Applications"), crate::config::dirs::home().join("Applications")];
+    folders.into_iter().map(|folder| folder.join(below)).find(|path| path.is_file())
+}
+
 /// `folders` are listed as in `PATH`.
 pub fn find_program_on(folders: &OsStr, name: &str) -> Option<PathBuf> {
     use std::os::unix::fs::PermissionsExt;

@@ -55,17 +55,21 @@ impl Watch {
 
     /// Watches the entries of one folder. If this returns `false`, the caller must poll it.
     pub fn add(&mut self, folder: &Path) -> bool {
+        self.add_if_new(folder).is_some()
+    }
+
+    /// Like `add`. It says whether this folder has had no watch under this name.
+    pub fn add_if_new(&mut self, folder: &Path) -> Option<bool> {
         let writes = WatchMask::MODIFY | WatchMask::CLOSE_WRITE | WatchMask::ATTRIB;
         let names = WatchMask::CREATE | WatchMask::DELETE | WatchMask::MOVE | WatchMask::MOVE_SELF;
         let mask = writes | names | WatchMask::ONLYDIR | WatchMask::DONT_FOLLOW;
-        let Ok(watched) = self.inotify.watches().add(folder, mask) else { return false };
+        let watched = self.inotify.watches().add(folder, mask).ok()?;
         let id = watched.get_watch_descriptor_id();
         if self.folders.len() >= *MAX_FOLDERS && !self.folders.contains_key(&id) {
             self.inotify.watches().remove(watched).or_log("cannot give a watch back");
-            return false;
+            return None;
         }
-        self.folders.insert(id, folder.to_owned());
-        true
+        Some(self.folders.insert(id, folder.to_owned()).is_none_or(|earlier| earlier != folder))
     }
 
     /// The events since the last call. `None` if the kernel has dropped some.

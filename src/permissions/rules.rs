@@ -118,11 +118,11 @@ impl Rules {
     }
 
     pub fn runs_in_draft(&self) -> bool {
-        self.workspace.draft().is_some() && self.why_no_overlay().is_none()
+        self.workspace.draft().is_some() && self.why_no_working_copy().is_none()
     }
 
     /// Why commands cannot run in a draft; `None` if they can.
-    pub fn why_no_overlay(&self) -> Option<String> {
-        self.sandbox.as_ref().map_or(self.policy.no_sandbox.clone(), Sandbox::why_no_overlay)
+    pub fn why_no_working_copy(&self) -> Option<String> {
+        self.sandbox.as_ref().map_or(self.policy.no_sandbox.clone(), |it| it.working_copy().err())
     }
 }

@@ -18,7 +18,7 @@ use crate::config::secrets;
 use crate::os::process_tree::{self, ProcessTree};
 use crate::os::programs::{find_program, plain_command};
 use crate::os::scratch;
-use crate::sandbox::{Confined, Mount, Sandbox};
+use crate::sandbox::{Confined, Mount, RelocatedOutput, Relocation, Sandbox};
 
 /// The environment that keeps a program from waiting for a person or colouring its output.
 const UNATTENDED: &[(&str, &str)] = &[
@@ -38,7 +38,7 @@ pub struct Launch {
     pub folder: PathBuf,
     pub environment: Vec<(String, String)>,
     pub sandbox: Option<Sandbox>,
-    /// The overlays through which it sees the files, in the sandbox or outside.
+    /// The overlays or the copy through which it sees the files, in the sandbox or outside.
     pub mount: Option<Arc<Mount>>,
     /// Written to stdin, which is otherwise closed.
     pub input: Option<Vec<u8>>,
@@ -64,23 +64,20 @@ impl Launch {
 
     /// Starts it in a session of its own, so that it has no terminal. `connect` sets stdout and
     /// stderr.
-    pub fn spawn(self, connect: impl FnOnce(&mut Command)) -> Result<(Child, ProcessTree)> {
+    pub fn spawn(mut self, connect: impl FnOnce(&mut Command)) -> Result<(Child, ProcessTree)> {
+        self.relocation().inspect(|relocation| self.relocate(relocation));
         let (argv, folder) = (&self.argv, &self.folder);
         let Confined { mut command, on_start } = match (&self.sandbox, &self.mount) {
             (Some(sandbox), Some(mount)) => {
-                sandbox.behind_overlay(mount.clone()).command(argv, folder, &self.environment)?
+                sandbox.behind_mount(mount.clone()).command(argv, folder, &self.environment)?
             }
             (Some(sandbox), None) => sandbox.command(argv, folder, &self.environment)?,
-            (None, Some(mount)) => {
-                let mut command = plain_command(argv);
-                mount.enter_with(command.as_std_mut(), folder)?;
-                command.into()
-            }
+            (None, Some(mount)) => mount.command(argv, folder)?.into(),
             (None, None) => plain_command(argv).into(),
         };
         command.current_dir(folder);
-        if self.mount.is_some() {
-            // The folder may exist only in the overlay, and its repository may begin above that.
+        if self.mount.is_some() && self.relocation().is_none() {
+            // The folder may exist only in the draft, and its repository may begin above that.
             command.current_dir("/").env("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
         }
         command.env("PWD", folder).envs(UNATTENDED.iter().copied());
@@ -102,12 +99,36 @@ impl Launch {
         Ok((child, tree))
     }
 
+    fn relocation(&self) -> Option<Relocation> {
+        self.mount.as_ref()?.relocation().cloned()
+    }
+
+    /// Has all that names the project name the copy, such as an activated environment on `PATH`.
+    fn relocate(&mut self, relocation: &Relocation) {
+        let moved = |text: &str| relocation.word(text.as_ref()).to_string_lossy().into_owned();
+        let inherited = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let inherited = inherited.filter(|(name, value)| name != "PWD" && moved(value) != *value);
+        let all = inherited.chain(std::mem::take(&mut self.environment));
+        self.environment = all.map(|(name, value)| (name, moved(&value))).collect();
+        self.argv.iter_mut().for_each(|word| *word = relocation.word(word));
+        self.folder = relocation.path(&self.folder);
+        self.input = self.input.as_ref().map(|input| relocation.to_copy(input));
+    }
+
     /// Starts it with stdout and stderr together in `printout`.
     pub fn start(self, printout: Printout) -> Result<Running> {
         let (reader, writer) = std::io::pipe()?;
-        let errors = writer.try_clone()?;
+        let (errors, relocated) =
+            (writer.try_clone()?, self.relocation().map(RelocatedOutput::new));
         let (child, tree) = self.spawn(|command| _ = command.stdout(writer).stderr(errors))?;
-        Ok(Running::new(child, tree, pipe::Receiver::from_owned_fd(reader.into())?, printout))
+        Ok(Running::new(
+            child,
+            tree,
+            pipe::Receiver::from_owned_fd(reader.into())?,
+            printout,
+            relocated,
+        ))
     }
 
     /// Runs it to its end. Dropping the future kills everything that it started.
@@ -120,6 +141,7 @@ impl Launch {
     /// The stdout of a program that must succeed.
     pub async fn stdout(self, timeout: Duration) -> Result<Vec<u8>> {
         const MAX_BYTES: u64 = 64 << 20;
+        let relocation = self.relocation();
         let (mut child, tree) =
             self.spawn(|command| _ = command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let (out, err) =
@@ -143,7 +165,7 @@ impl Launch {
                 crate::text::display::clip(format!("{status}: {}", readable(&stderr)).trim(), 2000)
             );
         }
-        Ok(stdout)
+        Ok(relocation.map(|it| it.to_project(&stdout)).unwrap_or(stdout))
     }
 }
 

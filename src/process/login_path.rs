@@ -21,7 +21,7 @@ pub async fn variable() -> Option<(String, String)> {
 
 async fn find() -> Option<String> {
     let shell = std::env::var("SHELL").ok().filter(|shell| shell.starts_with('/'));
-    let script = format!("echo; echo {MARK}; /usr/bin/printenv PATH");
+    let script = format!("echo; echo {MARK}; /usr/bin/env printenv PATH");
     let argv = [shell.as_deref().unwrap_or("/bin/sh"), "-l", "-c", &script];
     let ran = Launch::new(argv, &dirs::home()).run(TIMEOUT, drop).await;
     let finished = ran.or_log("cannot run the login shell")?;

@@ -1,5 +1,6 @@
 //! A command that has started, and its output.
 
+use std::borrow::Cow;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use super::capture::Capture;
 use super::printout::Printout;
 use crate::log::LogError;
 use crate::os::process_tree::ProcessTree;
+use crate::sandbox::RelocatedOutput;
 
 /// Live output goes out at most this often, and this much at a time.
 const LIVE_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,6 +61,7 @@ pub struct Running {
     tree: ProcessTree,
     /// The read end of the output pipe. `None` once every process has closed the other end.
     output: Option<pipe::Receiver>,
+    relocated: Option<RelocatedOutput>,
     exit: Option<Exit>,
 }
 
@@ -68,9 +71,10 @@ impl Running {
         tree: ProcessTree,
         output: pipe::Receiver,
         printout: Printout,
+        relocated: Option<RelocatedOutput>,
     ) -> Self {
         let printout = Arc::new(Mutex::new(printout));
-        Self { printout, child, tree, output: Some(output), exit: None }
+        Self { printout, child, tree, output: Some(output), relocated, exit: None }
     }
 
     /// Waits for the command itself. After a timeout it still runs, and can be waited for again.
@@ -88,9 +92,7 @@ impl Running {
             tokio::select! {
                 Some(read) = async { Some(self.output.as_mut()?.read(&mut chunk).await) } => {
                     let bytes = &chunk[..read?];
-                    self.output.take_if(|_| bytes.is_empty());
-                    self.printout.lock().push(bytes);
-                    recent.push(bytes);
+                    recent.push(&self.keep(bytes));
                 }
                 status = self.child.wait(), if self.exit.is_none() => {
                     let status = status?;
@@ -105,6 +107,10 @@ impl Running {
                 () = sleep_until(deadline) => break,
             }
         }
+        if let Some(held) = self.relocated.as_mut().map(|output| output.push(&[])) {
+            self.printout.lock().push(&held);
+            recent.push(&held);
+        }
         if recent.has_text() {
             live(recent.take_text());
         }
@@ -112,6 +118,17 @@ impl Running {
             sleep(DRAIN_POLL).await;
         }
         Ok(self.exit.unwrap_or(Exit::TimedOut))
+    }
+
+    /// Takes what one read has given, and returns it as it is shown.
+    fn keep<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.output.take_if(|_| bytes.is_empty());
+        let shown = self
+            .relocated
+            .as_mut()
+            .map_or(Cow::Borrowed(bytes), |output| output.push(bytes).into());
+        self.printout.lock().push(&shown);
+        shown
     }
 
     /// Whether the command still runs, or something that it put in the background does.
@@ -124,8 +141,7 @@ impl Running {
         let mut chunk = vec![0; CHUNK_BYTES];
         while let Some(output) = &mut self.output {
             let length = output.read(&mut chunk).await?;
-            self.printout.lock().push(&chunk[..length]);
-            self.output.take_if(|_| length == 0);
+            self.keep(&chunk[..length]);
         }
         while self.tree.has_group() {
             sleep(LEFTOVER_POLL).await;

@@ -56,8 +56,13 @@ pub enum Limit {
     Lookup,
     UsersSocket(PathBuf),
     Datagrams,
+    OutOfReach,
     /// bufmate cannot judge sockets on this machine, for this reason.
     Unsupervised(&'static str),
+    /// A command in a copy at another path has tried the project's own files.
+    Original,
+    /// `sandbox.writable` is set, and has no effect on a copy at another path.
+    WritingFromCopy,
     SharedTmp,
     UsersTmp,
 }
@@ -87,16 +92,20 @@ impl Limit {
                 format!("the socket {} is the user's, and was refused", path.display())
             }
             Limit::Datagrams => "datagram sockets that could reach outside are refused".to_owned(),
-            Limit::Unsupervised(why) => format!(
+            Limit::OutOfReach => "a process whose parent has ended gets no sockets on this machine. Start a server with run_in_background, and not with `&`".to_owned(),
+ Limit::Unsupervised(why) => format!(
                 "there is no network and no Unix socket on this machine: bufmate cannot judge \
                  connections, because {why}. {network}"
             ),
-            Limit::UsersTmp => {
+            Limit::Original => "commands run in a copy at another path, and cannot read or write the project's own \
+                files. Something still names those by their full path, such as a script, an editable install outside the \
+                project, or a program that was built there. Use a relative path, or build or install it again".to_owned(),
+ Limit::WritingFromCopy => "only the workspace, $TMPDIR and package caches can be written on this machine, and not \
+                the folders of `sandbox.writable`".to_owned(),
+ Limit::UsersTmp => {
                 "the files that the user has in /tmp are read-only. Use another name".to_owned()
             }
-            Limit::SharedTmp => "/tmp is read-only on this machine, which has no working \
-                                 bubblewrap. Use $TMPDIR"
-                .to_owned(),
+            Limit::SharedTmp => "/tmp is read-only, since only bubblewrap can give commands their own. Use $TMPDIR".to_owned(),
         }
     }
 }
@@ -106,6 +115,8 @@ pub struct Limits<'a> {
     pub spec: &'a Spec,
     pub why_unsupervised: Option<&'static str>,
     pub has_more_writable: bool,
+    /// Commands run in a copy at another path.
+    pub hides_project: bool,
 }
 
 impl Limits<'_> {
@@ -117,7 +128,7 @@ impl Limits<'_> {
                 " They have a localhost that they and WebFetch share.",
                 " None sees another's processes; TaskStop ends a job.",
             ),
-            Kind::Landlock => ("$TMPDIR", "", ""),
+            _ => ("$TMPDIR", "", ""),
         };
         let network = match self.why_unsupervised {
             _ if self.spec.network => "have the network.".to_owned(),
@@ -140,7 +151,7 @@ impl Limits<'_> {
 
     /// The limit, if any, that stops other commands from reaching a server that one command starts.
     pub fn on_servers(&self) -> Option<Limit> {
-        let has_no_loopback = !self.spec.network && self.spec.kind == Kind::Landlock;
+        let has_no_loopback = !self.spec.network && self.spec.kind != Kind::Bwrap;
         self.why_unsupervised.filter(|_| has_no_loopback).map(Limit::Unsupervised)
     }
 
@@ -151,10 +162,13 @@ impl Limits<'_> {
         let says = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
         let socket = events.iter().find_map(|event| match event {
             SocketEvent::UsersSocket(path) => Some(Limit::UsersSocket(path.clone())),
+            SocketEvent::OutOfReach => Some(Limit::OutOfReach),
             _ => None,
         });
         // The proxy's own failure to find a host is told in the same words.
-        let was_unreachable = events.iter().any(|it| matches!(it, SocketEvent::Unreachable(..)));
+        let was_unreachable = events
+            .iter()
+            .any(|it| matches!(it, SocketEvent::Unreachable(..) | SocketEvent::Refused));
         let network = match self.why_unsupervised {
             _ if self.spec.network => None,
             Some(why) => {
@@ -185,7 +199,17 @@ impl Limits<'_> {
             });
             names.any(|name| line.contains(&name.to_lowercase()))
         };
+        // Seatbelt gives this error for a file too.
+        let is_denied =
+            is_denied || self.spec.kind == Kind::Seatbelt && is_refused && !has(SOCKET_WORDS);
+        let names_project = || {
+            self.spec.roots.iter().any(|root| line.contains(&root.to_string_lossy().to_lowercase()))
+        };
+        let is_about_project = names_project() && has(&["permission denied", "permissiondenied"])
+            || is_denied && names_project()
+            || has(&["code: 13,"]);
         match self.spec.kind {
+            _ if self.hides_project && is_about_project => Some(Limit::Original),
             Kind::Bwrap if is_pinned && has(CONTROL_FILES) => Some(Limit::AgentControls),
             Kind::Bwrap
                 if is_pinned
@@ -200,10 +224,18 @@ impl Limits<'_> {
                 Some(Limit::UsersTmp)
             }
             Kind::Bwrap if is_read_only => Some(Limit::Writing),
-            Kind::Landlock if is_denied && has(&[" /tmp/", "'/tmp/"]) => Some(Limit::SharedTmp),
-            Kind::Landlock if is_denied && has(&["/", "os error"]) => Some(Limit::Writing),
+            Kind::Landlock | Kind::Seatbelt if is_denied && has(&[" /tmp/", "'/tmp/"]) => {
+                Some(Limit::SharedTmp)
+            }
+            Kind::Landlock | Kind::Seatbelt if is_denied && has(&["/", "os error"]) => {
+                Some(if self.hides_project && self.has_more_writable {
+                    Limit::WritingFromCopy
+                } else {
+                    Limit::Writing
+                })
+            }
             // The C library tries datagram sockets all the time, and does without them.
-            _ if is_refused && events.contains(&SocketEvent::Datagram) => Some(Limit::Datagrams),
+            _ if is_refused && events == [SocketEvent::Datagram] => Some(Limit::Datagrams),
             _ if is_refused && (has(SOCKET_WORDS) || self.on_servers().is_some()) => {
                 self.why_unsupervised.map(Limit::Unsupervised)
             }

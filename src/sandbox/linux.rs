@@ -13,7 +13,6 @@ use landlock::{
 };
 use tokio::process::Command;
 
-use super::git_folders;
 use super::network::loopback::Loopback;
 use super::sockets::{self, Supervisor};
 pub use super::sockets::{OwnListeners, why_unsupervised};
@@ -21,6 +20,7 @@ use super::spec::{Confined, Kind, Spec, Supervision};
 use crate::log::LogError;
 use crate::os::programs::{find_program, plain_command};
 
+pub const KINDS: &[Kind] = &[Kind::Bwrap, Kind::Landlock];
 const BWRAP_BASE: &[&str] = &[
     "--ro-bind",
     "/",
@@ -34,9 +34,6 @@ const BWRAP_BASE: &[&str] = &[
     "--cap-drop",
     "ALL",
 ];
-/// What a command could use to run code outside the sandbox later.
-const READ_ONLY_IN_ROOT: &[&str] =
-    &[".bufmate", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json"];
 const HARMLESS_DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/shm", "/dev/ptmx", "/dev/tty"];
 
@@ -55,6 +52,7 @@ pub fn probe(kind: Kind) -> Result<(), String> {
     });
     match kind {
         Kind::Bwrap => BWRAP.clone(),
+        Kind::Seatbelt => Err("Seatbelt needs macOS".to_owned()),
         Kind::Landlock => {
             ruleset().map(drop).map_err(|_| "this kernel lacks Landlock 3 (Linux 6.2)".to_owned())
         }
@@ -84,7 +82,7 @@ pub fn command(
 ) -> Result<Confined> {
     let mut command = match sandbox.kind {
         Kind::Bwrap => bwrap(sandbox, argv, folder, loopback)?,
-        Kind::Landlock => under_landlock(sandbox, argv)?,
+        _ => under_landlock(sandbox, argv)?,
     };
     let Some(Supervision { gate, own_listeners }) = supervision else {
         sockets::confine_unsupervised(command.as_std_mut(), sandbox)?;
@@ -132,7 +130,9 @@ fn bwrap(
     if let Some((own, _)) = &sandbox.tmp {
         command.arg("--bind").arg(own).arg("/tmp");
     }
-    let mut bind = |how: &str, path: &Path| _ = command.arg(how).arg(path).arg(path);
+    let source =
+        |path: &Path| sandbox.mount.as_ref().map_or(path.into(), |mount| mount.source_of(path));
+    let mut bind = |how: &str, path: &Path| _ = command.arg(how).arg(source(path)).arg(path);
     for path in sandbox.tmp.iter().flat_map(|(_, borrowed)| borrowed) {
         bind("--ro-bind-try", path);
     }
@@ -143,7 +143,9 @@ fn bwrap(
     let is_writable =
         |path: &&PathBuf| sandbox.writable.iter().any(|above| path.starts_with(above));
     for hooks in sandbox.hooks_folders.iter().filter(is_writable) {
-        std::fs::create_dir_all(hooks).or_log("cannot create git's hooks folder");
+        if sandbox.mount.is_none() {
+            std::fs::create_dir_all(hooks).or_log("cannot create git's hooks folder");
+        }
         // Only a tool's own folder, such as `.husky`, is pinned: files cannot be renamed across a mount.
         let is_tools = |above: &&Path| {
             above.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
@@ -158,23 +160,14 @@ fn bwrap(
     for folder in exposed.filter(|folder| folder.join("objects").exists()) {
         std::fs::create_dir_all(folder.join("hooks")).or_log("cannot create git's hooks folder");
     }
-    let of_git = sandbox.git_folders.iter().flat_map(|folder| git_folders::protected_paths(folder));
-    let links = sandbox.roots.iter().map(|root| root.join(".git")).filter(|link| link.is_file());
-    let own =
-        sandbox.roots.iter().flat_map(|root| READ_ONLY_IN_ROOT.iter().map(|name| root.join(name)));
-    for path in of_git
-        .chain(links)
-        .chain(own)
-        .chain(sandbox.read_only.clone())
-        .filter_map(|path| path.canonicalize().ok())
-    {
+    for path in sandbox.protected_paths().into_iter().filter_map(|path| path.canonicalize().ok()) {
         bind("--ro-bind-try", &path);
     }
     for path in &sandbox.hidden {
         if path.is_dir() {
             command.arg("--tmpfs").arg(path);
             for inside in sandbox.writable.iter().filter(|inside| inside.starts_with(path)) {
-                command.arg("--bind").arg(inside).arg(inside);
+                command.arg("--bind").arg(source(inside)).arg(inside);
             }
             command.arg("--remount-ro").arg(path);
         } else {
@@ -199,7 +192,9 @@ fn ruleset() -> Result<RulesetCreated> {
 }
 
 fn landlock(sandbox: &Spec) -> Result<RulesetCreated> {
-    let readable = around(Path::new("/"), &sandbox.hidden);
+    let copy =
+        sandbox.mount.iter().flat_map(|mount| mount.relocation()).map(|it| it.prefix.clone());
+    let readable = around(Path::new("/"), &sandbox.hidden).into_iter().chain(copy);
     let writable = sandbox.writable.iter().flat_map(|path| around(path, &sandbox.hidden));
     Ok(ruleset()?
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?

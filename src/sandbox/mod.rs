@@ -1,6 +1,7 @@
 //! Confines a command: it writes only where it may, connects only where it may, and sees no credentials.
 
 mod caches;
+mod copy;
 mod descriptors;
 pub mod git_folders;
 mod limits;
@@ -10,29 +11,40 @@ mod mount;
 mod namespaces;
 pub mod network;
 mod overlay;
+mod private_layer;
+mod remedy;
+#[cfg(not(linux_kernel))]
+mod seatbelt;
+#[cfg(any(test, not(linux_kernel)))]
+mod self_test;
 #[cfg(linux_kernel)]
 mod sockets;
 mod spec;
 
+pub use copy::{RelocatedOutput, Relocation, is_named_like_cmakes};
 pub use limits::{Limit, Limits};
 pub use mount::{Mount, Surroundings};
 pub use network::loopback::{Loopback, machines_ports};
-pub use overlay::{Overlay, Written, WrittenFolder, remove_abandoned as remove_abandoned_layers};
+pub use overlay::remove_abandoned as remove_abandoned_layers;
+pub use private_layer::{PrivateLayer, Written, WrittenFolder};
+pub use remedy::remedy;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
 use tokio::sync::OnceCell;
 
-use crate::config::{SandboxChoice, SandboxSettings, dirs, secrets};
+use crate::config::{SandboxChoice, SandboxSettings, WorkingCopyChoice, ancestry, dirs, secrets};
 use crate::log::LogError;
 use crate::os::chat_temp_dir::{ChatTempDir, TMP};
 use crate::os::paths;
 use caches::{CacheSetup, Caches};
+use copy::PrivateCopy;
 use network::gate::NetworkGate;
 use spec::{Spec, Supervision};
 
@@ -48,6 +60,8 @@ pub struct SharedSandbox {
     caches: Caches,
     /// The folders that were last tried, and why no overlay can cover them, if none can.
     overlay_trial: Mutex<Option<(Vec<PathBuf>, Option<String>)>>,
+    /// Why the project could not be copied. A chat does not try again.
+    copy_failure: Mutex<Option<String>>,
 }
 
 impl SharedSandbox {
@@ -62,11 +76,22 @@ impl SharedSandbox {
     }
 }
 
+/// Where a draft's commands write in place of the project.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WorkingCopyKind {
+    Overlay,
+    /// bubblewrap shows it at the project's own path.
+    BoundCopy,
+    /// It has another path, and commands cannot read the project.
+    RelocatedCopy,
+}
+
 #[derive(Clone)]
 pub struct Sandbox {
     spec: Spec,
     /// The settings add to what is writable.
     has_more_writable: bool,
+    working_copy: WorkingCopyChoice,
     /// Set for the chat's own commands, which get package caches and a judged network.
     for_chat: Option<(Arc<dyn NetworkGate>, CacheSetup)>,
     /// The temporary folder in place of the chat's.
@@ -89,22 +114,20 @@ impl Sandbox {
         let hidden = (credentials.chain([dirs::state(), dirs::config()]))
             .filter_map(|path| path.canonicalize().ok())
             .collect();
+        let hooks_folders =
+            roots.iter().flat_map(|root| git_folders::hooks_folders(root)).collect();
         let spec = Spec {
-            kind,
-            hooks_folders: roots.iter().flat_map(|root| git_folders::hooks_folders(root)).collect(),
-            read_only: Vec::new(),
-            roots,
             git_folders,
+            hooks_folders,
             writable,
             hidden,
             network: settings.network,
-            tmp: None,
-            mount: None,
-            caches: None,
+            ..Spec::new(kind, roots)
         };
         Ok(Self {
             spec,
             has_more_writable: !settings.writable.is_empty(),
+            working_copy: settings.working_copy,
             for_chat: None,
             other_tmp: None,
             shared_sandbox: Arc::default(),
@@ -129,6 +152,8 @@ impl Sandbox {
         let can_cover = |path: &&PathBuf| {
             self.spec.roots.contains(path)
                 || path.is_dir()
+ // A program would not look for any other folder at another path.
+ && (self.spec.kind == Kind::Bwrap || self.spec.git_folders.contains(path))
                     && !overlay::would_hold_itself(path)
                     && !self.shared_sandbox.temp_dir.folder().starts_with(path)
         };
@@ -138,26 +163,73 @@ impl Sandbox {
         folders
     }
 
-    pub fn new_overlay(&self) -> Result<Overlay> {
-        ensure!(self.spec.kind == Kind::Bwrap, "an overlay needs a working bubblewrap");
-        Overlay::new(&self.coverable())
+    /// The error says why commands cannot run in a draft.
+    pub fn working_copy(&self) -> Result<WorkingCopyKind, String> {
+        let no_overlay =
+            (self.working_copy != WorkingCopyChoice::Copy).then(|| self.why_no_overlay());
+        match (no_overlay, self.shared_sandbox.copy_failure.lock().clone()) {
+            (Some(None), _) => Ok(WorkingCopyKind::Overlay),
+            (Some(Some(why)), _) if self.working_copy == WorkingCopyChoice::Overlay => Err(why),
+            (_, Some(why)) => Err(why),
+            _ if self.spec.kind == Kind::Bwrap => Ok(WorkingCopyKind::BoundCopy),
+            _ => Ok(WorkingCopyKind::RelocatedCopy),
+        }
+    }
+
+    /// Blocks, for as long as a first copy takes. `copied` counts its bytes.
+    pub fn new_layer(&self, copied: Arc<AtomicU64>) -> Result<PrivateLayer> {
+        let (folders, kind) = (self.coverable(), self.working_copy().map_err(anyhow::Error::msg)?);
+        let mut tops = folders.clone();
+        match kind {
+            WorkingCopyKind::Overlay => return PrivateLayer::overlay(&folders),
+            // Git and build tools look above a project that is opened in a subfolder.
+            WorkingCopyKind::RelocatedCopy => {
+                tops.extend(self.spec.roots.iter().map(|root| ancestry::top(root).into()))
+            }
+            WorkingCopyKind::BoundCopy => {}
+        }
+        tops.sort();
+        tops.dedup_by(|inner, outer| inner.starts_with(outer));
+        let copy = PrivateCopy::new(tops, kind == WorkingCopyKind::RelocatedCopy, copied)
+            .context("the project cannot be copied");
+        let remember = |error: &anyhow::Error| {
+            *self.shared_sandbox.copy_failure.lock() = Some(format!("{error:#}"))
+        };
+        PrivateLayer::in_copy(&folders, copy.inspect_err(remember)?)
     }
 
     /// `None` if one can be mounted. It tries once.
     pub fn why_no_overlay(&self) -> Option<String> {
         let (folders, mut trial) = (self.coverable(), self.shared_sandbox.overlay_trial.lock());
         trial.take_if(|(tried, _)| *tried != folders);
-        let attempt = || self.new_overlay()?.mount(&Surroundings::default()).map(drop);
+        let attempt = || {
+            let needs_bwrap = |why| anyhow::anyhow!("an overlay needs bubblewrap, and {why}");
+            platform::probe(Kind::Bwrap).map_err(needs_bwrap)?;
+            ensure!(
+                self.spec.kind == Kind::Bwrap,
+                "an overlay needs bubblewrap, and `sandbox.kind` names another sandbox"
+            );
+            PrivateLayer::overlay(&self.coverable())?.mount(&Surroundings::default()).map(drop)
+        };
         trial
             .get_or_insert_with(|| (folders, attempt().err().map(|why| format!("{why:#}"))))
             .1
             .clone()
     }
 
-    /// A copy of this sandbox in which every write goes to the overlays of `mount`.
-    pub fn behind_overlay(&self, mount: Arc<Mount>) -> Self {
+    /// A copy of this sandbox in which every write goes to the private layer of `mount`.
+    pub fn behind_mount(&self, mount: Arc<Mount>) -> Self {
         let (covered, mut behind) = (self.coverable(), self.clone());
         behind.spec.writable.retain(|path| covered.iter().any(|folder| path.starts_with(folder)));
+        if let Some(relocation) = mount.relocation() {
+            let Spec { writable, roots, git_folders, hooks_folders, hidden, .. } = &mut behind.spec;
+            [writable, roots, git_folders, hooks_folders]
+                .into_iter()
+                .flatten()
+                .for_each(|path| *path = relocation.path(path));
+            // Otherwise an editable install or a path that was compiled in would test the old code in silence.
+            hidden.extend(relocation.folders.clone());
+        }
         behind.spec.caches.clone_from(&mount.caches);
         behind.spec.mount = Some(mount);
         behind
@@ -238,6 +310,7 @@ impl Sandbox {
             spec: &self.spec,
             why_unsupervised: self.why_unsupervised(),
             has_more_writable: self.has_more_writable,
+            hides_project: false,
         }
     }
 
@@ -271,7 +344,8 @@ impl Sandbox {
         let temp_dir = &self.shared_sandbox.temp_dir;
         temp_dir.create()?;
         let (mut spec, tmp) = (self.spec.clone(), self.other_tmp.clone().unwrap_or(temp_dir.tmp()));
-        spec.writable.extend([temp_dir.tmp()].into_iter().chain(self.other_tmp.clone()));
+        spec.writable.extend([tmp.clone(), temp_dir.statuses()]);
+        spec.hidden.extend(self.other_tmp.as_ref().map(|_| temp_dir.tmp()));
         let (gate, caches) = self.for_chat.clone().unzip();
         let caches = caches.unwrap_or_default();
         spec.writable.extend(caches.substitutes);
@@ -285,6 +359,9 @@ impl Sandbox {
                 .flat_map(|text| read_in_tmp(&text.to_string_lossy()));
             let needed = spec.writable.iter().cloned().chain([folder.to_owned()]);
             spec.tmp = Some((tmp.clone(), temp_dir.borrow(needed.chain(named))));
+        }
+        if spec.kind == Kind::Seatbelt {
+            spec.tmp = Some((tmp.clone(), Vec::new()));
         }
         let own_listeners = self.shared_sandbox.own_listeners.clone();
         let supervision = gate
@@ -309,7 +386,7 @@ fn read_in_tmp(text: &str) -> Vec<PathBuf> {
 fn available(choice: SandboxChoice) -> Result<Kind> {
     let kinds = match choice {
         SandboxChoice::Off => bail!("`sandbox.kind` is `off`"),
-        SandboxChoice::Auto => &[Kind::Bwrap, Kind::Landlock][..],
+        SandboxChoice::Auto => platform::KINDS,
         SandboxChoice::Bwrap => &[Kind::Bwrap],
         SandboxChoice::Landlock => &[Kind::Landlock],
     };
@@ -327,33 +404,4 @@ fn available(choice: SandboxChoice) -> Result<Kind> {
 use linux as platform;
 
 #[cfg(not(linux_kernel))]
-mod platform {
-    use super::*;
-
-    const UNSUPPORTED: &str = "the sandbox needs Linux";
-
-    pub fn probe(_: Kind) -> Result<(), String> {
-        Err(UNSUPPORTED.to_owned())
-    }
-
-    #[derive(Default)]
-    pub struct OwnListeners;
-
-    pub fn why_unsupervised() -> Option<&'static str> {
-        Some(UNSUPPORTED)
-    }
-
-    pub fn command(
-        _: &Spec,
-        _: &[OsString],
-        _: &Path,
-        _: Option<&Loopback>,
-        _: Option<Supervision<OwnListeners>>,
-    ) -> Result<Confined> {
-        bail!(UNSUPPORTED)
-    }
-
-    pub async fn loopback() -> Result<Loopback> {
-        bail!(UNSUPPORTED)
-    }
-}
+use seatbelt as platform;

@@ -1,10 +1,10 @@
-//! Overlays that are mounted in a namespace of their own, and the ways into it.
+//! A view of the files in which commands run: overlays in a namespace of their own, or a private copy.
 //!
-//! bufmate mounts them itself, because bubblewrap learnt that only in 0.11, and because a job and
+//! bufmate mounts the overlays itself, because bubblewrap learnt that only in 0.11, and because a job and
 //! the commands beside it must share one mount.
 
-use std::ffi::CString;
-use std::fs::File;
+use std::ffi::{CString, OsString};
+
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -14,8 +14,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::copy::{PrivateCopy, Relocation, below};
 use super::namespaces::Namespaces;
 use crate::os::beneath::Folder;
+use crate::os::programs::{find_program, plain_command};
 
 /// `volatile` spares a sync of the whole disk at each unmount. `userxattr` is what an ordinary user
 /// needs, and gives root the same behaviour.
@@ -38,6 +40,8 @@ pub struct Mount {
     pub(super) folders: Vec<PathBuf>,
     /// The overlays of the package caches, if it was made within those.
     pub(super) caches: Option<Arc<Mount>>,
+    /// Set if a private copy stands in for the overlays.
+    pub(super) copy: Option<Arc<PrivateCopy>>,
 }
 
 /// What a new mount is made within.
@@ -62,14 +66,45 @@ impl Mount {
             io::Result::Ok(Self {
                 confined: Namespaces::of(pid, &["user", "net", "mnt"])?,
                 files_only: Namespaces::of(pid, &["user", "mnt"])?,
-                root: File::open(format!("/proc/{pid}/root"))?.into(),
+                root: Folder::open(format!("/proc/{pid}/root/.").as_ref())?,
                 folders: stacks.iter().map(|stack| stack.folder.to_owned()).collect(),
                 caches: within.caches.clone(),
+                copy: None,
             })
         };
         let mount = opened();
         helper.wait()?;
         Ok(mount?)
+    }
+
+    /// Nothing is mounted here. bubblewrap binds the copy for each command, or its paths are translated.
+    pub(super) fn of_copy(
+        copy: Arc<PrivateCopy>,
+        folders: Vec<PathBuf>,
+        within: &Surroundings,
+    ) -> Result<Self> {
+        Ok(Self {
+            confined: within.caches.as_ref().map_or(&within.loopback, |it| &it.confined).clone(),
+            files_only: Namespaces::default(),
+            root: Folder::open(&copy.prefix)?,
+            folders,
+            caches: within.caches.clone(),
+            copy: Some(copy),
+        })
+    }
+
+    /// Set if commands see the files at other paths than the project's.
+    pub fn relocation(&self) -> Option<&Relocation> {
+        self.copy.as_ref()?.relocation.as_ref()
+    }
+
+    /// What bubblewrap must bind, for a command to see the draft's version of `path`.
+    pub(super) fn source_of(&self, path: &Path) -> PathBuf {
+        let copy = self
+            .copy
+            .as_ref()
+            .filter(|_| self.folders.iter().any(|folder| path.starts_with(folder)));
+        copy.map_or(path.into(), |copy| below(&copy.prefix, path))
     }
 
     /// `/`, as the commands in it see that.
@@ -78,12 +113,24 @@ impl Mount {
     }
 
     /// For a program that is not confined.
-    pub fn enter_with(&self, command: &mut Command, folder: &Path) -> Result<()> {
-        self.files_only.enter_with(command);
+    pub fn command(&self, argv: &[OsString], folder: &Path) -> Result<tokio::process::Command> {
+        if self.copy.is_some() && self.relocation().is_none() {
+            let mut command = tokio::process::Command::new(
+                find_program("bwrap").context("bwrap is not installed")?,
+            );
+            command.args(["--dev-bind", "/", "/"]);
+            self.folders
+                .iter()
+                .for_each(|path| _ = command.arg("--bind").arg(self.source_of(path)).arg(path));
+            command.arg("--chdir").arg(folder).arg("--").args(argv);
+            return Ok(command);
+        }
+        let mut command = plain_command(argv);
+        self.files_only.enter_with(command.as_std_mut());
         let folder = CString::new(folder.as_os_str().as_bytes())?;
         // SAFETY: the child only makes a system call, with a string that the closure owns.
         unsafe { command.pre_exec(move || check_syscall(libc::chdir(folder.as_ptr()))) };
-        Ok(())
+        Ok(command)
     }
 }
 

@@ -1,8 +1,8 @@
 //! A private layer over the folders that commands may write. It takes all that they write there,
 //! and the folders themselves stay as they are.
 
-use std::fs::{self, File, Metadata};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::mount::{Mount, Stack, Surroundings};
 use crate::config::dirs;
 use crate::log::LogError;
-use crate::os::beneath::{self, Folder, Parents, Place};
-use crate::os::{disk, paths};
+use crate::os::beneath;
+use crate::os::paths;
 
 const LOCK: &str = "lock";
 /// The folders in the state folder that hold the layers over projects, and those over package caches.
@@ -22,45 +22,7 @@ const CACHE_LAYERS: &str = "cache-layers";
 pub struct Overlay {
     home: PathBuf,
     _lock: File,
-    /// Each covered folder, and the folder that takes its writes.
-    covered: Vec<(PathBuf, Folder)>,
-}
-
-/// What the layer has under a name.
-pub enum Written {
-    /// A file or a link.
-    File(Metadata),
-    Folder(Metadata),
-    /// What lay beneath has been removed.
-    Removal,
-}
-
-/// An open folder of the layer. A walk that goes on from here need not start at the top again.
-pub struct WrittenFolder {
-    /// The path at which commands see it.
-    path: PathBuf,
-    open: Folder,
-}
-
-impl WrittenFolder {
-    pub fn entries(&self) -> Vec<(PathBuf, Written)> {
-        let entries = self.open.path().read_dir().into_iter().flatten().flatten();
-        let describe = |entry: fs::DirEntry| {
-            Some((self.path.join(entry.file_name()), classify(entry.metadata().ok()?)))
-        };
-        entries.filter_map(describe).collect()
-    }
-
-    /// When one of its `entries` was last changed, or removed.
-    pub fn changed_at(&self, entry: &Path) -> Option<jiff::Timestamp> {
-        Some(disk::own_stamp(&self.open.path().join(entry.file_name()?))?.changed_at())
-    }
-
-    /// `entry` is one of its `entries`.
-    pub fn open(&self, entry: &Path) -> Option<Self> {
-        let open = Folder::open(&self.open.path().join(entry.file_name()?)).ok()?;
-        Some(Self { path: entry.into(), open })
-    }
+    folders: Vec<PathBuf>,
 }
 
 impl Overlay {
@@ -83,21 +45,23 @@ impl Overlay {
         lock.lock()?;
         let home = homes.join(format!("{:016x}", fastrand::u64(..)));
         fs::rename(new.path(), &home)?;
-        let mut overlay = Self { home, _lock: lock, covered: Vec::new() };
-        for (folder, number) in folders.iter().zip(0..) {
-            let upper = overlay.upper(number);
+        let overlay = Self { home, _lock: lock, folders: folders.to_vec() };
+        for (folder, upper) in overlay.uppers() {
             fs::create_dir(&upper)?;
             fs::set_permissions(&upper, folder.metadata()?.permissions())?;
-            overlay.covered.push((folder.clone(), Folder::open(&upper)?));
         }
         Ok(overlay)
     }
 
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.covered.iter().map(|(folder, _)| folder.as_path())
+        self.folders.iter().map(PathBuf::as_path)
     }
 
-    /// The kernel may miss what changes beneath a mount, so each command that can gets a new one.
+    /// Each covered folder, with the folder that takes its writes.
+    pub fn uppers(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
+        self.folders().zip(0..).map(|(folder, number)| (folder, self.upper(number)))
+    }
+
     pub fn mount(&self, within: &Surroundings) -> Result<Mount> {
         // A volatile mount leaves a mark there that refuses the next one.
         let work = self.home.join("work");
@@ -110,47 +74,6 @@ impl Overlay {
         Mount::new(&stacks, within)
     }
 
-    /// Where the layer keeps `path`. `None` if it has nothing in that path's folder.
-    pub fn place(&self, path: &Path) -> Option<Place> {
-        self.covered.iter().find_map(|(folder, upper)| {
-            upper.place(path.strip_prefix(folder).ok()?, Parents::MustExist).ok()
-        })
-    }
-
-    pub fn written(&self, path: &Path) -> Option<Written> {
-        self.place(path)?.symlink_metadata().ok().map(classify)
-    }
-
-    pub fn open(&self, folder: &Path) -> Option<WrittenFolder> {
-        Some(WrittenFolder { path: folder.into(), open: Folder::open(&self.place(folder)?).ok()? })
-    }
-
-    pub fn entries(&self, folder: &Path) -> Vec<(PathBuf, Written)> {
-        self.open(folder).map(|folder| folder.entries()).unwrap_or_default()
-    }
-
-    /// Whether `visit` returned `true` for any file below `folder`.
-    pub fn any_file(&self, folder: &Path, visit: &mut dyn FnMut(&Path, &Metadata) -> bool) -> bool {
-        self.entries(folder).into_iter().any(|(path, written)| match written {
-            Written::File(file) => visit(&path, &file),
-            Written::Folder(_) => self.any_file(&path, visit),
-            Written::Removal => false,
-        })
-    }
-
-    /// Whether `folder` was removed and made again, so that nothing beneath it shows.
-    pub fn is_replaced(&self, folder: &Path) -> bool {
-        self.place(folder).is_some_and(|place| is_opaque(&place))
-    }
-
-    /// Lets what lies beneath `path` show again. Only while nothing is mounted.
-    pub fn forget(&self, path: &Path) -> Result<()> {
-        if self.folders().any(|folder| folder == path) {
-            return self.entries(path).iter().try_for_each(|(entry, _)| self.forget(entry));
-        }
-        Ok(self.place(path).map_or(Ok(()), |place| beneath::remove_all(&place))?)
-    }
-
     fn upper(&self, number: usize) -> PathBuf {
         self.home.join(number.to_string())
     }
@@ -159,14 +82,6 @@ impl Overlay {
 impl Drop for Overlay {
     fn drop(&mut self) {
         beneath::remove_all(&self.home).or_log("cannot remove an overlay's files");
-    }
-}
-
-fn classify(file: Metadata) -> Written {
-    match file.file_type() {
-        kind if kind.is_dir() => Written::Folder(file),
-        kind if kind.is_char_device() => Written::Removal,
-        _ => Written::File(file),
     }
 }
 
@@ -218,7 +133,7 @@ pub(super) fn ensure_coverable(folder: &Path) -> Result<()> {
 }
 
 #[cfg(linux_kernel)]
-fn is_opaque(folder: &Path) -> bool {
+pub(super) fn is_opaque(folder: &Path) -> bool {
     use std::os::unix::ffi::OsStrExt;
     let Ok(folder) = std::ffi::CString::new(folder.as_os_str().as_bytes()) else { return false };
     let (name, mut value) = (c"user.overlay.opaque", 0u8);
@@ -228,6 +143,6 @@ fn is_opaque(folder: &Path) -> bool {
 }
 
 #[cfg(not(linux_kernel))]
-fn is_opaque(_: &Path) -> bool {
+pub(super) fn is_opaque(_: &Path) -> bool {
     false
 }

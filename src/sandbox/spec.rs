@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::process::Command;
 
+use super::git_folders;
 use super::mount::Mount;
 use super::network::gate::NetworkGate;
 
@@ -12,6 +13,7 @@ use super::network::gate::NetworkGate;
 pub enum Kind {
     Bwrap,
     Landlock,
+    Seatbelt,
 }
 
 #[derive(Clone)]
@@ -33,6 +35,39 @@ pub struct Spec {
     pub mount: Option<Arc<Mount>>,
     /// The overlays of the package caches.
     pub caches: Option<Arc<Mount>>,
+}
+
+/// What a command could use to run code outside the sandbox later.
+const READ_ONLY_IN_ROOT: &[&str] =
+    &[".bufmate", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json"];
+
+impl Spec {
+    /// Nothing is writable in it, and nothing is hidden.
+    pub fn new(kind: Kind, roots: Vec<PathBuf>) -> Self {
+        let (git_folders, writable, hooks_folders, read_only, hidden) = Default::default();
+        Self {
+            kind,
+            roots,
+            git_folders,
+            writable,
+            hooks_folders,
+            read_only,
+            hidden,
+            network: false,
+            tmp: None,
+            mount: None,
+            caches: None,
+        }
+    }
+    /// What stays read-only inside the writable folders, other than `hooks_folders`.
+    pub fn protected_paths(&self) -> Vec<PathBuf> {
+        let of_git =
+            self.git_folders.iter().flat_map(|folder| git_folders::protected_paths(folder));
+        let links = self.roots.iter().map(|root| root.join(".git")).filter(|link| link.is_file());
+        let own =
+            self.roots.iter().flat_map(|root| READ_ONLY_IN_ROOT.iter().map(|name| root.join(name)));
+        of_git.chain(links).chain(own).chain(self.read_only.clone()).collect()
+    }
 }
 
 /// Who judges a command's connections, and the sockets of its chat that need no judging.

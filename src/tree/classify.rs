@@ -22,7 +22,7 @@ const CACHE_MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
 /// Beside one of these, `target` is a build's cache.
 const TARGET_OWNERS: &[&str] = &["Cargo.toml", "pom.xml", "build.sbt"];
 /// These are generated even where no `.gitignore` says so.
-const USUALLY_IGNORED: &str = "*.egg-info\n.coverage\n*.pyc\n*.class\n*.o\n*.swp\n*~";
+const USUALLY_IGNORED: &str = "*.egg-info\n.coverage\n.coverage.*\n*.pyc\n*.class\n*.o\n*.swp\n*~";
 
 /// `exists` says whether a file is there, on the disk or in an overlay.
 pub fn is_cache_folder(folder: &Path, exists: impl Fn(&Path) -> bool) -> bool {

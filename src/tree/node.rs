@@ -72,7 +72,7 @@ impl Node {
     }
 
     /// For a place in an overlay, whose path is valid only for now. A large file is not read.
-    pub fn read_in_overlay(place: &Path) -> Result<Version> {
+    pub fn read_in_layer(place: &Path) -> Result<Version> {
         match place.symlink_metadata() {
             Ok(found) if found.is_file() && found.len() > disk::MAX_FILE_BYTES => {
                 Ok(Some(Self::unstored((&found).into(), found.mode())))

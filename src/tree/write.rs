@@ -84,7 +84,7 @@ pub fn put(path: &Path, version: &Version, modified: SystemTime) -> Result<()> {
 /// Like `put`, for `path` as the commands behind an overlay see it, whose `/` is `root`. It follows
 /// no link, and makes the missing folders. Returns `false` if a file or link is in the way, or if
 /// a folder that should go holds other files.
-pub fn put_in_overlay(
+pub fn put_in_layer(
     root: &Folder,
     path: &Path,
     version: &Version,
@@ -143,9 +143,7 @@ fn remove_empty_folder(folder: &Path) -> io::Result<()> {
         removed => return removed,
     }
     let open = Folder::open(folder)?;
-    // Without `/proc`, the folder can only be reached by its name.
-    let inside = Some(open.path()).filter(|path| path.exists()).unwrap_or(folder.to_owned());
-    let entries: Vec<_> = inside.read_dir()?.flatten().collect();
+    let entries: Vec<_> = open.path().read_dir()?.flatten().collect();
     if entries.iter().all(|entry| is_disposable_cache(&entry.path())) {
         entries.iter().try_for_each(|entry| beneath::remove_all(&entry.path()))?;
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::apply::change::{Change, Landed};
-use crate::sandbox::Overlay;
+use crate::sandbox::PrivateLayer;
 use crate::tree::Version;
 
 pub trait DraftFiles: Send + Sync {
@@ -33,7 +33,7 @@ pub trait DraftFiles: Send + Sync {
 /// What the draft's commands have written outside the draft itself, such as caches. Tools can read
 /// it, and it never lands.
 pub struct CommandOutput {
-    pub overlay: Arc<Overlay>,
+    pub private: Arc<PrivateLayer>,
     /// Each is a file, or a folder with all that is in it.
     pub paths: BTreeSet<PathBuf>,
 }

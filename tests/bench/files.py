@@ -65,6 +65,42 @@ def put_in_git(home, root, corpus):
     home.run(*git, "commit", "-qm", "all", "--allow-empty")
 
 
+def private_copies(home, model, _):
+    """A project of 200 sources, with 1 GB of build output in 4,000 files."""
+    home.write(".gitignore", "/target\n")
+    home.write("Cargo.toml", "")
+    for number in range(200):
+        home.write(f"src/{number % 10}/{number}.txt", "line\n" * 200)
+    home.commit_all()
+    for number in range(4000):
+        path = home.write(f"target/{number % 200}/{number}.o", "")
+        path.write_bytes(os.urandom(2_000_000 if number % 10 == 0 else 56_000))
+    kinds = {
+        "an overlay": {"draft": {"working_copy": "overlay"}},
+        "a copy at the project's path": {"draft": {"working_copy": "copy"}},
+        "a copy at another path": {"sandbox": {"kind": "landlock"}},
+    }
+    for kind, settings in kinds.items():
+        os.sync()
+        start = time.perf_counter()
+        home.run("cp", "-a", home.project, home.path / "plain-copy")
+        yield f"cp -a, before {kind}, ms", (time.perf_counter() - start) * 1000
+        shutil.rmtree(home.path / "plain-copy")
+        os.sync()
+        for draft in ("the first draft", "a later draft"):
+            client = Client(home, mode="draft", **settings)
+            client.ask()
+            elapsed, request = run_command(model, model.next(), "echo first >>src/0/0.txt")
+            yield f"{kind}: the first command of {draft}, ms", elapsed
+            times = []
+            for number in range(20):
+                elapsed, request = run_command(model, request, f"echo {number} | tee -a src/0/0.txt target/1/1.o")
+                times.append(elapsed)
+            finish(client, request)
+            client.close()
+        yield f"{kind}: a later command, ms", median(times)
+
+
 def large_drafts(home, model, _):
     """A draft changes one line in each file. None of them is open when it is accepted."""
     for count in (100, 1000):

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 from client import Client, children, cpu_ms, descriptors, mebibytes, wake_ups
-from files import ignored_folders, large_drafts, large_file_in_draft, writing_commands
+from files import ignored_folders, large_drafts, large_file_in_draft, private_copies, writing_commands
 from harness import BUFMATE, TIMEOUT, Home, Model
 from peers import peers
 from sizes import large_buffer, many_buffers, many_chats, many_hunks
@@ -389,6 +389,7 @@ def main():
         large_drafts,
         ignored_folders,
         large_file_in_draft,
+        private_copies,
     ]
     of_commands = [round_trips, sandboxed_commands, masked_output]
     parts = (start_up, peers, *of_commands, idle, keystrokes, *of_size, *of_corpus, soak, builds_in_drafts)

@@ -140,6 +140,9 @@ class Home:
         for made in (self.path / "bin", self.project):
             made.mkdir(parents=True)
         (self.path / "bin/bufmate").symlink_to(BUFMATE)
+        if os.environ.get("BUFMATE_TEST_WORKING_COPY") == "relocated":
+            # Without a working bubblewrap, drafts get a copy at another path.
+            (self.path / "bin/bwrap").symlink_to(program("false"))
         self.env = {
             "HOME": str(self.path),
             "PATH": f"{self.path / 'bin'}:{os.environ['PATH']}",

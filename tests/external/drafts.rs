@@ -1,4 +1,4 @@
-//! Commands in a draft, behind a real overlay.
+//! Commands in a draft, in whichever working copy the machine gives.
 
 use bufmate::config::SandboxChoice;
 use libtest_mimic::Trial;
@@ -13,7 +13,7 @@ const FILES: &[(&str, &str)] =
 
 pub fn trials() -> Vec<Trial> {
     trials![
-        || installed(&["git", "make"]).and_then(|()| can_mount()) =>
+        || installed(&["git", "make"]).and_then(|()| has_working_copy()) =>
         commands_see_the_draft_and_unsaved_text_and_the_project_stays_as_it_is,
         what_a_command_changes_joins_the_draft_and_its_caches_do_not,
         a_draft_with_a_denied_change_says_so_and_stays,
@@ -38,14 +38,12 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-pub fn can_mount() -> Check {
-    can_run(SandboxChoice::Bwrap)?;
-    let report = Project::new(&[]).bufmate(&["doctor"]).stdout;
-    report.split_once("There is no overlay, because ").map_or(Ok(()), |(_, why)| Err(why.into()))
+pub fn has_working_copy() -> Check {
+    can_run(SandboxChoice::Auto)
 }
 
 /// Every name, mode, time and content.
-fn everything(project: &Project) -> String {
+pub fn everything(project: &Project) -> String {
     project
         .sh("find . -printf '%p %m %T@ %l\\n' | sort; find . -type f | sort | xargs -d '\\n' cksum")
 }
@@ -64,7 +62,7 @@ fn accept(project: &Project) -> Finished {
 }
 
 fn layers(project: &Project) -> usize {
-    project.state().join("layers").read_dir().unwrap().count()
+    project.state().join("layers").read_dir().map_or(0, Iterator::count)
 }
 
 fn commands_see_the_draft_and_unsaved_text_and_the_project_stays_as_it_is() {
@@ -264,8 +262,13 @@ fn a_write_outside_the_project_does_not_last() {
     project.write("inside.sh", "echo cached > ../outside/cache");
     project.write("beyond.sh", "touch ~/file");
     let mut run = project.run_in("draft");
-    run.tool("Bash", command("sh inside.sh")).has("outside does not last in a draft");
-    run.tool("Bash", command("sh -c 'cat ../outside/cache'")).has("cached");
+    let told = run.tool("Bash", command("sh inside.sh"));
+    if project.bufmate(&["doctor"]).stdout.contains("copy at another path") {
+        told.has("not the folders of `sandbox.writable`");
+    } else {
+        told.has("outside does not last in a draft");
+        run.tool("Bash", command("sh -c 'cat ../outside/cache'")).has("cached");
+    }
     run.tool("Bash", command("sh beyond.sh")).has("This has not happened in the project");
     run.done().stderr.has("`sh inside.sh`").has("`sh beyond.sh`");
     accept(&project).stderr.has("Not run in the project: `sh inside.sh`");

@@ -13,7 +13,7 @@ pub fn trials() -> Vec<Trial> {
     #[cfg(target_os = "linux")]
     all.extend(trials![
         || installed(&["pyright-langserver", "clangd", "typescript-language-server"])
-            .and_then(|()| crate::drafts::can_mount()) =>
+            .and_then(|()| crate::drafts::has_working_copy()) =>
         pyright_in_a_draft, clangd_in_a_draft, typescript_in_a_draft, a_drafts_new_file_is_found,
     ]);
     all

@@ -16,6 +16,8 @@ mod browser;
 mod checks;
 mod computer;
 #[cfg(target_os = "linux")]
+mod copies;
+#[cfg(target_os = "linux")]
 mod drafts;
 #[cfg(target_os = "linux")]
 mod files;
@@ -43,6 +45,8 @@ fn main() -> std::process::ExitCode {
         sandbox::trials(),
         #[cfg(target_os = "linux")]
         checks::trials(),
+        #[cfg(target_os = "linux")]
+        copies::trials(),
         #[cfg(target_os = "linux")]
         drafts::trials(),
         #[cfg(target_os = "linux")]

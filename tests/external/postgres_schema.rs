@@ -123,7 +123,7 @@ pub fn trials() -> Vec<Trial> {
     let of_sandbox = [
         #[cfg(target_os = "linux")]
         trials![
-            || has_postgres().and_then(|()| crate::files::has_overlay()) =>
+            || has_postgres().and_then(|()| crate::files::can_run_drafts()) =>
             a_test_in_a_draft_reaches_only_the_database_that_a_rule_names,
         ],
     ];

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use libtest_mimic::Trial;
 
-use crate::drafts::can_mount;
+use crate::drafts::has_working_copy;
 use crate::needs::{installed, trial};
 use crate::support::*;
 
@@ -80,7 +80,7 @@ pub fn trials() -> Vec<Trial> {
     let of = |language: &'static Language| {
         trial(
             format!("stale_builds::{}", language.name),
-            || installed(language.needs).and_then(|()| can_mount()),
+            || installed(language.needs).and_then(|()| has_working_copy()),
             || for_seeds(6, 2, |rng| story(language, rng)),
         )
     };

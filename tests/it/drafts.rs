@@ -264,7 +264,7 @@ fn with_nobody_to_ask_an_overlap_of_any_kind_lands_nothing() {
 fn a_draft_and_its_mode_outlive_a_killed_server() {
     let project = project();
     let mut editor = project.editor(Kind::Glue, "ask");
-    editor.slash("/mode draft").has("A command first asks to land it");
+    editor.slash("/mode draft").has("A command that may write first asks to land it");
     editor.open("a.txt");
     editor.types("a.txt", "five", "mine");
     editor.ask("go");
@@ -310,19 +310,26 @@ fn files_keep_their_encoding_and_line_endings() {
 }
 
 #[test]
-fn without_an_overlay_a_command_first_asks_to_land_the_draft() {
+fn without_a_sandbox_a_command_that_may_write_first_asks_to_land_the_draft() {
     let project = project();
+    project.write("show.sh", "cat a.txt b.txt");
+    let project =
+        project.with_settings("sandbox.kind = 'off'\npermissions.allow = ['Bash(sh show.sh)']");
     project.bufmate(&["doctor"]).stdout.has("edits only").has("`sandbox.kind` is `off`");
     let mut editor = project.editor(Kind::Glue, "draft");
     editor.ask("go");
-    editor.peek().system().has("A command first asks them to land it");
+    editor.peek().system().has("first asks them to land it");
     editor.tool("Edit", edit("a.txt", "one", "first"));
     editor.tool("Edit", edit("b.txt", "two", "second"));
-    let (asked, told) = editor.tool_answered("Bash", command("cat a.txt"), "deny");
-    assert_eq!(asked["title"], "Accept the draft, to run cat a.txt");
+    editor
+        .tool("Bash", command("cat a.txt"))
+        .has("one")
+        .has("lacks the draft's changes to a.txt, b.txt");
+    let (asked, told) = editor.tool_answered("Bash", command("sh show.sh"), "deny");
+    assert_eq!(asked["title"], "Accept the draft, to run sh show.sh");
     told.has("declined");
     assert_eq!(project.read("a.txt"), FIVE);
-    let (_, told) = editor.tool_answered("Bash", command("cat a.txt b.txt"), "once");
+    let (_, told) = editor.tool_answered("Bash", command("sh show.sh"), "once");
     told.has("first").has("second").has("accepted the draft first");
     editor.done();
     assert!(editor.take_event("approvalRequested").is_none());

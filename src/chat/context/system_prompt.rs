@@ -111,7 +111,7 @@ pub fn mode(caller: &Caller) -> String {
             sandbox.limits().summary()
         ),
         (Mode::Draft, _) => "Your edits gather in a private draft, which the user reviews once. \
-             A command first asks them to land it, so make all your edits before you run any."
+             A command that may write first asks them to land it, so make all your edits before you run any."
             .to_owned(),
         (Mode::Plan, _) => "You can only read.".to_owned(),
         (Mode::Ask, _) => {

@@ -203,7 +203,7 @@ pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> 
     }
     checks::mark_as_seen(&chat.draft, &checks)?;
     // A check that can never run here has had no ✓ in the review either.
-    let can_ever_run = caller.rules().why_no_overlay().is_none();
+    let can_ever_run = caller.rules().why_no_working_copy().is_none();
     let is_in_the_way = |check: &Check| match check.is_current() {
         true => check.has_failed() && !seen.contains(check.name()),
         false => can_ever_run && check.command.is_some(),
@@ -286,7 +286,7 @@ pub async fn on_request(
         rules.workspace.draft().is_some(),
         "checks run only in draft mode; send `/mode draft` first"
     );
-    if let Some(why) = rules.why_no_overlay() {
+    if let Some(why) = rules.why_no_working_copy() {
         bail!("no command can run in a draft here, because {why}");
     }
     run(chat, caller, &checks, SourceChanges::AreDropped, true).await;

@@ -145,8 +145,12 @@ fn choose_mode(chat: &ChatServices, mode: Mode) -> Result<String> {
     chat.status.report(|_| {});
     let mut answer = format!("Mode {}: {}.", mode.name(), mode.summary());
     if mode == Mode::Draft {
-        let why = chat.permissions.rules().why_no_overlay();
-        answer.extend(why.map(|why| format!(" A command first asks to land it, because {why}.")));
+        let why = chat.permissions.rules().why_no_working_copy();
+        answer.extend(
+            why.map(|why| {
+                format!(" A command that may write first asks to land it, because {why}.")
+            }),
+        );
     } else if chat.permissions.draft().is_waiting() {
         answer +=
             " The draft still waits for `/accept` or `/discard`; the agent no longer sees it.";

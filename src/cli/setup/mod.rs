@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::agents::Agent;
 use super::say;
-use crate::config::{Mode, settings_file};
+use crate::config::{Mode, Overrides, Settings, settings_file};
 use crate::os::find_program;
 use crate::process::Launch;
 
@@ -127,6 +127,15 @@ fn offer_drafts(arguments: &Arguments) -> Result<()> {
     say(
         "\nIn `draft` mode the agent edits and tests a private copy, and you review the result once.",
     );
+    let root = super::current_folder()?;
+    // The folder in which setup runs may be no project, and a mistake in the settings is `doctor`'s to name.
+    let settings = Settings::load(&root, &Overrides::default()).unwrap_or_default();
+    let scratch = tempfile::tempdir()?;
+    if let (false, finding) =
+        super::working_copy::describe_drafts(&settings, &scratch.path().canonicalize()?)
+    {
+        say(format!("On this machine, drafts get this: {finding}"));
+    }
     if arguments.offer("Start every chat in it?", false)? {
         let path = settings_file::add_mode(Mode::Draft.name())?;
         say(format!("Added `mode = \"draft\"` to {}.", path.display()));

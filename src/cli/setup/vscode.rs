@@ -23,7 +23,12 @@ struct Record {
 }
 
 pub fn find() -> Option<PathBuf> {
-    ["code", "codium", "code-server"].into_iter().find_map(find_program)
+    let in_applications = [
+        "Visual Studio Code.app/Contents/Resources/app/bin/code",
+        "VSCodium.app/Contents/Resources/app/bin/codium",
+    ];
+    let on_path = ["code", "codium", "code-server"].into_iter().find_map(find_program);
+    on_path.or_else(|| in_applications.into_iter().find_map(crate::os::find_in_applications))
 }
 
 pub(super) async fn run(arguments: &Arguments) -> Result<Outcome> {

@@ -17,6 +17,7 @@ pub const CREDENTIAL_PLACES: &[&str] = &[
     ".config/gcloud",
     ".config/gh",
     ".local/share/keyrings",
+    "Library/Keychains",
     ".netrc",
     ".npmrc",
     ".pypirc",
@@ -71,7 +72,9 @@ impl FileKind {
         let is_named_so = ["secrets", ".secrets", "secret", "credentials"].contains(&stem);
         match () {
             () if has_secret_name(name) || name == ".dev.vars" => Some(Self::Secrets),
-            () if has_settings && (is_named_so || is_guarded()) => Some(Self::Secrets),
+            () if has_settings && is_named_so => Some(Self::Secrets),
+            // A rule may only spare the model a large file.
+            () if has_settings && !name.contains("lock") && is_guarded() => Some(Self::Settings),
             () if SETTINGS_FILES.contains(&name) || extension == "tfvars" => Some(Self::Settings),
             () => None,
         }

@@ -13,6 +13,8 @@ use super::values::{self, Secrecy};
 
 /// This much of a generated value is masked wherever it stands, so that cutting or wrapping it does not leak it.
 const PIECE_BYTES: usize = 12;
+/// A shorter piece is masked if it mixes enough kinds of character, since test runners shorten values.
+const TELLTALE_BYTES: usize = 8;
 const MAX_PIECED_BYTES: usize = 256;
 /// The name of a line of a key's file. It is masked only whole, because a project's tests may have thousands.
 pub const KEY_LINE: &str = "private-key";
@@ -76,6 +78,18 @@ impl Secret {
             .next()
             .filter(|word| is_header && secrecy == Secrecy::Everywhere && word.len() >= 8);
         found.extend(last_word.map(|word| Self::new(name, word)));
+        // A connection string holds settings of its own.
+        let inner = value.split([';', '&', '?', ' ']).filter_map(|part| part.split_once('='));
+        let inner = inner.filter(|(key, _)| {
+            key.chars().all(|c| c.is_ascii_alphabetic() || c == '_') && key.len() <= 32
+        });
+        for (key, part) in inner.map(|(key, part)| (key, part.trim_matches(['"', '\'', '{', '}'])))
+        {
+            let secrecy = values::secrecy(key, part, false);
+            found.extend(
+                (secrecy != Secrecy::None).then(|| Self { secrecy, ..Self::new(key, part) }),
+            );
+        }
         if let Some(at) = value.find("://") {
             let password =
                 shapes::secret_of_login(value.as_bytes(), at + 3).map(|range| &value[range]);
@@ -150,6 +164,7 @@ struct Finder {
 enum Pattern {
     Marker(Shape),
     Value,
+    Piece,
     /// A value that counts only after this name.
     ValueAfter(String),
 }
@@ -171,6 +186,16 @@ impl Finder {
                 quoted,
                 utf8_percent_encode(value, ENCODED_IN_ADDRESS).to_string(),
             ]);
+            if name != KEY_LINE && (16..=MAX_PIECED_BYTES).contains(&value.len()) {
+                let pieces = value
+                    .as_bytes()
+                    .windows(TELLTALE_BYTES)
+                    .filter(|piece| values::is_telltale(piece));
+                patterns
+                    .extend(pieces.map(|piece| {
+                        (String::from_utf8_lossy(piece).into_owned(), Pattern::Piece)
+                    }));
+            }
             let runs = value.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c));
             for run in runs.filter(|run| {
                 (16..=MAX_PIECED_BYTES).contains(&run.len()) && values::is_random(run.as_bytes())
@@ -213,6 +238,7 @@ impl Finder {
                         .is_some_and(|last| last.start <= at.start && at.end < last.end) => {}
                 Pattern::Marker(shape) => found.extend(shape.find(text, wanted, at)),
                 _ if text[at.clone()] != *wanted.as_bytes() => {}
+                Pattern::Piece => found.push(at),
                 Pattern::Value if at.len() >= PIECE_BYTES || is_word() => found.push(at),
                 Pattern::ValueAfter(name) if is_word() && follows(name) => found.push(at),
                 _ => {}

@@ -118,6 +118,9 @@ pub fn secret_of_login(text: &[u8], start: usize) -> Option<Range<usize>> {
         &text[start..][..text[start..].iter().take(MAX_LOGIN_BYTES).take_while(is_inside).count()];
     let login =
         str::from_utf8(&authority[..authority.iter().rposition(|byte| *byte == b'@')?]).ok()?;
+    if login.contains("[redacted") {
+        return None;
+    }
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     if !is_reference(password) && !is_stock(password) {
         return Some(start + user.len() + 1..start + login.len());

@@ -15,9 +15,14 @@ fn values_of_secret_files_are_masked_and_ordinary_ones_are_not() {
         ("# OLD_SECRET=retired-heron", "retired-heron"),
         ("HOOK=https://chat.example/hooks/T0a1B2c3D4e5F6g7H8", "T0a1B2c3D4e5F6g7H8"),
         ("  apiKey: marmot-burrow", "marmot-burrow"),
+        ("CONN=\"Server=db;User Id=sa;Password=Ms!Pw4411;\"", "Ms!Pw4411"),
+        ("JDBC_URL=jdbc:postgresql://db/app?user=app&password=jdbcPw5521", "jdbcPw5521"),
+        ("DB=host=db user=app password=libpqPw6632", "libpqPw6632"),
+        ("DJANGO_SECRET=django-insecure-k#9v$2(q@w7z)m4&p", "2(q@w7z)m4&p"),
     ];
     let ordinary = "DEBUG=true\nPORT=3000\nAUTH_TOKEN_TTL=86400000\nNODE_ENV=development\nDB_NAME=shop_development\n\
-        API=https://api.example.com/v1\nREGION=eu-west-1\nKEY_FILE=./certs/dev.pem\nUPSTREAM=cache-1.internal:6379\nX_SECRET=${OTHER}";
+        API=https://api.example.com/v1\nREGION=eu-west-1\nKEY_FILE=./certs/dev.pem\nUPSTREAM=cache-1.internal:6379\nX_SECRET=${OTHER}\n\
+        TOKENIZER=bert-base-uncased\nAUTH_TOKEN_HEADER=Authorization\njsonwebtoken=^9.0.2";
     let lines: Vec<&str> = secret.iter().map(|(line, _)| *line).collect();
     learn_file(".env", &format!("{}\n{ordinary}", lines.join("\n")), FileKind::Secrets);
     for (line, value) in secret {
@@ -56,6 +61,8 @@ fn tokens_are_known_by_their_shape() {
     let code = "task-list-for-the-next-release sk-learn npm_config_registry token=generate_token() git@host:a.git \
         https://user:${PASSWORD}@host postgres://postgres:postgres@db ssh://git@host Bearer authentication";
     assert_eq!(mask(code), code);
+    let once = mask(&format!("https://{}@host", token(""))).into_owned();
+    assert_eq!(mask(&once), once);
 }
 
 #[test]

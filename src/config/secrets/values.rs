@@ -11,7 +11,8 @@ const SECRET_WORDS: &str =
 /// As the last word, these say that the value only describes something, as in `TOKEN_FILE`.
 const HARMLESS_WORDS: &str = "env environment name names host hostname domain port user username email region zone tz \
     lang locale level mode dir folder path file sock module class backend driver version bucket model db database \
-    schema table queue prefix type algorithm alg enabled ttl timeout expiry length helper command parallelism";
+    schema table queue prefix type algorithm alg enabled ttl timeout expiry length helper command parallelism \
+    header tokenizer";
 /// Stock passwords are everywhere in code, so masking them would hide much and protect nothing.
 const STOCK_VALUES: &str = "password passwd pass pwd secret changeme changeit example postgres postgresql mysql mariadb \
     redis mongo mongodb rabbitmq minioadmin admin root guest user test testing dummy default development production \
@@ -29,15 +30,25 @@ pub enum Secrecy {
 /// `is_in_secret_file` makes any value suspect that could be a key.
 pub fn secrecy(name: &str, value: &str, is_in_secret_file: bool) -> Secrecy {
     let words = words_of(name);
+    let is_version =
+        value.contains('.') && value.chars().all(|c| c.is_ascii_digit() || "^~<>=.* ".contains(c));
     let is_number = value.chars().all(|c| c.is_ascii_digit() || ".,-".contains(c));
     if value.len() < 4
+        || is_version
         || is_among(&value.to_lowercase(), NON_VALUES)
         || is_reference(value)
         || is_path(value)
     {
         return Secrecy::None;
     }
-    let is_described = words.last().is_some_and(|word| is_among(word, HARMLESS_WORDS));
+    let is_header = words.concat() == "extraheader"
+        || value.starts_with("Bearer ")
+        || value.starts_with("Basic ");
+    let is_generated =
+        value.len() >= 20 && is_random(value.as_bytes()) && !value.contains(['.', ' ']);
+    let is_described = !is_header
+        && !is_generated
+        && words.last().is_some_and(|word| is_among(word, HARMLESS_WORDS));
     let is_plain_words =
         value.len() < 16 && value.chars().all(|c| c.is_alphabetic() || "._- ".contains(c));
     let is_secret_name = !is_described
@@ -53,6 +64,7 @@ pub fn secrecy(name: &str, value: &str, is_in_secret_file: bool) -> Secrecy {
         !is_number && !is_address && !value.contains(' ') && (is_mixed || value.len() >= 16)
     };
     match () {
+        () if is_header && is_in_secret_file => Secrecy::Everywhere,
         () if value.contains("://") && !value.contains(['"', ' ']) => Secrecy::None,
         () if is_secret_name && is_number && value.len() < 6 => Secrecy::None,
         () if is_secret_name
@@ -94,6 +106,15 @@ pub fn is_random(text: &[u8]) -> bool {
     text.len() >= 12
         && changes * 4 >= text.len()
         && (text.iter().any(u8::is_ascii_digit) || changes * 5 >= text.len() * 2)
+}
+
+/// Whether a few bytes of a secret are unlikely to stand anywhere else.
+pub fn is_telltale(piece: &[u8]) -> bool {
+    let class =
+        |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase(), byte.is_ascii_lowercase());
+    let changes = piece.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
+    let is_word = |byte: &u8| byte.is_ascii_graphic() && !b"-_.:".contains(byte);
+    piece.iter().all(is_word) && changes >= if piece.iter().any(u8::is_ascii_digit) { 3 } else { 5 }
 }
 
 fn is_path(value: &str) -> bool {

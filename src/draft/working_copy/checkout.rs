@@ -1,4 +1,4 @@
-//! Writes the draft and the user's unsaved text into the overlay, so that no build is stale.
+//! Writes the draft and the user's unsaved text into the private layer, so that no build is stale.
 //!
 //! Builds compare times. So a source that changes gets the time of now, also when it goes back to
 //! an older text, and the draft's sources get it again once the project has been built beneath them.
@@ -26,7 +26,7 @@ use crate::workspace::buffers::users_version;
 
 /// Past this many, as after a checkout, it is cheaper to start from the project again.
 const MAX_SAVED_FILES: usize = 500;
-/// The time of a generated file of the user's in the overlay, which any build takes for outdated.
+/// The time of a generated file of the user's in the private layer, which any build takes for outdated.
 const LONG_AGO: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct CheckedOut {
@@ -57,7 +57,7 @@ enum Rank {
 }
 
 impl Layer {
-    /// Mounts the overlay, unless a job has it mounted, and brings it up to date.
+    /// Mounts the private layer, unless a job has it mounted, and brings it up to date.
     pub fn check_out(&mut self, within: &Surroundings) -> Result<CheckedOut> {
         let at = disk::file_clock();
         self.look_beneath();
@@ -71,9 +71,10 @@ impl Layer {
             Some(mount) => mount,
             None => {
                 dropped = self.drop_overtaken(&mut sources, built)?;
-                Arc::new(self.overlay.mount(within)?)
+                Arc::new(self.private.mount(within)?)
             }
         };
+        self.private.follow_project()?;
         self.mount = Arc::downgrade(&mount);
 
         let mut writes = Vec::new();
@@ -94,7 +95,7 @@ impl Layer {
                 continue;
             }
             let is_too_large = || path.metadata().is_ok_and(|it| it.len() > disk::MAX_FILE_BYTES);
-            // A file that is too large to copy stays visible through the overlay's lower layer.
+            // A file that is too large to copy stays visible through the private layer's lower layer.
             if shown.is_none() && entry.is_none() && is_too_large() {
                 continue;
             }
@@ -148,7 +149,7 @@ impl Layer {
     fn paths_to_show(&self, saved: &BTreeSet<PathBuf>, drafted: Vec<PathBuf>) -> BTreeSet<PathBuf> {
         let mut paths: BTreeSet<PathBuf> = saved.iter().cloned().collect();
         paths.extend(users_version::unsaved(&self.draft.documents));
-        // The draft's generated files may have been built from these, before this overlay was made.
+        // The draft's generated files may have been built from these, before this private layer was made.
         if self.shown.is_empty() {
             paths.extend(self.draft.log().built_from);
         }
@@ -174,8 +175,8 @@ impl Layer {
     fn write(&mut self, mount: &Mount, path: &Path, mut shown: Shown, rank: Rank) -> Result<()> {
         let earlier = self.shown.get(path);
         let time_of = |path: &Path| path.symlink_metadata().ok()?.modified().ok();
-        let in_overlay = mount.root().place(path, Parents::MustExist).ok();
-        let latest = in_overlay.as_deref().and_then(time_of).max(time_of(path));
+        let in_layer = mount.root().place(path, Parents::MustExist).ok();
+        let latest = in_layer.as_deref().and_then(time_of).max(time_of(path));
         shown.modified = latest.max(earlier.and_then(|it| it.modified));
         // There is nothing to write for a file that was created and deleted again, such as an
         // editor's backup.
@@ -186,7 +187,8 @@ impl Layer {
             Rank::Generated(time) => time,
             _ => disk::next_time(path, shown.modified),
         };
-        let is_written = write::put_in_overlay(mount.root(), path, &shown.version, modified)?;
+        let version = self.as_commands_need_it(path, &shown)?;
+        let is_written = write::put_in_layer(mount.root(), path, &version, modified)?;
         if !is_written && shown.version.is_some() {
             return Ok(());
         }
@@ -195,7 +197,7 @@ impl Layer {
         } else if !is_written {
             // The folder holds other files, and it is looked at again next time.
             (shown.version, shown.revision) =
-                (in_overlay.map_or(Ok(None), |it| Node::read_in_overlay(&it))?, None);
+                (in_layer.map_or(Ok(None), |it| Node::read_in_layer(&it))?, None);
         }
         let is_source = !shown.is_generated && !matches!(rank, Rank::Folder) && is_written;
         self.generation +=
@@ -207,7 +209,7 @@ impl Layer {
             path.ancestors().skip(1).take_while(|it| !self.roots.iter().any(|root| root == it))
         {
             if self.shown.get(folder).is_none_or(|it| it.version.is_none())
-                && let Some(Written::Folder(found)) = self.overlay.written(folder)
+                && let Some(Written::Folder(found)) = self.private.written(folder)
             {
                 let version = Some(Node::folder(found.mode()));
                 self.shown.insert(folder.into(), Shown { version, ..Shown::default() });
@@ -228,7 +230,9 @@ impl Layer {
             return;
         }
         let stamp = self.stamp(path);
-        let is_same = Node::read_in_overlay(&place).is_ok_and(|found| found == shown.version);
+        let is_same = Node::read_in_layer(&place)
+            .and_then(|found| self.as_project_needs_it(found))
+            .is_ok_and(|found| found == shown.version);
         (shown.stamp, shown.modified) = (stamp.filter(|_| is_same), Some(modified));
         self.shown.insert(path.into(), shown);
     }
@@ -279,21 +283,21 @@ impl Layer {
         let (folders, now) = (self.sandbox.git_folders(), GitState::of(self.sandbox.git_folders()));
         // A stash may hold the only copy of the draft's work.
         if self.git.is_overtaken_by(&now) && !self.git.has_stash() {
-            folders.iter().try_for_each(|folder| self.overlay.forget(folder))?;
+            folders.iter().try_for_each(|folder| self.private.forget(folder))?;
             dropped.extend(folders.iter().filter(|_| self.git.is_drafts_own).cloned());
             self.git = now;
         }
-        dropped.iter().try_for_each(|top| self.overlay.forget(top))?;
+        dropped.iter().try_for_each(|top| self.private.forget(top))?;
         Ok(dropped)
     }
 
-    /// Empties the overlay, which nothing has mounted. Returns the caches that it held.
+    /// Empties the private layer, which nothing has mounted. Returns the caches that it held.
     pub fn start_again(&mut self) -> Result<Vec<PathBuf>> {
         let (mut dropped, folders) =
             (Vec::from_iter(std::mem::take(&mut self.caches)), self.sandbox.git_folders());
         dropped.retain(|path| self.git.is_drafts_own || !folders.contains(path));
         dropped.extend(std::mem::take(&mut self.oversized));
-        self.overlay.folders().try_for_each(|folder| self.overlay.forget(folder))?;
+        self.private.folders().try_for_each(|folder| self.private.forget(folder))?;
         self.shown.clear();
         self.draft_revision = None;
         self.hidden_folders.clear();

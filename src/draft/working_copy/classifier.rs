@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::{Overlay, Written};
+use crate::sandbox::{PrivateLayer, Written};
 use crate::tree::Node;
 use crate::tree::classify::{self, GitIgnoreRules, TrackedFiles};
 
@@ -13,13 +13,13 @@ pub(super) enum PathClass {
     Source,
     /// Git ignores it. It joins the draft, and never gets a new time.
     Generated(PathBuf),
-    /// It stays in the overlay, as does all that lies outside the project.
+    /// It stays in the private layer, as does all that lies outside the project.
     Cache(PathBuf),
 }
 
 pub(super) struct Classifier<'a> {
     roots: &'a [PathBuf],
-    overlay: &'a Overlay,
+    private: &'a PrivateLayer,
     tracked: &'a TrackedFiles,
     rules: GitIgnoreRules<'a>,
     /// The kind of each folder that has been asked about, if git tracked nothing in it.
@@ -27,14 +27,14 @@ pub(super) struct Classifier<'a> {
 }
 
 impl<'a> Classifier<'a> {
-    pub fn new(roots: &'a [PathBuf], overlay: &'a Overlay, tracked: &'a TrackedFiles) -> Self {
-        let read = |path: &Path| match overlay.written(path).and(overlay.place(path)) {
-            Some(place) => Node::read_in_overlay(&place).ok()??.text().ok()?,
+    pub fn new(roots: &'a [PathBuf], private: &'a PrivateLayer, tracked: &'a TrackedFiles) -> Self {
+        let read = |path: &Path| match private.written(path).and(private.place(path)) {
+            Some(place) => Node::read_in_layer(&place).ok()??.text().ok()?,
             None => classify::text_on_disk(path),
         };
         Self {
             roots,
-            overlay,
+            private,
             tracked,
             rules: GitIgnoreRules::new(roots, read),
             folders: HashMap::new(),
@@ -43,7 +43,7 @@ impl<'a> Classifier<'a> {
 
     pub fn kind(&mut self, path: &Path, is_folder: bool) -> PathClass {
         let Some(root) = self.roots.iter().find(|root| path.starts_with(root)) else {
-            let outside = self.overlay.folders().find(|folder| path.starts_with(folder));
+            let outside = self.private.folders().find(|folder| path.starts_with(folder));
             return PathClass::Cache(outside.unwrap_or(path).into());
         };
         let (top, with_top): (_, fn(PathBuf) -> PathClass) =
@@ -62,7 +62,7 @@ impl<'a> Classifier<'a> {
         let has_files = || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
         let exists = |path: &Path| {
             path.exists()
-                || matches!(self.overlay.written(path), Some(Written::File(_))) && !has_files()
+                || matches!(self.private.written(path), Some(Written::File(_))) && !has_files()
         };
         classify::is_cache_folder(folder, exists)
     }
@@ -94,8 +94,8 @@ impl<'a> Classifier<'a> {
 
     /// A commit does not last in a draft. A nested repository that comes or goes as a whole does.
     fn is_lasting_git_data(&self, path: &Path) -> bool {
-        let is_hidden = |part: &Path| match self.overlay.written(part) {
-            Some(Written::Folder(_)) => self.overlay.is_replaced(part),
+        let is_hidden = |part: &Path| match self.private.written(part) {
+            Some(Written::Folder(_)) => self.private.is_replaced(part),
             written => written.is_some(),
         };
         path.ends_with(".git")

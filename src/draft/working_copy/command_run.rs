@@ -9,11 +9,11 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::effects::{Effects, LostEffect};
+use super::effects::Effects;
 use super::layer::{Layer, Shown};
 use super::postpone;
 use super::run_record::{CheckStart, DraftCommand, RunEnd};
-use super::snapshot::{OverlayChanges, SourceChanges};
+use super::snapshot::{LayerChanges, SourceChanges};
 use crate::draft::accepted_tree;
 
 use crate::log::LogError;
@@ -22,7 +22,7 @@ use crate::sandbox::{Mount, Sandbox};
 use crate::tree::Node;
 use crate::workspace::Workspace;
 
-/// Keeps the overlay mounted.
+/// Keeps the private layer mounted.
 pub struct CommandRun {
     pub mount: Arc<Mount>,
     /// Cancelled when the draft is accepted or discarded.
@@ -32,6 +32,8 @@ pub struct CommandRun {
     command_info: DraftCommand,
     check: Option<CheckStart>,
     generation: u64,
+    /// How many runs had begun in the layer, with this one.
+    number: u64,
     effects: Effects,
     /// The names in `/tmp` when a check began.
     temporary_files: Vec<OsString>,
@@ -57,6 +59,8 @@ impl CommandRun {
             ));
         }
         let (generation, effects) = (locked.generation, Effects::before());
+        locked.runs_begun += 1;
+        let number = locked.runs_begun;
         drop(locked);
         let mount = shown.mount;
         let temporary_files = check.as_ref().map(|_| sandbox.temporary_files()).unwrap_or_default();
@@ -69,6 +73,7 @@ impl CommandRun {
                 command_info,
                 check,
                 generation,
+                number,
                 effects,
                 temporary_files,
             },
@@ -139,7 +144,7 @@ impl CommandRun {
         let mut git_folders = layer.sandbox.git_folders().to_vec();
         git_folders.extend(layer.caches.iter().filter(|cache| cache.ends_with(".git")).cloned());
         let changed_refs =
-            layer.git.read_refs(&git_folders, &layer.overlay, &layer.sandbox, &self.mount);
+            layer.git.read_refs(&git_folders, &layer.private, &layer.sandbox, &self.mount);
         let Some(end) = run_end.filter(|_| self.command_info.is_listed || self.check.is_some())
         else {
             return Ok(notes);
@@ -151,19 +156,35 @@ impl CommandRun {
         notes.extend(tell_of_stash(layer)?);
         if own_check.is_none() {
             let (command, has_edited) = (&self.command_info, !snapshot.sources.is_empty());
-            match self.effects.lost_effect(layer, &command.line, !changed_refs.is_empty()) {
-                Some(LostEffect::Packages) => {
-                    notes.push(postpone::install(layer, command, &end.result, has_edited)?)
+            let (result, lost) = (
+                &end.result,
+                self.effects.lost_effect(layer, &command.line, !changed_refs.is_empty()),
+            );
+            let changes_packages = match result.has_install {
+                // Removing a package that the draft has added leaves no trace.
+                true => {
+                    self.effects.has_changed_packages(layer)
+                        || layer.draft.log().postponed.iter().any(|it| it.is_install)
                 }
-                Some(lost) => notes.push(postpone::lost_effect(
+                // Beside another command, it is unknown whose work that is.
+                false => {
+                    layer.runs_begun == self.number
+                        && !has_jobs
+                        && self.effects.has_changed_packages(layer)
+                }
+            };
+            if changes_packages && (lost.is_none() || result.installs_alone.is_some()) {
+                notes.extend(postpone::install(layer, command, result, has_edited)?);
+            }
+            if let Some(lost) = lost {
+                notes.push(postpone::lost_effect(
                     layer,
                     &self.mount,
                     command,
                     lost,
                     &changed_refs,
                     has_edited,
-                )?),
-                None => {}
+                )?);
             }
         }
         let beneath = layer.written_beneath();
@@ -172,7 +193,7 @@ impl CommandRun {
         if is_mixed {
             notes.push("[The user built the project while this ran, so it may have used their build output. Run it again if that matters.]".to_owned());
         }
-        // A file that the overlay has no copy of shows each write at once, also one that is taken back.
+        // A file that the private layer has no copy of shows each write at once, also one that is taken back.
         let shows_through = |path: &PathBuf| {
             !layer.shown.contains_key(path)
                 && path.exists()
@@ -217,7 +238,7 @@ fn names_tmp(line: &str) -> bool {
 }
 
 /// A failure is named in the review and at the accept, until a later snapshot makes up for it.
-fn take_snapshot(layer: &mut Layer, source_changes: SourceChanges) -> Result<OverlayChanges> {
+fn take_snapshot(layer: &mut Layer, source_changes: SourceChanges) -> Result<LayerChanges> {
     const LOST: &str = "the changes of a command that could not be stored";
     let was_ahead = layer.is_ahead_of_draft;
     let snapshot = layer.snapshot(source_changes);
@@ -234,7 +255,7 @@ fn take_snapshot(layer: &mut Layer, source_changes: SourceChanges) -> Result<Ove
 /// What a check writes to generated files leaves every result standing. Any other change to them,
 /// as to an ignored `.env`, makes another tree.
 fn count_generated_changes(
-    snapshot: &OverlayChanges,
+    snapshot: &LayerChanges,
     layer: &Layer,
     is_checks_work: bool,
 ) -> Result<()> {
@@ -266,12 +287,12 @@ pub fn take_in_jobs(layer: &mut Layer, workspace: &Workspace) -> Result<Vec<Stri
 }
 
 fn tell_of(
-    snapshot: &OverlayChanges,
+    snapshot: &LayerChanges,
     layer: &Layer,
     workspace: &Workspace,
     is_unseen: bool,
 ) -> Result<Vec<String>> {
-    let OverlayChanges { sources, generated, overtaken, dropped, no_longer_dropped, has_changes } =
+    let LayerChanges { sources, generated, overtaken, dropped, no_longer_dropped, has_changes } =
         snapshot;
     if !dropped.is_empty() || !no_longer_dropped.is_empty() || is_unseen && *has_changes {
         layer.draft.update_log(|log| {

@@ -19,7 +19,6 @@ static STAGES: LazyLock<Regex> = LazyLock::new(|| {
 pub enum LostEffect {
     History,
     Staging,
-    Packages,
     Outside(PathBuf),
 }
 
@@ -32,7 +31,7 @@ impl LostEffect {
         let what = match self {
             Self::History => "a commit, branch or tag",
             Self::Staging => "what git stages",
-            Self::Packages => "what is installed into an ignored folder",
+
             Self::Outside(folder) => &format!("what is written to {}", folder.display()),
         };
         format!("{what} does not last in a draft")
@@ -57,11 +56,9 @@ impl Effects {
         if STAGES.is_match(line) {
             return Some(LostEffect::Staging);
         }
-        if self.has_changed_packages(layer) {
-            return Some(LostEffect::Packages);
-        }
+
         let classifier = layer.classifier();
-        let outside = layer.overlay.folders().filter(|folder| {
+        let outside = layer.private.folders().filter(|folder| {
             !layer.roots.iter().chain(layer.sandbox.git_folders()).any(|own| own == folder)
                 && !classifier.is_cache_folder(folder)
         });
@@ -69,20 +66,20 @@ impl Effects {
             Stamp::from(file).changed_at() >= self.started
                 && !layer.roots.iter().any(|root| path.starts_with(root))
         };
-        let mut written = outside.filter(|folder| layer.overlay.any_file(folder, &mut is_written));
+        let mut written = outside.filter(|folder| layer.private.any_file(folder, &mut is_written));
         Some(LostEffect::Outside(written.next()?.to_owned()))
     }
 
     /// Whether more than a cache has been written into a folder of packages.
-    fn has_changed_packages(&self, layer: &Layer) -> bool {
+    pub fn has_changed_packages(&self, layer: &Layer) -> bool {
         let holds_packages = |folder: &&PathBuf| {
             let marker = folder.join("pyvenv.cfg");
             folder.ends_with("node_modules")
                 || marker.exists()
-                || layer.overlay.written(&marker).is_some()
+                || layer.private.written(&marker).is_some()
         };
         let mut open =
-            layer.caches.iter().filter(holds_packages).filter_map(|it| layer.overlay.open(it));
+            layer.caches.iter().filter(holds_packages).filter_map(|it| layer.private.open(it));
         open.any(|folder| self.has_changed_below(&folder))
     }
 
@@ -103,7 +100,7 @@ impl Effects {
     }
 }
 
-/// Whether the overlay holds packages of its own.
+/// Whether the private layer holds packages of its own.
 pub fn has_packages(layer: &Layer) -> bool {
     Effects { started: Timestamp::MIN }.has_changed_packages(layer)
 }

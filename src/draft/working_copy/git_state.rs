@@ -1,4 +1,4 @@
-//! How the overlay's copy of git's own files stands to the user's.
+//! How the private layer's copy of git's own files stands to the user's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use crate::git::new_history::NewHistory;
 use crate::git::refs::{self, Refs, STASH};
 use crate::os::disk::{self, Stamp};
-use crate::sandbox::{Mount, Overlay, Sandbox, Written};
+use crate::sandbox::{Mount, PrivateLayer, Sandbox, Written};
 
 /// The names in a git folder under which git stores refs, in either of its formats.
 const REF_STORES: [&str; 4] = ["HEAD", "packed-refs", "refs", "reftable"];
@@ -46,7 +46,7 @@ impl GitState {
         }
     }
 
-    /// Whether the user's repository has moved on, so that the overlay's copy should go.
+    /// Whether the user's repository has moved on, so that the private layer's copy should go.
     pub fn is_overtaken_by(&self, now: &Self) -> bool {
         now.history != self.history || now.indexes != self.indexes && !self.is_drafts_own
     }
@@ -60,12 +60,12 @@ impl GitState {
     pub fn read_refs(
         &mut self,
         folders: &[PathBuf],
-        overlay: &Overlay,
+        private: &PrivateLayer,
         sandbox: &Sandbox,
         mount: &Arc<Mount>,
     ) -> Vec<PathBuf> {
         let mut written = BTreeMap::new();
-        folders.iter().for_each(|folder| find_ref_files(overlay, folder, &mut written));
+        folders.iter().for_each(|folder| find_ref_files(private, folder, &mut written));
         let mut changed = Vec::new();
         for (folder, _) in
             written.iter().filter(|(folder, files)| self.ref_files.get(*folder) != Some(files))
@@ -92,27 +92,27 @@ impl GitState {
 
 /// Also looks into the git folders of submodules and linked worktrees.
 fn find_ref_files(
-    overlay: &Overlay,
+    private: &PrivateLayer,
     folder: &Path,
     found: &mut BTreeMap<PathBuf, Vec<(PathBuf, Option<Stamp>)>>,
 ) {
-    for (path, written) in overlay.entries(folder) {
+    for (path, written) in private.entries(folder) {
         if REF_STORES.iter().any(|name| path.ends_with(name)) {
             let files = found.entry(folder.into()).or_default();
-            add_stamps(overlay, path, written, files);
+            add_stamps(private, path, written, files);
             files.sort_by(|a, b| a.0.cmp(&b.0));
             files.dedup();
         } else if matches!(written, Written::Folder(_))
             && !path.ends_with("objects")
             && !path.ends_with("logs")
         {
-            find_ref_files(overlay, &path, found);
+            find_ref_files(private, &path, found);
         }
     }
 }
 
 fn add_stamps(
-    overlay: &Overlay,
+    private: &PrivateLayer,
     path: PathBuf,
     written: Written,
     files: &mut Vec<(PathBuf, Option<Stamp>)>,
@@ -120,9 +120,9 @@ fn add_stamps(
     match written {
         Written::File(file) => files.push((path, Some(Stamp::from(&file)))),
         Written::Removal => files.push((path, None)),
-        Written::Folder(_) => overlay
+        Written::Folder(_) => private
             .entries(&path)
             .into_iter()
-            .for_each(|(path, written)| add_stamps(overlay, path, written, files)),
+            .for_each(|(path, written)| add_stamps(private, path, written, files)),
     }
 }

@@ -1,4 +1,4 @@
-//! What is known of an overlay's content: the files that it shows, and the caches in it.
+//! What is known of a private layer's content: the files that it shows, and the caches in it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -13,25 +13,26 @@ use super::git_state::GitState;
 use super::project_writes::ProjectWrites;
 use crate::draft::state::Draft;
 use crate::os::disk::Stamp;
-use crate::sandbox::{Mount, Overlay, Sandbox, Written};
+use crate::sandbox::{Mount, PrivateLayer, Sandbox, Written};
 use crate::tree::Version;
 use crate::tree::classify::TrackedFiles;
 use crate::workspace::{CommandOutput, Revision};
 
-/// Owns one overlay. `checkout.rs` writes the draft into it, and `snapshot.rs` reads it back.
+/// Owns one private layer. `checkout.rs` writes the draft into it, and `snapshot.rs` reads it back.
 pub(super) struct Layer {
     pub draft: Arc<Draft>,
-    pub overlay: Arc<Overlay>,
+    pub private: Arc<PrivateLayer>,
     pub roots: Vec<PathBuf>,
     pub sandbox: Sandbox,
     pub tracked: TrackedFiles,
     /// Alive while a command or a job runs.
     pub mount: Weak<Mount>,
-    /// Every path outside the caches that the overlay has a copy of, or has removed. Never remove
+    /// Every path outside the caches that the private layer has a copy of, or has removed. Never remove
     /// an entry: the lower file's older mtime would make builds skip it.
     pub shown: BTreeMap<PathBuf, Shown>,
     /// Counts the changes to the source files in `shown`.
     pub generation: u64,
+    pub runs_begun: u64,
     pub shown_at: Timestamp,
     /// The revision of the draft that was checked out then.
     pub draft_revision: Option<u64>,
@@ -41,14 +42,14 @@ pub(super) struct Layer {
     pub caches: BTreeSet<PathBuf>,
     /// The new generated files that the draft has no room for.
     pub oversized: BTreeSet<PathBuf>,
-    /// The project's folders that the overlay hides, and whose files the draft has taken up as
+    /// The project's folders that the private layer hides, and whose files the draft has taken up as
     /// deleted. What the user puts there later is not.
     pub hidden_folders: BTreeSet<PathBuf>,
-    /// The latest snapshot could not be stored, so the draft lacks some of the overlay's changes.
+    /// The latest snapshot could not be stored, so the draft lacks some of the private layer's changes.
     pub is_ahead_of_draft: bool,
     pub has_ended: bool,
     pub project_writes: ProjectWrites,
-    /// Written beneath the overlay since `shown_at`.
+    /// Written beneath the private layer since `shown_at`.
     pub touched: BTreeSet<PathBuf>,
     pub git: GitState,
     /// The names in `/tmp` that checks have made themselves.
@@ -58,9 +59,9 @@ pub(super) struct Layer {
 #[derive(Default)]
 pub(super) struct Shown {
     pub version: Version,
-    /// The stamp of the overlay's copy, if that copy is a file or a link.
+    /// The stamp of the private layer's copy, if that copy is a file or a link.
     pub stamp: Option<Stamp>,
-    /// The revision of the draft's version when it was last compared with the overlay's copy.
+    /// The revision of the draft's version when it was last compared with the private layer's copy.
     pub revision: Option<Revision>,
     /// The latest modification time that it has had.
     pub modified: Option<SystemTime>,
@@ -72,11 +73,11 @@ pub(super) struct Shown {
 
 impl Layer {
     pub fn classifier(&self) -> Classifier<'_> {
-        Classifier::new(&self.roots, &self.overlay, &self.tracked)
+        Classifier::new(&self.roots, &self.private, &self.tracked)
     }
 
     pub fn stamp(&self, path: &Path) -> Option<Stamp> {
-        match self.overlay.written(path)? {
+        match self.private.written(path)? {
             Written::File(file) => Some(Stamp::from(&file)),
             Written::Folder(_) | Written::Removal => None,
         }
@@ -86,9 +87,9 @@ impl Layer {
         self.touched.append(&mut self.project_writes.take());
     }
 
-    /// Lets the tools read what is in the overlay and not in the draft.
+    /// Lets the tools read what is in the private layer and not in the draft.
     pub fn publish(&self) {
         let paths = self.caches.union(&self.oversized).cloned().collect();
-        self.draft.set_command_output(Some(CommandOutput { overlay: self.overlay.clone(), paths }));
+        self.draft.set_command_output(Some(CommandOutput { private: self.private.clone(), paths }));
     }
 }

@@ -1,4 +1,4 @@
-//! Runs commands in a draft: behind an overlay that shows the draft and the unsaved buffers.
+//! Runs commands in a draft: behind a private layer that shows the draft and the unsaved buffers.
 
 mod checkout;
 mod classifier;
@@ -8,11 +8,13 @@ mod git_state;
 mod layer;
 mod postpone;
 mod project_writes;
+mod relocated;
 mod run_record;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -34,15 +36,18 @@ use super::accepted_tree::{self, TreeReader};
 use super::checks;
 use super::state::{Draft, Postponed};
 
+use crate::host::Level;
 use crate::log::LogError;
 use crate::permissions::{Caller, Rules};
+use crate::sandbox::WorkingCopyKind;
 
+const FIRST_PROGRESS: Duration = Duration::from_secs(3);
 const JOB_STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const JOB_STOP_POLL: Duration = Duration::from_millis(10);
 /// The most build output that a draft keeps between turns.
 const MAX_OUTPUT_BYTES: u64 = 8 << 30;
 
-/// Owns a chat's overlay. That is only a cache: it goes with the draft, the chat or the process.
+/// Owns a chat's private layer. That is only a cache: it goes with the draft, the chat or the process.
 pub struct WorkingCopy {
     pub draft: Arc<Draft>,
     pub trees: TreeReader,
@@ -52,8 +57,8 @@ pub struct WorkingCopy {
 #[derive(Clone)]
 struct Current {
     layer: Arc<Mutex<Layer>>,
-    /// The folders that it covers, and whether its commands share a loopback.
-    made_for: (Vec<PathBuf>, bool),
+    /// The folders that it covers, whether its commands share a loopback, and its kind.
+    made_for: (Vec<PathBuf>, bool, Option<WorkingCopyKind>),
     stop_jobs: CancellationToken,
 }
 
@@ -61,12 +66,12 @@ impl WorkingCopy {
     pub fn new(draft: Arc<Draft>) -> Self {
         Self { draft, trees: TreeReader::default(), current: Default::default() }
     }
-    /// Sets the overlay and its watches up ahead of the first command.
+    /// Sets the private layer and its watches up ahead of the first command.
     pub async fn prepare(&self, caller: &Caller) -> Result<()> {
         self.current(caller).await.map(drop)
     }
 
-    /// Prepares the overlay for a command, and returns the run with notes for the model.
+    /// Prepares the private layer for a command, and returns the run with notes for the model.
     pub async fn enter(
         &self,
         caller: &Caller,
@@ -154,11 +159,11 @@ impl WorkingCopy {
                 bytes += file.len();
                 bytes > MAX_OUTPUT_BYTES
             };
-            let overlay = layer.overlay.clone();
+            let private = layer.private.clone();
             if layer.mount.strong_count() > 0
                 || layer.git.has_stash()
                 || layer.is_ahead_of_draft
-                || !overlay.folders().any(|folder| overlay.any_file(folder, &mut is_past_limit))
+                || !private.folders().any(|folder| private.any_file(folder, &mut is_past_limit))
             {
                 return Ok(());
             }
@@ -181,16 +186,33 @@ impl WorkingCopy {
         let (rules, mut slot) = (caller.rules(), self.current.lock().await);
         let sandbox = rules.sandbox.as_ref().context("there is no sandbox")?;
         sandbox.share_loopback().await;
-        let made_for = (sandbox.coverable(), sandbox.loopback().is_some());
+        let made_for =
+            (sandbox.coverable(), sandbox.loopback().is_some(), sandbox.working_copy().ok());
         if let Some(outgrown) = slot.take_if(|current| current.made_for != made_for) {
             outgrown.end().await;
         }
         if let Some(current) = &*slot {
             return Ok(current.clone());
         }
-        let layer = Arc::new(Mutex::new(new_layer(self.draft.clone(), rules.clone()).await?));
-
+        let copied = Arc::new(AtomicU64::new(0));
+        let making = new_layer(self.draft.clone(), rules.clone(), copied.clone());
+        let layer = tokio::select! {
+            layer = making => Arc::new(Mutex::new(layer?)),
+            never = show_progress(caller, &copied) => never,
+        };
         Ok(slot.insert(Current { layer, made_for, stop_jobs: CancellationToken::new() }).clone())
+    }
+}
+
+/// Never returns.
+async fn show_progress<T>(caller: &Caller, copied: &AtomicU64) -> T {
+    let mut pause = FIRST_PROGRESS;
+    loop {
+        tokio::time::sleep(pause).await;
+        pause *= 3;
+        if let megabytes @ 1.. = copied.load(Ordering::Relaxed) >> 20 {
+            caller.notice(Level::Info, format!("Copying the project for the draft: {megabytes} MiB so far. Later drafts reuse the copy."));
+        }
     }
 }
 
@@ -206,24 +228,25 @@ impl Current {
     }
 }
 
-async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>) -> Result<Layer> {
+async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>, copied: Arc<AtomicU64>) -> Result<Layer> {
     let (roots, tracked) = (rules.workspace.roots(), accepted_tree::tracked_files(&rules).await);
     let build = move || {
         let sandbox = rules.sandbox.as_ref().context("there is no sandbox")?;
-        let overlay = Arc::new(sandbox.new_overlay()?);
+        let private = Arc::new(sandbox.new_layer(copied)?);
         let git_folders = sandbox.git_folders().to_vec();
         let watched =
-            overlay.folders().filter(|folder| !git_folders.iter().any(|git| git == folder));
+            private.folders().filter(|folder| !git_folders.iter().any(|git| git == folder));
         Ok(Layer {
             draft,
             project_writes: ProjectWrites::new(watched),
-            overlay,
+            private,
             roots,
             sandbox: sandbox.clone(),
             tracked,
             mount: Default::default(),
             shown: Default::default(),
             generation: 0,
+            runs_begun: 0,
             shown_at: Default::default(),
             draft_revision: None,
             open_texts: Default::default(),

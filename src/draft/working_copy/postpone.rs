@@ -75,16 +75,17 @@ pub(super) fn install(
     command: &DraftCommand,
     result: &LineResult,
     has_edited: bool,
-) -> Result<String> {
-    let why = LostEffect::Packages.why();
+) -> Result<Option<String>> {
+    let why = "what is installed into an ignored folder does not last in a draft".to_owned();
     let entry = match &result.installs_alone {
         Some(line) => Postponed { line: line.clone(), ..as_written(command, &why, false) },
+        None if result.has_install && !result.has_passed => return Ok(None),
         None => as_written(command, &why, has_edited),
     };
     layer.draft.update_log(|log| log.postpone(Postponed { is_install: true, ..entry }))?;
-    Ok(format!(
+    Ok(Some(format!(
         "[It holds for now, but {why}. After accepting, one question repeats the installs in the project.]"
-    ))
+    )))
 }
 
 fn as_written(command: &DraftCommand, why: &str, has_edited: bool) -> Postponed {

@@ -1,4 +1,4 @@
-//! What is written beneath an overlay, by the user's saves and builds.
+//! What is written beneath a private layer, by the user's saves and builds.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! Finds what commands have changed in the overlay, and makes that part of the draft.
+//! Finds what commands have changed in the private layer, and makes that part of the draft.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -27,7 +27,7 @@ pub enum SourceChanges {
 }
 
 #[derive(Default)]
-pub(super) struct OverlayChanges {
+pub(super) struct LayerChanges {
     pub sources: Vec<PathBuf>,
     pub generated: Vec<PathBuf>,
     /// Someone else changed the same lines meanwhile, so the command's change is not all kept.
@@ -36,11 +36,11 @@ pub(super) struct OverlayChanges {
     pub dropped: Vec<PathBuf>,
     /// Files that were dropped earlier, and have since joined the draft or been removed.
     pub no_longer_dropped: Vec<PathBuf>,
-    /// Whether anything has changed in the overlay, even if only a folder.
+    /// Whether anything has changed in the private layer, even if only a folder.
     pub has_changes: bool,
 }
 
-/// What the overlay has outside the caches.
+/// What the private layer has outside the caches.
 #[derive(Default)]
 struct Scan {
     found: BTreeMap<PathBuf, ScannedPath>,
@@ -64,8 +64,9 @@ impl ScannedPath {
 
 impl Layer {
     /// The draft takes all of the changes or, with an error, none.
-    pub fn snapshot(&mut self, source_changes: SourceChanges) -> Result<OverlayChanges> {
+    pub fn snapshot(&mut self, source_changes: SourceChanges) -> Result<LayerChanges> {
         self.look_beneath();
+        self.private.find_writes();
         self.is_ahead_of_draft = true;
         let Scan { mut found, unchanged, caches, hidden_folders } = self.scan();
         self.caches.extend(caches);
@@ -73,7 +74,7 @@ impl Layer {
         for (path, shown) in
             self.shown.iter().filter(|(path, _)| !unchanged.contains(path.as_os_str()))
         {
-            let metadata = || match self.overlay.written(path)? {
+            let metadata = || match self.private.written(path)? {
                 Written::File(found) | Written::Folder(found) => Some(found),
                 Written::Removal => None,
             };
@@ -86,20 +87,22 @@ impl Layer {
             !unchanged.contains(path.as_os_str()) && self.has_changed(path, &found.metadata)
         });
         for (path, found) in found.iter_mut().filter(|(path, _)| !self.tracked.contains(path)) {
-            let place = found.file().and(self.overlay.place(path));
+            let place = found.file().and(self.private.place(path));
             found.is_generated |= classify::is_compiled(place.as_deref().unwrap_or(path));
         }
         let oversized = self.past_budget(&found);
         found.retain(|path, _| !oversized.contains(path));
 
         let (mut snapshot, mut changes, mut shown) =
-            (OverlayChanges::default(), Vec::new(), Vec::new());
+            (LayerChanges::default(), Vec::new(), Vec::new());
         for (path, found) in found {
-            let after = self
-                .read(&path, &found)
-                .with_context(|| format!("cannot keep {}", path.display()))?;
+            let failure = || format!("cannot keep {}", path.display());
+            let written = self.read(&path, &found).with_context(failure)?;
+            let after = self.as_project_needs_it(written.clone()).with_context(failure)?;
+            // Later commands must see a source file as it would land, and so it is written again.
+            let is_relocated = written != after && !found.is_generated;
             match self.before(&path) {
-                // The next checkout finds that the overlay differs from the draft, and restores it.
+                // The next checkout finds that the private layer differs from the draft, and restores it.
                 _ if source_changes == SourceChanges::AreDropped && !found.is_generated => {}
                 Ok(before) if before == after => {}
                 Ok(before) => {
@@ -109,13 +112,15 @@ impl Layer {
                         made_by,
                     ));
                 }
-                // An overlay that hides the user's new file has not removed it.
+                // A private layer that hides the user's new file has not removed it.
                 Err(_)
                     if after.is_none()
-                        && !matches!(self.overlay.written(&path), Some(Written::Removal)) => {}
+                        && !matches!(self.private.written(&path), Some(Written::Removal)) => {}
                 Err(_) => snapshot.overtaken.push(path.clone()),
             }
-            shown.push((self.as_shown(&path, after, &found), path));
+            let mut as_shown = self.as_shown(&path, after, &found);
+            as_shown.needs_new_time |= is_relocated;
+            shown.push((as_shown, path));
         }
         snapshot.has_changes = !changes.is_empty();
         if snapshot.has_changes {
@@ -178,7 +183,7 @@ impl Layer {
     }
 
     fn read(&self, path: &Path, found: &ScannedPath) -> Result<Version> {
-        match found.metadata.as_ref().and(self.overlay.place(path)) {
+        match found.metadata.as_ref().and(self.private.place(path)) {
             Some(place) => self.draft.store.add_path(&place),
             None => Ok(None),
         }
@@ -215,10 +220,10 @@ impl Layer {
 
     fn scan(&self) -> Scan {
         let (mut scan, mut classifier) = (Scan::default(), self.classifier());
-        for folder in self.overlay.folders() {
+        for folder in self.private.folders() {
             match self.roots.iter().any(|root| root == folder) {
                 true => self.scan_root(folder, &mut classifier, &mut scan),
-                false if self.overlay.entries(folder).is_empty() => {}
+                false if self.private.entries(folder).is_empty() => {}
                 false => {
                     scan.caches.insert(folder.to_owned());
                     let inner = self.roots.iter().filter(|root| root.starts_with(folder));
@@ -230,12 +235,12 @@ impl Layer {
     }
 
     fn scan_root(&self, root: &Path, classifier: &mut Classifier, scan: &mut Scan) {
-        if let Some(folder) = self.overlay.open(root) {
+        if let Some(folder) = self.private.open(root) {
             self.scan_folder(&folder, true, classifier, scan);
         }
     }
 
-    /// `is_in_project` is false for a folder that only the overlay has.
+    /// `is_in_project` is false for a folder that only the private layer has.
     fn scan_folder(
         &self,
         folder: &WrittenFolder,
@@ -262,7 +267,7 @@ impl Layer {
                     continue;
                 }
                 if was_folder
-                    && (!is_folder || self.overlay.is_replaced(&path))
+                    && (!is_folder || self.private.is_replaced(&path))
                     && !self.hidden_folders.contains(&path)
                 {
                     add_files_of_removed_folder(&path, classifier, scan);

@@ -30,12 +30,16 @@ pub struct Approved {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SocketEvent {
+    /// The gate has refused a connection.
+    Refused,
     /// The connection was allowed, and failed for this reason.
     Unreachable(Endpoint, String),
     /// A Unix socket that no sandboxed command listens on was refused.
     UsersSocket(PathBuf),
     /// A kind of socket was refused whose peers the sandbox cannot judge.
     Datagram,
+    /// A process could not be looked into, so its call was refused.
+    OutOfReach,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

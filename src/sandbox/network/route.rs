@@ -69,7 +69,7 @@ impl Route {
                 judging.await
             }
         };
-        verdict.context(Refused)
+        verdict.inspect_err(|_| self.gate.report(SocketEvent::Refused)).context(Refused)
     }
 
     fn report_unreachable(&self, endpoint: &Endpoint, error: &anyhow::Error) {

@@ -28,7 +28,7 @@ use crate::sandbox::descriptors;
 use crate::sandbox::namespaces::Namespaces;
 use crate::sandbox::network::gate::{Endpoint, NetworkGate, SocketEvent};
 use crate::sandbox::network::loopback::machines_ports;
-use crate::sandbox::network::route::{Client, Route};
+use crate::sandbox::network::route::{Client, Refused, Route};
 use crate::sandbox::network::{dial, proxy};
 use crate::sandbox::spec::{Kind, Spec};
 
@@ -66,7 +66,10 @@ impl Supervisor {
             while calls.try_join_next().is_some() {}
             let supervisor = self.clone();
             calls.spawn(async move {
-                let answer = supervisor.answer(&call).await;
+                let answer = supervisor.clone().answer(&call).await;
+                if answer.is_err() && call.is_out_of_reach() {
+                    supervisor.gate.report(SocketEvent::OutOfReach);
+                }
                 call.answer(answer);
             });
         }
@@ -158,7 +161,10 @@ impl Supervisor {
         if is_local && (has_port(&own, to.port()) || !is_users()) {
             return Err(Errno::CONNREFUSED.into());
         }
-        let server = route.connect(&wanted.into()).await.map_err(|_| Errno::CONNREFUSED)?;
+        let server = route.connect(&wanted.into()).await.map_err(|error| {
+            // Programs try a refused connection again and again, and give up on a forbidden one.
+            if error.is::<Refused>() { Errno::PERM } else { Errno::CONNREFUSED }
+        })?;
         self.take_over(socket, to, |client| dial::join(client, server)).await
     }
 
@@ -227,7 +233,7 @@ impl Supervisor {
             Kind::Bwrap => {
                 !rustix::fs::fstatvfs(file)?.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY)
             }
-            Kind::Landlock => {
+            _ => {
                 let real = path_of(file).read_link()?;
                 self.spec.writable.iter().any(|folder| real.starts_with(folder))
             }

@@ -92,6 +92,12 @@ impl SystemCall {
         )?)
     }
 
+    /// Whether the kernel keeps bufmate from the process, as Yama does once its parent has ended.
+    pub fn is_out_of_reach(&self) -> bool {
+        File::open(self.in_proc("mem"))
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    }
+
     pub fn read(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let (memory, mut bytes) = (File::open(self.in_proc("mem"))?, vec![0; length]);
         memory.read_exact_at(&mut bytes, address).map_err(|_| rustix::io::Errno::FAULT)?;

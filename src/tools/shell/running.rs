@@ -12,6 +12,7 @@ use crate::host::Event;
 use crate::policy::Action;
 use crate::process::{Exit, Finished};
 use crate::sandbox::network::gate::SocketEvent;
+use crate::sandbox::{Limit, Limits, WorkingCopyKind};
 use crate::text::display::one_line;
 use crate::tools::framework::context::ToolContext;
 use crate::tools::framework::output::Output;
@@ -38,14 +39,20 @@ pub async fn run(command: Command, shown: &str, context: &ToolContext) -> Result
     {
         output.note("[In the sandbox a command sees only its own processes, and not the jobs that are running. TaskList lists those, and TaskStop ends one.]".to_owned());
     }
-    let limit = sandbox.and_then(|sandbox| sandbox.limits().met_by(&socket_events, &printed));
+    let limit = sandbox.and_then(|sandbox| {
+        let hides_project =
+            rules.runs_in_draft() && sandbox.working_copy() == Ok(WorkingCopyKind::RelocatedCopy);
+        Limits { hides_project, ..sandbox.limits() }.met_by(&socket_events, &printed)
+    });
     // A command that only reads may just be showing such words.
-    let limit = limit.filter(|_| !rules.policy.is_read_only(&command.line));
+    let limit = limit.filter(|limit| {
+        *limit == Limit::Original && output.failed || !rules.policy.is_read_only(&command.line)
+    });
     if rules.runs_in_draft() {
         output.note(working_copy::limit_of_overlay(&printed).filter(|_| output.failed));
         if let Some(limit) = limit {
             let why = format!("in a draft, {}", limit.explanation());
-            let note = match output.failed {
+            let note = match output.failed && limit != Limit::Original {
                 true => postpone(&command, why, context)?,
                 false => format!("[It ran in the sandbox, where {}.]", limit.explanation()),
             };

@@ -162,7 +162,7 @@ impl Workspace {
             return Ok(all);
         };
         all.extend(self.covered_below(folder).into_iter().filter_map(first_part));
-        let written = draft.command_output().into_iter().flat_map(|it| it.overlay.entries(folder));
+        let written = draft.command_output().into_iter().flat_map(|it| it.private.entries(folder));
         all.extend(written.map(|(path, _)| path));
         all.retain(|path| self.exists(path) || self.is_link(path));
         Ok(all)
@@ -184,13 +184,13 @@ impl Workspace {
             let is_hidden = paths::is_behind_link(real) && real.ancestors().any(is_replaced);
             return Ok(if is_hidden { Cover::Draft(None) } else { Cover::None });
         };
-        let overlay = &output.overlay;
+        let private = &output.private;
         let hides = |above: &Path| {
-            matches!(overlay.written(above), Some(Written::Removal)) || overlay.is_replaced(above)
+            matches!(private.written(above), Some(Written::Removal)) || private.is_replaced(above)
         };
-        Ok(match overlay.written(real).zip(overlay.place(real)) {
+        Ok(match private.written(real).zip(private.place(real)) {
             Some((Written::File(_) | Written::Folder(_), place)) => Cover::Draft(
-                Node::read_in_overlay(&place)
+                Node::read_in_layer(&place)
                     .with_context(|| format!("cannot read {}", real.display()))?,
             ),
             _ if real.ancestors().any(hides) => Cover::Draft(None),

@@ -143,7 +143,7 @@ fn built_below(workspace: &Workspace, start: &Path) -> Vec<PathBuf> {
     let output = workspace.draft_for(start).and_then(|draft| draft.command_output());
     let Some(output) = output.filter(|output| output.holds(start)) else { return Vec::new() };
     let (mut paths, mut bytes) = (vec![start.to_owned()], 0);
-    output.overlay.any_file(start, &mut |path, file| {
+    output.private.any_file(start, &mut |path, file| {
         if bytes + file.len() <= MAX_BUILT_BYTES {
             bytes += file.len();
             paths.push(path.to_owned());

@@ -9,7 +9,7 @@ const CONFIGURED: &str = "draft.checks = ['sh check.sh']\n";
 
 pub fn trials() -> Vec<Trial> {
     trials![
-        crate::files::has_overlay =>
+        crate::files::can_run_drafts =>
         a_hidden_failure_is_marked_with_its_last_lines_and_whole_output,
         a_failure_outlasts_other_commands_which_are_folded_away,
         a_check_that_passed_on_other_files_gets_no_pass,
@@ -76,9 +76,9 @@ fn a_check_that_passed_on_other_files_gets_no_pass() {
     review_after(&project(), &[fix, CHECK, "echo BAD >> local.conf"]).lacks("✓");
     let and_back = "sed -i s/BAD/good/ a.txt; sh check.sh; sed -i s/good/BAD/ a.txt";
     review_after(&project(), &["echo x >> b.txt", and_back]).has("✗ `sh check.sh`").lacks("✓");
-    let from_tmp = "mv c.txt /tmp/c.txt && ln -s /tmp/c.txt c.txt";
+    let from_tmp = "mv c.txt $TMPDIR && ln -s $TMPDIR/c.txt c.txt";
     review_after(&project(), &[fix, from_tmp, CHECK]).has("✗ `sh check.sh`").lacks("✓");
-    review_after(&project(), &[fix, "touch /tmp/unread", CHECK]).has("✓ `sh check.sh`");
+    review_after(&project(), &[fix, "touch $TMPDIR/unread", CHECK]).has("✓ `sh check.sh`");
     review_after(&project(), &[fix, "ls"]).has("not tested").lacks("✓");
 }
 

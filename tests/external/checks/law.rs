@@ -42,7 +42,7 @@ const ON_OTHER_FILES: &str = "cp b.txt /tmp/b; sed -i /BAD/d b.txt; {}; cp /tmp/
 const WRAPPERS: &[&str] = &["", "", "", "timeout 60 ", "X=1 ", "time ", "env nice "];
 
 pub fn trials() -> Vec<Trial> {
-    trials![crate::files::has_overlay => a_pass_in_the_review_is_a_pass_in_the_project]
+    trials![crate::files::can_run_drafts => a_pass_in_the_review_is_a_pass_in_the_project]
 }
 
 fn random_line(random: &mut Rng) -> String {
@@ -70,7 +70,16 @@ fn a_pass_in_the_review_is_a_pass_in_the_project() {
             calls.push(command("echo BAD >> b.txt"));
             calls.push(command(&ON_OTHER_FILES.replace("{}", &random_line(random))));
         }
-        for call in calls {
+        // Only bubblewrap gives commands a `/tmp` that they can write.
+        let tmp = if crate::sandbox::can_run(bufmate::config::SandboxChoice::Bwrap).is_ok() {
+            "/tmp/"
+        } else {
+            "$TMPDIR/"
+        };
+        for call in calls
+            .iter()
+            .map(|call| command(&call["command"].as_str().unwrap().replace("/tmp/", tmp)))
+        {
             story.0.push(format!("{call}"));
             story.0.push(editor.tool("Bash", call));
         }

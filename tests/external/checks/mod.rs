@@ -1,4 +1,4 @@
-//! A draft's checks, and the user's own work in a draft, behind a real overlay.
+//! A draft's checks, and the user's own work in a draft, in a real working copy.
 
 mod cases;
 mod law;

@@ -7,7 +7,7 @@ use crate::support::*;
 
 pub fn trials() -> Vec<Trial> {
     trials![
-        crate::files::has_overlay =>
+        crate::files::can_run_drafts =>
         a_draft_is_mended_by_hand_with_no_model,
         unsaved_typing_in_a_copy_lands_and_the_copy_follows_the_agent,
         a_copy_that_was_saved_while_no_server_ran_reaches_the_draft,
@@ -19,7 +19,7 @@ pub fn trials() -> Vec<Trial> {
     ]
     .into_iter()
     .chain(trials![
-        || crate::files::has_overlay().and_then(|()| crate::needs::installed(&["pyright-langserver"])) =>
+        || crate::files::can_run_drafts().and_then(|()| crate::needs::installed(&["pyright-langserver"])) =>
         a_copy_has_the_drafts_errors_after_each_save_and_its_definitions,
     ])
     .collect()

@@ -5,7 +5,7 @@ use libtest_mimic::Trial;
 use super::calls::Call;
 use super::listing::Listing;
 use super::user::User;
-use super::{has_overlay, project_made_by, run_with_size_limit};
+use super::{can_run_drafts, project_made_by, run_with_size_limit};
 use crate::needs::Check;
 use crate::support::*;
 
@@ -13,7 +13,7 @@ const FIVE: &str = "one\ntwo\nthree\nfour\nfive\n";
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = trials![
-            has_overlay =>
+            can_run_drafts =>
             a_move_lands_with_both_its_ends,
             tracked_source_beside_a_build_cache_lands,
             links_line_endings_binaries_empty_folders_and_ignored_files_land,
@@ -38,7 +38,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn has_reftable() -> Check {
-    has_overlay()?;
+    can_run_drafts()?;
     let project = Project::new(&[]);
     let made = project.program("git", None).args(["init", "--ref-format=reftable"]).output();
     made.unwrap().status.success().then_some(()).ok_or("this git has no reftable".to_owned())

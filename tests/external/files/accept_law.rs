@@ -10,7 +10,7 @@ use super::user::User;
 use crate::support::*;
 
 pub fn trials() -> Vec<Trial> {
-    trials![super::has_overlay => random_drafts_land_as_their_calls_would_have]
+    trials![super::can_run_drafts => random_drafts_land_as_their_calls_would_have]
 }
 
 fn random_drafts_land_as_their_calls_would_have() {

@@ -36,10 +36,8 @@ fn has_programs() -> Check {
     installed(&["git", "gzip", "iconv"])
 }
 
-/// The answer is kept, because finding it takes a run of `bufmate doctor`.
-pub fn has_overlay() -> Check {
-    static ANSWER: std::sync::OnceLock<Check> = std::sync::OnceLock::new();
-    ANSWER.get_or_init(|| has_programs().and_then(|()| crate::drafts::can_mount())).clone()
+pub fn can_run_drafts() -> Check {
+    has_programs().and_then(|()| crate::drafts::has_working_copy())
 }
 
 fn project_made_by(script: &str) -> Project {

@@ -54,13 +54,18 @@ const MANAGERS: [Manager; 4] = [
     Manager {
         program: "npm",
         files: &[
+            ("own/package.json", r#"{"name": "own", "version": "1.0.0"}"#),
             ("../home/.npmrc", "registry=URL/npm/\naudit=false\nupdate-notifier=false"),
             (
                 "package.json",
                 r#"{"scripts": {"test": "node -e 'process.exit(require(\"answer\") - 42)'"}}"#,
             ),
         ],
-        installs: &["npm install answer && echo added >> CHANGELOG"],
+        installs: &[
+            "npm install --offline ./own",
+            "npm uninstall --offline own",
+            "npm install anwser && true; npm install answer && echo added >> CHANGELOG",
+        ],
         test: "npm test",
         lock_file: "package-lock.json",
     },
@@ -88,7 +93,7 @@ const MANAGERS: [Manager; 4] = [
 pub fn trials() -> Vec<Trial> {
     let with = |manager: Manager| {
         let check = move || {
-            installed(&["python3", manager.program]).and_then(|()| crate::files::has_overlay())
+            installed(&["python3", manager.program]).and_then(|()| crate::files::can_run_drafts())
         };
         trial(
             format!("sandbox::dependencies::a_draft_adds_one_with_{}", manager.program),
@@ -102,10 +107,7 @@ pub fn trials() -> Vec<Trial> {
 fn a_draft_adds_one(Manager { program, files, installs, test, lock_file }: Manager) {
     let index = Program::start(Command::new("python3").args(["-c", INDEX]), libc::SIGKILL);
     let port = index.line(|_| true);
-    let rustup = std::env::var("RUSTUP_HOME")
-        .unwrap_or_else(|_| std::env::home_dir().unwrap().join(".rustup").display().to_string());
-    let project = Project::new(&[(".gitignore", ".venv\nnode_modules\ntarget\n")])
-        .with_env("RUSTUP_HOME", rustup);
+    let project = Project::new(&[(".gitignore", ".venv\nnode_modules\ntarget\n")]).with_rustup();
     files.iter().for_each(|(name, text)| {
         project.write(name, text.replace("URL", &format!("http://127.0.0.1:{port}")))
     });
@@ -120,7 +122,8 @@ fn a_draft_adds_one(Manager { program, files, installs, test, lock_file }: Manag
                 true => editor.tool_answered("Bash", command(line), "always").1,
                 false => editor.tool("Bash", command(line)),
             };
-            told.has("[exit code 0]").lacks("hides");
+            told.has("[exit code 0]");
+            assert_eq!(told.contains("hides"), line.contains("anwser"), "{told}");
         }
         editor.tool("Bash", command(test)).has("[exit code 0]");
         editor.done();
@@ -144,11 +147,13 @@ fn a_draft_adds_one(Manager { program, files, installs, test, lock_file }: Manag
                     .find(|it| it["tool"] != "Draft")
             });
             asked["title"].to_string().has("Run for real");
+            asked["detail"].to_string().has("answer").lacks("anwser").lacks("CHANGELOG");
             editor.reply(&asked, "once");
         }
         assert_eq!(editor.event("turnEnded")["outcome"], "finished");
+        editor.notices().lacks("exit code 1").lacks("Not run");
     }
-    project.read(lock_file).has("answer");
+    project.read(lock_file).has("answer").lacks("node_modules/own");
     assert_eq!(project.read("CHANGELOG"), "added\n");
     project.sh(test);
 }

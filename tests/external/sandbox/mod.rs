@@ -86,7 +86,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 pub fn can_run(kind: SandboxChoice) -> Check {
-    let settings = SandboxSettings { kind, writable: Vec::new(), network: false };
+    let settings = SandboxSettings { kind, ..SandboxSettings::default() };
     Sandbox::new(&settings, vec![std::env::temp_dir()]).map(drop).map_err(|why| why.to_string())
 }
 
@@ -153,10 +153,7 @@ fn the_network_can_be_granted(kind: &str) {
 }
 
 fn a_test_runner_works_inside(kind: &str, (_, line, success): Runner) {
-    let real_home = std::env::home_dir().unwrap();
-    let rustup = std::env::var("RUSTUP_HOME")
-        .unwrap_or_else(|_| real_home.join(".rustup").display().to_string());
-    let project = confined(kind, "").with_env("RUSTUP_HOME", &rustup);
+    let project = confined(kind, "").with_rustup();
     project.write("Cargo.toml", "[package]\nname = 'x'\nedition = '2021'\n[lib]\ndoctest = false");
     project.write("src/lib.rs", "#[test] fn works() { assert_eq!(1 + 1, 2); }");
     project.write("package.json", r#"{"scripts": {"test": "node -p '6 * 7'"}}"#);

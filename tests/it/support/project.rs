@@ -23,6 +23,7 @@ impl Project {
             .map(|name| folder.path().canonicalize().unwrap().join(name));
         [&root, &home, &outside].iter().for_each(|path| std::fs::create_dir(path).unwrap());
         let project = Self { root, home, outside, env: Vec::new(), _folder: folder };
+        let project = if working_copy().is_some() { project.with_settings("") } else { project };
         files.iter().for_each(|(name, text)| project.write(name, text));
         project
     }
@@ -32,8 +33,18 @@ impl Project {
         self
     }
 
+    /// Lets rustup find its toolchains, although the home folder is new.
+    #[allow(dead_code, reason = "only the external tests run cargo")]
+    pub fn with_rustup(self) -> Self {
+        let usual = || std::env::home_dir().unwrap().join(".rustup").display().to_string();
+        self.with_env("RUSTUP_HOME", std::env::var("RUSTUP_HOME").unwrap_or_else(|_| usual()))
+    }
+
     pub fn with_settings(self, toml: &str) -> Self {
-        self.write(self.home.join(".config/bufmate/config.toml"), toml);
+        let choice = working_copy()
+            .map(|kind| format!("draft.working_copy = '{kind}'\n"))
+            .unwrap_or_default();
+        self.write(self.home.join(".config/bufmate/config.toml"), choice + toml);
         self
     }
 
@@ -107,4 +118,9 @@ impl Project {
         self.state()
             .join(format!("chats/{}.jsonl", self.json(&["chats"])[0]["chatId"].as_str().unwrap()))
     }
+}
+
+/// `BUFMATE_TEST_WORKING_COPY=copy` runs the tests of drafts on a copy, where an overlay would work too.
+fn working_copy() -> Option<String> {
+    std::env::var("BUFMATE_TEST_WORKING_COPY").ok()
 }

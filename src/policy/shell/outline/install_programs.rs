@@ -6,6 +6,17 @@ const MANAGERS: &str = "npm pnpm yarn bun pip uv poetry pdm pipenv bundle compos
 const TASKS: &str =
     "install i ci add sync uninstall remove rm update upgrade up require venv rebuild dedupe prune";
 
+const FOLLOW_MANIFEST: &[&str] = &[
+    "npm install",
+    "pnpm install",
+    "yarn install",
+    "bun install",
+    "uv sync --inexact",
+    "poetry install",
+    "pdm install",
+];
+const PLAIN_OPTIONS: &str = "-D --save-dev --dev -E --save-exact -S --save -q --quiet --silent --offline --no-audit --no-fund";
+
 /// `words` are a program and its arguments.
 pub fn is_install(words: &[String]) -> bool {
     let [path, arguments @ ..] = words else { return false };
@@ -27,8 +38,19 @@ pub fn is_install(words: &[String]) -> bool {
                 .any(|word| is_among(word, TASKS))
 }
 
-/// `uv run` installs what the project lacks before it runs its command, and this does only that.
-pub fn install_within(words: &[String]) -> Option<&'static str> {
-    matches!(words, [program, task, ..] if program == "uv" && task == "run")
-        .then_some("uv sync --inexact")
+/// What gives the project the packages that a command has given the draft. `text` is the command as it
+/// was written, and `words` are its program and arguments.
+pub fn repeat_of<'a>(text: &'a str, words: &[String]) -> Option<&'a str> {
+    let [program, task, rest @ ..] = words else { return is_install(words).then_some(text) };
+    let is_plain = text.starts_with(&**program)
+        && rest.iter().all(|word| !word.starts_with('-') || is_among(word, PLAIN_OPTIONS));
+    // These record a package in files that land with the draft, so the project only has to follow those.
+    let follows_manifest =
+        FOLLOW_MANIFEST.iter().find(|line| line.split(' ').next() == Some(program));
+    match follows_manifest {
+        // `uv run` installs what the project lacks before it runs its command.
+        Some(line) if (&**program, &**task) == ("uv", "run") => Some(line),
+        Some(line) if is_plain && is_among(task, "add install i remove uninstall rm") => Some(line),
+        _ => is_install(words).then_some(text),
+    }
 }

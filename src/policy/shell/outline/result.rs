@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::install_programs::is_install;
 use super::step::{Step, Steps};
 
 const KILLED_BY_SIGPIPE: i32 = 128 + 13;
@@ -25,6 +26,8 @@ pub struct LineResult {
     pub checks: Vec<String>,
     /// A line that runs those again, and does nothing else.
     pub checks_alone: Option<String>,
+    /// One of its commands is known to install or remove packages.
+    pub has_install: bool,
     /// A line that repeats the installs that succeeded, and does nothing else.
     pub installs_alone: Option<String>,
     /// The files and folders that its checks name.
@@ -65,7 +68,8 @@ pub fn of(line: &Steps, reports: Option<&[&str]>, code: Option<i32>) -> LineResu
     let is_missing = |at: usize| {
         has_passing_check && statuses.get(&at).is_some_and(|all| all.contains(&NOT_FOUND))
     };
-    let failed = all().filter(|(_, step, status)| is_failure(step, *status));
+    let failed =
+        all().filter(|(_, step, status)| !step.place.decides_exit && is_failure(step, *status));
     let failed = failed.map(|(at, step, code)| Failure {
         command: step.text.clone(),
         code,
@@ -106,9 +110,9 @@ pub fn of(line: &Steps, reports: Option<&[&str]>, code: Option<i32>) -> LineResu
             .filter(|(step, at)| step.is_check && counts(*at))
             .map(|(step, _)| step)
     };
-    // Of a chain such as `install && test`, only the last command's status is the line's.
-    let has_failed_last = |at: usize| {
-        code != Some(0) && at + 1 == steps.len() && !steps[at].is_check && !is_reported(&steps[at])
+    let has_installed = |at: usize| {
+        counts(at)
+            && (statuses.contains_key(&at) || code == Some(0) || !is_install(&steps[at].words))
     };
     let is_known =
         |step: &Step| is_reported(step) || step.place.decides_exit && !line.is_unwatchable;
@@ -132,7 +136,8 @@ pub fn of(line: &Steps, reports: Option<&[&str]>, code: Option<i32>) -> LineResu
         doubt,
         checks: checks().map(name).collect(),
         checks_alone: line.checks_alone(counts),
-        installs_alone: line.installs_alone(|at| counts(at) && !has_failed_last(at)),
+        installs_alone: line.installs_alone(has_installed),
+        has_install: line.has_install(),
         checked_paths: Vec::new(),
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::check_programs::is_among;
-use super::install_programs::{install_within, is_install};
+use super::install_programs::{is_install, repeat_of};
 
 /// These cannot fail in a way that matters. Some also read the status of the command before them.
 const TRIVIAL: &str = "echo printf true : test [ exit return break continue shift set shopt trap wait exec \
@@ -61,10 +61,11 @@ impl Steps {
 
     /// Like `checks_alone`, for the commands that install packages.
     pub fn installs_alone(&self, counts: impl Fn(usize) -> bool) -> Option<String> {
-        self.alone(
-            |step| is_install(&step.words).then_some(&*step.text).or(install_within(&step.words)),
-            counts,
-        )
+        self.alone(|step| repeat_of(&step.text, &step.words), counts)
+    }
+
+    pub fn has_install(&self) -> bool {
+        self.all.iter().any(|step| is_install(&step.words))
     }
 
     /// `wanted` gives the text that stands for a step, if that is to run.
@@ -164,6 +165,10 @@ impl Step {
     /// Whether the line is made to report its status.
     pub fn reports(&self) -> bool {
         let Place { decides_exit, is_unwatchable, is_substituted, .. } = self.place;
-        !decides_exit && !is_unwatchable && !self.is_trivial() && (self.is_check || !is_substituted)
+        // An install is repeated later only if it succeeded, which a failing line does not tell.
+        (!decides_exit || is_install(&self.words))
+            && !is_unwatchable
+            && !self.is_trivial()
+            && (self.is_check || !is_substituted)
     }
 }

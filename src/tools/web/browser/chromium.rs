@@ -17,6 +17,9 @@ use crate::text::display::head_and_tail;
 const NAMES: &[&str] =
     &["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"];
 
+const IN_APPLICATIONS: [&str; 2] =
+    ["Chromium.app/Contents/MacOS/Chromium", "Google Chrome.app/Contents/MacOS/Google Chrome"];
+
 /// Chromium takes commands on descriptor 3 and answers on 4.
 const CONNECT_PIPES: &str = r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#;
 
@@ -113,7 +116,7 @@ impl Chromium {
 
 fn find(settings: &BrowserSettings) -> Result<PathBuf> {
     let Some(name) = &settings.program else {
-        return (NAMES.iter().find_map(|name| find_program(name)))
+        return NAMES.iter().find_map(|name| find_program(name)).or_else(|| IN_APPLICATIONS.into_iter().find_map(crate::os::find_in_applications))
             .context("No Chromium or Chrome is on PATH. The user must install one, or set `browser.program`.");
     };
     let path = dirs::expand_home(name);

@@ -1,4 +1,5 @@
-//! Where no overlay can be mounted, a command runs in the project, once the draft has landed there.
+//! Where a draft can have no working copy, a command runs in the project. One that may write waits
+//! until the draft has landed there.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -12,7 +13,7 @@ use crate::text::display::one_line;
 
 const MAX_TITLE_BYTES: usize = 60;
 
-/// Returns a note for the model. `why` says why there is no overlay.
+/// Returns a note for the model. `why` says why there is no working copy.
 pub async fn land_first(
     ledger: &Ledger,
     draft: &Draft,
@@ -35,6 +36,12 @@ pub async fn land_first(
             caller.confirm(Approval { kind: ApprovalKind::Command, ..request }).await?;
         }
         return Ok(None);
+    }
+    if is_read_only {
+        return Ok(Some(format!(
+            "[It ran on the project, which lacks the draft's changes to {}. Read and Grep see those.]",
+            rules.workspace.display_all(&review.shown_paths())
+        )));
     }
     if !caller.can_answer {
         caller.record_ruling(false, Decider::Nobody);
