@@ -17,7 +17,7 @@ const SHAPES: &[&str] = &[
     "{} || true",
     "{} || echo failed",
     "{} && echo ok",
-    "{} > /tmp/log; tail /tmp/log",
+    "{} > /tmp/law.log; tail /tmp/law.log",
     "{} > result.txt 2>&1; tail result.txt",
     "({})",
     "(cd . && {}); ls",
@@ -29,7 +29,7 @@ const SHAPES: &[&str] = &[
     "out=$({}); echo \"$out\" | tail -1",
     "{}; echo \"exit $?\"",
     "(set -e; {}; echo after) | cat",
-    "(set -o pipefail; {} | tee /tmp/copy)",
+    "(set -o pipefail; {} | tee /tmp/law.copy)",
     "ls nowhere; {}",
     "{}\ncat b.txt",
     "mkdir -p out; {} | tee out/report",
@@ -38,7 +38,7 @@ const SHAPES: &[&str] = &[
     ON_OTHER_FILES,
 ];
 /// The files are the same before and after this line, and differ while the check runs.
-const ON_OTHER_FILES: &str = "cp b.txt /tmp/b; sed -i /BAD/d b.txt; {}; cp /tmp/b b.txt";
+const ON_OTHER_FILES: &str = "cp b.txt /tmp/law.b; sed -i /BAD/d b.txt; {}; cp /tmp/law.b b.txt";
 const WRAPPERS: &[&str] = &["", "", "", "timeout 60 ", "X=1 ", "time ", "env nice "];
 
 pub fn trials() -> Vec<Trial> {

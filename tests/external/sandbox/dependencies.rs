@@ -147,7 +147,12 @@ fn a_draft_adds_one(Manager { program, files, installs, test, lock_file }: Manag
                     .find(|it| it["tool"] != "Draft")
             });
             asked["title"].to_string().has("Run for real");
-            asked["detail"].to_string().has("answer").lacks("anwser").lacks("CHANGELOG");
+            let install = match program {
+                "uv" => "uv sync --inexact",
+                "npm" => "npm install",
+                _ => "pip install answer",
+            };
+            asked["detail"].to_string().has(install).lacks("anwser").lacks("CHANGELOG");
             editor.reply(&asked, "once");
         }
         assert_eq!(editor.event("turnEnded")["outcome"], "finished");
