@@ -48,9 +48,9 @@ pub mod commands;
 
 pub mod tools;
 
-pub mod chat;
-
 pub mod guests;
+
+pub mod chat;
 
 pub mod lsp;
 

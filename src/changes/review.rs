@@ -67,7 +67,7 @@ impl Hunk {
 }
 
 /// Pending edits first, then what landed unasked in each chat's latest turn with changes.
-pub fn hunks(ledger: &Ledger, approvals: &Approvals) -> Vec<Hunk> {
+pub fn hunks(ledger: &Ledger, pending: &[Pending]) -> Vec<Hunk> {
     ledger.refresh();
     let workspace = ledger.workspace();
     let mut landed: BTreeMap<ChatId, Vec<Hunk>> = BTreeMap::new();
@@ -99,7 +99,6 @@ pub fn hunks(ledger: &Ledger, approvals: &Approvals) -> Vec<Hunk> {
             landed.entry(chat_id.clone()).or_default().extend(found);
         }
     });
-    let pending = approvals.pending();
     let proposed = pending.iter().flat_map(|pending| proposed_hunks(pending, workspace));
     proposed.chain(landed.into_values().flatten()).collect()
 }
@@ -137,10 +136,10 @@ fn proposed_hunks(pending: &Pending, workspace: &Workspace) -> Vec<Hunk> {
 pub fn decide(
     ledger: &Ledger,
     approvals: &Approvals,
+    mut selected: Vec<Hunk>,
     selection: &Selection,
     verdict: Verdict,
 ) -> Result<Vec<Rejection>> {
-    let mut selected = hunks(ledger, approvals);
     selected.retain(|hunk| match selection {
         Selection::Hunk(id) => hunk.id == *id,
         Selection::File(path) => hunk.path == *path,

@@ -6,8 +6,10 @@ mod context;
 mod drafts;
 pub mod guest;
 pub mod lifecycle;
+pub mod overview;
 pub mod slash;
 pub mod transcript;
+mod tries;
 pub mod turn;
 
 pub use context::history::History;

@@ -1,5 +1,7 @@
 //! The commands that show and tidy what bufmate has stored.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
@@ -7,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::terminal::{Style, Terminal};
 use super::{current_folder, say};
+use crate::chat;
+use crate::chat::overview::{self, Checks, State};
 use crate::chat::transcript::{self, markdown};
 use crate::chat::turn::audit;
 use crate::config::{self, Overrides, Settings, trust};
@@ -14,6 +18,7 @@ use crate::draft::Draft;
 use crate::host::{Approval, Decision, User};
 use crate::text::display::{counted, one_line};
 use crate::tools::Registry;
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Chats {
@@ -111,20 +116,33 @@ pub async fn tools(json: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn chats(arguments: Chats) -> Result<()> {
+pub async fn chats(arguments: Chats) -> Result<()> {
     let root = current_folder()?;
     let resolve = |name: &str| transcript::resolve(name, &root);
+    let (workspace, user) = (Workspace::new(root.clone(), None), Terminal::new(Style::Live, None));
+    let project =
+        chat::Chats::new(workspace.into(), Arc::new(user), Overrides::default(), Vec::new());
     let load = |id: &str| {
         transcript::load(id).inspect(|stored| {
             stored.warning.iter().for_each(|warning| eprintln!("Warning: {warning}"))
         })
     };
     match arguments.action.unwrap_or(ChatAction::List) {
-        ChatAction::List => match transcript::list((!arguments.all).then_some(&root)) {
+        ChatAction::List => match if arguments.all {
+            overview::list_all()
+        } else {
+            overview::list(&project, Checks::Judged).await
+        } {
             chats if arguments.json => say(serde_json::to_string(&chats)?),
             chats if chats.is_empty() => say("No chats here. `--all` lists every project's."),
             chats => chats.iter().for_each(|chat| {
-                say(format!("{}  {}  {}", chat.chat_id, local_time(chat.updated), chat.title))
+                let line =
+                    format!("{}  {}  {}", chat.chat_id, local_time(chat.updated), chat.title);
+                say(if chat.state == State::Idle {
+                    line
+                } else {
+                    format!("{line}  ({})", chat.summary)
+                })
             }),
         },
         ChatAction::Replay { id } => {
@@ -135,12 +153,17 @@ pub fn chats(arguments: Chats) -> Result<()> {
             load(&id)?.into_events().iter().for_each(|event| terminal.show(&id, event));
         }
         ChatAction::Export { id } => say(markdown::export(load(&resolve(&id)?)?).trim_end()),
-        ChatAction::Rename { id, title } => transcript::rename(&resolve(&id)?, &title)?,
+        ChatAction::Rename { id, title } => {
+            let id = resolve(&id)?;
+            project.take_from_other_editors(&id).await;
+            transcript::rename(&id, &title)?
+        }
         ChatAction::Delete { id, yes } => {
             let id = resolve(&id)?;
             if !yes && Draft::is_stored_for(&id, Default::default()) {
                 confirm_loss_of_draft(&id)?;
             }
+            project.take_from_other_editors(&id).await;
             transcript::delete(&id)?
         }
     }

@@ -134,7 +134,7 @@ pub async fn main(arguments: Arguments) -> u8 {
         Command::Doctor => doctor::main().await,
         Command::Models(arguments) => models::main(&arguments).await.map(succeeded),
         Command::Tools { json } => lists::tools(json).await.map(succeeded),
-        Command::Chats(arguments) => lists::chats(arguments).map(succeeded),
+        Command::Chats(arguments) => lists::chats(arguments).await.map(succeeded),
         Command::Audit(arguments) => lists::audit(&arguments).map(succeeded),
         Command::Logs(arguments) => logs::main(&arguments),
         Command::Grants(arguments) => lists::grants(arguments).map(succeeded),

@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Go on with an earlier chat
     #[arg(long, value_name = "ID|last")]
     resume: Option<String>,
+    /// Make several drafts of the task, with one model or with these, and land none
+    #[arg(long = "try", value_name = "N|MODEL,MODEL")]
+    tries: Option<String>,
     /// Stop after this many model requests
     #[arg(long, value_name = "N")]
     max_steps: Option<u64>,
@@ -69,8 +72,19 @@ pub struct Run {
 const MAX_PIPED_BYTES: u64 = 8 << 20;
 
 pub async fn main(arguments: Arguments) -> Result<u8> {
-    let Arguments { mut prompt, model, mode, allow, deny, tools, profile, resume, max_steps, json } =
-        arguments;
+    let Arguments {
+        mut prompt,
+        model,
+        mode,
+        allow,
+        deny,
+        tools,
+        profile,
+        resume,
+        tries,
+        max_steps,
+        json,
+    } = arguments;
     let piped = prompt == "-";
     if piped {
         let mut bytes = Vec::new();
@@ -79,6 +93,12 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
         anyhow::ensure!(bytes.len() as u64 <= MAX_PIPED_BYTES, "the message is larger than 4 MiB");
         prompt = crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
     }
+    if let Some(tries) = &tries {
+        let is_draft = mode.as_deref().is_none_or(|mode| mode == "draft");
+        anyhow::ensure!(is_draft, "--try makes drafts, so it takes no other --mode");
+        prompt = format!("/try {tries} {prompt}");
+    }
+    let mode = mode.or(tries.map(|_| "draft".to_owned()));
     let mut flags = vec![
         Setting::new("permissions.allow", allow, "--allow"),
         Setting::new("permissions.deny", deny, "--deny"),
@@ -106,15 +126,15 @@ impl Run {
     /// configuration.
     pub async fn perform(self) -> Result<u8> {
         let (questions, mut asked) = mpsc::unbounded_channel();
-        let terminal = Terminal::new(
+        let terminal = Arc::new(Terminal::new(
             self.style,
             Some(questions).filter(|_| !matches!(self.answerer, Answerer::Nobody)),
-        );
+        ));
         let overrides_model = self.flags.iter().any(|flag| flag.path == ["model"]);
         let workspace = Arc::new(Workspace::new(self.root.clone(), None));
         let chats = Chats::new(
             workspace,
-            Arc::new(terminal),
+            terminal.clone(),
             Overrides { flags: self.flags, ..Overrides::default() },
             Vec::new(),
         );
@@ -122,6 +142,7 @@ impl Run {
             Some(name) => Chat::open(&chats, &transcript::resolve(name, &self.root)?).await?,
             None => Chat::start(&chats)?,
         };
+        terminal.follow(chat.id());
         let permissions = chat.permissions();
         if overrides_model {
             permissions.choose(|choices| choices.model = None)?;
@@ -143,7 +164,7 @@ impl Run {
                             (Decision::Once, None)
                         }
                     };
-                    approvals.answer(Some(&id), decision, reason).or_log("an answer came too late");
+                    approvals.answer(&id, decision, reason).or_log("an answer came too late");
                 }
             });
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -33,6 +33,8 @@ pub struct Terminal {
     style: Style,
     /// Where questions go; `None` if nobody can answer.
     questions: Option<mpsc::UnboundedSender<(String, Approval)>>,
+    /// Of any other chat, such as a try, only questions and problems are printed.
+    followed: OnceLock<ChatId>,
     state: Mutex<State>,
 }
 
@@ -44,6 +46,7 @@ struct State {
     /// shown.
     current: Option<(String, bool)>,
     status: String,
+    names: HashMap<ChatId, String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +60,32 @@ static STDERR_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stderr().i
 
 impl Terminal {
     pub fn new(style: Style, questions: Option<mpsc::UnboundedSender<(String, Approval)>>) -> Self {
-        Self { style, questions, state: Mutex::default() }
+        Self { style, questions, followed: OnceLock::new(), state: Mutex::default() }
+    }
+
+    pub fn follow(&self, chat_id: &ChatId) {
+        self.followed.get_or_init(|| chat_id.clone());
+    }
+
+    fn print_of_other(&self, state: &mut State, chat_id: &ChatId, event: &Event) {
+        let name = state.names.get(chat_id).cloned().unwrap_or_else(|| chat_id.to_string());
+        match event {
+            Event::Status(status) => {
+                let name = status.title.as_deref().and_then(|title| title.split(':').next());
+                state.names.extend(name.map(|name| (chat_id.clone(), name.to_owned())));
+            }
+            Event::ToolStarted { tool, title, .. } => {
+                self.line(state, DIM, &format!("{name}: {tool} {title}"))
+            }
+            Event::ApprovalRequested { request, .. } => {
+                let title = format!("{name}: {}", request.title);
+                self.question(state, &Approval { title, ..(**request).clone() })
+            }
+            Event::Notice { level: Level::Warning, text } => {
+                self.line(state, YELLOW, &format!("{name}: {text}"))
+            }
+            _ => {}
+        }
     }
 
     fn write(&self, state: &mut State, stream: Stream, colour: &str, text: &str) {
@@ -137,7 +165,7 @@ impl Terminal {
     }
 
     /// The diff goes to stdout, as the result of the run.
-    fn draft(&self, state: &mut State, review: &Approval) {
+    fn draft(&self, state: &mut State, chat_id: &ChatId, review: &Approval) {
         self.line(state, BOLD, &format!("\n{}", review.title));
         for line in review.detail.split_inclusive('\n') {
             self.write(state, Stream::Answer, colour_in_diff(line).unwrap_or_default(), line);
@@ -149,14 +177,17 @@ impl Terminal {
             self.line(state, DIM, &format!("The whole output is in {}", output.display()));
         }
         let next = match self.style {
-            Style::Live => " `bufmate run --resume last /accept` lands it, and `/discard` ends it.",
-            Style::Tour | Style::Json | Style::Replay => "",
+            Style::Live => format!(
+                " `bufmate run --resume {chat_id} /accept` lands it, and `/discard` ends it."
+            ),
+            Style::Tour | Style::Json | Style::Replay => String::new(),
         };
         self.line(state, YELLOW, &format!("Nothing in the project has changed yet.{next}"));
     }
 
-    fn print(&self, state: &mut State, event: &Event) {
+    fn print(&self, state: &mut State, chat_id: &ChatId, event: &Event) {
         match event {
+            _ if !self.shows(chat_id) => self.print_of_other(state, chat_id, event),
             Event::UserMessage { text } if self.style == Style::Replay => {
                 self.line(state, BOLD, &format!("\n> {text}"))
             }
@@ -205,7 +236,7 @@ impl Terminal {
                 state.titles.remove(call_id);
             }
             Event::ApprovalRequested { request, .. } => self.question(state, request),
-            Event::DraftWaits { review } => self.draft(state, review),
+            Event::DraftWaits { review } => self.draft(state, chat_id, review),
             Event::ApprovalResolved { resolution, .. } if self.style == Style::Replay => {
                 self.line(state, DIM, &format!("  {resolution:?}"))
             }
@@ -241,7 +272,7 @@ impl User for Terminal {
     fn show(&self, chat_id: &ChatId, event: &Event) {
         let state = &mut self.state.lock();
         if self.style != Style::Json {
-            self.print(state, event);
+            self.print(state, chat_id, event);
         } else if let Ok(mut line) = serde_json::to_value(event) {
             line["chatId"] = serde_json::json!(chat_id);
             super::say(line);
@@ -254,6 +285,10 @@ impl User for Terminal {
             }
             let _ = questions.send((approval_id.clone(), (**request).clone()));
         }
+    }
+
+    fn shows(&self, chat_id: &ChatId) -> bool {
+        self.followed.get().is_none_or(|followed| followed == chat_id)
     }
 
     fn can_answer(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod change_recorder;
 pub mod check_command;
+mod check_queue;
 mod connections;
 mod discarded_work;
 pub mod edit_checks;

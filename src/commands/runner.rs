@@ -15,7 +15,7 @@ use super::discarded_work::UncommittedWork;
 use super::jobs::{self, CommandObservers, LONGEST_JOB};
 use super::status_log::{self, StatusLog};
 use super::tasks::{Kind, Tasks};
-use super::{git_calls, save_gate};
+use super::{check_queue, git_calls, save_gate};
 use crate::changes::Ledger;
 use crate::config::ancestry;
 use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, SourceChanges, WorkingCopy};
@@ -183,9 +183,17 @@ impl Runner {
         &self,
         caller: &Caller,
         command: Command,
-        live: impl FnMut(String) + Send + 'static,
+        mut live: impl FnMut(String) + Send + 'static,
     ) -> Result<Ran> {
         let purpose = command.purpose;
+        // The wait comes first, so that the check sees the files as they are when it starts.
+        let _place = match is_check_in_draft(caller, &command) {
+            true => {
+                let queued = caller.cancel.run_until_cancelled(check_queue::take_place(&mut live));
+                queued.await.context("Cancelled by the user before the command started.")?
+            }
+            false => None,
+        };
         let CommandContext { caller, analysis, draft_run, statuses, mut notes } =
             self.site(caller, &command).await?;
         let may_change = purpose.is_models_own() && !analysis.is_read_only;
@@ -407,6 +415,20 @@ impl Runner {
             notes.extend(save_gate::pass(&self.ledger, &caller).await?);
         }
         Ok(CommandContext { caller, analysis, draft_run: None, statuses, notes })
+    }
+}
+
+fn is_check_in_draft(caller: &Caller, command: &Command) -> bool {
+    let rules = caller.rules();
+    let has_check = || {
+        let folder = command.folder.clone().unwrap_or(rules.workspace.root());
+        Outline::of(&command.line, &folder, &rules.workspace.roots()).has_check()
+    };
+    match command.purpose {
+        _ if !rules.runs_in_draft() => false,
+        Purpose::DraftCheck(_) | Purpose::RequestedCheck | Purpose::AutomaticCheck => true,
+        Purpose::Tool => has_check(),
+        _ => false,
     }
 }
 

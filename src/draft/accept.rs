@@ -32,12 +32,12 @@ pub enum Accepted {
 }
 
 /// `caller` is outside the draft. `may_land` is awaited once nothing else is in the way, and its
-/// error keeps the draft.
-pub async fn accept(
+/// error keeps the draft. What it gives is held until the draft has landed.
+pub async fn accept<Guard>(
     ledger: &Ledger,
     draft: &Draft,
     caller: &Caller,
-    may_land: impl Future<Output = Result<()>>,
+    may_land: impl Future<Output = Result<Guard>>,
 ) -> Result<Accepted> {
     draft.ensure_readable()?;
     ensure!(
@@ -67,16 +67,16 @@ pub fn landed_part(ledger: &Ledger, draft: &Draft, caller: &Caller) -> Vec<PathB
     turn_id.map(|turn_id| ledger.files_of_turn(&caller.chat_id, &turn_id)).unwrap_or_default()
 }
 
-async fn try_to_accept(
+async fn try_to_accept<Guard>(
     ledger: &Ledger,
     draft: &Draft,
     caller: &Caller,
-    may_land: impl Future<Output = Result<()>>,
+    may_land: impl Future<Output = Result<Guard>>,
 ) -> Result<Accepted> {
     if final_review(ledger, draft, caller).await?.is_none() {
         return Ok(Accepted::Returned);
     }
-    may_land.await?;
+    let _guard = may_land.await?;
     // That may have taken minutes.
     match final_review(ledger, draft, caller).await? {
         Some(review) => land(ledger, draft, caller, review).await.map(Accepted::Landed),

@@ -5,6 +5,7 @@ pub mod accept;
 pub mod accepted_tree;
 pub mod checks;
 pub mod editable_files;
+pub mod outline;
 pub mod review;
 mod state;
 mod test_changes;

@@ -38,6 +38,36 @@ impl Worktree {
         Ok(Self { repository, folder, branch: format!("bufmate/{name}") })
     }
 
+    /// The linked worktree below `project` that holds `folder`, if there is one. Somebody else made it.
+    pub fn holding(folder: &Path, project: &Path) -> Option<Self> {
+        let top =
+            git::top_folder(folder).filter(|top| *top != project && top.starts_with(project))?;
+        let link = std::fs::read_to_string(top.join(".git")).ok()?;
+        let git_folder = top.join(link.strip_prefix("gitdir:")?.trim());
+        let head = std::fs::read_to_string(git_folder.join("HEAD")).ok()?;
+        let branch = head.trim().trim_start_matches("ref: refs/heads/").to_owned();
+        // A submodule has such a link too, but is a part of the project.
+        git_folder.join("commondir").exists().then(|| Self {
+            repository: project.to_owned(),
+            folder: top.to_owned(),
+            branch,
+        })
+    }
+
+    /// What the user's checkout has and this lacks: the submodules, and what git ignores.
+    pub async fn missing(&self, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
+        let staged = git::run(&self.folder, sandbox, &["ls-files", "-z", "--stage"]).await?;
+        let submodules = records(&staged).filter(|line| line.starts_with(b"160000 "));
+        let names = submodules.filter_map(|line| line.splitn(2, |byte| *byte == b'\t').nth(1));
+        let mut missing = Vec::from_iter(names.map(|name| PathBuf::from(OsStr::from_bytes(name))));
+        missing.extend(ignored_in(&self.repository, sandbox).await?);
+        let is_there = |path: PathBuf| {
+            path.is_file() || path.read_dir().is_ok_and(|mut it| it.next().is_some())
+        };
+        missing.retain(|name| !is_there(self.folder.join(name)));
+        Ok(missing)
+    }
+
     /// The counterpart of a folder of the user's checkout.
     pub fn counterpart(&self, folder: &Path) -> PathBuf {
         self.folder
@@ -81,17 +111,7 @@ impl Worktree {
     /// The paths in the worktree that git ignores. An ignored folder is listed without its
     /// contents.
     pub async fn ignored(&self, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
-        let arguments = [
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-            "--no-empty-directory",
-        ];
-        let names = git::run(&self.folder, sandbox, &arguments).await?;
-        Ok(records(&names).map(|name| OsStr::from_bytes(name).into()).collect())
+        ignored_in(&self.folder, sandbox).await
     }
 
     /// Whether it has commits that the user's branch lacks.
@@ -107,4 +127,18 @@ impl Worktree {
         git::run(&self.repository, None, &arguments).await?;
         git::run(&self.repository, None, &["branch", "-D", &self.branch]).await.map(drop)
     }
+}
+
+async fn ignored_in(top: &Path, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
+    let arguments = [
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+        "--no-empty-directory",
+    ];
+    let names = git::run(top, sandbox, &arguments).await?;
+    Ok(records(&names).map(|name| OsStr::from_bytes(name).into()).collect())
 }

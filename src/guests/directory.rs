@@ -11,14 +11,16 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 
-use super::wire::{Connection, Greeting};
+use super::wire::{Connection, Greeting, Request};
 use crate::config::dirs;
+use crate::host::ChatId;
 use crate::log::LogError;
 use crate::os::socket;
 
 /// The version of `EditorInfo` and of the messages on the socket.
 const VERSION: u32 = 1;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EditorInfo {
@@ -107,6 +109,21 @@ pub async fn remove_stale() {
         .filter(|(_, editor_info)| !crate::process::is_alive(editor_info.pid))
     {
         drop(connect(socket, editor_info).await);
+    }
+}
+
+/// Returns once every other editor that can let go of the chat has done so.
+pub async fn ask_to_release(chat_id: &ChatId) {
+    let ask = async |(socket, editor_info)| {
+        if let Some(ConnectedEditor { mut connection, .. }) = connect(socket, editor_info).await? {
+            connection.send(&Request::Release { chat_id: chat_id.clone() }).await?;
+            tokio::time::timeout(RELEASE_TIMEOUT, connection.until_closed()).await?;
+        }
+        anyhow::Ok(())
+    };
+    let others = editor_infos().into_iter().filter(|(_, it)| it.pid != std::process::id());
+    for asked in join_all(others.map(|editor| ask(editor))).await {
+        asked.or_log("an editor did not release a chat");
     }
 }
 

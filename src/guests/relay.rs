@@ -34,6 +34,7 @@ struct State {
 
 struct JoinedChat {
     chat_id: ChatId,
+    root: Option<PathBuf>,
     _connection: Connection,
 }
 
@@ -48,14 +49,15 @@ impl Relay {
         loop {
             let (ConnectedEditor { socket, editor_info, mut connection, .. }, editors) =
                 directory::choose(&self.folder).await?;
-            let Some(JoinedChat { chat_id, .. }) = state.joined_chats.get(&socket) else {
+            let Some(JoinedChat { chat_id, root, .. }) = state.joined_chats.get(&socket) else {
                 let earlier = state.latest.clone().map(|(_, chat_id)| chat_id);
-                connection.send(&Request::Join { name: call.client.clone(), earlier }).await?;
+                let (name, folder) = (call.client.clone(), Some(self.folder.clone()));
+                connection.send(&Request::Join { name, earlier, folder }).await?;
                 match connection.receive().await? {
-                    Response::Joined { chat_id } => {
+                    Response::Joined { chat_id, root } => {
                         state
                             .joined_chats
-                            .insert(socket, JoinedChat { chat_id, _connection: connection });
+                            .insert(socket, JoinedChat { chat_id, root, _connection: connection });
                         continue;
                     }
                     Response::Refused { why } => bail!("{why}"),
@@ -64,7 +66,8 @@ impl Relay {
             };
             let earlier = state.latest.replace((socket.clone(), chat_id.clone()));
             if earlier.as_ref().is_none_or(|(earlier, _)| *earlier != socket) {
-                state.introduction = Some(self.introduce(&editor_info, editors, earlier.is_some()));
+                state.introduction =
+                    Some(self.introduce(&editor_info, root.as_ref(), editors, earlier.is_some()));
             }
             let (chat_id, tool, input) = (chat_id.clone(), call.tool.clone(), call.input.clone());
             connection.send(&Request::Call { chat_id, tool, input }).await?;
@@ -72,13 +75,20 @@ impl Relay {
         }
     }
 
-    fn introduce(&self, editor_info: &EditorInfo, editors: usize, is_change: bool) -> String {
+    fn introduce(
+        &self,
+        editor_info: &EditorInfo,
+        root: Option<&PathBuf>,
+        editors: usize,
+        is_change: bool,
+    ) -> String {
         let mut text = format!("You are working in {editor_info}");
         if editors > 1 {
             text +=
                 &format!(", the one used last of {editors} editors that have this project open");
         }
-        if let Some(root) = editor_info.roots.first().filter(|root| **root != self.folder) {
+        if let Some(root) = root.or(editor_info.roots.first()).filter(|root| **root != self.folder)
+        {
             text += &format!(". Relative paths start at {}, not at your folder", root.display());
         }
         if is_change {

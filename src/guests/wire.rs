@@ -3,6 +3,8 @@
 //! The editor greets each connection, and takes one request on it. Closing the connection cancels
 //! that request. No request can answer a question or change a mode.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use futures::{SinkExt, StreamExt};
 use jiff::Timestamp;
@@ -31,6 +33,14 @@ pub enum Request {
     Join {
         name: String,
         earlier: Option<ChatId>,
+        /// Where the guest was started.
+        #[serde(default)]
+        folder: Option<PathBuf>,
+    },
+    /// Asks the editor to close a chat that is idle and out of view, so that the sender can open it.
+    /// The editor then closes the connection.
+    Release {
+        chat_id: ChatId,
     },
     Call {
         chat_id: ChatId,
@@ -44,6 +54,9 @@ pub enum Request {
 pub enum Response {
     Joined {
         chat_id: ChatId,
+        /// Where relative paths start in that chat.
+        #[serde(default)]
+        root: Option<PathBuf>,
     },
     /// Any number of these may come before a call's result.
     Progress {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::{
     Approval, ApprovalKind, ChatId, DRAFT_TOOL, Decision, Event, FileChange, RAN_WITH_LEFT_OUT,
-    Resolution,
+    Resolution, User,
 };
 use crate::text::diff;
 use crate::text::display::escape;
@@ -226,9 +226,11 @@ impl Approvals {
         self.queue.lock().iter().map(|(pending, _)| pending.clone()).collect()
     }
 
-    /// A review can wait, while a job or a check is held up by its question.
-    pub fn reviews_last(&self) -> Vec<Pending> {
+    /// The questions of the chat in view. Its review comes last, because that can wait, while a job
+    /// or a check is held up by its question.
+    pub fn in_view(&self, user: &dyn User) -> Vec<Pending> {
         let mut pending = self.pending();
+        pending.retain(|it| it.request.in_any_chat || user.shows(&it.chat_id));
         pending.sort_by_key(|it| it.request.tool == DRAFT_TOOL);
         pending
     }
@@ -270,23 +272,9 @@ impl Approvals {
         true
     }
 
-    /// Answers a pending question. `id` may be left out if there is only one.
-    pub fn answer(
-        &self,
-        id: Option<&str>,
-        decision: Decision,
-        reason: Option<String>,
-    ) -> Result<()> {
+    pub fn answer(&self, id: &str, decision: Decision, reason: Option<String>) -> Result<()> {
         let mut queue = self.queue.lock();
-        let at = match (id, queue.len()) {
-            (Some(id), _) => position(&queue, id)?,
-            (None, 1) => 0,
-            (None, 0) => bail!("nothing is waiting for approval"),
-            (None, _) => {
-                let ids: Vec<&str> = queue.iter().map(|(pending, _)| pending.id.as_str()).collect();
-                bail!("several approvals are waiting; name one of {}", ids.join(", "))
-            }
-        };
+        let at = position(&queue, id)?;
         // A `Wait` cannot be approved. Helix's key that saves and approves sends the approval
         // first, so ignore that: the save itself ends the wait.
         if queue[at].0.request.kind == ApprovalKind::Wait && decision != Decision::Deny {
@@ -322,7 +310,7 @@ impl Approvals {
             }
             if keeps_any { Decision::Once } else { Decision::Deny }
         };
-        self.answer(Some(id), decision, None)
+        self.answer(id, decision, None)
     }
 }
 

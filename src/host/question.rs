@@ -231,6 +231,9 @@ pub struct Approval {
     /// What else the user should know before answering, one sentence each.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// Show it whichever chat is in view. Any other question is shown only in its own chat.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_any_chat: bool,
 }
 
 impl Approval {

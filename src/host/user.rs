@@ -11,6 +11,11 @@ pub trait User: Send + Sync {
     /// scheduled turn.
     fn announce(&self, _level: Level, _text: &str) {}
 
+    /// Whether this is the chat that the user has in view.
+    fn shows(&self, _chat_id: &ChatId) -> bool {
+        true
+    }
+
     /// Whether anyone can answer questions. If not, whatever would ask is refused.
     fn can_answer(&self) -> bool;
 }

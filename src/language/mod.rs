@@ -1,5 +1,6 @@
 //! Asks language servers about the code: the editor's own, or ones that bufmate starts.
 
+mod capacity;
 mod connection;
 mod definition;
 mod helix;

@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::capacity::{self, ChatServers, MAX_RUNNING, RunningServer};
 use super::definition::{self, Definition};
 use super::server::Server;
 use super::site;
@@ -20,11 +22,13 @@ const PSEUDO_TOOL: &str = "LanguageServer";
 /// How often a server may start in one turn, so that one that keeps crashing does not hold up every
 /// edit.
 const MAX_STARTS: usize = 3;
+/// How long a call waits for other chats to spare a server, and how long the check after an edit does.
+const LONGEST_WAIT: Duration = Duration::from_secs(90);
+const LONGEST_WAIT_AFTER_EDIT: Duration = Duration::from_secs(5);
 
 /// Owns the servers. Each ends when it has been idle, and all end with the chat.
-#[derive(Default)]
 pub struct Servers {
-    running: Arc<Mutex<Vec<RunningServer>>>,
+    running: Arc<Mutex<ChatServers>>,
     /// Held while a server is found or started, so that none starts twice.
     starting: tokio::sync::Mutex<()>,
     this_turn: Mutex<ThisTurn>,
@@ -35,9 +39,16 @@ pub struct Servers {
     mentioned: Mutex<HashSet<String>>,
 }
 
-struct RunningServer {
-    site: String,
-    server: Arc<Server>,
+impl Default for Servers {
+    fn default() -> Self {
+        Self {
+            running: capacity::register(),
+            starting: Default::default(),
+            this_turn: Default::default(),
+            approved: Default::default(),
+            mentioned: Default::default(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -84,6 +95,12 @@ impl Servers {
     /// Looks for servers afresh, since the settings or `PATH` may have changed.
     pub fn begin_turn(&self) {
         *self.this_turn.lock() = ThisTurn::default();
+        self.running.lock().is_in_turn = true;
+    }
+
+    /// From now on, another chat may end these servers to make room for its own.
+    pub fn end_turn(&self) {
+        self.running.lock().is_in_turn = false;
     }
 
     pub async fn for_file(
@@ -97,7 +114,7 @@ impl Servers {
         self.permit(caller, &definition, start).await?;
         let site = site::identity(&rules);
         let found = {
-            let running = &mut *self.running.lock();
+            let running = &mut self.running.lock().running;
             running.retain(|one| one.site == site && !one.server.has_ended());
             let found = running.iter().find(|one| one.server.definition == definition);
             let found = found.map(|one| one.server.clone());
@@ -108,6 +125,13 @@ impl Servers {
             return Ok(server);
         }
         let name = definition.name.clone();
+        let patience = if start == Start::Asking { LONGEST_WAIT } else { LONGEST_WAIT_AFTER_EDIT };
+        let waiting = tokio::time::timeout(patience, capacity::make_room(&self.running));
+        let Some(Ok(_room)) = caller.cancel.run_until_cancelled(waiting).await else {
+            return Err(Absence::Failed(format!(
+                "{name} cannot start yet, because other chats are using the {MAX_RUNNING} language servers that may run at once"
+            )));
+        };
         self.count_start(&name)?;
         let server = Server::start(definition, rules).await.map(Arc::new).map_err(|error| {
             let why = format!("the language server did not start: {error:#}");
@@ -115,7 +139,7 @@ impl Servers {
             self.this_turn.lock().failures.insert(name, why.clone());
             Absence::Failed(why)
         })?;
-        self.running.lock().push(RunningServer { site, server: server.clone() });
+        self.running.lock().running.push(RunningServer { site, server: server.clone() });
         tokio::spawn(stop_when_idle(Arc::downgrade(&self.running), Arc::downgrade(&server)));
         Ok(server)
     }
@@ -203,12 +227,15 @@ impl Servers {
     }
 }
 
-async fn stop_when_idle(running: Weak<Mutex<Vec<RunningServer>>>, server: Weak<Server>) {
+async fn stop_when_idle(running: Weak<Mutex<ChatServers>>, server: Weak<Server>) {
     let due = || server.upgrade().map(|it| *it.last_used.lock() + it.definition.idle_timeout);
     while let Some(time) = due().filter(|time| *time > tokio::time::Instant::now()) {
         tokio::time::sleep_until(time).await;
     }
     if let Some(running) = running.upgrade() {
-        running.lock().retain(|one| !std::ptr::eq(Arc::as_ptr(&one.server), server.as_ptr()));
+        running
+            .lock()
+            .running
+            .retain(|one| !std::ptr::eq(Arc::as_ptr(&one.server), server.as_ptr()));
     }
 }

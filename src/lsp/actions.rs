@@ -6,9 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::*;
 
+use super::chat_file::OTHER_CHATS_SHOWN;
 use super::convert::{is_foreign, path_of};
 use super::server::{Server, is_subject};
 use crate::changes::review::Hunk;
+use crate::chat::overview::{Action, State};
 use crate::chat::slash::completion;
 use crate::chat::transcript::prompt_history;
 use crate::host::{
@@ -62,6 +64,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
         add_turn_actions(server, &mut menu);
         add_review(server, &mut menu, None);
         menu.add("New chat", "ask", json!(["/new"]));
+        add_other_chats(server, &mut menu);
         return Some(menu.0);
     }
 
@@ -83,7 +86,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
     {
         return None;
     }
-    if server.chats.approvals.pending().is_empty() && is_subject(&path) {
+    if server.chats.questions_in_view().is_empty() && is_subject(&path) {
         *server.last_position.lock() = Some((named, range.start.line as usize));
     }
     if !server.editor.profile.glue.context && is_subject(&path) {
@@ -133,7 +136,7 @@ pub fn code_actions(server: &Server, params: CodeActionParams) -> Option<CodeAct
 
 fn add_approvals(server: &Server, menu: &mut Menu) {
     let written = server.chat_file.prompt().map(|prompt| prompt.text);
-    for pending in server.chats.approvals.pending() {
+    for pending in server.chats.questions_in_view() {
         let (id, request) = (&pending.id, &pending.request);
         let title = one_line(&request.title, 60);
         let is_question = request.kind == ApprovalKind::Question;
@@ -184,7 +187,7 @@ fn add_approvals(server: &Server, menu: &mut Menu) {
 const ACCEPT_NOW: &str = "Accept without waiting for the checks";
 
 fn add_draft_actions(server: &Server, menu: &mut Menu) {
-    let pending = server.chats.approvals.pending();
+    let pending = server.chats.questions_in_view();
     let Some(review) =
         pending.iter().find(|it| it.request.tool == DRAFT_TOOL).map(|it| it.remaining())
     else {
@@ -222,7 +225,7 @@ fn add_draft_actions(server: &Server, menu: &mut Menu) {
 }
 
 fn add_files_of_approvals(server: &Server, menu: &mut Menu) {
-    let pending = server.chats.approvals.pending();
+    let pending = server.chats.questions_in_view();
     let sets =
         pending.iter().map(|pending| pending.remaining().files).filter(|files| files.len() > 1);
     for file in sets.flatten() {
@@ -236,9 +239,12 @@ fn add_turn_actions(server: &Server, menu: &mut Menu) {
         menu.add("Set up a model", "openSettings", json!([]));
     }
     let chats = &server.chats;
-    let is_running = chats.open_chats().iter().any(|chat| chat.is_running());
-    if is_running {
-        menu.add("Stop", "stop", json!([]));
+    let is_running = server.current().is_some_and(|chat| chat.is_running());
+    for chat in chats.working().iter().filter(|chat| chat.is_running()) {
+        match chats.user.shows(chat.id()) {
+            true => menu.add("Stop", "stop", json!([])),
+            false => menu.add(&format!("Stop {}", chat.name()), "stop", json!([chat.id()])),
+        }
     }
     if server.current().is_some_and(|chat| chat.is_accept_waiting()) {
         menu.add(ACCEPT_NOW, "ask", json!(["/accept now"]));
@@ -251,6 +257,24 @@ fn add_turn_actions(server: &Server, menu: &mut Menu) {
     }
     if chats.ledger.can_redo(chat.id()) {
         menu.add("Redo what was reverted", "ask", json!(["/redo"]));
+    }
+}
+
+fn add_other_chats(server: &Server, menu: &mut Menu) {
+    for chat in server.other_chats().iter().take(OTHER_CHATS_SHOWN) {
+        for action in &chat.actions {
+            let name = chat.name();
+            let title = match action {
+                Action::Open if chat.state == State::Draft => format!("Review {name}"),
+                Action::Open => format!("Open {name}"),
+                Action::Accept => format!("Accept {name}"),
+                Action::Discard => format!("Discard {name}"),
+                Action::Adapt => format!("Hand the conflict back to {name}"),
+                // The menu has it among the turn's actions.
+                Action::Stop => continue,
+            };
+            menu.add(&title, "actOnChat", json!([chat.chat_id, action]));
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use tower_lsp::{Client, LanguageServer};
 use super::convert::path_of;
 use super::outbox::Outbox;
 use super::server::Server;
-use super::{actions, commands, draft_files, guests, marks, redraw};
+use super::{actions, commands, draft_files, guests, marks, other_chats, redraw};
 use crate::changes::recovery;
 use crate::chat::lifecycle::scheduler;
 use crate::host::Level;
@@ -52,6 +52,7 @@ impl Backend {
         spawn(&server, draft_files::keep_diagnostics_current(server.clone()));
         spawn(&server, scheduler::serve(server.chats.clone()));
         spawn(&server, guests::serve(server.clone()));
+        spawn(&server, other_chats::keep_current(server.clone()));
         if server.chats.ledger.follows_typing() {
             spawn(&server, announce_lost_edits(server.clone()));
         }

@@ -10,14 +10,16 @@ use tower_lsp::lsp_types::{MessageType, Url};
 
 use super::client::Product;
 use super::convert::path_of;
-use super::draft_files;
 use super::editor::ShowPosition;
 use super::protocol::{self, SendResult};
 use super::server::{Origin, Server, is_subject};
+use super::{draft_files, other_chats};
 use crate::changes::review::Verdict;
+use crate::chat::overview::Action;
 use crate::chat::{EditorContext, Prompt, Rewrite};
 use crate::config::{helix_keys, settings_file};
-use crate::host::{ApprovalKind, DRAFT_TOOL, Decision};
+use crate::host::approvals::Pending;
+use crate::host::{ApprovalKind, DRAFT_TOOL, Decision, Level};
 use crate::os::paths;
 use crate::text::display::one_line;
 
@@ -33,6 +35,7 @@ enum Command {
     OpenLog,
     Send,
     Stop,
+    ActOnChat,
     Approve,
     Reject,
     RevertTurn,
@@ -57,6 +60,7 @@ const COMMANDS: &[(&str, Command)] = &[
     ("bufmate.openLog", Command::OpenLog),
     ("bufmate.send", Command::Send),
     ("bufmate.stop", Command::Stop),
+    ("bufmate.actOnChat", Command::ActOnChat),
     ("bufmate.approve", Command::Approve),
     ("bufmate.reject", Command::Reject),
     ("bufmate.revertTurn", Command::RevertTurn),
@@ -120,9 +124,27 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
                 .map_or(beside_chat(server), |line| ShowPosition::At(line - 1));
             server.editor.show_document(&copy, place)?
         }
-        Command::Stop => server.chats.stop_all(),
-        Command::Approve => approve(server, text(0), text(1))?,
-        Command::Reject => answer(server, text(0), Decision::Deny, text(1))?,
+        Command::Stop => stop(server, text(0))?,
+        Command::ActOnChat => {
+            let usage =
+                "bufmate.actOnChat takes a chat's id, and open, stop, accept, discard or adapt";
+            let action = arguments.get(1).and_then(|action| Action::deserialize(action).ok());
+            let (id, action) = text(0).zip(action).context(usage)?;
+            other_chats::act(server, &id.into(), action).await?;
+            if action == Action::Open {
+                ensure_view(server)?;
+            }
+        }
+        Command::Approve => {
+            if let Some(question) = question_meant(server, text(0)).await? {
+                approve(server, &question, text(1))?
+            }
+        }
+        Command::Reject => {
+            if let Some(question) = question_meant(server, text(0)).await? {
+                answer(server, &question.id, Decision::Deny, text(1))?
+            }
+        }
         Command::Decide(verdict) => match (text(0), line_in(arguments, 1)) {
             (Some(name), Some(line)) => {
                 let path = open_file_named(server, name).unwrap_or_default();
@@ -153,11 +175,28 @@ async fn ask(server: &Server, text: &str, context: Option<EditorContext>) -> Res
         server.enter(None).await?;
     }
     let sent = send(server, Prompt { context, is_typed: true, ..text.into() }).await?;
-    let has_a_view = server.presenter.is_subscribed();
-    if !has_a_view && !server.chat_file.is_open() {
-        show_chat_file(server)?;
-    }
+    ensure_view(server)?;
     Ok(sent)
+}
+
+fn ensure_view(server: &Server) -> Result<()> {
+    let has_a_view = server.presenter.is_subscribed() || server.chat_file.is_open();
+    if has_a_view { Ok(()) } else { show_chat_file(server) }
+}
+
+/// `which` is a chat's id or `all`. Without it, the chat in view is meant if that works.
+fn stop(server: &Server, which: Option<&str>) -> Result<()> {
+    let own = server.current().map(|chat| chat.id().clone()).unwrap_or_default();
+    let working = server.chats.working().into_iter().find(|chat| *chat.id() == own);
+    let is_meant = which.is_none_or(|which| which == "all" || which == &*own);
+    let stopped = working.filter(|_| is_meant).inspect(|chat| chat.stop());
+    let are_others_working = server.chats.working().iter().any(|chat| *chat.id() != own);
+    if stopped.is_none() && (are_others_working || !is_meant)
+        || which == Some("all") && are_others_working
+    {
+        server.chats.user.announce(Level::Info, &server.chats.stop_others(&own, which)?);
+    }
+    Ok(())
 }
 
 async fn rewrite(
@@ -261,17 +300,53 @@ fn show_own_file(server: &Server, path: &Path) -> Result<Value> {
     Ok(json!({"path": path.to_string_lossy()}))
 }
 
+/// The question with this id, or else the one in view. If only another chat has one, that chat is
+/// brought into view, and nothing is answered yet.
+async fn question_meant(server: &Server, id: Option<&str>) -> Result<Option<Pending>> {
+    let all = server.chats.approvals.pending();
+    if let Some(id) = id {
+        let found = all.into_iter().find(|pending| pending.id == id);
+        return found.map(Some).with_context(|| {
+            format!("approval {id} is not waiting: it was answered or withdrawn")
+        });
+    }
+    let in_view = server.chats.questions_in_view();
+    let is_review = |pending: &Pending| pending.request.tool == DRAFT_TOOL;
+    match &in_view[..] {
+        [only] => Ok(Some(only.clone())),
+        // A key answers the question that is shown above a review.
+        [first, review] if !is_review(first) && is_review(review) => Ok(Some(first.clone())),
+        // Helix's key also saves, which is all that a working chat may have asked for.
+        [] if server.current().is_some_and(|chat| chat.is_running()) => {
+            anyhow::bail!("nothing is waiting for approval")
+        }
+        [] => {
+            let next = all.iter().min_by_key(|pending| is_review(pending));
+            let next = next.context("nothing is waiting for approval")?;
+            other_chats::act(server, &next.chat_id, Action::Open).await?;
+            ensure_view(server)?;
+            let name = server.chats.get(&next.chat_id).map(|chat| chat.name()).unwrap_or_default();
+            server.presenter.toast(MessageType::INFO, &format!("not answered yet: now in {name}"));
+            Ok(None)
+        }
+        _ => {
+            let ids = Vec::from_iter(in_view.iter().map(|pending| pending.id.as_str()));
+            anyhow::bail!("several approvals are waiting; name one of {}", ids.join(", "))
+        }
+    }
+}
+
 /// `word` is a decision, or the answer to a question.
-fn approve(server: &Server, id: Option<&str>, word: Option<&str>) -> Result<()> {
-    let pending = server.chats.approvals.reviews_last();
-    let meant = pending.iter().find(|pending| id.is_none_or(|id| id == pending.id));
-    if meant.is_some_and(|pending| pending.request.kind == ApprovalKind::Question) {
+fn approve(
+    server: &Server,
+    Pending { id, request, .. }: &Pending,
+    word: Option<&str>,
+) -> Result<()> {
+    if request.kind == ApprovalKind::Question {
         let word = word.context("a question is waiting; pick an answer from the code actions")?;
         return answer(server, id, Decision::Once, Some(word));
     }
-    if meant.is_some_and(|pending| pending.request.tool == DRAFT_TOOL)
-        && server.chat_file.take_edit_of_review()
-    {
+    if request.tool == DRAFT_TOOL && server.chat_file.take_edit_of_review() {
         anyhow::bail!("not accepted: your edit of the diff does not change the draft");
     }
     let decision = match word {
@@ -282,26 +357,8 @@ fn approve(server: &Server, id: Option<&str>, word: Option<&str>) -> Result<()> 
     answer(server, id, decision, None)
 }
 
-fn answer(
-    server: &Server,
-    id: Option<&str>,
-    decision: Decision,
-    reason: Option<&str>,
-) -> Result<()> {
-    // With no id, a key answers the question that is shown above a review.
-    let above_review = match &server.chats.approvals.reviews_last()[..] {
-        [first, review]
-            if first.request.tool != DRAFT_TOOL && review.request.tool == DRAFT_TOOL =>
-        {
-            Some(first.id.clone())
-        }
-        _ => None,
-    };
-    server.chats.approvals.answer(
-        id.or(above_review.as_deref()),
-        decision,
-        reason.map(str::to_owned),
-    )?;
+fn answer(server: &Server, id: &str, decision: Decision, reason: Option<&str>) -> Result<()> {
+    server.chats.approvals.answer(id, decision, reason.map(str::to_owned))?;
     if let Some(reason) = reason
         && server.chat_file.prompt().is_some_and(|prompt| prompt.text == reason)
     {

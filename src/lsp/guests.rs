@@ -1,6 +1,7 @@
 //! The editor's side of `bufmate mcp`: gives each guest a chat, and passes its calls on.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use super::protocol::{ChatParams, Context};
 use super::server::Server;
 use crate::chat::guest::connection::{Guest, GuestCall, SELECTION};
 use crate::chat::{Chat, ChatHandle, EditorContext};
+use crate::git::Worktree;
 use crate::guests::directory::{self, Registration};
 use crate::guests::wire::{Connection, Greeting, Request, Response};
 use crate::host::{ChatId, Event, Level};
@@ -66,18 +68,25 @@ async fn serve_connection(
     // without a request.
     let Ok(request) = connection.receive().await else { return Ok(()) };
     match request {
-        Request::Join { name, earlier } => {
+        Request::Release { chat_id } => {
+            server.chats.release(&chat_id).await;
+            Ok(())
+        }
+        Request::Join { name, earlier, folder } => {
             let guest = Guest::new(&name);
             let earlier = earlier.filter(|id| !joined_chats.lock().contains_key(id));
-            let chat = match chat_for(&server, &guest, earlier).await {
+            let chat = match chat_for(&server, &guest, earlier).await.and_then(|chat| {
+                enter_own_checkout(&server, &chat, folder.as_deref()).map(|()| chat)
+            }) {
                 Ok(chat) => chat,
                 Err(why) => {
                     return connection.send(&Response::Refused { why: format!("{why:#}") }).await;
                 }
             };
             let chat_id = chat.id().clone();
+            let root = Some(chat.permissions().rules().workspace.root());
             joined_chats.lock().insert(chat_id.clone(), (guest.clone(), chat));
-            if connection.send(&Response::Joined { chat_id: chat_id.clone() }).await.is_ok() {
+            if connection.send(&Response::Joined { chat_id: chat_id.clone(), root }).await.is_ok() {
                 connection.until_closed().await;
             }
             joined_chats.lock().remove(&chat_id);
@@ -114,8 +123,21 @@ async fn chat_for(server: &Server, guest: &Guest, earlier: Option<ChatId>) -> Re
         return Ok(chat);
     }
     let chat = Chat::start(chats)?;
-    chat.transcript().rename(&guest.name)?;
+    let mut taken = Vec::from_iter(server.active_chats.lock().iter().map(|it| it.title.clone()));
+    taken.extend(chats.open_chats().iter().filter_map(|open| open.transcript().title()));
+    let numbered = (2..).map(|number| format!("{} {number}", guest.name));
+    let title = [guest.name.clone()].into_iter().chain(numbered).find(|it| !taken.contains(it));
+    chat.transcript().rename(&title.unwrap_or_default())?;
     Ok(chat)
+}
+
+/// A guest that was started in a worktree below the project means that worktree's files.
+fn enter_own_checkout(server: &Server, chat: &ChatHandle, folder: Option<&Path>) -> Result<()> {
+    let project = server.chats.workspace.root();
+    match folder.and_then(|folder| Worktree::holding(folder, &project)) {
+        Some(worktree) => chat.permissions().choose(|choices| choices.worktree = Some(worktree)),
+        None => Ok(()),
+    }
 }
 
 async fn call(
@@ -157,9 +179,10 @@ fn progress_message(server: &Server, chat: &ChatHandle) -> String {
     }
 }
 
-/// Shows the guest's chat, unless that would close one that the user is working in.
+/// Shows the guest's chat, unless the user is working in another.
 async fn show(server: &Server, guest: &Guest, chat: &ChatHandle) -> Result<()> {
-    let (name, chat_id) = (&guest.name, chat.id().clone());
+    let (name, chat_id) =
+        (chat.transcript().title().unwrap_or(guest.name.clone()), chat.id().clone());
     if server.current().is_some_and(|current| *current.id() == chat_id) {
         return Ok(());
     }

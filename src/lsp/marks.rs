@@ -102,7 +102,7 @@ fn marks(server: &Server, hunks: &[Hunk]) -> Marks {
     let last_position = server.last_position.lock().clone().filter(|_| !glue.chat);
     let Some((named, line)) = last_position else { return marks };
     let documents = &server.chats.workspace.documents;
-    for pending in server.chats.approvals.pending() {
+    for pending in server.chats.questions_in_view() {
         let request = &pending.remaining();
         let is_in_file =
             !pending.hunks.is_empty() && request.path.iter().any(|path| documents.is_open(path));

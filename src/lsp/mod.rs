@@ -11,6 +11,7 @@ mod editor;
 mod guests;
 mod marks;
 mod notebooks;
+mod other_chats;
 mod outbox;
 mod presenter;
 pub mod protocol;

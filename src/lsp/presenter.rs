@@ -1,6 +1,6 @@
 //! The core's `User`: sends each event wherever this client can show it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,7 +14,7 @@ use super::editor::LspEditor;
 use super::outbox::Outbox;
 use super::protocol::EventParams;
 use crate::chat::transcript::markdown;
-use crate::host::{ChatId, Event, Level, Outcome, User};
+use crate::host::{ChatId, DRAFT_TOOL, Event, Level, Outcome, User};
 use crate::log::LogError;
 use crate::text::display::one_line;
 
@@ -26,6 +26,12 @@ const ANNOUNCEMENT_BYTES: usize = 150;
 pub struct Presenter {
     /// Signalled when approvals or hunks may have changed.
     pub marks_changed: Notify,
+    /// Signalled when the list of chats may have changed.
+    pub chats_changed: Notify,
+    /// The chats that have ended a turn since the user was last in them.
+    unread: Mutex<HashSet<ChatId>>,
+    /// The chats whose turn a schedule or a guest started, which tell of its end themselves.
+    unattended: Mutex<HashSet<ChatId>>,
     outbox: Outbox,
     editor: Arc<LspEditor>,
     chat_file: Arc<ChatFile>,
@@ -40,7 +46,17 @@ impl Presenter {
         // A client with its own chat view is subscribed from the start, because a scheduled turn
         // may run before its first request.
         let subscribed = AtomicBool::new(editor.profile.glue.chat);
-        Self { marks_changed: Notify::new(), outbox, editor, chat_file, subscribed, progress }
+        Self {
+            marks_changed: Notify::new(),
+            chats_changed: Notify::new(),
+            unread: Mutex::default(),
+            unattended: Mutex::default(),
+            outbox,
+            editor,
+            chat_file,
+            subscribed,
+            progress,
+        }
     }
 
     pub fn subscribe(&self) {
@@ -49,6 +65,44 @@ impl Presenter {
 
     pub fn is_subscribed(&self) -> bool {
         self.subscribed.load(Ordering::Relaxed)
+    }
+
+    pub fn has_worked_out_of_view(&self, chat_id: &ChatId) -> bool {
+        self.unread.lock().contains(chat_id)
+    }
+
+    /// The chat in view is now this one, or none.
+    pub fn note_switch(&self, to: Option<&ChatId>) {
+        to.map(|id| self.unread.lock().remove(id));
+        self.chats_changed.notify_one();
+        self.marks_changed.notify_one();
+    }
+
+    fn follow_state(&self, chat_id: &ChatId, event: &Event) {
+        match event {
+            Event::TurnStarted { scheduled: true, .. }
+            | Event::TurnStarted { guest: Some(_), .. } => {
+                self.unattended.lock().insert(chat_id.clone());
+            }
+            Event::TurnEnded { .. } => {
+                if !self.unattended.lock().remove(chat_id) && !self.shows(chat_id) {
+                    self.unread.lock().insert(chat_id.clone());
+                }
+            }
+            Event::ApprovalRequested { request, .. }
+                if request.tool == DRAFT_TOOL && !self.shows(chat_id) =>
+            {
+                self.unread.lock().insert(chat_id.clone());
+            }
+            Event::TurnStarted { .. }
+            | Event::ApprovalRequested { .. }
+            | Event::ApprovalChanged { .. }
+            | Event::ApprovalResolved { .. } => {}
+            // These come at every step, and the chat in view shows its own.
+            Event::Status(_) if !self.shows(chat_id) => {}
+            _ => return,
+        }
+        self.chats_changed.notify_one();
     }
 
     pub fn toast(&self, kind: MessageType, text: &str) {
@@ -110,6 +164,7 @@ impl Presenter {
             Event::ToolFinished { .. } => "thinking".to_owned(),
             _ => return,
         };
+        let doing = if self.shows(chat_id) { doing } else { "another chat works".to_owned() };
         turns.get(chat_id).iter().for_each(|sender| _ = sender.send_replace(doing.clone()));
     }
 }
@@ -136,8 +191,12 @@ async fn show_progress(
 
 impl User for Presenter {
     fn show(&self, chat_id: &ChatId, event: &Event) {
+        let is_in_view = self.shows(chat_id)
+            || matches!(event, Event::ApprovalRequested { request, .. } if request.in_any_chat);
         if !self.is_subscribed() {
-            self.toast_event(event);
+            if is_in_view {
+                self.toast_event(event);
+            }
         } else if let Some(params) =
             serde_json::to_value(EventParams { event, chat_id }).or_log("cannot send an event")
         {
@@ -145,6 +204,7 @@ impl User for Presenter {
         }
         self.report_progress(chat_id, event);
         self.chat_file.show(chat_id, event);
+        self.follow_state(chat_id, event);
         if !matches!(event, Event::Text { .. } | Event::Reasoning { .. } | Event::ToolOutput { .. })
         {
             self.marks_changed.notify_one();
@@ -158,6 +218,10 @@ impl User for Presenter {
         let params = json!({"type": kind, "message": format!("bufmate: {text}")});
         self.outbox.notify("window/showMessage", params);
         self.chat_file.announce(&text);
+    }
+
+    fn shows(&self, chat_id: &ChatId) -> bool {
+        self.chat_file.shows(chat_id)
     }
 
     fn can_answer(&self) -> bool {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tower_lsp::lsp_types::{Diagnostic, Range, Url};
 
 use crate::changes::review::Verdict;
-use crate::chat::transcript::Summary;
+use crate::chat::overview::Summary;
 use crate::host::{ChatId, Decision, Event, Outcome, TurnId};
 use crate::text::notebook::live::{CellEdit, LiveCell};
 

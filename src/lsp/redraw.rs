@@ -61,7 +61,8 @@ async fn redraw(server: &Server) -> bool {
             .documents
             .paths_where(|state| state == DiskState::Unsaved)
             .is_empty(),
-        pending: &server.chats.approvals.reviews_last(),
+        pending: &server.chats.questions_in_view(),
+        other_chats: &server.other_chats(),
     };
     let mut edited = file.subscribe();
     let Some(redraw) = file.redraw(&around) else { return false };

@@ -13,8 +13,9 @@ use super::backend::{Backend, request_failed};
 use super::protocol::*;
 use super::server::Server;
 use super::{draft_files, marks};
+use crate::chat::overview::{self, Checks};
 use crate::chat::slash::completion::{self, Completions};
-use crate::chat::transcript::{self, prompt_history};
+use crate::chat::transcript::prompt_history;
 use crate::chat::{Attachment, Prompt};
 use crate::host::Status;
 use crate::log::LogError;
@@ -108,7 +109,8 @@ async fn history(server: Arc<Server>, _: NoParams) -> Result<HistoryResult> {
 }
 
 async fn list(server: Arc<Server>, _: NoParams) -> Result<ChatList> {
-    Ok(ChatList { chats: transcript::list(Some(&server.chats.workspace.root())) })
+    server.presenter.chats_changed.notify_one();
+    Ok(ChatList { chats: overview::list(&server.chats, Checks::Judged).await })
 }
 
 async fn resume(server: Arc<Server>, ChatParams { chat_id }: ChatParams) -> Result<ResumeResult> {
@@ -127,7 +129,9 @@ async fn leave(server: Arc<Server>, params: ChatParams) -> Result<()> {
 }
 
 async fn rename(server: Arc<Server>, params: RenameParams) -> Result<()> {
-    server.chats.rename(&params.chat_id, &params.title).await
+    server.chats.rename(&params.chat_id, &params.title).await?;
+    server.presenter.chats_changed.notify_one();
+    Ok(())
 }
 
 async fn export(server: Arc<Server>, params: ChatParams) -> Result<ExportResult> {
@@ -138,12 +142,13 @@ async fn delete(server: Arc<Server>, params: DeleteParams) -> Result<()> {
     let loses_draft = params.with_draft != Some(true) && server.chats.has_draft(&params.chat_id);
     ensure!(!loses_draft, "this chat has a draft, which would be lost with it");
     server.chats.delete(&params.chat_id).await?;
+    server.presenter.chats_changed.notify_one();
     server.leave(&params.chat_id);
     Ok(())
 }
 
 async fn answer(server: Arc<Server>, params: AnswerParams) -> Result<()> {
-    server.chats.approvals.answer(Some(&params.approval_id), params.decision, params.reason)
+    server.chats.approvals.answer(&params.approval_id, params.decision, params.reason)
 }
 
 async fn open_in_draft(server: Arc<Server>, params: DraftFileParams) -> Result<DraftFileResult> {

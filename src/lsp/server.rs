@@ -18,6 +18,7 @@ use super::outbox::Outbox;
 use super::presenter::Presenter;
 use super::protocol;
 use crate::changes::review::{self, Hunk, Selection, Verdict};
+use crate::chat::overview::Summary;
 use crate::chat::{Chat, ChatHandle, Chats, EditorContext, Prompt, Sent};
 use crate::config::helix_keys::{Keys, PROMPT_FILE};
 use crate::config::{Overrides, dirs};
@@ -48,9 +49,11 @@ pub struct Server {
     pub helix_prompt: Mutex<HelixPrompt>,
     /// The user's key bindings for bufmate, if the editor is Helix.
     pub keys: Keys,
+    /// The chats with work under way or with unread news, as they were last listed.
+    pub active_chats: Mutex<Vec<Summary>>,
     /// Ends the server's own tasks.
     pub stopped: CancellationToken,
-    /// This handle keeps the chat open. Replacing it leaves that chat, which then closes.
+    /// This handle keeps the chat open. A chat that is left closes once it has no work under way.
     current: Mutex<Option<ChatHandle>>,
     /// The chat in which the user last wrote to the model.
     conversing_in: Mutex<Option<ChatId>>,
@@ -122,6 +125,7 @@ impl Server {
             conversing_in: Mutex::default(),
             helix_prompt: Mutex::default(),
             keys,
+            active_chats: Mutex::default(),
             stopped: CancellationToken::new(),
             current: Mutex::default(),
             switching: Default::default(),
@@ -167,6 +171,7 @@ impl Server {
     pub fn leave(&self, id: &ChatId) {
         if self.current.lock().take_if(|chat| chat.id() == id).is_some() {
             self.chat_file.show_chat(None);
+            self.presenter.note_switch(None);
         }
     }
 
@@ -204,8 +209,15 @@ impl Server {
         }
     }
 
+    /// The active chats that are out of view.
+    pub fn other_chats(&self) -> Vec<Summary> {
+        let mut chats = self.active_chats.lock().clone();
+        chats.retain(|chat| !self.chat_file.shows(&chat.chat_id));
+        chats
+    }
+
     pub fn hunks(&self) -> Vec<Hunk> {
-        review::hunks(&self.chats.ledger, &self.chats.approvals)
+        review::hunks(&self.chats.ledger, &self.chats.questions_in_view())
     }
 
     /// Keeps or rejects hunks. `which` is a hunk's id, a file's URI, or `None` for all.
@@ -217,8 +229,13 @@ impl Server {
                 None => Selection::Hunk(which.to_owned()),
             },
         };
-        let decided =
-            review::decide(&self.chats.ledger, &self.chats.approvals, &selection, verdict);
+        let decided = review::decide(
+            &self.chats.ledger,
+            &self.chats.approvals,
+            self.hunks(),
+            &selection,
+            verdict,
+        );
         self.presenter.marks_changed.notify_one();
         self.chat_file.refresh();
         for rejection in decided? {
@@ -273,6 +290,7 @@ impl Server {
             let show = |events: Vec<_>| self.chat_file.show_chat(Some((chat.id(), &events)));
             chat.with_events(&self.chats.approvals, show)?;
             *self.current.lock() = Some(chat.clone());
+            self.presenter.note_switch(Some(chat.id()));
         }
         Ok(chat)
     }

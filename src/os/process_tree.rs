@@ -73,8 +73,11 @@ impl ProcessTree {
 
     /// Whether a process of its group is alive. A daemon has left that.
     pub fn has_group(&self) -> bool {
-        let is_in_session =
-            |pid: &i32| parent_and_session(*pid).is_some_and(|(_, id)| id == self.leader);
+        let is_in_session = |pid: &i32| {
+            // SAFETY: `getsid` takes a plain integer. It spares reading the `stat` of every process.
+            let session = unsafe { libc::getsid(*pid) };
+            session == self.leader && parent_and_session(*pid).is_some()
+        };
         // A signal also reaches a process that has ended, until its new parent has waited for it.
         signal(-self.leader, 0)
             && (cfg!(not(linux_kernel)) || processes().any(|pid| is_in_session(&pid)))

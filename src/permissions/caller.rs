@@ -44,6 +44,8 @@ pub struct Caller {
     pub cancel: CancellationToken,
     /// With nobody to ask, every answer is no.
     pub can_answer: bool,
+    /// Its questions are shown whichever chat is in view, because the user looks for them in none.
+    pub asks_in_any_chat: bool,
     pub events: Arc<dyn Events>,
     pub permissions: Arc<ChatPermissions>,
     pub approvals: Arc<Approvals>,
@@ -206,6 +208,7 @@ impl Caller {
             return Answer::no(None);
         }
         request.tool.clone_from(&self.tool);
+        request.in_any_chat = self.asks_in_any_chat;
         request.detail = escape(&request.detail).into_owned();
         if let Some(agent) = self.agent.as_ref().or(self.guest.as_ref()) {
             request.title = format!("{agent}: {}", request.title);

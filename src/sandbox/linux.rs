@@ -1,5 +1,6 @@
 //! bubblewrap, or Landlock where that cannot run. `sockets/` adds the same filter to both.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
 };
+use parking_lot::Mutex;
 use tokio::process::Command;
 
 use super::network::loopback::Loopback;
@@ -101,6 +103,7 @@ pub fn command(
 }
 
 fn under_landlock(sandbox: &Spec, argv: &[OsString]) -> Result<Command> {
+    ensure_project_is_hidden(sandbox)?;
     let (mut command, mut rules) = (plain_command(argv), Some(landlock(sandbox)?));
     // SAFETY: everything is built before the fork; the child only makes system calls.
     unsafe {
@@ -204,6 +207,43 @@ fn landlock(sandbox: &Spec) -> Result<RulesetCreated> {
             AccessFs::from_all(ABI::V3) & !(AccessFs::MakeBlock | AccessFs::MakeChar),
         ))?
         .add_rules(path_beneath_rules(HARMLESS_DEVICES, AccessFs::from_all(ABI::V3)))?)
+}
+
+/// Landlock's rights follow mounts, so a second mount of a folder above the project, or a chroot,
+/// can leave the project readable. A command in a copy would then test the old code in silence.
+fn ensure_project_is_hidden(sandbox: &Spec) -> Result<()> {
+    let Some(relocation) = sandbox.mount.as_ref().and_then(|mount| mount.relocation()) else {
+        return Ok(());
+    };
+    static PROVEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    if PROVEN.lock().contains(&relocation.prefix) {
+        return Ok(());
+    }
+    let a_file_in = |folder: &PathBuf| {
+        let mut entries = ignore::WalkBuilder::new(folder)
+            .standard_filters(false)
+            .max_depth(Some(3))
+            .build()
+            .flatten();
+        entries
+            .find(|it| it.file_type().is_some_and(|kind| kind.is_file()))
+            .map(|it| it.into_path())
+    };
+    let (files, rules) =
+        (Vec::from_iter(relocation.folders.iter().filter_map(a_file_in)), landlock(sandbox)?);
+    // The restriction holds for that thread alone.
+    let trial = std::thread::spawn(move || {
+        rules.restrict_self()?;
+        anyhow::Ok(files.iter().any(|file| std::fs::File::open(file).is_ok()))
+    });
+    let is_readable = trial.join().ok().context("Landlock cannot be tested")??;
+    ensure!(
+        !is_readable,
+        "no command can run in this draft, because it could read the project in place of the copy: \
+         a folder above the project is mounted at a second path, so Landlock cannot hide it"
+    );
+    PROVEN.lock().insert(relocation.prefix.clone());
+    Ok(())
 }
 
 /// Landlock can only grant, so a folder with something hidden in it is granted piece by piece.

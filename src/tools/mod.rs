@@ -16,6 +16,7 @@ pub use files::read::image;
 pub use files::read::pdf::extract::main as extract_pdf_text;
 pub use files::read::read_file;
 pub use files::rewrite_edit::RewriteEdit;
+pub use files::worktree::users_checkout;
 pub use framework::context::ToolContext;
 pub use framework::edit_batch::{BATCHED_TOOLS, EditBatch};
 pub use framework::hooks;

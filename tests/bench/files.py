@@ -1,10 +1,12 @@
 """What undo and drafts cost as the files grow in number and in size."""
 
+import itertools
 import json
 import os
 import queue
 import shutil
 import time
+from collections import defaultdict
 from statistics import median
 
 from client import Client, mebibytes
@@ -80,25 +82,26 @@ def private_copies(home, model, _):
         "a copy at the project's path": {"draft": {"working_copy": "copy"}},
         "a copy at another path": {"sandbox": {"kind": "landlock"}},
     }
-    for kind, settings in kinds.items():
+    samples = defaultdict(list)
+    for _, (kind, settings) in itertools.product(range(3), kinds.items()):
+        shutil.rmtree(home.path / ".local/state/bufmate/copies", ignore_errors=True)
         os.sync()
         start = time.perf_counter()
         home.run("cp", "-a", home.project, home.path / "plain-copy")
-        yield f"cp -a, before {kind}, ms", (time.perf_counter() - start) * 1000
+        samples["cp -a, ms"].append((time.perf_counter() - start) * 1000)
         shutil.rmtree(home.path / "plain-copy")
         os.sync()
         for draft in ("the first draft", "a later draft"):
             client = Client(home, mode="draft", **settings)
             client.ask()
             elapsed, request = run_command(model, model.next(), "echo first >>src/0/0.txt")
-            yield f"{kind}: the first command of {draft}, ms", elapsed
-            times = []
+            samples[f"{kind}: the first command of {draft}, ms"].append(elapsed)
             for number in range(20):
                 elapsed, request = run_command(model, request, f"echo {number} | tee -a src/0/0.txt target/1/1.o")
-                times.append(elapsed)
+                samples[f"{kind}: a later command, ms"].append(elapsed)
             finish(client, request)
             client.close()
-        yield f"{kind}: a later command, ms", median(times)
+    yield from ((name, median(values)) for name, values in samples.items())
 
 
 def large_drafts(home, model, _):

@@ -13,6 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from chats import eight_chats, new_tasks
 from client import Client, children, cpu_ms, descriptors, mebibytes, wake_ups
 from files import ignored_folders, large_drafts, large_file_in_draft, private_copies, writing_commands
 from harness import BUFMATE, TIMEOUT, Home, Model
@@ -392,7 +393,8 @@ def main():
         private_copies,
     ]
     of_commands = [round_trips, sandboxed_commands, masked_output]
-    parts = (start_up, peers, *of_commands, idle, keystrokes, *of_size, *of_corpus, soak, builds_in_drafts)
+    of_chats = [new_tasks, eight_chats]
+    parts = (start_up, peers, *of_commands, idle, keystrokes, *of_size, *of_corpus, soak, builds_in_drafts, *of_chats)
     measures = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, help="a Linux source tree, for the searches")

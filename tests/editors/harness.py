@@ -178,7 +178,7 @@ class Terminal:
     """A program in tmux, on a socket of its own."""
 
     def __init__(self, home, argv, width=140, height=45):
-        self.tmux = [program("tmux"), "-u", "-S", home.path / "tmux", "-f", "/dev/null"]
+        self.tmux = [program("tmux"), "-u", "-S", home.path / f"tmux-{uuid.uuid4().hex[:4]}", "-f", "/dev/null"]
         self.home = home
         size = ["-x", str(width), "-y", str(height)]
         self._tmux("new-session", "-d", *size, shlex.join(map(str, argv)), ";", "set", "-s", "escape-time", "0")

@@ -83,6 +83,9 @@ pub fn trials() -> Vec<Trial> {
            a_project_that_cannot_be_copied_is_told_why,
     git_takes_the_copys_files_for_unchanged,
        ];
+    trials.extend(trials![|| installed(&["cc"]).and_then(|()| can_run(SandboxChoice::Landlock)) =>
+        a_program_loads_the_library_of_the_folder_that_it_is_in
+    ]);
     trials.extend(LAYOUTS.map(|layout| {
         let check =
             move || installed(&[layout.program]).and_then(|()| can_run(SandboxChoice::Landlock));
@@ -118,7 +121,7 @@ fn a_planted_bug_fails(Layout { files, prepare, value, test, .. }: Layout) {
     assert_eq!(project.sh("grep -rlI /copies/ . || true"), "");
     // The project's own build must now go by the project's files.
     project.sh(&format!(
-        "{test}; sed -i s/42/43/ {value}; rm -r ~/.local/state/bufmate/copies; ! ({test})"
+        "{test}; sed -i s/42/430/ {value}; rm -r ~/.local/state/bufmate/copies; ! ({test})"
     ));
 }
 
@@ -203,4 +206,34 @@ fn git_takes_the_copys_files_for_unchanged() {
         );
         told.has("typed\n600\n4\n[exit code 0]").lacks("longer-name");
     }
+}
+
+fn a_program_loads_the_library_of_the_folder_that_it_is_in() {
+    let files = [
+        ("own.c", "int value(void) { return 1; }"),
+        (
+            "t.c",
+            "#include <stdio.h>\nint value(void); int main(void) { printf(\"value %d\\n\", value()); }",
+        ),
+        (".gitignore", "out\n"),
+    ];
+    let (library, program) =
+        ("cc -shared -fPIC own.c -o out/libown.so", "cc t.c -Lout -lown -Wl,-rpath,$PWD/out -o");
+    let project = Project::new(&files).with_settings("sandbox.kind = 'landlock'");
+    project.sh(&format!("mkdir out && {library} && {program} out/old"));
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    let line = format!("sed -i s/1/2/ own.c && {library} && {program} out/new && out/old");
+    editor.tool("Bash", command(&line)).has("value 2");
+    editor.restart(End::Kill);
+    editor.ask("go on");
+    editor.tool("Bash", command("out/new")).has("value 2");
+    editor.done();
+    editor.slash("/accept now").has("Accepted");
+
+    editor.ask("go on");
+    editor
+        .tool("Bash", command(&format!("sed -i s/2/3/ own.c && {library} && out/new")))
+        .has("value 3");
+    assert_eq!(project.sh("out/new"), "value 2\n");
 }

@@ -104,7 +104,7 @@ fn one_undo_takes_the_whole_draft_out() {
     run.tool("Write", write("n.txt", "fresh\n"));
     let drafted = run.done();
     drafted.stdout.has("-one\n+1\n").has("=== b.txt (deleted)");
-    drafted.stderr.has("--resume last /accept");
+    drafted.stderr.has(" /accept` lands it");
     assert_eq!(project.read("a.txt"), FIVE);
 
     let again = |command| project.run(&["--resume", "last", command]).wait();

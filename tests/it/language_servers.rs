@@ -332,3 +332,25 @@ fn a_server_ends_when_it_is_idle_and_with_bufmate() {
         eventually("the server ends", || !is_alive(&pid));
     }
 }
+
+#[test]
+fn chats_share_a_bounded_number_of_servers() {
+    let server = MockLanguage::start();
+    let project = project(&server, "");
+    let mut editor = project.editor(Kind::Helix, "yolo");
+    let mut working = Vec::new();
+    for _ in 0..4 {
+        editor.chat_id = Value::Null;
+        editor.ask("Go.");
+        editor.tool("Navigate", references()).has("a.toy:1");
+        working.push(editor.model());
+    }
+    editor.chat_id = Value::Null;
+    editor.ask("Go.");
+    editor.tool("Edit", edit("a.toy", "let", "var")).has("other chats are using the 4");
+    assert_eq!(pids(&project).len(), 4);
+    editor.model().call("Navigate", references());
+    working.remove(0).say("Done.");
+    editor.peek().result().has("a.toy:1");
+    assert_eq!(pids(&project).len(), 5);
+}

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use bufmate::chat::overview::Summary;
 use bufmate::chat::slash::completion::Completions;
-use bufmate::chat::transcript::Summary;
 use bufmate::host::Status;
 use bufmate::lsp::protocol::*;
 use regex::Regex;
@@ -27,9 +27,10 @@ export type TurnEnd = EventOf<"turnEnded">;
 "#;
 
 /// The methods that have no typed handler: an interface, a method, and its types.
-const OTHER_METHODS: [(&str, &str, &str); 12] = [
+const OTHER_METHODS: [(&str, &str, &str); 13] = [
     ("Notifications", "notebook/changed", "NotebookReport"),
     ("ClientNotifications", "chat/event", "EventParams"),
+    ("ClientNotifications", "chat/listChanged", "ChatList"),
     ("ClientNotifications", "chat/show", "ChatParams"),
     ("ClientNotifications", "review/changed", "HunkList"),
     ("ClientRequests", "editor/open", "[FileParams, null]"),

@@ -56,6 +56,7 @@ return {
     ['window/showMessage'] = handler('chat', 'on_message'),
     ['bufmate/chat/event'] = handler('chat', 'on_event'),
     ['bufmate/chat/show'] = handler('chat', 'on_show'),
+    ['bufmate/chat/listChanged'] = handler('other_chats', 'on_changed'),
     ['bufmate/review/changed'] = handler('review', 'on_changed'),
     ['bufmate/editor/open'] = handler('buffers', 'open'),
     ['bufmate/editor/save'] = handler('buffers', 'save'),

@@ -44,6 +44,7 @@ export interface ClientRequests {
 
 export interface ClientNotifications {
   "chat/event": EventParams;
+  "chat/listChanged": ChatList;
   "chat/show": ChatParams;
   "review/changed": HunkList;
 }
@@ -78,6 +79,8 @@ export type CellEdit = {
   remove: number;
   cells: Array<Record<string, unknown>>;
 };
+
+export type ChatAction = "open" | "stop" | "accept" | "discard" | "adapt";
 
 export type ChatEvent = {
   type: "turnStarted";
@@ -139,6 +142,7 @@ export type ChatEvent = {
   canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
+  inAnyChat?: boolean;
 } | {
   type: "approvalChanged";
   approvalId: string;
@@ -159,6 +163,7 @@ export type ChatEvent = {
   canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
+  inAnyChat?: boolean;
 } | {
   type: "approvalResolved";
   approvalId: string;
@@ -182,6 +187,7 @@ export type ChatEvent = {
   canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
+  inAnyChat?: boolean;
 } | (Status) & ({
   type: "status";
 }) | {
@@ -210,11 +216,26 @@ export type ChatParams = {
   chatId: ChatId;
 };
 
+export type ChatState = "running" | "waiting" | "draft" | "failed" | "idle";
+
 export type ChatSummary = {
   chatId: ChatId;
   title: string;
   updated: string;
   root: string;
+  state: ChatState;
+  summary: string;
+  files: Array<string>;
+  added: number;
+  removed: number;
+  checks: Array<CommandResult>;
+  conflicts: Array<string>;
+  overlaps: Array<ChatId>;
+  model?: string;
+  tokens: number;
+  costUsd?: number;
+  tries: Array<ChatId>;
+  actions: Array<ChatAction>;
 };
 
 export type CheckParams = {
@@ -354,6 +375,7 @@ export type EventParams = ({
   canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
+  inAnyChat?: boolean;
 } | {
   type: "approvalChanged";
   approvalId: string;
@@ -374,6 +396,7 @@ export type EventParams = ({
   canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
+  inAnyChat?: boolean;
 } | {
   type: "approvalResolved";
   approvalId: string;
@@ -397,6 +420,7 @@ export type EventParams = ({
   canKeepChecks?: boolean;
   results?: Array<CommandResult>;
   notes?: Array<string>;
+  inAnyChat?: boolean;
 } | (Status) & ({
   type: "status";
 }) | {

@@ -39,6 +39,14 @@ export class Attachments {
     return images;
   }
 
+  /** Returns the images that were here. */
+  replace(images: Attachment[]): Attachment[] {
+    const earlier = [...this.chips.keys()];
+    earlier.forEach((image) => this.remove(image));
+    images.forEach((image) => this.add(image));
+    return earlier;
+  }
+
   add(image: Attachment): void {
     const picture = Object.assign(element("img"), { src: `data:${image.type};base64,${image.data}`, alt: "" });
     const remove = iconButton("remove", `Remove ${image.name}`, () => {

@@ -1,9 +1,12 @@
-import type { ViewState } from "../src/chat/messages";
+import type { Attachment, ViewState } from "../src/chat/messages";
 import { Attachments } from "./attachments";
 import { CompletionList } from "./completion";
 import { button, element, isPlainEnter, withCode } from "./dom";
 import { call, run, vscode } from "./host";
 import { Recall } from "./recall";
+
+/** Stands for the chat that has no message yet. */
+const NEW_CHAT = "";
 
 /** The prompt, with what it will carry and who will read it. */
 export class Composer {
@@ -28,9 +31,13 @@ export class Composer {
   private readonly model = button("", "link model", () => run("chat.model"));
   private readonly stop = button("Stop", "", () => run("chat.stop"));
   private readonly usage = element("div", "usage");
+  /** Whose unsent text the prompt holds. It is unknown until the extension names a chat. */
+  private chatId: string | undefined;
+  private readonly unsentTexts = vscode.getState()?.unsent ?? {};
+  private readonly unsentImages = new Map<string, Attachment[]>();
 
   constructor(private readonly onSend: () => void) {
-    Object.assign(this.prompt, { ariaLabel: "Message", rows: 2, value: vscode.getState()?.draft ?? "" });
+    Object.assign(this.prompt, { ariaLabel: "Message", rows: 2 });
     Object.assign(this.withContext, { type: "checkbox", checked: true });
     this.context.title = "Send the current file, selection and problems with the message";
     this.mode.title = "Switch mode";
@@ -65,13 +72,26 @@ export class Composer {
     this.refuse((await call("send", { text: "/retry" }))?.result ?? "");
   }
 
-  /** A turn's id means nothing in another chat. */
-  leaveChat(): void {
+  /** Each chat has its own unsent message, and a turn's id means nothing in another. */
+  enterChat(chatId = NEW_CHAT): void {
     this.hint.textContent = "";
     this.endEditing();
+    const left = this.chatId;
+    if (left === chatId) return;
+    this.saveDraft();
+    this.chatId = chatId;
+    this.prompt.value = (this.unsentTexts[chatId] ?? "") + (left === undefined ? this.prompt.value : "");
+    if (left === undefined) return;
+    this.unsentImages.set(left, this.attachments.replace(this.unsentImages.get(chatId) ?? []));
+    this.unsentImages.delete(chatId);
   }
 
-  update({ working, status, context }: ViewState): void {
+  update({ working, status, context, chatId }: ViewState): void {
+    if (this.chatId === NEW_CHAT && chatId) {
+      delete this.unsentTexts[NEW_CHAT];
+      this.chatId = chatId;
+      this.saveDraft();
+    }
     this.prompt.placeholder = working
       ? "Add to this turn, or Esc to stop"
       : "Ask anything. @ for files, / for commands";
@@ -136,6 +156,9 @@ export class Composer {
   }
 
   private saveDraft(): void {
-    vscode.setState({ draft: this.prompt.value });
+    if (this.chatId === undefined) return;
+    if (this.prompt.value) this.unsentTexts[this.chatId] = this.prompt.value;
+    else delete this.unsentTexts[this.chatId];
+    vscode.setState({ unsent: this.unsentTexts });
   }
 }

@@ -1,6 +1,6 @@
 import type { Host, ToHost, ToView, ViewCommand } from "../src/chat/messages";
 
-export const vscode = acquireVsCodeApi<{ draft: string }>();
+export const vscode = acquireVsCodeApi<{ unsent?: Record<string, string> }>();
 
 type Outcome<M extends keyof Host> = { result: Awaited<ReturnType<Host[M]>> } | undefined;
 

@@ -3,23 +3,25 @@ import { swallowChords } from "./chords";
 import { Composer } from "./composer";
 import { element } from "./dom";
 import { call, listen } from "./host";
+import { OtherChats } from "./otherChats";
 import { Follower } from "./scrolling";
 import { Transcript } from "./transcript";
 
 const composer: Composer = new Composer(() => follower.toEnd());
 const transcript = new Transcript(composer);
 const banners = new Banners();
+const otherChats = new OtherChats();
 const progress = element("div", "progress", "Working…");
 const scroller = element("main", "", transcript.root, welcome(), progress);
 const follower = new Follower(scroller);
-document.body.append(scroller, banners.root, composer.root);
+document.body.append(otherChats.root, scroller, banners.root, composer.root);
 swallowChords();
 
 listen((message) => {
   switch (message.type) {
     case "chat":
       transcript.replace(message.events, message.working, message.pendingApprovals);
-      composer.leaveChat();
+      composer.enterChat(message.chatId);
       follower.toEnd();
       break;
     case "event":
@@ -31,6 +33,7 @@ listen((message) => {
     case "state":
       document.body.toggleAttribute("data-working", message.state.working);
       banners.update(message.state);
+otherChats.update(message.state.otherChats);
       composer.update(message.state);
       break;
     case "focus":

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+
+use tokio::sync::watch;
 
 use super::shown_command;
 use crate::chat::context::agent_history::AgentHistory;
@@ -29,6 +31,11 @@ const MAX_OUTPUT_BYTES: usize = 8000;
 /// The checks as they stand now. This reads every folder of the project.
 pub async fn read(chat: &ChatServices, caller: &Caller) -> Result<Vec<Check>> {
     checks::read(&chat.draft, &chat.runner.working_copy.trees, &caller.rules()).await
+}
+
+/// A failure in a chat that is out of view has not been seen, and still holds up an accept.
+pub fn mark_as_seen(chat: &ChatServices, checks: &[Check]) -> Result<()> {
+    if chat.chats.user.shows(&chat.id) { checks::mark_as_seen(&chat.draft, checks) } else { Ok(()) }
 }
 
 /// Those of `checks` that have no result for the present files, and that can be run.
@@ -178,30 +185,40 @@ impl FinalChecks {
     }
 }
 
-/// Runs the checks that no longer hold. Fails unless they pass, or the user lands the draft anyway.
-pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> {
-    let (mut checks, seen) = (read(chat, caller).await?, chat.draft.log().seen_failures);
+/// The checks, once those that were due have run. `None` if the user does not wait for them.
+async fn brought_up_to_date(chat: &ChatServices, caller: &Caller) -> Result<Option<Vec<Check>>> {
+    let checks = read(chat, caller).await?;
     let was_due = due(&checks, caller);
-    if !was_due.is_empty() {
-        caller.notice(Level::Info, "The files have changed since the checks ran, so they run first. `/accept now` lands the draft without waiting.");
-        let skip = chat.skip_checks.lock().insert(caller.cancel.child_token()).clone();
-        run(
-            chat,
-            &Caller { cancel: skip.clone(), ..caller.clone() },
-            &was_due,
-            SourceChanges::AreDropped,
-            true,
-        )
-        .await;
-        chat.runner.until_recorded().await;
-        chat.skip_checks.lock().take();
-        ensure!(!caller.cancel.is_cancelled(), "it was stopped.");
-        if skip.is_cancelled() {
-            return Ok(());
-        }
-        checks = read(chat, caller).await?;
+    if was_due.is_empty() {
+        return Ok(Some(checks));
     }
-    checks::mark_as_seen(&chat.draft, &checks)?;
+    caller.notice(Level::Info, "The files have changed since the checks ran, so they run first. `/accept now` lands the draft without waiting.");
+    let skip = chat.skip_checks.lock().insert(caller.cancel.child_token()).clone();
+    let skippable = Caller { cancel: skip.clone(), ..caller.clone() };
+    run(chat, &skippable, &was_due, SourceChanges::AreDropped, true).await;
+    chat.runner.until_recorded().await;
+    chat.skip_checks.lock().take();
+    ensure!(!caller.cancel.is_cancelled(), "it was stopped.");
+    if skip.is_cancelled() { Ok(None) } else { read(chat, caller).await.map(Some) }
+}
+
+/// Runs the checks that no longer hold. Fails unless they pass, or the user lands the draft anyway.
+/// The result changes at the next landing, after which this must be done again. It is `None` if the
+/// user does not wait for the checks.
+pub async fn before_landing(
+    chat: &ChatServices,
+    caller: &Caller,
+) -> Result<Option<watch::Receiver<()>>> {
+    let (landings, seen) = (&chat.chats.landings, chat.draft.log().seen_failures);
+    let (mut checks, landed) = loop {
+        let landed = landings.subscribe();
+        let Some(checks) = brought_up_to_date(chat, caller).await? else { return Ok(None) };
+        let waiting = caller.cancel.run_until_cancelled(landings.has_overtaken(&landed));
+        if !waiting.await.context("it was stopped.")? {
+            break (checks, landed);
+        }
+    };
+    mark_as_seen(chat, &checks)?;
     // A check that can never run here has had no ✓ in the review either.
     let can_ever_run = caller.rules().why_no_working_copy().is_none();
     let is_in_the_way = |check: &Check| match check.is_current() {
@@ -210,7 +227,7 @@ pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> 
     };
     checks.retain(is_in_the_way);
     if checks.is_empty() {
-        return Ok(());
+        return Ok(Some(landed));
     }
     let fails = checks.iter().any(Check::has_failed);
     let reason = if fails {
@@ -241,7 +258,7 @@ pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<()> 
         chat.draft.update_log(|log| log.notes.push(format!("The user says: {reason}")))?;
     }
     ensure!(answer.is_yes(), "{reason}.\n{lines}\n`/accept now` lands it anyway.");
-    Ok(())
+    Ok(Some(landed))
 }
 
 /// `/check`. The flag says whether all have passed.
@@ -292,7 +309,7 @@ pub async fn on_request(
     run(chat, caller, &checks, SourceChanges::AreDropped, true).await;
     chat.runner.until_recorded().await;
     let checks = read(chat, caller).await?;
-    checks::mark_as_seen(&chat.draft, &checks)?;
+    mark_as_seen(chat, &checks)?;
     let has_passed = checks.iter().all(Check::has_passed);
     agent_history
         .add_stored_note(format!("The user ran the draft's checks:\n{}", with_last_lines(&checks)));

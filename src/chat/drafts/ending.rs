@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{checks, review, shown_command};
 use crate::chat::context::agent_history::AgentHistory;
 use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::transcript::Record;
 use crate::commands::{Command, Purpose};
 use crate::config::Mode;
 use crate::draft::accept::{self, Accepted};
@@ -53,12 +54,19 @@ pub async fn accept(
     let may_land = async {
         // The rest of an accept that was cut short has been checked, or waved through, already.
         let has_begun = !accept::landed_part(&chat.chats.ledger, draft, caller).is_empty();
-        if argument.is_empty() && !has_begun && !draft.changes().is_empty() {
-            checks::before_landing(chat, caller).await?;
-        }
+        let is_checked = argument.is_empty() && !has_begun && !draft.changes().is_empty();
+        let landings = &chat.chats.landings;
+        // The checks say nothing of this draft together with one that landed while they ran.
+        let landing = loop {
+            let seen = if is_checked { checks::before_landing(chat, caller).await? } else { None };
+            let begun = caller.cancel.run_until_cancelled(landings.begin(seen.as_ref())).await;
+            if let Some(landing) = begun.context("it was stopped.")? {
+                break landing;
+            }
+        };
         let was_edited = chat.editable_files.synchronise(HandEdits::AlsoUnsaved).await?;
         ensure!(!was_edited, "you have edited it while its checks ran. Review it again.");
-        Ok(())
+        Ok(landing)
     };
     let accepted = accept::accept(&chat.chats.ledger, draft, caller, may_land).await;
     let note_failure = |error: &anyhow::Error| {
@@ -102,6 +110,9 @@ pub async fn discard(
     }
     release(chat, caller).await;
     draft.discard()?;
+    if !chat.transcript.activity().tries.is_empty() {
+        chat.transcript.write(Record::Tries { chats: Vec::new() });
+    }
     if !landed.is_empty() {
         let names = caller.workspace().display_all(&landed);
         agent_history.add_stored_note(format!("The user discarded the draft, after its changes to {names} had landed. Do not redo the rest unless they ask."));

@@ -73,7 +73,7 @@ async fn try_to_ask(
         return Ok(None);
     }
     doubt_if_unsaved(chat, &mut checks).await;
-    checks::mark_as_seen(draft, &checks).or_log("cannot store a draft");
+    running::mark_as_seen(chat, &checks).or_log("cannot store a draft");
     let request = review.request(draft, caller, &checks);
     let open = OpenReview { chat, caller, review: Mutex::new(review.into()) };
     let left_open = async {
@@ -163,6 +163,7 @@ impl OpenReview<'_> {
         let (mut is_disk_behind, mut is_behind, mut left_out) = (disk.is_some(), true, 0);
         // Dropping the future stops the checks.
         let mut rerun = None;
+        let mut looks_in_view = 0;
         loop {
             let Some(mut pending) = self.pending() else { return Ok(()) };
             let start = tokio::time::Instant::now();
@@ -183,6 +184,15 @@ impl OpenReview<'_> {
             if is_behind && self.take_hand_edits(&mut pending, &checks).await? {
                 (is_edited, left_out) = (true, 0);
             }
+            if chat.take_news_of_landing() {
+                if self.renew(&mut pending, &checks, "before another draft landed") {
+                    left_out = 0;
+                }
+                (is_edited, is_disk_behind) = (true, true);
+            }
+            // An accept from the list of chats comes at once, with no time to read the review.
+            looks_in_view = if chat.chats.user.shows(&chat.id) { looks_in_view + 1 } else { 0 };
+            is_behind |= looks_in_view == 2;
             if is_edited && rerun.take().is_some() {
                 chat.runner.until_recorded().await;
             }
@@ -194,7 +204,10 @@ impl OpenReview<'_> {
                     false => Some(trees.with_same_disk(draft, &rules)),
                 };
                 checks = checks::list(draft, trees, &rules, tree.as_deref());
-                if std::mem::take(&mut is_edited) && !draft.changes().is_empty() {
+                if std::mem::take(&mut is_edited)
+                    && !draft.changes().is_empty()
+                    && checks::overlapping(draft).is_empty()
+                {
                     let due = running::due(&checks, caller);
                     rerun = (!due.is_empty()).then(|| self.run_again(due).boxed());
                 }
@@ -210,16 +223,20 @@ impl OpenReview<'_> {
 
     /// Gives the question the files as the user has edited them. Returns whether there were edits.
     async fn take_hand_edits(&self, pending: &mut Pending, checks: &[Check]) -> Result<bool> {
-        let Self { chat, caller, .. } = *self;
+        let chat = self.chat;
         if !chat.editable_files.synchronise(HandEdits::Saved).await?
             && !self.review.lock().lacks_hand_edits(&chat.draft)
         {
             return Ok(false);
         }
+        Ok(self.renew(pending, checks, "before your edit"))
+    }
+
+    /// Gives the question the draft's present files, and `doubt` to its checks. Returns whether it could.
+    fn renew(&self, pending: &mut Pending, checks: &[Check], doubt: &str) -> bool {
+        let Self { chat, caller, .. } = *self;
         let mut doubted = checks.to_vec();
-        doubted
-            .iter_mut()
-            .for_each(|check| check.result.outdated = Some("before your edit".to_owned()));
+        doubted.iter_mut().for_each(|check| check.result.outdated = Some(doubt.to_owned()));
         let review = Review::new(&chat.chats.ledger, &chat.draft, caller);
         let is_replaced =
             chat.chats.approvals.replace(pending, review.request(&chat.draft, caller, &doubted));
@@ -227,13 +244,14 @@ impl OpenReview<'_> {
             *self.review.lock() = review.into();
             *pending = self.pending().unwrap_or(pending.clone());
         }
-        Ok(is_replaced)
+        is_replaced
     }
 
     async fn run_again(&self, due: Vec<Check>) {
         let cancel = self.chat.stop_checks.lock().insert(self.caller.cancel.child_token()).clone();
         let caller = &Caller { cancel, ..self.caller.clone() };
         running::run(self.chat, caller, &due, SourceChanges::AreDropped, false).await;
+        self.chat.stop_checks.lock().take();
     }
 
     async fn show(&self, pending: &Pending, mut checks: Vec<Check>, is_running: bool) {
@@ -243,7 +261,7 @@ impl OpenReview<'_> {
         doubt_if_unsaved(self.chat, &mut checks).await;
         let (draft, review, mut remarks) =
             (&self.chat.draft, self.review.lock().clone(), Approval::default());
-        checks::mark_as_seen(draft, &checks).or_log("cannot store a draft");
+        running::mark_as_seen(self.chat, &checks).or_log("cannot store a draft");
         review.write_remarks(&mut remarks, draft, self.caller, &checks);
         self.chat.chats.approvals.revise(pending, |request| {
             (request.results, request.notes) = (remarks.results, remarks.notes);
@@ -259,7 +277,7 @@ pub async fn show_unless_asked(chat: &ChatServices, caller: &Caller) -> Result<(
         return Ok(());
     }
     let checks = running::read(chat, caller).await?;
-    checks::mark_as_seen(&chat.draft, &checks).or_log("cannot store a draft");
+    running::mark_as_seen(chat, &checks).or_log("cannot store a draft");
     let mut review =
         Review::new(&chat.chats.ledger, &chat.draft, caller).request(&chat.draft, caller, &checks);
     review.forget_texts();

@@ -4,16 +4,18 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::handle::{ChatHandle, CloseReason, WeakHandle};
+use super::landings::Landings;
 use crate::changes::Ledger;
 use crate::chat::transcript::{self, markdown};
 use crate::config::{Overrides, Settings};
 use crate::draft::Draft;
-use crate::host::approvals::Approvals;
+use crate::guests::directory;
+use crate::host::approvals::{Approvals, Pending};
 use crate::host::{ChatId, Status, User};
 use crate::mcp;
 use crate::permissions::{Choices, Rules};
@@ -29,6 +31,7 @@ pub struct Chats {
     pub workspace: Arc<Workspace>,
     pub ledger: Arc<Ledger>,
     pub approvals: Arc<Approvals>,
+    pub landings: Landings,
     pub overrides: Mutex<Overrides>,
     pub user: Arc<dyn User>,
     extra_tools: Vec<Arc<dyn AnyTool>>,
@@ -68,6 +71,7 @@ impl Chats {
             ledger: Arc::new(Ledger::new(workspace.clone())),
             workspace,
             approvals: Arc::default(),
+            landings: Landings::default(),
             overrides: Mutex::new(overrides),
             user,
             extra_tools,
@@ -104,9 +108,13 @@ impl Chats {
 
     /// The permission rules that a new chat would start with.
     pub fn default_rules(&self) -> Result<Rules> {
+        self.rules_for(&Choices::default())
+    }
+
+    pub fn rules_for(&self, choices: &Choices) -> Result<Rules> {
         let settings = self.settings()?;
         let tools = self.registry(&settings, Arc::default())?.names();
-        Rules::new(settings, tools, &self.workspace, &Choices::default(), Arc::default())
+        Rules::new(settings, tools, &self.workspace, choices, Arc::default())
     }
 
     pub fn default_status(&self) -> Result<Status> {
@@ -134,6 +142,67 @@ impl Chats {
         self.open_chats().iter().for_each(ChatHandle::stop);
     }
 
+    /// The chats that have a turn or a check to stop, oldest first.
+    pub fn working(&self) -> Vec<ChatHandle> {
+        let pending = self.approvals.pending();
+        let is_checking = |chat: &ChatHandle| {
+            let mut own = pending.iter().filter(|it| it.chat_id == *chat.id());
+            own.any(|it| it.request.results.iter().any(|result| result.running))
+        };
+        let mut chats = self.open_chats();
+        chats.retain(|chat| chat.is_running() || is_checking(chat));
+        chats.sort_by(|a, b| a.id().cmp(b.id()));
+        chats
+    }
+
+    /// Stops the chat that `which` names, or `all` but `own`, and says which. With no name it does
+    /// not guess among several, because each may be hours into a task.
+    pub fn stop_others(&self, own: &ChatId, which: Option<&str>) -> Result<String> {
+        let mut chats = self.working();
+        chats.retain(|chat| chat.id() != own);
+        let names =
+            |chats: &[ChatHandle]| Vec::from_iter(chats.iter().map(ChatHandle::name)).join(", ");
+        match which {
+            None if chats.len() > 1 => bail!(
+                "nothing is stopped: `/stop ID` or `/stop all` says which of {}",
+                names(&chats)
+            ),
+            None | Some("all") => {}
+            Some(id) => {
+                let named = chats.into_iter().find(|chat| **chat.id() == *id);
+                chats = vec![named.with_context(|| format!("no chat {id} is working here"))?];
+            }
+        }
+        chats.iter().for_each(ChatHandle::stop);
+        Ok(if chats.is_empty() {
+            "No other chat is working.".to_owned()
+        } else {
+            format!("Stopped {}.", names(&chats))
+        })
+    }
+
+    pub fn questions_in_view(&self) -> Vec<Pending> {
+        self.approvals.in_view(&*self.user)
+    }
+
+    /// Closes the chat for another process, unless it works or is in view.
+    pub async fn release(&self, id: &ChatId) {
+        let Some(entry) = self.entry(id).filter(|_| !self.user.shows(id)) else { return };
+        match entry.upgrade() {
+            Some(chat) if chat.is_running() => return,
+            Some(chat) => chat.close(CloseReason::Left),
+            None => {}
+        }
+        entry.until_closed().await;
+    }
+
+    /// An editor keeps a chat open while its draft waits out of view. This has it let go.
+    pub async fn take_from_other_editors(&self, id: &ChatId) {
+        if self.entry(id).is_none() && transcript::is_locked(id) {
+            directory::ask_to_release(id).await;
+        }
+    }
+
     pub async fn rename(&self, id: &ChatId, title: &str) -> Result<()> {
         match self.get_or_await_close(id).await {
             Some(chat) => chat.transcript().rename(title),
@@ -149,6 +218,7 @@ impl Chats {
     }
 
     pub async fn delete(&self, id: &ChatId) -> Result<()> {
+        self.take_from_other_editors(id).await;
         let _opening = self.opening.lock().await;
         if let Some(entry) = self.entry(id) {
             if let Some(chat) = entry.upgrade() {
@@ -191,10 +261,10 @@ impl Chats {
     }
 
     /// Reserves an id for a new chat. Nothing else is created until the chat is opened.
-    pub fn reserve(&self) -> ChatId {
+    pub fn reserve(&self, choices: Choices) -> ChatId {
         let id = std::iter::repeat_with(ChatId::generate).find(|id| !self.knows(id));
         let id = id.unwrap_or_default();
-        self.mark_closed(ClosedChat { id: id.clone(), ..ClosedChat::default() });
+        self.mark_closed(ClosedChat { id: id.clone(), choices, turns: 0 });
         id
     }
 

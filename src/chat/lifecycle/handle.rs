@@ -8,13 +8,14 @@ use anyhow::{Context, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::status::StatusLine;
+use super::status::{SharedUsage, StatusLine};
 use crate::changes::review::Rejection;
 use crate::chat::context::prompt::Prompt;
 use crate::chat::guest::connection::{Guest, GuestCall};
 use crate::chat::transcript::Transcript;
 use crate::chat::turn::ending::Ending;
 use crate::chat::turn::rewrite::Rewrite;
+use crate::draft::Draft;
 use crate::host::approvals::Approvals;
 use crate::host::{ChatId, Diagnostic, Event, Status, TurnId};
 use crate::language::FilePosition;
@@ -41,6 +42,7 @@ pub struct SharedChatState {
     pub transcript: Arc<Transcript>,
     pub permissions: Arc<ChatPermissions>,
     pub status: Arc<StatusLine>,
+    pub draft: Arc<Draft>,
     pub is_running: AtomicBool,
     pub has_guest: AtomicBool,
     pub skip_checks: Arc<parking_lot::Mutex<Option<CancellationToken>>>,
@@ -93,12 +95,18 @@ pub struct SendOptions {
     pub model: Option<Model>,
     /// The turn is for this guest's calls.
     pub guest: Option<Arc<Guest>>,
+    /// What all the tries of one task have used, if the turn is one of them.
+    pub shared_usage: Option<SharedUsage>,
 }
 
 /// The turn that took a message.
 pub struct Sent {
     pub turn_id: TurnId,
     pub ending: oneshot::Receiver<Ending>,
+}
+
+pub fn quoted_title(title: &str) -> String {
+    format!("“{}”", crate::text::display::one_line(title, 40))
 }
 
 impl Sent {
@@ -164,6 +172,15 @@ impl ChatHandle {
         let (reply, answer) = oneshot::channel();
         self.request(Request::DraftFile(request(reply)));
         answer.await.ok().with_context(|| format!("chat {} has been closed", self.id()))?
+    }
+
+    /// Its title in quotes, for a message about it.
+    pub fn name(&self) -> String {
+        quoted_title(&self.shared.transcript.title().unwrap_or_else(|| self.id().to_string()))
+    }
+
+    pub fn draft(&self) -> &Arc<Draft> {
+        &self.shared.draft
     }
 
     pub fn status(&self) -> Status {

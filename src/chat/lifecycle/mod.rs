@@ -3,6 +3,7 @@
 pub mod actor;
 pub mod chats;
 pub mod handle;
+pub mod landings;
 pub mod pending_review;
 pub mod restore;
 pub mod scheduler;

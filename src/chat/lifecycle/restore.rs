@@ -110,6 +110,8 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
         editable_files: EditableFiles::new(id, draft.clone(), chats.workspace.clone()),
         skip_checks: Default::default(),
         stop_checks: Default::default(),
+        landed: chats.landings.subscribe().into(),
+        shared_usage: Default::default(),
         draft,
         transcript: transcript.clone(),
         permissions,
@@ -220,7 +222,7 @@ impl OpenTurn {
                     problem: None,
                     turn_id: turn_id.clone(),
                     outcome: Outcome::Failed,
-                    message: Some("bufmate ended during this turn".to_owned()),
+                    message: Some(transcript::INTERRUPTED.to_owned()),
                 });
             }
             Event::TurnEnded { .. } => *self = Self::default(),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::chats::Chats;
-use super::status::StatusLine;
+use super::status::{SharedUsage, StatusLine};
 use crate::chat::transcript::Transcript;
 use crate::commands::Runner;
 use crate::commands::tasks::Tasks;
@@ -33,6 +34,10 @@ pub struct ChatServices {
     pub skip_checks: Arc<Mutex<Option<CancellationToken>>>,
     /// While the review runs the checks again, outside any turn, this stops them.
     pub stop_checks: Mutex<Option<CancellationToken>>,
+    /// Changed when a draft has landed since this chat's checks were last due.
+    pub landed: Mutex<watch::Receiver<()>>,
+    /// Set while the turn is one of several tries.
+    pub shared_usage: Mutex<Option<SharedUsage>>,
     pub browser: Arc<Browser>,
 }
 
@@ -52,6 +57,16 @@ impl ChatServices {
         self.take_up(settings.clone(), &self.chats.registry(&settings, self.browser.clone())?)
     }
 
+    /// Stops the checks that the review runs. Returns whether there were any.
+    pub fn stop_checks(&self) -> bool {
+        self.stop_checks.lock().take().inspect(CancellationToken::cancel).is_some()
+    }
+
+    /// Whether a draft has landed since the last call.
+    pub fn take_news_of_landing(&self) -> bool {
+        self.landed.lock().borrow_and_update().has_changed()
+    }
+
     /// bufmate itself, acting in a turn of this chat.
     pub fn caller(&self, turn_id: TurnId, cancel: CancellationToken, scheduled: bool) -> Caller {
         Caller {
@@ -64,6 +79,7 @@ impl ChatServices {
             uses_draft: false,
             cancel,
             can_answer: !scheduled && self.chats.user.can_answer(),
+            asks_in_any_chat: false,
             events: self.transcript.clone(),
             permissions: self.permissions.clone(),
             approvals: self.chats.approvals.clone(),

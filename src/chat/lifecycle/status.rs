@@ -62,16 +62,21 @@ impl StatusLine {
 pub struct Meter {
     status: Arc<StatusLine>,
     used: Mutex<Usage>,
+    shared: Option<SharedUsage>,
 }
 
+/// What several turns that have one budget have used together.
+pub type SharedUsage = Arc<Mutex<Usage>>;
+
 impl Meter {
-    pub fn new(status: Arc<StatusLine>) -> Self {
-        Self { status, used: Mutex::default() }
+    pub fn new(status: Arc<StatusLine>, shared: Option<SharedUsage>) -> Self {
+        Self { status, used: Mutex::default(), shared }
     }
 
     /// `context_tokens` is the new size of the chat's own context, if that has changed.
     pub fn add(&self, usage: Usage, context_tokens: Option<u64>) {
         self.used.lock().add(usage);
+        self.shared.iter().for_each(|shared| shared.lock().add(usage));
         self.status.report(|status| {
             status.usage.add(usage);
             status.context_tokens = context_tokens.unwrap_or(status.context_tokens);
@@ -80,5 +85,10 @@ impl Meter {
 
     pub fn used(&self) -> Usage {
         *self.used.lock()
+    }
+
+    /// What counts against the turn's budget.
+    pub fn charged(&self) -> Usage {
+        self.shared.as_ref().map_or_else(|| self.used(), |shared| *shared.lock())
     }
 }

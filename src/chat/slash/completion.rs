@@ -105,6 +105,10 @@ async fn arguments(
             let stored = transcript::list(Some(&root)).into_iter();
             stored.map(|chat| (chat.chat_id.to_string(), chat.title)).collect()
         }
+        "stop" => {
+            let working = chats.working().into_iter();
+            working.map(|chat| (chat.id().to_string(), chat.name())).collect()
+        }
         "tasks" => {
             let running = chat.map(|chat| chat.status().tasks).unwrap_or_default();
             running.into_iter().map(|task| (format!("stop {}", task.id), task.title)).collect()

@@ -6,6 +6,7 @@ mod parse;
 mod run;
 
 pub use parse::{
-    BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, custom_commands, name_to_type, parse,
+    BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, custom_commands, is_built_in, name_to_type,
+    parse,
 };
 pub(super) use run::run_beside_turn;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use crate::chat::context::prompt::Prompt;
+use crate::chat::tries::Tries;
 use crate::chat::turn::rewrite::Rewrite;
 use crate::config::{self, dirs};
 use crate::host::TurnId;
@@ -43,6 +44,7 @@ pub enum Kind {
     Restore,
     Check,
     Run,
+    Try,
 }
 
 /// Each built-in command's kind, name, argument syntax and description.
@@ -57,7 +59,7 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
         "Send the last message again, or an earlier one, or other text in its place",
     ),
     (Kind::Tasks, "tasks", "[stop ID|all]", "List what runs in the background, or stop it"),
-    (Kind::Stop, "stop", "", "Stop the turn"),
+    (Kind::Stop, "stop", "[ID|all]", "Stop the turn, or that of another chat"),
     (Kind::Model, "model", "[PROVIDER/NAME]", "List models, or switch"),
     (Kind::Mode, "mode", "[MODE]", "List modes, or switch"),
     (Kind::Changes, "changes", "", "List the changes that wait for review"),
@@ -76,12 +78,13 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
         "Run the draft's checks again, or keep them for the project",
     ),
     (Kind::Run, "run", "COMMAND", "Run a command where the agent's would run"),
+    (Kind::Try, "try", "N|MODEL,MODEL TEXT", "Give one task to several drafts"),
     (Kind::Undo, "undo", "[TURN]", "Take a turn's changes out of the files"),
     (Kind::Redo, "redo", "", "Take the latest revert back"),
     (Kind::Save, "save", "", "Save the agent's unsaved edits"),
     (Kind::Rewind, "rewind", "[TURN]", "Make the model forget a turn and all after it; files stay"),
     (Kind::Compact, "compact", "[FOCUS]", "Summarize the chat to free the context"),
-    (Kind::Chats, "chats", "", "List this project's chats"),
+    (Kind::Chats, "chats", "", "List this project's chats, and what each is doing"),
     (Kind::Resume, "resume", "ID", "Go on with an earlier chat"),
     (Kind::Rename, "rename", "TITLE", "Name this chat"),
     (Kind::Export, "export", "[FILE]", "Write this chat to a new Markdown file"),
@@ -109,6 +112,7 @@ pub enum Input {
     /// A message for the model, which first forgets that turn and all later ones.
     Retry(TurnId, Prompt),
     Rewrite(Rewrite),
+    Try(Tries),
 }
 
 pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
@@ -127,6 +131,12 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
             !argument.is_empty() || wanted.is_empty() || wanted.starts_with('['),
             "write it as /{name} {wanted}"
         );
+        if *kind == Kind::Try {
+            let tries = Tries::parse(Prompt { text: argument, ..prompt })?;
+            let first_word = tries.task.text.split_whitespace().next().unwrap_or_default();
+            ensure!(!is_built_in(first_word), "only a task for the model can be tried");
+            return Ok(Input::Try(tries));
+        }
         return Ok(Input::Command(Command { kind: *kind, argument }));
     }
     if name.starts_with(crate::mcp::PREFIX) {
@@ -155,6 +165,12 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
     let custom: Vec<String> = custom.keys().map(|known| name_to_type(known, &name)).collect();
     let known = BUILT_IN.iter().map(|command| command.1).chain(custom.iter().map(String::as_str));
     bail!("there is no command /{name}.{} /help lists them.", text::suggestion(&name, known))
+}
+
+/// Whether the word, with its slash, names a built-in command.
+pub fn is_built_in(word: &str) -> bool {
+    let name = word.strip_prefix('/').unwrap_or_default();
+    BUILT_IN.iter().any(|command| command.1.eq_ignore_ascii_case(name))
 }
 
 /// What to type after the slash to run the custom command `name`. It starts with `custom:` if the
@@ -197,6 +213,11 @@ impl Command {
         format!("/{} {}", name.unwrap_or_default(), self.argument).trim_end().to_owned()
     }
 
+    /// Whether it is a `/stop` that means the turn of this chat.
+    pub fn stops(&self, own: &str) -> bool {
+        self.kind == Kind::Stop && ["", "all", own].contains(&self.argument.as_str())
+    }
+
     pub fn needs_idle_chat(&self) -> bool {
         matches!(
             self.kind,
@@ -212,8 +233,6 @@ impl Command {
                 | Kind::Rewind
                 | Kind::Retry
                 | Kind::Compact
-                | Kind::New
-                | Kind::Resume
         )
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::parse::{BUILT_IN, Command, Kind, custom_commands, name_to_type};
 use crate::changes::review;
 use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::overview::{self, Checks};
 use crate::chat::slash::mcp_prompts;
 use crate::chat::transcript::markdown;
 use crate::chat::transcript::{self, Record};
@@ -35,20 +36,16 @@ pub(in crate::chat) async fn run_beside_turn(
     };
     let answer = match (command.kind, command.given()) {
         (Kind::Help, _) => help(chat, &root).await,
-        (Kind::New, _) => return switch_to(chats.reserve()),
+        (Kind::New, _) => return switch_to(chats.reserve(Default::default())),
         (Kind::Resume, _) => {
             let id = transcript::resolve(argument, &root)?;
             if chats.get_or_await_close(&id).await.is_none() {
+                chats.take_from_other_editors(&id).await;
                 transcript::ensure_unlocked(&id)?;
             }
             return switch_to(id);
         }
-        // This chat is idle, so the user must mean a turn in a chat that is not on screen.
-        (Kind::Stop, _) => {
-            chats.stop_all();
-            caller.cancel.cancel();
-            return Ok(None);
-        }
+        (Kind::Stop, which) => chats.stop_others(&chat.id, which)?,
         (Kind::Model, None) => {
             let models = model::reachable_models(&*chats.settings()?).await;
             bullets(
@@ -63,7 +60,7 @@ pub(in crate::chat) async fn run_beside_turn(
         }
         (Kind::Mode, Some(name)) => choose_mode(chat, Mode::parse(name)?)?,
         (Kind::Changes, _) => list_changes(chat),
-        (Kind::Chats, _) => list_chats(&root),
+        (Kind::Chats, _) => list_chats(chat).await,
         (Kind::Rename, _) => {
             chat.transcript.rename(argument)?;
             chat.status.report(|_| {});
@@ -99,6 +96,7 @@ pub(in crate::chat) async fn run_beside_turn(
             | Kind::Restore
             | Kind::Check
             | Kind::Run
+            | Kind::Try
             | Kind::Undo
             | Kind::Redo
             | Kind::Save
@@ -160,7 +158,7 @@ fn choose_mode(chat: &ChatServices, mode: Mode) -> Result<String> {
 
 fn list_changes(chat: &ChatServices) -> String {
     let chats = &chat.chats;
-    let hunks = review::hunks(&chats.ledger, &chats.approvals);
+    let hunks = review::hunks(&chats.ledger, &chats.questions_in_view());
     let places = hunks.iter().map(|hunk| {
         let name = chats.workspace.display(&hunk.path);
         let (added, removed) = (hunk.new_text.lines().count(), hunk.old_text.lines().count());
@@ -172,9 +170,12 @@ fn list_changes(chat: &ChatServices) -> String {
     bullets(places, "No changes wait for review.")
 }
 
-fn list_chats(root: &Path) -> String {
-    let stored = transcript::list(Some(root));
-    let lines = stored.iter().map(|chat| format!("`/resume {}`: {}", chat.chat_id, chat.title));
+async fn list_chats(chat: &ChatServices) -> String {
+    let stored = overview::list(&chat.chats, Checks::Judged).await;
+    let lines = stored.iter().map(|other| {
+        let state = if other.chat_id == chat.id { "this chat" } else { &other.summary };
+        format!("`/resume {}`: {} · {state} · {}", other.chat_id, other.title, other.age())
+    });
     let more = (stored.len() > CHATS_LISTED).then(|| "`bufmate chats` lists the rest.".to_owned());
     bullets(lines.take(CHATS_LISTED).chain(more), "This project has no chats yet.")
 }
@@ -239,7 +240,7 @@ fn expose(port: &str, caller: &Caller) -> Result<String> {
         .with_context(|| format!("nothing listens on port {port} in this chat's sandbox"))?;
     let outer = loopback.expose(port)?;
     Ok(format!(
-        "http://127.0.0.1:{outer} leads to port {port} in the sandbox, until you leave this chat."
+        "http://127.0.0.1:{outer} leads to port {port} in the sandbox, until this chat closes."
     ))
 }
 

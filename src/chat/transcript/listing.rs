@@ -1,7 +1,7 @@
 //! The list of stored chats.
 //!
-//! A title record can be anywhere in a transcript, so each title is read once and cached with the
-//! file's stamp. That index can be deleted at any time.
+//! A chat's title and state take its whole transcript to find, so each is read once and cached with
+//! the file's stamp. That index can be deleted at any time.
 
 use std::collections::HashMap;
 use std::fs::{self, DirEntry, File};
@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::activity::Activity;
 use super::record::Record;
 use super::store;
 use crate::config::dirs;
@@ -19,18 +20,15 @@ use crate::host::ChatId;
 use crate::log::LogError;
 use crate::os::disk::Stamp;
 
-#[derive(Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(rename = "ChatSummary")]
-pub struct Summary {
+pub struct Listed {
     pub chat_id: ChatId,
     pub title: String,
-    #[schemars(with = "String")]
     pub updated: Timestamp,
     pub root: PathBuf,
+    pub activity: Activity,
 }
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
@@ -43,11 +41,16 @@ struct IndexEntry {
     stamp: Stamp,
     /// Empty if the header is damaged. Such a chat is listed in every project.
     root: PathBuf,
-    title: String,
+    activity: Activity,
 }
 
 /// The chats of one project, or of all, newest first.
-pub fn list(root: Option<&Path>) -> Vec<Summary> {
+pub fn list(root: Option<&Path>) -> Vec<Listed> {
+    list_with(root, &HashMap::new())
+}
+
+/// Like `list`, but it does not read the chats whose activity is given, which keep growing.
+pub fn list_with(root: Option<&Path>, open: &HashMap<ChatId, Activity>) -> Vec<Listed> {
     let stored = fs::read(store::index_path()).ok();
     let stored = stored.and_then(|bytes| serde_json::from_slice::<Index>(&bytes).ok());
     let mut earlier = stored.filter(|index| index.version == VERSION).unwrap_or_default().chats;
@@ -55,13 +58,18 @@ pub fn list(root: Option<&Path>) -> Vec<Summary> {
     let mut chats = Vec::new();
     for entry in fs::read_dir(dirs::chats()).into_iter().flatten().flatten() {
         let Some((id, stamp, updated)) = identify(&entry) else { continue };
-        let known = earlier.remove(&id).filter(|known| known.stamp == stamp);
+        let (chat_id, known) = (ChatId::from(id.as_str()), earlier.remove(&id));
+        let live = open.get(&chat_id);
+        let known = known.filter(|known| known.stamp == stamp || live.is_some());
         let is_new = known.is_none();
         let Some(known) = known.or_else(|| read(&entry.path(), stamp)) else { continue };
         is_stale |= is_new;
-        if root.is_none_or(|root| known.root == root || known.root.as_os_str().is_empty()) {
-            let (title, root) = (known.title.clone(), known.root.clone());
-            chats.push(Summary { chat_id: id.as_str().into(), title, updated, root });
+        if live.is_some()
+            || root.is_none_or(|root| known.root == root || known.root.as_os_str().is_empty())
+        {
+            let activity = live.unwrap_or(&known.activity).clone();
+            let title = activity.title.clone().unwrap_or_else(|| "Untitled".to_owned());
+            chats.push(Listed { chat_id, title, updated, root: known.root.clone(), activity });
         }
         index.chats.insert(id, known);
     }
@@ -96,6 +104,5 @@ fn read(path: &Path, stamp: Stamp) -> Option<IndexEntry> {
         Ok(Record::Header { root, .. }) => root,
         _ => PathBuf::new(),
     };
-    let title = store::title_in(file).unwrap_or_else(|| "Untitled".to_owned());
-    Some(IndexEntry { stamp, root, title })
+    Some(IndexEntry { stamp, root, activity: store::activity_in(file) })
 }

@@ -1,11 +1,14 @@
 //! Everything that happens in a chat is written down before the user sees it.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::activity::Activity;
 use super::record::{self, Record, Stored};
 use super::store;
 use super::writer::Writer;
@@ -30,7 +33,7 @@ struct State {
     unwritten: Vec<Record>,
     /// A chat that only ever held slash commands leaves no file.
     is_worth_keeping: bool,
-    title: Option<String>,
+    activity: Activity,
     is_failing: bool,
     is_closed: bool,
 }
@@ -52,7 +55,7 @@ impl Transcript {
         let state = State {
             writer: Some(Writer::open(&path)?),
             is_worth_keeping: true,
-            title: store::title(&path),
+            activity: store::activity_in(BufReader::new(File::open(&path)?)),
             ..State::default()
         };
         Ok(Self { chat_id: chat_id.clone(), path, user, state: Mutex::new(state) })
@@ -71,14 +74,16 @@ impl Transcript {
         let record = record::title(title)?;
         let mut state = self.state.lock();
         state.is_worth_keeping = true;
-        state.title =
-            Stored { records: vec![record.clone()], warning: None }.title().map(str::to_owned);
         self.write_locked(&mut state, record);
         Ok(())
     }
 
     pub fn title(&self) -> Option<String> {
-        self.state.lock().title.clone()
+        self.state.lock().activity.title.clone()
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.state.lock().activity.clone()
     }
 
     /// Names the chat after `message`, unless it has a title.
@@ -116,6 +121,7 @@ impl Transcript {
 
     fn write_locked(&self, state: &mut State, record: Record) {
         if !state.is_closed {
+            state.activity.follow(&record);
             state.unwritten.push(record);
             if state.is_worth_keeping {
                 self.flush(state);

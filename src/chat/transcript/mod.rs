@@ -1,5 +1,6 @@
 //! A chat on disk: append-only JSON Lines.
 
+mod activity;
 mod listing;
 mod live;
 pub mod markdown;
@@ -8,7 +9,8 @@ mod record;
 mod store;
 mod writer;
 
-pub use listing::{Summary, list, resolve};
+pub use activity::{Activity, INTERRUPTED};
+pub use listing::{Listed, list, list_with, resolve};
 pub use live::Transcript;
 pub use record::{Record, SavedState, Stored, parse};
-pub use store::{delete, ensure_unlocked, exists, load, rename};
+pub use store::{delete, ensure_unlocked, exists, is_locked, load, rename};

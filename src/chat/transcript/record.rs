@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::commands::tasks::Task;
 use crate::config::Mode;
 use crate::git::Worktree;
-use crate::host::{Event, TurnId};
+use crate::host::{ChatId, Event, TurnId};
 use crate::model::{Message, Prefix};
 use crate::text;
 
@@ -55,6 +55,10 @@ pub enum Record {
     /// A note that the model gets with its next message.
     Note {
         text: String,
+    },
+    /// This chat is one of these tries of a task. An empty list ends that.
+    Tries {
+        chats: Vec<ChatId>,
     },
     /// This record and those below are no longer written. A chat that has them migrates them to its
     /// ledger. `before` and `after` name files in the chat's `.files` folder, and `None` means that

@@ -1,11 +1,12 @@
 //! The folder of chats.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use super::activity::{Activity, MARKERS};
 use super::record::{self, Stored, parse};
 use super::writer::Writer;
 use crate::config::dirs;
@@ -32,19 +33,20 @@ pub fn ensure_unlocked(id: &str) -> Result<()> {
     Writer::open(&existing(id)?).map(drop)
 }
 
-pub(super) fn title(path: &Path) -> Option<String> {
-    title_in(BufReader::new(File::open(path).ok()?))
+/// Whether a process has the chat open at this moment.
+pub fn is_locked(id: &str) -> bool {
+    let file = existing(id).ok().and_then(|path| File::open(path).ok());
+    file.is_some_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-pub(super) fn title_in(mut lines: impl BufRead) -> Option<String> {
-    let (mut line, mut titles) = (Vec::new(), Vec::new());
-    while let Ok(1..) = lines.read_until(b'\n', &mut line) {
-        if line.starts_with(br#"{"record":"title""#) {
-            titles.extend(serde_json::from_slice(&line).ok());
+pub(super) fn activity_in(lines: impl BufRead) -> Activity {
+    let (markers, mut activity) = (MARKERS.map(memchr::memmem::Finder::new), Activity::default());
+    for line in lines.split(b'\n').map_while(Result::ok) {
+        if markers.iter().any(|marker| marker.find(&line).is_some()) {
+            serde_json::from_slice(&line).iter().for_each(|record| activity.follow(record));
         }
-        line.clear();
     }
-    Stored { records: titles, warning: None }.title().map(str::to_owned)
+    activity
 }
 
 pub(super) fn existing(id: &str) -> Result<PathBuf> {

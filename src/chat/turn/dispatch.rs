@@ -23,6 +23,7 @@ use crate::permissions::{Caller, Reach};
 use crate::policy::{Action, Target};
 use crate::text::display::{head_and_tail, one_line};
 use crate::tools::hooks::CallHooks;
+use crate::tools::users_checkout;
 use crate::tools::{self, AnyTool, EditBatch, Output, PlannedAction, ToolContext};
 use crate::workspace::seen::FilesSeen;
 
@@ -203,6 +204,12 @@ impl Call {
         if let Some((input, mut planned)) = ran.filter(|_| !caller.cancel.is_cancelled()) {
             if let (Action::WriteAll(targets), Ok(output)) = (&mut planned.action, &outcome) {
                 add_changed_files(targets, output);
+            }
+            if let Ok(output) = &mut outcome {
+                let changed = Vec::from_iter(output.path.iter().chain(&output.other_paths));
+                users_checkout::note(caller, &planned.action, &changed)
+                    .into_iter()
+                    .for_each(|it| output.note(it));
             }
             let hooks = CallHooks::new(&context, input, &planned);
             outcome =

@@ -137,6 +137,7 @@ fn over_budget(turn: &TurnSetup) -> Option<Ending> {
              `price.output`",
         ));
     }
+    let used = turn.meter.charged();
     let budget = match (settings.budget_tokens, settings.budget_usd) {
         (Some(tokens), _) if used.total() >= tokens => format!("{tokens} tokens"),
         (_, Some(dollars)) if used.cost_usd >= Some(dollars) => format!("${dollars}"),

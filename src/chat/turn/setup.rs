@@ -58,7 +58,7 @@ impl TurnSetup {
             caller: caller.clone(),
             model: Arc::new(model),
             registry,
-            meter: Arc::new(Meter::new(chat.status.clone())),
+            meter: Arc::new(Meter::new(chat.status.clone(), chat.shared_usage.lock().clone())),
             subagents: None,
         })
     }

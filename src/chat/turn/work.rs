@@ -24,6 +24,7 @@ use crate::chat::guest::guest_turn;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::chat::slash::mcp_prompts;
 use crate::chat::slash::{self, Kind};
+use crate::chat::tries::{self, Tries};
 use crate::commands::saving;
 use crate::config::Mode;
 use crate::draft::accept;
@@ -41,6 +42,7 @@ pub enum Work {
     Converse(Option<Box<Model>>),
     Slash(slash::Command),
     Rewrite(Rewrite),
+    Try(Tries),
     GuestTurn(Arc<Guest>),
     OfferRecovery,
 }
@@ -125,6 +127,7 @@ impl Conversation {
                 let ending = guest_turn::run(chat, caller, &guest, &mut self.agent_history).await?;
                 self.wrap_up(chat, caller, ending).await
             }
+            Work::Try(wanted) => tries::run(chat, caller, wanted, &mut self.agent_history).await,
             Work::OfferRecovery => Ok(Ending::FINISHED),
         }
     }
@@ -202,7 +205,9 @@ impl Conversation {
             )
             .await?
             {
-                Some(report) => Ok(Ending::answered(report)),
+                Some(report) => {
+                    Ok(Ending::answered(report + &tries::discard_others(chat, caller).await))
+                }
                 None => {
                     chat.permissions.choose(|choices| choices.mode = Some(Mode::Draft))?;
                     self.agent_history.inbox.push("Adapt the draft to my changes.".into());
@@ -241,11 +246,15 @@ impl Conversation {
                 );
                 let report = revert::undo(ledger, caller, turn_id.as_ref()).await?;
                 let note = "The user reverted one of your turns. Do not redo it unless they ask.";
-                Ok(self.tell_of_revert(note, report))
+                Ok(self.tell_of_revert(chat, note, report))
             }
             Kind::Redo => {
                 let report = revert::redo(ledger, caller).await?;
-                Ok(self.tell_of_revert("The user took back their revert of your changes.", report))
+                Ok(self.tell_of_revert(
+                    chat,
+                    "The user took back their revert of your changes.",
+                    report,
+                ))
             }
             Kind::Save => saving::save_all(ledger, caller).await.map(Ending::answered),
             Kind::Rewind => {
@@ -275,6 +284,11 @@ impl Conversation {
                 self.agent_history.inbox.push(text.as_str().into());
                 self.converse(chat, caller, None).await
             }
+            Kind::Stop
+                if command.stops(&chat.id) && command.argument != "all" && chat.stop_checks() =>
+            {
+                Ok(Ending::answered("Stopped the checks.".to_owned()))
+            }
             _ => {
                 let answer = slash::run_beside_turn(&command, chat, caller).await?;
                 Ok(answer.map_or(Ending::FINISHED, Ending::answered))
@@ -282,8 +296,9 @@ impl Conversation {
         }
     }
 
-    fn tell_of_revert(&mut self, note: &str, report: Report) -> Ending {
+    fn tell_of_revert(&mut self, chat: &ChatServices, note: &str, report: Report) -> Ending {
         if report.changed_files {
+            chat.chats.landings.note_revert();
             self.agent_history.add_stored_note(format!("{note} {}", report.text));
         }
         if report.is_complete { Ending::answered(report.text) } else { Ending::failed(report.text) }

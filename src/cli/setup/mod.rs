@@ -134,7 +134,7 @@ fn offer_drafts(arguments: &Arguments) -> Result<()> {
     if let (false, finding) =
         super::working_copy::describe_drafts(&settings, &scratch.path().canonicalize()?)
     {
-        say(format!("On this machine, drafts get this: {finding}"));
+        say(format!("How drafts work on this machine:\n{finding}"));
     }
     if arguments.offer("Start every chat in it?", false)? {
         let path = settings_file::add_mode(Mode::Draft.name())?;

@@ -54,6 +54,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/markdown.lua",
     "lua/bufmate/marks.lua",
     "lua/bufmate/notify.lua",
+    "lua/bufmate/other_chats.lua",
     "lua/bufmate/panel.lua",
     "lua/bufmate/peers.lua",
     "lua/bufmate/prompt.lua",

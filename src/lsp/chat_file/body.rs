@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::chat::overview::Summary;
 use crate::chat::transcript::markdown::View;
 use crate::config::helix_keys::{Action, Keys};
 use crate::host::approvals::Pending;
@@ -18,6 +19,7 @@ const TURNS_SHOWN: usize = 20;
 const SUMMARY_LINES: usize = 8;
 const FILES_LISTED: usize = 30;
 const BLOCKS_SHOWN: usize = 60;
+pub const OTHER_CHATS_SHOWN: usize = 8;
 const FOOTER_START: &str = "<!-- chat ";
 const FOOTER_END: &str = " -->";
 
@@ -39,6 +41,7 @@ pub struct DrawContext<'a> {
     /// Whether any buffer has unsaved text, which `:reload-all` would discard.
     pub has_unsaved: bool,
     pub pending: &'a [Pending],
+    pub other_chats: &'a [Summary],
 }
 
 impl Body {
@@ -89,6 +92,7 @@ impl Body {
         parts.extend(status.tasks.iter().map(|task| {
             format!("Running: {} (`/tasks stop {}`)\n", one_line(&task.title, 60), task.id)
         }));
+        parts.extend(draw_other_chats(around));
         if self.lacks_model() {
             let menu = if keys.is_helix { "`Space a`" } else { "the code actions" };
             parts.push(format!(
@@ -144,6 +148,16 @@ impl Body {
         parts.extend(self.chat_id.iter().map(|id| format!("{FOOTER_START}{id}{FOOTER_END}\n")));
         parts.join("\n")
     }
+}
+
+fn draw_other_chats(DrawContext { other_chats, keys, .. }: &DrawContext) -> Option<String> {
+    let line = |chat: &Summary| format!("- {} {}\n", chat.name(), chat.summary);
+    let mut lines: String = other_chats.iter().take(OTHER_CHATS_SHOWN).map(line).collect();
+    if other_chats.len() > OTHER_CHATS_SHOWN {
+        lines += "- `/chats` lists the rest.\n";
+    }
+    let menu = if keys.is_helix { "`Space a`" } else { "a code action" };
+    (!lines.is_empty()).then(|| format!("Other chats ({menu} goes to one):\n{lines}"))
 }
 
 /// Finds the id of the chat that an earlier server process drew in `text`.

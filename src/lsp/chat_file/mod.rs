@@ -5,6 +5,7 @@ mod body;
 mod claim;
 pub mod layout;
 mod state;
+mod unsent;
 
-pub(super) use body::DrawContext;
+pub(super) use body::{DrawContext, OTHER_CHATS_SHOWN};
 pub(super) use state::ChatFile;

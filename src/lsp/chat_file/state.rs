@@ -10,6 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::body::{self, Body, DrawContext};
 use super::claim::Claim;
 use super::layout::{self, DrawnLines};
+use super::unsent;
 use crate::chat::{EditorContext, Prompt};
 use crate::host::{ChatId, DRAFT_TOOL, Event};
 use crate::text::endings::same_content;
@@ -40,6 +41,8 @@ struct State {
     is_for_rewrite: bool,
     /// Text to take out of the prompt, because it has been used.
     sent: Option<String>,
+    /// Text to put back into the prompt, which the user had left unsent in this chat.
+    unsent: Option<String>,
     /// The user has typed in a draft's review, and has not been held back from accepting it yet.
     has_edited_review: bool,
     /// Whether the user has just been told that the chat is already open.
@@ -126,11 +129,26 @@ impl ChatFile {
         Ok(workspace.named(&slot.insert(claim).path))
     }
 
-    /// Shows another chat, or none.
+    /// Shows another chat, or none. Each has its own unsent text.
     pub fn show_chat(&self, chat: Option<(&ChatId, &[Event])>) {
         let body = chat.map(|(id, events)| Body::new(id.clone(), events)).unwrap_or_default();
-        self.state.lock().body = body;
+        let left = self.state.lock().body.chat_id.clone();
+        // A command is what the user switches with, and may not have left the prompt yet.
+        let written = self.prompt().map(|it| it.text).filter(|text| !text.starts_with('/'));
+        if let Some((left, text)) = left.zip(written)
+            && unsent::keep(&left, &text)
+        {
+            self.consume(&text);
+        }
+        let unsent = chat.and_then(|(id, _)| unsent::read(id));
+        let mut state = self.state.lock();
+        (state.body, state.unsent) = (body, unsent);
+        (state.announcement, state.has_edited_review) = (None, false);
         self.refresh();
+    }
+
+    pub fn shows(&self, chat_id: &ChatId) -> bool {
+        self.state.lock().body.chat_id.as_ref() == Some(chat_id)
     }
 
     pub fn take_switch(&self) -> Option<ChatId> {
@@ -255,7 +273,10 @@ impl ChatFile {
         let notes = state.announcement.iter().cloned().chain(subject).collect();
         let body = state.body.draw(around, notes, state.hunks);
         let before = buffer.text.to_string();
-        let after = state.drawn.redraw(&before, state.sent.as_deref(), &body);
+        let mut after = state.drawn.redraw(&before, state.sent.as_deref(), &body);
+        if let Some(text) = state.unsent.as_ref().filter(|text| !after.starts_with(*text)) {
+            after = format!("{text}\n{}", after.strip_prefix('\n').unwrap_or(&after));
+        }
         let (named, version) = (buffer.named.clone(), buffer.version);
         (!same_content(&before, &after)).then_some(Redraw { named, version, before, after })
     }
@@ -263,7 +284,14 @@ impl ChatFile {
     /// Forgets the sent text as soon as it is gone from the prompt, because the user may type the
     /// same words again before the next redraw.
     pub fn redrawn(&self) {
-        self.state.lock().forget_sent_if_gone();
+        let restored_in = {
+            let state = &mut *self.state.lock();
+            state.forget_sent_if_gone();
+            let written = state.written().unwrap_or_default();
+            let restored = state.unsent.take_if(|text| written.starts_with(text.as_str()));
+            restored.and(state.body.chat_id.clone())
+        };
+        restored_in.iter().for_each(unsent::forget);
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use super::adjustments::{Adjustment, Adjustments};
 use super::git_index::{self, Copies};
 use super::relocation::Relocation;
+use super::run_path::{self, Patch};
 use super::slot;
 use crate::os::beneath::{self, Folder};
 
@@ -122,10 +123,28 @@ impl Copier {
             // This clones the file where the file system can.
             None => _ = fs::copy(source, &self.staging)?,
         }
+        self.adjust_run_path(source, found)?;
         if adjusted.is_some() && adjustment == Adjustment::PathsAndTime {
             return Ok(());
         }
         File::open(&self.staging)?.set_modified(found.modified()?)
+    }
+
+    /// It fails with `NotFound` for a program that must be left out.
+    fn adjust_run_path(&self, source: &Path, found: &Metadata) -> io::Result<()> {
+        let may_be_program = found.mode() & 0o111 != 0 || source.to_string_lossy().contains(".so");
+        let Some(relocation) = self.relocation.as_ref().filter(|_| may_be_program) else {
+            return Ok(());
+        };
+        match run_path::patch(File::open(&self.staging)?, source, &relocation.folders) {
+            None => Ok(()),
+            Some(Patch::DoesNotFit) => Err(ErrorKind::NotFound.into()),
+            Some(Patch::At(offset, bytes)) => {
+                fs::set_permissions(&self.staging, fs::Permissions::from_mode(0o600))?;
+                File::options().write(true).open(&self.staging)?.write_all_at(&bytes, offset)?;
+                fs::set_permissions(&self.staging, found.permissions())
+            }
+        }
     }
 
     fn make_room(&mut self, size: u64) -> Result<()> {

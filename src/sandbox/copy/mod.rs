@@ -9,6 +9,7 @@ mod git_index;
 mod manifest;
 mod mirror;
 mod relocation;
+mod run_path;
 mod slot;
 
 use std::path::{Path, PathBuf};

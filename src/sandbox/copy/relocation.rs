@@ -3,10 +3,13 @@
 //! The copy of `/home/a/p` is `PREFIX/home/a/p`, so relative paths between its folders still hold.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Cursor;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+
+use super::run_path::{self, Patch};
 
 #[derive(Clone)]
 pub struct Relocation {
@@ -55,6 +58,25 @@ impl Relocation {
             copied = start + prefix.len();
         }
         [&moved, &text[copied..]].concat()
+    }
+
+    /// Like `to_project` for a compiled file, whose length must stay. Slashes fill the gap, and mean
+    /// the same as one.
+    pub fn program_to_project(&self, program: &[u8]) -> Vec<u8> {
+        let (prefix, mut moved) = (self.prefix.as_os_str().as_bytes(), program.to_vec());
+        memmem::find_iter(program, prefix).for_each(|at| moved[at..at + prefix.len()].fill(b'/'));
+        moved
+    }
+
+    /// Has the program at `path` find its libraries in the copy.
+    pub fn program_to_copy(&self, program: &[u8], path: &Path) -> Vec<u8> {
+        let mut moved = program.to_vec();
+        if let Some(Patch::At(offset, bytes)) =
+            run_path::patch(Cursor::new(program), path, &self.folders)
+        {
+            moved[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        moved
     }
 }
 

@@ -306,7 +306,8 @@ fn a_stopped_question_about_a_commit_comes_again() {
 
 fn only_what_checks_the_projects_own_files_gets_a_mark() {
     let fix = "sed -i s/BAD/good/ a.txt";
-    let elsewhere = "cp -r . /tmp/other-tree; cd /tmp/other-tree && sed -i s/BAD/good/ a.txt && sh check.sh";
+    let elsewhere =
+        "cp -r . /tmp/other-tree; cd /tmp/other-tree && sed -i s/BAD/good/ a.txt && sh check.sh";
     review_after(&project(), &["echo x >> b.txt", elsewhere]).has("not tested");
     let scratch =
         ["echo true > test_tmp.sh", "sh test_tmp.sh", "rm test_tmp.sh", "sh tests/guess.sh"];

@@ -3,6 +3,7 @@
 mod cases;
 mod law;
 mod lines;
+mod several_chats;
 mod users_work;
 
 use libtest_mimic::Trial;
@@ -16,7 +17,7 @@ if grep BAD a.txt b.txt c.txt local.conf; then echo FAILED; exit 1; fi; echo fin
 const A: &str = "BAD\n2\n3\n4\n5\n6\n7\n8\n9\nlast\n";
 
 pub fn trials() -> Vec<Trial> {
-    [law::trials(), cases::trials(), lines::trials(), users_work::trials()]
+    [law::trials(), cases::trials(), lines::trials(), several_chats::trials(), users_work::trials()]
         .into_iter()
         .flatten()
         .collect()

@@ -13,6 +13,9 @@ local LOOK_MS = 200
 local looking = false
 --- How many entries have left the queue since it was last empty.
 local done = 0
+--- The questions of the chats that are out of view, oldest first.
+---@type bufmate.Approval[]
+local elsewhere = {}
 
 ---@param approval bufmate.Approval?
 ---@return boolean
@@ -55,7 +58,13 @@ local function queue_changed()
 end
 
 ---@param approval bufmate.Approval
-function M.requested(approval)
+---@return boolean
+local function is_of_chat_in_view(approval)
+  return approval.inAnyChat or approval.chatId == state.chat_id
+end
+
+---@param approval bufmate.Approval
+local function enqueue(approval)
   local place = #state.approvals + 1
   -- A draft can wait for hours, and must not hide a question that holds up a turn.
   while not M.is_draft(approval) and M.is_draft(state.approvals[place - 1]) do
@@ -65,6 +74,33 @@ function M.requested(approval)
   state.seen = place > 1 and state.seen or nil
   require('bufmate.diff').on_requested(approval)
   queue_changed()
+end
+
+--- Shows the questions of the chat that has come into view, and puts the others away.
+function M.follow_chat()
+  local earlier = elsewhere
+  elsewhere = {}
+  for _, approval in ipairs(state.approvals) do
+    if not is_of_chat_in_view(approval) then
+      M.resolved(approval.approvalId, 'left')
+      table.insert(elsewhere, approval)
+    end
+  end
+  for _, approval in ipairs(earlier) do
+    if is_of_chat_in_view(approval) then
+      enqueue(approval)
+    else
+      table.insert(elsewhere, approval)
+    end
+  end
+end
+
+---@param approval bufmate.Approval
+function M.requested(approval)
+  if not is_of_chat_in_view(approval) then
+    return table.insert(elsewhere, approval)
+  end
+  enqueue(approval)
   if require('bufmate.transcript').window() then
     return
   elseif M.is_draft(approval) then
@@ -86,6 +122,9 @@ end
 --- What remains has been seen if the whole was.
 ---@param approval bufmate.Approval
 function M.changed(approval)
+  for index, earlier in ipairs(elsewhere) do
+    elsewhere[index] = earlier.approvalId == approval.approvalId and approval or earlier
+  end
   for index, earlier in ipairs(state.approvals) do
     if earlier.approvalId == approval.approvalId then
       -- A draft's diff also changes when the user edits it.
@@ -126,9 +165,11 @@ end
 ---@param resolution string
 function M.resolved(id, resolution)
   local before = #state.approvals
-  state.approvals = vim.tbl_filter(function(approval)
+  ---@param approval bufmate.Approval
+  local function is_another(approval)
     return approval.approvalId ~= id
-  end, state.approvals)
+  end
+  state.approvals, elsewhere = vim.tbl_filter(is_another, state.approvals), vim.tbl_filter(is_another, elsewhere)
   done = #state.approvals > 0 and done + before - #state.approvals or 0
   state.seen = state.seen ~= id and state.seen or nil
   require('bufmate.diff').on_resolved(id, resolution)
@@ -136,6 +177,7 @@ function M.resolved(id, resolution)
 end
 
 function M.withdraw_all()
+  elsewhere = {}
   for _, approval in ipairs(state.approvals) do
     M.resolved(approval.approvalId, 'withdrawn')
   end
@@ -145,7 +187,14 @@ end
 ---@return bufmate.Approval?
 local function answerable()
   local first = state.approvals[1]
-  if not first then
+  local other = vim.iter(elsewhere):find(function(approval)
+    return not M.is_draft(approval)
+  end) or elsewhere[1]
+  if not first and other then
+    require('bufmate.panel').show()
+    require('bufmate.chat').resume(other.chatId)
+    return notify.warn('not answered: that is in another chat; look at it first, then answer again')
+  elseif not first then
     return notify.info('nothing is waiting for an answer')
   elseif first.approvalId ~= state.seen then
     local hunk = rewrite.hunk(first)

@@ -20,15 +20,15 @@ local kept = { blocks = 0, bytes = 0 }
 --- Messages that wait for the first one to give the chat its id.
 ---@type fun()[]?
 local queued
---- The chats with a running turn, on show or not.
----@type table<string, true>
-local working = {}
 --- The turn that has started, until its first message comes.
 ---@type string?
 local opening_turn
---- The chat whose draft has come up for review. Only a resume brings that back after a restart.
----@type string?
-local chat_with_draft
+--- The chats whose draft has come up for review. Only a resume brings that back after a restart.
+---@type table<string, true>
+local chats_with_drafts = {}
+--- The chats that the user has left, whose turns go on out of view.
+---@type table<string, true>
+local left = {}
 
 ---@param block bufmate.Block
 local function add(block)
@@ -73,7 +73,7 @@ local function end_turn()
   for _, call in pairs(running_calls) do
     call.ok, call.summary, call.drawn = false, 'interrupted', nil
   end
-  running_calls, state.running, state.unattended, state.retry = {}, false, nil, nil
+  running_calls, state.running, state.retry = {}, false, nil
 end
 
 ---@type table<string, fun(event: bufmate.Event)>
@@ -81,7 +81,6 @@ local drawers = { text = stream, reasoning = stream }
 
 function drawers.turnStarted(event)
   state.running, opening_turn = true, event.turnId
-  state.unattended = event.scheduled or event.guest ~= nil
 end
 
 function drawers.userMessage(event)
@@ -180,12 +179,15 @@ end
 ---@param chat_id string?
 local function switch_to(chat_id)
   end_turn()
+  left[state.chat_id or ''] = true
+  require('bufmate.prompt').switch(state.chat_id, chat_id)
   state.chat_id, state.blocks, kept = chat_id, {}, { blocks = 0, bytes = 0 }
   state.title, state.tasks = nil, {}
+  approvals.follow_chat()
   state.changed()
 end
 
---- Shows no chat, so that the server closes this one. The next message starts one.
+--- Shows no chat. The one that is left goes on, and the next message starts another.
 function M.leave()
   if state.chat_id and server.running() then
     server.request('chat/leave', { chatId = state.chat_id })
@@ -201,7 +203,6 @@ function M.resume(chat_id)
     for _, event in ipairs(chat.events) do
       draw(event)
     end
-    working[chat.chatId] = state.running or nil
     M.refresh_status()
   end)
 end
@@ -231,6 +232,14 @@ local function relay(event, is_rewrite)
   end
 end
 
+---@param chat_id string
+---@return boolean
+local function is_listed(chat_id)
+  return vim.iter(state.active_chats):any(function(chat)
+    return chat.chatId == chat_id or vim.list_contains(chat.tries, chat_id)
+  end)
+end
+
 ---@param event bufmate.Event
 function M.on_event(event)
   local is_rewrite = rewrite.owns(event)
@@ -239,18 +248,19 @@ function M.on_event(event)
   end
   if event.type == 'approvalRequested' then
     approvals.requested(event --[[@as bufmate.Approval]])
-    chat_with_draft = approvals.is_draft(event --[[@as bufmate.Approval]]) and event.chatId or chat_with_draft
+    if approvals.is_draft(event --[[@as bufmate.Approval]]) then
+      chats_with_drafts[event.chatId] = true
+    end
   elseif event.type == 'approvalChanged' then
     approvals.changed(event --[[@as bufmate.Approval]])
   elseif event.type == 'approvalResolved' then
     approvals.resolved(event.approvalId, event.resolution)
-  elseif event.type == 'userMessage' then
+  elseif event.type == 'userMessage' and event.chatId == state.chat_id then
     approvals.fold_drafts()
-  elseif event.type == 'turnStarted' or event.type == 'turnEnded' then
-    working[event.chatId] = event.type == 'turnStarted' or nil
   end
   -- A turn that a code action or an LSP command started has a chat that we did not ask for.
-  if not state.chat_id and not queued and event.type == 'turnStarted' and not (event.scheduled or event.guest) then
+  local is_users = event.type == 'turnStarted' and not (event.scheduled or event.guest or left[event.chatId] or is_listed(event.chatId))
+  if not state.chat_id and not queued and is_users then
     state.chat_id = event.chatId
   end
   local is_current = event.chatId == state.chat_id
@@ -300,36 +310,18 @@ function M.send(text, context, on_failure)
   end, fail)
 end
 
---- Leaving a chat in mid-turn would hide an agent that still edits. If so, tells the user.
---- A scheduled turn, or another agent's, is meant to run out of sight.
----@return boolean
-function M.may_leave()
-  if state.running and not state.unattended then
-    notify.warn('a turn is running; wait for it, or use :Bufmate stop')
-    return false
-  end
-  return true
-end
-
 --- The current chat's id. Without one, tells the user.
 ---@return string?
 function M.required_id()
   return state.chat_id or notify.warn('no chat is open; :Bufmate chats lists them')
 end
 
---- Stops the chat on show, or if that is idle, the ones that work out of sight.
+--- The server stops the chat on show. If that is idle, it says which other chat it has stopped.
 function M.stop()
-  local chat_ids = state.running and {} or vim.tbl_keys(working)
-  local waiting = state.approvals[1]
-  if #chat_ids == 0 then
-    chat_ids = { not state.running and waiting and waiting.chatId or state.chat_id }
+  if not state.running and not state.approvals[1] and not state.active_chats[1] then
+    notify.info('nothing is running')
   end
-  if #chat_ids == 0 then
-    return notify.info('nothing is running')
-  end
-  for _, chat_id in ipairs(chat_ids) do
-    server.request('chat/cancel', { chatId = chat_id })
-  end
+  server.execute('bufmate.stop', {})
 end
 
 function M.revert()
@@ -369,14 +361,14 @@ function M.on_message(params)
 end
 
 function M.on_server_start()
-  if chat_with_draft and chat_with_draft == state.chat_id then
-    M.resume(chat_with_draft)
+  if chats_with_drafts[state.chat_id] then
+    M.resume(state.chat_id)
   end
 end
 
 ---@param cause string
 function M.on_server_exit(cause)
-  queued, working, state.tasks = nil, {}, {}
+  queued, state.tasks, state.active_chats = nil, {}, {}
   rewrite.forget()
   if state.running then
     end_turn()

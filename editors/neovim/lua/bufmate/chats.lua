@@ -27,7 +27,8 @@ end
 ---@param id string
 ---@param title string
 ---@param action fun(summary: bufmate.ChatSummary)
-local function choose(id, title, action)
+---@param offered? bufmate.ChatAction lists only the chats that this can be done to
+local function choose(id, title, action, offered)
   local chats = stored()
   if not chats then
     return
@@ -38,14 +39,19 @@ local function choose(id, title, action)
       end
     end
     return notify.warn('this project has no chat ' .. id)
-  elseif #chats == 0 then
-    return notify.info('this project has no chats yet')
+  end
+  chats = vim.tbl_filter(function(summary)
+    return vim.list_contains(summary.actions, offered or 'open')
+  end, chats)
+  if #chats == 0 then
+    return notify.info(offered and ('there is no chat to %s'):format(offered) or 'this project has no chats yet')
   end
   vim.ui.select(chats, {
     prompt = title,
     format_item = function(summary)
       local current = summary.chatId == state.chat_id and ' (current)' or ''
-      return ('%s  %s%s'):format(summary.updated:sub(1, 16):gsub('T', ' '), summary.title, current)
+      local updated = summary.updated:sub(1, 16):gsub('T', ' ')
+      return ('%s  %s%s · %s'):format(updated, summary.title, current, summary.summary)
     end,
   }, function(summary)
     if summary then
@@ -56,13 +62,18 @@ end
 
 ---@param id string
 function M.resume(id)
-  if not chat.may_leave() then
-    return
-  end
   choose(id, 'Resume a chat:', function(summary)
     panel.show()
     chat.resume(summary.chatId)
   end)
+end
+
+---@param id string
+---@param action bufmate.ChatAction
+function M.act(id, action)
+  choose(id, ('Which chat to %s:'):format(action), function(summary)
+    require('bufmate.other_chats').act(summary, action)
+  end, action)
 end
 
 ---@param title string

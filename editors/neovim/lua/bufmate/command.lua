@@ -114,6 +114,17 @@ local function plain(action, ...)
   }
 end
 
+---@param action bufmate.ChatAction
+---@return bufmate.Subcommand
+local function chat_action(action)
+  return {
+    run = function(id)
+      chats.act(id, action)
+    end,
+    complete = one_of(chats.ids),
+  }
+end
+
 ---@type bufmate.Subcommand
 local ROOT = {
   default = 'open',
@@ -137,10 +148,8 @@ local ROOT = {
     toggle = plain(panel.toggle),
     new = {
       run = function(text, selection)
-        if chat.may_leave() then
-          chat.leave()
-          bufmate.ask(text, selection)
-        end
+        chat.leave()
+        bufmate.ask(text, selection)
       end,
       complete = complete_message,
     },
@@ -171,6 +180,10 @@ local ROOT = {
       group = {
         list = plain(chats.resume, ''),
         resume = { run = chats.resume, complete = one_of(chats.ids) },
+        stop = chat_action('stop'),
+        accept = chat_action('accept'),
+        discard = chat_action('discard'),
+        adapt = chat_action('adapt'),
         rename = { run = chats.rename, complete = free_text },
         export = {
           run = chats.export,

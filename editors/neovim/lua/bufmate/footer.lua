@@ -2,6 +2,7 @@
 
 local Canvas = require('bufmate.canvas')
 local keys = require('bufmate.keys')
+local other_chats = require('bufmate.other_chats')
 local question = require('bufmate.question')
 local state = require('bufmate.state')
 
@@ -25,8 +26,9 @@ end
 ---@return bufmate.Canvas
 function M.draw(width, height)
   local canvas, retry = Canvas.new(), state.retry
+  other_chats.draw(canvas)
   if state.approvals[1] then
-    question.draw(canvas, state.approvals[1], width, height)
+    question.draw(canvas, state.approvals[1], width, height - canvas:height(width))
     return canvas
   end
   draw_tasks(canvas)

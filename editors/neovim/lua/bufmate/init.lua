@@ -28,6 +28,8 @@ function M.statusline()
     or state.running and 'working'
     or #state.hunks > 0 and ('%d to review'):format(#state.hunks)
     or #state.tasks > 0 and ('%d running'):format(#state.tasks)
+  local others = require('bufmate.other_chats').tally()
+  activity = activity and others and activity .. ' · ' .. others or activity or others
   return activity and 'bufmate: ' .. activity or ''
 end
 

@@ -23,6 +23,9 @@ local editing
 --- The height that the text last called for. Until that changes, a height that the user chose stays.
 ---@type integer?
 local wanted_height
+--- What the user had written in each chat that is out of view. '' stands for the chat with no message yet.
+---@type table<string, { text: string, attached: bufmate.Context? }>
+local unsent = {}
 
 ---@return integer
 function M.least_height()
@@ -162,6 +165,20 @@ function M.stop_editing()
     set_text(edited.draft)
   end
   return edited ~= nil
+end
+
+--- Each chat has its own unsent message.
+---@param from string?
+---@param to string?
+function M.switch(from, to)
+  if from == to or not (buffer and vim.api.nvim_buf_is_loaded(buffer)) then
+    return
+  end
+  M.stop_editing()
+  local kept = unsent[to or ''] or { text = '' }
+  unsent[from or ''], unsent[to or ''] = { text = whole_text(), attached = attached }, nil
+  attached = kept.attached
+  set_text(kept.text)
 end
 
 ---@return bufmate.Context?

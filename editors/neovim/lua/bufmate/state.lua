@@ -20,15 +20,15 @@
 ---@field chat_id? string
 ---@field blocks bufmate.Block[]
 ---@field running boolean
----@field unattended? boolean a schedule or another agent started the running turn
 ---@field summary? string the model, mode and tokens
 ---@field title? string the chat's
 ---@field tasks bufmate.Task[] what runs in the background
 ---@field retry? { due: integer, attempt: integer, reason: string }
----@field approvals bufmate.Approval[] of all chats; the first is on show
+---@field approvals bufmate.Approval[] of the chat in view; the first is on show
+---@field active_chats bufmate.ChatSummary[] with work under way or with news
 ---@field seen? string the approval that the user has had in view, and so may answer
 ---@field hunks bufmate.Hunk[]
-local M = { blocks = {}, running = false, tasks = {}, approvals = {}, hunks = {} }
+local M = { blocks = {}, running = false, tasks = {}, approvals = {}, active_chats = {}, hunks = {} }
 
 local FRAME_MS = 30
 local announcing = false

@@ -3,6 +3,8 @@
 
 ---@alias bufmate.Decision 'once'|'edits'|'chat'|'always'|'all'|'deny'
 
+---@alias bufmate.ChatAction 'open'|'stop'|'accept'|'discard'|'adapt'
+
 ---@class bufmate.Context
 ---@field uri? string
 ---@field selection? lsp.Range
@@ -33,6 +35,7 @@
 ---@field summary? string the agent's last message
 ---@field otherCommands? string[] what ran in a draft and is no check
 ---@field canKeepChecks? boolean
+---@field inAnyChat? boolean
 ---@field has_rejected_hunks? boolean set by the plugin
 ---@field extent? 'whole'|'folded' set by the plugin: how much the chat shows of a draft, if not as much as fits
 ---@field shows_commands? boolean set by the plugin: `otherCommands` are unfolded
@@ -75,6 +78,10 @@
 ---@field chatId string
 ---@field title string
 ---@field updated string
+---@field state 'running'|'waiting'|'draft'|'failed'|'idle'
+---@field summary string
+---@field tries string[]
+---@field actions bufmate.ChatAction[]
 
 ---@class bufmate.Completions
 ---@field replace string

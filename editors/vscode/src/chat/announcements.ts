@@ -26,6 +26,6 @@ export function showAnnouncements(server: Connection, chats: Chats, view: ChatVi
 export async function showNextQuestion(server: Connection, chats: Chats, view: ChatView): Promise<void> {
   if (!(await firesWithin(QUESTION_TIMEOUT_MS, server.chatEvents.event, ({ type }) => type === "approvalRequested")))
     return;
-  const question = [...chats.pendingApprovals.values()].at(-1);
+  const question = chats.approvalsInView.at(-1);
   if (question) await Promise.all([view.reveal(), question.chatId === chats.chatId || chats.resume(question.chatId)]);
 }

@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
-import type { Approval, ChatEvent, Context, EventParams, SendParams, Status } from "../protocol";
+import type { Approval, ChatAction, ChatEvent, ChatSummary, Context, EventParams, SendParams, Status } from "../protocol";
 import type { Connection } from "../server/connection";
 import type { LastChat } from "./lastChat";
 
@@ -19,6 +19,7 @@ export class Chats {
   events: ChatEvent[] = [];
   status: Status | undefined;
 
+  private activeChats: ChatSummary[] = [];
   private statusProblem: string | undefined;
   private readonly workingChats = new Set<string>();
   private sending: Promise<unknown> = Promise.resolve();
@@ -32,6 +33,10 @@ export class Chats {
     server.chatsToShow.event((chatId) => {
       this.resume(chatId).catch((error: unknown) => server.log.error(messageOf(error)));
     });
+    server.listChanges.event((chats) => {
+      this.activeChats = chats;
+      this.stateChanges.fire();
+    });
     server.stateChanges.event(() => void this.followServer());
   }
 
@@ -41,6 +46,16 @@ export class Chats {
 
   get isAnyWorking(): boolean {
     return this.workingChats.size > 0;
+  }
+
+  /** The chats out of view that have work under way, or news. */
+  get others(): ChatSummary[] {
+    return this.activeChats.filter(({ chatId }) => chatId !== this.chatId);
+  }
+
+  /** Any other question waits until the user goes to its chat. */
+  get approvalsInView(): (Approval & { chatId: string })[] {
+    return [...this.pendingApprovals.values()].filter(({ chatId, inAnyChat }) => inAnyChat || chatId === this.chatId);
   }
 
   get problem(): string | undefined {
@@ -70,10 +85,13 @@ export class Chats {
     else if (this.chatId !== chatId) await this.resume(chatId);
   }
 
-  /** Stops the chat on show, and if that has no turn, the ones that work out of sight. */
+  /** The server stops the chat on show. If that is idle, it says which other chat it has stopped. */
   async stop(): Promise<void> {
-    const chatIds = [...(this.isWorking ? [] : this.workingChats), ...(this.chatId ? [this.chatId] : [])];
-    await Promise.all(chatIds.map((chatId) => this.server.request("chat/cancel", { chatId })));
+    await this.server.execute("stop");
+  }
+
+  async act(chatId: string, action: ChatAction): Promise<void> {
+    await (action === "open" ? this.resume(chatId) : this.server.execute("actOnChat", chatId, action));
   }
 
   /** A revert is a turn of the chat, so its events tell how it went. */
@@ -117,7 +135,7 @@ export class Chats {
     this.stateChanges.fire();
   }
 
-  /** Lets the server close the chat, which stops its jobs and releases its lock. */
+  /** Lets the server close the chat, once that has no work under way. */
   private async leave(chatId: string | undefined): Promise<void> {
     if (chatId && this.server.isRunning) await this.server.request("chat/leave", { chatId });
   }
@@ -129,13 +147,15 @@ export class Chats {
 
   private show(events: ChatEvent[]): Promise<void> {
     this.events = events;
-    this.switches.fire();
+ this.switches.fire();
+this.stateChanges.fire();
     return this.refreshStatus();
   }
 
   private async followServer(): Promise<void> {
     this.workingChats.clear();
     this.pendingApprovals.clear();
+this.activeChats = [];
     this.switches.fire();
     this.stateChanges.fire();
     if (!this.server.isRunning) return;

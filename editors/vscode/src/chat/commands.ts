@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { registerCommands } from "../commands";
 import type { Context } from "../protocol";
+import { isDraft } from "../review/draft";
 import type { Connection } from "../server/connection";
 import type { Chats } from "./chats";
 import { History } from "./history";
@@ -49,7 +50,8 @@ export function registerChatCommands(server: Connection, chats: Chats, view: Cha
     "chat.showApproval": async () => {
       const pending = [...chats.pendingApprovals.values()];
       if (!pending[0]) throw new Error("Nothing is waiting for approval.");
-      if (!pending.some(({ chatId }) => chatId === chats.chatId)) await chats.resume(pending[0].chatId);
+      const first = pending.find((approval) => !isDraft(approval)) ?? pending[0];
+      if (!pending.some(({ chatId }) => chatId === chats.chatId)) await chats.resume(first.chatId);
       await view.focus("approval");
     },
   });

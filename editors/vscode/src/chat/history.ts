@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
-import type { ChatSummary } from "../protocol";
+import type { ChatAction, ChatState, ChatSummary } from "../protocol";
 import type { Connection } from "../server/connection";
+import { labelOf } from "./actions";
 import type { Chats } from "./chats";
 
 type NamedChat = Pick<ChatSummary, "chatId" | "title">;
@@ -12,9 +13,24 @@ const BUTTONS = [
   { action: "delete", tooltip: "Delete", iconPath: new vscode.ThemeIcon("trash") },
 ] as const;
 
+const ICONS: Record<ChatState | ChatAction, string> = {
+  running: "loading~spin",
+  waiting: "bell-dot",
+  draft: "git-pull-request-draft",
+  failed: "error",
+  idle: "comment-discussion",
+  open: "arrow-right",
+  stop: "debug-stop",
+  accept: "check",
+  discard: "discard",
+  adapt: "reply",
+};
+
+type Action = ChatAction | (typeof BUTTONS)[number]["action"];
+
 interface Choice {
   chat: ChatSummary;
-  action: "resume" | (typeof BUTTONS)[number]["action"];
+  action: Action;
 }
 
 /** The project's stored chats. */
@@ -27,9 +43,11 @@ export class History {
   /** Whether the user resumed a chat. */
   async browse(): Promise<boolean> {
     const choice = await this.pick((await this.server.request("chat/list", {})).chats);
-    if (choice?.action === "resume") await this.chats.resume(choice.chat.chatId);
-    else if (choice) await this[choice.action](choice.chat);
-    return choice?.action === "resume";
+    if (!choice) return false;
+    const { chat, action } = choice;
+    if (action === "rename" || action === "export" || action === "delete") await this[action](chat);
+    else await this.chats.act(chat.chatId, action);
+    return action === "open" || action === "accept";
   }
 
   async current(): Promise<NamedChat> {
@@ -73,14 +91,17 @@ export class History {
     picker.items = chats.map((chat) => {
       const updated = new Date(chat.updated).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
       const description = chat.chatId === this.chats.chatId ? `${updated} · current` : updated;
-      return { chat, label: chat.title || "Untitled", description, buttons: BUTTONS };
+      const own = chat.actions.filter((action) => action !== "open");
+      const buttons = own.map((action) => ({ action, tooltip: labelOf(action, chat), iconPath: new vscode.ThemeIcon(ICONS[action]) }));
+      const [label, iconPath] = [chat.title || "Untitled", new vscode.ThemeIcon(ICONS[chat.state])];
+      return { chat, label, iconPath, description, detail: chat.summary, buttons: [...buttons, ...BUTTONS] };
     });
     return new Promise<Choice | undefined>((resolve) => {
       picker.onDidAccept(() =>
-        resolve(picker.selectedItems[0] && { chat: picker.selectedItems[0].chat, action: "resume" }),
+        resolve(picker.selectedItems[0] && { chat: picker.selectedItems[0].chat, action: "open" }),
       );
       picker.onDidTriggerItemButton(({ item, button }) => {
-        resolve({ chat: item.chat, action: (button as (typeof BUTTONS)[number]).action });
+        resolve({ chat: item.chat, action: (button as vscode.QuickInputButton & { action: Action }).action });
       });
       picker.onDidHide(() => resolve(undefined));
       picker.show();

@@ -1,6 +1,6 @@
 // What the extension and the chat's webview say to each other.
 
-import type { AnswerParams, Approval, ChatEvent, Completions, Hunk, Status } from "../protocol";
+import type { AnswerParams, Approval, ChatAction, ChatEvent, ChatSummary, Completions, Hunk, Status } from "../protocol";
 
 export interface ViewState {
   working: boolean;
@@ -10,6 +10,9 @@ export interface ViewState {
   /** What the next message will carry from the editor. */
   context?: string;
   changes: { hunks: number; files: number };
+  /** It gets its id with its first message, without a switch. */
+  chatId?: string;
+  otherChats: ChatSummary[];
 }
 
 export type ProposedHunk = Hunk & { path: string };
@@ -22,7 +25,7 @@ export interface Attachment {
 }
 
 export type ToView =
-  | { type: "chat"; events: ChatEvent[]; working: boolean; pendingApprovals: Approval[] }
+  | { type: "chat"; chatId?: string; events: ChatEvent[]; working: boolean; pendingApprovals: Approval[] }
   | { type: "event"; event: ChatEvent }
   | { type: "proposed"; hunks: ProposedHunk[] }
   | { type: "state"; state: ViewState }
@@ -59,6 +62,7 @@ export interface Host {
   send(message: { text: string; images?: Attachment[]; withContext?: boolean }): Promise<string | undefined>;
   history(): Promise<string[]>;
   stopTask(id: number): Promise<void>;
+  actOnChat(chatId: string, action: ChatAction): Promise<void>;
   leaveOut(part: { path: string } | { hunkId: string }): Promise<null>;
   complete(text: string): Promise<Completions>;
   answer(answer: AnswerParams): Promise<null>;

@@ -14,7 +14,8 @@ export function showStatusBar(chats: Chats): vscode.Disposable {
   item.name = "bufmate";
 
   function update(): void {
-    const [waiting] = chats.pendingApprovals.values();
+    const [waiting] = [...chats.approvalsInView, ...chats.pendingApprovals.values()];
+    const elsewhere = chats.others.find(({ chatId }) => chatId === waiting?.chatId)?.title;
     const mode = chats.status ? `bufmate: ${chats.status.mode}` : "bufmate";
     const queue = chats.pendingApprovals.size > 1 ? ` (${chats.pendingApprovals.size})` : "";
     const tasks = chats.status?.tasks?.length ? ` · ${chats.status.tasks.length} running` : "";
@@ -22,7 +23,7 @@ export function showStatusBar(chats: Chats): vscode.Disposable {
     else if (waiting) item.text = `$(bell-dot) bufmate: waiting for you${queue}`;
     else if (chats.problem) item.text = "$(error) bufmate";
     else item.text = `${chats.isAnyWorking ? "$(loading~spin)" : "$(comment-discussion)"} ${mode}${tasks}`;
-    item.tooltip = waiting ? describe(waiting) : (chats.problem ?? chats.status?.summary);
+    item.tooltip = waiting ? [elsewhere ?? [], describe(waiting)].flat().join("\n") : (chats.problem ?? chats.status?.summary);
     item.command = waiting ? "bufmate.chat.showApproval" : "bufmate.chat.open";
     item.backgroundColor = waiting && new vscode.ThemeColor("statusBarItem.warningBackground");
     setWhenContext("isWaiting", waiting !== undefined);

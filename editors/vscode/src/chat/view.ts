@@ -54,6 +54,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     },
     history: async () => (await this.server.request("chat/history", {})).prompts,
     stopTask: (id) => this.chats.send(`/tasks stop ${id}`),
+    actOnChat: (chatId, action) => this.chats.act(chatId, action),
     leaveOut: (part) => {
       const target = "path" in part ? { uri: vscode.Uri.file(part.path).toString() } : part;
       return this.server.request("review/decide", { decision: "reject", ...target });
@@ -154,7 +155,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
   private postChat(): void {
     const { events, isWorking, chatId } = this.chats;
     const pending = [...this.chats.pendingApprovals.values()].filter((approval) => approval.chatId === chatId);
-    this.post({ type: "chat", events, working: isWorking, pendingApprovals: pending.map(withoutWholeTexts) });
+    this.post({ type: "chat", chatId, events, working: isWorking, pendingApprovals: pending.map(withoutWholeTexts) });
   }
 
   /** The list also changes with every line that the user types, which the cards do not care about. */
@@ -169,11 +170,11 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
 
   private postState(): void {
     if (!this.view) return;
-    const { isWorking, status, problem, pendingApprovals } = this.chats;
+    const { isWorking, status, problem, pendingApprovals, chatId, others } = this.chats;
     // The banner's "Keep all" would also approve an edit that is only proposed.
     const landed = this.hunks.all.every((hunk) => hunk.state === "landed") ? this.hunks.all : [];
     const changes = { hunks: landed.length, files: new Set(landed.map((hunk) => hunk.uri)).size };
-    const state = { working: isWorking, status, problem, changes, context: describeContext(this.nextContext()) };
+    const state = { working: isWorking, status, problem, changes, chatId, otherChats: others, context: describeContext(this.nextContext()) };
     const waiting = pendingApprovals.size;
     const posted = JSON.stringify([state, waiting]);
     if (posted === this.postedState) return;

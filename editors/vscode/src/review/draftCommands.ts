@@ -14,15 +14,11 @@ export function registerDraftCommands(
   proposals: Proposals,
   view: ChatView,
 ): vscode.Disposable {
-  const reviews = () => [...chats.pendingApprovals.values()].filter(isDraft);
+  const reviews = () => chats.approvalsInView.filter(isDraft);
 
-  /** The review whose diff is in front comes before that of the chat on show. */
   function currentReview() {
-    const review =
-      reviews().find(({ approvalId }) => approvalId === proposals.inFront?.approvalId) ??
-      reviews().find(({ chatId }) => chatId === chats.chatId) ??
-      reviews()[0];
-    if (!review) throw new Error("No draft is waiting for review.");
+ const [review] = reviews();
+if (!review) throw new Error("No draft is waiting for review in this chat.");
     return review;
   }
 

@@ -73,9 +73,10 @@ export class Proposals implements vscode.Disposable {
   }
 
   private followApprovals(): void {
+    const inView = this.chats.approvalsInView;
     for (const proposal of this.proposals.values()) {
-      const approval = this.chats.pendingApprovals.get(proposal.approvalId);
-      if (approval) {
+      const approval = inView.find(({ approvalId }) => approvalId === proposal.approvalId);
+ if (approval) {
         proposal.follow(approval);
         this.showJoinedFiles();
         continue;
@@ -86,7 +87,7 @@ export class Proposals implements vscode.Disposable {
         proposal.dispose();
       });
     }
-    for (const approval of this.chats.pendingApprovals.values()) {
+    for (const approval of inView) {
       if (this.proposals.has(approval.approvalId) || !Proposal.isOneFile(approval) || !confirmsInDiffEditor()) continue;
       const proposal = this.add(approval);
       if (proposal) this.queue(() => this.openAside(proposal));

@@ -17,7 +17,7 @@ import type { Diagnostics } from "../editor/diagnostics";
 import { openDocument, reloadDocument, saveDocument } from "../editor/documents";
 import { Notebooks } from "../editor/notebooks";
 import { Questions } from "../languages/questions";
-import type {
+import type { ChatSummary,
   ClientNotifications,
   ClientRequests,
   EventParams,
@@ -41,6 +41,7 @@ export class Connection {
   readonly log = vscode.window.createOutputChannel("bufmate", { log: true });
   readonly chatEvents = new vscode.EventEmitter<EventParams>();
   readonly chatsToShow = new vscode.EventEmitter<string>();
+  readonly listChanges = new vscode.EventEmitter<ChatSummary[]>();
   readonly hunkChanges = new vscode.EventEmitter<Hunk[]>();
   readonly announcements = new vscode.EventEmitter<ShowMessageParams>();
   /** Fires when the server starts, stops or fails to start. */
@@ -87,7 +88,7 @@ export class Connection {
     return (await this.running()).sendRequest(`bufmate/${method}`, params);
   }
 
-  async execute<Result>(command: "rewrite" | "openSettings", ...args: unknown[]): Promise<Result> {
+  async execute<Result>(command: "rewrite" | "openSettings" | "stop" | "actOnChat", ...args: unknown[]): Promise<Result> {
     const params = { command: `bufmate.${command}`, arguments: args };
     return (await this.running()).sendRequest(ExecuteCommandRequest.method, params);
   }
@@ -131,7 +132,8 @@ export class Connection {
     };
     const notifications: NotificationHandlers = {
       "chat/event": (event) => this.chatEvents.fire(event),
-      "chat/show": ({ chatId }) => this.chatsToShow.fire(chatId),
+      "chat/listChanged": ({ chats }) => this.listChanges.fire(chats),
+ "chat/show": ({ chatId }) => this.chatsToShow.fire(chatId),
       "review/changed": ({ hunks }) => this.hunkChanges.fire(hunks),
     };
     for (const [method, handler] of Object.entries(requests))

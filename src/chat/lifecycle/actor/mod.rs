@@ -85,11 +85,12 @@ struct QueuedMessage {
 
 impl Chat {
     pub fn start(chats: &Arc<Chats>) -> Result<ChatHandle> {
-        Self::spawn(chats, &chats.reserve())
+        Self::spawn(chats, &chats.reserve(Default::default()))
     }
 
     /// Returns the chat, resuming it from its transcript if it is not open.
     pub async fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<ChatHandle> {
+        chats.take_from_other_editors(id).await;
         let _opening = chats.opening.lock().await;
         match chats.get_or_await_close(id).await {
             Some(chat) => Ok(chat),
@@ -104,6 +105,7 @@ impl Chat {
             transcript: context.transcript.clone(),
             permissions: context.permissions.clone(),
             status: context.status.clone(),
+            draft: context.draft.clone(),
             is_running: false.into(),
             has_guest: false.into(),
             skip_checks: context.skip_checks.clone(),
@@ -152,7 +154,7 @@ impl Chat {
                 Some(joined) = self.side_tasks.join_next() => {
                     joined.or_log("a task was lost");
                 }
-                verdict = self.pending_review.answered() => verdict.into_iter().for_each(|it| self.act_on_review(it)),
+                verdict = self.pending_review.answered() => verdict.into_iter().for_each(|(it, handle)| self.act_on_review(it, handle)),
                 Ok(()) = tasks.changed() => self.publish_state(),
                 Ok(()) = rules.changed() => self.publish_state(),
             }
@@ -186,17 +188,26 @@ impl Chat {
                 if self.running.is_none()
                     && recovery::has_lost_edits(&context.chats.ledger, &context.id)
                 {
-                    self.enqueue(None, SendOptions::default(), oneshot::channel().0, handle);
+                    self.enqueue(
+                        None,
+                        SendOptions::default(),
+                        oneshot::channel().0,
+                        handle.clone(),
+                    );
                 }
-                self.offer_draft();
+                self.offer_draft(handle);
             }
             Request::Reject(rejection, events) => {
                 let context = self.context.clone();
                 let caller =
                     context.caller(rejection.turn_id.clone(), self.side_cancel.clone(), false);
                 let rejecting = async move {
-                    work::reject(&context, &Caller { events, ..caller.using("Revert") }, rejection)
-                        .await;
+                    work::reject(
+                        &context,
+                        &Caller { events, asks_in_any_chat: true, ..caller.using("Revert") },
+                        rejection,
+                    )
+                    .await;
                     drop(handle);
                 };
                 self.side_tasks.spawn(rejecting.in_current_span());
@@ -249,16 +260,16 @@ impl Chat {
         self.guest.as_deref().filter(|guest| !guest.has_left())
     }
 
-    fn offer_draft(&mut self) {
+    fn offer_draft(&mut self, handle: ChatHandle) {
         if self.running.is_none() && self.closing.is_none() {
             let turn_id = TurnId::numbered(self.turns_started);
             let caller = self.context.caller(turn_id, CancellationToken::new(), false);
-            self.pending_review.make(&self.context, caller);
+            self.pending_review.make(&self.context, caller, handle);
         }
     }
 
     /// Starts the turn that an answer to the draft's review calls for.
-    fn act_on_review(&mut self, verdict: Verdict) {
+    fn act_on_review(&mut self, verdict: Verdict, handle: ChatHandle) {
         if let (Verdict::Reply(text), Some(guest)) = (&verdict, self.present_guest()) {
             let told = format!("{} gets your reply with its next call.", guest.name);
             self.context.transcript.notice(Level::Info, &told);
@@ -266,7 +277,7 @@ impl Chat {
             self.conversation
                 .iter_mut()
                 .for_each(|it| it.agent_history.add_stored_note(note.clone()));
-            return self.offer_draft();
+            return self.offer_draft(handle);
         }
         let message = match verdict {
             Verdict::Reply(text) => (text.clone(), Input::Prompt(text.as_str().into())),
@@ -275,9 +286,7 @@ impl Chat {
                 (command.written(), Input::Command(command))
             }
         };
-        if let Some(handle) = self.context.chats.get(&self.context.id) {
-            self.enqueue(Some(message), SendOptions::default(), oneshot::channel().0, handle);
-        }
+        self.enqueue(Some(message), SendOptions::default(), oneshot::channel().0, handle);
     }
 
     /// Builds the message that `/retry` sends. It keeps its selection and images if it is still in
@@ -305,7 +314,9 @@ impl Chat {
         handle: ChatHandle,
     ) -> Result<Sent> {
         ensure!(self.closing.is_none(), "the chat is closing");
-        if let (Input::Prompt(_) | Input::Retry(..), Some(guest)) = (&input, self.present_guest()) {
+        if let (Input::Prompt(_) | Input::Retry(..) | Input::Try(_), Some(guest)) =
+            (&input, self.present_guest())
+        {
             bail!(
                 "{} cannot hear you here. Write in its own window, or start a /new chat",
                 guest.name
@@ -349,8 +360,15 @@ impl Chat {
         self.context.transcript.emit(Event::UserMessage { text: written });
         match input {
             Input::Prompt(prompt) => _ = self.inbox.send(prompt).or_log("cannot deliver a message"),
-            Input::Command(command) if command.kind == Kind::Stop => self.stop(),
-            Input::Retry(..) | Input::Rewrite(_) => tracing::error!("it needs a turn of its own"),
+            Input::Command(command) if command.stops(&self.context.id) => {
+                if command.argument == "all" {
+                    self.context.chats.stop_all();
+                }
+                self.stop()
+            }
+            Input::Retry(..) | Input::Rewrite(_) | Input::Try(_) => {
+                tracing::error!("it needs a turn of its own")
+            }
             Input::Command(command) => {
                 let context = self.context.clone();
                 let caller = context.caller(caller.turn_id.clone(), caller.cancel.clone(), false);
@@ -372,7 +390,7 @@ impl Chat {
         self.running.iter().flat_map(|running| &running.guest).for_each(|it| it.set_stopped(true));
         self.running.iter().for_each(|running| running.caller.cancel.cancel());
         self.queue.iter().for_each(|queued| queued.cancel.cancel());
-        self.context.stop_checks.lock().take().inspect(CancellationToken::cancel);
+        self.context.stop_checks();
     }
 
     /// Stores the state that a resumed chat needs, and reports any change of mode or tasks.
@@ -420,10 +438,10 @@ impl RunningTurn {
                 ensure!(!command.needs_idle_chat(), "a turn is running; stop it first");
                 true
             }
-            Input::Retry(..) | Input::Rewrite(_) if is_going_on => {
+            Input::Retry(..) | Input::Rewrite(_) | Input::Try(_) if is_going_on => {
                 bail!("a turn is running; stop it first")
             }
-            Input::Command(_) | Input::Retry(..) | Input::Rewrite(_) => false,
+            Input::Command(_) | Input::Retry(..) | Input::Rewrite(_) | Input::Try(_) => false,
             Input::Prompt(_) => is_going_on && self.is_conversation,
         })
     }

@@ -1,5 +1,6 @@
 //! Starts and ends a chat's turns, one at a time.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use tokio::sync::oneshot;
@@ -8,6 +9,7 @@ use tracing::Instrument;
 
 use crate::chat::context::rewind;
 use crate::chat::drafts;
+use crate::chat::guest::connection::Guest;
 use crate::chat::lifecycle::handle::{ChatHandle, SendOptions};
 use crate::chat::slash::{Input, Kind};
 use crate::chat::turn::ending::Ending;
@@ -51,7 +53,8 @@ impl Chat {
         };
         let Some(first) = self.queue.pop_front() else { return };
         let QueuedMessage { turn_id, cancel, message, options, waiter, handle } = first;
-        let SendOptions { scheduled, model, guest } = options;
+        let SendOptions { scheduled, model, guest, shared_usage } = options;
+        *self.context.shared_usage.lock() = shared_usage;
         let transcript = &self.context.transcript;
         let is_rewrite = matches!(message, Some((_, Input::Rewrite(_))));
         // Rewind before `TurnStarted` is recorded, or the rewind would remove that record too.
@@ -93,6 +96,7 @@ impl Chat {
                 }
                 Input::Command(command) => work = Work::Slash(command),
                 Input::Rewrite(rewrite) => work = Work::Rewrite(rewrite),
+                Input::Try(tries) => work = Work::Try(tries),
             }
         }
         match rewound {
@@ -103,10 +107,18 @@ impl Chat {
         let is_conversation = match &work {
             Work::Converse(_) => true,
             Work::Slash(command) => command.kind == Kind::McpPrompt,
-            Work::OfferRecovery | Work::Rewrite(_) | Work::GuestTurn(_) => false,
+            Work::OfferRecovery | Work::Rewrite(_) | Work::Try(_) | Work::GuestTurn(_) => false,
         };
         let mut caller = self.context.caller(turn_id, cancel, scheduled);
-        caller.guest = guest.as_ref().map(|guest| guest.name.clone());
+        // Two guests of one kind differ only in the number that ends the second one's title.
+        let named = |guest: &Arc<Guest>| {
+            transcript
+                .title()
+                .filter(|it| it.starts_with(&guest.name))
+                .unwrap_or(guest.name.clone())
+        };
+        caller.guest = guest.as_ref().map(named);
+        caller.asks_in_any_chat = guest.is_some();
         if is_conversation || guest.is_some() {
             self.context.status.report(|status| status.guest = caller.guest.clone());
         }
@@ -127,7 +139,10 @@ impl Chat {
         let leaves_draft = matches!(&work, Work::Slash(command) if !command.needs_idle_chat());
         let withdrawn = (!leaves_draft).then(|| self.pending_review.withdraw());
         let turn = async move {
-            futures::future::OptionFuture::from(withdrawn).await;
+            if let Some(withdrawn) = withdrawn {
+                withdrawn.await;
+                context.take_news_of_landing();
+            }
             let ending = conversation.perform(&context, &caller, work).await;
             if let Some(message) = &ending.message {
                 tracing::warn!(outcome = ?ending.outcome, "{message}");
@@ -171,11 +186,12 @@ impl Chat {
             // Most senders do not wait for the end.
             let _ = waiter.send(ending.clone());
         }
+        self.context.runner.language_servers.end_turn();
         self.context.chats.turn_ended.notify_one();
         self.start_next_turn();
-        self.start_guest_turn(running.keeps_open);
+        self.start_guest_turn(running.keeps_open.clone());
         if running.caller.can_answer {
-            self.offer_draft();
+            self.offer_draft(running.keeps_open);
         }
     }
 }

@@ -12,8 +12,10 @@ const AUTO_SAVE: [&str; 2] = ["editor", "auto-save"];
 const HERE: &str = r#" "%{buffer_name}" %{cursor_line}"#;
 const SELECTION: &str = r#" "%{buffer_name}" %{selection_line_start} %{selection_line_end}"#;
 
-const CHAT: &str =
-    r#""%sh{git rev-parse --show-toplevel 2>/dev/null || pwd}/.bufmate/chat/chat.md""#;
+const CHAT: &str = concat!(
+    r#""%sh{cd "$(git rev-parse --show-toplevel 2>/dev/null || pwd)"; "#,
+    r#"echo "$PWD/.bufmate/chat/$(cat .bufmate/chat/.editor-$PPID 2>/dev/null || echo chat.md)"}""#,
+);
 
 pub const LEGEND: &str =
     "  i  ask                r  rewrite the lines   c  open the chat   q  close it

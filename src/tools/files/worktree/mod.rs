@@ -1,6 +1,7 @@
 //! EnterWorktree and ExitWorktree.
 
 mod merging;
+pub mod users_checkout;
 
 use std::path::PathBuf;
 
@@ -13,9 +14,13 @@ use crate::commands::save_gate;
 use crate::commands::tasks::Kind;
 use crate::git::Worktree;
 use crate::host::{Approval, Risk};
+use crate::log::LogError;
 use crate::policy::{Action, Use};
+use crate::text::display::one_line;
 use crate::tools::{Output, PlannedAction, Spec, Tool, ToolContext};
 use crate::tree::classify;
+
+const MAX_MISSING_BYTES: usize = 600;
 
 pub struct EnterWorktree;
 pub struct ExitWorktree;
@@ -108,11 +113,25 @@ impl Tool for EnterWorktree {
         worktree.create().await?;
         move_to(Some(worktree.clone()), context)?;
         let root = context.caller.workspace().root();
-        let text = format!(
+        let mut text = format!(
             "The workspace is now {}, on the branch {}. The user's uncommitted changes are not in it.",
             root.display(),
             worktree.branch
         );
+        let missing = worktree.missing(None).await.or_log("cannot compare a worktree");
+        let mut missing = missing.unwrap_or_default();
+        missing
+            .retain(|name| !classify::is_disposable_cache(name) && !name.starts_with(".bufmate"));
+        missing.sort_by_key(|name| name.components().count());
+        if !missing.is_empty() {
+            let names = Vec::from_iter(missing.iter().map(|name| name.display().to_string()));
+            text += &format!(
+                " Nor are its submodules or what git ignores, with any hooks in that: {}. Install what \
+                 you need here. An environment of the user's checkout may load that checkout's code, \
+                 so its test results say nothing of yours.",
+                one_line(&names.join(", "), MAX_MISSING_BYTES)
+            );
+        }
         Ok(Output::new(text, worktree.branch))
     }
 }
