@@ -76,7 +76,7 @@ class Neovim(Terminal):
         self.command("Bufmate chat")
         self.until("vim.bo.filetype == 'bufmate'")
         self.type(f"G?\\V{text}\r")
-        self.until(f"vim.startswith(vim.fn.getline('.'):sub(vim.fn.col('.')), {json.dumps(text)})")
+        self.until(f"vim.startswith(vim.fn.getline('.'):sub(vim.fn.col('.')), {json.dumps(text, ensure_ascii=False)})")
 
     def answer(self, title, command="approve"):
         self.see_request(title)

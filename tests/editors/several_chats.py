@@ -130,7 +130,7 @@ class HelixUser(TerminalUser):
     def start_task(self, title):
         if "working…" in self.screen():
             self.editor.compose("i", "/new")
-            self.editor.see_no("working…")
+            self.editor.see("Ask anything.")
         self.editor.ask(title)
 
     def start_typing(self, name, text):
@@ -186,6 +186,8 @@ class NeovimUser(TerminalUser):
         self.editor.answer("", "answer Blue")
 
     def restart_server(self):
+        self.editor.see("Press ENTER")
+        self.editor.press("Enter")
         self.editor.see_no(self.MARK)
         self.editor.command("lsp enable bufmate")
 

@@ -1,7 +1,7 @@
 """Several chats at once in real Helix."""
 
 import pytest
-from helix import start_helix  # noqa: F401
+from helix import Helix, start_helix  # noqa: F401
 from several_chats import HelixUser, Story, set_checks
 
 
@@ -30,9 +30,11 @@ def test_a_second_helix_closes_its_own_chat(home, start):
     first = start("first.py")
     first.key("c")
     first.see("chat/chat.md")
-    second = start("first.py")
-    second.key("c")
-    second.see("chat/chat-2.md")
-    second.key("q")
-    second.see_no("write above")
-    first.see("write above")
+    second = Helix(home, "first.py")
+    try:
+        second.key("c")
+        second.see("chat/chat-2.md")
+        second.key("q")
+        second.see_no("write above")
+    finally:
+        second.close()

@@ -33,7 +33,7 @@ export class Composer {
   private readonly usage = element("div", "usage");
   /** Whose unsent text the prompt holds. It is unknown until the extension names a chat. */
   private chatId: string | undefined;
-  private readonly unsentTexts = vscode.getState()?.unsent ?? {};
+  private readonly unsentTexts = new Map(vscode.getState()?.unsent);
   private readonly unsentImages = new Map<string, Attachment[]>();
 
   constructor(private readonly onSend: () => void) {
@@ -80,7 +80,7 @@ export class Composer {
     if (left === chatId) return;
     this.saveDraft();
     this.chatId = chatId;
-    this.prompt.value = (this.unsentTexts[chatId] ?? "") + (left === undefined ? this.prompt.value : "");
+    this.prompt.value = (this.unsentTexts.get(chatId) ?? "") + (left === undefined ? this.prompt.value : "");
     if (left === undefined) return;
     this.unsentImages.set(left, this.attachments.replace(this.unsentImages.get(chatId) ?? []));
     this.unsentImages.delete(chatId);
@@ -88,7 +88,7 @@ export class Composer {
 
   update({ working, status, context, chatId }: ViewState): void {
     if (this.chatId === NEW_CHAT && chatId) {
-      delete this.unsentTexts[NEW_CHAT];
+      this.unsentTexts.delete(NEW_CHAT);
       this.chatId = chatId;
       this.saveDraft();
     }
@@ -157,8 +157,8 @@ export class Composer {
 
   private saveDraft(): void {
     if (this.chatId === undefined) return;
-    if (this.prompt.value) this.unsentTexts[this.chatId] = this.prompt.value;
-    else delete this.unsentTexts[this.chatId];
-    vscode.setState({ unsent: this.unsentTexts });
+    if (this.prompt.value) this.unsentTexts.set(this.chatId, this.prompt.value);
+    else this.unsentTexts.delete(this.chatId);
+    vscode.setState({ unsent: [...this.unsentTexts] });
   }
 }

@@ -1,6 +1,6 @@
 import type { Host, ToHost, ToView, ViewCommand } from "../src/chat/messages";
 
-export const vscode = acquireVsCodeApi<{ unsent?: Record<string, string> }>();
+export const vscode = acquireVsCodeApi<{ unsent?: [chatId: string, text: string][] }>();
 
 type Outcome<M extends keyof Host> = { result: Awaited<ReturnType<Host[M]>> } | undefined;
 

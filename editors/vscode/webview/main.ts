@@ -33,7 +33,7 @@ listen((message) => {
     case "state":
       document.body.toggleAttribute("data-working", message.state.working);
       banners.update(message.state);
-otherChats.update(message.state.otherChats);
+      otherChats.update(message.state.otherChats);
       composer.update(message.state);
       break;
     case "focus":

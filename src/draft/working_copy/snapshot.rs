@@ -95,13 +95,18 @@ impl Layer {
 
         let (mut snapshot, mut changes, mut shown) =
             (LayerChanges::default(), Vec::new(), Vec::new());
+        // A write that came after the last look would pass for what the command started from, and the
+        // draft would take it back. So the project is read first, and then looked at again.
+        let unshown = found.keys().filter(|path| !self.shown.contains_key(*path));
+        let mut on_disk = BTreeMap::from_iter(unshown.map(|path| (path.clone(), Node::read(path))));
+        self.look_beneath();
         for (path, found) in found {
             let failure = || format!("cannot keep {}", path.display());
             let written = self.read(&path, &found).with_context(failure)?;
             let after = self.as_project_needs_it(written.clone()).with_context(failure)?;
             // Later commands must see a source file as it would land, and so it is written again.
             let is_relocated = written != after && !found.is_generated;
-            match self.before(&path) {
+            match self.before(&path, on_disk.remove(&path)) {
                 // The next checkout finds that the private layer differs from the draft, and restores it.
                 _ if source_changes == SourceChanges::AreDropped && !found.is_generated => {}
                 Ok(before) if before == after => {}
@@ -203,12 +208,11 @@ impl Layer {
         }
     }
 
-    /// The file as the command found it.
-    fn before(&self, path: &Path) -> Result<Version> {
-        if let Some(shown) = self.shown.get(path) {
-            return Ok(shown.version.clone());
-        }
-        let on_disk = Node::read(path)?;
+    /// The file as the command found it. `on_disk` is given unless the private layer has shown it.
+    fn before(&self, path: &Path, on_disk: Option<Result<Version>>) -> Result<Version> {
+        let Some(on_disk) = on_disk.transpose()? else {
+            return Ok(self.shown[path].version.clone());
+        };
         let is_touched =
             self.touched.contains(path) && !on_disk.as_ref().is_some_and(Node::is_folder);
         match (is_touched, self.open_texts.get(path)) {

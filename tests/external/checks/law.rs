@@ -61,6 +61,7 @@ fn a_pass_in_the_review_is_a_pass_in_the_project() {
         let (project, mut story) = (project(), Story(vec![format!("seed {}", random.get_seed())]));
         let project = if random.bool() { project.committed() } else { project };
         let mut editor = project.editor(random.choice([Kind::Glue, Kind::Helix]).unwrap(), "draft");
+        editor.start_other_chats(random.usize(..8).saturating_sub(4));
         editor.ask("go");
         let mut calls = vec![mend(), command(&random_line(random))];
         calls.extend((random.u8(..4) == 0).then(|| command("echo BAD >> b.txt")));

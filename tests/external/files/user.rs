@@ -55,10 +55,15 @@ impl<'a> User<'a> {
         }
     }
 
-    /// Half of these users have an editor, with a few files open.
+    /// Half of these users have an editor, with a few files open, and half of those have other chats.
     pub fn random(project: &'a Project, mode: &'static str, random: &mut Rng) -> Self {
         let kind = random.choice(EDITORS).filter(|_| random.bool());
         let mut user = Self::new(project, kind, mode);
+        if kind.is_some() && random.bool() && super::can_run_drafts().is_ok() {
+            let count = random.usize(1..=3);
+            user.tell(format!("{count} other chats are at work"));
+            user.editor().start_other_chats(count);
+        }
         for name in ["text1.txt", "text2.txt", "untracked.txt", "crlf.txt", "src/main.py", ".env"] {
             if kind.is_some() && project.has(name) && random.bool() {
                 user.tell(format!("the user opens {name}"));

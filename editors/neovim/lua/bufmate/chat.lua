@@ -248,7 +248,9 @@ function M.on_event(event)
   end
   if event.type == 'approvalRequested' then
     approvals.requested(event --[[@as bufmate.Approval]])
-    if approvals.is_draft(event --[[@as bufmate.Approval]]) then
+    if
+      approvals.is_draft(event --[[@as bufmate.Approval]])
+    then
       chats_with_drafts[event.chatId] = true
     end
   elseif event.type == 'approvalChanged' then
@@ -259,7 +261,8 @@ function M.on_event(event)
     approvals.fold_drafts()
   end
   -- A turn that a code action or an LSP command started has a chat that we did not ask for.
-  local is_users = event.type == 'turnStarted' and not (event.scheduled or event.guest or left[event.chatId] or is_listed(event.chatId))
+  local is_users = event.type == 'turnStarted'
+    and not (event.scheduled or event.guest or left[event.chatId] or is_listed(event.chatId))
   if not state.chat_id and not queued and is_users then
     state.chat_id = event.chatId
   end

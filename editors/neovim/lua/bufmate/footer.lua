@@ -28,7 +28,10 @@ function M.draw(width, height)
   local canvas, retry = Canvas.new(), state.retry
   other_chats.draw(canvas)
   if state.approvals[1] then
-    question.draw(canvas, state.approvals[1], width, height - canvas:height(width))
+    local request = Canvas.new()
+    question.draw(request, state.approvals[1], width, height - canvas:height(width))
+    canvas.detail = request.detail and { above = #canvas.lines + request.detail.above, count = request.detail.count }
+    canvas:append(request)
     return canvas
   end
   draw_tasks(canvas)

@@ -7,7 +7,8 @@ local M = {}
 
 local SHOWN = 5
 ---@type table<bufmate.ChatAction, string>
-local LABELS = { open = 'Open', stop = 'Stop', accept = 'Accept', discard = 'Discard', adapt = 'Hand the conflict back' }
+local LABELS =
+  { open = 'Open', stop = 'Stop', accept = 'Accept', discard = 'Discard', adapt = 'Hand the conflict back' }
 local GROUPS = { waiting = 'BufmateWarning', failed = 'BufmateWarning', draft = 'BufmateChanged' }
 
 ---@param params { chats: bufmate.ChatSummary[] }
@@ -29,6 +30,7 @@ function M.act(chat, action)
   if action == 'open' or action == 'accept' then
     require('bufmate.panel').show()
   end
+  require('bufmate.transcript').follow()
   server.execute('bufmate.actOnChat', { chat.chatId, action })
 end
 

@@ -1,6 +1,15 @@
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
-import type { Approval, ChatAction, ChatEvent, ChatSummary, Context, EventParams, SendParams, Status } from "../protocol";
+import type {
+  Approval,
+  ChatAction,
+  ChatEvent,
+  ChatSummary,
+  Context,
+  EventParams,
+  SendParams,
+  Status,
+} from "../protocol";
 import type { Connection } from "../server/connection";
 import type { LastChat } from "./lastChat";
 
@@ -147,15 +156,15 @@ export class Chats {
 
   private show(events: ChatEvent[]): Promise<void> {
     this.events = events;
- this.switches.fire();
-this.stateChanges.fire();
+    this.switches.fire();
+    this.stateChanges.fire();
     return this.refreshStatus();
   }
 
   private async followServer(): Promise<void> {
     this.workingChats.clear();
     this.pendingApprovals.clear();
-this.activeChats = [];
+    this.activeChats = [];
     this.switches.fire();
     this.stateChanges.fire();
     if (!this.server.isRunning) return;

@@ -92,7 +92,11 @@ export class History {
       const updated = new Date(chat.updated).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
       const description = chat.chatId === this.chats.chatId ? `${updated} · current` : updated;
       const own = chat.actions.filter((action) => action !== "open");
-      const buttons = own.map((action) => ({ action, tooltip: labelOf(action, chat), iconPath: new vscode.ThemeIcon(ICONS[action]) }));
+      const buttons = own.map((action) => ({
+        action,
+        tooltip: labelOf(action, chat),
+        iconPath: new vscode.ThemeIcon(ICONS[action]),
+      }));
       const [label, iconPath] = [chat.title || "Untitled", new vscode.ThemeIcon(ICONS[chat.state])];
       return { chat, label, iconPath, description, detail: chat.summary, buttons: [...buttons, ...BUTTONS] };
     });

@@ -1,6 +1,15 @@
 // What the extension and the chat's webview say to each other.
 
-import type { AnswerParams, Approval, ChatAction, ChatEvent, ChatSummary, Completions, Hunk, Status } from "../protocol";
+import type {
+  AnswerParams,
+  Approval,
+  ChatAction,
+  ChatEvent,
+  ChatSummary,
+  Completions,
+  Hunk,
+  Status,
+} from "../protocol";
 
 export interface ViewState {
   working: boolean;

@@ -23,7 +23,9 @@ export function showStatusBar(chats: Chats): vscode.Disposable {
     else if (waiting) item.text = `$(bell-dot) bufmate: waiting for you${queue}`;
     else if (chats.problem) item.text = "$(error) bufmate";
     else item.text = `${chats.isAnyWorking ? "$(loading~spin)" : "$(comment-discussion)"} ${mode}${tasks}`;
-    item.tooltip = waiting ? [elsewhere ?? [], describe(waiting)].flat().join("\n") : (chats.problem ?? chats.status?.summary);
+    item.tooltip = waiting
+      ? [elsewhere ?? [], describe(waiting)].flat().join("\n")
+      : (chats.problem ?? chats.status?.summary);
     item.command = waiting ? "bufmate.chat.showApproval" : "bufmate.chat.open";
     item.backgroundColor = waiting && new vscode.ThemeColor("statusBarItem.warningBackground");
     setWhenContext("isWaiting", waiting !== undefined);

@@ -174,7 +174,15 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     // The banner's "Keep all" would also approve an edit that is only proposed.
     const landed = this.hunks.all.every((hunk) => hunk.state === "landed") ? this.hunks.all : [];
     const changes = { hunks: landed.length, files: new Set(landed.map((hunk) => hunk.uri)).size };
-    const state = { working: isWorking, status, problem, changes, chatId, otherChats: others, context: describeContext(this.nextContext()) };
+    const state = {
+      working: isWorking,
+      status,
+      problem,
+      changes,
+      chatId,
+      otherChats: others,
+      context: describeContext(this.nextContext()),
+    };
     const waiting = pendingApprovals.size;
     const posted = JSON.stringify([state, waiting]);
     if (posted === this.postedState) return;

@@ -17,8 +17,8 @@ export function registerDraftCommands(
   const reviews = () => chats.approvalsInView.filter(isDraft);
 
   function currentReview() {
- const [review] = reviews();
-if (!review) throw new Error("No draft is waiting for review in this chat.");
+    const [review] = reviews();
+    if (!review) throw new Error("No draft is waiting for review in this chat.");
     return review;
   }
 

@@ -76,7 +76,7 @@ export class Proposals implements vscode.Disposable {
     const inView = this.chats.approvalsInView;
     for (const proposal of this.proposals.values()) {
       const approval = inView.find(({ approvalId }) => approvalId === proposal.approvalId);
- if (approval) {
+      if (approval) {
         proposal.follow(approval);
         this.showJoinedFiles();
         continue;

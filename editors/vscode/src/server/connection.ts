@@ -17,7 +17,8 @@ import type { Diagnostics } from "../editor/diagnostics";
 import { openDocument, reloadDocument, saveDocument } from "../editor/documents";
 import { Notebooks } from "../editor/notebooks";
 import { Questions } from "../languages/questions";
-import type { ChatSummary,
+import type {
+  ChatSummary,
   ClientNotifications,
   ClientRequests,
   EventParams,
@@ -88,7 +89,10 @@ export class Connection {
     return (await this.running()).sendRequest(`bufmate/${method}`, params);
   }
 
-  async execute<Result>(command: "rewrite" | "openSettings" | "stop" | "actOnChat", ...args: unknown[]): Promise<Result> {
+  async execute<Result>(
+    command: "rewrite" | "openSettings" | "stop" | "actOnChat",
+    ...args: unknown[]
+  ): Promise<Result> {
     const params = { command: `bufmate.${command}`, arguments: args };
     return (await this.running()).sendRequest(ExecuteCommandRequest.method, params);
   }
@@ -133,7 +137,7 @@ export class Connection {
     const notifications: NotificationHandlers = {
       "chat/event": (event) => this.chatEvents.fire(event),
       "chat/listChanged": ({ chats }) => this.listChanges.fire(chats),
- "chat/show": ({ chatId }) => this.chatsToShow.fire(chatId),
+      "chat/show": ({ chatId }) => this.chatsToShow.fire(chatId),
       "review/changed": ({ hunks }) => this.hunkChanges.fire(hunks),
     };
     for (const [method, handler] of Object.entries(requests))
