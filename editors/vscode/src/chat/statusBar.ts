@@ -14,15 +14,20 @@ export function showStatusBar(chats: Chats): vscode.Disposable {
   item.name = "bufmate";
 
   function update(): void {
-    const [waiting] = [...chats.approvalsInView, ...chats.pendingApprovals.values()];
+    // Another chat's draft holds up nothing, and can wait for hours.
+    const questions = [...chats.pendingApprovals.values()].filter((approval) => !isDraft(approval));
+    const urgent = new Set([...chats.approvalsInView, ...questions]);
+    const [waiting] = urgent;
     const elsewhere = chats.others.find(({ chatId }) => chatId === waiting?.chatId)?.title;
     const mode = chats.status ? `bufmate: ${chats.status.mode}` : "bufmate";
-    const queue = chats.pendingApprovals.size > 1 ? ` (${chats.pendingApprovals.size})` : "";
+    const queue = urgent.size > 1 ? ` (${urgent.size})` : "";
+    const drafts = chats.others.filter(({ state }) => state === "draft").length;
+    const inOthers = drafts > 0 ? ` · ${drafts} to review in other chats` : "";
     const tasks = chats.status?.tasks?.length ? ` · ${chats.status.tasks.length} running` : "";
     if (waiting && isDraft(waiting) && !queue) item.text = `$(bell-dot) bufmate: draft to review · ${tally(waiting)}`;
     else if (waiting) item.text = `$(bell-dot) bufmate: waiting for you${queue}`;
     else if (chats.problem) item.text = "$(error) bufmate";
-    else item.text = `${chats.isAnyWorking ? "$(loading~spin)" : "$(comment-discussion)"} ${mode}${tasks}`;
+    else item.text = `${chats.isAnyWorking ? "$(loading~spin)" : "$(comment-discussion)"} ${mode}${tasks}${inOthers}`;
     item.tooltip = waiting
       ? [elsewhere ?? [], describe(waiting)].flat().join("\n")
       : (chats.problem ?? chats.status?.summary);
