@@ -13,6 +13,7 @@ mod tries;
 pub mod turn;
 
 pub use context::history::History;
+pub use context::instructions::loaded as loaded_instructions;
 pub use context::prompt::{Attachment, EditorContext, Prompt};
 pub use lifecycle::actor::Chat;
 pub use lifecycle::chats::Chats;

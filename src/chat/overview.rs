@@ -206,7 +206,7 @@ fn finish(rows: Vec<Row>) -> Vec<Summary> {
             let next = if summary.conflicts.is_empty() { Action::Accept } else { Action::Adapt };
             summary.actions.extend([next, Action::Discard]);
         }
-        summary.summary = summary.describe(draft.is_some(), &titles);
+        summary.summary = summary.describe(draft.as_ref().map(|(draft, _)| &**draft), &titles);
         summary
     };
     let mut chats: Vec<Summary> = rows.into_iter().map(complete).collect();
@@ -218,6 +218,13 @@ fn finish(rows: Vec<Row>) -> Vec<Summary> {
         (Reverse(began), rank)
     });
     chats
+}
+
+/// For a draft whose checks have not been compared with the present files.
+fn earlier_checks(draft: &Draft) -> Option<String> {
+    let runs = draft.log().runs.into_iter().filter(|run| run.check.is_some());
+    let has_passed = runs.map(|run| run.ok).reduce(|all, ok| all && ok)?;
+    Some(if has_passed { "? checks passed earlier" } else { "✗ checks failed earlier" }.to_owned())
 }
 
 /// How a draft's checks stand, best first.
@@ -261,7 +268,7 @@ impl Summary {
         }
     }
 
-    fn describe(&self, has_draft: bool, names: &HashMap<ChatId, String>) -> String {
+    fn describe(&self, draft: Option<&Draft>, names: &HashMap<ChatId, String>) -> String {
         let Activity { questions, failure, .. } = &self.activity;
         let mut parts = vec![match self.state {
             State::Running => "running".to_owned(),
@@ -272,7 +279,7 @@ impl Summary {
             State::Draft => "draft".to_owned(),
             State::Idle => "idle".to_owned(),
         }];
-        if has_draft {
+        if draft.is_some() {
             let files = match &self.files[..] {
                 [only] => one_line(only, 40),
                 files => counted(files.len(), "file"),
@@ -284,7 +291,9 @@ impl Summary {
                 "conflicts with the project in {}",
                 one_line(&self.conflicts.join(", "), 60)
             )),
-            _ if self.checks.is_empty() => None,
+            _ if self.checks.is_empty() => {
+                draft.filter(|_| !self.activity.is_in_turn).and_then(earlier_checks)
+            }
             _ if self.checks.iter().any(|check| check.running) => Some("? checks run".to_owned()),
             Verdict::Passes => Some("✓ checks pass".to_owned()),
             Verdict::Fails => Some("✗ checks fail".to_owned()),

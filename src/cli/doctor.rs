@@ -1,5 +1,6 @@
 //! `bufmate doctor`: checks what bufmate depends on, and says how to fix each failure.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +12,9 @@ use super::say;
 use super::setup::agents::Agent;
 use super::setup::{Health, helix, neovim, vscode};
 use super::working_copy::describe_drafts;
-use crate::config::{Mode, Overrides, Profile, Settings, dirs, secrets};
-use crate::model::{Message, Model, Prefix, Reply, Request, Stop, ToolDefinition};
+use crate::config::rule_files::{self, Scope};
+use crate::config::{Mode, Overrides, Profile, Settings, ancestry, dirs, secrets, team_files};
+use crate::model::{Message, Model, Prefix, Provider, Reply, Request, Stop, ToolDefinition};
 use crate::os::{find_program, paths};
 use crate::permissions::{Choices, Rules};
 use crate::sandbox::{Kind, Sandbox};
@@ -23,7 +25,7 @@ use crate::workspace::Workspace;
 const SOMETHING_FAILED: u8 = 1;
 /// Long enough for a local server to load a model.
 const MODEL_TIMEOUT: Duration = Duration::from_secs(180);
-const MCP_TIMEOUT: Duration = Duration::from_secs(15);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(15);
 const PROBE_TOOL: &str = "ReportStatus";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,10 +59,12 @@ pub async fn main() -> Result<u8> {
     let settings = check_settings(&root, &mut report);
     if let Some(settings) = &settings {
         check_model(settings, &mut report).await;
+        check_providers(settings, &mut report).await;
         check_sandbox(settings, &root, &mut report);
         check_drafts(settings, &root, &mut report);
         check_language_servers(settings, &root, &mut report).await;
-        check_remote_mcp_servers(settings, &root, &mut report).await;
+        check_mcp_servers(settings, &root, &mut report).await;
+        check_team_files(settings, &root, &mut report);
     }
     check_path(&mut report);
     check_editors(&mut report).await;
@@ -140,6 +144,25 @@ async fn check_model(settings: &Settings, report: &mut Report) {
                 file.display()
             );
             report.add(CheckStatus::Failed, "model", format!("{name}: {failure}\n{advice}"));
+        }
+    }
+}
+
+/// A provider that no chat uses yet is only a note when it fails.
+async fn check_providers(settings: &Settings, report: &mut Report) {
+    let reach = async |name: &str| {
+        crate::model::reach(&Provider::new(settings, name, false)?, SERVER_TIMEOUT).await
+    };
+    let is_in_use =
+        |name: &str| settings.model.as_ref().is_some_and(|id| id.starts_with(&format!("{name}/")));
+    let names: Vec<&str> =
+        settings.providers.iter().map(|it| it.name.as_str()).filter(|it| !is_in_use(it)).collect();
+    for (name, reached) in
+        names.iter().zip(futures::future::join_all(names.iter().map(|it| reach(it))).await)
+    {
+        match reached {
+            Ok(()) => report.add(CheckStatus::Passed, "provider", format!("`{name}` answers")),
+            Err(error) => report.add(CheckStatus::Note, "provider", format!("`{name}`: {error:#}")),
         }
     }
 }
@@ -242,15 +265,55 @@ async fn check_language_servers(settings: &Settings, root: &Path, report: &mut R
     }
 }
 
-/// Checks only the remote MCP servers, because a check should not start local programs. bufmate
-/// works without any of them, so a problem is only a note.
-async fn check_remote_mcp_servers(settings: &Settings, root: &Path, report: &mut Report) {
+fn check_team_files(settings: &Settings, root: &Path, report: &mut Report) {
+    let workspace = Arc::new(Workspace::new(root.to_owned(), None));
+    let problems = RefCell::new(team_files::problems(root));
+    let tools = Registry::new(
+        settings,
+        &[],
+        crate::mcp::Servers::default().configured(settings, root),
+        Default::default(),
+    );
+    let rules = tools.and_then(|it| {
+        Rules::new(
+            Arc::new(settings.clone()),
+            it.names(),
+            &workspace,
+            &Choices::default(),
+            Arc::default(),
+        )
+    });
+    let warn = |problem| problems.borrow_mut().push(problem);
+    let instructions =
+        rules.map(|rules| crate::chat::loaded_instructions(&rules, &warn)).unwrap_or_default();
+    let rule_files = ancestry::folders(root).into_iter().flat_map(rule_files::find);
+    let later =
+        rule_files.filter(|it| matches!(it.scope, Ok(Scope::Files(_) | Scope::OnRequest(_))));
+    for (kind, names) in [
+        ("instructions", instructions),
+        ("instructions when needed", later.map(|it| workspace.display(&it.path)).collect()),
+        (
+            "commands and skills",
+            team_files::commands(root).into_keys().map(|it| format!("/{it}")).collect(),
+        ),
+        ("sub-agents", team_files::agents(root).into_keys().collect()),
+    ] {
+        if !names.is_empty() {
+            report.add(CheckStatus::Passed, "files", format!("{kind}: {}", names.join(", ")));
+        }
+    }
+    problems.take().iter().for_each(|problem| report.add(CheckStatus::Note, "files", problem));
+}
+
+/// Only the user's own servers, and those of a project that they trust, are configured. bufmate works
+/// without any of them, so a problem is only a note.
+async fn check_mcp_servers(settings: &Settings, root: &Path, report: &mut Report) {
     let servers = crate::mcp::Servers::default();
-    let mut remote = servers.configured(settings, root);
-    remote.retain(|server| server.is_remote());
-    let lists = remote.iter().map(|server| tokio::time::timeout(MCP_TIMEOUT, server.tools()));
-    for (server, list) in remote.iter().zip(futures::future::join_all(lists).await) {
-        let (name, seconds) = (&server.name, MCP_TIMEOUT.as_secs());
+    let configured = servers.configured(settings, root);
+    let lists =
+        configured.iter().map(|server| tokio::time::timeout(SERVER_TIMEOUT, server.tools()));
+    for (server, list) in configured.iter().zip(futures::future::join_all(lists).await) {
+        let (name, seconds) = (&server.name, SERVER_TIMEOUT.as_secs());
         let (verdict, finding) = match list {
             Ok(Ok(tools)) => {
                 (CheckStatus::Passed, format!("`{name}` has {}", counted(tools.len(), "tool")))

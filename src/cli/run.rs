@@ -1,6 +1,6 @@
 //! `bufmate run`: one turn of the same core, with no editor.
 
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use super::keyboard;
 use super::terminal::{Style, Terminal};
 use crate::chat::{Chat, Chats, SendOptions, transcript};
 use crate::config::{Overrides, Setting};
+use crate::guests::directory;
 use crate::host::{Decision, Outcome};
 use crate::log::LogError;
 use crate::model::Model;
@@ -18,7 +19,7 @@ use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to do; `-` reads it from stdin
+    /// What to do; `-` reads it from stdin. What is piped in goes with any other prompt
     prompt: String,
     /// PROVIDER/NAME
     #[arg(long)]
@@ -70,6 +71,25 @@ pub struct Run {
 
 /// A message of 4 MiB takes twice that as UTF-16.
 const MAX_PIPED_BYTES: u64 = 8 << 20;
+const STDIN_WAIT_SECONDS: i64 = 3;
+
+/// A program that starts bufmate may leave it a pipe to which nothing is ever written.
+fn has_piped_input() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stdin = std::io::stdin();
+    if stdin.is_terminal() {
+        return false;
+    }
+    let mut waiting = [PollFd::new(&stdin, PollFlags::IN)];
+    if poll(&mut waiting, Some(&Timespec { tv_sec: STDIN_WAIT_SECONDS, tv_nsec: 0 })) == Ok(0) {
+        eprintln!(
+            "Warning: nothing came on stdin in {STDIN_WAIT_SECONDS} s, so it is not sent. With `-` as the prompt, bufmate waits for it."
+        );
+    }
+    waiting[0].revents().contains(PollFlags::IN)
+        && !rustix::fs::fstat(&stdin)
+            .is_ok_and(|it| rustix::fs::FileType::from_raw_mode(it.st_mode).is_char_device())
+}
 
 pub async fn main(arguments: Arguments) -> Result<u8> {
     let Arguments {
@@ -85,13 +105,19 @@ pub async fn main(arguments: Arguments) -> Result<u8> {
         max_steps,
         json,
     } = arguments;
-    let piped = prompt == "-";
+    let piped = prompt == "-" || !prompt.starts_with('/') && has_piped_input();
     if piped {
         let mut bytes = Vec::new();
         let mut input = std::io::stdin().take(MAX_PIPED_BYTES + 1);
         input.read_to_end(&mut bytes).context("cannot read the prompt")?;
         anyhow::ensure!(bytes.len() as u64 <= MAX_PIPED_BYTES, "the message is larger than 4 MiB");
-        prompt = crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
+        let text =
+            crate::text::charset::decode(&bytes).context("the prompt on stdin is not text")?;
+        prompt = match prompt.as_str() {
+            "-" => text,
+            _ if text.trim().is_empty() => prompt,
+            _ => format!("{prompt}\n\n{}", crate::text::display::fenced("", &text)),
+        };
     }
     if let Some(tries) = &tries {
         let is_draft = mode.as_deref().is_none_or(|mode| mode == "draft");
@@ -170,11 +196,14 @@ impl Run {
         }
         let interruption = super::interruption();
         let sent = chat.send_with(self.prompt.as_str().into(), options).await?;
+        let working =
+            async { tokio::join!(sent.until_ended(), directory::report_chats(&self.root)).0 };
         let outcome = tokio::select! {
-            ending = sent.until_ended() => ending.outcome,
+            ending = working => ending.outcome,
             () = interruption => Outcome::Cancelled,
         };
         chats.close_all().await;
+        directory::report_chats(&self.root).await;
         Ok(match outcome {
             Outcome::Finished => 0,
             Outcome::Failed => 1,

@@ -4,14 +4,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::join_all;
 
 use super::check_command;
-use super::findings::{self, TIMEOUT, added};
+use super::checked_files::{CheckedFiles, Source, new_name};
 use super::runner::Runner;
 use crate::changes::apply::batch::Step;
-use crate::host::{Diagnostic, Findings, Severity, Stage};
+use crate::host::{Findings, Stage};
 use crate::language::{Absence, Server, Start, mentions};
 use crate::permissions::Caller;
 use crate::policy::{Action, Target, Verdict};
@@ -31,24 +31,6 @@ pub struct EditChecks {
     absences: Vec<(PathBuf, String)>,
     moves: Vec<(PathBuf, PathBuf)>,
     changed: Vec<PathBuf>,
-}
-
-#[derive(Clone)]
-enum Source {
-    Editor,
-    Own(Arc<Server>),
-}
-
-/// The files that one source answers for.
-struct CheckedFiles {
-    source: Source,
-    files: Vec<PathBuf>,
-    /// Files that may import those.
-    dependents: Vec<PathBuf>,
-    has_more_dependents: bool,
-    before: Vec<Diagnostic>,
-    /// The source had not reported on everything before the edits.
-    is_doubtful: bool,
 }
 
 impl EditChecks {
@@ -81,6 +63,12 @@ impl EditChecks {
                 self.command = Some(check_command::baseline(runner, caller).await);
             }
             return;
+        }
+        // What an unanswered check finds is still new, so its earlier state is the one to compare with.
+        for late in runner.late_checks.take() {
+            self.assigned.extend(late.files.clone());
+            self.changed.extend(late.files.clone());
+            self.watches.push(late);
         }
         let upcoming = std::mem::take(&mut self.upcoming);
         edited.extend(upcoming.into_iter().filter(|file| may_edit(file, caller)));
@@ -147,7 +135,11 @@ impl EditChecks {
         watches.retain(|watch| !watch.files.is_empty());
         let is_alone = watches.len() == 1 && !absences.iter().any(|(file, _)| has_changed(file));
         let reports = watches.iter().map(|watch| watch.report(caller, &moves, is_alone));
-        for report in join_all(reports).await {
+        let reports = join_all(reports).await;
+        for (watch, report) in watches.into_iter().zip(reports) {
+            if report.is_err() && matches!(watch.source, Source::Own(_)) && moves.is_empty() {
+                runner.late_checks.add(watch);
+            }
             notes.push(report.unwrap_or_else(|why| unknown(&why)));
         }
         let absent = absences.iter().filter(|(file, _)| has_changed(file));
@@ -179,9 +171,9 @@ impl EditChecks {
         };
         let asked: Vec<PathBuf> = files.iter().map(old_name).chain(dependents.clone()).collect();
         let found = source.check(caller, &asked, Stage::BeforeEdits).await;
-        let is_doubtful = !found
-            .as_ref()
-            .is_ok_and(|found| found.unheard.iter().all(|file| found.unserved.contains(file)));
+        let is_doubtful = !found.as_ref().is_ok_and(|found| {
+            found.doubt.is_none() && found.unheard.iter().all(|file| found.unserved.contains(file))
+        });
         let Findings { mut items, unserved, .. } = found.unwrap_or_default();
         let Some(watch) = self.watches.iter_mut().find(|watch| watch.source.is(&source)) else {
             self.watches.push(CheckedFiles {
@@ -207,125 +199,6 @@ impl EditChecks {
         watch.is_doubtful |= is_doubtful;
         unserved
     }
-}
-
-impl Source {
-    fn is(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Own(a), Self::Own(b)) => Arc::ptr_eq(a, b),
-            (a, b) => matches!((a, b), (Self::Editor, Self::Editor)),
-        }
-    }
-
-    async fn check(&self, caller: &Caller, files: &[PathBuf], stage: Stage) -> Result<Findings> {
-        let rules = caller.rules();
-        let workspace = &rules.workspace;
-        let mut files: Vec<PathBuf> =
-            files.iter().filter(|file| workspace.exists(file)).cloned().collect();
-        files.sort();
-        files.dedup();
-        let mut found = match self {
-            Self::Own(server) => server.check(workspace, &files).await?,
-            Self::Editor if files.is_empty() && !workspace.abilities().asks_servers => {
-                Findings::default()
-            }
-            Self::Editor => {
-                let named: Vec<PathBuf> = files.iter().map(|file| workspace.named(file)).collect();
-                let editor = workspace.editor().context("no editor is attached")?;
-                editor.check(&named, stage, TIMEOUT).await?
-            }
-        };
-        found.items.retain(|item| rules.policy.may_show(&item.path, true));
-        Ok(found)
-    }
-}
-
-impl CheckedFiles {
-    /// With `is_alone`, it answers for every file that has been checked, and need not name them.
-    async fn report(
-        &self,
-        caller: &Caller,
-        moves: &[(PathBuf, PathBuf)],
-        is_alone: bool,
-    ) -> Result<String> {
-        let workspace = caller.workspace();
-        let watched = self.files.iter().chain(&self.dependents);
-        let asked: Vec<PathBuf> =
-            watched.flat_map(|file| [file.clone(), new_name(file, moves)]).collect();
-        let after = self.source.check(caller, &asked, Stage::AfterEdits).await?;
-        let is_problem =
-            |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
-        let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
-        let mut new = added(self.before.iter(), after.items.iter().filter(is_problem), key);
-        new.sort_by_key(|item| {
-            (
-                item.severity != Severity::Error,
-                !self.files.contains(&item.path),
-                item.path.clone(),
-                item.line,
-            )
-        });
-
-        let mut unheard = [after.unheard.clone(), after.unserved.clone()].concat();
-        unheard.sort();
-        unheard.dedup();
-        let mut heard = self.files.clone();
-        heard.retain(|file| !unheard.contains(file));
-        let mut lines = Vec::new();
-        if !new.is_empty() {
-            let doubt = if self.is_doubtful { " (some may predate the edit)" } else { "" };
-            lines.push(format!("New diagnostics{doubt}:\n{}", findings::list(&workspace, new)));
-        } else if heard.is_empty() {
-            anyhow::bail!("no language server reported in time");
-        } else if is_alone && unheard.is_empty() {
-            lines.push("Diagnostics: none new.".to_owned());
-        } else {
-            lines.push(format!("Diagnostics: none new in {}.", workspace.display_all(&heard)));
-        }
-        if !unheard.is_empty() {
-            let names = workspace.display_all(&unheard);
-            lines.push(format!("No language server reported in time on {names}."));
-        }
-        if self.has_more_dependents {
-            lines.push(
-                "[Of the files that may import these, only the nearest were checked.]".to_owned(),
-            );
-        }
-        if let Source::Editor = self.source {
-            lines.extend(self.closed_dependents(caller, &after).await);
-        }
-        // clangd reports nothing that follows a missing header.
-        let lacks_header = |item: &&Diagnostic| {
-            item.message.ends_with("file not found") && asked.contains(&item.path)
-        };
-        if let Some(item) = self.before.iter().find(lacks_header) {
-            let name = workspace.display(&item.path);
-            lines.push(format!("[{name} cannot be checked: {}.]", item.message));
-        }
-        if let Source::Own(server) = &self.source {
-            lines.extend(
-                server.blind_spot(&workspace).map(|why| format!("[This may be wrong: {why}.]")),
-            );
-        }
-        Ok(lines.join("\n"))
-    }
-
-    /// Most servers report only on the files that the editor has open.
-    async fn closed_dependents(&self, caller: &Caller, found: &Findings) -> Option<String> {
-        let workspace = caller.workspace();
-        let (mut closed, _) = mentions::dependents(caller, &self.files).await.ok()?;
-        closed.retain(|file| {
-            !workspace.documents.is_open(file) && found.items.iter().all(|it| it.path != *file)
-        });
-        (!closed.is_empty()).then(|| {
-            let names = workspace.display_all(&closed);
-            format!("[The editor may not check closed files, and these may be affected: {names}.]")
-        })
-    }
-}
-
-fn new_name(file: &Path, moves: &[(PathBuf, PathBuf)]) -> PathBuf {
-    moves.iter().find(|(from, _)| from == file).map_or(file, |(_, to)| to).to_owned()
 }
 
 fn may_edit(file: &Path, caller: &Caller) -> bool {

@@ -3,6 +3,7 @@
 mod change_recorder;
 pub mod check_command;
 mod check_queue;
+pub mod checked_files;
 mod connections;
 mod discarded_work;
 pub mod edit_checks;

@@ -10,6 +10,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::change_recorder::{ChangeRecorder, RecordedCommand};
+use super::checked_files::LateChecks;
 use super::connections::Connections;
 use super::discarded_work::UncommittedWork;
 use super::jobs::{self, CommandObservers, LONGEST_JOB};
@@ -157,6 +158,7 @@ pub struct Runner {
     foreground: TaskTracker,
     pub working_copy: Arc<WorkingCopy>,
     pub language_servers: language::Servers,
+    pub late_checks: LateChecks,
     recorder: Arc<ChangeRecorder>,
     /// The check command's output for the files as they are.
     pub(super) last_check: Mutex<Option<String>>,
@@ -174,6 +176,7 @@ impl Runner {
             foreground,
             working_copy: Arc::new(WorkingCopy::new(draft)),
             language_servers: language::Servers::default(),
+            late_checks: LateChecks::default(),
             last_check: Mutex::default(),
         }
     }

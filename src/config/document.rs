@@ -1,4 +1,4 @@
-//! A Markdown file with optional front matter: a custom command or a skill.
+//! A Markdown file with optional front matter: a custom command, a skill, a sub-agent or a rule.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -64,6 +64,18 @@ impl Document {
             }
         }
         bail!("{}:{}: the front matter has no closing `---`", path.display(), opening + 1)
+    }
+
+    /// The items of a field, in any of the ways that people write a list. Brackets keep an item whole.
+    pub fn list(&self, field: &str) -> Vec<String> {
+        let mut depth = 0;
+        let ends_item = |c: char| {
+            depth += i32::from("{(".contains(c)) - i32::from("})".contains(c));
+            depth <= 0 && (c.is_whitespace() || c == ',')
+        };
+        let items = self.fields.get(field).map_or("", String::as_str).split(ends_item);
+        let items = items.map(|item| item.trim_matches(['[', ']', ',', '"', '\'']));
+        items.filter(|item| !["", "-"].contains(item)).map(str::to_owned).collect()
     }
 
     pub fn description(&self) -> String {

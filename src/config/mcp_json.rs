@@ -65,9 +65,6 @@ pub fn unsupported(text: &str, path: &Path) -> Vec<String> {
     for server in (File { text, path }).servers().unwrap_or_default() {
         for field in &server.fields {
             let lack = match (normalize(&field.name).as_str(), &field.value) {
-                ("type", kind) if kind == "sse" => {
-                    "the older HTTP+SSE transport; bufmate tries streamable HTTP at that address"
-                }
                 ("type", kind) if kind == "ws" => "the WebSocket transport, so it will not start",
                 ("sandboxenabled", Value::Bool(true)) => {
                     "VS Code's sandbox; bufmate runs it without one"

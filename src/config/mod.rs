@@ -13,13 +13,16 @@ mod keys;
 pub mod languages;
 mod mcp_json;
 mod providers;
+pub mod rule_files;
 mod search;
 pub mod secrets;
 pub mod settings_file;
 pub mod skills;
 mod source;
+pub mod team_files;
 pub mod trust;
 mod values;
+pub mod variables;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -39,7 +39,7 @@ pub struct ProviderSettings {
 impl ProviderSettings {
     /// Registers the provider's secrets, so that they are kept out of commands, transcripts and
     /// logs.
-    pub(super) fn guard_secrets(&self) {
+    pub fn guard_secrets(&self) {
         self.api_key_variable.iter().for_each(|name| super::secrets::add_key_variable(name));
         for (name, value) in &self.headers {
             if ["key", "auth", "token", "secret"]

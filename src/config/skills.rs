@@ -9,7 +9,8 @@ use anyhow::Result;
 
 use super::{Document, ancestry, dirs};
 
-const SKILL_FOLDERS: &[&str] = &[".claude/skills", ".agents/skills"];
+const SKILL_FOLDERS: &[&str] =
+    &[".github/skills", ".cursor/skills", ".claude/skills", ".agents/skills"];
 
 pub struct Skill {
     /// The skill's folder, with symlinks resolved.

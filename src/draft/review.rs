@@ -149,10 +149,16 @@ impl Review {
             }
             None => "none of this is in the project yet",
         };
+        let (root, project) = (workspace.root(), caller.permissions.project());
+        let place = if root == project.root() {
+            String::new()
+        } else {
+            format!(" in the worktree {}", project.display(&root))
+        };
         let mut request = Approval {
             kind: ApprovalKind::Edit,
             tool: DRAFT_TOOL.to_owned(),
-            title: format!("Draft of {}", counted(self.shown_paths().len(), "file")),
+            title: format!("Draft of {}{place}", counted(self.shown_paths().len(), "file")),
             risk: question.map(|question| question.risk).unwrap_or_default(),
             reason: escape(reason).into_owned(),
             choices: vec![

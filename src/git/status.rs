@@ -58,3 +58,13 @@ pub async fn head(top: &Path, sandbox: Option<&Sandbox>) -> Option<(String, i64)
     let (id, time) = str::from_utf8(&printed).ok()?.trim().split_once(' ')?;
     Some((id.to_owned(), time.parse().ok()?))
 }
+
+/// The branch that is checked out, read without running git. `None` for a detached head.
+pub fn branch(top: &Path) -> Option<String> {
+    let folders = crate::sandbox::git_folders::git_folders(top);
+    let head = std::fs::read_to_string(folders.last()?.join("HEAD")).ok()?;
+    // A reftable repository keeps a placeholder there.
+    Some(
+        head.trim().strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid")?.to_owned(),
+    )
+}

@@ -127,6 +127,19 @@ pub async fn ask_to_release(chat_id: &ChatId) {
     }
 }
 
+/// Tells the editors that have `folder` open to list their chats again.
+pub async fn report_chats(folder: &Path) {
+    let report = async |(socket, editor_info)| match connect(socket, editor_info).await? {
+        Some(mut editor) => editor.connection.send(&Request::ChatsChanged).await,
+        None => Ok(()),
+    };
+    let editors =
+        editor_infos().into_iter().filter(|(_, it)| it.roots.iter().any(|root| root == folder));
+    for reported in join_all(editors.map(|editor| report(editor))).await {
+        reported.or_log("an editor was not told of a chat");
+    }
+}
+
 /// Of the editors that have `folder` open, the one that was used last, and how many there are.
 pub async fn choose(folder: &Path) -> Result<(ConnectedEditor, usize)> {
     let mut editor_infos = editor_infos();

@@ -37,6 +37,8 @@ pub enum Request {
         #[serde(default)]
         folder: Option<PathBuf>,
     },
+    /// Tells the editor that a chat of another process has changed, so that it lists the chats again.
+    ChatsChanged,
     /// Asks the editor to close a chat that is idle and out of view, so that the sender can open it.
     /// The editor then closes the connection.
     Release {

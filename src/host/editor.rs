@@ -91,6 +91,8 @@ pub struct Findings {
     pub unheard: Vec<PathBuf>,
     /// The files for which there is no server.
     pub unserved: Vec<PathBuf>,
+    /// Why the code may have errors that are not among these.
+    pub doubt: Option<String>,
 }
 
 /// An LSP request for the language server of one file. Its positions count UTF-16.

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::environment;
 use super::helix::{self, HelixServer};
 use crate::config::languages::{self, LANGUAGES};
 use crate::config::{LanguageServer, Named, Settings, dirs};
 use crate::os::find_program_on;
 use crate::process::login_path;
 
+const NO_SERVER: &str = "there is no language server";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -67,9 +69,12 @@ pub async fn installed(settings: &Settings, root: &Path) -> Vec<(String, Result<
     }
     for language in LANGUAGES.iter().filter(|it| table_for(it.files[0].0, settings).is_none()) {
         let server = find(language.files[0].0, settings, root).await;
-        found.extend(server.map(|server| (language.name.to_owned(), Ok(server.name))));
+        if !server.as_ref().is_err_and(|why| why.starts_with(NO_SERVER)) {
+            found.push((language.name.to_owned(), server.map(|server| server.name)));
+        }
     }
     found.extend(helix::language_of("").err().map(|why| (String::new(), Err(format!("{why:#}")))));
+    found.dedup_by(|later, earlier| later.1.is_err() && later.1 == earlier.1);
     found
 }
 
@@ -102,11 +107,19 @@ pub(super) async fn find(
         named if named.is_relative() && own.command.is_none() => None,
         named => Some(folder.join(named)).filter(|program| program.is_file()),
     };
-    let found = candidates.into_iter().find_map(|one| Some((locate(&one.command)?, one)));
+    let is_typescript = own.command.is_none() && language.is_some_and(|it| it.name == "typescript");
+    let native =
+        is_typescript.then(|| environment::native_typescript(root, &path)).flatten().map(|tsc| {
+            let args = Some(vec!["--lsp".to_owned(), "--stdio".to_owned()]);
+            (tsc, Candidate { args, ..Candidate::new("tsc") })
+        });
+    let found = native
+        .or_else(|| candidates.into_iter().find_map(|one| Some((locate(&one.command)?, one))));
     let Some((program, candidate)) = found else {
         return Err(no_server_message(extension, table, usual));
     };
 
+    let program = environment::past_rustup(program, root, &path).await?;
     let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let usual_args = || {
         let line = usual.iter().find(|line| runs_program(line, &name));
@@ -116,6 +129,12 @@ pub(super) async fn find(
     let mut options = candidate.options;
     options.extend(own.options);
     add_required_options(&name, &mut args, &mut options);
+    if let Some(python) =
+        name.contains("pyright").then(|| environment::inactive_python(root)).flatten()
+        && let Value::Object(section) = options.entry("python").or_insert(Map::new().into())
+    {
+        section.entry("pythonPath").or_insert(python.to_string_lossy().into());
+    }
     let extensions = match (table, language) {
         (Some(table), _) => extensions_of(table),
         (None, Some(language)) => language.extensions(),
@@ -189,7 +208,7 @@ fn no_server_message(
         _ => format!(".{extension} files"),
     };
     format!(
-        "there is no language server for {files}. The user can {install}name one under \
+        "{NO_SERVER} for {files}. The user can {install}name one under \
          `[language_servers]` in bufmate's settings"
     )
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::slow_checks::SlowChecks;
 use super::wire;
 use crate::host::Diagnostic;
 use crate::log::LogError;
@@ -23,6 +24,7 @@ pub(super) struct ServerNotifications {
     work: BTreeMap<String, String>,
     /// How many pieces of work the server has finished.
     pub work_ended: u64,
+    pub slow_checks: SlowChecks,
     pub has_ended: bool,
 }
 
@@ -50,6 +52,7 @@ impl ServerNotifications {
     /// Updates the state from one of the server's notifications or requests.
     pub fn note(&mut self, method: &str, params: &Value) {
         match method {
+            _ if self.slow_checks.note(method, params) => {}
             "textDocument/publishDiagnostics" => {
                 let uri = lsp_types::Url::deserialize(&params["uri"]).ok();
                 let Some(file) = uri.as_ref().and_then(wire::real_path) else { return };

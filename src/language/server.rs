@@ -18,6 +18,7 @@ use super::connection::{ClientData, Connection};
 use super::definition::{Definition, extension};
 use super::notifications::{self, ServerNotifications};
 use super::site::{self, Site};
+use super::slow_checks;
 use super::wire::uri;
 use crate::config::languages;
 use crate::host::{Findings, ServerAnswer};
@@ -52,6 +53,8 @@ struct OpenFiles {
     /// Versions keep rising across files and reopenings, so that an old report cannot be mistaken
     /// for a new one.
     last_version: i64,
+    /// How many slow checks had begun when one was asked for. `None` if files have changed since.
+    slow_check_asked_after: Option<u64>,
 }
 
 struct OpenFile {
@@ -88,14 +91,15 @@ impl Server {
             options.entry("fallbackFlags").or_insert(json!(["-xc"]));
         }
         let options = Value::Object(options);
-        let params = json!({
-            "processId": null,
+        let mut params = json!({ "processId": null,
             "clientInfo": {"name": "bufmate", "version": env!("CARGO_PKG_VERSION")},
             "rootUri": uri(&root)?,
             "workspaceFolders": folders,
             "initializationOptions": options,
             "capabilities": our_capabilities(),
         });
+        // TypeScript 7 answers only once it has loaded the project, and may never end its progress.
+        params["capabilities"]["window"]["workDoneProgress"] = (name != "tsc").into();
         tracing::info!("starting the language server {}", definition.program.display());
         let client_data = ClientData { options: options.clone(), folders };
         let connection = Connection::start(name, launch, client_data)?;
@@ -239,6 +243,9 @@ impl Server {
         };
         let mut findings = Findings::default();
         let was_ready = self.until(deadline, is_ready).await;
+        if was_ready && slow_checks::has_them(self.name()) {
+            findings.doubt = self.run_slow_checks(workspace, deadline).await;
+        }
         if let Some(pull) = self.read_notifications(|notifications| notifications.pull.clone()) {
             let left = deadline.saturating_duration_since(Instant::now()).max(SHORT_TIMEOUT);
             let pulls = versions.iter().map(|(file, _)| self.pull(file, &pull, left));
@@ -249,7 +256,10 @@ impl Server {
         if self.has_ended() {
             return Err(self.connection.exit_error().await);
         }
-        self.was_too_slow.store(!was_ready, Ordering::Relaxed);
+        self.was_too_slow.store(
+            !was_ready || Instant::now() >= deadline && findings.doubt.is_some(),
+            Ordering::Relaxed,
+        );
         *self.last_used.lock() = Instant::now();
         let notifications = self.connection.notifications.borrow();
         if let Some(work) = notifications.busy().filter(|_| !was_ready) {
@@ -269,6 +279,45 @@ impl Server {
             .collect();
         findings.items.extend(pushed);
         Ok(findings)
+    }
+
+    /// Returns why they say nothing of the present text, if so.
+    async fn run_slow_checks(&self, workspace: &Workspace, deadline: Instant) -> Option<String> {
+        let has_overlay = self.site.lock().has_overlay();
+        let mut unseen = site::covered(workspace).into_iter().filter(|_| !has_overlay);
+        if let Some(file) = unseen.find(|file| self.serves(file) || file.ends_with("Cargo.toml")) {
+            return Some(format!(
+                "`cargo check` reads the disk, and so has not seen this text of {}",
+                workspace.display(&file)
+            ));
+        }
+        let asked_after = *self.open.lock().await.slow_check_asked_after.get_or_insert_with(|| {
+            let begun = self.read_notifications(|it| it.slow_checks.begun);
+            self.connection.notify(slow_checks::RUN, json!({"textDocument": null}));
+            begun
+        });
+        let have_ended = |it: &ServerNotifications| {
+            it.slow_checks.have_ended_after(asked_after) && it.busy().is_none()
+        };
+        // A check that is called off also ends, and its successor begins a moment later.
+        while self.until(deadline, have_ended).await && !self.has_ended() {
+            let begun = self.read_notifications(|it| it.slow_checks.begun);
+            tokio::time::sleep(QUIET_PERIOD).await;
+            if self.read_notifications(|it| it.slow_checks.begun == begun && have_ended(it)) {
+                return self.read_notifications(|it| it.slow_checks.failure());
+            }
+        }
+        self.read_notifications(|it| it.slow_checks.failure())
+            .or(Some("`cargo check` has not finished".to_owned()))
+    }
+
+    /// Whether a check that took too long would now get its answer.
+    pub async fn has_caught_up(&self) -> bool {
+        let asked_after = self.open.lock().await.slow_check_asked_after;
+        self.read_notifications(|it| {
+            it.busy().is_none()
+                && asked_after.is_none_or(|earlier| it.slow_checks.have_ended_after(earlier))
+        })
     }
 
     async fn pull(
@@ -374,6 +423,9 @@ impl Server {
                 changed.insert(file.clone());
                 sent.push(file);
             }
+        }
+        if !changed.is_empty() {
+            open.slow_check_asked_after = None;
         }
         // A report with a version can be trusted if its own file is all that has changed.
         let gives_versions = self.read_notifications(|notifications| notifications.gives_versions);

@@ -152,7 +152,9 @@ impl Servers {
             None => definition::find(&extension, &rules.settings, &rules.workspace.root()).await,
         };
         self.this_turn.lock().definitions.insert(extension, found.clone());
-        found.map_err(Absence::NotInstalled)
+        found.map_err(|why| {
+            if why.contains("rustup") { Absence::Failed(why) } else { Absence::NotInstalled(why) }
+        })
     }
 
     fn count_start(&self, name: &str) -> Result<(), Absence> {

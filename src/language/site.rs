@@ -80,6 +80,10 @@ impl Site {
         launch.environment.push(("RUSTUP_AUTO_INSTALL".to_owned(), "0".to_owned()));
         launch.mount = self.layer.as_ref().map(|(mount, _)| mount.clone());
         launch.sandbox.clone_from(&self.sandbox);
+        // Cargo would try the network again and again, and the server would stay busy meanwhile.
+        launch.environment.extend(
+            self.sandbox.as_ref().map(|_| ("CARGO_NET_OFFLINE".to_owned(), "true".to_owned())),
+        );
         // Go does not work without a cache, and the usual one is read-only in the sandbox.
         for name in ["GOCACHE", "GOPLSCACHE"].iter().filter(|_| self.sandbox.is_some()) {
             let folder = rules.shared_sandbox.temp_dir.tmp().join(name.to_lowercase());

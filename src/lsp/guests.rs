@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::protocol::{ChatParams, Context};
+use super::protocol::{Context, ShowParams};
 use super::server::Server;
 use crate::chat::guest::connection::{Guest, GuestCall, SELECTION};
 use crate::chat::{Chat, ChatHandle, EditorContext};
@@ -68,6 +68,10 @@ async fn serve_connection(
     // without a request.
     let Ok(request) = connection.receive().await else { return Ok(()) };
     match request {
+        Request::ChatsChanged => {
+            server.presenter.chats_changed.notify_one();
+            Ok(())
+        }
         Request::Release { chat_id } => {
             server.chats.release(&chat_id).await;
             Ok(())
@@ -192,7 +196,9 @@ async fn show(server: &Server, guest: &Guest, chat: &ChatHandle) -> Result<()> {
     }
     server.chats.user.announce(Level::Info, &format!("{name} is working in this editor"));
     match server.editor.profile.glue.chat {
-        true => server.outbox.notify("bufmate/chat/show", json!(ChatParams { chat_id })),
+        true => server
+            .outbox
+            .notify("bufmate/chat/show", json!(ShowParams { chat_id, unless_writing: true })),
         false => drop(server.enter(Some(&chat_id)).await?),
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::protocol::{ChatList, ChatParams};
+use super::protocol::{ChatList, ShowParams};
 use super::server::Server;
 use crate::chat::Chat;
 use crate::chat::overview::{self, Action, Checks, State, Summary, Verdict};
@@ -21,6 +21,8 @@ const PAUSE: Duration = Duration::from_millis(150);
 const PAUSE_FACTOR: u32 = 5;
 /// By then the editor has reported its buffers, and resumed the chat that it had in view.
 const FIRST_LOOK: Duration = Duration::from_secs(1);
+/// Another process sends no events, and may be killed without a word.
+const LOOK_ELSEWHERE: Duration = Duration::from_secs(1);
 const ADAPT: &str = "Adapt the draft to the changes in the project.";
 
 /// What the user has been told of one chat, or has seen in it.
@@ -44,9 +46,10 @@ pub async fn keep_current(server: Arc<Server>) {
         for chat in &chats {
             let ended_here = server.presenter.has_worked_out_of_view(&chat.chat_id);
             let entry = known.entry(chat.chat_id.clone()).or_default();
-            if std::mem::replace(&mut entry.turns_ended, chat.activity.turns_ended)
-                != chat.activity.turns_ended
-            {
+            let has_ended_turn =
+                std::mem::replace(&mut entry.turns_ended, chat.activity.turns_ended)
+                    != chat.activity.turns_ended;
+            if has_ended_turn {
                 entry.told.clear();
             }
             let is_in_view = server.chats.user.shows(&chat.chat_id);
@@ -63,13 +66,19 @@ pub async fn keep_current(server: Arc<Server>) {
                     let text = format!("{} {news}: /resume {}", chat.name(), chat.chat_id);
                     server.chats.user.announce(level, &text);
                 }
-                () if is_first_look && !is_open && !chat.files.is_empty() => {
+                () if !is_open
+                    && !chat.files.is_empty()
+                    && (is_first_look || has_ended_turn && level == Level::Info) =>
+                {
                     stored_drafts.push(chat)
                 }
                 () => {}
             }
         }
         announce_stored(&server, &stored_drafts);
+        let runs_elsewhere = chats
+            .iter()
+            .any(|it| it.activity.is_in_turn && server.chats.get(&it.chat_id).is_none());
         chats.retain(|chat| chat.is_under_way() || known[&chat.chat_id].is_unread);
         let list = json!(ChatList { chats: chats.clone() });
         if std::mem::replace(&mut sent, list.clone()) != list && server.presenter.is_subscribed() {
@@ -78,7 +87,10 @@ pub async fn keep_current(server: Arc<Server>) {
         *server.active_chats.lock() = chats;
         server.chat_file.refresh();
         is_first_look = false;
-        server.presenter.chats_changed.notified().await;
+        tokio::select! {
+            () = server.presenter.chats_changed.notified() => {}
+            () = tokio::time::sleep(LOOK_ELSEWHERE), if runs_elsewhere => {}
+        }
         tokio::time::sleep(rest).await;
     }
 }
@@ -141,9 +153,10 @@ pub async fn act(server: &Server, id: &ChatId, action: Action) -> Result<()> {
     }
     if matches!(action, Action::Open | Action::Accept) {
         match server.editor.profile.glue.chat {
-            true => {
-                server.outbox.notify("bufmate/chat/show", json!(ChatParams { chat_id: id.clone() }))
-            }
+            true => server.outbox.notify(
+                "bufmate/chat/show",
+                json!(ShowParams { chat_id: id.clone(), unless_writing: false }),
+            ),
             false => server.enter(Some(id)).await?.offer_recovery(),
         }
     }

@@ -34,6 +34,14 @@ pub struct ChatParams {
     pub chat_id: ChatId,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShowParams {
+    pub chat_id: ChatId,
+    /// The user has not asked for it, so a chat in which they are writing stays in view.
+    pub unless_writing: bool,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DeleteParams {

@@ -191,11 +191,12 @@ impl Server {
 
     /// Whether the user would mind if another chat took the place of the current one.
     pub fn is_chat_in_use(&self) -> bool {
-        self.current().is_some_and(|chat| {
-            chat.is_running()
-                || chat.permissions().draft().is_waiting()
-                || self.conversing_in.lock().as_ref() == Some(chat.id())
-        })
+        self.chat_file.prompt().is_some()
+            || self.current().is_some_and(|chat| {
+                chat.is_running()
+                    || chat.permissions().draft().is_waiting()
+                    || self.conversing_in.lock().as_ref() == Some(chat.id())
+            })
     }
 
     pub fn note_use(&self) {

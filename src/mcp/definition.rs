@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::config::{McpServer, dirs, secrets};
+use crate::config::{McpServer, dirs, variables};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-const SECRET_WORDS: &[&str] = &["TOKEN", "KEY", "SECRET", "PASSWORD"];
 
 /// Everything that identifies a server. Two equal definitions can share a connection.
 #[derive(Clone, PartialEq)]
@@ -56,35 +55,8 @@ impl Definition {
         Ok(dirs::expand_home(&self.expand(text)?))
     }
 
-    /// Expands `${…}` variables, in the forms that Claude Code, VS Code and Cursor use.
     pub fn expand(&self, text: &str) -> Result<String> {
-        let mut expanded = String::new();
-        let mut rest = text;
-        while let Some((before, opened)) = rest.split_once("${")
-            && let Some((inside, after)) = opened.split_once('}')
-        {
-            expanded.extend([before, &self.value_of(inside)?]);
-            rest = after;
-        }
-        Ok(expanded + rest)
-    }
-
-    fn value_of(&self, written: &str) -> Result<String> {
-        let (name, default) = match written.split_once(":-") {
-            Some((name, default)) => (name, Some(default)),
-            None => (written, None),
-        };
-        let name = name.trim_start_matches("env:");
-        let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
-        value.iter().for_each(|value| remember_if_secret(name, value));
-        match value.or_else(|| self.predefined(name)).or(default.map(str::to_owned)) {
-            Some(value) => Ok(value),
-            None if name.contains(':') => bail!(
-                "its settings use `${{{name}}}`, which only VS Code can fill in; \
-                 write `${{env:NAME}}` instead, and set that variable"
-            ),
-            None => bail!("set the variable {name}, which its settings use"),
-        }
+        variables::expand(text, |name| self.predefined(name))
     }
 
     fn predefined(&self, name: &str) -> Option<String> {
@@ -96,12 +68,5 @@ impl Definition {
             _ => return None,
         };
         Some(path.to_string_lossy().into_owned())
-    }
-}
-
-/// Keeps the value out of logs and transcripts if its name says that it is a secret.
-pub fn remember_if_secret(name: &str, value: &str) {
-    if SECRET_WORDS.iter().any(|word| name.to_uppercase().ends_with(word)) {
-        secrets::remember(value);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rmcp::RoleClient;
 use rmcp::model::{ErrorCode, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
@@ -43,12 +43,10 @@ pub async fn connect(definition: &Definition, client: &Client) -> Result<(Link, 
         Err(Failure::Error(error)) => error,
     };
     if let Link::Remote(remote) = &link
-        && remote.speaks_legacy_sse().await
+        && let Some(service) =
+            remote.connect_with_legacy_sse(client.clone(), definition.time_limit()).await
     {
-        bail!(
-            "it speaks the older HTTP+SSE transport, which bufmate lacks. Give its `url` for \
-             streamable HTTP, which often ends in /mcp"
-        );
+        return Ok((link, service?));
     }
     let cause = match last_step(&error) {
         ClientInitializeError::TransportError { error, .. } => link.describe(&*error.error),

@@ -6,6 +6,7 @@ mod content;
 mod definition;
 mod env_file;
 mod handshake;
+mod legacy_sse;
 mod link;
 mod names;
 mod oauth;

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use super::definition::{Definition, remember_if_secret};
+use super::definition::Definition;
 use super::env_file;
+use crate::config::variables::remember_if_secret;
 use crate::process::Launch;
 use crate::process::login_path;
 

@@ -6,16 +6,21 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::redirect;
+use rmcp::RoleClient;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::auth::AuthError;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::time::timeout;
 
-use super::MAX_MESSAGE_BYTES;
-use super::definition::{Definition, remember_if_secret};
+use super::client::Client;
+use super::definition::Definition;
 use super::oauth::{AuthorizedClient, HttpError, LoginFile, is_unauthorized};
+use super::{MAX_MESSAGE_BYTES, legacy_sse};
 use crate::config::secrets;
+use crate::config::variables::remember_if_secret;
 use crate::http;
 use crate::process::Launch;
 use crate::process::login_path;
@@ -23,7 +28,7 @@ use crate::text::display::clip;
 
 const HEADERS_COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
 const SSE_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-const SSE_PROBE_BYTES: usize = 4096;
+const MAX_REDIRECTS: usize = 3;
 
 pub struct Remote {
     name: String,
@@ -46,7 +51,9 @@ impl Remote {
                 headers.extend([header(&name, &value)?]);
             }
         }
-        let client = http::client_for(&url).build()?;
+        let client = http::client_for(&url)
+            .redirect(redirect::Policy::custom(follow_on_same_host))
+            .build()?;
         Ok(Self { name: definition.name.clone(), url, headers, client })
     }
 
@@ -92,24 +99,34 @@ impl Remote {
         }
     }
 
-    /// Whether the server uses the older HTTP+SSE transport. Such a server answers a GET with a
-    /// stream whose first event is `endpoint`.
-    pub async fn speaks_legacy_sse(&self) -> bool {
-        let probe = async {
-            let request = self.client.get(&self.url).header(ACCEPT, "text/event-stream");
-            let request = request.headers(self.headers.clone().into_iter().collect());
-            let mut response = request.send().await.ok()?;
-            let mut start = String::new();
-            while start.len() < SSE_PROBE_BYTES {
-                start += &String::from_utf8_lossy(&response.chunk().await.ok()??);
-                let mut events = start.lines().filter_map(|line| line.strip_prefix("event:"));
-                if events.any(|event| event.trim() == "endpoint") {
-                    return Some(());
-                }
-            }
-            None
-        };
-        matches!(timeout(SSE_PROBE_TIMEOUT, probe).await, Ok(Some(())))
+    /// Greets a server that uses the older HTTP+SSE transport. `None` if it is no such server.
+    pub async fn connect_with_legacy_sse(
+        &self,
+        client: Client,
+        time_limit: Duration,
+    ) -> Option<Result<RunningService<RoleClient, Client>>> {
+        let connecting = legacy_sse::connect(
+            self.client.clone(),
+            &self.url,
+            self.headers.clone().into_iter().collect(),
+        );
+        let transport = timeout(SSE_PROBE_TIMEOUT, connecting).await.ok()?.ok()?;
+        let greeting = timeout(
+            time_limit,
+            client.serve_with_lifecycle(transport, ClientLifecycleMode::Initialize),
+        );
+        Some(async { Ok(greeting.await.context("it did not answer in time")??) }.await)
+    }
+}
+
+/// A redirect on the same host, as from `/mcp` to `/mcp/`, takes the headers nowhere new.
+fn follow_on_same_host(attempt: redirect::Attempt) -> redirect::Action {
+    let is_same = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    let keeps_method = [307, 308].contains(&attempt.status().as_u16());
+    if is_same && keeps_method && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
     }
 }
 

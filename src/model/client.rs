@@ -23,6 +23,9 @@ use crate::log::LogError;
 const RETRIES_WHEN_NOT_RUNNING: u64 = 2;
 const MAX_WORKAROUNDS: usize = 8;
 
+/// The models that have answered this process.
+static ANSWERED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
 type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);
 
 /// The state of one request across all its attempts.
@@ -58,9 +61,17 @@ impl Model {
             let exchange = self.exchange(&body, &mut state, &mut show);
             let failure = match exchange.instrument(self.span(attempt)).await {
                 Ok(reply) => {
+                    ANSWERED.lock().insert(self.id.clone());
                     let reply = self.finish_reply(reply, &mut shown, report);
                     self.report_workarounds(&state.workarounds, &body, report);
                     return Ok(reply);
+                }
+                // The address has worked before, so a gateway has lost its way for a moment.
+                Err(failure)
+                    if matches!(failure.answer, Some((404, _)))
+                        && ANSWERED.lock().contains(&self.id) =>
+                {
+                    Failure { kind: FailureKind::Transient { wait: None }, ..failure }
                 }
                 Err(failure) => failure,
             };
@@ -197,6 +208,11 @@ impl Model {
         if matches!(reply.stop, Stop::Refused(_)) {
             shown.rewind();
             reply.message = Default::default();
+        } else if reply.has_open_thought && reply.stop == Stop::Done && text.is_empty() {
+            // The model has stopped without closing its tag, so its answer is in there.
+            reply.message.text = std::mem::take(&mut reply.reasoning).trim().to_owned();
+            shown.rewind();
+            shown.add(Delta::Text(reply.message.text.clone()), report);
         } else if let Some((thinking, answer)) =
             reply_text::split_at_lone_tag(text).filter(|_| reply.reasoning.is_empty())
         {

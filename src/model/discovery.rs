@@ -156,3 +156,21 @@ async fn ask(request: reqwest::RequestBuilder) -> Value {
         Value::Null
     })
 }
+
+/// Asks a provider for its list of models, which proves its address and its key and costs nothing.
+pub async fn reach(provider: &Provider, time_limit: Duration) -> Result<()> {
+    let key = match &provider.key {
+        Some(source) => Some(source.key().await?),
+        None => None,
+    };
+    let path = if provider.wire == Wire::Ollama { "api/tags" } else { "models" };
+    let request = http::client_for(provider.base_url()).build()?.get(provider.url(path));
+    let status =
+        provider.authorized(request, key.as_deref()).timeout(time_limit).send().await?.status();
+    // Some gateways have no such list.
+    anyhow::ensure!(
+        status.is_success() || matches!(status.as_u16(), 404 | 405),
+        "it answers {status}"
+    );
+    Ok(())
+}

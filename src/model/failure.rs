@@ -126,7 +126,7 @@ fn is_transient(status: u16) -> bool {
     matches!(status, 408 | 409 | 429 | 500..)
 }
 
-/// Whether the error is about a spending limit or a content policy, which a retry would only hit
+/// Whether the error is about a spending limit, a content policy or an image, which a retry would only hit
 /// again.
 fn is_permanent(text: &str) -> bool {
     const SIGNS: &[&str] = &[
@@ -146,6 +146,14 @@ fn is_permanent(text: &str) -> bool {
         "content_policy",
         "content_filter",
         "cyber_policy",
+        "bio_policy",
+        "image_too_",
+        "image_file_",
+        "invalid_image",
+        "invalid_base64_image",
+        "image_parse_error",
+        "unsupported_image",
+        "empty_image_file",
         "policy_violation",
         "usage policy",
     ];

@@ -20,11 +20,13 @@ mod stop;
 mod tuning;
 pub mod wire;
 
+pub use discovery::reach;
 pub use discovery::{HOW_TO_GET_ONE, NoModel};
 pub use failure::{Failure, FailureKind};
 pub use listing::reachable_models;
 pub use message::*;
 pub use progress::Progress;
+pub use provider::Provider;
 pub use reply::{Delta, Reply};
 pub use reply_text::has_call_as_text;
 pub use selected::{Model, Size};

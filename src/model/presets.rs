@@ -156,7 +156,7 @@ pub const PRESETS: &[Preset] = &[
         base_url: Some("https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
         address_variables: &[("DASHSCOPE_API_BASE", "")],
         key_variables: &["DASHSCOPE_API_KEY"],
-        models: &["qwen3-coder-plus"],
+        models: &["qwen3.7-plus"],
         catalogue_section: CatalogueSection::Resold("qwen"),
         ..COMPATIBLE
     },

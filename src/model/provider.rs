@@ -8,7 +8,7 @@ use url::Url;
 
 use super::keys::{KeySource, variable};
 use super::presets::{self, COMPATIBLE, Dialect, PRESETS, Preset};
-use crate::config::{ProviderSettings, Settings, Wire};
+use crate::config::{ProviderSettings, Settings, Wire, variables};
 use crate::{http, text};
 
 #[derive(Clone)]
@@ -60,7 +60,12 @@ impl Provider {
     /// `is_configured` says that the top-level `base_url` and key settings belong to this provider.
     pub fn new(settings: &Settings, name: &str, is_configured: bool) -> Result<Self> {
         let table = settings.providers.iter().find(|table| table.name == name);
-        let own = table.map(|table| table.value.clone()).unwrap_or_default();
+        let mut own = table.map(|table| table.value.clone()).unwrap_or_default();
+        for value in own.headers.values_mut() {
+            *value = variables::expand(value, |_| None)
+                .with_context(|| format!("the provider `{name}` cannot be used"))?;
+        }
+        own.guard_secrets();
         let preset = presets::named(name);
         if let Some(table) = table.filter(|_| preset.is_none()) {
             ensure!(

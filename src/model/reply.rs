@@ -22,6 +22,8 @@ pub struct Reply {
     pub reasoning: String,
     pub stop: Stop,
     pub usage: Usage,
+    /// It ends inside a `<think>` tag.
+    pub has_open_thought: bool,
 }
 
 #[derive(Default)]
@@ -134,7 +136,17 @@ impl PartialReply {
         }
     }
 
+    /// Whether it ends in the middle of its thinking or of a call, which no stop reason has explained.
+    pub fn is_cut_short(&self) -> bool {
+        let is_partial = |call: &PartialCall| {
+            serde_json::from_str::<Value>(&call.arguments).is_err_and(|it| it.is_eof())
+                && !call.arguments.trim().is_empty()
+        };
+        self.tags.is_thinking() && self.calls.is_empty() || self.calls.iter().any(is_partial)
+    }
+
     pub fn finish(mut self, model_id: &str) -> Reply {
+        let has_open_thought = self.tags.is_thinking() && self.calls.is_empty();
         let stop = match self.stop.unwrap_or_default() {
             _ if !self.refusal.is_empty() => Stop::refused(&self.refusal),
             stop => stop,
@@ -155,6 +167,7 @@ impl PartialReply {
         }
         let opaque = self.opaque.map(|data| Opaque { model: model_id.to_owned(), data });
         Reply {
+            has_open_thought,
             message: Assistant { text: self.text, calls, opaque },
             reasoning: self.reasoning,
             stop,

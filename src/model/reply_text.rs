@@ -77,6 +77,10 @@ impl ThinkingSplitter {
         }
     }
 
+    pub fn is_thinking(&self) -> bool {
+        matches!(self.state, State::Thinking(_))
+    }
+
     pub fn has_begun(&self) -> bool {
         self.state != State::Start || !self.held.is_empty()
     }

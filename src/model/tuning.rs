@@ -52,6 +52,7 @@ fn messages(model: &Model) -> Value {
     };
     let name = model.name.to_lowercase();
     let cannot_stop = version >= Some((5, 5)) && name.contains("opus")
+        || version >= Some((5, 6)) && name.contains("sonnet")
         || name.contains("fable")
         || name.contains("mythos");
     let effort = match effort {
@@ -108,6 +109,12 @@ fn openai_effort(model: &Model) -> (Option<&str>, bool) {
     let effort = match (effort, model.family) {
         (Some(NONE), Family::Gpt((5, 0))) => Some("minimal"),
         (Some(NONE), _) if always_reasons => Some("low"),
+        (Some("xhigh" | "max"), Family::OSeries | Family::Gpt((5, 0..=1)))
+            if !name.contains("codex-max") =>
+        {
+            Some("high")
+        }
+        (Some("max"), Family::Gpt((5, ..=5))) => Some("xhigh"),
         (Some("minimal"), Family::OSeries | Family::Gpt((5, 1..) | (6.., _))) => Some("low"),
         _ => effort,
     };

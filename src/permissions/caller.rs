@@ -117,11 +117,17 @@ impl Caller {
     /// What must be asked before `action`; an error if it is denied.
     pub fn question_for(&self, action: &Action) -> Result<Option<Question>> {
         let policy = &self.rules().policy;
-        if self.reads_only
-            && matches!(action, Action::Shell(shell) if !policy.is_read_only(&shell.line))
+        if let Action::Shell(shell) = action
+            && self.reads_only
+            && !policy.is_read_only(&shell.line)
         {
             self.record_ruling(false, Decider::Rule("explorer".to_owned()));
-            bail!("Denied: an explorer runs only commands that provably change nothing.");
+            let why =
+                policy.why_not_read_only(&shell.line).unwrap_or("it may change things".to_owned());
+            bail!(
+                "Denied: an explorer runs only commands that provably change nothing, and {why}. \
+                 Use Read, Grep or Glob, or plain commands without loops, variables or substitutions."
+            );
         }
         match policy.judge(&self.tool, action) {
             Verdict::Allow { by } => {
@@ -152,9 +158,15 @@ impl Caller {
     pub async fn ask_permission(&self, request: Approval, question: &Question) -> Result<Answer> {
         if !self.can_answer {
             self.record_ruling(false, Decider::Nobody);
+            let allowed = self
+                .rules()
+                .policy
+                .allowed_commands()
+                .filter(|_| request.kind == ApprovalKind::Command);
             bail!(
-                "Refused: this needs the user's approval ({}), and there is no terminal to ask on.",
-                question.reason
+                "Refused: this needs the user's approval ({}), and there is no terminal to ask on. {}",
+                question.reason,
+                allowed.unwrap_or("Go on without it, and say so at the end.".to_owned())
             );
         }
         let reason = escape(&question.reason).into_owned();

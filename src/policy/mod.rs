@@ -248,6 +248,20 @@ impl Policy {
         }
     }
 
+    /// A sentence for the model about the rules that let a command run unasked, if it needs any.
+    pub fn allowed_commands(&self) -> Option<String> {
+        let needs_none =
+            self.is_confined() || self.approve_all || matches!(self.mode, Mode::Yolo | Mode::Plan);
+        let rules = self.allow.iter().filter(|rule| rule.names("Bash") && !needs_none);
+        let rules = Vec::from_iter(rules.map(|rule| rule.text.as_str())).join(", ");
+        (!rules.is_empty()).then(|| {
+            format!(
+                "Commands run unasked if they only read, or match {}.",
+                crate::text::display::one_line(&rules, 1500)
+            )
+        })
+    }
+
     pub fn has_denials(&self) -> bool {
         !self.deny.is_empty()
     }

@@ -31,11 +31,29 @@ pub struct Hunk {
 }
 
 pub fn parse(patch: &str) -> Result<Vec<FilePatch>> {
-    let mut lines = patch.lines().zip(1..).skip_while(|(line, _)| line.trim() != START);
+    // A patch that is indented as a whole has its markers at the margin of its first line.
+    let margin = patch
+        .lines()
+        .find(|line| line.trim() == START)
+        .and_then(|line| line.split_once('*'))
+        .map_or("", |it| it.0);
+    let body =
+        patch.lines().skip_while(|line| line.trim() != START).take_while(|line| line.trim() != END);
+    let is_indented =
+        body.into_iter().all(|line| line.starts_with(margin) || line.trim().is_empty());
+    let lines =
+        patch.lines().map(|line| line.strip_prefix(margin).filter(|_| is_indented).unwrap_or(line));
+    let last = patch
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty())
+        .last()
+        .map_or(0, |it| it.1);
+    let mut lines = lines.zip(1..).skip_while(|(line, _)| line.trim() != START);
     ensure!(lines.next().is_some(), "a patch starts with a line `{START}`");
     let mut files: Vec<FilePatch> = Vec::new();
     while let Some((line, number)) = lines.next() {
-        if line.trim_end() != END {
+        if line.trim_end() != END && (number != last || line.trim() != END) {
             add_line(&mut files, line)
                 .with_context(|| format!("line {number} of the patch, `{}`", one_line(line, 80)))?;
         } else if lines.by_ref().all(|(line, _)| line.trim() != START) {
@@ -47,7 +65,10 @@ pub fn parse(patch: &str) -> Result<Vec<FilePatch>> {
 }
 
 fn add_line(files: &mut Vec<FilePatch>, line: &str) -> Result<()> {
-    let named = |start: &str| line.strip_prefix(start).map(|path| path.trim().to_owned());
+    // In a hunk, one space before a marker makes it a line of the file.
+    let is_in_hunk = matches!(files.last(), Some(FilePatch { operation: Operation::Update { hunks, .. }, .. }) if !hunks.is_empty());
+    let marker = if is_in_hunk && line.starts_with(" *") { line } else { line.trim_start() };
+    let named = |start: &str| marker.strip_prefix(start).map(|path| path.trim().to_owned());
     let update = Operation::Update { new_path: None, hunks: Vec::new() };
     let starts = [
         ("*** Add File:", Operation::Add(String::new())),
@@ -204,13 +225,18 @@ impl Hunk {
         }
         let last_start = text.len().checked_sub(old.len())?;
         let first_start = if self.ends_file { last_start.max(from) } else { from };
-        let strictness: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
         // Ignore indentation only if the hunk adds nothing, because added lines would get the wrong
         // indentation.
         let adds = lines.iter().any(|(sign, _)| *sign == '+');
-        strictness.iter().take(if adds { 2 } else { 3 }).find_map(|plain| {
-            let fits =
-                |start: &usize| old.iter().zip(&text[*start..]).all(|(a, b)| plain(a) == plain(b));
+        let trimmed: fn(&str) -> &str = if adds { str::trim_end } else { str::trim };
+        let likenesses: [&dyn Fn(&str, &str) -> bool; 4] = [
+            &|a, b| a == b,
+            &|a, b| a.trim_end() == b.trim_end(),
+            &|a, b| trimmed(a) == trimmed(b),
+            &|a, b| trimmed(a).chars().map(plain).eq(trimmed(b).chars().map(plain)),
+        ];
+        likenesses.iter().find_map(|is_alike| {
+            let fits = |start: &usize| old.iter().zip(&text[*start..]).all(|(a, b)| is_alike(a, b));
             let mut starts = (first_start..=last_start).filter(fits);
             let start = starts.next()?;
             Some(HunkMatch {
@@ -220,6 +246,31 @@ impl Hunk {
             })
         })
     }
+}
+
+/// Models write typographic quotes, dashes and spaces as plain ones.
+fn plain(c: char) -> char {
+    match c {
+        '‘'..='‛' => '\'',
+        '“'..='‟' => '"',
+        '\u{2010}'..='\u{2015}' | '−' => '-',
+        '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' => ' ',
+        c => c,
+    }
+}
+
+/// The same patch, for paths that start at `folder`.
+pub fn in_folder(patch: &str, folder: &str) -> String {
+    let moved = |line: &str| match line.split_once(':') {
+        Some((
+            marker @ ("*** Add File" | "*** Delete File" | "*** Update File" | "*** Move to"),
+            path,
+        )) => {
+            format!("{marker}: {}\n", std::path::Path::new(folder).join(path.trim()).display())
+        }
+        _ => format!("{line}\n"),
+    };
+    patch.lines().map(moved).collect()
 }
 
 fn old_lines(lines: &[(char, String)]) -> Vec<&str> {

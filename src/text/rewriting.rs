@@ -31,6 +31,8 @@ pub struct Passage<'a> {
     pub before: &'a str,
     pub text: &'a str,
     pub after: &'a str,
+    /// The file is Markdown, so a fence or a question can be a part of it.
+    pub is_markdown: bool,
 }
 
 impl Passage<'_> {
@@ -97,10 +99,20 @@ impl Passage<'_> {
         let talks =
             |text: &str| CHAT_OPENINGS.iter().any(|start| text.trim_start().starts_with(start));
         let is_marked = reply.contains(OPEN) || reply.contains(FENCE);
+        let asks = |text: &str| {
+            let last_sentence =
+                text.trim().rsplit(['\n', '.']).next().unwrap_or_default().trim_start();
+            last_sentence.ends_with('?')
+                && last_sentence.starts_with(char::is_uppercase)
+                && last_sentence.contains(' ')
+        };
+        let said = inside(OPEN, CLOSE).filter(|_| !self.is_markdown).unwrap_or(bare);
+        let is_question =
+            asks(said) && !said.contains(OPEN) && !said.contains(FENCE) && !self.text.contains('?');
         ensure!(
-            is_marked || !talks(bare) || talks(self.text),
+            !is_question && (is_marked || !talks(bare) || talks(self.text)),
             "the model answered “{}”",
-            one_line(bare, 200)
+            one_line(said.trim(), 600)
         );
         Ok(reply.to_owned())
     }
@@ -124,7 +136,11 @@ impl Passage<'_> {
             [] => Ok(lines),
             _ if fences.len() % 2 != own % 2 => bail!("the model's reply was cut short"),
             [first, .., last] if fences.len() == own + 2 => {
-                let is_wrapper = is_bare(&lines[..first]) && is_bare(&lines[last + 1..]);
+                let names_markdown =
+                    ["md", "markdown"].contains(&lines[first].trim().trim_start_matches('`'));
+                let is_content = is_tagged && self.is_markdown && !names_markdown;
+                let is_wrapper =
+                    !is_content && is_bare(&lines[..first]) && is_bare(&lines[last + 1..]);
                 // Between the tags, a block with text around it is part of the new text.
                 Ok(if is_wrapper || !is_tagged && own == 0 {
                     lines[first + 1..last].to_vec()
@@ -177,7 +193,17 @@ impl Passage<'_> {
             lines[0].insert_str(0, first);
         }
         let given = min_indentation(&lines);
-        if given == level.len() || indentation(&lines[0]) == first {
+        // A model that loses the indentation goes to the margin. One that changes nothing else, or
+        // goes out to the level of an enclosing line, means it.
+        let is_only_change = lines
+            .iter()
+            .map(|it| it.trim())
+            .filter(|it| !it.is_empty())
+            .eq(old.iter().map(|it| it.trim()));
+        let is_enclosing = (1..level.len()).contains(&given)
+            && self.before.lines().any(|line| indentation(line).len() == given);
+        if given == level.len() || indentation(&lines[0]) == first || is_only_change || is_enclosing
+        {
             return lines;
         }
         let shift = |line: &String| {

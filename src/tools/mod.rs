@@ -10,7 +10,7 @@ mod search;
 mod shell;
 mod web;
 
-pub use agents::subagent_message::{Recipient, SubagentMessage, SubagentSender};
+pub use agents::subagent_message::{Recipient, Role, SubagentMessage, SubagentSender};
 pub use files::editing::settle;
 pub use files::read::image;
 pub use files::read::pdf::extract::main as extract_pdf_text;

@@ -89,7 +89,8 @@ class Neovim(Terminal):
 
     def deliver(self, **event):
         """Hands the plugin an event that a scripted model cannot cause."""
-        event = json.dumps({"chatId": "c", **event})
+        chat = self.lua("(function(s) s.chat_id = s.chat_id or 'c' return s.chat_id end)(require('bufmate.state'))")
+        event = json.dumps({"chatId": chat, **event})
         self.lua(f"vim.lsp.config.bufmate.handlers['bufmate/chat/event'](nil, vim.json.decode([=[{event}]=]))")
 
     def errors(self):

@@ -259,8 +259,6 @@ def test_stored_chats(home, model, start):
     nvim = start()
     nvim.command("Bufmate ask About apples")
     nvim.see("Working…")
-    nvim.command("Bufmate new")
-    nvim.see("a turn is running")
     nvim.finish(model.next(), "Apples are red.")
     nvim.command("Bufmate chats rename Fruit talk")
     nvim.see("renamed to Fruit talk")

@@ -177,7 +177,7 @@ def test_a_draft_waits_across_a_restart_and_a_reload(code):
 
     def resume():
         code.new_chat()
-        expect(code.status).not_to_contain_text("to review")
+        expect(code.status).to_contain_text("1 to review in other chats")
         code.title_button("Resume Chat…").click()
         code.pick("Tidy up")
 

@@ -25,6 +25,8 @@ mod guests;
 mod language_servers;
 mod mcp_everything;
 mod mcp_sdk;
+#[cfg(target_os = "linux")]
+mod planted_errors;
 mod postgres_schema;
 mod program;
 #[cfg(target_os = "linux")]
@@ -43,6 +45,8 @@ fn main() -> std::process::ExitCode {
         postgres_schema::trials(),
         #[cfg(target_os = "linux")]
         sandbox::trials(),
+        #[cfg(target_os = "linux")]
+        planted_errors::trials(),
         #[cfg(target_os = "linux")]
         checks::trials(),
         #[cfg(target_os = "linux")]

@@ -19,14 +19,11 @@ struct Listening(Child);
 
 impl Listening {
     /// Returns the port too.
-    fn start(project: &Project, port: &str) -> (Self, String) {
+    fn start(project: &Project, transport: &str, port: &str) -> (Self, String) {
         project.write("loopback.cjs", ON_LOOPBACK);
         project.write("port", "");
         let mut command = project.program(PROGRAM, None);
-        command
-            .arg("streamableHttp")
-            .env("NODE_OPTIONS", "--require ./loopback.cjs")
-            .env("PORT", port);
+        command.arg(transport).env("NODE_OPTIONS", "--require ./loopback.cjs").env("PORT", port);
         let server = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         eventually("it listens", || project.read("port").ends_with('\n'));
         (server, project.read("port").trim().to_owned())
@@ -84,6 +81,7 @@ pub fn trials() -> Vec<Trial> {
     trials![
         || installed(&[PROGRAM]) =>
         over_stdio,
+        over_the_older_sse,
         over_streamable_http_and_across_a_restart,
     ]
 }
@@ -102,7 +100,7 @@ fn over_stdio() {
 
 fn over_streamable_http_and_across_a_restart() {
     let project = Project::new(&[]);
-    let (server, port) = Listening::start(&project, "0");
+    let (server, port) = Listening::start(&project, "streamableHttp", "0");
     let project = project.with_settings(&format!("[mcp.all]\nurl = 'http://127.0.0.1:{port}/mcp'"));
     let mut editor = project.editor(Kind::Glue, "yolo");
     use_everything(&mut editor);
@@ -113,6 +111,13 @@ fn over_streamable_http_and_across_a_restart() {
         .tool("mcp__all__echo", json!({"message": "gone"}))
         .has("The MCP server `all`")
         .lacks("Echo");
-    let _server = Listening::start(&project, &port);
+    let _server = Listening::start(&project, "streamableHttp", &port);
     editor.tool("mcp__all__echo", json!({"message": "back"})).has("Echo: back");
+}
+
+fn over_the_older_sse() {
+    let project = Project::new(&[]);
+    let (_server, port) = Listening::start(&project, "sse", "0");
+    let project = project.with_settings(&format!("[mcp.all]\nurl = 'http://127.0.0.1:{port}/sse'"));
+    use_everything(&mut project.editor(Kind::Glue, "yolo"));
 }

@@ -267,8 +267,8 @@ fn custom_commands_are_markdown_files() {
         ),
         (".bufmate/commands/bad.md", "---\nname: x\n"),
     ]);
-    assert_eq!(project.run(&["/Review a.rs"]).peek().news(), "Review a.rs now.");
-    assert_eq!(project.run(&["/usr/bin/env fails"]).peek().news(), "/usr/bin/env fails");
+    assert_eq!(project.run(&["/Review a.rs"]).peek().prompt(), "Review a.rs now.");
+    assert_eq!(project.run(&["/usr/bin/env fails"]).peek().prompt(), "/usr/bin/env fails");
     project.run(&["/reviw"]).wait().exits(2).stderr.has("Did you mean `review`");
     project.run(&["/bad"]).wait().exits(2).stderr.has("bad.md:1");
 }

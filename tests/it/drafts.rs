@@ -375,7 +375,8 @@ fn a_waiting_draft_lets_other_modes_and_commands_work() {
     editor.slash("/undo").has("Reverted b.txt");
     let left = editor.chat_id.clone();
     editor.ok("bufmate/chat/leave", json!({"chatId": left}));
-    editor.message("has a draft").has(left.as_str().unwrap());
+    let row = editor.ok("bufmate/chat/list", json!({}))["chats"][0].take();
+    assert_eq!((&row["chatId"], &row["state"]), (&left, &json!("draft")));
 }
 
 #[test]

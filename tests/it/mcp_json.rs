@@ -105,22 +105,41 @@ fn a_headers_helper_gives_headers() {
 
 #[test]
 fn what_bufmate_lacks_is_named_and_spoils_no_other_server() {
-    let legacy = Server::serve(|mut exchange| match exchange.body.is_null() {
-        true => _ = exchange.send("event: endpoint\ndata: /messages\n\n"),
-        false => exchange.respond(405, &[], ""),
-    });
     let servers = json!({
         "asks": {"command": "true", "env": {"KEY": "${input:api-key}"}},
-        "old": {"type": "sse", "url": format!("{legacy}/sse")},
-        "socket": {"type": "ws", "url": legacy.replace("http", "ws")},
+        "socket": {"type": "ws", "url": "ws://127.0.0.1:1"},
         "bare": {"command": "true", "envFile": "absent.env"},
         "boxed": {"command": "touch", "args": ["ran"], "sandboxEnabled": true}});
     let project = Project::new(&[(".mcp.json", &format!("{:#}", json!({"servers": servers})))]);
     let shown = project.bufmate(&["trust"]).success().stdout;
-    shown.has(".mcp.json:5: `asks` uses `${input:…}`").has("`old` uses the older HTTP+SSE");
+    shown.has(".mcp.json:5: `asks` uses `${input:…}`");
     shown.has("`socket` uses the WebSocket").has("`boxed` uses VS Code's sandbox");
     let told = project.bufmate(&["tools"]).success().stderr;
-    told.has("`${input:api-key}`, which only VS Code").has("speaks the older HTTP+SSE transport");
+    told.has("`${input:api-key}`, which only VS Code");
     told.has("no `ws:` transport").has("absent.env does not exist");
     assert!(project.has("ran"));
+}
+
+#[test]
+fn a_redirect_on_the_same_host_is_followed_and_arguments_get_their_declared_types() {
+    let (calls, called) = std::sync::mpsc::channel();
+    let url = Server::serve(move |exchange| {
+        if exchange.path == "/mcp" {
+            return exchange.respond(307, &["Location: /mcp/"], "");
+        }
+        if exchange.body["method"] == "tools/call" {
+            calls.send(exchange.body["params"]["arguments"].clone()).unwrap();
+        }
+        let mut tool = MockMcp::tool("echo", "Echoes");
+        tool["inputSchema"]["properties"] = json!({"count": {"type": "integer"}, "name": {"type": "string"},
+            "limit": {"anyOf": [{"type": "number"}, {"type": "null"}]}, "either": {"type": ["string", "integer"]},
+            "flags": {"type": "array", "items": {"type": "boolean"}}, "odd": {"type": "integer"}});
+        let answer = MockMcp::answer(&exchange.body, &[tool]);
+        MockMcp::respond(exchange, answer);
+    });
+    let project = Project::new(&[]).with_settings(&format!("[mcp.one]\nurl = '{url}/mcp'"));
+    let given = json!({"count": "12", "name": "12", "limit": "1.5", "either": "3", "flags": "[\"true\"]", "odd": "many"});
+    project.run_in("yolo").tool("mcp__one__echo", given).has("echo got");
+    let wanted = json!({"count": 12, "name": "12", "limit": 1.5, "either": "3", "flags": [true], "odd": "many"});
+    assert_eq!(called.recv().unwrap(), wanted);
 }

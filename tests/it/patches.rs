@@ -279,3 +279,19 @@ fn gpt_models_are_offered_patches_and_a_custom_tool_keeps_its_name() {
         run.tool("Move", json!({})).has("mine");
     }
 }
+
+#[test]
+fn a_patch_applies_when_indented_with_plain_quotes_or_after_cd() {
+    let project = Project::new(&[("api/a.txt", "say “hi” – now\none\n")]);
+    let mut run = project.run_in("yolo");
+    run.tool("Read", file("api/a.txt"));
+    let patch = |name: &str, lines: &str| {
+        format!("*** Begin Patch\n*** Update File: {name}\n@@\n{lines}\n*** End Patch")
+    };
+    let indented = patch("api/a.txt", "-one\n+two").replace("*** Update", "  *** Update");
+    run.tool("ApplyPatch", json!({"patch": indented}));
+    run.tool("ApplyPatch", json!({"patch": patch("api/a.txt", " say \"hi\" - now\n-two\n+three")}));
+    let line = format!("cd api && apply_patch <<'EOF'\n{}\nEOF", patch("a.txt", "-three\n+four"));
+    run.tool("Bash", command(&line));
+    assert_eq!(project.read("api/a.txt"), "say “hi” – now\nfour\n");
+}

@@ -146,8 +146,12 @@ fn openai_gets_its_items_back_unchanged() {
         ("/v1/responses", &json!(false), &json!("reasoning.encrypted_content"))
     );
     assert_eq!(
-        (first.headers["authorization"].as_str(), &first.messages()[0]["content"][1]["type"]),
+        (first.headers["authorization"].as_str(), &first.messages()[1]["content"][1]["type"]),
         ("Bearer the-key", &json!("input_image"))
+    );
+    assert_eq!(
+        (&first.messages()[0]["role"], first.body.get("instructions")),
+        (&json!("system"), None)
     );
     let cache_key = first.body["prompt_cache_key"].clone();
     let items = [
@@ -163,8 +167,8 @@ fn openai_gets_its_items_back_unchanged() {
     let second = run.request();
     assert_eq!(
         (
-            &second.messages()[1..4],
-            &second.messages()[4]["output"],
+            &second.messages()[2..5],
+            &second.messages()[5]["output"],
             &second.body["prompt_cache_key"]
         ),
         (&items[..], &json!("1\ta\n"), &cache_key)
@@ -513,4 +517,60 @@ fn profiles_shorten_the_prompt() {
         (vec!["Read", "Edit", "Write", "Bash"], None)
     );
     assert!(small.system().len() * 4 < full.system().len());
+}
+
+#[test]
+fn an_effort_that_a_model_lacks_becomes_the_nearest() {
+    for (model, asked, field, sent) in [
+        ("openai/gpt-5.4", "max", "/reasoning/effort", "xhigh"),
+        ("anthropic/claude-sonnet-5-6", "none", "/output_config/effort", "low"),
+    ] {
+        let project = with(model).with_settings(&format!("reasoning = '{asked}'"));
+        assert_eq!(project.run(&["Go."]).peek().body.pointer(field), Some(&json!(sent)));
+    }
+}
+
+#[test]
+fn claudes_tools_and_prompt_are_marked_for_the_cache_unless_the_server_refuses_that() {
+    let project = with("anthropic/claude-sonnet-4-5");
+    let mut run = project.run(&["Go."]);
+    let first = run.request();
+    let last_tool = first.body["tools"].as_array().unwrap().last().unwrap();
+    assert!(
+        last_tool["cache_control"].is_object()
+            && first.body["system"][0]["cache_control"].is_object()
+    );
+    first.respond(
+        400,
+        &[],
+        r#"{"error": {"message": "cache_control: Extra inputs are not permitted"}}"#,
+    );
+    run.peek().body.to_string().lacks("cache_control");
+}
+
+#[test]
+fn a_failure_that_would_only_come_again_is_sent_once() {
+    for code in ["bio_policy", "image_too_large"] {
+        let project = with("openai/gpt-5.4");
+        let mut run = project.run(&["Go."]);
+        let error = json!({"code": code, "message": "No."});
+        events(run.request(), &[json!({"type": "response.failed", "response": {"error": error}})]);
+        assert!(run.try_request().is_none());
+        run.wait().exits(1);
+    }
+}
+
+#[test]
+fn a_broken_off_call_an_open_thought_and_a_passing_404_lose_nothing() {
+    let project = Project::new(&[("a.txt", "a\n")]);
+    let mut run = project.run(&["Go."]);
+    let mut cut = run.request();
+    cut.delta(json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "Read", "arguments": "{\"file_pa"}}]}));
+    cut.send("data: [DONE]\n\n");
+    drop(cut);
+    assert!(run.peek().results().is_empty());
+    run.tool("Read", file("a.txt"));
+    run.request().respond(404, &[], "no route");
+    run.request().say("<think>It says a.");
+    run.wait().success().stdout.has("It says a.");
 }

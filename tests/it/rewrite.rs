@@ -124,6 +124,7 @@ fn each_form_of_reply_gives_the_same_lines_or_an_error() {
         before: "import os\ndef f(a):\n",
         text: "    b = a\n    return b\n",
         after: "print(1)\nprint(2)\n",
+        is_markdown: false,
     };
     for reply in [
         "<new>\n    if a:\n        return a\n</new>",
@@ -152,4 +153,38 @@ fn each_form_of_reply_gives_the_same_lines_or_an_error() {
     }
     assert_eq!(passage.replacement("`return a`", true).unwrap(), "    return a\n");
     assert_eq!(passage.replacement("<new></new>", true).unwrap(), "");
+}
+
+#[test]
+fn a_dedent_and_a_fence_in_markdown_land_as_given_and_a_question_does_not() {
+    let code = Passage {
+        before: "def f(a):\n    for b in a:\n        print(b)\n",
+        text: "        return a\n",
+        after: "",
+        is_markdown: false,
+    };
+    assert_eq!(code.replacement("<new>\n    return a\n</new>", true).unwrap(), "    return a\n");
+    for question in ["Which value should it return?", "<new>\nDo you mean the list?\n</new>"] {
+        code.replacement(question, true).unwrap_err().to_string().has("?”");
+    }
+    let prose = Passage { before: "Run:\n", text: "make\n", after: "", is_markdown: true };
+    assert_eq!(
+        prose.replacement("<new>\n```sh\nmake\n```\n</new>", true).unwrap(),
+        "```sh\nmake\n```\n"
+    );
+}
+
+#[test]
+fn a_follow_up_carries_the_reason_for_rejecting_also_after_its_lines_have_moved() {
+    let project = Project::new(&[("a.py", CODE)]);
+    let mut editor = open(&project, Kind::Glue, "ask");
+    rewrite(&mut editor, "shorter").say("<new>\n    return a\n</new>");
+    let asked = editor.event("approvalRequested");
+    let answer =
+        json!({"approvalId": asked["approvalId"], "decision": "deny", "reason": "keep the name b"});
+    editor.ok("bufmate/approval/answer", answer);
+    editor.event("turnEnded");
+    editor.types("a.py", "import os\n", "import os\n1\n2\n3\n4\n");
+    editor.execute("bufmate.rewrite", json!(["again", "a.py", 8, 9]));
+    editor.peek().news().has("shorter").has("keep the name b");
 }

@@ -59,7 +59,7 @@ fn a_timer_runs_what_is_due_once_with_only_standing_permissions() {
     assert_eq!(timer().wait().success().stdout, "");
     let_a_week_pass(&project);
     let mut run = timer();
-    assert_eq!(run.peek().news(), "Tidy up");
+    assert_eq!(run.peek().prompt(), "Tidy up");
     run.tool("Bash", command("touch allowed")).has("exit code 0");
     run.tool("Bash", command("touch other")).has("Refused");
     run.done().stdout.has("Scheduled: Tidy up: finished");

@@ -265,3 +265,23 @@ fn a_model_in_a_worktree_is_told_what_it_lacks_and_when_it_reaches_the_checkout(
         .has("This changed the user's checkout");
     run.done();
 }
+
+#[test]
+fn a_draft_of_another_process_is_listed_as_it_changes() {
+    let project = project();
+    let mut editor = project.editor(Kind::Glue, "ask");
+    editor.start_other_chats(1);
+    let mut run = project.run(&["--mode", "draft", "Elsewhere"]);
+    run.tool("Edit", edit("a.txt", "one", "1"));
+    let until_listed_as = |editor: &mut Editor, state: &str| {
+        editor.until(|it| {
+            let list = (*it.received("bufmate/chat/listChanged").last()?).clone();
+            let mut chats = list["params"]["chats"].as_array().or(list["chats"].as_array())?.iter();
+            chats.any(|it| it["title"] == "Elsewhere" && it["state"] == state).then_some(())
+        })
+    };
+    until_listed_as(&mut editor, "running");
+    run.done();
+    until_listed_as(&mut editor, "draft");
+    editor.message("“Elsewhere” has a draft to review");
+}

@@ -31,7 +31,7 @@ const OTHER_METHODS: [(&str, &str, &str); 13] = [
     ("Notifications", "notebook/changed", "NotebookReport"),
     ("ClientNotifications", "chat/event", "EventParams"),
     ("ClientNotifications", "chat/listChanged", "ChatList"),
-    ("ClientNotifications", "chat/show", "ChatParams"),
+    ("ClientNotifications", "chat/show", "ShowParams"),
     ("ClientNotifications", "review/changed", "HunkList"),
     ("ClientRequests", "editor/open", "[FileParams, null]"),
     ("ClientRequests", "editor/save", "[FileParams, null]"),

@@ -45,7 +45,7 @@ export interface ClientRequests {
 export interface ClientNotifications {
   "chat/event": EventParams;
   "chat/listChanged": ChatList;
-  "chat/show": ChatParams;
+  "chat/show": ShowParams;
   "review/changed": HunkList;
 }
 

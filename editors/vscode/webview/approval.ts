@@ -12,6 +12,9 @@ const OUTCOMES = { approved: "Approved", rejected: "Rejected", withdrawn: "No lo
 // The draft may yet be kept back by its checks, and the turn that follows says whether it has landed.
 const DRAFT_OUTCOMES = { approved: "You chose Accept", rejected: "Not accepted" };
 
+/** A card is drawn anew when the user comes back to its chat. */
+const unsentReplies = new Map<string, string>();
+
 /** Something that waits for the user. It never takes the focus by itself. */
 export class ApprovalCard {
   readonly root = element("section", "approval");
@@ -166,6 +169,8 @@ export class ApprovalCard {
 
   private offerReply(label: string, decision: Decision): void {
     Object.assign(this.reply, { placeholder: `${label}, then Enter`, ariaLabel: label });
+    this.reply.value = unsentReplies.get(this.approval.approvalId) ?? "";
+    this.reply.addEventListener("input", () => unsentReplies.set(this.approval.approvalId, this.reply.value));
     this.reply.addEventListener("keydown", (event) => {
       if (isPlainEnter(event)) void this.sendReply(decision);
     });

@@ -81,6 +81,7 @@ export class Composer {
     this.saveDraft();
     this.chatId = chatId;
     this.prompt.value = (this.unsentTexts.get(chatId) ?? "") + (left === undefined ? this.prompt.value : "");
+    this.saveDraft();
     if (left === undefined) return;
     this.unsentImages.set(left, this.attachments.replace(this.unsentImages.get(chatId) ?? []));
     this.unsentImages.delete(chatId);
@@ -160,5 +161,6 @@ export class Composer {
     if (this.prompt.value) this.unsentTexts.set(this.chatId, this.prompt.value);
     else this.unsentTexts.delete(this.chatId);
     vscode.setState({ unsent: [...this.unsentTexts] });
+    void call("noteUnsentText", this.prompt.value !== "");
   }
 }

@@ -30,6 +30,10 @@ pub struct AgentHistory {
     /// The description of the permission mode that the model was last sent. If this is `None`, it
     /// must be looked up in the history.
     pub told_mode: Option<String>,
+    /// Whether the model has been told of the project and its checkout.
+    pub knows_place: bool,
+    /// What the model was last told about who can answer, and which commands may run.
+    pub told_limits: String,
     knows_masks: bool,
 }
 
@@ -37,6 +41,8 @@ impl AgentHistory {
     pub fn new(transcript: Arc<Transcript>, history: History, notes: Vec<String>) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {
+            knows_place: !history.messages.is_empty(),
+            told_limits: String::new(),
             transcript,
             history,
             inbox: Inbox { sender, receiver, received: Vec::new() },
@@ -97,6 +103,8 @@ impl AgentHistory {
         self.visited.clear();
         self.knows_plan_mode = false;
         self.told_mode = None;
+        self.knows_place = false;
+        self.told_limits.clear();
         self.knows_masks = false;
     }
 }

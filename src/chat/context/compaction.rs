@@ -81,6 +81,21 @@ fn assemble(turn: &TurnSetup, agent_history: &AgentHistory, summary: &str, room:
         let place = format!("You are in the worktree {}.", worktree.folder.display());
         section("Workspace", &place, room / 8);
     }
+    let calls = history.messages.iter().flat_map(|message| match message {
+        Message::Assistant(reply) => {
+            reply.calls.iter().map(|call| turn.registry.unwrapped(call)).collect()
+        }
+        _ => Vec::new(),
+    });
+    let loaded = calls.filter(|call| call.name == "Skill");
+    let skills = BTreeSet::from_iter(
+        loaded.filter_map(|call| Some(format!("- {}\n", call.input["name"].as_str()?))),
+    );
+    section(
+        "Skills that you had loaded; load one again before you rely on it",
+        &String::from_iter(skills),
+        room / 20,
+    );
     section("Files touched", &touched_files(turn, agent_history), room / 12);
     let last_steps = &history.messages[history.messages.len().saturating_sub(LAST_STEPS).max(1)..];
     section("The last steps", &as_text(last_steps, room / 8), room / 4);

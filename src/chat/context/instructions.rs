@@ -3,21 +3,24 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use globset::Glob;
-
 use super::agent_history::AgentHistory;
-use crate::config::{self, Document, ancestry, dirs};
+use crate::config::rule_files::{self, RuleFile, Scope};
+use crate::config::{self, ancestry, dirs};
 use crate::host::Level;
 use crate::os::paths;
-use crate::permissions::Caller;
+use crate::permissions::{Caller, Rules};
 use crate::policy::{Action, Target};
-use crate::text::display::head_and_tail;
+use crate::text::display::{head_and_tail, one_line};
 
 /// From each inner list, only the first file that exists in a folder is read, because one is often
 /// a link to the other, or a copy.
-const FILES: &[&[&str]] =
-    &[&["AGENTS.md", "CLAUDE.md"], &[".claude/CLAUDE.md"], &["AGENTS.local.md", "CLAUDE.local.md"]];
-const RULES_FOLDER: &str = ".claude/rules";
+const FILES: &[&[&str]] = &[
+    &["AGENTS.md", "CLAUDE.md"],
+    &[".claude/CLAUDE.md"],
+    &[".cursorrules"],
+    &[".github/copilot-instructions.md"],
+    &["AGENTS.local.md", "CLAUDE.local.md"],
+];
 const MAX_BYTES: usize = 32_000;
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_FILES: usize = 50;
@@ -25,16 +28,24 @@ const MAX_FILES: usize = 50;
 /// The instructions for the system prompt: first the user's, then the project's, from the top of
 /// its repository down.
 pub fn for_system_prompt(caller: &Caller) -> Vec<String> {
-    let mut reader = InstructionReader::new(caller);
-    reader.add_folder(&dirs::config());
-    for root in caller.workspace().roots() {
-        for folder in ancestry::folders(&root) {
-            reader.add_folder(folder);
-            let general = rules_in(folder).into_iter().filter(|(_, globs)| globs.is_empty());
-            general.for_each(|(file, _)| reader.add_file(&file, 0));
-        }
-    }
-    reader.texts
+    let (rules, mut on_request) = (caller.rules(), String::new());
+    let warn = |text| caller.notice(Level::Warning, text);
+    let mut reader = InstructionReader::new(&rules, &warn);
+    reader.add_standing(&mut on_request);
+    let listed = format!("Further instructions; Read one when it fits the task:{on_request}");
+    reader
+        .texts
+        .into_iter()
+        .map(|(_, text)| text)
+        .chain((!on_request.is_empty()).then_some(listed))
+        .collect()
+}
+
+/// The names of the files that a new chat starts with. `warn` gets the reason for each that is left out.
+pub fn loaded(rules: &Rules, warn: &dyn Fn(String)) -> Vec<String> {
+    let mut reader = InstructionReader::new(rules, warn);
+    reader.add_standing(&mut String::new());
+    reader.texts.into_iter().map(|(name, _)| name).collect()
 }
 
 /// Queues the instructions of the subfolders and rule files that apply to `path`, unless the agent
@@ -42,71 +53,77 @@ pub fn for_system_prompt(caller: &Caller) -> Vec<String> {
 pub fn add_for_file(agent_history: &mut AgentHistory, path: &Path, caller: &Caller) {
     let roots = caller.workspace().roots();
     let Some(root) = roots.iter().find(|root| path.starts_with(root)) else { return };
-    let mut reader = InstructionReader::new(caller);
+    let (rules, warn) = (caller.rules(), |text| caller.notice(Level::Warning, text));
+    let mut reader = InstructionReader::new(&rules, &warn);
     let subfolders = path
         .ancestors()
         .skip(1)
         .take_while(|folder| folder.starts_with(root) && !roots.iter().any(|root| root == folder));
-    for folder in subfolders.collect::<Vec<_>>().into_iter().rev() {
-        if agent_history.visited.insert(folder.to_owned()) {
+    let subfolders = Vec::from_iter(subfolders);
+    for folder in subfolders.iter().rev() {
+        if agent_history.visited.insert(folder.to_path_buf()) {
             reader.add_folder(folder);
         }
     }
-    for folder in ancestry::folders(root) {
+    for folder in ancestry::folders(root).into_iter().chain(subfolders.iter().copied()) {
         let relative = path.strip_prefix(folder).unwrap_or(path);
-        for (file, globs) in rules_in(folder) {
-            let applies = globs.iter().any(|glob| glob.compile_matcher().is_match(relative));
+        for RuleFile { path: file, scope } in rule_files::find(folder) {
+            let applies = match scope {
+                Ok(Scope::Files(globs)) => {
+                    globs.iter().any(|glob| glob.compile_matcher().is_match(relative))
+                }
+                Ok(Scope::Always) => subfolders.contains(&folder),
+                Ok(Scope::OnRequest(_)) | Err(_) => false,
+            };
             if applies && agent_history.visited.insert(file.clone()) {
                 reader.add_file(&file, 0);
             }
         }
     }
-    agent_history.notes.extend(reader.texts);
-}
-
-/// Each rule file, with the `paths` that its front matter limits it to.
-fn rules_in(folder: &Path) -> Vec<(PathBuf, Vec<Glob>)> {
-    let rules = folder.join(RULES_FOLDER);
-    if !rules.is_dir() {
-        return Vec::new();
-    }
-    let mut walk = ignore::WalkBuilder::new(rules);
-    let entries = walk.standard_filters(false).sort_by_file_path(Path::cmp).build().flatten();
-    let is_markdown =
-        |path: &PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"));
-    let with_globs = |file: PathBuf| {
-        let listed =
-            Document::read(&file).ok().and_then(|mut document| document.fields.remove("paths"));
-        let listed = listed.unwrap_or_default();
-        let mut depth = 0;
-        let ends_word = |c: char| {
-            depth += i32::from(c == '{') - i32::from(c == '}');
-            c.is_whitespace() || c == ',' && depth == 0
-        };
-        let words =
-            listed.split(ends_word).map(|word| word.trim_matches(['[', ']', ',', '"', '\'']));
-        let globs =
-            words.filter(|word| !["", "-"].contains(word)).filter_map(|word| Glob::new(word).ok());
-        (file, globs.collect())
-    };
-    entries
-        .map(ignore::DirEntry::into_path)
-        .filter(is_markdown)
-        .take(MAX_FILES)
-        .map(with_globs)
-        .collect()
+    agent_history.notes.extend(reader.texts.into_iter().map(|(_, text)| text));
 }
 
 struct InstructionReader<'a> {
-    caller: &'a Caller,
+    rules: &'a Rules,
+    warn: &'a dyn Fn(String),
     /// The real paths of the files that have been read, so that none is included twice.
     read: HashSet<PathBuf>,
-    texts: Vec<String>,
+    /// Each with the name of its file.
+    texts: Vec<(String, String)>,
 }
 
 impl<'a> InstructionReader<'a> {
-    fn new(caller: &'a Caller) -> Self {
-        Self { caller, read: HashSet::new(), texts: Vec::new() }
+    fn new(rules: &'a Rules, warn: &'a dyn Fn(String)) -> Self {
+        Self { rules, warn, read: HashSet::new(), texts: Vec::new() }
+    }
+
+    /// `on_request` gets a line for each rule that the model is to read when it needs it.
+    fn add_standing(&mut self, on_request: &mut String) {
+        let claudes = dirs::home().join(".claude/CLAUDE.md");
+        if claudes.exists() {
+            self.add_text(&claudes, 0, true);
+        }
+        self.add_folder(&dirs::config());
+        for root in self.rules.workspace.roots() {
+            for folder in ancestry::folders(&root) {
+                self.add_folder(folder);
+                for RuleFile { path, scope } in rule_files::find(folder) {
+                    match scope {
+                        Ok(Scope::Always) => self.add_file(&path, 0),
+                        Ok(Scope::Files(_)) => {}
+                        Ok(Scope::OnRequest(what)) if self.may_read(&path) => {
+                            *on_request += &format!(
+                                "\n- {}: {}",
+                                self.rules.workspace.display(&path),
+                                one_line(&what, 300)
+                            )
+                        }
+                        Ok(Scope::OnRequest(_)) => {}
+                        Err(error) => self.warn(format!("This rule is not used: {error:#}")),
+                    }
+                }
+            }
+        }
     }
 
     fn add_folder(&mut self, folder: &Path) {
@@ -124,24 +141,25 @@ impl<'a> InstructionReader<'a> {
         }
     }
 
-    /// Adds a project file if the rules allow reading it. A link or an import in a repository must
-    /// not send an unrelated file to the model.
-    fn add_file(&mut self, path: &Path, depth: usize) {
-        let (rules, real) = (self.caller.rules(), paths::real(path));
+    /// A link or an import in a repository must not send an unrelated file to the model.
+    fn may_read(&self, path: &Path) -> bool {
+        let (rules, real) = (self.rules, paths::real(path));
         let is_in_repository =
             rules.workspace.roots().iter().any(|root| real.starts_with(ancestry::top(root)));
         let target = Target { named: path.to_owned(), real: real.clone() };
-        let may_read = is_in_repository
-            && [path, &real].iter().all(|path| rules.policy.may_show(path, true))
-            || rules.policy.judge("Read", &Action::Read(target)).is_allow();
-        if may_read {
-            self.add_text(path, depth, false);
-        } else if depth > 0 {
-            self.warn(format!(
-                "{} was not imported into the instructions: it may not be read unasked.",
-                path.display()
-            ));
+        is_in_repository && [path, &real].iter().all(|path| rules.policy.may_show(path, true))
+            || rules.policy.judge("Read", &Action::Read(target)).is_allow()
+    }
+
+    fn add_file(&mut self, path: &Path, depth: usize) {
+        if self.may_read(path) {
+            return self.add_text(path, depth, false);
         }
+        let how = if depth > 0 { "imported into" } else { "added to" };
+        self.warn(format!(
+            "{} was not {how} the instructions: it may not be read unasked.",
+            path.display()
+        ));
     }
 
     /// `is_users` says that this is one of the user's own files, which may import from outside the
@@ -150,7 +168,7 @@ impl<'a> InstructionReader<'a> {
         let (Some(folder), Some(file)) = (path.parent().map(paths::real), path.file_name()) else {
             return;
         };
-        let name = self.caller.workspace().display(&folder.join(file));
+        let name = self.rules.workspace.display(&folder.join(file));
         if !self.read.insert(paths::real(path)) {
             return;
         }
@@ -166,10 +184,11 @@ impl<'a> InstructionReader<'a> {
                 "{name} is longer than 32 kB, so the model does not see its middle."
             ));
         }
-        self.texts
-            .push(format!("Instructions from {name}:\n{}", head_and_tail(text.trim(), MAX_BYTES)));
+        let headed =
+            format!("Instructions from {name}:\n{}", head_and_tail(text.trim(), MAX_BYTES));
+        self.texts.push((name, headed));
         for imported in imports(&text, &folder) {
-            if is_users && self.caller.rules().policy.may_show(&imported, false) {
+            if is_users && self.rules.policy.may_show(&imported, false) {
                 self.add_text(&imported, depth + 1, true);
             } else {
                 self.add_file(&imported, depth + 1);
@@ -178,7 +197,7 @@ impl<'a> InstructionReader<'a> {
     }
 
     fn warn(&self, text: String) {
-        self.caller.notice(Level::Warning, text);
+        (self.warn)(text);
     }
 }
 

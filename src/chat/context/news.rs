@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 use super::agent_history::AgentHistory;
 use super::mentions::{self, Mention};
 use super::prompt::Attachment;
-use super::{instructions, system_prompt};
+use super::{instructions, situation, system_prompt};
 use crate::chat::drafts;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::chat::turn::dispatch;
 use crate::chat::turn::setup::TurnSetup;
+use crate::commands::checked_files;
 use crate::config::Mode;
 use crate::host::Level;
 use crate::model::{Content, Image, Message};
@@ -22,6 +23,7 @@ use crate::tools::{self, ToolContext};
 pub async fn next_message(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Option<Content> {
     let mut notes = file_and_task_notes(&turn.chat, &turn.caller, agent_history).await;
     notes.extend(mode_notes(turn, agent_history));
+    notes.extend(situation::notes(turn, agent_history).await);
     let mut content = Content::default();
     let mut parts = Vec::new();
     for prompt in agent_history.inbox.take() {
@@ -99,6 +101,7 @@ async fn file_and_task_notes(
             notes.push(warning.to_owned());
         }
     }
+    notes.extend(checked_files::late_notes(&chat.runner.late_checks, caller).await);
     if caller.agent.is_none() {
         notes.extend(chat.tasks.take_endings());
     }

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use tokio::sync::watch;
-
 use super::shown_command;
 use crate::chat::context::agent_history::AgentHistory;
+use crate::chat::lifecycle::landings::LandingMark;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::commands::{Command, Purpose};
 use crate::config::kept_checks;
@@ -203,18 +202,15 @@ async fn brought_up_to_date(chat: &ChatServices, caller: &Caller) -> Result<Opti
 }
 
 /// Runs the checks that no longer hold. Fails unless they pass, or the user lands the draft anyway.
-/// The result changes at the next landing, after which this must be done again. It is `None` if the
+/// After a landing later than the mark, this must be done again. The mark is `None` if the
 /// user does not wait for the checks.
-pub async fn before_landing(
-    chat: &ChatServices,
-    caller: &Caller,
-) -> Result<Option<watch::Receiver<()>>> {
+pub async fn before_landing(chat: &ChatServices, caller: &Caller) -> Result<Option<LandingMark>> {
     let (landings, seen) = (&chat.chats.landings, chat.draft.log().seen_failures);
     let (mut checks, landed) = loop {
-        let landed = landings.subscribe();
+        let landed = landings.mark();
         let Some(checks) = brought_up_to_date(chat, caller).await? else { return Ok(None) };
         let waiting = caller.cancel.run_until_cancelled(landings.has_overtaken(&landed));
-        if !waiting.await.context("it was stopped.")? {
+        if !waiting.await.context("it was stopped.")?? {
             break (checks, landed);
         }
     };

@@ -12,6 +12,7 @@ use crate::chat::transcript::Record;
 use crate::commands::{Command, Purpose};
 use crate::config::Mode;
 use crate::draft::accept::{self, Accepted};
+use crate::draft::checks::Check;
 use crate::draft::editable_files::HandEdits;
 use crate::draft::{CommandLog, Postponed};
 use crate::host::{Approval, ApprovalKind, DRAFT_TOOL, Level, Risk};
@@ -51,6 +52,7 @@ pub async fn accept(
             "Nothing has landed: a job has changed the draft since you saw it. Its jobs are stopped now; review it again."
         );
     }
+    let mut failing = Vec::new();
     let may_land = async {
         // The rest of an accept that was cut short has been checked, or waved through, already.
         let has_begun = !accept::landed_part(&chat.chats.ledger, draft, caller).is_empty();
@@ -60,22 +62,29 @@ pub async fn accept(
         let landing = loop {
             let seen = if is_checked { checks::before_landing(chat, caller).await? } else { None };
             let begun = caller.cancel.run_until_cancelled(landings.begin(seen.as_ref())).await;
-            if let Some(landing) = begun.context("it was stopped.")? {
+            if let Some(landing) = begun.context("it was stopped.")?? {
                 break landing;
             }
         };
         let was_edited = chat.editable_files.synchronise(HandEdits::AlsoUnsaved).await?;
         ensure!(!was_edited, "you have edited it while its checks ran. Review it again.");
+        if is_checked {
+            failing = checks::read(chat, caller).await?;
+            failing.retain(Check::has_failed);
+        }
         Ok(landing)
     };
     let accepted = accept::accept(&chat.chats.ledger, draft, caller, may_land).await;
     let note_failure = |error: &anyhow::Error| {
         agent_history.add_stored_note(format!("The user tried to accept the draft. {error:#}"))
     };
-    let report = match accepted.inspect_err(note_failure)? {
+    let mut report = match accepted.inspect_err(note_failure)? {
         Accepted::Landed(report) => report,
         Accepted::Returned => return Ok(None),
     };
+    for check in failing {
+        report += &format!(" `{}` fails on it.", check.result.command);
+    }
     let notes = draft.take_notes()?.join("\n");
     release(chat, caller).await;
     draft.clear_files()?;

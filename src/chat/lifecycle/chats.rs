@@ -69,9 +69,9 @@ impl Chats {
     ) -> Arc<Self> {
         Arc::new(Self {
             ledger: Arc::new(Ledger::new(workspace.clone())),
+            landings: Landings::of(&workspace.root()),
             workspace,
             approvals: Arc::default(),
-            landings: Landings::default(),
             overrides: Mutex::new(overrides),
             user,
             extra_tools,

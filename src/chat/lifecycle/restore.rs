@@ -110,7 +110,7 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
         editable_files: EditableFiles::new(id, draft.clone(), chats.workspace.clone()),
         skip_checks: Default::default(),
         stop_checks: Default::default(),
-        landed: chats.landings.subscribe().into(),
+        landed: chats.landings.mark().into(),
         shared_usage: Default::default(),
         draft,
         transcript: transcript.clone(),
@@ -123,6 +123,7 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
         agent_history: AgentHistory::new(transcript, history, past.notes),
         subagents: Subagents::default(),
         warned_of: Vec::new(),
+        unusable_files: Vec::new(),
     };
     let turns = past.turns.max(closed.map_or(0, |closed| closed.turns));
     Ok(Opened { context, conversation, turns, saved: past.state })

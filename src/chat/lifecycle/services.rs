@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::chats::Chats;
@@ -34,8 +33,8 @@ pub struct ChatServices {
     pub skip_checks: Arc<Mutex<Option<CancellationToken>>>,
     /// While the review runs the checks again, outside any turn, this stops them.
     pub stop_checks: Mutex<Option<CancellationToken>>,
-    /// Changed when a draft has landed since this chat's checks were last due.
-    pub landed: Mutex<watch::Receiver<()>>,
+    /// The landings that this chat's checks have taken in.
+    pub landed: Mutex<super::landings::LandingMark>,
     /// Set while the turn is one of several tries.
     pub shared_usage: Mutex<Option<SharedUsage>>,
     pub browser: Arc<Browser>,
@@ -64,7 +63,7 @@ impl ChatServices {
 
     /// Whether a draft has landed since the last call.
     pub fn take_news_of_landing(&self) -> bool {
-        self.landed.lock().borrow_and_update().has_changed()
+        self.chats.landings.take_news(&mut self.landed.lock())
     }
 
     /// bufmate itself, acting in a turn of this chat.

@@ -74,7 +74,7 @@ async fn commands(chats: &Chats, typed: &str) -> Vec<(String, String)> {
     let describe = |path: &Path| {
         config::Document::read(path).map(|document| document.description()).unwrap_or_default()
     };
-    let custom = slash::custom_commands(&chats.workspace.root());
+    let custom = config::team_files::commands(&chats.workspace.root());
     let typed_name = typed.trim_start_matches('/').to_lowercase();
     let label = |name: &str| format!("/{}", slash::name_to_type(name, &typed_name));
     let custom = custom.iter().map(|(name, path)| (label(name), describe(path)));

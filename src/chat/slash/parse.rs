@@ -1,14 +1,13 @@
 //! Tells a slash command from a message for the model.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::chat::context::prompt::Prompt;
 use crate::chat::tries::Tries;
 use crate::chat::turn::rewrite::Rewrite;
-use crate::config::{self, dirs};
+use crate::config::{self, team_files};
 use crate::host::TurnId;
 use crate::text;
 
@@ -143,7 +142,7 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
         let argument = format!("{} {argument}", &word[1..]);
         return Ok(Input::Command(Command { kind: Kind::McpPrompt, argument }));
     }
-    let custom = custom_commands(root);
+    let custom = team_files::commands(root);
     let custom_name = name.strip_prefix(CUSTOM_PREFIX).unwrap_or(&name);
     if let Some((name, path)) = custom.get_key_value(custom_name) {
         let mut body = config::Document::read(path)?.body;
@@ -153,10 +152,7 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
             let folder = path.parent().unwrap_or(path).display();
             body = format!("Follow the skill `{name}`, whose files are in {folder}:\n\n{body}");
         }
-        let text = match body.contains("$ARGUMENTS") {
-            true => body.replace("$ARGUMENTS", &argument),
-            false => format!("{body}\n\n{argument}").trim().to_owned(),
-        };
+        let text = team_files::expand(path, &body, &argument);
         return Ok(Input::Prompt(Prompt { text, is_typed: false, ..prompt }));
     }
     if Path::new(word).exists() {
@@ -183,23 +179,6 @@ pub fn name_to_type(name: &str, typed: &str) -> String {
         true => format!("{CUSTOM_PREFIX}{name}"),
         false => name.to_owned(),
     }
-}
-
-/// The Markdown file of each custom command and skill, by name. The user's commands override the
-/// project's, and a project's command may not be a link to outside its repository.
-pub fn custom_commands(root: &Path) -> BTreeMap<String, PathBuf> {
-    let files = |folder: PathBuf| {
-        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-    };
-    let folders = config::ancestry::folders(root);
-    let in_project = (folders.iter().flat_map(|folder| files(folder.join(".bufmate/commands"))))
-        .filter(|path| crate::os::paths::real(path).starts_with(folders[0]));
-    let skills = config::skills::find(root).into_iter().filter(|(_, skill)| skill.is_for_user());
-    let named = |path: PathBuf| {
-        Some((path.file_name()?.to_str()?.to_lowercase().strip_suffix(".md")?.to_owned(), path))
-    };
-    let commands = in_project.chain(files(dirs::config().join("commands"))).filter_map(named);
-    skills.map(|(name, skill)| (name, skill.file)).chain(commands).collect()
 }
 
 impl Command {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::parse::{BUILT_IN, Command, Kind, custom_commands, name_to_type};
+use super::parse::{BUILT_IN, Command, Kind, name_to_type};
 use crate::changes::review;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::chat::overview::{self, Checks};
@@ -13,7 +13,7 @@ use crate::chat::slash::mcp_prompts;
 use crate::chat::transcript::markdown;
 use crate::chat::transcript::{self, Record};
 use crate::commands::tasks::{self, Task};
-use crate::config::{Mode, grants, trust};
+use crate::config::{Mode, grants, team_files, trust};
 use crate::host::{Approval, ChatId, Event, Events, Level, Risk};
 use crate::model::{self, Model};
 use crate::os::disk;
@@ -122,8 +122,9 @@ async fn help(chat: &ChatServices, root: &Path) -> String {
     let built_in = BUILT_IN.iter().map(|(_, name, argument, does)| {
         format!("`{}`: {does}", format!("/{name} {argument}").trim())
     });
-    let custom =
-        custom_commands(root).into_keys().map(|name| format!("`/{}`", name_to_type(&name, "")));
+    let custom = team_files::commands(root)
+        .into_keys()
+        .map(|name| format!("`/{}`", name_to_type(&name, "")));
     bullets(built_in.chain(custom).chain(servers), "")
 }
 

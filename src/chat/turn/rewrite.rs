@@ -17,6 +17,7 @@ use crate::host::Events;
 use crate::log::LogError;
 use crate::model::{Message, Prefix, Progress, Request, Stop};
 use crate::policy::Action;
+use crate::text::diff;
 use crate::text::endings::to_lf;
 use crate::text::rewriting::{CLOSE, OPEN, Passage};
 use crate::tools::RewriteEdit;
@@ -42,11 +43,30 @@ pub struct Rewrite {
 }
 
 /// The previous rewrite. Another rewrite of the same lines is treated as a follow-up to it.
+#[derive(Default)]
 pub struct Earlier {
     path: PathBuf,
     lines: Range<usize>,
     instructions: Vec<String>,
     proposal: Option<String>,
+    /// What came of the proposal, with the user's reason.
+    refusal: Option<String>,
+    /// The file's text in which `lines` count.
+    text: String,
+}
+
+impl Earlier {
+    /// Where its lines are in the file's text as it is `now`.
+    fn lines_in(&self, now: &str) -> Range<usize> {
+        let count = |text: &str| text.matches('\n').count() as isize;
+        let changes = diff::lines(&self.text, now);
+        let above = changes
+            .iter()
+            .filter(|it| count(&self.text[..it.range.end]) <= self.lines.start as isize);
+        let shift: isize =
+            above.map(|it| count(&it.text) - count(&self.text[it.range.clone()])).sum();
+        self.lines.start.saturating_add_signed(shift)..self.lines.end.saturating_add_signed(shift)
+    }
 }
 
 impl Rewrite {
@@ -114,6 +134,7 @@ impl Rewrite {
                 "You answered this, which is not in the file:\n{OPEN}\n{proposal}{CLOSE}"
             );
         }
+        text.extend(earlier.refusal.iter().map(|refusal| format!("{refusal}\n")));
         text + "Instruction: " + &self.instruction
     }
 }
@@ -137,17 +158,23 @@ pub async fn run(
         before: &flat[..span.start],
         text: &flat[span.clone()],
         after: &flat[span.end..],
+        is_markdown: path
+            .extension()
+            .is_some_and(|end| ["md", "mdx", "markdown"].iter().any(|it| end == *it)),
     };
     let is_same_place = |earlier: &Earlier| {
-        earlier.path == *path
-            && earlier.lines.start < rewrite.lines.end
-            && rewrite.lines.start < earlier.lines.end
+        let lines = (earlier.path == *path).then(|| earlier.lines_in(&flat));
+        lines.is_some_and(|it| it.start < rewrite.lines.end && rewrite.lines.start < it.end)
     };
-    let fresh =
-        Earlier { path: path.clone(), lines: 0..0, instructions: Vec::new(), proposal: None };
+    let fresh = Earlier { path: path.clone(), ..Earlier::default() };
     let earlier = latest.take().filter(is_same_place).unwrap_or(fresh);
     let mut request = rewrite.request(&passage, &earlier, &workspace);
-    let earlier = latest.insert(Earlier { lines: rewrite.lines.clone(), ..earlier });
+    let earlier = latest.insert(Earlier {
+        lines: rewrite.lines.clone(),
+        text: flat.to_string(),
+        refusal: None,
+        ..earlier
+    });
     earlier.instructions.push(rewrite.instruction.clone());
 
     let mut revealed = Revealed::default();
@@ -185,6 +212,7 @@ pub async fn run(
     agent_history.transcript.emit(done.finished);
     if done.result.is_error {
         return Ok(if done.was_declined {
+            earlier.refusal = Some(done.result.content.text);
             Ending::CANCELLED
         } else if lines_have_changed() && done.result.content.text.starts_with("Not applied") {
             Ending::failed(LINES_CHANGED.to_owned())
@@ -193,6 +221,7 @@ pub async fn run(
         });
     }
     earlier.proposal = None;
+    earlier.text = [passage.before, &new, passage.after].concat();
     earlier.lines.end = earlier.lines.start + new.lines().count().max(1);
     Ok(Ending::FINISHED)
 }

@@ -27,7 +27,7 @@ use crate::host::{ChatId, Event, Events, Outcome, User};
 use crate::log::LogError;
 use crate::model::Message;
 use crate::text::display::{head_and_tail, one_line};
-use crate::tools::{Output, Recipient, SubagentMessage};
+use crate::tools::{Output, Recipient, Role, SubagentMessage};
 
 const MAX_RUNNING: usize = 8;
 const MAX_IN_CHAT: usize = 64;
@@ -54,7 +54,7 @@ pub struct Subagents {
 }
 
 struct Subagent {
-    is_explorer: bool,
+    role: Role,
     /// `None` while the sub-agent is running, because its `SubagentRun` owns the history.
     agent_history: Option<AgentHistory>,
     inbox: mpsc::UnboundedSender<Prompt>,
@@ -121,11 +121,15 @@ impl Subagents {
         };
         let registry = turn.registry.only(|spec| {
             !WITHHELD_TOOLS.contains(&&*spec.name)
-                && (spec.read_only || spec.name == "Bash" || !subagent.is_explorer)
+                && match &subagent.role {
+                    Role::General => true,
+                    Role::Explorer => spec.read_only || spec.name == "Bash",
+                    Role::Defined(_, definition) => definition.may_use(&spec.name),
+                }
         });
         let mut turn = TurnSetup { registry, subagents: None, ..turn.clone() };
         turn.caller.agent = Some(name.clone());
-        turn.caller.reads_only = subagent.is_explorer;
+        turn.caller.reads_only = matches!(subagent.role, Role::Explorer);
         turn.caller.cancel = stop;
         self.spawn(SubagentRun { name, turn, agent_history, report_to, ending: Ending::FINISHED });
     }
@@ -152,19 +156,14 @@ impl Subagents {
             "{MAX_RUNNING} agents are running; wait for one to end"
         );
         let name = match to {
-            Recipient::New { name, explorer } => self.create(turn, name, explorer)?,
+            Recipient::New { name, role } => self.create(turn, name, role)?,
             Recipient::Known(name) => name,
         };
         let task = background.then(|| turn.chat.tasks.add(Kind::Agent, &name, stop.clone()));
         Ok((name, task.transpose()?))
     }
 
-    fn create(
-        &mut self,
-        turn: &TurnSetup,
-        name: Option<String>,
-        is_explorer: bool,
-    ) -> Result<String> {
+    fn create(&mut self, turn: &TurnSetup, name: Option<String>, role: Role) -> Result<String> {
         ensure!(
             self.by_name.len() < MAX_IN_CHAT,
             "a chat can have {MAX_IN_CHAT} agents; use SendMessage to give one more work"
@@ -172,7 +171,13 @@ impl Subagents {
         let number = self.by_name.len() + 1;
         let given =
             name.map(|name| one_line(&name, MAX_NAME_BYTES)).filter(|name| !name.is_empty());
-        let name = given.unwrap_or_else(|| format!("agent-{number}"));
+        let (kind, notes) = match &role {
+            Role::Defined(kind, definition) => {
+                (kind.as_str(), vec![format!("Your role:\n{}", definition.instructions)])
+            }
+            Role::General | Role::Explorer => ("agent", Vec::new()),
+        };
+        let name = given.unwrap_or_else(|| format!("{kind}-{number}"));
         ensure!(
             !self.by_name.contains_key(&name),
             "there is an agent `{name}` already; use SendMessage, or another name"
@@ -188,11 +193,11 @@ impl Subagents {
         let transcript =
             Transcript::at(path, &chat.id, &turn.caller.workspace().root(), relay.clone());
         transcript.rename(&name)?;
-        let agent_history = AgentHistory::new(Arc::new(transcript), History::default(), Vec::new());
+        let agent_history = AgentHistory::new(Arc::new(transcript), History::default(), notes);
         let inbox = agent_history.inbox.sender();
         self.by_name.insert(
             name.clone(),
-            Subagent { is_explorer, agent_history: Some(agent_history), inbox, relay },
+            Subagent { role, agent_history: Some(agent_history), inbox, relay },
         );
         Ok(name)
     }

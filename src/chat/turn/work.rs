@@ -26,7 +26,7 @@ use crate::chat::slash::mcp_prompts;
 use crate::chat::slash::{self, Kind};
 use crate::chat::tries::{self, Tries};
 use crate::commands::saving;
-use crate::config::Mode;
+use crate::config::{Mode, team_files};
 use crate::draft::accept;
 use crate::host::{Level, Outcome, Problem, TurnId};
 use crate::model::{Model, NoModel};
@@ -53,6 +53,8 @@ pub struct Conversation {
     pub subagents: Subagents,
     /// The untrusted settings that the user has been warned of.
     pub warned_of: Vec<String>,
+    /// The commands, sub-agents and skills that the user has been told cannot be used.
+    pub unusable_files: Vec<String>,
     pub latest_rewrite: Option<rewrite::Earlier>,
 }
 
@@ -141,6 +143,7 @@ impl Conversation {
         let caller = &Caller { uses_draft: true, ..caller.clone() };
         let turn = TurnSetup::new(chat, caller, model).await;
         self.warn_of_untrusted_settings(caller);
+        self.warn_of_unusable_files(caller);
         let (briefs, received) = mpsc::unbounded_channel();
         let turn = TurnSetup { subagents: Some(briefs), ..turn? };
         caller.workspace().draft().map(|_| chat.draft.ensure_readable()).transpose()?;
@@ -302,6 +305,14 @@ impl Conversation {
             self.agent_history.add_stored_note(format!("{note} {}", report.text));
         }
         if report.is_complete { Ending::answered(report.text) } else { Ending::failed(report.text) }
+    }
+
+    fn warn_of_unusable_files(&mut self, caller: &Caller) {
+        let problems = team_files::problems(&caller.workspace().root());
+        for problem in problems.iter().filter(|it| !self.unusable_files.contains(it)) {
+            caller.notice(Level::Warning, format!("This file is not used: {problem}"));
+        }
+        self.unusable_files = problems;
     }
 
     fn warn_of_untrusted_settings(&mut self, caller: &Caller) {

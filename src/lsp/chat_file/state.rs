@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::body::{self, Body, DrawContext};
 use super::claim::Claim;
 use super::layout::{self, DrawnLines};
-use super::unsent;
+use super::unsent::Slot;
 use crate::chat::{EditorContext, Prompt};
 use crate::host::{ChatId, DRAFT_TOOL, Event};
 use crate::text::endings::same_content;
@@ -42,7 +42,7 @@ struct State {
     /// Text to take out of the prompt, because it has been used.
     sent: Option<String>,
     /// Text to put back into the prompt, which the user had left unsent in this chat.
-    unsent: Option<String>,
+    unsent: Option<(String, Slot)>,
     /// The user has typed in a draft's review, and has not been held back from accepting it yet.
     has_edited_review: bool,
     /// Whether the user has just been told that the chat is already open.
@@ -132,15 +132,24 @@ impl ChatFile {
     /// Shows another chat, or none. Each has its own unsent text.
     pub fn show_chat(&self, chat: Option<(&ChatId, &[Event])>) {
         let body = chat.map(|(id, events)| Body::new(id.clone(), events)).unwrap_or_default();
-        let left = self.state.lock().body.chat_id.clone();
+        let (left, file) = {
+            let state = self.state.lock();
+            // After a restart, only the file says which chat it shows.
+            let in_file =
+                || body::chat_in(layout::split(&state.buffer.as_ref()?.text.to_string()).1);
+            (
+                state.body.chat_id.clone().or_else(in_file),
+                state.buffer.as_ref().map(|it| it.named.clone()),
+            )
+        };
+        let slot = |chat_id| Slot::of(chat_id, file.as_deref().unwrap_or(Path::new("")));
+        let (left, entered) = (slot(left.as_ref()), slot(chat.map(|(id, _)| id)));
         // A command is what the user switches with, and may not have left the prompt yet.
         let written = self.prompt().map(|it| it.text).filter(|text| !text.starts_with('/'));
-        if let Some((left, text)) = left.zip(written)
-            && unsent::keep(&left, &text)
-        {
+        if let Some(text) = written.filter(|text| left != entered && left.keep(text)) {
             self.consume(&text);
         }
-        let unsent = chat.and_then(|(id, _)| unsent::read(id));
+        let unsent = entered.read().map(|text| (text, entered));
         let mut state = self.state.lock();
         (state.body, state.unsent) = (body, unsent);
         (state.announcement, state.has_edited_review) = (None, false);
@@ -274,7 +283,8 @@ impl ChatFile {
         let body = state.body.draw(around, notes, state.hunks);
         let before = buffer.text.to_string();
         let mut after = state.drawn.redraw(&before, state.sent.as_deref(), &body);
-        if let Some(text) = state.unsent.as_ref().filter(|text| !after.starts_with(*text)) {
+        if let Some((text, _)) = state.unsent.as_ref().filter(|(text, _)| !after.starts_with(text))
+        {
             after = format!("{text}\n{}", after.strip_prefix('\n').unwrap_or(&after));
         }
         let (named, version) = (buffer.named.clone(), buffer.version);
@@ -284,14 +294,13 @@ impl ChatFile {
     /// Forgets the sent text as soon as it is gone from the prompt, because the user may type the
     /// same words again before the next redraw.
     pub fn redrawn(&self) {
-        let restored_in = {
+        let restored = {
             let state = &mut *self.state.lock();
             state.forget_sent_if_gone();
             let written = state.written().unwrap_or_default();
-            let restored = state.unsent.take_if(|text| written.starts_with(text.as_str()));
-            restored.and(state.body.chat_id.clone())
+            state.unsent.take_if(|(text, _)| written.starts_with(text.as_str()))
         };
-        restored_in.iter().for_each(unsent::forget);
+        restored.inspect(|(_, slot)| slot.forget());
     }
 }
 

@@ -1,29 +1,39 @@
 //! Keeps what the user had written in a chat and not sent, while another chat is in view.
 
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use crate::chat::transcript;
 use crate::config::dirs;
 use crate::host::ChatId;
 use crate::log::LogError;
 
-fn path_of(chat_id: &ChatId) -> PathBuf {
-    dirs::chat_files(chat_id).join("unsent-1.md")
-}
+/// Where one chat's unsent text is kept.
+#[derive(Clone, PartialEq)]
+pub(super) struct Slot(PathBuf);
 
-/// Returns false if the text must stay in the prompt, as when nothing leads back to that chat.
-pub(super) fn keep(chat_id: &ChatId, text: &str) -> bool {
-    transcript::exists(chat_id)
-        && dirs::write_private(&path_of(chat_id), text.as_bytes())
-            .or_log("cannot keep a prompt")
-            .is_some()
-}
+impl Slot {
+    /// Nothing leads back to a chat without messages, so each chat file has one slot for all of those.
+    pub fn of(chat_id: Option<&ChatId>, chat_file: &Path) -> Self {
+        Self(match chat_id.filter(|id| transcript::exists(id)) {
+            Some(id) => dirs::chat_files(id).join("unsent-1.md"),
+            None => dirs::state()
+                .join("unsent-1")
+                .join(crate::text::digest(chat_file.as_os_str().as_bytes())),
+        })
+    }
 
-pub(super) fn read(chat_id: &ChatId) -> Option<String> {
-    std::fs::read_to_string(path_of(chat_id)).ok()
-}
+    /// Returns false if the text must stay in the prompt.
+    pub fn keep(&self, text: &str) -> bool {
+        dirs::write_private(&self.0, text.as_bytes()).or_log("cannot keep a prompt").is_some()
+    }
 
-/// Call it once the text is back in the prompt.
-pub(super) fn forget(chat_id: &ChatId) {
-    std::fs::remove_file(path_of(chat_id)).or_log("cannot remove a kept prompt");
+    pub fn read(&self) -> Option<String> {
+        std::fs::read_to_string(&self.0).ok()
+    }
+
+    /// Call it once the text is back in the prompt.
+    pub fn forget(&self) {
+        std::fs::remove_file(&self.0).or_log("cannot remove a kept prompt");
+    }
 }

@@ -23,13 +23,17 @@ pub fn body(model: &Model, request: &Request) -> Value {
         });
         json!({"role": if is_assistant(&group[0]) { "assistant" } else { "user" }, "content": blocks.collect::<Value>()})
     });
-    let tools = request.prefix.tools.iter();
+    // The marker at the top caches only this chat. These two let other chats and sub-agents share the prefix.
+    let marker = json!({"type": "ephemeral"});
+    let tools = request.prefix.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
+    let mut tools = Vec::from_iter(tools);
+    tools.last_mut().into_iter().for_each(|last| last["cache_control"] = marker.clone());
     json!({
         "model": model.name,
         "stream": true,
-        "cache_control": {"type": "ephemeral"},
-        "tools": tools.map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema})).collect::<Value>(),
-        "system": request.prefix.system,
+        "cache_control": marker,
+        "tools": tools,
+        "system": [{"type": "text", "text": request.prefix.system, "cache_control": marker}],
         "messages": messages.collect::<Value>(),
     })
 }

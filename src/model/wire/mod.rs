@@ -124,6 +124,9 @@ impl Decoder {
                 _ => Failure::transient("the model's stream ended before the reply did"),
             });
         }
+        if self.reply.stop.is_none() && self.reply.is_cut_short() {
+            return Err(Failure::transient("the model's stream ended before the reply did"));
+        }
         Ok(self.reply.finish(model_id))
     }
 

@@ -17,15 +17,16 @@ pub fn body(model: &Model, request: &Request) -> Value {
     let tools = request.prefix.tools.iter().map(|tool| {
         json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
     });
+    // Some models bill `instructions` uncached.
+    let system = json!({"role": "system", "content": request.prefix.system});
     json!({
-        "model": model.name,
-        "stream": true,
-        "store": false,
-        "prompt_cache_key": request.cache_key,
-        "tools": tools.collect::<Value>(),
-        "instructions": request.prefix.system,
-        "input": input.collect::<Value>(),
-    })
+    "model": model.name,
+           "stream": true,
+           "store": false,
+           "prompt_cache_key": request.cache_key,
+           "tools": tools.collect::<Value>(),
+           "input": std::iter::once(system).chain(input).collect::<Value>(),
+       })
 }
 
 fn content(content: &Content) -> Value {

@@ -144,6 +144,15 @@ impl Policy {
         self.analyse(line, None).is_read_only
     }
 
+    /// Why the line is not known to only read.
+    pub fn why_not_read_only(&self, line: &str) -> Option<String> {
+        let bare = Self { allow: Vec::new(), ..self.clone() };
+        let findings = Findings::of(&bare, line, None);
+        let mut questions =
+            findings.unproven_questions.into_iter().chain(findings.mandatory_questions);
+        questions.next().map(|question| question.reason)
+    }
+
     pub fn analyse(&self, line: &str, folder: Option<&Path>) -> ShellAnalysis {
         let Findings { read_only, has_only_known_programs, git_calls, .. } =
             Findings::of(self, line, folder);

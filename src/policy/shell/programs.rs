@@ -226,6 +226,11 @@ pub fn hazard(command: &Command) -> Option<&'static str> {
         }
         "kill" | "pkill" | "killall" => Some("ends processes"),
         "git" if has(&["push"]) => Some("publishes commits"),
+        "git" if has(&["checkout"]) && has(&["-b", "--orphan"]) && !has(&["-f", "--force"]) => None,
+        "git" if has(&["restore"]) && has(&["--staged", "-S"]) && !has(&["--worktree", "-W"]) => {
+            None
+        }
+        "git" if has(&["clean"]) && has(&["-n", "--dry-run"]) => None,
         "git" if has(&["clean", "--hard", "restore", "checkout", "-D", "drop"]) => {
             Some("can discard work")
         }

@@ -1,10 +1,11 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::config::team_files;
 use crate::policy::Action;
-use crate::tools::{Output, Recipient, SubagentMessage, ToolContext};
+use crate::tools::{Output, Recipient, Role, SubagentMessage, ToolContext};
 use crate::tools::{PlannedAction, Spec, Tool};
 
 pub struct Agent;
@@ -15,18 +16,9 @@ pub struct AgentInput {
     /// The whole task; the agent sees nothing else
     prompt: String,
     name: Option<String>,
-    /// An explorer can only read, and run commands that only read
-    kind: Option<Kind>,
+    /// general, explorer (only reads), or a listed agent
+    kind: Option<String>,
     run_in_background: Option<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    #[serde(alias = "general-purpose", alias = "default", alias = "worker")]
-    General,
-    #[serde(alias = "explore", alias = "plan")]
-    Explorer,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,7 +73,18 @@ impl Tool for Agent {
     }
 
     async fn run(&self, input: AgentInput, _: &Action, context: &ToolContext) -> Result<Output> {
-        let new = Recipient::New { name: input.name, explorer: input.kind == Some(Kind::Explorer) };
+        let mut defined = team_files::agents(&context.workspace.root());
+        let kind = input.kind.unwrap_or_default().to_lowercase();
+        let role = match (defined.remove(&kind), kind.as_str()) {
+            (Some(definition), _) => Role::Defined(kind, definition.into()),
+            (None, "" | "general" | "general-purpose" | "default" | "worker") => Role::General,
+            (None, "explorer" | "explore" | "plan") => Role::Explorer,
+            (None, _) => {
+                let others: String = defined.keys().map(|name| format!(", {name}")).collect();
+                bail!("there is no kind `{kind}`; the kinds are: general, explorer{others}")
+            }
+        };
+        let new = Recipient::New { name: input.name, role };
         delegate(context, new, input.prompt, input.run_in_background).await
     }
 }

@@ -3,7 +3,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::skills;
+use crate::config::{skills, team_files};
 use crate::os::paths;
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
@@ -71,8 +71,7 @@ impl Tool for Skill {
         ensure!(skill.is_for_model(), "only the user starts this skill, with /{}", input.name);
         let body = skill.document?.body;
         let body = match input.args {
-            Some(args) if body.contains("$ARGUMENTS") => body.replace("$ARGUMENTS", &args),
-            Some(args) => format!("{body}\n\nArguments: {args}"),
+            Some(args) => team_files::expand(&skill.file, &body, &args),
             None => body,
         };
         let mut output = Output::new(body, "loaded");

@@ -1,8 +1,11 @@
 //! The message from an Agent or SendMessage call to the chat, which runs the sub-agents.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::config::team_files::AgentDefinition;
 use crate::tools::framework::output::Output;
 
 pub type SubagentSender = mpsc::UnboundedSender<SubagentMessage>;
@@ -17,6 +20,15 @@ pub struct SubagentMessage {
 }
 
 pub enum Recipient {
-    New { name: Option<String>, explorer: bool },
+    New { name: Option<String>, role: Role },
     Known(String),
+}
+
+#[derive(Clone)]
+pub enum Role {
+    General,
+    /// It only reads.
+    Explorer,
+    /// With the name under which it is defined.
+    Defined(String, Arc<AgentDefinition>),
 }

@@ -7,13 +7,15 @@ use serde::Deserialize;
 
 use crate::commands::findings::{self, TIMEOUT};
 use crate::commands::{Purpose, check_command};
-use crate::host::{self, Severity, Stage};
-use crate::language::Start;
+use crate::host::{Findings, Severity, Stage};
+use crate::language::{Start, doubt_in_editor};
 use crate::policy::Action;
 use crate::process::Exit;
 use crate::text::display::counted;
 use crate::tools::{Output, ToolContext};
 use crate::tools::{PlannedAction, Spec, Tool, judged_path};
+
+const UNCONFIRMED: &str = "no language server has confirmed that it checked this";
 
 pub struct Diagnostics;
 
@@ -79,34 +81,49 @@ impl Tool for Diagnostics {
             file.is_none_or(|file| item.path == file) && rules.policy.may_show(&item.path, true)
         });
         found.items.sort_by_key(|item| item.severity != Severity::Error);
-        let text = match (found.items.is_empty(), found.fresh && file.is_some()) {
-            (false, _) => findings::list(&context.workspace, found.items.iter().collect()),
-            (true, true) => "No diagnostics.".to_owned(),
-            (true, false) => {
-                "Unknown: none are reported, but no language server has confirmed that it checked this.".to_owned()
-            }
+        let has_error = found.items.iter().any(|item| item.severity == Severity::Error);
+        let list = findings::list(&context.workspace, found.items.iter().collect());
+        let is_unknown = found.items.is_empty() && found.doubt.is_some();
+        let summary = if is_unknown {
+            "unknown".to_owned()
+        } else {
+            counted(found.items.len(), "diagnostic")
         };
-        Ok(Output::new(text, counted(found.items.len(), "diagnostic")))
+        let text = match (found.items.is_empty(), found.doubt) {
+            (true, Some(why)) => format!("Unknown: none are reported, but {why}."),
+            (true, None) => "No diagnostics.".to_owned(),
+            (false, Some(why)) if !has_error => format!("{list}\n[There may be more: {why}.]"),
+            (false, _) => list,
+        };
+        Ok(Output::new(text, summary))
     }
 }
 
-async fn from_editor(file: Option<&Path>, context: &ToolContext) -> Result<host::Diagnostics> {
+async fn from_editor(file: Option<&Path>, context: &ToolContext) -> Result<Findings> {
     let editor = context.workspace.editor().context("no editor is attached")?;
     let named = file.map(|file| context.workspace.named(file));
-    editor.diagnostics(named.as_deref(), TIMEOUT).await
+    let found = editor.diagnostics(named.as_deref(), TIMEOUT).await?;
+    let is_confirmed = found.fresh && file.is_some();
+    let doubt = file.and_then(doubt_in_editor).or((!is_confirmed).then(|| UNCONFIRMED.to_owned()));
+    Ok(Findings { items: found.items, doubt, ..Findings::default() })
+}
+
+fn doubting_silence(found: Findings) -> Findings {
+    let silence = (!found.unheard.is_empty()).then(|| UNCONFIRMED.to_owned());
+    Findings { doubt: found.doubt.or(silence), ..found }
 }
 
 /// Asks the editor's language server if it has one for the file, and otherwise bufmate's own.
-async fn from_either(file: &Path, context: &ToolContext) -> Result<host::Diagnostics> {
+async fn from_either(file: &Path, context: &ToolContext) -> Result<Findings> {
     let editor = context.workspace.editor().context("no editor is attached")?;
     let found = editor.check(&[context.workspace.named(file)], Stage::AfterEdits, TIMEOUT).await?;
     match found.unserved.is_empty() {
-        true => Ok(host::Diagnostics { items: found.items, fresh: found.unheard.is_empty() }),
+        true => Ok(doubting_silence(Findings { doubt: doubt_in_editor(file), ..found })),
         false => from_own_server(file, context).await,
     }
 }
 
-async fn from_own_server(file: &Path, context: &ToolContext) -> Result<host::Diagnostics> {
+async fn from_own_server(file: &Path, context: &ToolContext) -> Result<Findings> {
     let checking = async {
         let server =
             context.runner.language_servers.for_file(&context.caller, file, Start::Asking).await?;
@@ -116,5 +133,5 @@ async fn from_own_server(file: &Path, context: &ToolContext) -> Result<host::Dia
         let why = format!("{why:#}");
         anyhow!("Unknown: {}. Run the project's own checks with Bash.", why.trim_end_matches('.'))
     })?;
-    Ok(host::Diagnostics { items: found.items, fresh: found.unheard.is_empty() })
+    Ok(doubting_silence(found))
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -16,6 +16,7 @@ use crate::tools::{Output, ToolContext};
 use crate::tools::{PlannedAction, Spec, Tool, judged_path};
 
 const MAX_LISTED: usize = 200;
+const MAX_OTHER_LINES: usize = 12;
 const MAX_ANCHORS: usize = 10;
 const MAX_HOVER_BYTES: usize = 4000;
 
@@ -183,24 +184,41 @@ async fn references(
     }
     let reached: Vec<PathBuf> = spots.iter().map(|spot| spot.path.clone()).collect();
     let mut output = listing(session, Vec::from_iter(spots), "reference");
-    output.note(unreported_uses_note(session, name, files_with_name, &reached));
+    output.note(unreported_uses_note(session, name, files_with_name, &reached, &HashMap::new()));
     Ok(output)
 }
 
 /// A note about files that hold the name but that the server did not report. A server misses what
-/// it cannot resolve, such as dynamic calls and files outside its build.
+/// it cannot resolve, such as dynamic calls and files outside its build. `after` has the text of
+/// the files that are about to change.
 pub fn unreported_uses_note(
     session: &Session,
     name: &Name,
     files_with_name: &[PathBuf],
     reached: &[PathBuf],
+    after: &HashMap<PathBuf, String>,
 ) -> Option<String> {
     let others: Vec<PathBuf> =
         files_with_name.iter().filter(|file| !reached.contains(file)).cloned().collect();
-    let (word, server, names) =
-        (&name.own, &session.server_name, session.workspace.display_all(&others));
-    (!others.is_empty())
-        .then(|| format!("[The word `{word}` also stands in {names}. It is another symbol there, or a use that {server} cannot resolve.]"))
+    let (word, server) = (&name.own, &session.server_name);
+    let lines_in = |file: &PathBuf| {
+        let text = after
+            .get(file)
+            .cloned()
+            .or_else(|| session.workspace.read(file).ok().flatten())
+            .unwrap_or_default();
+        let found = text.lines().zip(1..).filter(|(line, _)| name.occurs_in(line));
+        let shown = session.workspace.display(file);
+        Vec::from_iter(found.map(|(line, number)| {
+            format!("\n  {shown}:{number}: {}", crate::text::display::one_line(line.trim(), 160))
+        }))
+    };
+    let lines = Vec::from_iter(others.iter().flat_map(lines_in).take(MAX_OTHER_LINES));
+    let names = session.workspace.display_all(&others);
+    (!others.is_empty()).then(|| format!(
+        "[The word `{word}` also stands in {names}. It is in a comment or a string there, or is another symbol, or a use that {server} cannot resolve:{}]",
+        lines.concat()
+    ))
 }
 
 async fn hover(session: &mut Session<'_>, symbol: &Symbol) -> Result<Output> {

@@ -99,6 +99,7 @@ async fn plan(input: &Input, context: &ToolContext) -> Result<(Vec<Step>, Option
     }
     let cleared = proposal.edits.iter().filter(|edit| !name.occurs_in(&edit.after()));
     let reached: Vec<PathBuf> = cleared.map(|edit| edit.path.clone()).collect();
+    let after = proposal.edits.iter().map(|edit| (edit.path.clone(), edit.after())).collect();
     steps.extend(proposal.into_edit_steps());
-    Ok((steps, unreported_uses_note(&session, &name, &files_with_name, &reached)))
+    Ok((steps, unreported_uses_note(&session, &name, &files_with_name, &reached, &after)))
 }

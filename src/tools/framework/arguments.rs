@@ -199,3 +199,34 @@ pub fn coerce(value: &Value, kind: &str) -> Option<Value> {
         _ => Some(value.clone()),
     }
 }
+
+/// Mends values such as `"12"` for an integer, under a schema that is not ours. It leaves what it
+/// cannot mend, so that the schema's owner gives the error.
+pub fn with_declared_types(value: &Value, schema: &Value) -> Value {
+    let choices = ["anyOf", "oneOf"].iter().filter_map(|key| schema[key].as_array()).flatten();
+    let choices: Vec<&Value> = std::iter::once(schema).chain(choices).collect();
+    let listed = choices.iter().flat_map(|it| {
+        it["type"].as_array().map_or(std::slice::from_ref(&it["type"]), Vec::as_slice)
+    });
+    let kinds: Vec<&str> =
+        listed.filter_map(Value::as_str).filter(|kind| *kind != "null").collect();
+    let value = match kinds[..] {
+        [kind] => coerce(value, kind).filter(|_| value.is_string() != (kind == "string")),
+        _ => None,
+    }
+    .unwrap_or_else(|| value.clone());
+    let part = |key: &str| {
+        choices.iter().map(|it| &it[key]).find(|it| it.is_object()).unwrap_or(&Value::Null)
+    };
+    match value {
+        Value::Object(fields) => {
+            Value::from_iter(fields.iter().map(|(name, it)| {
+                (name.clone(), with_declared_types(it, &part("properties")[name]))
+            }))
+        }
+        Value::Array(items) => {
+            items.iter().map(|it| with_declared_types(it, part("items"))).collect()
+        }
+        other => other,
+    }
+}

@@ -160,19 +160,32 @@ pub async fn plan_action(
 }
 
 /// The patch of a call that does nothing but run `apply_patch`, as Codex's models write it.
-pub fn patch_in(input: &Value) -> Option<&str> {
-    let mut arguments = input.as_object()?.iter().filter(|(name, value)| {
-        !arguments::is_remark(name) && !name.starts_with("timeout") && **value != "."
+pub fn patch_in(input: &Value) -> Option<String> {
+    let mut arguments = input.as_object()?.iter().filter(|(name, _)| {
+        !arguments::is_remark(name) && !name.starts_with("timeout") && *name != "workdir"
     });
-    let (_, command) = arguments.next().filter(|_| arguments.next().is_none())?;
-    match command.as_array().map(Vec::as_slice) {
-        Some([program, patch]) => patch.as_str().filter(|_| program == "apply_patch"),
+    let (_, command) = arguments
+        .find(|(_, value)| **value != ".")
+        .filter(|_| arguments.all(|(_, it)| *it == "."))?;
+    let mut folder = std::path::PathBuf::from(
+        input["workdir"].as_str().filter(|it| *it != ".").unwrap_or_default(),
+    );
+    let patch = match command.as_array().map(Vec::as_slice) {
+        Some([program, patch]) => patch.as_str().filter(|_| program == "apply_patch")?,
         _ => {
-            let (first, rest) = command.as_str()?.trim().split_once('\n')?;
+            let (mut first, rest) = command.as_str()?.trim().split_once('\n')?;
+            if let Some((name, after)) =
+                first.strip_prefix("cd ").and_then(|it| it.split_once("&&"))
+            {
+                let name = name.trim().trim_matches(['\'', '"']);
+                folder.push(Some(name).filter(|it| !it.contains(['$', '`', ';', '*', '\\']))?);
+                first = after.trim_start();
+            }
             let end = first.strip_prefix("apply_patch <<")?.trim().trim_matches(['\'', '"']);
-            rest.strip_suffix(end).filter(|patch| patch.trim_end().ends_with(patch::END))
+            rest.strip_suffix(end).filter(|patch| patch.trim_end().ends_with(patch::END))?
         }
-    }
+    };
+    Some(patch::in_folder(patch, folder.to_str()?))
 }
 
 fn command_line(words: Vec<&str>) -> String {

@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         the_laws_hold_with_several_chats,
         a_draft_is_checked_again_when_another_lands,
         two_accepts_at_once_never_both_land_as_passed,
+        an_accept_in_a_terminal_waits_for_the_editors,
         checks_beyond_the_bound_are_queued,
         passing_tries_come_first,
     ]
@@ -226,6 +227,33 @@ fn two_accepts_at_once_never_both_land_as_passed() {
     editor.holds_edits = false;
     editor.apply(&held);
     assert!(until_ended(&mut editor, &[&chats[0], &chats[1]]));
+}
+
+fn an_accept_in_a_terminal_waits_for_the_editors() {
+    let project = project();
+    let mut other = project.run(&["--mode", "draft", "Other"]);
+    other.tool("Write", write("other.txt", "MARK\n"));
+    other.done();
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.open("shared.txt");
+    editor.types("shared.txt", "15", "unsaved");
+    let own = start(&mut editor, &Value::Null, "Own");
+    editor.tool("Write", write("new.txt", "MARK\n"));
+    editor.tool("Edit", edit("shared.txt", "16", "last"));
+    editor.done();
+    editor.holds_edits = true;
+    editor.execute("bufmate.actOnChat", json!([own, "accept"]));
+    let held = editor.until(|editor| editor.held.pop_front());
+    let chats = project.json(&["chats"]);
+    let other = chats.iter().find(|it| it["title"] == "Other").unwrap()["chatId"].as_str().unwrap();
+    let mut accepting = project.run(&["--resume", other, "/accept"]);
+    let transcript = project.state().join(format!("chats/{other}.jsonl"));
+    eventually("the second accept has begun", || project.read(&transcript).contains("/accept"));
+    editor.holds_edits = false;
+    editor.apply(&held);
+    until_ended(&mut editor, &[&own]);
+    accepting.wait().exits(1).stderr.has("a check fails");
+    assert!(project.has("new.txt") && !project.has("other.txt"));
 }
 
 fn checks_beyond_the_bound_are_queued() {

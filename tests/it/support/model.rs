@@ -37,6 +37,12 @@ impl Exchange {
         .join("\n")
     }
 
+    /// Like `news`, without the note that bufmate puts first.
+    pub fn prompt(&self) -> String {
+        let news = self.news();
+        news.rsplit("</note>\n\n").next().unwrap().to_owned()
+    }
+
     pub fn system(&self) -> &str {
         self.messages()[0]["content"].as_str().unwrap()
     }

@@ -207,9 +207,11 @@ function M.resume(chat_id)
   end)
 end
 
----@param params { chatId: string }
+---@param params { chatId: string, unlessWriting: boolean }
 function M.on_show(params)
-  M.resume(params.chatId)
+  if not (params.unlessWriting and require('bufmate.prompt').has_text()) then
+    M.resume(params.chatId)
+  end
 end
 
 --- Tells on the command line what the user cannot see in the chat.

@@ -181,6 +181,11 @@ function M.switch(from, to)
   set_text(kept.text)
 end
 
+---@return boolean
+function M.has_text()
+  return buffer ~= nil and vim.api.nvim_buf_is_loaded(buffer) and not is_empty(buffer)
+end
+
 ---@return bufmate.Context?
 function M.attached()
   return attached

@@ -27,6 +27,7 @@ export class Chats {
   chatId: string | undefined;
   events: ChatEvent[] = [];
   status: Status | undefined;
+  hasUnsentText = false;
 
   private activeChats: ChatSummary[] = [];
   private statusProblem: string | undefined;
@@ -39,7 +40,8 @@ export class Chats {
   ) {
     this.chatId = lastChat.get();
     server.chatEvents.event((event) => this.receive(event));
-    server.chatsToShow.event((chatId) => {
+    server.chatsToShow.event(({ chatId, unlessWriting }) => {
+      if (unlessWriting && this.hasUnsentText) return;
       this.resume(chatId).catch((error: unknown) => server.log.error(messageOf(error)));
     });
     server.listChanges.event((chats) => {

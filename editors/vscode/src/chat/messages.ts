@@ -69,6 +69,7 @@ export interface Host {
   ready(): Promise<void>;
   /** Gives the reason if the message is refused. */
   send(message: { text: string; images?: Attachment[]; withContext?: boolean }): Promise<string | undefined>;
+  noteUnsentText(hasText: boolean): Promise<void>;
   history(): Promise<string[]>;
   stopTask(id: number): Promise<void>;
   actOnChat(chatId: string, action: ChatAction): Promise<void>;

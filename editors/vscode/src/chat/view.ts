@@ -52,6 +52,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
       this.pin(undefined);
       return undefined;
     },
+    noteUnsentText: (hasText) => Promise.resolve(void (this.chats.hasUnsentText = hasText)),
     history: async () => (await this.server.request("chat/history", {})).prompts,
     stopTask: (id) => this.chats.send(`/tasks stop ${id}`),
     actOnChat: (chatId, action) => this.chats.act(chatId, action),

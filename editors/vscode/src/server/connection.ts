@@ -41,7 +41,7 @@ type NotificationHandlers = { [M in keyof ClientNotifications]: (params: ClientN
 export class Connection {
   readonly log = vscode.window.createOutputChannel("bufmate", { log: true });
   readonly chatEvents = new vscode.EventEmitter<EventParams>();
-  readonly chatsToShow = new vscode.EventEmitter<string>();
+  readonly chatsToShow = new vscode.EventEmitter<ClientNotifications["chat/show"]>();
   readonly listChanges = new vscode.EventEmitter<ChatSummary[]>();
   readonly hunkChanges = new vscode.EventEmitter<Hunk[]>();
   readonly announcements = new vscode.EventEmitter<ShowMessageParams>();
@@ -137,7 +137,7 @@ export class Connection {
     const notifications: NotificationHandlers = {
       "chat/event": (event) => this.chatEvents.fire(event),
       "chat/listChanged": ({ chats }) => this.listChanges.fire(chats),
-      "chat/show": ({ chatId }) => this.chatsToShow.fire(chatId),
+      "chat/show": (params) => this.chatsToShow.fire(params),
       "review/changed": ({ hunks }) => this.hunkChanges.fire(hunks),
     };
     for (const [method, handler] of Object.entries(requests))

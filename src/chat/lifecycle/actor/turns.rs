@@ -186,6 +186,7 @@ impl Chat {
             // Most senders do not wait for the end.
             let _ = waiter.send(ending.clone());
         }
+        self.context.runner.late_checks.forget();
         self.context.runner.language_servers.end_turn();
         self.context.chats.turn_ended.notify_one();
         self.start_next_turn();

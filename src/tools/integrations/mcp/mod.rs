@@ -15,6 +15,7 @@ use crate::policy::{self, Action, Use};
 use crate::text;
 use crate::text::display::{clip, counted};
 use crate::tools::files::read::image;
+use crate::tools::framework::arguments;
 use crate::tools::{AnyTool, PlannedAction, Spec};
 use crate::tools::{Output, ToolContext};
 
@@ -138,17 +139,13 @@ struct McpTool {
 }
 
 impl McpTool {
-    /// The tool's name on its server, without our prefix.
-    async fn own_name(&self) -> Result<String> {
+    /// The tool as its server lists it, without our prefix.
+    async fn on_server(&self) -> Result<mcp::Tool> {
         let find = |tools: &[mcp::Tool]| {
-            tools
-                .iter()
-                .map(|tool| &tool.name)
-                .find(|name| self.server.full_name(name) == self.name)
-                .cloned()
+            tools.iter().find(|tool| self.server.full_name(&tool.name) == self.name).cloned()
         };
-        if let Some(name) = find(&self.server.tools().await?) {
-            return Ok(name);
+        if let Some(tool) = find(&self.server.tools().await?) {
+            return Ok(tool);
         }
         self.server.forget_tools();
         let tools = self.server.tools().await?;
@@ -187,14 +184,15 @@ impl AnyTool for McpTool {
             context.rules().policy.judge(&self.name, &action),
             policy::Verdict::Deny { .. }
         ) {
-            until_cancelled(context, self.own_name()).await?;
+            until_cancelled(context, self.on_server()).await?;
         }
         Ok(PlannedAction { target: input.to_string(), action })
     }
 
     async fn run(&self, input: &Value, _: &Action, context: &ToolContext) -> Result<Output> {
         let reply = until_cancelled(context, async {
-            self.server.call(&self.own_name().await?, input).await
+            let tool = self.on_server().await?;
+            self.server.call(&tool.name, &arguments::with_declared_types(input, &tool.schema)).await
         })
         .await?;
         let mut output = present(reply).await?;

@@ -1,0 +1,114 @@
+//! Tells the model where it is, and what it may do unasked.
+//!
+//! This goes with a message and not in the system prompt, so that all chats share a cached prefix.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::agent_history::AgentHistory;
+use crate::chat::turn::setup::TurnSetup;
+use crate::config::{Mode, Profile};
+use crate::draft::checks;
+use crate::git;
+use crate::language::inactive_python;
+use crate::permissions::{Caller, Rules};
+use crate::text::display::one_line;
+use crate::workspace::buffers::users_version;
+
+/// In a very large checkout, the first request does not wait longer for git.
+const GIT_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_LIST_BYTES: usize = 600;
+
+pub async fn notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<String> {
+    let (caller, rules, mut notes) = (&turn.caller, turn.caller.rules(), Vec::new());
+    if turn.registry.tools().is_empty() {
+        return notes;
+    }
+    let runs_commands = turn.registry.find("Bash").is_ok() && !caller.reads_only;
+    if !std::mem::replace(&mut agent_history.knows_place, true) {
+        if rules.settings.profile == Profile::Full {
+            notes.extend(top_of_project(&rules));
+            notes.extend(checkout(turn, &rules).await);
+        }
+        notes.extend(inactive_python(&rules.workspace.root()).filter(|_| runs_commands).map(
+            |python| {
+                format!(
+                    "The project's environment is not active, so run its programs as in `{}`.",
+                    rules.workspace.display(&python)
+                )
+            },
+        ));
+    }
+    let limits = limits(caller, runs_commands);
+    let earlier = std::mem::replace(&mut agent_history.told_limits, limits.clone());
+    if earlier.contains(NOBODY) && caller.can_answer {
+        notes.push("The user can answer questions again.".to_owned());
+    }
+    notes.extend((earlier != limits && !limits.is_empty()).then_some(limits));
+    notes
+}
+
+const NOBODY: &str = "Nobody can answer you in this turn, so whatever needs approval is refused.";
+
+fn limits(caller: &Caller, runs_commands: bool) -> String {
+    let (rules, mut sentences) = (caller.rules(), Vec::new());
+    sentences
+        .extend((!caller.can_answer && rules.policy.mode != Mode::Yolo).then(|| NOBODY.to_owned()));
+    if runs_commands {
+        sentences.extend(rules.policy.allowed_commands());
+        let checks = checks::configured(&rules);
+        if rules.runs_in_draft() && !checks.is_empty() {
+            sentences.push(format!(
+                "When you are done, bufmate runs these checks: `{}`.",
+                checks.join("`, `")
+            ));
+        }
+    }
+    sentences.join(" ")
+}
+
+fn top_of_project(rules: &Rules) -> Option<String> {
+    let entries =
+        ignore::WalkBuilder::new(rules.workspace.root()).max_depth(Some(1)).build().flatten();
+    let name = |entry: ignore::DirEntry| {
+        let slash = if entry.path().is_dir() { "/" } else { "" };
+        format!("{}{slash}", entry.file_name().to_string_lossy())
+    };
+    let shown = entries.filter(|it| it.depth() == 1 && rules.policy.may_show(it.path(), false));
+    let mut names = Vec::from_iter(shown.map(name));
+    names.sort();
+    (!names.is_empty())
+        .then(|| format!("The project's top: {}", one_line(&names.join(" "), MAX_LIST_BYTES)))
+}
+
+async fn checkout(turn: &TurnSetup, rules: &Rules) -> Option<String> {
+    let (workspace, root) = (&rules.workspace, rules.workspace.root());
+    let top = git::top_folder(&root)?;
+    let branch = git::status::branch(top)
+        .map_or("no branch".to_owned(), |it| format!("the branch {}", one_line(&it, 100)));
+    let above =
+        if top == root { String::new() } else { format!(", whose top is {}", top.display()) };
+    let asking = tokio::time::timeout(GIT_TIMEOUT, git::status::uncommitted(top, None));
+    let changes = match turn.caller.cancel.run_until_cancelled(asking).await {
+        Some(Ok(Ok(files))) => {
+            let own = turn.chat.chats.ledger.changed_files(&turn.chat.id);
+            let mut files: Vec<PathBuf> =
+                files.into_keys().chain(users_version::unsaved(&workspace.documents)).collect();
+            files.retain(|file| {
+                file.starts_with(&root) && !own.contains(file) && rules.policy.may_show(file, false)
+            });
+            files.sort();
+            files.dedup();
+            let names = Vec::from_iter(files.iter().map(|file: &PathBuf| workspace.display(file)));
+            match names.is_empty() {
+                true => "The user has no uncommitted changes.".to_owned(),
+                false => format!(
+                    "The user's uncommitted changes: {}",
+                    one_line(&names.join(", "), MAX_LIST_BYTES)
+                ),
+            }
+        }
+        _ => "The user may have uncommitted changes.".to_owned(),
+    };
+    Some(format!("Git: {branch}{above}. {changes}"))
+}

@@ -1,0 +1,215 @@
+//! Compares one source's diagnostics for some files with those from before they were edited.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::findings::{self, TIMEOUT, added};
+use crate::host::{Diagnostic, Findings, Severity, Stage};
+use crate::language::{Server, mentions};
+use crate::permissions::Caller;
+
+/// The checks of a turn whose server gave no answer in time.
+#[derive(Default)]
+pub struct LateChecks(Mutex<Vec<CheckedFiles>>);
+
+impl LateChecks {
+    /// Lets go of their servers.
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
+    pub(super) fn add(&self, watch: CheckedFiles) {
+        self.0.lock().push(watch);
+    }
+
+    pub(super) fn take(&self) -> Vec<CheckedFiles> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+/// Notes for the model on the checks whose server has since caught up.
+pub async fn late_notes(checks: &LateChecks, caller: &Caller) -> Vec<String> {
+    let (late, mut notes) = (checks.take(), Vec::new());
+    for watch in late {
+        match &watch.source {
+            Source::Own(server) if !server.has_caught_up().await => checks.add(watch),
+            _ => {
+                let report =
+                    caller.cancel.run_until_cancelled(watch.report(caller, &[], false)).await;
+                notes.extend(
+                    report
+                        .and_then(Result::ok)
+                        .map(|it| format!("The check of your earlier edit has ended. {it}")),
+                );
+            }
+        }
+    }
+    notes
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    Editor,
+    Own(Arc<Server>),
+}
+
+/// The files that one source answers for.
+pub(super) struct CheckedFiles {
+    pub source: Source,
+    pub files: Vec<PathBuf>,
+    /// Files that may import those.
+    pub dependents: Vec<PathBuf>,
+    pub has_more_dependents: bool,
+    pub before: Vec<Diagnostic>,
+    /// The source had not reported on everything before the edits.
+    pub is_doubtful: bool,
+}
+
+impl Source {
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Own(a), Self::Own(b)) => Arc::ptr_eq(a, b),
+            (a, b) => matches!((a, b), (Self::Editor, Self::Editor)),
+        }
+    }
+
+    pub async fn check(
+        &self,
+        caller: &Caller,
+        files: &[PathBuf],
+        stage: Stage,
+    ) -> Result<Findings> {
+        let rules = caller.rules();
+        let workspace = &rules.workspace;
+        let mut files: Vec<PathBuf> =
+            files.iter().filter(|file| workspace.exists(file)).cloned().collect();
+        files.sort();
+        files.dedup();
+        let mut found = match self {
+            Self::Own(server) => server.check(workspace, &files).await?,
+            Self::Editor if files.is_empty() && !workspace.abilities().asks_servers => {
+                Findings::default()
+            }
+            Self::Editor => {
+                let named: Vec<PathBuf> = files.iter().map(|file| workspace.named(file)).collect();
+                let editor = workspace.editor().context("no editor is attached")?;
+                editor.check(&named, stage, TIMEOUT).await?
+            }
+        };
+        if matches!(self, Self::Editor) {
+            let mut served = files.iter().filter(|it| !found.unserved.contains(it));
+            found.doubt = served.find_map(|it| crate::language::doubt_in_editor(it));
+        }
+        found.items.retain(|item| rules.policy.may_show(&item.path, true));
+        Ok(found)
+    }
+}
+
+impl CheckedFiles {
+    /// With `is_alone`, it answers for every file that has been checked, and need not name them.
+    pub async fn report(
+        &self,
+        caller: &Caller,
+        moves: &[(PathBuf, PathBuf)],
+        is_alone: bool,
+    ) -> Result<String> {
+        let workspace = caller.workspace();
+        let watched = self.files.iter().chain(&self.dependents);
+        let asked: Vec<PathBuf> =
+            watched.flat_map(|file| [file.clone(), new_name(file, moves)]).collect();
+        let after = self.source.check(caller, &asked, Stage::AfterEdits).await?;
+        let is_problem =
+            |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
+        let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
+        let mut new = added(self.before.iter(), after.items.iter().filter(is_problem), key);
+        new.sort_by_key(|item| {
+            (
+                item.severity != Severity::Error,
+                !self.files.contains(&item.path),
+                item.path.clone(),
+                item.line,
+            )
+        });
+
+        let mut unheard = [after.unheard.clone(), after.unserved.clone()].concat();
+        unheard.sort();
+        unheard.dedup();
+        let mut heard = self.files.clone();
+        heard.retain(|file| !unheard.contains(file));
+        let mut lines = Vec::new();
+        if !new.is_empty() {
+            // rustc stops at an error, so mending one can bring older ones to light.
+            let was_stopped = self.before.iter().any(is_rust_error);
+            let doubt =
+                if self.is_doubtful || was_stopped { " (some may predate the edit)" } else { "" };
+            lines.push(format!("New diagnostics{doubt}:\n{}", findings::list(&workspace, new)));
+        } else if let Some(why) = &after.doubt {
+            anyhow::bail!("the quick checks find nothing new, but {why}");
+        } else if heard.is_empty() {
+            anyhow::bail!("no language server reported in time");
+        } else if is_alone && unheard.is_empty() {
+            lines.push("Diagnostics: none new.".to_owned());
+        } else {
+            lines.push(format!("Diagnostics: none new in {}.", workspace.display_all(&heard)));
+        }
+        if !unheard.is_empty() {
+            let names = workspace.display_all(&unheard);
+            lines.push(format!("No language server reported in time on {names}."));
+        }
+        if self.has_more_dependents {
+            lines.push(
+                "[Of the files that may import these, only the nearest were checked.]".to_owned(),
+            );
+        }
+        if let Source::Editor = self.source {
+            lines.extend(self.closed_dependents(caller, &after).await);
+        }
+        let stops_compiler = |item: &&Diagnostic| {
+            is_rust_error(item) && self.before.iter().any(|it| it.message == item.message)
+        };
+        if let Some(item) = after.items.iter().find(stops_compiler) {
+            lines.push(format!(
+                "[An earlier error in {} may hide others from the compiler.]",
+                workspace.display(&item.path)
+            ));
+        }
+        // clangd reports nothing that follows a missing header.
+        let lacks_header = |item: &&Diagnostic| {
+            item.message.ends_with("file not found") && asked.contains(&item.path)
+        };
+        if let Some(item) = self.before.iter().find(lacks_header) {
+            let name = workspace.display(&item.path);
+            lines.push(format!("[{name} cannot be checked: {}.]", item.message));
+        }
+        if let Source::Own(server) = &self.source {
+            lines.extend(
+                server.blind_spot(&workspace).map(|why| format!("[This may be wrong: {why}.]")),
+            );
+        }
+        Ok(lines.join("\n"))
+    }
+
+    /// Most servers report only on the files that the editor has open.
+    async fn closed_dependents(&self, caller: &Caller, found: &Findings) -> Option<String> {
+        let workspace = caller.workspace();
+        let (mut closed, _) = mentions::dependents(caller, &self.files).await.ok()?;
+        closed.retain(|file| {
+            !workspace.documents.is_open(file) && found.items.iter().all(|it| it.path != *file)
+        });
+        (!closed.is_empty()).then(|| {
+            let names = workspace.display_all(&closed);
+            format!("[The editor may not check closed files, and these may be affected: {names}.]")
+        })
+    }
+}
+
+pub(super) fn new_name(file: &Path, moves: &[(PathBuf, PathBuf)]) -> PathBuf {
+    moves.iter().find(|(from, _)| from == file).map_or(file, |(_, to)| to).to_owned()
+}
+
+fn is_rust_error(item: &Diagnostic) -> bool {
+    item.severity == Severity::Error && item.path.extension().is_some_and(|end| end == "rs")
+}

@@ -1,0 +1,69 @@
+//! Follows the `cargo check` that rust-analyzer runs. Most errors in Rust come only from that.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::text::display::one_line;
+
+/// Other warnings, such as one about the standard library's source, do not affect cargo.
+const OBSTACLES: [&str; 4] = ["build scripts", "workspace", "Cargo.toml", "cargo check failed"];
+pub const RUN: &str = "rust-analyzer/runFlycheck";
+const TOKEN: &str = "rust-analyzer/flycheck";
+
+#[derive(Default)]
+pub(super) struct SlowChecks {
+    /// How many have begun.
+    pub begun: u64,
+    running: Vec<String>,
+    /// Why the latest one could not check the code.
+    failure: Option<String>,
+    /// Why the project cannot be built, by the server's latest status.
+    obstacle: Option<String>,
+}
+
+pub(super) fn has_them(server_name: &str) -> bool {
+    server_name.starts_with("rust-analyzer")
+}
+
+/// Nothing tells when the editor's rust-analyzer has checked a text, and it never checks an unsaved one.
+pub fn doubt_in_editor(file: &Path) -> Option<String> {
+    let why = "most errors in Rust come from `cargo check`, which you must run yourself";
+    file.extension().is_some_and(|it| it == "rs").then(|| why.to_owned())
+}
+
+impl SlowChecks {
+    /// Whether one that began after the first `earlier` has ended, and none runs.
+    pub fn have_ended_after(&self, earlier: u64) -> bool {
+        self.begun > earlier && self.running.is_empty()
+    }
+
+    /// Why a check that has ended may not have reached the code.
+    pub fn failure(&self) -> Option<String> {
+        let why = self.failure.as_ref().or(self.obstacle.as_ref())?;
+        Some(format!("rust-analyzer says: {}", one_line(&why.replace('\n', " "), 300)))
+    }
+
+    /// Returns whether the message was about these checks.
+    pub fn note(&mut self, method: &str, params: &Value) -> bool {
+        let token =
+            params["token"].as_str().filter(|it| method == "$/progress" && it.starts_with(TOKEN));
+        match (token, params["value"]["kind"].as_str()) {
+            (Some(token), Some("begin")) => {
+                (self.begun, self.failure) = (self.begun + 1, None);
+                self.running.push(token.to_owned());
+            }
+            (Some(token), Some("end")) => self.running.retain(|it| it != token),
+            _ => {}
+        }
+        let message = params["message"].as_str().filter(|it| it.starts_with("cargo check failed"));
+        self.failure = message.map(str::to_owned).or(self.failure.take());
+        if method == "experimental/serverStatus" {
+            let stops_cargo = |it: &&str| {
+                params["health"] == "error" || OBSTACLES.iter().any(|sign| it.contains(sign))
+            };
+            self.obstacle = params["message"].as_str().filter(stops_cargo).map(str::to_owned);
+        }
+        token.is_some()
+    }
+}

@@ -1,0 +1,244 @@
+//! Plants errors in published projects, and holds each language server's verdict against the compiler's.
+
+use libtest_mimic::Trial;
+
+use crate::drafts::has_working_copy;
+use crate::needs::{Check, installed};
+use crate::support::*;
+
+const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
+
+pub fn trials() -> Vec<Trial> {
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, code_that_cargo_never_reaches_is_not_clean, a_slow_check_reports_at_a_later_step];
+    all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
+    all.extend(trials![|| has(&["gopls", "go"]) => gopls]);
+    all.extend(trials![|| has(&["clangd", "cc"]) => clangd]);
+    all.extend(trials![|| has(&["typescript-language-server"]) => typescript_5, typescript_7]);
+    all
+}
+
+fn has(programs: &[&str]) -> Check {
+    std::env::var(PROJECTS).map_err(|_| format!("{PROJECTS} is not set; see .ci/real-projects"))?;
+    installed(programs).and_then(|()| has_working_copy())
+}
+
+struct Subject {
+    /// Fills the current folder from the one with the published projects, `$from`.
+    copy: &'static str,
+    file: &'static str,
+    /// Fails on an error in `file`.
+    compiler: &'static str,
+    /// Added to the end of the file, this compiles.
+    sound: &'static str,
+    /// Each is a replacement in `sound`.
+    errors: [(&'static str, &'static str); 5],
+}
+
+const RUST: Subject = Subject {
+    // Its benchmarks need a nightly compiler.
+    copy: "cp -r $from/rust/. . && : >benches/benches.rs && cargo generate-lockfile --offline -q",
+    file: "src/lib.rs",
+    compiler: "cargo check -q --offline",
+    sound: "pub fn planted(text: String) -> usize {\n    let kept = text.clone();\n    levenshtein(&text, &kept)\n}\n",
+    errors: [
+        ("text.clone()", "text"),
+        ("levenshtein(&text", "no_such_function(&text"),
+        ("levenshtein(&text", "no_such_crate::levenshtein(&text"),
+        ("String) -> usize", "String) -> bool"),
+        ("&text, &kept", "&text"),
+    ],
+};
+
+const PYTHON: Subject = Subject {
+    copy: "cp -a $from/python/. .",
+    file: "httpcore/_sync/http11.py",
+    compiler: "pyright --pythonpath .venv/bin/python httpcore/_sync/http11.py",
+    sound: "def planted(state: h11.Connection) -> bool:\n    from .._utils import is_socket_readable\n    state.receive_data(b'')\n    return is_socket_readable(None)\n",
+    errors: [
+        ("receive_data(b'')", "receive_data(b'', 1)"),
+        ("receive_data(b'')", "no_such_method(b'')"),
+        (".._utils import is_s", ".._no_such_module import is_s"),
+        ("Connection) -> bool", "Connection) -> str"),
+        ("is_socket_readable(None)", "is_socket_readable(no_such_name)"),
+    ],
+};
+
+const GO: Subject = Subject {
+    copy: "cp -r $from/go/. .",
+    file: "uuid.go",
+    compiler: "go build ./...",
+    sound: "func Planted() string {\n\tmade := NewMD5(Nil, nil)\n\treturn made.URN()\n}\n",
+    errors: [
+        ("NewMD5(Nil, nil)", "NewMD5(Nil)"),
+        ("NewMD5(Nil, nil)", "NoSuchFunction(Nil, nil)"),
+        ("return made.URN()", "return \"unused\""),
+        ("Planted() string", "Planted() int"),
+        ("made.URN()", "made.NoSuchMethod()"),
+    ],
+};
+
+const C: Subject = Subject {
+    copy: "cp -r $from/c/. .",
+    file: "src/tree.c",
+    compiler: "cc -fsyntax-only $(cat compile_flags.txt) src/tree.c",
+    sound: "unsigned planted(TSTree *given) {\n  TSNode top = ts_tree_root_node(given);\n  return top.context[0];\n}\n",
+    errors: [
+        ("ts_tree_root_node(given)", "ts_tree_root_node(given, 1)"),
+        ("top.context[0]", "top.no_such_field"),
+        ("top.context[0]", "no_such_name"),
+        ("TSNode top", "TSPoint top"),
+        ("top.context[0];", "top.context[0]"),
+    ],
+};
+
+const TYPESCRIPT: Subject = Subject {
+    copy: "cp -r $from/typescript/. .",
+    file: "src/parse.ts",
+    compiler: "tsc",
+    sound: "import type {ErrorType} from './errors.ts'\nexport function planted(kind: ErrorType): number {\n  return new ParseError('planted', {type: kind}).message.length\n}\n",
+    errors: [
+        ("'planted', {type: kind}", "kind"),
+        (".message.length", ".noSuchField"),
+        (".message.length", ".field.length"),
+        ("ErrorType): number", "ErrorType): string"),
+        ("{ErrorType} from './errors.ts'", "{ErrorType} from './no-such-file.ts'"),
+    ],
+};
+
+/// Where an edit goes.
+#[derive(Clone, Copy, PartialEq, Debug)]
+enum Place {
+    Draft,
+    UnsavedBuffer,
+}
+
+impl Subject {
+    fn project(&self) -> Project {
+        let mut project = Project::new(&[]).with_rustup();
+        if let Ok(source) = std::env::var("RUST_SRC_PATH") {
+            project = project.with_env("RUST_SRC_PATH", source);
+        }
+        project.sh(&format!("from={}; {}", std::env::var(PROJECTS).unwrap(), self.copy));
+        project.bufmate(&["trust"]).success();
+        project
+    }
+
+    fn compiles(&self, project: &Project, text: &str) -> bool {
+        project.write(self.file, text);
+        project.program("sh", None).args(["-c", self.compiler]).output().unwrap().status.success()
+    }
+
+    fn plant(&self) {
+        let oracle = self.project();
+        let sound = format!("{}\n{}", oracle.read(self.file), self.sound);
+        assert!(self.compiles(&oracle, &sound));
+        for (right, wrong) in self.errors {
+            assert!(!self.compiles(&oracle, &sound.replace(right, wrong)), "{wrong} is no error");
+        }
+        for place in [Place::Draft, Place::UnsavedBuffer] {
+            let project = self.project();
+            project.write(self.file, &sound);
+            self.plant_in(&project, place);
+        }
+    }
+
+    fn plant_in(&self, project: &Project, place: Place) {
+        let mut editor =
+            project.editor(Kind::Helix, if place == Place::Draft { "draft" } else { "edit" });
+        editor.open(self.file);
+        editor.ask("Change it.");
+        // `cargo check` reads the disk, so in a buffer "unknown" is the truth.
+        let may_not_know = place == Place::UnsavedBuffer && self.file.ends_with(".rs");
+        for (right, wrong) in self.errors {
+            let broken = self.sound.replace(right, wrong);
+            let told = editor.tool("Edit", edit(self.file, self.sound, &broken));
+            told.lacks("none new");
+            if !(may_not_know && told.contains("unknown")) {
+                verdict(&mut editor, self.file, told).has(": error: ");
+            }
+            let told = editor.tool("Edit", edit(self.file, &broken, self.sound));
+            told.lacks(": error: ");
+            if !may_not_know {
+                verdict(&mut editor, self.file, told).lacks(": error: ");
+            }
+        }
+        editor.tool("Diagnostics", file(self.file)).lacks(": error: ");
+        editor.done();
+    }
+}
+
+/// Asks again for as long as a cold server on a busy machine does not know.
+fn verdict(editor: &mut Editor, name: &str, mut told: String) -> String {
+    eventually("a verdict", || {
+        let is_known = !told.contains("Diagnostics: unknown") && !told.contains("Unknown: ");
+        if !is_known {
+            eprintln!("{told}");
+            told = editor.tool("Diagnostics", file(name));
+        }
+        is_known
+    });
+    told
+}
+
+fn rust_analyzer() {
+    RUST.plant();
+}
+
+fn pyright() {
+    PYTHON.plant();
+}
+
+fn gopls() {
+    GO.plant();
+}
+
+fn clangd() {
+    C.plant();
+}
+
+fn typescript_5() {
+    TYPESCRIPT.plant();
+}
+
+fn typescript_7() {
+    let copy = "cp -a $from/typescript/. $from/typescript-7/node_modules .";
+    Subject { copy, compiler: "node_modules/.bin/tsc", ..TYPESCRIPT }.plant();
+}
+
+fn a_slow_check_reports_at_a_later_step() {
+    let project = RUST.project();
+    project.write(
+        RUST.file,
+        RUST.sound.replace("levenshtein(&text, &kept)", "text.len() + kept.len()"),
+    );
+    // The check cannot end while the file `closed` exists.
+    project.write("build.rs", "fn main() {\n    println!(\"cargo:rerun-if-changed=src\");\n    while std::path::Path::new(\"closed\").exists() {\n        std::thread::sleep(std::time::Duration::from_millis(50));\n    }\n}\n");
+    project.sh("rm -r tests");
+    let mut run = project.run_in("yolo");
+    eventually("a clean check", || {
+        run.tool("Diagnostics", file(RUST.file)).contains("No diagnostics")
+    });
+    project.write("closed", "");
+    run.tool("Edit", edit(RUST.file, "text.clone()", "text")).has("`cargo check` has not finished");
+    std::fs::remove_file(project.root.join("closed")).unwrap();
+    let mut steps = 0..;
+    eventually("the late error", || {
+        run.tool("Bash", command(&format!("sleep 0.2; echo {:?}", steps.next().unwrap())));
+
+        run.peek().news().contains("moved value")
+    });
+}
+
+fn code_that_cargo_never_reaches_is_not_clean() {
+    for (name, text) in
+        [("build.rs", "fn main() { panic!() }"), ("Cargo.toml", "[package]\nname = 1\n")]
+    {
+        let project = RUST.project();
+        project.write(name, text);
+        let mut run = project.run_in("yolo");
+        eventually("the cause", || {
+            let told = run.tool("Diagnostics", file(RUST.file));
+            told.lacks("No diagnostics").contains("rust-analyzer says")
+        });
+    }
+}
