@@ -40,6 +40,8 @@ pub struct Terminal {
 
 #[derive(Default)]
 struct State {
+    /// One line about a silent model is enough, in output that cannot be redrawn.
+    has_told_of_wait: bool,
     mid_line: Option<Stream>,
     titles: HashMap<String, String>,
     /// The call whose heading is the last one printed, and whether its output or diff has been
@@ -188,13 +190,19 @@ impl Terminal {
     fn print(&self, state: &mut State, chat_id: &ChatId, event: &Event) {
         match event {
             _ if !self.shows(chat_id) => self.print_of_other(state, chat_id, event),
-            Event::UserMessage { text } if self.style == Style::Replay => {
+            Event::UserMessage { text, .. } if self.style == Style::Replay => {
                 self.line(state, BOLD, &format!("\n> {text}"))
             }
             Event::Text { text } => self.write(state, Stream::Answer, "", text),
             Event::Reasoning { text } => self.write(state, Stream::Progress, DIM, text),
+            Event::Waiting { text } if !std::mem::replace(&mut state.has_told_of_wait, true) => {
+                let mid_line = state.mid_line.take();
+                self.line(state, DIM, text);
+                state.mid_line = mid_line;
+            }
             Event::Discard => self.line(state, DIM, "(That is taken back.)"),
             Event::Retry { attempt, delay_ms, reason } => {
+                state.has_told_of_wait = false;
                 // Keep `mid_line`, because the reply continues where it broke off.
                 let mid_line = state.mid_line.take();
                 self.line(

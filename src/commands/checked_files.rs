@@ -125,6 +125,11 @@ impl CheckedFiles {
             |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
         let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
         let mut new = added(self.before.iter(), after.items.iter().filter(is_problem), key);
+        // rustc stops at an error, so mending one can bring older findings to light.
+        let was_stopped = self.before.iter().any(is_rust_error);
+        new.retain(|item| {
+            !was_stopped || item.severity == Severity::Error || self.files.contains(&item.path)
+        });
         new.sort_by_key(|item| {
             (
                 item.severity != Severity::Error,
@@ -141,11 +146,15 @@ impl CheckedFiles {
         heard.retain(|file| !unheard.contains(file));
         let mut lines = Vec::new();
         if !new.is_empty() {
-            // rustc stops at an error, so mending one can bring older ones to light.
-            let was_stopped = self.before.iter().any(is_rust_error);
             let doubt =
                 if self.is_doubtful || was_stopped { " (some may predate the edit)" } else { "" };
             lines.push(format!("New diagnostics{doubt}:\n{}", findings::list(&workspace, new)));
+            lines.extend(
+                after
+                    .doubt
+                    .iter()
+                    .map(|why| format!("[These are unconfirmed, and there may be more: {why}.]")),
+            );
         } else if let Some(why) = &after.doubt {
             anyhow::bail!("the quick checks find nothing new, but {why}");
         } else if heard.is_empty() {

@@ -93,9 +93,14 @@ async fn wait_for_saves(ledger: &Ledger, caller: &Caller) -> Result<()> {
     let (files, since) = (waiting(), Instant::now());
     let Some(first) = files.first() else { return Ok(()) };
     let names = workspace.display_all(&files);
+    documents.take_back_touches(&files);
+    let hint = if workspace.abilities().may_skip_saves {
+        " If Helix leaves it unsaved, use `:w!`."
+    } else {
+        ""
+    };
     let detail = format!(
-        "The command needs the agent's edits on disk. It starts when you have saved {names}. \
-         If Helix leaves it unsaved, use `:w!`."
+        "The command needs the agent's edits on disk. It starts when you have saved {names}.{hint}"
     );
     let request = Approval::wait(format!("Save {names} to run the command"), detail, first);
     // A file that is half written looks as if it had changed on disk.

@@ -80,6 +80,7 @@ pub fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
         paths(unsaved).chain(workspace.documents.unreported_edits()).collect();
     let mut lines = Vec::new();
     if !unsaved.is_empty() {
+        workspace.documents.take_back_touches(&unsaved);
         // The user hears of a draft's copies when that ends.
         let in_project = |test: fn(DiskState) -> bool| {
             let paths = workspace.documents.paths_where(test).into_iter();
@@ -90,8 +91,8 @@ pub fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
         let may_save_all = in_project(is_behind).is_empty();
         let action = match (workspace.abilities().saves, may_save_all) {
             (true, _) => "`/save` saves the agent's edits.",
-            (false, true) => SAVE_IN_EDITOR,
-            (false, false) => "Save these in the editor.",
+            (false, true) if workspace.abilities().may_skip_saves => SAVE_IN_EDITOR,
+            (false, _) => "Save these in the editor.",
         };
         lines.push(format!("Unsaved: {}. {action}", workspace.display_all(&unsaved)));
         let gone = in_project(|state| matches!(state, DiskState::Deleted { .. }));

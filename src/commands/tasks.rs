@@ -165,6 +165,16 @@ impl Tasks {
         })
     }
 
+    /// The task, and all its output. The model has still to read what it has not read.
+    pub fn output_so_far(&self, id: usize) -> Result<(Task, String)> {
+        self.with(id, |entry| {
+            (
+                entry.task.clone(),
+                String::from_utf8_lossy(&entry.printout.lock().whole()).into_owned(),
+            )
+        })
+    }
+
     pub fn update(&self, id: usize, status: Option<Status>, title: Option<&str>) -> Result<()> {
         self.with(id, |entry| {
             ensure!(

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::text::edits::Replacement;
@@ -29,6 +30,8 @@ pub struct Abilities {
     pub asks_servers: bool,
     /// Whether the editor has its other servers update the imports when it moves a file for us.
     pub updates_imports: bool,
+    /// Saving all buffers can leave one out that the editor takes for unchanged.
+    pub may_skip_saves: bool,
     /// Whether the editor reports the cursor and selection on request.
     pub reports_cursor: bool,
     pub columns: Unit,
@@ -53,7 +56,7 @@ pub enum EditReply {
     Refused(Option<String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub path: PathBuf,
     /// One-based.
@@ -62,7 +65,7 @@ pub struct Diagnostic {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Severity {
     Error,
     Warning,

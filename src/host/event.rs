@@ -29,6 +29,17 @@ pub enum Event {
     },
     UserMessage {
         text: String,
+        /// What goes to the model with it. A command of bufmate's own has none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        attached: Option<Attached>,
+    },
+    /// The model has forgotten this turn and all after it.
+    Rewound {
+        turn_id: TurnId,
+    },
+    /// What the turn waits for, and for how long. It holds until the next event, and is not stored.
+    Waiting {
+        text: String,
     },
     Text {
         text: String,
@@ -37,7 +48,7 @@ pub enum Event {
         text: String,
     },
     /// A retry gave a different reply. Drop the text and reasoning that came since the last event
-    /// of any other kind, not counting `retry`.
+    /// of any other kind, not counting `retry` and `waiting`.
     Discard,
     Retry {
         attempt: u64,
@@ -105,7 +116,22 @@ pub enum Event {
         changed_files: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         problem: Option<Problem>,
+        /// Whether `/continue` would take up the model's work where it broke off.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        can_continue: bool,
     },
+}
+
+/// The names of what a message carries.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Attached {
+    /// The user's place in the editor, such as `src/a.py:3-4`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// The files that its text names.
+    pub files: Vec<String>,
+    /// Its text ends with a line for each of these.
+    pub images: Vec<String>,
 }
 
 /// A failure for which a client can offer a next step of its own.
@@ -113,6 +139,10 @@ pub enum Event {
 #[serde(rename_all = "camelCase")]
 pub enum Problem {
     NoModel,
+    /// The model's server has no known address.
+    NoAddress,
+    /// The model's server refuses the API key, or wants one.
+    Key,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

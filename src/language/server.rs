@@ -250,6 +250,9 @@ impl Server {
             let left = deadline.saturating_duration_since(Instant::now()).max(SHORT_TIMEOUT);
             let pulls = versions.iter().map(|(file, _)| self.pull(file, &pull, left));
             findings.items = try_join_all(pulls).await?.concat();
+            if was_ready && slow_checks::has_them(self.name()) {
+                slow_checks::defer_to_compiler(&mut findings);
+            }
         } else if was_ready {
             self.until_quiet(deadline, versions.first().map(|(file, _)| file)).await;
         }
@@ -449,9 +452,10 @@ impl Server {
                 drop(self.connection.request("$/bufmate/wait", &json!({}), SHORT_TIMEOUT).await);
             }
             if !open.files.contains_key(file) {
-                self.connection
-                    .notifications
-                    .send_modify(|notifications| drop(notifications.reports.remove(file)));
+                // What a server pushes beside its answers, such as cargo's errors, does not come again.
+                self.connection.notifications.send_modify(|it| {
+                    it.reports.retain(|other, _| other != file || it.pull.is_some())
+                });
                 self.send(open, workspace, file)?;
                 sent.push(file.clone());
             }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::host::{Findings, Severity};
 use crate::text::display::one_line;
 
 /// Other warnings, such as one about the standard library's source, do not affect cargo.
@@ -30,6 +31,18 @@ pub(super) fn has_them(server_name: &str) -> bool {
 pub fn doubt_in_editor(file: &Path) -> Option<String> {
     let why = "most errors in Rust come from `cargo check`, which you must run yourself";
     file.extension().is_some_and(|it| it == "rs").then(|| why.to_owned())
+}
+
+/// Drops rust-analyzer's own errors where the compiler has seen the text, since they can be false.
+pub(super) fn defer_to_compiler(findings: &mut Findings) {
+    if findings.items.iter().any(|it| it.message.contains("file is not included")) {
+        findings.doubt.get_or_insert(
+            "no `mod` line leads to that file, so cargo does not check it".to_owned(),
+        );
+    }
+    if findings.doubt.is_none() {
+        findings.items.retain(|it| it.severity != Severity::Error);
+    }
 }
 
 impl SlowChecks {

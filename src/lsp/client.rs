@@ -12,6 +12,7 @@ use crate::text::position::Unit;
 pub enum Product {
     Neovim,
     Helix,
+    Emacs,
     Other,
 }
 
@@ -37,6 +38,7 @@ impl ClientProfile {
         let product = match params.client_info.as_ref().map(|client| client.name.as_str()) {
             Some("Neovim") => Product::Neovim,
             Some("helix") => Product::Helix,
+            Some("Eglot") => Product::Emacs,
             _ => Product::Other,
         };
         let capabilities = &params.capabilities;
@@ -84,6 +86,7 @@ impl ClientProfile {
                 forwards_diagnostics: glue.diagnostics,
                 asks_servers: glue.language_servers,
                 updates_imports: product == Product::Helix,
+                may_skip_saves: product == Product::Helix,
                 reports_cursor: glue.context,
                 columns,
             },

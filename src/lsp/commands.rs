@@ -164,7 +164,7 @@ pub async fn execute(server: &Server, name: &str, arguments: &[Value]) -> Result
 
 async fn send(server: &Server, prompt: Prompt) -> Result<Value> {
     let chat = server.current_or_new().await?;
-    let sent = server.send(&chat, prompt).await?;
+    let sent = server.send(&chat, prompt, None).await?;
     Ok(json!(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id }))
 }
 

@@ -13,7 +13,7 @@ use tower_lsp::jsonrpc::Request;
 use tower_lsp::{Client, lsp_types as lsp};
 use tower_service::Service;
 
-use super::client::ClientProfile;
+use super::client::{ClientProfile, Product};
 use super::convert::{self, Converter};
 use super::notebooks::Notebooks;
 use super::protocol::{
@@ -231,6 +231,10 @@ impl Editor for LspEditor {
     async fn open(&self, named: &Path) -> Result<()> {
         if self.profile.glue.open {
             return self.request_about("bufmate/editor/open", named).await;
+        }
+        // Eglot would ask the user to confirm an edit that changes nothing.
+        if self.profile.product == Product::Emacs && self.profile.shows_quietly {
+            return self.show(named).await;
         }
         let nothing = self.edit_of(named, None, json!([]))?;
         self.apply_edit(Some("bufmate: open"), nothing, false).await.map(drop)

@@ -161,6 +161,7 @@ impl Presenter {
             Event::ApprovalRequested { .. } => "waiting for you".to_owned(),
             Event::ApprovalResolved { .. } => "working".to_owned(),
             Event::Retry { attempt, .. } => format!("retry {attempt}"),
+            Event::Waiting { text } => one_line(text, TOAST_BYTES),
             Event::ToolFinished { .. } => "thinking".to_owned(),
             _ => return,
         };

@@ -84,6 +84,7 @@ pub struct SendParams {
     #[serde(default, deserialize_with = "context_if_object")]
     pub context: Option<Context>,
     pub images: Option<Vec<PastedImage>>,
+    pub replaces: Option<crate::chat::lifecycle::handle::Replacement>,
 }
 
 #[derive(Deserialize, JsonSchema)]

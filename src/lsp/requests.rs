@@ -77,13 +77,13 @@ fn parse<P: DeserializeOwned>(params: Value) -> Result<P> {
 async fn send(server: Arc<Server>, params: SendParams) -> Result<SendResult> {
     let context = params.context.and_then(|context| server.editor_context(context));
     let decode = |PastedImage { name, data }| {
-        let bytes = BASE64_STANDARD.decode(data).context("an image's `data` is not base64")?.into();
-        Ok(Attachment { name: name.unwrap_or_else(|| "pasted".to_owned()), bytes })
+        BASE64_STANDARD.decode(&data).context("an image's `data` is not base64")?;
+        Ok(Attachment { name: name.unwrap_or_else(|| "pasted".to_owned()), data: data.into() })
     };
     let images = params.images.into_iter().flatten().map(decode).collect::<Result<_>>()?;
     let chat = server.enter(params.chat_id.as_ref()).await?;
-    let sent =
-        server.send(&chat, Prompt { text: params.text, context, images, is_typed: true }).await?;
+    let prompt = Prompt { id: None, text: params.text, context, images, is_typed: true };
+    let sent = server.send(&chat, prompt, params.replaces).await?;
     Ok(SendResult { chat_id: chat.id().clone(), turn_id: sent.turn_id })
 }
 
@@ -95,7 +95,14 @@ async fn cancel(server: Arc<Server>, ChatParams { chat_id }: ChatParams) -> Resu
 
 async fn status(server: Arc<Server>, params: StatusParams) -> Result<Status> {
     match params.chat_id.and_then(|id| server.chats.get(&id)) {
-        Some(chat) => Ok(chat.status()),
+        Some(chat) => {
+            let mut status = chat.status();
+            // The settings may name another model than the one that the last turn used.
+            if chat.permissions().choices().model.is_none() && !chat.is_running() {
+                status.model = server.chats.settings()?.model.clone().or(status.model);
+            }
+            Ok(status.summarized())
+        }
         None => server.chats.default_status(),
     }
 }

@@ -18,6 +18,7 @@ use super::outbox::Outbox;
 use super::presenter::Presenter;
 use super::protocol;
 use crate::changes::review::{self, Hunk, Selection, Verdict};
+use crate::chat::lifecycle::handle::{Replacement, SendOptions};
 use crate::chat::overview::Summary;
 use crate::chat::{Chat, ChatHandle, Chats, EditorContext, Prompt, Sent};
 use crate::config::helix_keys::{Keys, PROMPT_FILE};
@@ -175,14 +176,20 @@ impl Server {
         }
     }
 
-    pub async fn send(&self, chat: &ChatHandle, prompt: Prompt) -> Result<Sent> {
+    pub async fn send(
+        &self,
+        chat: &ChatHandle,
+        prompt: Prompt,
+        replaces: Option<Replacement>,
+    ) -> Result<Sent> {
         if let Some(context) = &prompt.context {
             let line = context.lines.map_or(0, |(first, _)| first.saturating_sub(1));
             let named = self.chats.workspace.named(&context.path);
             *self.last_position.lock() = Some((named, line));
         }
         let is_for_model = !prompt.text.starts_with('/');
-        let sent = chat.send(prompt).await?;
+        let sent =
+            chat.send_with(prompt, SendOptions { replaces, ..SendOptions::default() }).await?;
         if is_for_model {
             *self.conversing_in.lock() = Some(chat.id().clone());
         }

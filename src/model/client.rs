@@ -21,6 +21,7 @@ use crate::log::LogError;
 
 /// A local server that refuses the connection is not running, and waiting will not start it.
 const RETRIES_WHEN_NOT_RUNNING: u64 = 2;
+const WAIT_REPORT_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_WORKAROUNDS: usize = 8;
 
 /// The models that have answered this process.
@@ -57,7 +58,10 @@ impl Model {
             (ShownReply::default(), 1, self.quirks.lock().clone());
         loop {
             let body = wire::body(self.wire(), self, request);
-            let mut show = |delta| shown.add(delta, report);
+            let mut show = |progress| match progress {
+                Progress::Delta(delta) => shown.add(delta, report),
+                other => report(other),
+            };
             let exchange = self.exchange(&body, &mut state, &mut show);
             let failure = match exchange.instrument(self.span(attempt)).await {
                 Ok(reply) => {
@@ -247,10 +251,10 @@ impl Model {
         &self,
         body: &Value,
         state: &mut RequestState,
-        show: &mut (dyn FnMut(Delta) + Send),
+        show: Report<'_>,
     ) -> Result<Reply, Failure> {
         let start = Instant::now();
-        let result = match self.send(body, state).await {
+        let result = match self.send(body, state, show).await {
             Ok(response) => self.receive(response, show).await,
             Err(failure) => Err(failure),
         };
@@ -262,12 +266,11 @@ impl Model {
         &self,
         body: &Value,
         state: &mut RequestState,
+        show: Report<'_>,
     ) -> Result<reqwest::Response, Failure> {
         let request =
             self.provider.authorized(self.http.post(self.url()), state.key.as_deref()).json(body);
-        let response = timeout(self.idle_timeout, request.send())
-            .await
-            .map_err(|_| self.idle_timeout_failure())?;
+        let response = self.unless_silent(request.send(), show).await?;
         let response = response.map_err(|error| {
             if error.is_builder() {
                 return Failure::fatal(
@@ -297,31 +300,57 @@ impl Model {
     async fn receive(
         &self,
         response: reqwest::Response,
-        show: &mut (dyn FnMut(Delta) + Send),
+        show: Report<'_>,
     ) -> Result<Reply, Failure> {
         let mut decoder = Decoder::new(self.wire());
         let mut chunks = response.bytes_stream();
+        let (mut shown_at, mut told_at) = (Instant::now(), Instant::now());
         while !decoder.has_ended() {
-            let Some(chunk) = timeout(self.idle_timeout, chunks.next())
-                .await
-                .map_err(|_| self.idle_timeout_failure())?
-            else {
+            let Some(chunk) = self.unless_silent(chunks.next(), show).await? else {
                 break;
             };
             let chunk = chunk.map_err(|error| {
                 Failure::transient(format!("the model's stream broke: {}", http::cause(&error)))
             })?;
-            decoder.feed(&chunk, show)?;
+            decoder.feed(&chunk, &mut |delta| {
+                shown_at = Instant::now();
+                show(Progress::Delta(delta))
+            })?;
+            // Hidden thinking, a long call and keep-alive messages all look like this.
+            if shown_at.max(told_at).elapsed() >= WAIT_REPORT_INTERVAL {
+                told_at = Instant::now();
+                show(Progress::Waiting(format!(
+                    "{} is at work, with nothing to show for {} s.",
+                    self.id,
+                    shown_at.elapsed().as_secs()
+                )));
+            }
         }
         // Reading the end of the body lets the connection be used again.
         let _ = timeout(Duration::from_millis(20), chunks.next()).await;
-        decoder.finish(&self.id, show)
+        decoder.finish(&self.id, &mut |delta| show(Progress::Delta(delta)))
     }
 
-    fn idle_timeout_failure(&self) -> Failure {
-        Failure::transient(format!(
-            "the model sent nothing for {} s (`idle_timeout`)",
-            self.idle_timeout.as_secs_f64()
-        ))
+    /// Waits for the server, and says so while that takes long.
+    async fn unless_silent<T>(
+        &self,
+        answer: impl Future<Output = T>,
+        show: Report<'_>,
+    ) -> Result<T, Failure> {
+        let (start, limit) = (Instant::now(), self.idle_timeout.as_secs_f64());
+        let mut answer = std::pin::pin!(timeout(self.idle_timeout, answer));
+        loop {
+            if let Ok(ended) = timeout(WAIT_REPORT_INTERVAL, &mut answer).await {
+                return ended.map_err(|_| {
+                    Failure::transient(format!(
+                        "the model sent nothing for {limit} s (`idle_timeout`)"
+                    ))
+                });
+            }
+            let (id, seconds) = (&self.id, start.elapsed().as_secs());
+            show(Progress::Waiting(format!(
+                "Waiting for {id}: its server has sent nothing for {seconds} s, of at most {limit}."
+            )));
+        }
     }
 }

@@ -29,6 +29,7 @@ pub use progress::Progress;
 pub use provider::Provider;
 pub use reply::{Delta, Reply};
 pub use reply_text::has_call_as_text;
+pub use selected::NoAddress;
 pub use selected::{Model, Size};
 pub use server_quirks::forget_all as forget_refusals;
 pub use stop::Stop;

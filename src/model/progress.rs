@@ -10,6 +10,8 @@ pub enum Progress {
     /// The text that was shown of this reply is withdrawn.
     Discard,
     Retry(Retry),
+    /// A sentence about a server that is silent.
+    Waiting(String),
     /// A warning that the request was changed to work around a server's refusal.
     Workaround(String),
 }
@@ -26,6 +28,7 @@ impl From<Progress> for Event {
             Progress::Delta(Delta::Text(text)) => Event::Text { text },
             Progress::Delta(Delta::Reasoning(text)) => Event::Reasoning { text },
             Progress::Discard => Event::Discard,
+            Progress::Waiting(text) => Event::Waiting { text },
             Progress::Retry(Retry { attempt, delay, reason }) => {
                 Event::Retry { attempt, delay_ms: delay.as_millis() as u64, reason }
             }
@@ -35,9 +38,9 @@ impl From<Progress> for Event {
 }
 
 impl Progress {
-    /// Keeps only retries and warnings, for a request whose reply the user does not watch.
+    /// Keeps only retries, waits and warnings, for a request whose reply the user does not watch.
     pub fn without_reply(self) -> Option<Event> {
-        matches!(self, Self::Retry(_) | Self::Workaround(_)).then(|| self.into())
+        matches!(self, Self::Retry(_) | Self::Waiting(_) | Self::Workaround(_)).then(|| self.into())
     }
 }
 

@@ -186,13 +186,25 @@ impl Model {
     }
 }
 
+/// The error when a model's server has no address.
+#[derive(Debug)]
+pub struct NoAddress(String);
+
+impl std::fmt::Display for NoAddress {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 async fn find_address(settings: &Settings, id: &str, provider: &Provider) -> Result<String> {
     if let Some((variable, _)) = provider.preset.address_variables.first() {
-        bail!("{id} needs an address: set {variable} or `base_url`");
+        bail!(NoAddress(format!("{id} needs an address: set {variable} or `base_url`")));
     }
     let found = discovery::local_models(settings).await.into_iter().find(|(local, _)| local == id);
     let (_, address) = found.with_context(|| {
-        format!("{id} needs `base_url` or BUFMATE_BASE_URL, such as http://127.0.0.1:8080/v1")
+        NoAddress(format!(
+            "{id} needs `base_url` or BUFMATE_BASE_URL, such as http://127.0.0.1:8080/v1"
+        ))
     })?;
     Ok(address)
 }

@@ -256,7 +256,7 @@ impl Policy {
         let rules = Vec::from_iter(rules.map(|rule| rule.text.as_str())).join(", ");
         (!rules.is_empty()).then(|| {
             format!(
-                "Commands run unasked if they only read, or match {}.",
+                "Commands run unasked if they are known to only read, like ls, grep and git diff, or match {}.",
                 crate::text::display::one_line(&rules, 1500)
             )
         })

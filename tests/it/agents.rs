@@ -22,7 +22,7 @@ fn sub_agents_run_in_parallel_with_their_own_context_and_no_more_rights() {
         ("Agent", json!({"name": "scout", "kind": "explorer", "prompt": "Look."})),
         ("Agent", json!({"name": "builder", "prompt": "Build."})),
     ]);
-    let (scout, builder) = pair(&mut editor, |request| request.news() == "Look.");
+    let (scout, builder) = pair(&mut editor, |request| request.prompt() == "Look.");
     scout.body.to_string().lacks("secret goal");
     scout.call("Write", write("b.txt", "b"));
     editor.peek().result().has("no tool `Write`");

@@ -112,6 +112,7 @@ fn definitions() -> BTreeMap<String, Value> {
         ResumeResult,
         RevertResult,
         SendResult,
+        ShowParams,
         Status,
     );
     received.into_iter().chain(sent).collect()

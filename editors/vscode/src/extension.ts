@@ -18,7 +18,7 @@ import { Rewrites } from "./rewrite/rewrites";
 import { Connection } from "./server/connection";
 import { removeKey, setKey } from "./server/keys";
 import { openLog } from "./server/log";
-import { needsRestart, openSettings } from "./server/settings";
+import { askForAddress, needsRestart, openSettings } from "./server/settings";
 
 let connection: Connection | undefined;
 let lastChat: LastChat | undefined;
@@ -46,8 +46,9 @@ export function activate(extension: vscode.ExtensionContext): void {
   }
 
   async function restartUnlessWorking(): Promise<void> {
-    const question = "bufmate must restart to use this change, which stops the running turn.";
-    if (!chats.isAnyWorking || (await vscode.window.showInformationMessage(question, "Restart"))) await start();
+    const question = "bufmate must restart to use this change, which stops what is running.";
+    const isBusy = chats.isAnyWorking || chats.status?.tasks?.length;
+    if (!isBusy || (await vscode.window.showInformationMessage(question, "Restart"))) await start();
   }
 
   extension.subscriptions.push(
@@ -71,6 +72,7 @@ export function activate(extension: vscode.ExtensionContext): void {
       "server.log": () => server.log.show(),
       "log.open": () => openLog(server, extension.extensionPath),
       "server.settings": openSettings,
+      "server.address": askForAddress,
       "server.config": openConfig,
     }),
     extension.secrets.onDidChange(restartUnlessWorking),

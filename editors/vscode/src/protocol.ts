@@ -71,6 +71,12 @@ export type AskResult = {
   busy?: string;
 };
 
+export type Attached = {
+  context?: string;
+  files: Array<string>;
+  images: Array<string>;
+};
+
 export type CellEdit = {
   index: number;
   source: string;
@@ -90,6 +96,13 @@ export type ChatEvent = {
   guest?: string;
 } | {
   type: "userMessage";
+  text: string;
+  attached?: Attached;
+} | {
+  type: "rewound";
+  turnId: TurnId;
+} | {
+  type: "waiting";
   text: string;
 } | {
   type: "text";
@@ -204,6 +217,7 @@ export type ChatEvent = {
   message?: string;
   changedFiles?: boolean;
   problem?: Problem;
+  canContinue?: boolean;
 };
 
 export type ChatId = string;
@@ -324,6 +338,13 @@ export type EventParams = ({
 } | {
   type: "userMessage";
   text: string;
+  attached?: Attached;
+} | {
+  type: "rewound";
+  turnId: TurnId;
+} | {
+  type: "waiting";
+  text: string;
 } | {
   type: "text";
   text: string;
@@ -437,6 +458,7 @@ export type EventParams = ({
   message?: string;
   changedFiles?: boolean;
   problem?: Problem;
+  canContinue?: boolean;
 }) & ({
   chatId: ChatId;
 });
@@ -527,11 +549,17 @@ export type PastedImage = {
   data: string;
 };
 
-export type Problem = "noModel";
+export type Problem = "noModel" | "noAddress" | "key";
 
 export type RenameParams = {
   chatId: ChatId;
   title: string;
+};
+
+export type Replacement = {
+  turnId: TurnId;
+  keepsContext: boolean;
+  keptImages: Array<number>;
 };
 
 export type Resolution = "approved" | "rejected" | "withdrawn";
@@ -564,11 +592,17 @@ export type SendParams = {
   text: string;
   context?: Context;
   images?: Array<PastedImage>;
+  replaces?: Replacement;
 };
 
 export type SendResult = {
   chatId: ChatId;
   turnId: TurnId;
+};
+
+export type ShowParams = {
+  chatId: ChatId;
+  unlessWriting: boolean;
 };
 
 export type Status = {

@@ -12,6 +12,7 @@ export class Attachments {
   constructor(
     private readonly prompt: HTMLTextAreaElement,
     private readonly complain: (hint: string) => void,
+    private readonly onChange: () => void,
   ) {
     prompt.addEventListener("paste", (event) => {
       const { files = [], types = [] } = event.clipboardData ?? {};
@@ -34,23 +35,26 @@ export class Attachments {
   /** All of them, which leaves none here. */
   async take(): Promise<Attachment[]> {
     await this.reading;
-    const images = [...this.chips.keys()];
-    images.forEach((image) => this.remove(image));
+    const images = this.all;
+    this.replace([]);
     return images;
   }
 
-  /** Returns the images that were here. */
-  replace(images: Attachment[]): Attachment[] {
-    const earlier = [...this.chips.keys()];
-    earlier.forEach((image) => this.remove(image));
-    images.forEach((image) => this.add(image));
-    return earlier;
+  get all(): Attachment[] {
+    return [...this.chips.keys()];
   }
 
-  add(image: Attachment): void {
-    const picture = Object.assign(element("img"), { src: `data:${image.type};base64,${image.data}`, alt: "" });
+  replace(images: Attachment[]): void {
+    this.all.forEach((image) => this.remove(image));
+    images.forEach((image) => this.add(image));
+  }
+
+  private add(image: Attachment): void {
+    const picture = element("img");
+    Object.assign(picture, image.data ? { src: `data:${image.type};base64,${image.data}`, alt: "" } : { hidden: true });
     const remove = iconButton("remove", `Remove ${image.name}`, () => {
       this.remove(image);
+      this.onChange();
       this.prompt.focus();
     });
     this.chips.set(image, this.root.appendChild(element("div", "", picture, element("span", "", image.name), remove)));
@@ -69,6 +73,7 @@ export class Attachments {
     } else if (addresses.length > 0) {
       const named = addresses.map((address) => address.replace(/^vscode-remote:\/\/[^/]*/, "file://"));
       this.prompt.value = [this.prompt.value.trimEnd(), ...named, ""].join(" ").trimStart();
+      this.onChange();
     }
     this.prompt.focus();
   }
@@ -80,6 +85,7 @@ export class Attachments {
         const data = isImage && (await base64Of(file));
         if (data) this.add({ name: file.name, type: file.type, data });
         else this.complain(`${file.name} ${isImage ? "cannot be read" : "is not a PNG, JPEG, GIF or WebP image"}.`);
+        this.onChange();
       });
     }
   }

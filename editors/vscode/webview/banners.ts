@@ -61,7 +61,11 @@ export class Banners {
     const rows = tasks.map(({ id, kind, title }) => {
       const name = Object.assign(element("span", "", kind === "agent" ? `Agent: ${title}` : title), { title });
       const stop = button("Stop", "link", () => call("stopTask", id));
-      return element("div", "banner task", name, Object.assign(stop, { ariaLabel: `Stop ${title}` }));
+      const output = Object.assign(
+        button("Output", "link", () => call("showTask", id)),
+        { hidden: kind === "agent" },
+      );
+      return element("div", "banner task", name, output, Object.assign(stop, { ariaLabel: `Stop ${title}` }));
     });
     this.tasks.replaceChildren(...rows);
   }

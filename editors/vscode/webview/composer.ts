@@ -1,9 +1,11 @@
-import type { Attachment, ViewState } from "../src/chat/messages";
+import type { ViewState } from "../src/chat/messages";
+import type { Attached } from "../src/protocol";
 import { Attachments } from "./attachments";
 import { CompletionList } from "./completion";
 import { button, element, isPlainEnter, withCode } from "./dom";
-import { call, run, vscode } from "./host";
+import { call, run } from "./host";
 import { Recall } from "./recall";
+import { isBlank, nothing, UnsentStore, type Edited, type Unsent, type Writing } from "./unsent";
 
 /** Stands for the chat that has no message yet. */
 const NEW_CHAT = "";
@@ -13,17 +15,24 @@ export class Composer {
   readonly root = element("div", "composer");
   private readonly prompt = element("textarea");
   private readonly completions = new CompletionList(this.prompt);
-  private readonly recall = new Recall(this.prompt);
+  private readonly recall = new Recall(this.prompt, (draft) => this.noteRecall(draft));
   private readonly hint = element("p", "refusal");
-  private readonly attachments = new Attachments(this.prompt, (hint) => (this.hint.textContent = hint));
+  private readonly attachments = new Attachments(
+    this.prompt,
+    (hint) => (this.hint.textContent = hint),
+    () => this.save(),
+  );
   private readonly editingNote = element(
     "div",
     "editing",
     element("span", "", "Sending replaces that message and all after it. Files stay as they are."),
     button("Cancel", "link", () => this.endEditing()),
   );
-  /** The turn whose message is in the prompt, and the draft that it displaced. */
-  private editing: { turnId: string; draft: string } | undefined;
+  private edited: Edited | undefined;
+  private displaced: Writing | undefined;
+  private leftEdits: Unsent["leftEdits"] = {};
+  /** The name of the editor's present file and selection. */
+  private editorContext: string | undefined;
   private readonly withContext = element("input");
   private readonly contextName = element("span");
   private readonly context = element("label", "context", this.withContext, this.contextName);
@@ -33,8 +42,7 @@ export class Composer {
   private readonly usage = element("div", "usage");
   /** Whose unsent text the prompt holds. It is unknown until the extension names a chat. */
   private chatId: string | undefined;
-  private readonly unsentTexts = new Map(vscode.getState()?.unsent);
-  private readonly unsentImages = new Map<string, Attachment[]>();
+  private readonly store = new UnsentStore();
 
   constructor(private readonly onSend: () => void) {
     Object.assign(this.prompt, { ariaLabel: "Message", rows: 2 });
@@ -46,7 +54,7 @@ export class Composer {
     this.editingNote.hidden = true;
     this.prompt.addEventListener("input", () => {
       this.hint.textContent = "";
-      this.saveDraft();
+      this.save();
     });
     this.prompt.addEventListener("keydown", (event) => this.handleKey(event));
     const send = button("Send", "primary", () => this.send());
@@ -59,46 +67,52 @@ export class Composer {
     this.prompt.focus();
   }
 
-  edit(turnId: string, text: string): void {
-    this.editing = { turnId, draft: this.editing?.draft ?? this.prompt.value };
-    this.editingNote.hidden = false;
-    // The server sends the message's own images again.
-    this.prompt.value = text.replace(/(^|\n)\[image: .*\]$/gm, "");
+  /** Puts an earlier message in the prompt, with all that it carried. */
+  edit(turnId: string, text: string, attached: Attached | undefined): void {
+    this.endEditing();
+    this.displaced ??= this.writing();
+    const images = (attached?.images ?? []).map((name, keptIndex) => ({ name, type: "", data: "", keptIndex }));
+    const edited = { turnId, context: attached?.context ?? undefined };
+    this.show(this.leftEdits[turnId] ?? { text: text.replace(/(^|\n)\[image: .*\]$/gm, ""), images, edited });
+    this.withContext.checked = this.edited?.context !== undefined;
+    this.save();
     this.focus();
   }
 
-  async retry(): Promise<void> {
+  /** Sends a slash command, and leaves the prompt as it is. */
+  async command(text: string): Promise<void> {
     this.onSend();
-    this.refuse((await call("send", { text: "/retry" }))?.result ?? "");
+    this.refuse((await call("send", { text }))?.result ?? "");
   }
 
-  /** Each chat has its own unsent message, and a turn's id means nothing in another. */
+  /** Each chat has its own unsent message. */
   enterChat(chatId = NEW_CHAT): void {
     this.hint.textContent = "";
-    this.endEditing();
-    const left = this.chatId;
-    if (left === chatId) return;
-    this.saveDraft();
-    this.chatId = chatId;
-    this.prompt.value = (this.unsentTexts.get(chatId) ?? "") + (left === undefined ? this.prompt.value : "");
-    this.saveDraft();
-    if (left === undefined) return;
-    this.unsentImages.set(left, this.attachments.replace(this.unsentImages.get(chatId) ?? []));
-    this.unsentImages.delete(chatId);
+    if (this.chatId === chatId) return;
+    const typedMeanwhile = this.chatId === undefined ? this.prompt.value : "";
+    this.save();
+    this.recall.reset();
+    const { shown, displaced, leftEdits } = this.store.get(chatId);
+    [this.chatId, this.displaced, this.leftEdits] = [chatId, displaced, leftEdits];
+    this.show({ ...shown, text: shown.text + typedMeanwhile });
+    this.save();
   }
 
   update({ working, status, context, chatId }: ViewState): void {
     if (this.chatId === NEW_CHAT && chatId) {
-      this.unsentTexts.delete(NEW_CHAT);
+      this.store.set(NEW_CHAT);
       this.chatId = chatId;
-      this.saveDraft();
+      this.save();
     }
+    // Selecting something else during an edit means that selection.
+    if (this.edited && context !== this.editorContext && context?.includes(":")) this.edited.context = undefined;
+    this.editorContext = context;
+    this.drawContext();
     this.prompt.placeholder = working
       ? "Add to this turn, or Esc to stop"
       : "Ask anything. @ for files, / for commands";
     this.stop.hidden = !working;
-    this.context.hidden = context === undefined;
-    this.contextName.textContent = context ?? "";
+
     this.mode.textContent = `Mode: ${status?.mode ?? "…"}`;
     this.model.textContent = status?.model ?? "Choose a model";
     const parts = status?.summary.split(" · ") ?? [];
@@ -113,32 +127,37 @@ export class Composer {
       event.preventDefault();
       void this.send();
     } else if (event.key === "Escape" && !event.isComposing) {
-      if (this.editing) this.endEditing();
+      if (this.edited) this.endEditing();
       else if (!this.stop.hidden) run("chat.stop");
     }
   }
 
   private async send(): Promise<void> {
-    const [text, turnId] = [this.prompt.value, this.editing?.turnId];
+    const [{ text, edited }, withContext] = [this.writing(), this.withContext.checked];
     this.prompt.value = this.hint.textContent = "";
     const images = await this.attachments.take();
     if (!text.trim() && images.length === 0) return;
-    this.endEditing();
+    this.leftEdits = Object.fromEntries(Object.entries(this.leftEdits).filter(([id]) => id !== edited?.turnId));
+    this.bringBackDisplaced(this.prompt.value);
     this.completions.close();
     this.recall.reset();
-    this.saveDraft();
     this.onSend();
-    const message = turnId ? `/retry ${turnId} ${text.trim()}` : text.trim();
-    const refusal =
-      turnId && images.length > 0
-        ? "An earlier message cannot take new images."
-        : (await call("send", { text: message, images, withContext: this.withContext.checked }))?.result;
+    const keepsContext = withContext && edited?.context !== undefined;
+    const keptImages = images.flatMap(({ keptIndex }) => keptIndex ?? []);
+    const message = {
+      text: text.trim(),
+      images: images.filter(({ keptIndex }) => keptIndex === undefined),
+      withContext: withContext && !keepsContext,
+      replaces: edited && { turnId: edited.turnId, keepsContext, keptImages },
+    };
+    const refusal = (await call("send", message))?.result;
     if (!refusal) return;
     this.refuse(refusal);
-    if (turnId) this.edit(turnId, text);
-    else this.prompt.value = text + this.prompt.value;
-    images.forEach((image) => this.attachments.add(image));
-    this.saveDraft();
+    const since = this.writing();
+    if (edited) this.displaced = since;
+    this.show(edited ? { text, images, edited } : { text: text + since.text, images: [...images, ...since.images] });
+    this.withContext.checked = withContext;
+    this.save();
   }
 
   /** The server's reasons start in lower case. */
@@ -149,18 +168,46 @@ export class Composer {
   }
 
   private endEditing(): void {
-    if (!this.editing) return;
-    this.prompt.value = this.editing.draft;
-    this.editing = undefined;
-    this.editingNote.hidden = true;
-    this.saveDraft();
+    if (!this.edited) return;
+    this.leftEdits[this.edited.turnId] = this.writing();
+    this.bringBackDisplaced();
   }
 
-  private saveDraft(): void {
+  /** `draft` is the text that a recalled message covers, or `undefined` once that is back. */
+  private noteRecall(draft: string | undefined): void {
+    if (!this.edited) this.displaced = draft ? { text: draft, images: [] } : undefined;
+    this.save();
+  }
+
+  private bringBackDisplaced(typedSince = ""): void {
+    const { text, images } = this.displaced ?? nothing();
+    if (this.edited) this.withContext.checked = true;
+    this.displaced = undefined;
+    this.show({ text: text + typedSince, images });
+    this.save();
+  }
+
+  private writing(): Writing {
+    return { text: this.prompt.value, images: this.attachments.all, edited: this.edited };
+  }
+
+  private show({ text, images, edited }: Writing): void {
+    if (this.prompt.value !== text) this.prompt.value = text;
+    this.attachments.replace(images);
+    this.edited = edited;
+    this.editingNote.hidden = !edited;
+    this.drawContext();
+  }
+
+  private drawContext(): void {
+    const name = this.edited?.context ?? this.editorContext;
+    this.context.hidden = name === undefined;
+    this.contextName.textContent = name ?? "";
+  }
+
+  private save(): void {
     if (this.chatId === undefined) return;
-    if (this.prompt.value) this.unsentTexts.set(this.chatId, this.prompt.value);
-    else this.unsentTexts.delete(this.chatId);
-    vscode.setState({ unsent: [...this.unsentTexts] });
-    void call("noteUnsentText", this.prompt.value !== "");
+    this.store.set(this.chatId, { shown: this.writing(), displaced: this.displaced, leftEdits: this.leftEdits });
+    void call("noteUnsentText", !isBlank(this.writing()));
   }
 }

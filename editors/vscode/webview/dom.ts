@@ -13,7 +13,9 @@ export function element<K extends keyof HTMLElementTagNameMap>(
 /** The second half of a double click does nothing, since the first may have put another button under the pointer. */
 export function button(label: string, className: string, onClick: () => unknown): HTMLButtonElement {
   const made = element("button", className, label);
-  made.addEventListener("click", ({ detail }) => void (detail > 1 || onClick()));
+  made.addEventListener("click", ({ detail }) => {
+    if (detail < 2) onClick();
+  });
   return made;
 }
 

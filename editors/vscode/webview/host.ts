@@ -1,6 +1,7 @@
 import type { Host, ToHost, ToView, ViewCommand } from "../src/chat/messages";
+import type { Unsent } from "./unsent";
 
-export const vscode = acquireVsCodeApi<{ unsent?: [chatId: string, text: string][] }>();
+export const vscode = acquireVsCodeApi<{ unsent?: [chatId: string, unsent: Unsent][] }>();
 
 type Outcome<M extends keyof Host> = { result: Awaited<ReturnType<Host[M]>> } | undefined;
 

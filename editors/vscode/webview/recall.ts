@@ -6,7 +6,11 @@ export class Recall {
   private texts: string[] = [];
   private index = 0;
 
-  constructor(private readonly prompt: HTMLTextAreaElement) {}
+  /** `onMove` gets the draft while an earlier message covers it. */
+  constructor(
+    private readonly prompt: HTMLTextAreaElement,
+    private readonly onMove: (draft: string | undefined) => void,
+  ) {}
 
   /** Whether the key was used. In text that the user wrote or changed, the cursor goes to the start first. */
   handleKey({ key, shiftKey, ctrlKey, altKey, metaKey, isComposing }: KeyboardEvent): boolean {
@@ -28,8 +32,9 @@ export class Recall {
   private async start(draft: string): Promise<void> {
     const earlier = (await call("history"))?.result ?? [];
     if (this.prompt.value !== draft) return;
-    this.texts = [draft, ...earlier];
-    this.show(1);
+    // A recalled message that the user has changed joins the walk, and the first draft stays at its start.
+    this.texts = this.index > 0 ? [this.texts[0] ?? "", draft, ...earlier] : [draft, ...earlier];
+    this.show(this.index > 0 ? 2 : 1);
   }
 
   private show(index: number): void {
@@ -37,5 +42,6 @@ export class Recall {
     if (text === undefined) return;
     this.index = index;
     this.prompt.value = text;
+    this.onMove(index > 0 ? this.texts[0] : undefined);
   }
 }

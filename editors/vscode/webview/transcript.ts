@@ -1,4 +1,4 @@
-import type { Approval, ChatEvent } from "../src/protocol";
+import type { Approval, Attached, ChatEvent } from "../src/protocol";
 import { isDraft } from "../src/review/draft";
 import { Approvals } from "./approvals";
 import type { Composer } from "./composer";
@@ -16,10 +16,11 @@ export class Transcript {
   /** The text and reasoning that a `discard` would drop. */
   private streams: Stream[] = [];
   private readonly tools = new Map<string, ToolCall>();
-  private retry: { line: HTMLElement; timer: number } | undefined;
+  private retry: { line: HTMLElement; timer?: number } | undefined;
   /** The turn that has just started, if the message that follows can be sent again. */
   private startedTurn: string | undefined;
-  private canRetry = false;
+  /** An empty element at the start of each turn. */
+  private readonly turnMarks = new Map<string, Element>();
   /** Whether the agent's last message has no later turn below it. */
   private isAnswerInSight = false;
 
@@ -27,7 +28,7 @@ export class Transcript {
     Object.assign(this.root, { role: "log", ariaLabel: "Chat" });
   }
 
-  /** Whether the turn waits for the user or for a retry. */
+  /** Whether the turn waits for the user, a retry or a silent model. */
   get isWaiting(): boolean {
     return !this.approvals.isEmpty || this.retry !== undefined;
   }
@@ -36,6 +37,7 @@ export class Transcript {
   replace(events: ChatEvent[], working: boolean, pending: Approval[]): void {
     this.settle([]);
     this.root.replaceChildren();
+    this.turnMarks.clear();
     events.forEach((event) => this.add(event));
     const ids = pending.map(({ approvalId }) => approvalId);
     if (!working) this.settle(ids);
@@ -48,15 +50,22 @@ export class Transcript {
     // One comes whenever a job ends, and must not cut an answer in two.
     if (event.type === "status") return;
     this.endRetry();
-    if (!["text", "reasoning", "retry", "discard"].includes(event.type)) this.endStreams();
+    if (!["text", "reasoning", "retry", "waiting", "discard"].includes(event.type)) this.endStreams();
     switch (event.type) {
       case "turnStarted":
         this.interruptTools();
         this.startedTurn = event.rewrite || event.scheduled || event.guest ? undefined : event.turnId;
-        this.canRetry = this.isAnswerInSight = false;
+        this.isAnswerInSight = false;
+        this.turnMarks.set(event.turnId, this.root.appendChild(element("template")));
         break;
       case "userMessage":
-        this.addMessage(event.text);
+        this.addMessage(event.text, event.attached ?? undefined);
+        break;
+      case "rewound":
+        this.markAsReplaced(event.turnId);
+        break;
+      case "waiting":
+        this.retry = { line: this.root.appendChild(element("div", "notice waiting", event.text)) };
         break;
       case "text":
       case "reasoning":
@@ -98,22 +107,34 @@ export class Transcript {
         break;
       case "turnEnded":
         this.removeAll(".while-checking");
-        this.root.append(renderEnding(event, this.canRetry ? () => this.composer.retry() : undefined));
+        this.root.append(renderEnding(event, () => this.composer.command("/continue")));
         break;
     }
   }
 
-  private addMessage(text: string): void {
+  private addMessage(text: string, attached: Attached | undefined): void {
     const message = this.root.appendChild(element("div", "user", text));
+    const names = [attached?.context ?? [], attached?.files ?? []].flat();
+    if (names.length > 0) message.after(element("div", "attached", `With ${names.join(", ")}`));
     const turnId = this.startedTurn;
     this.startedTurn = undefined;
-    if (!turnId || text.startsWith("/")) return;
-    this.canRetry = true;
-    // Only the last turn can be tried again as it was.
+    if (attached || text === "/continue") this.removeAll(".go-on");
+    if (!turnId || (!attached && text.startsWith("/"))) return;
+    // Sending an earlier one again would drop all after it in one click.
     this.removeAll(".retry-turn");
-    const retry = iconButton("retry-turn", "Send again", () => this.composer.retry());
-    const edit = iconButton("edit", "Edit and send again", () => this.composer.edit(turnId, text));
+    const retry = iconButton("retry-turn", "Send again", () => this.composer.command(`/retry ${turnId}`));
+    const edit = iconButton("edit", "Edit and send again", () => this.composer.edit(turnId, text, attached));
     message.append(element("div", "actions", retry, edit));
+  }
+
+  private markAsReplaced(turnId: string): void {
+    const mark = this.turnMarks.get(turnId);
+    if (!mark) return;
+    const all = [...this.root.children];
+    for (const part of all.slice(all.indexOf(mark))) {
+      part.classList.add("replaced");
+      part.querySelectorAll(".user > .actions, .go-on").forEach((stale) => stale.remove());
+    }
   }
 
   private removeAll(selector: string): void {

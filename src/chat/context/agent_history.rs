@@ -88,13 +88,9 @@ impl AgentHistory {
         self.notes.push(text);
     }
 
-    /// Moves the messages that a turn ended without answering into the history, so that the next
-    /// turn sees them.
-    pub fn record_unanswered(&mut self) {
-        for prompt in self.inbox.take() {
-            self.history.requests.push(prompt.text.clone());
-            self.record_message(Message::User(prompt.text.into()));
-        }
+    /// Keeps the messages that a turn ended without sending, for the next turn with the model.
+    pub fn keep_undelivered(&mut self) {
+        self.history.undelivered.extend(self.inbox.take());
     }
 
     /// Call this when compaction or a rewind has removed the folders' instructions and the notes

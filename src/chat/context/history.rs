@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::prompt::Prompt;
 use crate::chat::transcript::Record;
 use crate::host::Event;
 use crate::model::{Content, Message, Prefix, ToolCall, ToolResult};
@@ -17,6 +18,8 @@ pub struct History {
     pub messages: Vec<Message>,
     /// What the user asked for, in their own words. Compaction keeps it.
     pub requests: Vec<String>,
+    /// The user's messages that an earlier turn ended without sending.
+    pub undelivered: Vec<Prompt>,
     /// The server's count of tokens, and how many messages it covered.
     pub reported_tokens: Option<(u64, usize)>,
     estimated: u64,
@@ -71,11 +74,19 @@ impl History {
                 self.reported_tokens = None;
                 self.insert(0, Message::User(summary.clone().into()));
             }
-            Record::Event { event: Event::UserMessage { text } } if !text.starts_with('/') => {
+            Record::Event { event: Event::UserMessage { text, .. } } if !text.starts_with('/') => {
                 self.requests.push(text.clone())
+            }
+            Record::Prompt { prompt, .. } => self.undelivered.push(prompt.clone()),
+            Record::Delivered { prompts } => {
+                self.undelivered.retain(|it| it.id.is_none_or(|id| !prompts.contains(&id)))
             }
             _ => {}
         }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        !self.messages.is_empty() || !self.undelivered.is_empty()
     }
 
     pub fn has_call(&self, id: &str) -> bool {

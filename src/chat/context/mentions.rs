@@ -1,13 +1,18 @@
 //! The files that a message names with `@`.
 
-use crate::config::dirs;
+use crate::config::{dirs, languages};
 use crate::host::Level;
 use crate::os::paths;
+use crate::permissions::Caller;
 use crate::policy::Target;
-use crate::text::display::clip;
+use crate::text::display::{clip, one_line};
 use crate::tools::{ToolContext, image};
 
 pub const MAX_IMAGES: usize = 8;
+const DATA_EXTENSIONS: [&str; 14] = [
+    "md", "txt", "json", "toml", "yaml", "yml", "html", "css", "csv", "log", "sh", "sql", "png",
+    "pdf",
+];
 const MAX_MENTIONS: usize = 20;
 const MAX_MENTION_SIGNS: usize = 200;
 
@@ -18,8 +23,25 @@ pub struct Mention {
     pub lines: Option<(usize, usize)>,
 }
 
-/// The `@path` and `@"a path"` words of `text` that name a file.
-pub fn find(text: &str, context: &ToolContext) -> Vec<Mention> {
+#[derive(Default)]
+pub struct Mentions {
+    pub files: Vec<Mention>,
+    /// About what looks like a mention, and is left out.
+    pub warnings: Vec<String>,
+}
+
+impl std::fmt::Display for Mention {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.lines {
+            Some((first, last)) => write!(f, "{}:{first}-{last}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+/// The `@path` and `@"a path"` words of `text`.
+pub fn find(text: &str, caller: &Caller) -> Mentions {
+    let (workspace, mut warnings) = (caller.workspace(), Vec::new());
     let mut starts = text
         .match_indices('@')
         .filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
@@ -38,25 +60,49 @@ pub fn find(text: &str, context: &ToolContext) -> Vec<Mention> {
             .map(|(at, _)| at)
             .chain([written.len()]);
         let is_file = |name: &&str| {
-            context.caller.target(name).is_ok_and(|target| {
-                context.workspace.exists(&target.real) && !context.workspace.is_folder(&target.real)
+            caller.target(name).is_ok_and(|target| {
+                workspace.exists(&target.real) && !workspace.is_folder(&target.real)
             })
         };
         let mention = ends.rev().map(|end| &written[..end]).find(is_file).map(|name| {
             let after = rest.trim_start_matches('"').get(name.len()..).unwrap_or_default();
             Mention { name: name.to_owned(), lines: line_range(after) }
         });
+        let is_in_code = text[..at].matches('`').count() % 2 == 1;
+        if mention.is_none() && !is_in_code {
+            warnings.extend(why_not_attached(&written, caller));
+        }
         names.extend(mention.filter(|mention| !names.contains(mention)));
     }
     if names.len() > MAX_MENTIONS {
         names.truncate(MAX_MENTIONS);
-        let text = format!("Only the first {MAX_MENTIONS} mentioned files were attached.");
-        context.caller.notice(Level::Warning, text);
+        warnings.push(format!("Only the first {MAX_MENTIONS} mentioned files were attached."));
     } else if starts.next().is_some() {
-        let text = format!("Only the first {MAX_MENTION_SIGNS} `@` signs were read as mentions.");
-        context.caller.notice(Level::Warning, text);
+        warnings
+            .push(format!("Only the first {MAX_MENTION_SIGNS} `@` signs were read as mentions."));
     }
-    names
+    warnings.truncate(MAX_MENTIONS);
+    Mentions { files: names, warnings }
+}
+
+/// `None` for a word that is not meant as a path, such as a decorator, a package or a person.
+fn why_not_attached(word: &str, caller: &Caller) -> Option<String> {
+    let name = word.split([':', '#']).next()?.trim_end_matches(['.', ',', ';', '?', '!', ')']);
+    let is_folder =
+        |name: &str| caller.target(name).is_ok_and(|it| caller.workspace().is_folder(&it.real));
+    let has_extension = name
+        .rsplit_once('.')
+        .is_some_and(|(_, end)| languages::of(end).is_some() || DATA_EXTENSIONS.contains(&end));
+    let why = match () {
+        () if is_folder(name) => "it is a folder",
+        () if has_extension
+            || name.rsplit_once('/').is_some_and(|(folder, _)| is_folder(folder)) =>
+        {
+            "there is no such file"
+        }
+        () => return None,
+    };
+    Some(format!("@{} was not attached: {why}.", one_line(name, 160)))
 }
 
 /// The images whose whole paths stand in `text`, as terminals and file managers paste them.

@@ -2,13 +2,15 @@
 //! context, and notes about changed files, finished tasks and the mode.
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::agent_history::AgentHistory;
 use super::mentions::{self, Mention};
-use super::prompt::Attachment;
+use super::prompt::Prompt;
 use super::{instructions, situation, system_prompt};
 use crate::chat::drafts;
 use crate::chat::lifecycle::services::ChatServices;
+use crate::chat::transcript::Record;
 use crate::chat::turn::dispatch;
 use crate::chat::turn::setup::TurnSetup;
 use crate::commands::checked_files;
@@ -19,17 +21,36 @@ use crate::permissions::Caller;
 use crate::policy::{Action, Target};
 use crate::tools::{self, ToolContext};
 
-/// Everything that has come up since the model's last step, as one message.
-pub async fn next_message(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Option<Content> {
+/// Adds everything that has come up since the model's last step to the history, as one message.
+/// Returns whether there was anything.
+pub async fn deliver(turn: &TurnSetup, agent_history: &mut AgentHistory) -> bool {
+    agent_history.keep_undelivered();
+    let prompts = std::mem::take(&mut agent_history.history.undelivered);
+    let Some(content) = next_message(turn, agent_history, &prompts).await else { return false };
+    agent_history.record_message(Message::User(content));
+    let stored = Vec::from_iter(prompts.iter().filter_map(|prompt| prompt.id));
+    if !stored.is_empty() {
+        agent_history.record(Record::Delivered { prompts: stored });
+    }
+    true
+}
+
+async fn next_message(
+    turn: &TurnSetup,
+    agent_history: &mut AgentHistory,
+    prompts: &[Prompt],
+) -> Option<Content> {
     let mut notes = file_and_task_notes(&turn.chat, &turn.caller, agent_history).await;
     notes.extend(mode_notes(turn, agent_history));
     notes.extend(situation::notes(turn, agent_history).await);
     let mut content = Content::default();
     let mut parts = Vec::new();
-    for prompt in agent_history.inbox.take() {
+    for prompt in prompts {
         let context = dispatch::tool_context(turn.handles(), &agent_history.seen, "Read");
         parts.extend(prompt.context.as_ref().and_then(|place| place.describe(&context)));
-        for mention in mentions::find(&prompt.text, &context) {
+        let found = mentions::find(&prompt.text, &context.caller);
+        found.warnings.iter().for_each(|text| turn.caller.notice(Level::Warning, text));
+        for mention in found.files {
             let name = &mention.name;
             match attach(&mention, &context, agent_history).await {
                 Ok(file) => {
@@ -47,7 +68,11 @@ pub async fn next_message(turn: &TurnSetup, agent_history: &mut AgentHistory) ->
             .filter(|_| prompt.is_typed)
             .collect::<Vec<_>>();
         let files = pasted.iter().map(|target| read_pasted(target, &context));
-        for attachment in files.chain(prompt.images.iter().cloned().map(Ok)).collect::<Vec<_>>() {
+        let decoded = prompt
+            .images
+            .iter()
+            .map(|it| Ok((it.name.clone(), BASE64_STANDARD.decode(&*it.data)?)));
+        for attachment in files.chain(decoded).collect::<Vec<_>>() {
             match prepare(attachment).await {
                 Ok(image) => content.images.push(image),
                 Err(error) => turn
@@ -157,15 +182,15 @@ async fn attach(
 
 /// Reads an image whose path the user pasted. They named it themselves, so nobody is asked, but a
 /// rule can still forbid it.
-fn read_pasted(target: &Target, context: &ToolContext) -> Result<Attachment> {
+fn read_pasted(target: &Target, context: &ToolContext) -> Result<(String, Vec<u8>)> {
     let name = context.workspace.display(&target.real);
     ensure!(context.rules().policy.may_show(&target.real, true), "a rule guards {name}");
-    let bytes = crate::os::disk::read(&target.real)?.unwrap_or_default().into();
-    Ok(Attachment { name, bytes })
+    let bytes = crate::os::disk::read(&target.real)?.unwrap_or_default();
+    Ok((name, bytes))
 }
 
-async fn prepare(attachment: Result<Attachment>) -> Result<Image> {
-    let Attachment { name, bytes } = attachment?;
+async fn prepare(attachment: Result<(String, Vec<u8>)>) -> Result<Image> {
+    let (name, bytes) = attachment?;
     let picture = tokio::task::spawn_blocking(move || tools::image::prepare(&bytes)).await?;
     Ok(picture.with_context(|| format!("{name} is not a usable image"))?.image)
 }

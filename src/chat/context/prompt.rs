@@ -4,8 +4,11 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::commands::findings;
 use crate::host::{Diagnostic, Level};
+use crate::permissions::Caller;
 use crate::text::display::{fenced, head_and_tail, one_line};
 use crate::tools::ToolContext;
 use crate::workspace::Workspace;
@@ -13,8 +16,12 @@ use crate::workspace::Workspace;
 const MAX_SELECTION_BYTES: usize = 32_000;
 const IMAGE_LINE: &str = "[image: ";
 
-#[derive(Clone, Debug, Default)]
+/// Transcripts hold these, so that a message can be sent again as it was.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Prompt {
+    /// It is set when the message is stored.
+    pub id: Option<u32>,
     pub text: String,
     pub context: Option<EditorContext>,
     pub images: Vec<Attachment>,
@@ -24,10 +31,11 @@ pub struct Prompt {
 }
 
 /// An image that came with a message, and has no file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attachment {
     pub name: String,
-    pub bytes: Arc<[u8]>,
+    /// In base64.
+    pub data: Arc<str>,
 }
 
 impl Prompt {
@@ -48,7 +56,7 @@ pub fn without_attachments(written: &str) -> &str {
 }
 
 /// Where the user is in the editor.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct EditorContext {
     pub path: PathBuf,
     /// The first and last line of the selection or cursor, from 1.
@@ -58,18 +66,23 @@ pub struct EditorContext {
 }
 
 impl EditorContext {
-    /// Describes the position and selection for the model. Returns `None` if the rules hide the
-    /// file.
-    pub fn describe(&self, context: &ToolContext) -> Option<String> {
-        let name = context.workspace.display(&self.path);
-        if !context.rules().policy.may_show(&self.path, true) {
-            if !self.selected.is_empty() {
-                let text =
-                    format!("The selection was not sent: {name} is denied, or may hold secrets.");
-                context.caller.notice(Level::Warning, text);
-            }
-            return None;
+    /// Whether the rules let the model see it. The user is told of a selection that is held back.
+    pub fn may_be_sent(&self, caller: &Caller) -> bool {
+        let is_allowed = caller.rules().policy.may_show(&self.path, true);
+        if !is_allowed && !self.selected.is_empty() {
+            let name = caller.workspace().display(&self.path);
+            caller.notice(
+                Level::Warning,
+                format!("The selection was not sent: {name} is denied, or may hold secrets."),
+            );
         }
+        is_allowed
+    }
+
+    /// Describes the position and selection for the model. Returns `None` if the rules hide the file.
+    pub fn describe(&self, context: &ToolContext) -> Option<String> {
+        let name =
+            self.may_be_sent(&context.caller).then(|| context.workspace.display(&self.path))?;
         let mut text = match self.lines {
             Some((first, last)) if !self.selected.is_empty() => {
                 let selected =

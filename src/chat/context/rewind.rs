@@ -4,15 +4,16 @@ use anyhow::{Context, Result, ensure};
 
 use super::agent_history::AgentHistory;
 use super::history::History;
+use super::prompt::Prompt;
 use crate::chat::transcript::{Record, Transcript};
 use crate::host::{Event, TurnId};
 use crate::text::display::one_line;
 
 pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Result<String> {
     let turns = remembered_turns(&agent_history.transcript)?;
-    let found = turns.into_iter().rfind(|(id, _)| wanted.is_none_or(|wanted| wanted == id));
-    let (turn_id, text) = found.context("there is no such turn to rewind to")?;
-    agent_history.transcript.write(Record::Rewound { turn_id });
+    let found = turns.into_iter().rfind(|turn| wanted.is_none_or(|wanted| *wanted == turn.id));
+    let Turn { id, text, .. } = found.context("there is no such turn to rewind to")?;
+    agent_history.transcript.rewind(id);
     agent_history.history =
         agent_history.transcript.with_records(|stored| History::restore(&stored.records))?;
     *agent_history.seen.lock() = Default::default();
@@ -23,14 +24,20 @@ pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Resu
     ))
 }
 
-/// The turn that `/retry ARGUMENT` goes back to, its message, and any text to send in its place.
-pub fn to_retry<'a>(
-    transcript: &Transcript,
-    argument: &'a str,
-) -> Result<(TurnId, String, Option<&'a str>)> {
+/// A turn that the model remembers.
+pub struct Turn {
+    pub id: TurnId,
+    /// Its first message, as the chat shows it.
+    pub text: String,
+    /// Each with its text as shown. A turn from before they were stored has none.
+    pub prompts: Vec<(String, Prompt)>,
+}
+
+/// The turn that `/retry ARGUMENT` goes back to, and any text to send in place of its messages.
+pub fn to_retry<'a>(transcript: &Transcript, argument: &'a str) -> Result<(Turn, Option<&'a str>)> {
     let mut turns = remembered_turns(transcript)?;
     let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
-    let (found, text) = match turns.iter().position(|(id, _)| **id == *first) {
+    let (found, text) = match turns.iter().position(|turn| *turn.id == *first) {
         Some(at) => (Some(turns.swap_remove(at)), rest.trim()),
         None => {
             let is_turn =
@@ -40,11 +47,16 @@ pub fn to_retry<'a>(
                 !ends_with_rewrite(transcript)?,
                 "the last turn was a rewrite; rewrite those lines again"
             );
-            (turns.pop(), argument)
+            let only_goes_on = |turn: &Turn| {
+                turn.prompts.is_empty() && turn.text.eq_ignore_ascii_case("/continue")
+            };
+            (turns.into_iter().rfind(|turn| !only_goes_on(turn)), argument)
         }
     };
-    let (turn_id, message) = found.context("there is no message to send again")?;
-    Ok((turn_id, message, Some(text).filter(|text| !text.is_empty())))
+    Ok((
+        found.context("there is no message to send again")?,
+        Some(text).filter(|text| !text.is_empty()),
+    ))
 }
 
 /// Whether the latest turn was a rewrite, not counting turns that only ran a slash command.
@@ -52,28 +64,35 @@ fn ends_with_rewrite(transcript: &Transcript) -> Result<bool> {
     transcript.with_records(|stored| {
         let latest = stored.records.iter().rev().find_map(|record| match record {
             Record::Event { event: Event::TurnStarted { rewrite: true, .. } } => Some(true),
-            Record::Message { .. } => Some(false),
+            Record::Message { .. } | Record::Prompt { .. } => Some(false),
             _ => None,
         });
         latest == Some(true)
     })
 }
 
-/// The turns that the model remembers, each with its first message.
-pub fn remembered_turns(transcript: &Transcript) -> Result<Vec<(TurnId, String)>> {
+pub fn remembered_turns(transcript: &Transcript) -> Result<Vec<Turn>> {
     transcript.with_records(|stored| {
-        let mut turns: Vec<(TurnId, String)> = Vec::new();
-        let mut current = None;
-        let mut said = String::new();
+        let (mut turns, mut current, mut said) = (Vec::<Turn>::new(), None, String::new());
         for record in stored.records {
+            if matches!(record, Record::Message { .. } | Record::Prompt { .. }) {
+                turns.extend(current.take().map(|id| Turn {
+                    id,
+                    text: said.clone(),
+                    prompts: Vec::new(),
+                }));
+            }
             match record {
                 Record::Event { event: Event::TurnStarted { turn_id, .. } } => {
                     current = Some(turn_id)
                 }
-                Record::Event { event: Event::UserMessage { text } } => said = text,
-                Record::Message { .. } => turns.extend(current.take().map(|id| (id, said.clone()))),
+                Record::Event { event: Event::UserMessage { text, .. } } => said = text,
+                Record::Prompt { written, prompt } => turns
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|it| it.prompts.push((written.clone(), prompt.clone()))),
                 Record::Rewound { turn_id } => {
-                    let at = turns.iter().position(|(id, _)| *id == turn_id);
+                    let at = turns.iter().position(|turn| turn.id == turn_id);
                     turns.truncate(at.unwrap_or(turns.len()));
                 }
                 _ => {}

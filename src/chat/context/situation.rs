@@ -94,18 +94,29 @@ async fn checkout(turn: &TurnSetup, rules: &Rules) -> Option<String> {
             let own = turn.chat.chats.ledger.changed_files(&turn.chat.id);
             let mut files: Vec<PathBuf> =
                 files.into_keys().chain(users_version::unsaved(&workspace.documents)).collect();
+            files.sort();
+            files.dedup();
+            let ours = Vec::from_iter(
+                files.iter().filter(|file| own.contains(*file)).map(|file| workspace.display(file)),
+            );
             files.retain(|file| {
                 file.starts_with(&root) && !own.contains(file) && rules.policy.may_show(file, false)
             });
-            files.sort();
-            files.dedup();
             let names = Vec::from_iter(files.iter().map(|file: &PathBuf| workspace.display(file)));
-            match names.is_empty() {
+            let users = match names.is_empty() {
                 true => "The user has no uncommitted changes.".to_owned(),
                 false => format!(
                     "The user's uncommitted changes: {}",
                     one_line(&names.join(", "), MAX_LIST_BYTES)
                 ),
+            };
+            if ours.is_empty() {
+                users
+            } else {
+                format!(
+                    "{users}\nChanged in this chat: {}",
+                    one_line(&ours.join(", "), MAX_LIST_BYTES)
+                )
             }
         }
         _ => "The user may have uncommitted changes.".to_owned(),

@@ -88,6 +88,7 @@ pub enum CloseReason {
 
 #[derive(Default)]
 pub struct SendOptions {
+    pub replaces: Option<Replacement>,
     /// A schedule started this turn, so nobody can be asked anything in it.
     pub scheduled: bool,
     /// A model that the front end has already selected, so that it could report a missing one
@@ -262,4 +263,15 @@ impl WeakHandle {
     pub async fn until_closed(&self) {
         self.shared.closed.cancelled().await;
     }
+}
+
+/// An edit of the message that started a turn.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacement {
+    pub turn_id: TurnId,
+    /// Whether that message's selection goes again, in place of any that is given now.
+    pub keeps_context: bool,
+    /// Which of its images go again, counted from 0.
+    pub kept_images: Vec<usize>,
 }

@@ -91,6 +91,13 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     warning.iter().for_each(|warning| transcript.notice(Level::Warning, warning));
     let mode = permissions.rules().policy.mode;
     let shown = past.status.unwrap_or(Status { mode, ..Status::default() });
+    for task in past.state.tasks.iter().filter(|task| task.is_running()) {
+        transcript.notice(
+            Level::Warning,
+            &format!("`{}` was running in the background, and ended when bufmate did.", task.title),
+        );
+    }
+    let shown = Status { tasks: Vec::new(), ..shown };
     if shown.mode != mode {
         let level = if shown.mode.is_stricter_than(mode) { Level::Warning } else { Level::Info };
         let text = format!(
@@ -221,13 +228,20 @@ impl OpenTurn {
                     // Nobody knows yet what it had done.
                     changed_files: true,
                     problem: None,
+                    can_continue: false,
                     turn_id: turn_id.clone(),
                     outcome: Outcome::Failed,
                     message: Some(transcript::INTERRUPTED.to_owned()),
                 });
             }
             Event::TurnEnded { .. } => *self = Self::default(),
-            Event::UserMessage { text } if !text.starts_with('/') => {
+            Event::UserMessage { attached: Some(_), .. } => {
+                if let Some(Event::TurnEnded { can_continue, .. }) = &mut self.ending {
+                    *can_continue = true;
+                }
+            }
+            // An earlier release stored only the text of a message.
+            Event::UserMessage { text, .. } if !text.starts_with('/') => {
                 self.undelivered.push(text.clone());
             }
             Event::Text { text } => self.streamed.push_str(text),

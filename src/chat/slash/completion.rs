@@ -111,7 +111,11 @@ async fn arguments(
         }
         "tasks" => {
             let running = chat.map(|chat| chat.status().tasks).unwrap_or_default();
-            running.into_iter().map(|task| (format!("stop {}", task.id), task.title)).collect()
+            let both = |task: crate::host::RunningTask| {
+                [format!("stop {}", task.id), task.id.to_string()]
+                    .map(|it| (it, task.title.clone()))
+            };
+            running.into_iter().flat_map(both).collect()
         }
         "retry" => {
             let turns = chat.map(|chat| rewind::remembered_turns(chat.transcript())).transpose()?;
@@ -119,13 +123,13 @@ async fn arguments(
                 .into_iter()
                 .flatten()
                 .rev()
-                .map(|(id, text)| plain(format!("{id} {text}")))
+                .map(|turn| plain(format!("{} {}", turn.id, turn.text)))
                 .collect()
         }
         "undo" | "rewind" => {
             let turns = chat.map(|chat| rewind::remembered_turns(chat.transcript())).transpose()?;
             let newest_first = turns.into_iter().flatten().rev();
-            newest_first.map(|(id, text)| (id.to_string(), one_line(&text, 60))).collect()
+            newest_first.map(|turn| (turn.id.to_string(), one_line(&turn.text, 60))).collect()
         }
         _ => return Ok(None),
     }))

@@ -37,6 +37,7 @@ pub enum Kind {
     Login,
     Logout,
     Retry,
+    Continue,
     Tasks,
     Accept,
     Discard,
@@ -57,7 +58,13 @@ pub const BUILT_IN: &[(Kind, &str, &str, &str)] = &[
         "[TURN] [TEXT]",
         "Send the last message again, or an earlier one, or other text in its place",
     ),
-    (Kind::Tasks, "tasks", "[stop ID|all]", "List what runs in the background, or stop it"),
+    (Kind::Continue, "continue", "", "Go on from where the last turn failed or was stopped"),
+    (
+        Kind::Tasks,
+        "tasks",
+        "[ID|stop ID|stop all]",
+        "List what runs in the background, show its output, or stop it",
+    ),
     (Kind::Stop, "stop", "[ID|all]", "Stop the turn, or that of another chat"),
     (Kind::Model, "model", "[PROVIDER/NAME]", "List models, or switch"),
     (Kind::Mode, "mode", "[MODE]", "List modes, or switch"),
@@ -108,8 +115,8 @@ pub enum Input {
     Command(Command),
     /// A message for the model.
     Prompt(Prompt),
-    /// A message for the model, which first forgets that turn and all later ones.
-    Retry(TurnId, Prompt),
+    /// Messages for the model, each with its text as shown. It first forgets that turn and all later ones.
+    Retry(TurnId, Vec<(String, Prompt)>),
     Rewrite(Rewrite),
     Try(Tries),
 }
@@ -211,6 +218,7 @@ impl Command {
                 | Kind::Save
                 | Kind::Rewind
                 | Kind::Retry
+                | Kind::Continue
                 | Kind::Compact
         )
     }

@@ -18,9 +18,11 @@ use crate::host::{Approval, ChatId, Event, Events, Level, Risk};
 use crate::model::{self, Model};
 use crate::os::disk;
 use crate::permissions::Caller;
-use crate::text::display::{counted, one_line};
+use crate::text::display::{counted, fenced, head_and_tail, one_line};
 
 const CHATS_LISTED: usize = 30;
+
+const JOB_LINES_SHOWN: usize = 40;
 
 /// Returns the answer, if the command has one.
 pub(in crate::chat) async fn run_beside_turn(
@@ -102,6 +104,7 @@ pub(in crate::chat) async fn run_beside_turn(
             | Kind::Save
             | Kind::Rewind
             | Kind::Compact
+            | Kind::Continue
             | Kind::Retry,
             _,
         ) => {
@@ -222,7 +225,18 @@ async fn tasks(chat: &ChatServices, argument: &str) -> Result<String> {
             return Ok(format!("{list}\n\n{}", todos.join("\n")).trim_end().to_owned());
         }
         ["stop", which] => which,
-        _ => bail!("write it as /tasks, /tasks stop ID or /tasks stop all"),
+        [id] if let Ok(id) = id.parse() => {
+            let (task, output) = chat.tasks.output_so_far(id)?;
+            let lines = Vec::from_iter(output.lines());
+            let tail = lines[lines.len().saturating_sub(JOB_LINES_SHOWN)..].join("\n");
+            let shown = if tail.is_empty() {
+                "It has printed nothing.".to_owned()
+            } else {
+                fenced("text", &head_and_tail(&tail, 8000))
+            };
+            return Ok(format!("{}\n\n{shown}", task.line()));
+        }
+        _ => bail!("write it as /tasks, /tasks ID, /tasks stop ID or /tasks stop all"),
     };
     running.retain(|task| which == "all" || task.id.to_string() == which);
     ensure!(!running.is_empty(), "no such task is running; /tasks lists them");

@@ -61,7 +61,7 @@ impl Activity {
             Event::TurnStarted { .. } => {
                 (self.is_in_turn, self.has_first_message, self.command) = (true, false, None)
             }
-            Event::UserMessage { text } if !self.has_first_message => {
+            Event::UserMessage { text, .. } if !self.has_first_message => {
                 self.has_first_message = true;
                 let word = text.split_whitespace().next().filter(|word| is_built_in(word));
                 self.command = word.map(str::to_lowercase);

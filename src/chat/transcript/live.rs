@@ -1,5 +1,6 @@
 //! Everything that happens in a chat is written down before the user sees it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -13,10 +14,11 @@ use super::record::{self, Record, Stored};
 use super::store;
 use super::writer::Writer;
 use crate::config::secrets;
-use crate::host::{ChatId, DRAFT_TOOL, Event, Events, Level, User};
+use crate::host::{ChatId, DRAFT_TOOL, Event, Events, Level, TurnId, User};
 use crate::text::display::one_line;
 
 const AUTOMATIC_TITLE_BYTES: usize = 60;
+const LIVE_OUTPUT_BYTES: usize = 16_000;
 
 /// Owns an open chat's file and its lock. A sub-agent has one of its own.
 pub struct Transcript {
@@ -34,6 +36,8 @@ struct State {
     /// A chat that only ever held slash commands leaves no file.
     is_worth_keeping: bool,
     activity: Activity,
+    /// The end of what each running call has printed, for a user who comes back to the chat.
+    live_output: BTreeMap<String, String>,
     is_failing: bool,
     is_closed: bool,
 }
@@ -63,6 +67,13 @@ impl Transcript {
 
     pub fn write(&self, record: Record) {
         self.write_locked(&mut self.state.lock(), record);
+    }
+
+    /// Records that the model forgets this turn and all after it.
+    pub fn rewind(&self, turn_id: TurnId) {
+        let mut state = self.state.lock();
+        self.write_locked(&mut state, Record::Rewound { turn_id: turn_id.clone() });
+        self.show(&Event::Rewound { turn_id });
     }
 
     /// From the next record on, the chat has a file.
@@ -116,6 +127,12 @@ impl Transcript {
             None => Stored { records: Vec::new(), warning: None },
         };
         stored.records.extend(state.unwritten.iter().cloned());
+        let printed = state
+            .live_output
+            .clone()
+            .into_iter()
+            .map(|(call_id, text)| Event::ToolOutput { call_id, text });
+        stored.records.extend(printed.map(|event| Record::Event { event }));
         Ok(use_them(stored))
     }
 
@@ -158,9 +175,22 @@ impl Transcript {
 impl Events for Transcript {
     fn emit(&self, event: Event) {
         let mut state = self.state.lock();
+        match &event {
+            Event::ToolOutput { call_id, text } => {
+                let tail = state.live_output.entry(call_id.clone()).or_default();
+                tail.push_str(text);
+                tail.drain(..tail.ceil_char_boundary(tail.len().saturating_sub(LIVE_OUTPUT_BYTES)));
+            }
+            Event::ToolFinished { call_id, .. } => drop(state.live_output.remove(call_id)),
+            Event::TurnEnded { .. } => state.live_output.clear(),
+            _ => {}
+        }
         if !matches!(
             event,
-            Event::ToolOutput { .. } | Event::ChatSwitched { .. } | Event::ApprovalChanged { .. }
+            Event::ToolOutput { .. }
+                | Event::Waiting { .. }
+                | Event::ChatSwitched { .. }
+                | Event::ApprovalChanged { .. }
         ) {
             let mut stored = event.clone();
             match &mut stored {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use super::Stored;
-use crate::host::{Event, Level, Outcome, Problem};
+use crate::host::{Event, Level, Outcome, Problem, TurnId};
 use crate::text::display::{escape, fenced};
 
 const OUTPUT_LINES: usize = 12;
@@ -13,7 +13,7 @@ const LIVE_BYTES: usize = 4000;
 #[derive(Default)]
 pub struct View {
     /// Oldest first.
-    turns: VecDeque<Vec<Block>>,
+    turns: VecDeque<Turn>,
     /// How many of the last blocks belong to the reply that is streaming. A `Discard` event removes
     /// them.
     streaming: usize,
@@ -21,10 +21,21 @@ pub struct View {
     pub running: bool,
     /// The problem that the latest turn ended with.
     pub problem: Option<Problem>,
+    pub can_continue: bool,
+}
+
+#[derive(Default)]
+struct Turn {
+    id: TurnId,
+    blocks: Vec<Block>,
 }
 
 enum Block {
-    User(String),
+    User {
+        text: String,
+        attached: Vec<String>,
+        is_replaced: bool,
+    },
     Guest(String),
     Text(String),
     Reasoning(String),
@@ -40,10 +51,14 @@ enum Block {
 
 impl View {
     pub fn apply(&mut self, event: &Event) {
-        if matches!(event, Event::TurnStarted { .. }) || self.turns.is_empty() {
-            self.turns.push_back(Vec::new());
+        match event {
+            Event::TurnStarted { turn_id, .. } => {
+                self.turns.push_back(Turn { id: turn_id.clone(), ..Turn::default() })
+            }
+            _ if self.turns.is_empty() => self.turns.push_back(Turn::default()),
+            _ => {}
         }
-        let Some(blocks) = self.turns.back_mut() else { return };
+        let Some(Turn { blocks, .. }) = self.turns.back_mut() else { return };
         let count = blocks.len();
         match (event, blocks[count - self.streaming.min(count)..].last_mut()) {
             (Event::Text { text }, Some(Block::Text(so_far)))
@@ -51,7 +66,8 @@ impl View {
             (Event::Text { text }, _) => blocks.push(Block::Text(text.clone())),
             (Event::Reasoning { text }, _) => blocks.push(Block::Reasoning(text.clone())),
             (Event::Discard, _) => blocks.truncate(count.saturating_sub(self.streaming)),
-            (Event::Retry { .. }, _) => {}
+            (Event::Retry { .. } | Event::Waiting { .. }, _) => {}
+            (Event::Rewound { turn_id }, _) => return self.mark_as_replaced(turn_id),
             _ => {
                 self.streaming = 0;
                 return self.apply_other(event);
@@ -60,14 +76,31 @@ impl View {
         self.streaming = (self.streaming + blocks.len()).saturating_sub(count);
     }
 
+    fn mark_as_replaced(&mut self, first: &TurnId) {
+        let turns = self.turns.iter_mut().filter(|turn| turn.id.number() >= first.number());
+        for block in turns.flat_map(|turn| &mut turn.blocks) {
+            if let Block::User { text, is_replaced, .. } = block {
+                *is_replaced =
+                    !crate::chat::slash::is_built_in(text.split(' ').next().unwrap_or_default());
+            }
+        }
+    }
+
     fn apply_other(&mut self, event: &Event) {
-        let Some(blocks) = self.turns.back_mut() else { return };
+        let Some(Turn { blocks, .. }) = self.turns.back_mut() else { return };
         match event {
             Event::TurnStarted { guest, .. } => {
-                (self.running, self.problem) = (true, None);
+                (self.running, self.problem, self.can_continue) = (true, None, false);
                 blocks.extend(guest.clone().map(Block::Guest));
             }
-            Event::UserMessage { text } => blocks.push(Block::User(text.clone())),
+            Event::UserMessage { text, attached } => {
+                let attached = attached
+                    .iter()
+                    .flat_map(|it| it.context.iter().chain(&it.files))
+                    .map(|it| code(it))
+                    .collect();
+                blocks.push(Block::User { text: text.clone(), attached, is_replaced: false })
+            }
             Event::ToolStarted { call_id, tool, title } => {
                 let heading = if title.is_empty() {
                     format!("**{tool}**")
@@ -105,8 +138,8 @@ impl View {
                 blocks.push(Block::Note(format!("**Warning:** {text}")))
             }
             Event::Notice { text, .. } => blocks.push(Block::Note(text.clone())),
-            Event::TurnEnded { outcome, message, problem, .. } => {
-                (self.running, self.problem) = (false, *problem);
+            Event::TurnEnded { outcome, message, problem, can_continue, .. } => {
+                (self.running, self.problem, self.can_continue) = (false, *problem, *can_continue);
                 blocks.extend(
                     ending(*outcome, message.as_deref())
                         .map(|(word, rest)| Block::Note(format!("**{word}**{rest}"))),
@@ -119,7 +152,9 @@ impl View {
     /// Bounds the memory of a long chat. Returns whether anything was dropped.
     pub fn keep_last(&mut self, turns: usize, blocks: usize) -> bool {
         let mut dropped = self.turns.drain(..self.turns.len().saturating_sub(turns)).count();
-        if let Some(turn) = self.turns.back_mut().filter(|turn| turn.len() > blocks) {
+        if let Some(turn) =
+            self.turns.back_mut().map(|turn| &mut turn.blocks).filter(|turn| turn.len() > blocks)
+        {
             dropped += turn.drain(1..=turn.len() - blocks).count();
         }
         dropped > 0
@@ -127,23 +162,31 @@ impl View {
 
     /// Each turn as Markdown, oldest first.
     pub fn turns(&self) -> impl DoubleEndedIterator<Item = String> {
-        self.turns.iter().filter(|blocks| !blocks.is_empty()).map(|blocks| markdown(blocks))
+        self.turns
+            .iter()
+            .map(|turn| &turn.blocks)
+            .filter(|blocks| !blocks.is_empty())
+            .map(|blocks| markdown(blocks))
     }
 
     /// Renders the turns, and the steps in each, newest first, for a view that cannot scroll with a
     /// stream. The current step, and finally the answer, then appears right under the question.
     pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
-        self.turns.iter().rev().filter(|blocks| !blocks.is_empty()).map(|blocks| {
-            let (question, rest) =
-                blocks.split_at(usize::from(matches!(blocks[0], Block::User(_) | Block::Guest(_))));
-            let mut steps: Vec<String> =
-                rest.chunk_by(Block::announces).rev().map(markdown).collect();
-            steps.retain(|step| !step.trim().is_empty());
-            if steps.len() > 1 {
-                steps.insert(1, "*Before that, newest first:*\n".to_owned());
-            }
-            question.chunks(1).map(markdown).chain(steps).collect::<Vec<_>>().join("\n")
-        })
+        self.turns.iter().rev().map(|turn| &turn.blocks).filter(|blocks| !blocks.is_empty()).map(
+            |blocks| {
+                let (question, rest) = blocks.split_at(usize::from(matches!(
+                    blocks[0],
+                    Block::User { .. } | Block::Guest(_)
+                )));
+                let mut steps: Vec<String> =
+                    rest.chunk_by(Block::announces).rev().map(markdown).collect();
+                steps.retain(|step| !step.trim().is_empty());
+                if steps.len() > 1 {
+                    steps.insert(1, "*Before that, newest first:*\n".to_owned());
+                }
+                question.chunks(1).map(markdown).chain(steps).collect::<Vec<_>>().join("\n")
+            },
+        )
     }
 }
 
@@ -192,13 +235,19 @@ impl Block {
 
     fn markdown(&self) -> String {
         match self {
-            Block::User(text) => match text.trim().split_once('\n') {
-                Some((first, rest)) => format!(
-                    "## You: {first}\n\n{}",
-                    fenced("text", rest.trim_matches('\n')).trim_end()
-                ),
-                None => format!("## You: {}", text.trim()),
-            },
+            Block::User { text, attached, is_replaced } => {
+                let (first, rest) = text.trim().split_once('\n').unwrap_or((text.trim(), ""));
+                let mut shown =
+                    format!("## You{}: {first}", if *is_replaced { " (replaced)" } else { "" });
+                if !rest.is_empty() {
+                    let _ =
+                        write!(shown, "\n\n{}", fenced("text", rest.trim_matches('\n')).trim_end());
+                }
+                if !attached.is_empty() {
+                    let _ = write!(shown, "\n\nWith {}", attached.join(", "));
+                }
+                shown
+            }
             Block::Guest(name) => format!("## {name}"),
             Block::Text(text) | Block::Note(text) => text.trim().to_owned(),
             Block::Reasoning(text) => {

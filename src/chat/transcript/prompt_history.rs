@@ -29,7 +29,7 @@ fn messages(stored: Stored) -> Vec<String> {
     for event in stored.into_events() {
         match event {
             Event::TurnStarted { scheduled, rewrite, .. } => is_own = !scheduled && !rewrite,
-            Event::UserMessage { text } if is_own => {
+            Event::UserMessage { text, .. } if is_own => {
                 texts.push(crate::chat::context::prompt::without_attachments(&text).to_owned())
             }
             _ => {}

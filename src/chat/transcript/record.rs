@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::chat::context::prompt::Prompt;
 use crate::commands::tasks::Task;
 use crate::config::Mode;
 use crate::git::Worktree;
@@ -30,6 +31,15 @@ pub enum Record {
     /// What the user was shown.
     Event {
         event: Event,
+    },
+    /// A message of the user's for the model, and how the chat shows its text.
+    Prompt {
+        written: String,
+        prompt: Prompt,
+    },
+    /// The message before this record holds these prompts.
+    Delivered {
+        prompts: Vec<u32>,
     },
     /// What the model is sent.
     Message {
@@ -107,12 +117,12 @@ impl Stored {
     }
 
     pub fn into_events(self) -> Vec<Event> {
-        self.records
-            .into_iter()
-            .filter_map(
-                |record| if let Record::Event { event } = record { Some(event) } else { None },
-            )
-            .collect()
+        let shown = |record| match record {
+            Record::Event { event } => Some(event),
+            Record::Rewound { turn_id } => Some(Event::Rewound { turn_id }),
+            _ => None,
+        };
+        self.records.into_iter().filter_map(shown).collect()
     }
 }
 

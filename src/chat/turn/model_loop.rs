@@ -10,7 +10,7 @@ use crate::chat::context::{compaction, news, system_prompt};
 use crate::chat::transcript::Record;
 use crate::commands::tasks::Kind;
 use crate::config::Mode;
-use crate::host::{Events, Level};
+use crate::host::{Events, Level, Problem};
 use crate::model::{
     Assistant, Delta, Failure, FailureKind, Message, Progress, Reply, Request, Stop, ToolCall,
 };
@@ -29,8 +29,7 @@ pub async fn run(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Ending {
     let (mut repeats, mut incomplete_replies) =
         (RepeatedCalls::default(), IncompleteReplies::default());
     for step in 0..max_steps {
-        if let Some(content) = news::next_message(turn, agent_history).await {
-            agent_history.record_message(Message::User(content));
+        if news::deliver(turn, agent_history).await {
             repeats.forget_failures();
         }
         if let Some(ending) = over_budget(turn) {
@@ -171,7 +170,11 @@ async fn ask_model(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Result
                     turn.chat.status.report_model(&turn.model);
                 }
             }
-            Some(Err(failure)) => return Err(Ending::failed(failure)),
+            Some(Err(failure)) => {
+                let problem =
+                    matches!(failure.answer, Some((401 | 403, _))).then_some(Problem::Key);
+                return Err(Ending { problem, ..Ending::failed(failure) });
+            }
         }
     }
 }
@@ -193,7 +196,9 @@ async fn stream(
         match progress {
             // Report a server quirk in the main chat, because the user does not see a sub-agent's
             // transcript.
-            Progress::Workaround(_) => turn.caller.events.emit(progress.into()),
+            Progress::Workaround(_) | Progress::Waiting(_) => {
+                turn.caller.events.emit(progress.into())
+            }
             progress => transcript.emit(progress.into()),
         }
     };

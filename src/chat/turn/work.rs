@@ -29,7 +29,7 @@ use crate::commands::saving;
 use crate::config::{Mode, team_files};
 use crate::draft::accept;
 use crate::host::{Level, Outcome, Problem, TurnId};
-use crate::model::{Model, NoModel};
+use crate::model::{Message, Model, NoAddress, NoModel};
 use crate::permissions::{Caller, Reach};
 use crate::sandbox::Loopback;
 use crate::text::display::one_line;
@@ -77,6 +77,9 @@ impl Conversation {
             Ok(_) if caller.cancel.is_cancelled() => Ending::CANCELLED,
             Ok(Err(error)) if error.is::<NoModel>() && chat.chats.workspace.editor().is_some() => {
                 Ending { problem: Some(Problem::NoModel), ..Ending::failed(NO_MODEL_IN_EDITOR) }
+            }
+            Ok(Err(error)) if error.is::<NoAddress>() => {
+                Ending { problem: Some(Problem::NoAddress), ..Ending::failed(format!("{error:#}")) }
             }
             Ok(result) => result.unwrap_or_else(|error| Ending::failed(format!("{error:#}"))),
         };
@@ -278,6 +281,16 @@ impl Conversation {
                 chat.status
                     .report(|status| status.context_tokens = self.agent_history.history.tokens());
                 Ok(compacted.err().unwrap_or(Ending::FINISHED))
+            }
+            Kind::Continue => {
+                let history = &self.agent_history.history;
+                ensure!(history.has_begun(), "this chat has nothing to go on with");
+                if history.undelivered.is_empty()
+                    && matches!(history.messages.last(), Some(Message::Assistant(_)))
+                {
+                    self.agent_history.notes.push("The user asks you to go on from where you broke off. Repeat nothing that is done.".to_owned());
+                }
+                self.converse(chat, caller, None).await
             }
             Kind::McpPrompt => {
                 let expanding = mcp_prompts::expand(&chat.chats, &command.argument);

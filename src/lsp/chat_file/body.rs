@@ -8,7 +8,7 @@ use crate::chat::overview::Summary;
 use crate::chat::transcript::markdown::View;
 use crate::config::helix_keys::{Action, Keys};
 use crate::host::approvals::Pending;
-use crate::host::{Approval, ApprovalKind, ChatId, DRAFT_TOOL, Event, Problem, Risk, Status};
+use crate::host::{Approval, ApprovalKind, ChatId, DRAFT_TOOL, Event, Risk, Status};
 use crate::text::display::{counted, fenced, one_line};
 use crate::workspace::Workspace;
 
@@ -31,6 +31,8 @@ pub(super) struct Body {
     is_shortened: bool,
     /// When the next attempt is due, and why.
     retry: Option<(Instant, String)>,
+    /// What the turn is waiting for.
+    waiting: Option<String>,
 }
 
 /// What the chat file shows beside the chat itself.
@@ -49,12 +51,14 @@ impl Body {
         let mut view = View::default();
         events.iter().for_each(|event| view.apply(event));
         let is_shortened = view.keep_last(TURNS_SHOWN, BLOCKS_SHOWN);
-        Self { chat_id: Some(chat_id), view, is_shortened, retry: None }
+        Self { chat_id: Some(chat_id), view, is_shortened, ..Self::default() }
     }
 
     pub fn apply(&mut self, event: &Event) {
         self.view.apply(event);
         self.is_shortened |= self.view.keep_last(TURNS_SHOWN, BLOCKS_SHOWN);
+        self.waiting =
+            if let Event::Waiting { text } = event { Some(format!("{text}\n")) } else { None };
         self.retry = match event {
             Event::Retry { attempt, delay_ms, reason } => {
                 let due = Instant::now() + Duration::from_millis(*delay_ms);
@@ -65,7 +69,7 @@ impl Body {
     }
 
     pub fn lacks_model(&self) -> bool {
-        self.view.problem == Some(Problem::NoModel)
+        self.view.problem.is_some()
     }
 
     pub fn is_counting_down(&self) -> bool {
@@ -96,9 +100,14 @@ impl Body {
         if self.lacks_model() {
             let menu = if keys.is_helix { "`Space a`" } else { "the code actions" };
             parts.push(format!(
-                "**Next step:** pick **Set up a model** from {menu}, and then send `/retry`.\n"
+                "**Next step:** pick **Set up a model** from {menu}, and then send `/continue`.\n"
             ));
+        } else if self.view.can_continue {
+            parts.push(
+                "`/continue` goes on from there, and `/retry` starts the turn over.\n".to_owned(),
+            );
         }
+        parts.extend(self.waiting.clone());
         if let Some((due, what)) = &self.retry {
             let seconds = due.saturating_duration_since(Instant::now()).as_secs_f32().ceil();
             parts.push(format!("**Retrying in {seconds} s** {what}\n"));

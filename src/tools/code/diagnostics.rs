@@ -31,7 +31,7 @@ impl Tool for Diagnostics {
     fn spec(&self) -> Spec {
         Spec {
             name: "Diagnostics".into(),
-            description: "List errors and warnings for one file, or the project.".into(),
+            description: "List a file's errors and warnings.".into(),
             boundary: "Asks the editor's other language servers. Where the editor forwards none, or for the whole project, runs `check_command` behind the save gate. Without that, it starts a [language server](language-servers.md) for the file.",
             failure: "With no answer in time, or no source, it says that the state is unknown.",
             audit: "the file",
@@ -81,7 +81,7 @@ impl Tool for Diagnostics {
             file.is_none_or(|file| item.path == file) && rules.policy.may_show(&item.path, true)
         });
         found.items.sort_by_key(|item| item.severity != Severity::Error);
-        let has_error = found.items.iter().any(|item| item.severity == Severity::Error);
+
         let list = findings::list(&context.workspace, found.items.iter().collect());
         let is_unknown = found.items.is_empty() && found.doubt.is_some();
         let summary = if is_unknown {
@@ -92,7 +92,9 @@ impl Tool for Diagnostics {
         let text = match (found.items.is_empty(), found.doubt) {
             (true, Some(why)) => format!("Unknown: none are reported, but {why}."),
             (true, None) => "No diagnostics.".to_owned(),
-            (false, Some(why)) if !has_error => format!("{list}\n[There may be more: {why}.]"),
+            (false, Some(why)) if why != UNCONFIRMED => {
+                format!("{list}\n[These are unconfirmed, and there may be more: {why}.]")
+            }
             (false, _) => list,
         };
         Ok(Output::new(text, summary))

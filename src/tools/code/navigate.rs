@@ -213,10 +213,14 @@ pub fn unreported_uses_note(
             format!("\n  {shown}:{number}: {}", crate::text::display::one_line(line.trim(), 160))
         }))
     };
-    let lines = Vec::from_iter(others.iter().flat_map(lines_in).take(MAX_OTHER_LINES));
+    let mut lines = Vec::from_iter(others.iter().flat_map(lines_in));
+    if lines.len() > MAX_OTHER_LINES {
+        let more = format!("\n  and {} more", lines.len() - MAX_OTHER_LINES);
+        lines.splice(MAX_OTHER_LINES.., [more]);
+    }
     let names = session.workspace.display_all(&others);
     (!others.is_empty()).then(|| format!(
-        "[The word `{word}` also stands in {names}. It is in a comment or a string there, or is another symbol, or a use that {server} cannot resolve:{}]",
+        "[The word `{word}` also stands in {names}. There it is a comment, a string, an alias that keeps the name, another symbol, or a use that {server} cannot resolve. Other kinds of file were not searched:{}]",
         lines.concat()
     ))
 }

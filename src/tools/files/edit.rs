@@ -110,7 +110,10 @@ impl Tool for EditTool {
                 format!("{which}old_string differed in {what}; the file's own style was kept.")
             }));
             if replaced.count > 1 {
-                notes.push(format!("{which}old_string matched {} times.", replaced.count));
+                notes.push(format!(
+                    "{which}old_string matched {} times, and each was replaced.",
+                    replaced.count
+                ));
             }
             text = replaced.text;
         }

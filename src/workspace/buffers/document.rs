@@ -1,6 +1,7 @@
 //! How one buffer stands to its file on disk.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use ropey::Rope;
 
@@ -37,6 +38,8 @@ pub struct Document {
     real: PathBuf,
     /// The file when the editor last loaded or saved this buffer.
     stamp: Option<Stamp>,
+    /// When the file had been modified, as far as the editor knows.
+    known_time: Option<SystemTime>,
     /// The text at that time; `None` if it had unsaved changes already.
     saved: Option<Rope>,
     /// The file since it changed beneath the buffer, kept to notice a reload cheaply.
@@ -68,6 +71,7 @@ impl Document {
             text,
             version,
             charset: charset_on_disk(&real),
+            known_time: modified(&real),
             real,
             stamp,
             saved,
@@ -83,6 +87,7 @@ impl Document {
         self.version = version;
         if self.has_been_reloaded() {
             self.count_as_saved();
+            self.known_time = modified(&self.real);
         } else if self
             .newer
             .iter()
@@ -100,6 +105,7 @@ impl Document {
         self.announce_save(is_current);
         self.count_as_saved();
         self.charset = charset_on_disk(&self.real);
+        self.known_time = modified(&self.real);
         // Saving is not instant, so the buffer may have moved on from the text that was written.
         if !is_current {
             self.saved = text_on_disk(&self.real);
@@ -131,6 +137,16 @@ impl Document {
                 .iter()
                 .flat_map(|it| &it.text)
                 .any(|it| has_crlf(it) != has_crlf(&self.text))
+    }
+
+    /// Gives a file that was only touched its earlier time back. Editors refuse to save over a later one.
+    pub fn take_back_touch(&mut self) -> std::io::Result<()> {
+        match self.known_time.filter(|known| modified(&self.real) > Some(*known)) {
+            Some(known) if self.disk_state() == DiskState::Unsaved => {
+                std::fs::File::open(&self.real)?.set_modified(known)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn had_file(&self) -> bool {
@@ -242,6 +258,10 @@ impl Document {
         });
         NewerFile { stamp, text: file.map(|file| Rope::from_str(&file.text)), misread }
     }
+}
+
+fn modified(real: &Path) -> Option<SystemTime> {
+    real.metadata().ok()?.modified().ok()
 }
 
 /// Judges by the first line.

@@ -10,6 +10,7 @@ use ropey::Rope;
 use super::document::{DiskState, Document, matches_disk};
 use super::mirror::{BufferName, Mirror, Report};
 use super::renames::{Rename, Renames};
+use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
 use crate::os::paths;
 use crate::tree::Version;
@@ -129,6 +130,15 @@ impl Documents {
 
     pub fn disk_state(&self, real: &Path) -> Option<DiskState> {
         Some(self.index().find(real)?.disk_state())
+    }
+
+    /// For buffers that the user is about to be asked to save.
+    pub fn take_back_touches(&self, files: &[PathBuf]) {
+        for real in files {
+            self.index()
+                .find(real)
+                .map(|it| it.take_back_touch().or_log("cannot set a file's time"));
+        }
     }
 
     pub fn is_outdated(&self, real: &Path) -> bool {

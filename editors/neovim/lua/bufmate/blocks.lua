@@ -82,17 +82,22 @@ local function tool(block, canvas)
   end
 end
 
+--- The commands that mend a failure and go on. Enter on one runs it.
 ---@param canvas bufmate.Canvas
-local function no_model(canvas)
-  canvas:line({ { 'No model is set up yet.', 'BufmateWarning' } })
-  for _, step in ipairs({
-    { ':Bufmate settings', 'Name a model and its key' },
-    { ':Bufmate retry', 'Then send this again' },
-  }) do
+---@param setting string what to do in the settings first, if anything
+local function next_steps(canvas, setting)
+  local steps = { { ':Bufmate settings', setting }, { ':Bufmate continue', 'Go on from here' } }
+  for _, step in ipairs(vim.list_slice(steps, setting == '' and 2 or 1)) do
     canvas:line({ { ('  %-19s'):format(step[1]), 'BufmateKey' }, { step[2] } }, function()
       vim.cmd(step[1])
     end)
   end
+end
+
+---@param canvas bufmate.Canvas
+local function no_model(canvas)
+  canvas:line({ { 'No model is set up yet.', 'BufmateWarning' } })
+  next_steps(canvas, 'Name a model and its key')
   canvas:line({ { 'Ollama, llama.cpp and LM Studio are found by themselves once they run.', 'BufmateMuted' } })
 end
 
@@ -109,6 +114,8 @@ function M.draw(block)
     tool(block, canvas)
   elseif block.kind == 'no_model' then
     no_model(canvas)
+  elseif block.kind == 'next_step' then
+    next_steps(canvas, block.text)
   elseif block.kind == 'reasoning' then
     canvas:line({ { '◦ Reasoning', 'BufmateMuted' } }, toggler(block))
     foldable(canvas, block, Canvas.split(vim.trim(block.text)), 'reasoning')
@@ -117,7 +124,15 @@ function M.draw(block)
       require('bufmate.panel').edit(block)
     end
     for _, line in ipairs(Canvas.split(block.text)) do
-      canvas:line({ { '  ' .. line, 'BufmateUser' } }, edit)
+      canvas:line({ { '  ' .. line, block.is_replaced and 'BufmateMuted' or 'BufmateUser' } }, edit)
+    end
+    local attached = block.attached or { files = {} }
+    local names = vim.list_extend({ attached.context }, attached.files)
+    if names[1] then
+      canvas:line({ { '  With ' .. table.concat(names, ', '), 'BufmateMuted' } }, edit)
+    end
+    if block.is_replaced then
+      canvas:line({ { '  (replaced)', 'BufmateMuted' } })
     end
     canvas:bar(0, 'BufmateChoice')
   end

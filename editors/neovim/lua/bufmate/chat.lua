@@ -11,7 +11,7 @@ local M = {}
 
 --- Enough for the end of a command's live output; the finished call brings its own.
 local LIVE_OUTPUT_BYTES = 16384
-local STREAMED = { text = true, reasoning = true, retry = true, discard = true }
+local STREAMED = { text = true, reasoning = true, retry = true, waiting = true, discard = true }
 
 ---@type table<string, bufmate.Block>
 local running_calls = {}
@@ -73,7 +73,7 @@ local function end_turn()
   for _, call in pairs(running_calls) do
     call.ok, call.summary, call.drawn = false, 'interrupted', nil
   end
-  running_calls, state.running, state.retry = {}, false, nil
+  running_calls, state.running, state.retry, state.waiting = {}, false, nil, nil
 end
 
 ---@type table<string, fun(event: bufmate.Event)>
@@ -84,8 +84,22 @@ function drawers.turnStarted(event)
 end
 
 function drawers.userMessage(event)
-  add({ kind = 'user', text = event.text, turn_id = opening_turn })
+  add({ kind = 'user', text = event.text, turn_id = opening_turn, attached = event.attached })
   opening_turn = nil
+end
+
+function drawers.rewound(event)
+  local is_reached = false
+  for _, block in ipairs(state.blocks) do
+    is_reached = is_reached or block.turn_id == event.turnId
+    if is_reached and block.kind == 'user' and (block.attached or not vim.startswith(block.text, '/')) then
+      block.is_replaced, block.drawn = true, nil
+    end
+  end
+end
+
+function drawers.waiting(event)
+  state.waiting = event.text
 end
 
 function drawers.retry(event)
@@ -138,12 +152,17 @@ function drawers.turnEnded(event)
   elseif event.outcome ~= 'finished' then
     add({ kind = 'warning', text = event.message or ('The turn ended: %s.'):format(event.outcome) })
   end
+  if event.problem == 'key' or event.problem == 'noAddress' then
+    add({ kind = 'next_step', text = event.problem == 'key' and 'Name the key' or 'Give the address' })
+  elseif event.canContinue and event.outcome ~= 'cancelled' and not event.problem then
+    add({ kind = 'next_step', text = '' })
+  end
 end
 
 ---@param event bufmate.Event
 local function draw(event)
   if event.type ~= 'status' then
-    state.retry = nil
+    state.retry, state.waiting = nil, nil
   end
   if drawers[event.type] then
     drawers[event.type](event)
@@ -285,10 +304,11 @@ end
 ---@param text string
 ---@param context? bufmate.Context
 ---@param on_failure? fun()
-function M.send(text, context, on_failure)
+---@param replaces? { turnId: string, keepsContext: boolean, keptImages: integer[] }
+function M.send(text, context, on_failure, replaces)
   if queued then
     return table.insert(queued, function()
-      M.send(text, context, on_failure)
+      M.send(text, context, on_failure, replaces)
     end)
   end
   local starts_chat = not state.chat_id
@@ -309,6 +329,7 @@ function M.send(text, context, on_failure)
   end
 
   local params = { chatId = state.chat_id, text = text, context = context and next(context) and context or nil }
+  params.replaces = replaces
   server.request('chat/send', params, function(started)
     state.chat_id = state.chat_id or started.chatId
     send_queued()
@@ -343,10 +364,11 @@ function M.redo()
   end
 end
 
-function M.retry()
+---@param command '/retry'|'/continue'
+function M.go_again(command)
   if M.required_id() then
     require('bufmate.panel').show()
-    M.send('/retry')
+    M.send(command)
   end
 end
 
@@ -373,6 +395,9 @@ end
 
 ---@param cause string
 function M.on_server_exit(cause)
+  for _, task in ipairs(state.tasks) do
+    M.note(('`%s` has ended with the server.'):format(task.title), 'warning')
+  end
   queued, state.tasks, state.active_chats = nil, {}, {}
   rewrite.forget()
   if state.running then

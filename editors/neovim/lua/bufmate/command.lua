@@ -133,7 +133,12 @@ local ROOT = {
     open = { run = bufmate.ask },
     chat = plain(panel.read),
     rewrite = { run = require('bufmate.rewrite').start, complete = free_text },
-    retry = plain(chat.retry),
+    retry = plain(function()
+      chat.go_again('/retry')
+    end),
+    continue = plain(function()
+      chat.go_again('/continue')
+    end),
     edit = plain(panel.edit),
     tasks = {
       run = function(argument)

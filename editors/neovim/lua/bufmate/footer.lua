@@ -41,7 +41,7 @@ function M.draw(width, height)
     canvas:line({ { ('Retrying %s (attempt %d): %s'):format(when, retry.attempt, retry.reason), 'BufmateWarning' } })
   elseif state.running then
     local stop = (vim.bo.filetype == 'bufmate' and 'Ctrl-C' or keys.hint('stop')) .. ' stops'
-    canvas:line({ { 'Working…  ' .. stop, 'BufmateMuted' } })
+    canvas:line({ { (state.waiting or 'Working…') .. '  ' .. stop, 'BufmateMuted' } })
   elseif #state.hunks > 0 then
     local count = #state.hunks == 1 and '1 change' or #state.hunks .. ' changes'
     canvas:line(

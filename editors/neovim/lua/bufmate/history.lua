@@ -25,6 +25,12 @@ function M.step(step, text)
   return entries[index]
 end
 
+--- The text that a recalled message covers.
+---@return string
+function M.covered()
+  return index > 1 and entries and entries[1] or ''
+end
+
 function M.reset()
   entries, index = nil, 1
 end

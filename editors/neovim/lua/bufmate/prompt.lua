@@ -1,10 +1,9 @@
--- The buffer where the user writes a message. What is typed here is never an answer to an approval.
+-- The buffer where the user writes a message. What is typed here never approves anything.
 
 local chat = require('bufmate.chat')
 local context = require('bufmate.context')
 local history = require('bufmate.history')
 local server = require('bufmate.server')
-local state = require('bufmate.state')
 local transcript = require('bufmate.transcript')
 
 local M = {}
@@ -18,8 +17,11 @@ local attached
 ---@type string?
 local completed_text
 --- The earlier message that is being edited, and the draft that made way for it.
----@type { chat_id: string, turn_id: string, draft: string }?
+---@type { block: bufmate.Block, draft: string }?
 local editing
+--- The edits that the user has left, by the block of their message.
+---@type table<bufmate.Block, string>
+local left_edits = setmetatable({}, { __mode = 'k' })
 --- The height that the text last called for. Until that changes, a height that the user chose stays.
 ---@type integer?
 local wanted_height
@@ -75,8 +77,8 @@ local function decorate()
     vim.api.nvim_buf_set_extmark(target, namespace, 0, 0, hint)
   end
   fit_height()
-  local note = editing and 'editing an earlier message · Esc Ctrl-C cancels'
-    or attached and 'about ' .. context.describe(attached)
+  local about = attached and 'about ' .. context.describe(attached)
+  local note = editing and table.concat({ 'editing an earlier message · Esc Ctrl-C cancels', about }, ' · ') or about
   if note then
     local options = { virt_lines = { { { note, 'BufmateChoice' } } } }
     vim.api.nvim_buf_set_extmark(target, namespace, vim.api.nvim_buf_line_count(target) - 1, 0, options)
@@ -128,40 +130,72 @@ local function complete()
   end, function() end)
 end
 
+---@param block bufmate.Block
+---@return string
+local function context_line(block)
+  return ('[with: %s]'):format((block.attached or {}).context)
+end
+
+--- An edited message has a line for its selection and for each image. Those that are still there go again.
+---@param block bufmate.Block
+---@param written string
+---@return string text
+---@return { turnId: string, keepsContext: boolean, keptImages: integer[] } replaces
+local function read_edit(block, written)
+  local lines = vim.split(written, '\n', { plain = true })
+  ---@param line string
+  local function take(line)
+    local at = vim.fn.index(lines, line)
+    return at >= 0 and table.remove(lines, at + 1) ~= nil
+  end
+  local replaces =
+    { turnId = assert(block.turn_id), keepsContext = take(context_line(block)) and not attached, keptImages = {} }
+  for index, name in ipairs((block.attached or {}).images or {}) do
+    if take(('[image: %s]'):format(name)) then
+      table.insert(replaces.keptImages, index - 1)
+    end
+  end
+  return vim.trim(table.concat(lines, '\n')), replaces
+end
+
 local function submit()
   local target, about, written, edited = assert(buffer), attached, whole_text(), editing
-  local text = vim.trim(written)
+  local text, replaces = vim.trim(written), nil
   if text == '' then
     return
-  elseif edited and edited.chat_id == state.chat_id then
-    text = ('/retry %s %s'):format(edited.turn_id, text)
+  elseif edited then
+    text, replaces = read_edit(edited.block, written)
   end
+  local draft = edited and edited.draft or history.covered()
   attached, editing = nil, nil
   history.reset()
-  set_text(edited and edited.draft or '')
+  set_text(draft)
   transcript.follow()
-  chat.send(text, about or context.current(), function()
-    if vim.api.nvim_buf_is_loaded(target) and whole_text() == (edited and edited.draft or '') then
-      attached, editing = about, edited
-      set_text(written)
+  chat.send(text, about or not edited and context.current() or nil, function()
+    if vim.api.nvim_buf_is_loaded(target) then
+      local since = whole_text()
+      attached, editing = about, edited and { block = edited.block, draft = since }
+      set_text((edited or since == '') and written or written .. '\n' .. since)
     end
-  end)
+  end, replaces)
 end
 
 ---@param block bufmate.Block a message that started a turn
 function M.edit(block)
-  local draft = editing and editing.draft or whole_text()
-  editing = { chat_id = assert(state.chat_id), turn_id = assert(block.turn_id), draft = draft }
+  M.stop_editing()
+  editing = { block = block, draft = whole_text() }
   history.reset()
-  set_text((block.text:gsub('\n%[image: [^\n]*%]', '')))
+  local has_context = (block.attached or {}).context
+  set_text(left_edits[block] or has_context and context_line(block) .. '\n' .. block.text or block.text)
 end
 
---- Brings back the draft.
+--- Brings back the draft. Editing the same message again goes on where this left off.
 ---@return boolean was_editing
 function M.stop_editing()
   local edited = editing
   editing = nil
   if edited then
+    left_edits[edited.block] = whole_text()
     set_text(edited.draft)
   end
   return edited ~= nil
@@ -175,6 +209,10 @@ function M.switch(from, to)
     return
   end
   M.stop_editing()
+  if history.covered() ~= '' then
+    set_text(history.covered())
+  end
+  history.reset()
   local kept = unsent[to or ''] or { text = '' }
   unsent[from or ''], unsent[to or ''] = { text = whole_text(), attached = attached }, nil
   attached = kept.attached

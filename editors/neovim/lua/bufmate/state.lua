@@ -1,9 +1,11 @@
 -- What the server has told us, for the views to draw.
 
 ---@class bufmate.Block
----@field kind 'user'|'text'|'reasoning'|'tool'|'notice'|'warning'|'no_model'
+---@field kind 'user'|'text'|'reasoning'|'tool'|'notice'|'warning'|'no_model'|'next_step'
 ---@field text string for a tool, its output
 ---@field turn_id? string the turn that this message of the user's started
+---@field attached? bufmate.Attached what went with that message
+---@field is_replaced? boolean the model has forgotten that message
 ---@field continues? boolean it is a further part of the long answer above
 ---@field is_continued? boolean
 ---@field fence? string the line that opened the code block in which this part starts
@@ -24,6 +26,7 @@
 ---@field title? string the chat's
 ---@field tasks bufmate.Task[] what runs in the background
 ---@field retry? { due: integer, attempt: integer, reason: string }
+---@field waiting? string what the turn waits for
 ---@field approvals bufmate.Approval[] of the chat in view; the first is on show
 ---@field active_chats bufmate.ChatSummary[] with work under way or with news
 ---@field seen? string the approval that the user has had in view, and so may answer

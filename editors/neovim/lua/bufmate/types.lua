@@ -10,7 +10,14 @@
 ---@field selection? lsp.Range
 ---@field diagnostics? lsp.Diagnostic[]
 
+---@class bufmate.Attached
+---@field context? string
+---@field files string[]
+---@field images? string[]
+
 ---@class bufmate.Event
+---@field attached? bufmate.Attached
+---@field canContinue? boolean
 ---@field type string
 ---@field chatId? string
 ---@field [string] any

@@ -79,10 +79,10 @@ export class Chats {
   }
 
   /** One at a time, so that a second message joins the chat that the first one starts. */
-  send(text: string, context?: Context, images?: SendParams["images"]): Promise<void> {
+  send(text: string, context?: Context, rest?: Pick<SendParams, "images" | "replaces">): Promise<void> {
     const sent = this.sending.then(async () => {
       const startsChat = !this.chatId;
-      const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context, images });
+      const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context, ...rest });
       if (startsChat && !this.chatId) this.select(chatId);
     });
     // If broken settings are the reason, the status says so too.
@@ -221,6 +221,7 @@ export class Chats {
 
   /** Joins the pieces of a stream, so that a long chat stays a short list. */
   private remember(event: ChatEvent): void {
+    if (event.type === "waiting") return;
     const last = this.events.at(-1);
     if ((event.type === "text" || event.type === "reasoning") && last?.type === event.type) {
       last.text += event.text;

@@ -8,6 +8,7 @@ import type {
   ChatSummary,
   Completions,
   Hunk,
+  Replacement,
   Status,
 } from "../protocol";
 
@@ -31,6 +32,8 @@ export interface Attachment {
   type: string;
   /** In base64. */
   data: string;
+  /** For an image of the message that is being edited, its place there. The server has its data. */
+  keptIndex?: number;
 }
 
 export type ToView =
@@ -56,6 +59,7 @@ export const VIEW_COMMANDS = [
   "review.keepAll",
   "review.rejectAll",
   "key.set",
+  "server.address",
   "server.restart",
   "server.log",
   "server.settings",
@@ -68,10 +72,16 @@ export type ViewCommand = (typeof VIEW_COMMANDS)[number];
 export interface Host {
   ready(): Promise<void>;
   /** Gives the reason if the message is refused. */
-  send(message: { text: string; images?: Attachment[]; withContext?: boolean }): Promise<string | undefined>;
+  send(message: {
+    text: string;
+    images?: Attachment[];
+    withContext?: boolean;
+    replaces?: Replacement;
+  }): Promise<string | undefined>;
   noteUnsentText(hasText: boolean): Promise<void>;
   history(): Promise<string[]>;
   stopTask(id: number): Promise<void>;
+  showTask(id: number): Promise<void>;
   actOnChat(chatId: string, action: ChatAction): Promise<void>;
   leaveOut(part: { path: string } | { hunkId: string }): Promise<null>;
   complete(text: string): Promise<Completions>;

@@ -42,10 +42,10 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
       this.postState();
       if (this.focusWhenReady) await this.focus(this.focusWhenReady);
     },
-    send: async ({ text, images = [], withContext }) => {
+    send: async ({ text, images = [], withContext, replaces }) => {
       const attached = images.length > 0 ? images.map(({ name, data }) => ({ name, data })) : undefined;
       try {
-        await this.chats.send(text, withContext ? this.nextContext() : undefined, attached);
+        await this.chats.send(text, withContext ? this.nextContext() : undefined, { images: attached, replaces });
       } catch (error) {
         return messageOf(error);
       }
@@ -55,6 +55,7 @@ export class ChatView implements vscode.WebviewViewProvider, vscode.Disposable {
     noteUnsentText: (hasText) => Promise.resolve(void (this.chats.hasUnsentText = hasText)),
     history: async () => (await this.server.request("chat/history", {})).prompts,
     stopTask: (id) => this.chats.send(`/tasks stop ${id}`),
+    showTask: (id) => this.chats.send(`/tasks ${id}`),
     actOnChat: (chatId, action) => this.chats.act(chatId, action),
     leaveOut: (part) => {
       const target = "path" in part ? { uri: vscode.Uri.file(part.path).toString() } : part;

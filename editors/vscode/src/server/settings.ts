@@ -39,3 +39,13 @@ export async function openSettings(): Promise<void> {
   const command = vscode.env.remoteName ? "workbench.action.openRemoteSettings" : "workbench.action.openSettings";
   await vscode.commands.executeCommand(command, { query: "@ext:bufmate.bufmate" });
 }
+
+export async function askForAddress(): Promise<void> {
+  const address = await vscode.window.showInputBox({
+    title: "The address of the model's server",
+    placeHolder: "http://127.0.0.1:8080/v1",
+    ignoreFocusOut: true,
+    validateInput: (text) => (/^\s*https?:\/\/\S+\s*$/.test(text) ? undefined : "It starts with http:// or https://."),
+  });
+  if (address) await vscode.workspace.getConfiguration("bufmate").update("baseUrl", address.trim(), true);
+}

@@ -1,6 +1,7 @@
 //! One chat's task: it takes messages, runs one turn at a time, and closes when it is left.
 
 mod closing;
+mod messages;
 mod turns;
 
 use std::collections::VecDeque;
@@ -19,8 +20,7 @@ use super::restore::{self, Opened};
 use super::services::ChatServices;
 use crate::changes::recovery;
 use crate::chat::context::mentions::MAX_IMAGES;
-use crate::chat::context::prompt::{Prompt, without_attachments};
-use crate::chat::context::rewind;
+use crate::chat::context::prompt::Prompt;
 use crate::chat::drafts::ending::WITHOUT_WAITING;
 use crate::chat::drafts::files;
 use crate::chat::drafts::review::Verdict;
@@ -54,9 +54,6 @@ pub struct Chat {
     side_cancel: CancellationToken,
     pending_review: PendingReview,
     saved: SavedState,
-    /// The latest prompts, newest first. `/retry` needs their selection and images, which the
-    /// transcript does not store.
-    recent_prompts: VecDeque<(TurnId, Prompt)>,
     /// The guest agent that most recently made a call in this chat.
     guest: Option<Arc<Guest>>,
     closing: Option<CloseReason>,
@@ -126,7 +123,7 @@ impl Chat {
             side_cancel: CancellationToken::new(),
             pending_review: PendingReview::default(),
             saved,
-            recent_prompts: VecDeque::new(),
+
             guest: None,
             closing: None,
         };
@@ -229,19 +226,23 @@ impl Chat {
         }
     }
 
-    fn accept(&mut self, prompt: Prompt, options: SendOptions, handle: ChatHandle) -> Result<Sent> {
-        ensure!(
-            !prompt.text.trim().is_empty() || !prompt.images.is_empty(),
-            "the message is empty"
-        );
-        ensure!(prompt.text.len() <= MAX_PROMPT_BYTES, "the message is larger than 4 MiB");
-        ensure!(prompt.images.len() <= MAX_IMAGES, "a message can have {MAX_IMAGES} images");
+    fn accept(
+        &mut self,
+        prompt: Prompt,
+        mut options: SendOptions,
+        handle: ChatHandle,
+    ) -> Result<Sent> {
         let written = prompt.written();
-        let (written, input) = match slash::parse(prompt, &self.context.chats.workspace.root())? {
-            Input::Command(command) if command.kind == Kind::Retry => {
-                self.retry_message(&command.argument)?
-            }
-            input => (written, input),
+        let input = match options.replaces.take() {
+            Some(replacement) => self.replace(replacement, prompt)?,
+            None => match ensure_sendable(&prompt)
+                .and_then(|()| slash::parse(prompt.clone(), &self.context.chats.workspace.root()))?
+            {
+                Input::Command(command) if command.kind == Kind::Retry => {
+                    self.retry(&command.argument, prompt)?
+                }
+                input => input,
+            },
         };
         self.join_or_enqueue(written, input, options, handle)
     }
@@ -289,23 +290,6 @@ impl Chat {
         self.enqueue(Some(message), SendOptions::default(), oneshot::channel().0, handle);
     }
 
-    /// Builds the message that `/retry` sends. It keeps its selection and images if it is still in
-    /// `recent_prompts`.
-    fn retry_message(&self, argument: &str) -> Result<(String, Input)> {
-        let (turn_id, message, new_text) = rewind::to_retry(&self.context.transcript, argument)?;
-        let first = self.recent_prompts.iter().find(|(id, _)| *id == turn_id);
-        let prompt = Prompt {
-            text: without_attachments(new_text.unwrap_or(&message)).to_owned(),
-            is_typed: true,
-            ..first.map(|(_, prompt)| prompt.clone()).unwrap_or_default()
-        };
-        let written = prompt.written();
-        match slash::parse(prompt, &self.context.chats.workspace.root())? {
-            Input::Prompt(prompt) => Ok((written, Input::Retry(turn_id, prompt))),
-            _ => bail!("only a message for the model can be sent again"),
-        }
-    }
-
     fn join_or_enqueue(
         &mut self,
         written: String,
@@ -314,8 +298,13 @@ impl Chat {
         handle: ChatHandle,
     ) -> Result<Sent> {
         ensure!(self.closing.is_none(), "the chat is closing");
-        if let (Input::Prompt(_) | Input::Retry(..) | Input::Try(_), Some(guest)) =
-            (&input, self.present_guest())
+        if let (
+            Input::Prompt(_)
+            | Input::Retry(..)
+            | Input::Try(_)
+            | Input::Command(slash::Command { kind: Kind::Continue, .. }),
+            Some(guest),
+        ) = (&input, self.present_guest())
         {
             bail!(
                 "{} cannot hear you here. Write in its own window, or start a /new chat",
@@ -324,7 +313,7 @@ impl Chat {
         }
         // The message is stored before its turn has looked for secrets.
         self.context.permissions.learn_secrets(Reach::NearTheTop);
-        if !matches!(input, Input::Command(_)) {
+        if !matches!(input, Input::Command(_) | Input::Retry(..)) {
             self.context.transcript.title_after(&written)?;
         }
         // A second rewrite is a follow-up to the running one, so it cancels and replaces that.
@@ -339,7 +328,7 @@ impl Chat {
         let skip_checks = self.context.skip_checks.lock().take_if(|_| is_accept_now);
         let turn_id = match self.running.as_mut() {
             Some(running) if skip_checks.is_some() => {
-                self.context.transcript.emit(Event::UserMessage { text: written });
+                self.context.transcript.emit(Event::UserMessage { text: written, attached: None });
                 skip_checks.inspect(CancellationToken::cancel);
                 running.waiters.push(waiter);
                 running.caller.turn_id.clone()
@@ -357,9 +346,20 @@ impl Chat {
 
     /// Adds a message to the turn that is running.
     fn join(&mut self, caller: &Caller, written: String, input: Input, handle: ChatHandle) {
-        self.context.transcript.emit(Event::UserMessage { text: written });
+        if !matches!(input, Input::Prompt(_)) {
+            self.show_command(written.clone());
+        }
         match input {
-            Input::Prompt(prompt) => _ = self.inbox.send(prompt).or_log("cannot deliver a message"),
+            Input::Prompt(prompt) => {
+                let prompt = self.store(written, prompt, caller);
+                match self.answer_question(&prompt, caller) {
+                    true => self
+                        .context
+                        .transcript
+                        .write(Record::Delivered { prompts: Vec::from_iter(prompt.id) }),
+                    false => drop(self.inbox.send(prompt).or_log("cannot deliver a message")),
+                }
+            }
             Input::Command(command) if command.stops(&self.context.id) => {
                 if command.argument == "all" {
                     self.context.chats.stop_all();
@@ -416,6 +416,13 @@ impl Chat {
         }
         status.report(|status| status.tasks = tasks.running());
     }
+}
+
+fn ensure_sendable(prompt: &Prompt) -> Result<()> {
+    ensure!(!prompt.text.trim().is_empty() || !prompt.images.is_empty(), "the message is empty");
+    ensure!(prompt.text.len() <= MAX_PROMPT_BYTES, "the message is larger than 4 MiB");
+    ensure!(prompt.images.len() <= MAX_IMAGES, "a message can have {MAX_IMAGES} images");
+    Ok(())
 }
 
 impl RunningTurn {

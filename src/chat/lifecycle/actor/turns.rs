@@ -19,8 +19,6 @@ use crate::permissions::Caller;
 
 use super::{Chat, QueuedMessage, RunningTurn};
 
-const PROMPTS_KEPT: usize = 5;
-
 impl Chat {
     pub fn enqueue(
         &mut self,
@@ -53,9 +51,9 @@ impl Chat {
         };
         let Some(first) = self.queue.pop_front() else { return };
         let QueuedMessage { turn_id, cancel, message, options, waiter, handle } = first;
-        let SendOptions { scheduled, model, guest, shared_usage } = options;
+        let SendOptions { scheduled, model, guest, shared_usage, .. } = options;
         *self.context.shared_usage.lock() = shared_usage;
-        let transcript = &self.context.transcript;
+        let transcript = self.context.transcript.clone();
         let is_rewrite = matches!(message, Some((_, Input::Rewrite(_))));
         // Rewind before `TurnStarted` is recorded, or the rewind would remove that record too.
         let rewound = match &message {
@@ -86,18 +84,25 @@ impl Chat {
             true => guest.clone().map_or(Work::OfferRecovery, Work::GuestTurn),
             false => Work::Converse(model.map(Box::new)),
         };
+        let mut caller = self.context.caller(turn_id, cancel, scheduled);
         for (written, input) in messages {
-            transcript.emit(Event::UserMessage { text: written });
+            let mut send = |(written, prompt)| {
+                conversation.agent_history.inbox.push(self.store(written, prompt, &caller))
+            };
             match input {
-                Input::Prompt(prompt) | Input::Retry(_, prompt) => {
-                    self.recent_prompts.push_front((turn_id.clone(), prompt.clone()));
-                    self.recent_prompts.truncate(PROMPTS_KEPT);
-                    conversation.agent_history.inbox.push(prompt);
+                Input::Prompt(prompt) => {
+                    send((written, prompt));
+                    continue;
+                }
+                Input::Retry(_, prompts) => {
+                    prompts.into_iter().for_each(send);
+                    continue;
                 }
                 Input::Command(command) => work = Work::Slash(command),
                 Input::Rewrite(rewrite) => work = Work::Rewrite(rewrite),
                 Input::Try(tries) => work = Work::Try(tries),
             }
+            self.show_command(written);
         }
         match rewound {
             Some(Ok(told)) => transcript.notice(Level::Info, &told),
@@ -106,10 +111,9 @@ impl Chat {
         }
         let is_conversation = match &work {
             Work::Converse(_) => true,
-            Work::Slash(command) => command.kind == Kind::McpPrompt,
+            Work::Slash(command) => matches!(command.kind, Kind::McpPrompt | Kind::Continue),
             Work::OfferRecovery | Work::Rewrite(_) | Work::Try(_) | Work::GuestTurn(_) => false,
         };
-        let mut caller = self.context.caller(turn_id, cancel, scheduled);
         // Two guests of one kind differ only in the number that ends the second one's title.
         let named = |guest: &Arc<Guest>| {
             transcript
@@ -166,7 +170,8 @@ impl Chat {
                 _ => Some(ending.message.as_deref().unwrap_or("the user has stopped you.")),
             });
         }
-        conversation.agent_history.record_unanswered();
+        conversation.agent_history.keep_undelivered();
+        let conversation_has_begun = conversation.agent_history.history.has_begun();
         self.conversation = Some(conversation);
         self.publish_state();
         self.shared.is_running.store(false, Ordering::Relaxed);
@@ -177,6 +182,9 @@ impl Chat {
                 .ledger
                 .can_undo_turn(&self.context.id, &running.caller.turn_id),
             problem: ending.problem,
+            can_continue: running.is_conversation
+                && ending.outcome != Outcome::Finished
+                && conversation_has_begun,
             turn_id: running.caller.turn_id,
             outcome: ending.outcome,
             message: ending.message.clone(),
