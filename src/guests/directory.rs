@@ -122,7 +122,7 @@ pub async fn ask_to_release(chat_id: &ChatId) {
         anyhow::Ok(())
     };
     let others = editor_infos().into_iter().filter(|(_, it)| it.pid != std::process::id());
-    for asked in join_all(others.map(|editor| ask(editor))).await {
+    for asked in join_all(others.map(ask)).await {
         asked.or_log("an editor did not release a chat");
     }
 }
@@ -135,7 +135,7 @@ pub async fn report_chats(folder: &Path) {
     };
     let editors =
         editor_infos().into_iter().filter(|(_, it)| it.roots.iter().any(|root| root == folder));
-    for reported in join_all(editors.map(|editor| report(editor))).await {
+    for reported in join_all(editors.map(report)).await {
         reported.or_log("an editor was not told of a chat");
     }
 }

@@ -80,7 +80,8 @@ impl Failure {
         Self {
             kind,
             message: format!(
-                "the model server answered {status}: {}{advice}",
+                "the model server answered {status}{}{}{advice}",
+                if said.is_empty() { "." } else { ": " },
                 clip(&secrets::mask_in_message(&said), 500)
             ),
             answer: Some((status, with_parameter(said, &parsed))),

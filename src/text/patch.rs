@@ -229,7 +229,8 @@ impl Hunk {
         // indentation.
         let adds = lines.iter().any(|(sign, _)| *sign == '+');
         let trimmed: fn(&str) -> &str = if adds { str::trim_end } else { str::trim };
-        let likenesses: [&dyn Fn(&str, &str) -> bool; 4] = [
+        type Likeness<'a> = &'a dyn Fn(&str, &str) -> bool;
+        let likenesses: [Likeness; 4] = [
             &|a, b| a == b,
             &|a, b| a.trim_end() == b.trim_end(),
             &|a, b| trimmed(a) == trimmed(b),

@@ -36,6 +36,11 @@ pub struct Turn {
 /// The turn that `/retry ARGUMENT` goes back to, and any text to send in place of its messages.
 pub fn to_retry<'a>(transcript: &Transcript, argument: &'a str) -> Result<(Turn, Option<&'a str>)> {
     let mut turns = remembered_turns(transcript)?;
+    // A turn that only goes on with another is a part of that.
+    turns.dedup_by(|later, earlier| {
+        let goes_on = later.text.eq_ignore_ascii_case("/continue");
+        goes_on.then(|| earlier.prompts.append(&mut later.prompts)).is_some()
+    });
     let (first, rest) = argument.split_once(char::is_whitespace).unwrap_or((argument, ""));
     let (found, text) = match turns.iter().position(|turn| *turn.id == *first) {
         Some(at) => (Some(turns.swap_remove(at)), rest.trim()),
@@ -84,9 +89,11 @@ pub fn remembered_turns(transcript: &Transcript) -> Result<Vec<Turn>> {
             }
             match record {
                 Record::Event { event: Event::TurnStarted { turn_id, .. } } => {
-                    current = Some(turn_id)
+                    (current, said) = (Some(turn_id), String::new())
                 }
-                Record::Event { event: Event::UserMessage { text, .. } } => said = text,
+                Record::Event { event: Event::UserMessage { text, .. } } if said.is_empty() => {
+                    said = text
+                }
                 Record::Prompt { written, prompt } => turns
                     .last_mut()
                     .into_iter()

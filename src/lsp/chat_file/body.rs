@@ -100,7 +100,7 @@ impl Body {
         if self.lacks_model() {
             let menu = if keys.is_helix { "`Space a`" } else { "the code actions" };
             parts.push(format!(
-                "**Next step:** pick **Set up a model** from {menu}, and then send `/continue`.\n"
+                "**Next step:** pick **Set up a model** from {menu}.\nThen send `/continue`.\n"
             ));
         } else if self.view.can_continue {
             parts.push(

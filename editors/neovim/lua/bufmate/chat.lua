@@ -364,12 +364,20 @@ function M.redo()
   end
 end
 
----@param command '/retry'|'/continue'
-function M.go_again(command)
+---@param command string
+local function send_in_view(command)
   if M.required_id() then
     require('bufmate.panel').show()
     M.send(command)
   end
+end
+
+function M.retry()
+  send_in_view('/retry')
+end
+
+function M.continue()
+  send_in_view('/continue')
 end
 
 function M.save()

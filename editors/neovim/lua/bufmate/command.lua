@@ -133,12 +133,8 @@ local ROOT = {
     open = { run = bufmate.ask },
     chat = plain(panel.read),
     rewrite = { run = require('bufmate.rewrite').start, complete = free_text },
-    retry = plain(function()
-      chat.go_again('/retry')
-    end),
-    continue = plain(function()
-      chat.go_again('/continue')
-    end),
+    retry = plain(chat.retry),
+    continue = plain(chat.continue),
     edit = plain(panel.edit),
     tasks = {
       run = function(argument)
