@@ -170,7 +170,7 @@ impl CheckedFiles {
         }
         if self.has_more_dependents {
             lines.push(
-                "[Of the files that may import these, only the nearest were checked.]".to_owned(),
+                "[Of the files that may import these, only the nearest were checked. The project's own checks cover the rest.]".to_owned(),
             );
         }
         if let Source::Editor = self.source {
@@ -181,8 +181,10 @@ impl CheckedFiles {
         };
         if let Some(item) = after.items.iter().find(stops_compiler) {
             lines.push(format!(
-                "[An earlier error in {} may hide others from the compiler.]",
-                workspace.display(&item.path)
+                "[An error that was already in {}:{} may hide others from the compiler: {}]",
+                workspace.display(&item.path),
+                item.line,
+                crate::text::display::one_line(&item.message, 100)
             ));
         }
         // clangd reports nothing that follows a missing header.

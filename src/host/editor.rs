@@ -17,7 +17,7 @@ pub struct Abilities {
     pub confirms_edits: bool,
     /// Whether the editor's reply to an edit reliably says if it was applied.
     pub answers_truthfully: bool,
-    /// Whether an edit can name the buffer version that it is for.
+    /// Whether the editor refuses every edit that was made for an older text.
     pub checks_versions: bool,
     pub creates: bool,
     pub deletes: bool,

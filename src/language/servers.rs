@@ -144,6 +144,16 @@ impl Servers {
         Ok(server)
     }
 
+    /// Whether every server is sure to be refused, because starting one needs an approval that
+    /// nobody can give.
+    pub fn are_out_of_reach(&self, caller: &Caller) -> bool {
+        !caller.can_answer
+            && !caller.rules().policy.may_allow(PSEUDO_TOOL)
+            && !caller.workspace().abilities().asks_servers
+            && self.approved.lock().is_empty()
+            && !trust::covers(&caller.permissions.project().root())
+    }
+
     async fn definition(&self, caller: &Caller, file: &Path) -> Result<Definition, Absence> {
         let (rules, extension) = (caller.rules(), definition::extension(file));
         let known = self.this_turn.lock().definitions.get(&extension).cloned();

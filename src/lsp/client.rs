@@ -26,6 +26,8 @@ pub struct ClientProfile {
     pub encoding: PositionEncodingKind,
     pub abilities: Abilities,
     pub applies_edits: bool,
+    /// Whether an edit can name the buffer version that it is for.
+    pub takes_versions: bool,
     /// Whether the editor can show a document without taking the focus.
     pub shows_quietly: bool,
     pub shows_progress: bool,
@@ -51,9 +53,9 @@ impl ClientProfile {
             workspace.and_then(|workspace| workspace.workspace_edit.clone()).unwrap_or_default();
         let is_neovim = product == Product::Neovim;
         // Neovim takes `documentChanges` without saying so.
-        let checks_versions = edits.document_changes == Some(true) || is_neovim;
+        let takes_versions = edits.document_changes == Some(true) || is_neovim;
         let supports = |operation| {
-            checks_versions
+            takes_versions
                 && edits.resource_operations.iter().flatten().any(|kind| *kind == operation)
         };
         let (encoding, columns) = agree_on_encoding(params);
@@ -70,12 +72,12 @@ impl ClientProfile {
             glue,
             encoding,
             abilities: Abilities {
-                confirms_edits: checks_versions
+                confirms_edits: takes_versions
                     && edits.change_annotation_support.is_some()
                     && !glue.review,
-
                 answers_truthfully: !is_neovim || glue != Glue::default(),
-                checks_versions,
+                // Eglot counts a change only when it reports it, which waits for a pause in typing.
+                checks_versions: takes_versions && product != Product::Emacs,
                 creates: supports(ResourceOperationKind::Create),
                 deletes: supports(ResourceOperationKind::Delete),
                 renames: supports(ResourceOperationKind::Rename),
@@ -90,6 +92,7 @@ impl ClientProfile {
                 reports_cursor: glue.context,
                 columns,
             },
+            takes_versions,
             applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
             // Helix, which would move the focus, does not declare that it shows documents.
             shows_quietly: shows_documents.is_some_and(|show| show.support),

@@ -49,6 +49,16 @@ pub struct LspEditor {
     showing: Mutex<Option<tokio::task::JoinHandle<()>>>,
 }
 
+/// The editor answered a request with an error.
+#[derive(Debug)]
+struct ErrorReply(String);
+
+impl std::fmt::Display for ErrorReply {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum ShowPosition {
     /// At this zero-based line.
@@ -124,7 +134,7 @@ impl LspEditor {
             bail!("the editor did not answer within {} s", timeout.as_secs_f64());
         };
         let response = answer?.ok().flatten().context("the editor has gone")?;
-        response.into_parts().1.map_err(|error| anyhow!("{}", error.message))
+        response.into_parts().1.map_err(|error| anyhow!(ErrorReply(error.message.into_owned())))
     }
 
     async fn request_edit(
@@ -134,7 +144,13 @@ impl LspEditor {
         asks: bool,
     ) -> Result<EditReply> {
         let timeout = if asks { CONFIRMATION_TIMEOUT } else { self.timeout() };
-        let reply = self.request_within(timeout, method, params).await?;
+        let reply = match self.request_within(timeout, method, params).await {
+            // Eglot refuses an edit with an error, and applies no part of it.
+            Err(error) if error.is::<ErrorReply>() && self.profile.product == Product::Emacs => {
+                return Ok(EditReply::Refused(Some(error.to_string())));
+            }
+            reply => reply?,
+        };
         Ok(match reply["applied"] == true {
             true => EditReply::Applied,
             false => EditReply::Refused(reply["failureReason"].as_str().map(str::to_owned)),
@@ -156,7 +172,7 @@ impl LspEditor {
     /// A `WorkspaceEdit` of one document.
     fn edit_of(&self, named: &Path, version: Option<i32>, edits: Value) -> Result<Value> {
         let uri = self.converter.uri(named)?;
-        if !self.profile.abilities.checks_versions {
+        if !self.profile.takes_versions {
             return Ok(json!({"changes": {uri: edits}}));
         }
         // Neovim skips its version check for version 0, so send at least 1. Any typing takes a

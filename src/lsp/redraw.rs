@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::chat_file::DrawContext;
 use super::server::Server;
-use crate::host::{BufferEdit, Editor, Status};
+use crate::host::{BufferEdit, EditReply, Editor, Status};
 use crate::log::LogError;
 use crate::text::{edits, endings};
 use crate::workspace::DiskState;
@@ -21,6 +21,7 @@ const COUNTDOWN_STEP: Duration = Duration::from_secs(1);
 /// duplicate does no harm.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 const REPORT_TIMEOUT: Duration = Duration::from_millis(500);
+const LATE_REPORT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub async fn keep_current(server: Arc<Server>) {
     let file = &server.chat_file;
@@ -46,10 +47,7 @@ async fn redraw(server: &Server) -> bool {
     if !file.is_open() {
         return false;
     }
-    let status = match server.current() {
-        Some(chat) => Ok(chat.status()),
-        None => server.chats.default_status(),
-    };
+    let status = server.chats.status(server.current().as_ref());
     let around = DrawContext {
         workspace: &server.chats.workspace,
         status: &status
@@ -83,10 +81,15 @@ async fn redraw(server: &Server) -> bool {
         true => timeout(ANSWER_TIMEOUT, applying).await.unwrap_or_else(|late| Err(late.into())),
         false => applying.await,
     };
-    answer.or_log("cannot redraw the chat file");
-    // Wait only briefly for the change to be reported, because an editor that refused the edit
-    // reports none.
-    let _ = timeout(REPORT_TIMEOUT, edited.changed()).await;
+    // An editor that refused the edit reports no change. One that applied it may report late, and a
+    // second redraw before then could apply the same edit twice.
+    let wait = match answer.or_log("cannot redraw the chat file") {
+        Some(EditReply::Applied) if !server.editor.abilities().checks_versions => {
+            LATE_REPORT_TIMEOUT
+        }
+        _ => REPORT_TIMEOUT,
+    };
+    let _ = timeout(wait, edited.changed()).await;
     file.redrawn();
     true
 }

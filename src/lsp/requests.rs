@@ -94,17 +94,7 @@ async fn cancel(server: Arc<Server>, ChatParams { chat_id }: ChatParams) -> Resu
 }
 
 async fn status(server: Arc<Server>, params: StatusParams) -> Result<Status> {
-    match params.chat_id.and_then(|id| server.chats.get(&id)) {
-        Some(chat) => {
-            let mut status = chat.status();
-            // The settings may name another model than the one that the last turn used.
-            if chat.permissions().choices().model.is_none() && !chat.is_running() {
-                status.model = server.chats.settings()?.model.clone().or(status.model);
-            }
-            Ok(status.summarized())
-        }
-        None => server.chats.default_status(),
-    }
+    server.chats.status(params.chat_id.and_then(|id| server.chats.get(&id)).as_ref())
 }
 
 async fn complete(server: Arc<Server>, params: CompleteParams) -> Result<Completions> {

@@ -262,6 +262,13 @@ impl Policy {
         })
     }
 
+    /// Whether some use of `tool` may need no approval, by the mode or by a rule.
+    pub fn may_allow(&self, tool: &str) -> bool {
+        self.approve_all
+            || self.mode == Mode::Yolo
+            || self.allow.iter().any(|rule| rule.names(tool))
+    }
+
     pub fn has_denials(&self) -> bool {
         !self.deny.is_empty()
     }

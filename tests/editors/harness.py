@@ -1,5 +1,6 @@
 """What the real-editor tests share: a scripted model, a private home, and a terminal."""
 
+import contextlib
 import json
 import os
 import queue
@@ -67,6 +68,13 @@ class Request:
         self.stream(text)
         self.chunks.put(None)
 
+    def refuse(self, status, retry_after=0):
+        self.chunks.put((status, retry_after))
+
+    def drop(self):
+        """Closes the connection in the middle of the reply."""
+        self.chunks.put("drop")
+
     def call(self, tool, **arguments):
         self.calls([(tool, arguments)])
 
@@ -113,17 +121,25 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = Request(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         self.server.requests.put(request)
+        with contextlib.suppress(ConnectionError):  # The turn was cancelled.
+            self._answer(request.chunks)
+
+    def _answer(self, chunks):
+        if isinstance(delta := chunks.get(), tuple):
+            self.send_response(delta[0])
+            self.send_header("Retry-After", str(delta[1]))
+            self.end_headers()
+            return
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         usage = {"prompt_tokens": 1200, "completion_tokens": 40}
-        try:
-            while (delta := request.chunks.get()) is not None:
-                self._event({"choices": [{"delta": delta}]})
+        while isinstance(delta, dict):
+            self._event({"choices": [{"delta": delta}]})
+            delta = chunks.get()
+        if delta is None:
             self._event({"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": usage})
             self.wfile.write(b"data: [DONE]\n\n")
-        except ConnectionError:
-            pass  # The turn was cancelled.
 
     def _event(self, data):
         self.wfile.write(f"data: {json.dumps(data)}\n\n".encode())

@@ -78,3 +78,14 @@ fn doctor_checks_each_provider() {
     let listed = project.bufmate(&["doctor"]).stdout;
     listed.has("`good` answers").has("`bad`: it answers 401").has("set the variable NOT_SET");
 }
+
+#[test]
+fn a_model_that_can_get_no_language_server_is_told_before_it_tries() {
+    let project = Project::new(&[("a.py", "one = 1\n")]);
+    let mut run = project.run(&["--mode", "edit", "Go."]);
+    run.peek().news().has("That includes language servers");
+    run.tool("Move", json!({"file_path": "a.py", "new_path": "b.py"})).has("updated no import");
+    for allowing in [["--mode", "yolo"], ["--allow", "LanguageServer(pyright-langserver)"]] {
+        project.run(&[allowing[0], allowing[1], "Go."]).peek().news().lacks("language servers");
+    }
+}

@@ -28,7 +28,7 @@ export class Transcript {
     Object.assign(this.root, { role: "log", ariaLabel: "Chat" });
   }
 
-  /** Whether the turn waits for the user, a retry or a silent model. */
+  /** Whether the turn waits for the user, a retry, a silent model or a slow call. */
   get isWaiting(): boolean {
     return !this.approvals.isEmpty || this.retry !== undefined;
   }
@@ -49,7 +49,7 @@ export class Transcript {
   add(event: ChatEvent): void {
     // One comes whenever a job ends, and must not cut an answer in two.
     if (event.type === "status") return;
-    this.endRetry();
+    if (event.type !== "toolOutput") this.endRetry();
     if (!["text", "reasoning", "retry", "waiting", "discard"].includes(event.type)) this.endStreams();
     switch (event.type) {
       case "turnStarted":

@@ -11,7 +11,7 @@ use crate::config::{Mode, Profile};
 use crate::draft::checks;
 use crate::git;
 use crate::language::inactive_python;
-use crate::permissions::{Caller, Rules};
+use crate::permissions::Rules;
 use crate::text::display::one_line;
 use crate::workspace::buffers::users_version;
 
@@ -39,7 +39,7 @@ pub async fn notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<St
             },
         ));
     }
-    let limits = limits(caller, runs_commands);
+    let limits = limits(turn, runs_commands);
     let earlier = std::mem::replace(&mut agent_history.told_limits, limits.clone());
     if earlier.contains(NOBODY) && caller.can_answer {
         notes.push("The user can answer questions again.".to_owned());
@@ -50,10 +50,18 @@ pub async fn notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<St
 
 const NOBODY: &str = "Nobody can answer you in this turn, so whatever needs approval is refused.";
 
-fn limits(caller: &Caller, runs_commands: bool) -> String {
-    let (rules, mut sentences) = (caller.rules(), Vec::new());
+fn limits(turn: &TurnSetup, runs_commands: bool) -> String {
+    let (caller, rules, mut sentences) = (&turn.caller, turn.caller.rules(), Vec::new());
     sentences
         .extend((!caller.can_answer && rules.policy.mode != Mode::Yolo).then(|| NOBODY.to_owned()));
+    if turn.registry.find("Navigate").is_ok()
+        && turn.chat.runner.language_servers.are_out_of_reach(caller)
+    {
+        sentences.push(
+            "That includes language servers, which Navigate, Rename and a file's Diagnostics need."
+                .to_owned(),
+        );
+    }
     if runs_commands {
         sentences.extend(rules.policy.allowed_commands());
         let checks = checks::configured(&rules);

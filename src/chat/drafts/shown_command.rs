@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::chat::lifecycle::services::ChatServices;
 use crate::chat::turn::audit;
+use crate::chat::turn::slow_calls::reporting_time;
 use crate::commands::{Command, Ran};
 use crate::host::{Event, Level};
 use crate::permissions::{Caller, Reach};
@@ -34,7 +35,8 @@ pub async fn run(
     });
     let (start, id, emit_output) = (Instant::now(), call_id.clone(), emit.clone());
     let live = move |text| emit_output(Event::ToolOutput { call_id: id.clone(), text });
-    let ran = chat.runner.run(caller, command, live).await;
+    let running = chat.runner.run(caller, command, live);
+    let ran = if is_in_turn { reporting_time(caller, running).await } else { running.await };
     caller.learn_secrets(Reach::NearTheTop).await;
     let (ok, summary, output) = match &ran {
         Ok(Ran { finished, hidden_failures, .. }) => {

@@ -117,10 +117,25 @@ impl Chats {
         Rules::new(settings, tools, &self.workspace, choices, Arc::default())
     }
 
-    pub fn default_status(&self) -> Result<Status> {
+    fn default_status(&self) -> Result<Status> {
         let settings = self.default_rules()?.settings;
         let status =
             Status { model: settings.model.clone(), mode: settings.mode, ..Status::default() };
+        Ok(status.summarized())
+    }
+
+    /// The status of `chat` as its next turn would find it, or else that of a new chat.
+    pub fn status(&self, chat: Option<&ChatHandle>) -> Result<Status> {
+        let Some(chat) = chat else { return self.default_status() };
+        let mut status = chat.status();
+        // The settings may name another model than the one that the last turn used.
+        if chat.permissions().choices().model.is_none()
+            && !chat.is_running()
+            && !chat.has_guest()
+            && let Ok(settings) = self.settings()
+        {
+            status.model = settings.model.clone().or(status.model);
+        }
         Ok(status.summarized())
     }
 

@@ -15,6 +15,7 @@ use super::audit;
 use super::ending::panic_message;
 use super::masked_input;
 use super::setup::TurnHandles;
+use super::slow_calls::reporting_time;
 use crate::chat::transcript::Transcript;
 use crate::commands::edit_checks::EditChecks;
 use crate::host::{Event, Events, Level};
@@ -146,7 +147,7 @@ impl Call {
             let tool = tool?;
             let judged = ran.insert(authorize(&*tool, call, &context, &announce).await?);
             let input = masked_input::with_real_values(&call.input, &judged.1.action, &context)?;
-            tool.run(&input, &judged.1.action, &context).await
+            reporting_time(&context.caller, tool.run(&input, &judged.1.action, &context)).await
         };
         let outcome = catch_panic_and_cancel(&context.caller, work).instrument(span.clone()).await;
         announce(likely_target(&call.input).unwrap_or_default());

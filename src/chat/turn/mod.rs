@@ -11,6 +11,7 @@ pub mod model_loop;
 pub mod repeated_calls;
 pub mod rewrite;
 pub mod setup;
+pub mod slow_calls;
 pub mod subagents;
 mod users_command;
 pub mod work;

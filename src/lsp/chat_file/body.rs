@@ -57,8 +57,11 @@ impl Body {
     pub fn apply(&mut self, event: &Event) {
         self.view.apply(event);
         self.is_shortened |= self.view.keep_last(TURNS_SHOWN, BLOCKS_SHOWN);
-        self.waiting =
-            if let Event::Waiting { text } = event { Some(format!("{text}\n")) } else { None };
+        self.waiting = match event {
+            Event::Waiting { text } => Some(format!("{text}\n")),
+            Event::ToolOutput { .. } => self.waiting.take(),
+            _ => None,
+        };
         self.retry = match event {
             Event::Retry { attempt, delay_ms, reason } => {
                 let due = Instant::now() + Duration::from_millis(*delay_ms);

@@ -21,6 +21,7 @@ pub struct Diagnostics;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
+    /// Leave it out only if the user has set a `check_command` or works in an editor
     file_path: Option<String>,
 }
 

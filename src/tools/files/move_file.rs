@@ -68,7 +68,10 @@ impl Tool for Move {
         let named = [from.real.clone(), to.real.clone()];
         let (imports, note) = match imports(&from.real, &to.real, files, context).await {
             Ok(found) => found,
-            Err(error) if error.is::<Absence>() => (Vec::new(), None),
+            Err(error) if error.is::<Absence>() => (
+                Vec::new(),
+                Some("[No language server runs for it, so bufmate updated no import.]".to_owned()),
+            ),
             Err(error) => (Vec::new(), Some(format!("[Imports were not updated: {error:#}.]"))),
         };
         server_edits::pass_hooks(&imports, &named, json!(input), context).await?;

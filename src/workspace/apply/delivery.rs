@@ -196,6 +196,9 @@ impl Delivery<'_> {
         };
         if edits::rebase(&edit.hunks, &edit.before, &now.text.to_string()).is_none() {
             unverified("the same lines changed in another way meanwhile")
+        } else if now.text != *edit.before && !self.editor.abilities().checks_versions {
+            // The editor may have reported the edit and the user's typing as one change.
+            unverified("the user was typing, and the editor may have put the edit on other lines")
         } else if now.version != edit.version || now.text != *edit.before {
             self.after_typing()
         } else if self.how.editor_confirms {

@@ -161,7 +161,7 @@ end
 
 ---@param event bufmate.Event
 local function draw(event)
-  if event.type ~= 'status' then
+  if event.type ~= 'status' and event.type ~= 'toolOutput' then
     state.retry, state.waiting = nil, nil
   end
   if drawers[event.type] then

@@ -257,7 +257,9 @@ end
 function M.edit(block)
   block = block
     or vim.iter(state.blocks):rfind(function(candidate)
-      return candidate.turn_id ~= nil and not candidate.is_replaced and (candidate.attached ~= nil or not vim.startswith(candidate.text, '/'))
+      return candidate.turn_id ~= nil
+        and not candidate.is_replaced
+        and (candidate.attached ~= nil or not vim.startswith(candidate.text, '/'))
     end)
   if not block then
     return notify.info('this chat has no message to edit')

@@ -4,7 +4,9 @@ local chat = require('bufmate.chat')
 local context = require('bufmate.context')
 local history = require('bufmate.history')
 local server = require('bufmate.server')
+local state = require('bufmate.state')
 local transcript = require('bufmate.transcript')
+local unsent = require('bufmate.unsent')
 
 local M = {}
 
@@ -25,9 +27,9 @@ local left_edits = setmetatable({}, { __mode = 'k' })
 --- The height that the text last called for. Until that changes, a height that the user chose stays.
 ---@type integer?
 local wanted_height
---- What the user had written in each chat that is out of view. '' stands for the chat with no message yet.
----@type table<string, { text: string, attached: bufmate.Context? }>
-local unsent = {}
+--- What the unsent message of each chat that is out of view is about. '' stands for the chat with no message yet.
+---@type table<string, bufmate.Context?>
+local left_attached = {}
 
 ---@return integer
 function M.least_height()
@@ -201,6 +203,17 @@ function M.stop_editing()
   return edited ~= nil
 end
 
+---@param chat_id string?
+---@return boolean was_kept
+local function put_away(chat_id)
+  M.stop_editing()
+  if history.covered() ~= '' then
+    set_text(history.covered())
+  end
+  history.reset()
+  return unsent.keep(chat_id, whole_text())
+end
+
 --- Each chat has its own unsent message.
 ---@param from string?
 ---@param to string?
@@ -208,15 +221,13 @@ function M.switch(from, to)
   if from == to or not (buffer and vim.api.nvim_buf_is_loaded(buffer)) then
     return
   end
-  M.stop_editing()
-  if history.covered() ~= '' then
-    set_text(history.covered())
+  local was_kept = put_away(from)
+  left_attached[from or ''] = attached
+  attached, left_attached[to or ''] = left_attached[to or ''], nil
+  -- Text that could not be stored stays in the prompt.
+  if was_kept then
+    set_text(unsent.take(to))
   end
-  history.reset()
-  local kept = unsent[to or ''] or { text = '' }
-  unsent[from or ''], unsent[to or ''] = { text = whole_text(), attached = attached }, nil
-  attached = kept.attached
-  set_text(kept.text)
 end
 
 ---@return boolean
@@ -289,8 +300,16 @@ function M.buffer(prepare)
       { buffer = buffer, callback = decorate }
     )
     vim.api.nvim_create_autocmd({ 'TextChangedI', 'TextChangedP' }, { buffer = buffer, callback = complete })
+    -- Quitting unloads the buffer too.
+    vim.api.nvim_create_autocmd('BufUnload', {
+      buffer = buffer,
+      callback = function()
+        local covered = editing and editing.draft or history.covered()
+        unsent.keep(state.chat_id, vim.trim(covered .. '\n' .. whole_text()))
+      end,
+    })
     map_keys(buffer)
-    decorate()
+    set_text(unsent.take(state.chat_id))
     prepare(buffer)
   end
   return buffer
