@@ -276,6 +276,9 @@ impl Summary {
             State::Failed => {
                 format!("failed: {}", one_line(failure.as_deref().unwrap_or_default(), 50))
             }
+            State::Draft if draft.is_some_and(|it| it.log().unfinished.is_some()) => {
+                "unfinished draft".to_owned()
+            }
             State::Draft => "draft".to_owned(),
             State::Idle => "idle".to_owned(),
         }];

@@ -16,7 +16,7 @@ use crate::workspace::{DiskState, REPORT_TIMEOUT};
 const SAVING_TIMEOUT: Duration = Duration::from_secs(10);
 /// Helix will not write a file whose time has changed, even if its text has not.
 const SAVE_IN_EDITOR: &str =
-    "Save in the editor; in Helix that is `:wa`, or `:w!` in a buffer that it leaves out.";
+    "Save in the editor with `:wa`. If Helix skips a buffer, use `:w!` there.";
 
 /// The user's own typing is saved only with their consent.
 pub(super) async fn ask_consent(caller: &Caller, file: &UnsavedFile) -> Result<()> {

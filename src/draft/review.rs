@@ -219,7 +219,8 @@ impl Review {
         request.can_keep_checks = caller.rules().settings.draft_checks.is_none()
             && checks.iter().all(|check| !check.is_configured)
             && checks.iter().any(|check| check.command.is_some());
-        let mut notes = Vec::from_iter(checks.is_empty().then(|| {
+        let mut notes = Vec::from_iter(log.unfinished.clone());
+        notes.extend(checks.is_empty().then(|| {
             "This draft is not tested: no test, linter or build has run on it.".to_owned()
         }));
         notes.extend(self.test_notes.iter().cloned());

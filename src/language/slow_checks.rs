@@ -8,7 +8,13 @@ use crate::host::{Findings, Severity};
 use crate::text::display::one_line;
 
 /// Other warnings, such as one about the standard library's source, do not affect cargo.
-const OBSTACLES: [&str; 4] = ["build scripts", "workspace", "Cargo.toml", "cargo check failed"];
+const OBSTACLES: [&str; 5] = [
+    "build scripts",
+    "Failed to discover workspace",
+    "Failed to load workspace",
+    "metadata with dependencies for `",
+    "cargo check failed",
+];
 pub const RUN: &str = "rust-analyzer/runFlycheck";
 const TOKEN: &str = "rust-analyzer/flycheck";
 

@@ -238,6 +238,9 @@ fn add_turn_actions(server: &Server, menu: &mut Menu) {
     if server.chat_file.lacks_model() {
         menu.add("Set up a model", "openSettings", json!([]));
     }
+    if server.chat_file.can_continue() {
+        menu.add("Continue the turn", "ask", json!(["/continue"]));
+    }
     let chats = &server.chats;
     let is_running = server.current().is_some_and(|chat| chat.is_running());
     for chat in chats.working().iter().filter(|chat| chat.is_running()) {
@@ -275,6 +278,13 @@ fn add_other_chats(server: &Server, menu: &mut Menu) {
             };
             menu.add(&title, "actOnChat", json!([chat.chat_id, action]));
         }
+    }
+    for chat in server.idle_chats.lock().iter().filter(|it| !server.chat_file.shows(&it.chat_id)) {
+        menu.add(
+            &format!("Resume {}", chat.name()),
+            "actOnChat",
+            json!([chat.chat_id, Action::Open]),
+        );
     }
 }
 

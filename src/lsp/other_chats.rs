@@ -23,6 +23,7 @@ const PAUSE_FACTOR: u32 = 5;
 const FIRST_LOOK: Duration = Duration::from_secs(1);
 /// Another process sends no events, and may be killed without a word.
 const LOOK_ELSEWHERE: Duration = Duration::from_secs(1);
+const IDLE_CHATS_OFFERED: usize = 4;
 const ADAPT: &str = "Adapt the draft to the changes in the project.";
 
 /// What the user has been told of one chat, or has seen in it.
@@ -40,7 +41,7 @@ pub async fn keep_current(server: Arc<Server>) {
     let mut is_first_look = true;
     loop {
         let start = tokio::time::Instant::now();
-        let mut chats = overview::list(&server.chats, Checks::OfOpenReviews).await;
+        let chats = overview::list(&server.chats, Checks::OfOpenReviews).await;
         let rest = PAUSE.max(start.elapsed() * PAUSE_FACTOR);
         let mut stored_drafts = Vec::new();
         for chat in &chats {
@@ -79,7 +80,11 @@ pub async fn keep_current(server: Arc<Server>) {
         let runs_elsewhere = chats
             .iter()
             .any(|it| it.activity.is_in_turn && server.chats.get(&it.chat_id).is_none());
-        chats.retain(|chat| chat.is_under_way() || known[&chat.chat_id].is_unread);
+        let (chats, mut idle): (Vec<_>, Vec<_>) = chats
+            .into_iter()
+            .partition(|chat| chat.is_under_way() || known[&chat.chat_id].is_unread);
+        idle.truncate(IDLE_CHATS_OFFERED);
+        *server.idle_chats.lock() = idle;
         let list = json!(ChatList { chats: chats.clone() });
         if std::mem::replace(&mut sent, list.clone()) != list && server.presenter.is_subscribed() {
             server.outbox.notify("bufmate/chat/listChanged", list);
@@ -107,6 +112,9 @@ fn news(chat: &Summary) -> Option<(Level, String)> {
         }
         _ if !chat.conflicts.is_empty() => (Level::Warning, "conflicts with the project"),
         _ if chat.verdict() == Verdict::Fails => (Level::Warning, "fails its checks"),
+        (State::Draft, Some((Outcome::Cancelled, _)), None) => {
+            (Level::Info, "has an unfinished draft")
+        }
         (State::Draft, ..) => (Level::Info, "has a draft to review"),
         (_, Some((Outcome::Finished, _)), Some("/accept")) => (Level::Info, "has landed"),
         (_, Some((Outcome::Finished, _)), None | Some("/try")) => (Level::Info, "has finished"),

@@ -52,6 +52,8 @@ pub struct Server {
     pub keys: Keys,
     /// The chats with work under way or with unread news, as they were last listed.
     pub active_chats: Mutex<Vec<Summary>>,
+    /// The newest of the other chats.
+    pub idle_chats: Mutex<Vec<Summary>>,
     /// Ends the server's own tasks.
     pub stopped: CancellationToken,
     /// This handle keeps the chat open. A chat that is left closes once it has no work under way.
@@ -127,6 +129,7 @@ impl Server {
             helix_prompt: Mutex::default(),
             keys,
             active_chats: Mutex::default(),
+            idle_chats: Mutex::default(),
             stopped: CancellationToken::new(),
             current: Mutex::default(),
             switching: Default::default(),

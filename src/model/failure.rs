@@ -80,9 +80,10 @@ impl Failure {
         Self {
             kind,
             message: format!(
-                "the model server answered {status}{}{}{advice}",
+                "the model server answered {status}{}{}{}{advice}",
                 if said.is_empty() { "." } else { ": " },
-                clip(&secrets::mask_in_message(&said), 500)
+                clip(&secrets::mask_in_message(&said), 500),
+                if said.ends_with(char::is_alphanumeric) && !advice.is_empty() { "." } else { "" }
             ),
             answer: Some((status, with_parameter(said, &parsed))),
         }

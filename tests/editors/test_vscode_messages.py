@@ -85,3 +85,17 @@ def test_the_prompt_answers_a_question_and_a_401_offers_the_key(code):
     assert "green" in request.result and request.news.count("green") == 1
     request.refuse(401)
     expect(code.transcript.get_by_role("button", name="Set API key")).to_be_visible()
+
+
+def test_select_all_in_the_prompt_leaves_the_file_alone(code):
+    code.home.write("whole.py", "one = 1\ntwo = 2\n")
+    code.new_chat()
+    code.open("whole.py")
+    code.prompt.fill("replace me")
+    code.prompt.press("Control+a")
+    code.prompt.press_sequentially("Short")
+    code.prompt.press("Enter")
+    request = code.model.next()
+    assert request.news.endswith("Short") and "two = 2" not in request.news
+    request.say("Done.")
+    expect(code.chat.locator(".context")).to_have_text("whole.py")

@@ -73,7 +73,7 @@ fn trusted(files: &[(&str, &str)]) -> Project {
 }
 
 fn places(result: &str) -> Vec<&str> {
-    let listed = result.lines().filter(|line| !line.starts_with('['));
+    let listed = result.lines().take_while(|line| !line.starts_with('['));
     listed.filter_map(|line| Some(line.split_once(": ")?.0)).collect()
 }
 

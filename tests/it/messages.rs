@@ -97,3 +97,22 @@ fn a_slow_command_says_how_long_it_has_run() {
     project.write("done", "");
     editor.done();
 }
+
+#[test]
+fn the_review_of_a_draft_says_when_the_agent_did_not_finish_it() {
+    let project = Project::new(&[]);
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("Go.");
+    editor.tool("Write", json!({"file_path": "a.txt", "content": "half\n"}));
+    editor.ok("bufmate/chat/cancel", json!({"chatId": editor.chat_id}));
+    editor.event("approvalRequested")["notes"]
+        .to_string()
+        .has("not finished this draft: it was stopped");
+    editor.ok("bufmate/chat/list", json!({}))["chats"][0]["summary"]
+        .to_string()
+        .has("unfinished draft");
+    drop(editor.model());
+    editor.ask("/continue");
+    editor.model().say("Done.");
+    editor.event("approvalRequested")["notes"].to_string().lacks("not finished");
+}

@@ -12,7 +12,7 @@ const OUTCOMES = { approved: "Approved", rejected: "Rejected", withdrawn: "No lo
 // The draft may yet be kept back by its checks, and the turn that follows says whether it has landed.
 const DRAFT_OUTCOMES = { approved: "You chose Accept", rejected: "Not accepted" };
 
-/** A card is drawn anew when the user comes back to its chat. */
+/** A card is drawn anew when the user comes back to its chat, and a review also after each command. */
 const unsentReplies = new Map<string, string>();
 
 /** Something that waits for the user. It never takes the focus by itself. */
@@ -30,6 +30,7 @@ export class ApprovalCard {
 
   constructor(
     private approval: Approval,
+    private readonly chatId: string,
     private readonly onFocusLost: () => void,
   ) {
     const { kind, title, detail, risk, reason } = approval;
@@ -167,10 +168,14 @@ export class ApprovalCard {
     }
   }
 
+  private get replyKey(): string {
+    return `${this.chatId} ${isDraft(this.approval) ? "draft" : this.approval.approvalId}`;
+  }
+
   private offerReply(label: string, decision: Decision): void {
     Object.assign(this.reply, { placeholder: `${label}, then Enter`, ariaLabel: label });
-    this.reply.value = unsentReplies.get(this.approval.approvalId) ?? "";
-    this.reply.addEventListener("input", () => unsentReplies.set(this.approval.approvalId, this.reply.value));
+    this.reply.value = unsentReplies.get(this.replyKey) ?? "";
+    this.reply.addEventListener("input", () => unsentReplies.set(this.replyKey, this.reply.value));
     this.reply.addEventListener("keydown", (event) => {
       if (isPlainEnter(event)) void this.sendReply(decision);
     });
@@ -185,6 +190,8 @@ export class ApprovalCard {
   private async answer(decision: Decision, reason?: string): Promise<void> {
     this.root.focus({ preventScroll: true });
     this.controls.disabled = true;
+    // The next review can come before the answer's own reply.
+    if (reason) unsentReplies.delete(this.replyKey);
     const answered = await call("answer", {
       approvalId: this.approval.approvalId,
       decision,

@@ -4,6 +4,7 @@ import { ApprovalCard } from "./approval";
 
 /** The cards that wait, and the place of each in their queue. */
 export class Approvals {
+  chatId = "";
   private readonly cards = new Map<string, ApprovalCard>();
   private hunks: ProposedHunk[] = [];
   /** Since the queue was last empty. */
@@ -18,7 +19,7 @@ export class Approvals {
   add(approval: Approval, repeatsSummary: boolean): HTMLElement {
     // Ids start again with each server, so an old chat can hold an unanswered twin.
     this.resolve(approval.approvalId, "withdrawn");
-    const card = new ApprovalCard(approval, this.onFocusLost);
+    const card = new ApprovalCard(approval, this.chatId, this.onFocusLost);
     this.cards.set(approval.approvalId, card);
     if (repeatsSummary) card.repeatSummary();
     card.offer(this.hunks);

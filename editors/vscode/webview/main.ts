@@ -1,5 +1,5 @@
 import { Banners, welcome } from "./banners";
-import { swallowChords } from "./chords";
+import { keepSelectAllInFields, swallowChords } from "./chords";
 import { Composer } from "./composer";
 import { element } from "./dom";
 import { call, listen } from "./host";
@@ -16,10 +16,12 @@ const scroller = element("main", "", transcript.root, welcome(), progress);
 const follower = new Follower(scroller);
 document.body.append(otherChats.root, scroller, banners.root, composer.root);
 swallowChords();
+keepSelectAllInFields();
 
 listen((message) => {
   switch (message.type) {
     case "chat":
+      transcript.approvals.chatId = message.chatId ?? "";
       transcript.replace(message.events, message.working, message.pendingApprovals);
       composer.enterChat(message.chatId);
       follower.toEnd();

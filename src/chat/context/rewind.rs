@@ -11,8 +11,10 @@ use crate::text::display::one_line;
 
 pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Result<String> {
     let turns = remembered_turns(&agent_history.transcript)?;
+    let known = list(&turns);
     let found = turns.into_iter().rfind(|turn| wanted.is_none_or(|wanted| *wanted == turn.id));
-    let Turn { id, text, .. } = found.context("there is no such turn to rewind to")?;
+    let Turn { id, text, .. } =
+        found.with_context(|| format!("there is no such turn to rewind to{known}"))?;
     agent_history.transcript.rewind(id);
     agent_history.history =
         agent_history.transcript.with_records(|stored| History::restore(&stored.records))?;
@@ -22,6 +24,17 @@ pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Resu
         "The model has forgotten “{}” and all after it. Any edits stay until `/undo`.",
         one_line(&text, 60)
     ))
+}
+
+/// The latest turns, as the rest of a sentence.
+fn list(turns: &[Turn]) -> String {
+    let latest =
+        turns.iter().rev().take(5).map(|it| format!("{} “{}”", it.id, one_line(&it.text, 30)));
+    if turns.is_empty() {
+        String::new()
+    } else {
+        format!(". The latest are {}", Vec::from_iter(latest).join(", "))
+    }
 }
 
 /// A turn that the model remembers.
@@ -47,7 +60,7 @@ pub fn to_retry<'a>(transcript: &Transcript, argument: &'a str) -> Result<(Turn,
         None => {
             let is_turn =
                 first.strip_prefix('t').is_some_and(|number| number.parse::<u64>().is_ok());
-            ensure!(!is_turn, "the model does not remember turn {first}");
+            ensure!(!is_turn, "the model does not remember turn {first}{}", list(&turns));
             ensure!(
                 !ends_with_rewrite(transcript)?,
                 "the last turn was a rewrite; rewrite those lines again"

@@ -10,14 +10,19 @@ use anyhow::Result;
 
 use super::context::agent_history::AgentHistory;
 use super::lifecycle::services::ChatServices;
+use crate::chat::turn::ending::Ending;
 use crate::draft::editable_files::HandEdits;
 use crate::draft::{MadeBy, Winner};
 use crate::host::Level;
+use crate::host::Outcome;
+use crate::log::LogError;
 use crate::model::Message;
 use crate::permissions::Caller;
+use crate::text::display::one_line;
 use crate::text::display::{fenced, head_and_tail};
 use crate::workspace::DraftFiles;
 
+const UNFINISHED: &str = "The agent has not finished this draft";
 const MAX_SHOWN_BYTES: usize = 4000;
 
 /// What the model must know of the draft before its next step.
@@ -58,13 +63,29 @@ pub(super) async fn news(chat: &ChatServices, caller: &Caller) -> Result<Vec<Str
     Ok(notes)
 }
 
+/// Before the model's first step, so that the mark is also there after a kill.
+pub(super) fn mark_as_unfinished(chat: &ChatServices) {
+    chat.draft
+        .update_log(|log| log.unfinished = Some(format!("{UNFINISHED}.")))
+        .or_log("cannot mark a draft as unfinished");
+}
+
 /// After the model's last step.
 pub(super) async fn wrap_up(
     chat: &ChatServices,
     caller: &Caller,
+    turn_ending: &Ending,
     agent_history: &AgentHistory,
 ) -> Result<Option<String>> {
     let draft = &chat.draft;
+    if draft.log().unfinished.is_some() {
+        let note = match &turn_ending.message {
+            _ if turn_ending.outcome == Outcome::Finished => None,
+            Some(why) => Some(format!("{UNFINISHED}: {}", one_line(why, 200))),
+            None => Some(format!("{UNFINISHED}: it was stopped.")),
+        };
+        draft.update_log(|log| log.unfinished = note)?;
+    }
     chat.runner.working_copy.catch_up(caller).await?;
     chat.runner.working_copy.limit_output(caller).await?;
 

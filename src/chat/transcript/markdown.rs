@@ -80,8 +80,7 @@ impl View {
         let turns = self.turns.iter_mut().filter(|turn| turn.id.number() >= first.number());
         for block in turns.flat_map(|turn| &mut turn.blocks) {
             if let Block::User { text, is_replaced, .. } = block {
-                *is_replaced =
-                    !crate::chat::slash::is_built_in(text.split(' ').next().unwrap_or_default());
+                *is_replaced = !is_command_without_model(text) && !text.starts_with("/retry");
             }
         }
     }
@@ -172,7 +171,9 @@ impl View {
     /// Renders the turns, and the steps in each, newest first, for a view that cannot scroll with a
     /// stream. The current step, and finally the answer, then appears right under the question.
     pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
-        self.turns.iter().rev().map(|turn| &turn.blocks).filter(|blocks| !blocks.is_empty()).map(
+        // A message that joined a turn heads the steps that came after it.
+        let is_same_part = |_: &Block, next: &Block| !matches!(next, Block::User { .. });
+        self.turns.iter().flat_map(move |turn| turn.blocks.chunk_by(is_same_part)).rev().map(
             |blocks| {
                 let (question, rest) = blocks.split_at(usize::from(matches!(
                     blocks[0],
@@ -188,6 +189,12 @@ impl View {
             },
         )
     }
+}
+
+/// Whether bufmate answers this message by itself.
+pub fn is_command_without_model(message: &str) -> bool {
+    let word = message.split_whitespace().next().unwrap_or_default();
+    crate::chat::slash::is_built_in(word) && !["/continue", "/retry"].contains(&word)
 }
 
 fn markdown(blocks: &[Block]) -> String {

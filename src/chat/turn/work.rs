@@ -149,7 +149,10 @@ impl Conversation {
         self.warn_of_unusable_files(caller);
         let (briefs, received) = mpsc::unbounded_channel();
         let turn = TurnSetup { subagents: Some(briefs), ..turn? };
-        caller.workspace().draft().map(|_| chat.draft.ensure_readable()).transpose()?;
+        if caller.workspace().draft().is_some() {
+            chat.draft.ensure_readable()?;
+            drafts::mark_as_unfinished(chat);
+        }
 
         checks::install_again(chat, caller, true).await;
 
@@ -186,7 +189,7 @@ impl Conversation {
         ending: Ending,
     ) -> Result<Ending> {
         chat.runner.until_recorded().await;
-        if let Some(told) = drafts::wrap_up(chat, caller, &self.agent_history).await? {
+        if let Some(told) = drafts::wrap_up(chat, caller, &ending, &self.agent_history).await? {
             caller.notice(Level::Info, &told);
             self.agent_history.add_stored_note(told);
         }

@@ -69,6 +69,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/survey.lua",
     "lua/bufmate/transcript.lua",
     "lua/bufmate/types.lua",
+    "lua/bufmate/unsent.lua",
     "lua/bufmate/waiting.lua",
     "plugin/bufmate.lua",
 ];

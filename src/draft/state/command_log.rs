@@ -29,6 +29,8 @@ pub struct CommandLog {
     pub hand_edits: u64,
     /// The agent's last message.
     pub summary: String,
+    /// What to tell the user, from when the agent starts a turn until it finishes one.
+    pub unfinished: Option<String>,
     /// Commands whose effect a draft cannot keep.
     pub postponed: Vec<Postponed>,
     /// The first names of what commands made, and the draft has no room for.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::chat::overview::Summary;
-use crate::chat::transcript::markdown::View;
+use crate::chat::transcript::markdown::{View, is_command_without_model};
 use crate::config::helix_keys::{Action, Keys};
 use crate::host::approvals::Pending;
 use crate::host::{Approval, ApprovalKind, ChatId, DRAFT_TOOL, Event, Risk, Status};
@@ -75,6 +75,10 @@ impl Body {
         self.view.problem.is_some()
     }
 
+    pub fn can_continue(&self) -> bool {
+        self.view.can_continue
+    }
+
     pub fn is_counting_down(&self) -> bool {
         self.retry.as_ref().is_some_and(|(due, _)| *due > Instant::now())
     }
@@ -118,7 +122,9 @@ impl Body {
         // The answer to a command such as `/run` would be out of sight beneath a draft's diff.
         let mut turns = self.view.turns_newest_first().peekable();
         let has_draft = around.pending.iter().any(|pending| pending.request.tool == DRAFT_TOOL);
-        parts.extend(turns.next_if(|turn| has_draft && turn.starts_with("## You: /")));
+        parts.extend(turns.next_if(|turn| {
+            has_draft && turn.strip_prefix("## You: ").is_some_and(is_command_without_model)
+        }));
         parts.extend(
             around
                 .pending

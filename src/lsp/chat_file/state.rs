@@ -222,6 +222,10 @@ impl ChatFile {
         self.state.lock().body.lacks_model()
     }
 
+    pub fn can_continue(&self) -> bool {
+        self.state.lock().body.can_continue()
+    }
+
     /// What the user has written and not sent yet.
     pub fn prompt(&self) -> Option<Prompt> {
         let state = self.state.lock();

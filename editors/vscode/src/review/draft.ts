@@ -39,7 +39,8 @@ export function sizeOf({ added, removed }: FileChange): string {
 export function tally({ results = [] }: Approval): string {
   const counts = Object.keys(MARKS).flatMap((verdict) => {
     const count = results.filter((result) => verdictOf(result) === verdict).length;
-    return count > 0 ? [`${count} ${verdict}`] : [];
+    const isNew = verdict === "outdated" && results.every(({ outcome }) => outcome === NOT_RUN);
+    return count > 0 ? [`${count} ${isNew ? NOT_RUN : verdict}`] : [];
   });
   return counts.join(", ") || "not tested";
 }
