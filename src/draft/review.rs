@@ -225,7 +225,7 @@ impl Review {
         }));
         notes.extend(self.test_notes.iter().cloned());
         if log.has_stash {
-            notes.push("A `git stash` was not popped, and goes with the draft. What it took out of your files is then lost.".to_owned());
+            notes.push("A `git stash` was not popped, so the draft cannot land. `/run git stash pop` brings its work back.".to_owned());
         }
         let replaced = self.parts.iter().filter(|part| replaces_typing(part, &workspace));
         let replaced: Vec<PathBuf> = replaced.map(|part| part.path.clone()).collect();

@@ -41,6 +41,10 @@ pub(super) fn extension(file: &Path) -> String {
     file.extension().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+pub(super) fn is_header(file: &Path) -> bool {
+    ["h", "hh", "hpp", "hxx"].contains(&extension(file).as_str())
+}
+
 /// The extensions of the files that share a server with `file`.
 pub fn extensions_beside(file: &Path, settings: &Settings) -> Vec<String> {
     let own = extension(file);

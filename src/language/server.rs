@@ -15,6 +15,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connection::{ClientData, Connection};
+use super::definition::is_header;
 use super::definition::{Definition, extension};
 use super::notifications::{self, ServerNotifications};
 use super::site::{self, Site};
@@ -494,10 +495,6 @@ impl Server {
         }
         Ok(())
     }
-}
-
-fn is_header(file: &Path) -> bool {
-    ["h", "hh", "hpp", "hxx"].contains(&extension(file).as_str())
 }
 
 fn our_capabilities() -> Value {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::definition::is_header;
 use crate::host::{Findings, Severity};
 use crate::text::display::one_line;
 
@@ -33,10 +34,17 @@ pub(super) fn has_them(server_name: &str) -> bool {
     server_name.starts_with("rust-analyzer")
 }
 
-/// Nothing tells when the editor's rust-analyzer has checked a text, and it never checks an unsaved one.
+/// Why the editor's server may not have seen all that an edit of `file` breaks.
 pub fn doubt_in_editor(file: &Path) -> Option<String> {
-    let why = "most errors in Rust come from `cargo check`, which you must run yourself";
-    file.extension().is_some_and(|it| it == "rs").then(|| why.to_owned())
+    // Nothing tells when the editor's rust-analyzer has checked a text, and it never checks an unsaved one.
+    let why = if file.extension().is_some_and(|it| it == "rs") {
+        "most errors in Rust come from `cargo check`, which you must run yourself"
+    } else if is_header(file) {
+        "the editor's clangd checks other files against the saved header, so build the project"
+    } else {
+        return None;
+    };
+    Some(why.to_owned())
 }
 
 /// Drops rust-analyzer's own errors where the compiler has seen the text, since they can be false.

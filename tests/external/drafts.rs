@@ -32,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
         the_demo_shows_a_draft,
         a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named,
         staging_and_a_submodules_commit_are_offered_for_real,
+        no_command_that_was_put_off_is_forgotten,
         a_file_and_a_folder_can_change_places_and_a_tracked_program_can_move,
         a_removal_on_disk_and_an_overlap_outdate_a_result,
         the_users_own_build_is_not_stale_after_the_accept,
@@ -410,6 +411,22 @@ fn a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named() {
         .to_string()
         .has("was not popped")
         .has("text that you have not saved in a.txt");
+    editor.slash("/accept").has("Nothing has landed").has("git stash pop");
+    editor.slash("/run git stash pop");
+    editor.slash("/accept");
+    editor.text("a.txt").has("first").has("typed");
+}
+
+fn no_command_that_was_put_off_is_forgotten() {
+    let project = Project::new(FILES);
+    let mut editor = project.editor(Kind::Glue, "draft");
+    editor.ask("go");
+    editor.tool("Write", write("n.txt", "fresh\n"));
+    for number in 0..22 {
+        bash(&mut editor, &format!("jj() {{ :; }}; jj describe -m step{number}."))
+            .has(".jj does not last");
+    }
+    review(&mut editor)["notes"].to_string().has("step0.").has("step21.");
 }
 
 fn staging_and_a_submodules_commit_are_offered_for_real() {

@@ -43,6 +43,10 @@ pub async fn accept(
         .catch_up(caller)
         .await
         .context("Nothing has landed, because the draft lacks a command's changes")?;
+    ensure!(
+        !draft.log().has_stash,
+        "Nothing has landed: a `git stash` in the draft holds uncommitted work, yours too, which would leave your files. Send `/run git stash pop`, or `/run git stash drop` to give that work up."
+    );
     if draft.log().has_unseen_changes {
         // Otherwise a job that keeps writing would never let the draft land.
         working_copy.stop_jobs().await;

@@ -25,6 +25,32 @@ pub const CREDENTIAL_PLACES: &[&str] = &[
     ".git-credentials",
     ".cargo/credentials",
     ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".vault-token",
+    ".terraform.d/credentials.tfrc.json",
+    ".config/glab-cli",
+    ".config/op",
+    ".config/rclone",
+    // Other agents' logins.
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".gemini/oauth_creds.json",
+    ".config/github-copilot",
+    ".local/share/opencode/auth.json",
+    // Browsers' cookies and passwords.
+    ".mozilla/firefox",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".config/microsoft-edge",
+    ".config/BraveSoftware",
+    "Library/Application Support/Firefox",
+    "Library/Application Support/Google/Chrome",
+    // A shell remembers the secrets that were typed into it.
+    ".bash_history",
+    ".zsh_history",
+    ".local/share/fish/fish_history",
+    ".psql_history",
+    ".mysql_history",
 ];
 
 /// The files in those places whose values a command could come by in another way.

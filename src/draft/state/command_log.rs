@@ -223,6 +223,5 @@ impl CommandLog {
             false => self.postponed.retain(|earlier| !is_repeat(earlier)),
         }
         self.postponed.push(command);
-        self.postponed.drain(..self.postponed.len().saturating_sub(COMMANDS_KEPT));
     }
 }

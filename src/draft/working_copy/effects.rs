@@ -16,6 +16,12 @@ static STAGES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+/// Mercurial and jj write their folders on every call too.
+static RECORDS_ELSEWHERE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b(hg|jj) +(add|amend|bookmark|branch|ci|commit|desc|describe|new|squash|tag)\b")
+        .expect("the pattern is valid")
+});
+
 pub enum LostEffect {
     History,
     Staging,
@@ -55,6 +61,9 @@ impl Effects {
         }
         if STAGES.is_match(line) {
             return Some(LostEffect::Staging);
+        }
+        if let Some(found) = RECORDS_ELSEWHERE.captures(line) {
+            return Some(LostEffect::Outside(format!(".{}", &found[1]).into()));
         }
 
         let classifier = layer.classifier();

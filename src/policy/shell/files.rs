@@ -1,5 +1,6 @@
 //! Judges the files that a command is seen to read and write.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use super::parse::{Command, Direction};
@@ -7,6 +8,7 @@ use super::programs::{self, Reads};
 use super::word::Word;
 use super::{Findings, TOOL};
 use crate::config::Mode;
+use crate::config::secrets::FileKind;
 use crate::host::Risk;
 use crate::policy::{Question, Target, Verdict};
 
@@ -56,8 +58,17 @@ impl Findings<'_> {
             .into_iter()
             .map(|target| target.real)
             .chain(self.folders.iter().filter(|_| everything).cloned());
+        let starts = Vec::from_iter(starts);
+        if let Some(file) = self.unmasked_file_below(&starts, skips_ignored) {
+            let reason = format!(
+                "`{}` may print {}, which a rule keeps from being read; the Grep tool skips such files",
+                command.program(),
+                file.display()
+            );
+            self.guard(Some(Verdict::ask(Risk::Medium, reason, Vec::new())));
+        }
         let guarded = |path: &Path| !policy.may_show(path, true);
-        if starts.collect::<Vec<_>>().iter().any(|start| {
+        if starts.iter().any(|start| {
             policy.is_inside(start) && policy.files.any_below(start, skips_ignored, &guarded)
         }) {
             self.unproven(
@@ -66,6 +77,24 @@ impl Findings<'_> {
                 Vec::new(),
             );
         }
+    }
+
+    /// A sandbox lets a command read a guarded file, and masking hides only the values of secret files.
+    fn unmasked_file_below(&self, starts: &[PathBuf], skips_ignored: bool) -> Option<PathBuf> {
+        let (policy, found) = (self.policy, OnceCell::new());
+        if !policy.is_confined() || policy.rules_on_reading().next().is_none() {
+            return None;
+        }
+        let note = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            policy.is_guarded(path)
+                && FileKind::of(&name, || false) != Some(FileKind::Secrets)
+                && found.set(path.to_owned()).is_ok()
+        };
+        for start in starts {
+            policy.files.any_below(start, skips_ignored, &note);
+        }
+        found.into_inner()
     }
 
     /// If `find` or `rg --files` supplies the command's arguments, returns the command without

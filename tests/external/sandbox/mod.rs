@@ -45,6 +45,7 @@ pub fn trials() -> Vec<Trial> {
         || can_run(SandboxChoice::Auto) =>
         a_custom_tool_runs_unasked_and_confined,
         a_blocked_command_is_offered_again_outside,
+        a_search_that_would_print_a_denied_file_asks,
     ];
     trials.extend(trials![
         || installed(&["curl", "python3"]).and_then(|()| can_run(SandboxChoice::Bwrap)) =>
@@ -91,7 +92,12 @@ pub fn can_run(kind: SandboxChoice) -> Check {
 }
 
 fn confined(kind: &str, settings: &str) -> Project {
-    let files = [("../home/.ssh/id_rsa", "hush\n"), ("../home/notes", "readable\n")];
+    let files = [
+        ("../home/.ssh/id_rsa", "hush\n"),
+        ("../home/.codex/auth.json", "hush\n"),
+        ("../home/.bash_history", "hush\n"),
+        ("../home/notes", "readable\n"),
+    ];
     Project::new(&files)
         .committed()
         .with_settings(&format!("[sandbox]\nkind = '{kind}'\n{settings}"))
@@ -117,9 +123,13 @@ fn holds(kind: &str) {
     .has("exit code 0");
     script(&project, &mut run, "touch ../outside/x").has("ran in the sandbox").lacks("exit code 0");
     script(&project, &mut run, ": > ~/notes").lacks("exit code 0");
-    script(&project, &mut run, "cat ~/.ssh/id_rsa ~/.config/bufmate/config.toml")
-        .lacks("hush")
-        .lacks("writable");
+    script(
+        &project,
+        &mut run,
+        "cat ~/.ssh/id_rsa ~/.codex/auth.json ~/.bash_history ~/.config/bufmate/config.toml",
+    )
+    .lacks("hush")
+    .lacks("writable");
     script(&project, &mut run, &format!("echo > /dev/tcp/{}", site.url[7..].replace(':', "/")))
         .lacks("exit code 0");
     assert!(!project.has("../outside/x") && !site.was_reached());
@@ -132,6 +142,19 @@ fn holds(kind: &str) {
     let result =
         run.tool("Bash", json!({"command": "(sleep 300; touch late) & wait", "timeout": 0.5}));
     result.has("timed out");
+}
+
+fn a_search_that_would_print_a_denied_file_asks() {
+    let files = [
+        ("private/plan.md", "word hush\n"),
+        ("src/a.txt", "word open\n"),
+        ("src/.env", "KEY=word8Hq2vXk91mZpL0\n"),
+    ];
+    let project = Project::new(&files)
+        .with_settings("permissions.deny = ['Read(./private/**)', 'Read(**/.env)']");
+    let mut run = project.run_in("auto");
+    run.tool("Bash", command("grep -rn word .")).has("Refused").has("private").lacks("hush");
+    run.tool("Bash", command("grep -rn word src")).has("word open").lacks("8Hq2v");
 }
 
 fn a_custom_tool_runs_unasked_and_confined() {
