@@ -221,6 +221,6 @@ pub(super) fn new_name(file: &Path, moves: &[(PathBuf, PathBuf)]) -> PathBuf {
     moves.iter().find(|(from, _)| from == file).map_or(file, |(_, to)| to).to_owned()
 }
 
-fn is_rust_error(item: &Diagnostic) -> bool {
+pub(super) fn is_rust_error(item: &Diagnostic) -> bool {
     item.severity == Severity::Error && item.path.extension().is_some_and(|end| end == "rs")
 }

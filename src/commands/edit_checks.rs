@@ -8,10 +8,10 @@ use anyhow::Result;
 use futures::future::join_all;
 
 use super::check_command;
-use super::checked_files::{CheckedFiles, Source, new_name};
+use super::checked_files::{CheckedFiles, Source, is_rust_error, new_name};
 use super::runner::Runner;
 use crate::changes::apply::batch::Step;
-use crate::host::{Findings, Stage};
+use crate::host::{Diagnostic, Findings, Stage};
 use crate::language::{Absence, Server, Start, mentions};
 use crate::permissions::Caller;
 use crate::policy::{Action, Target, Verdict};
@@ -175,6 +175,18 @@ impl EditChecks {
             found.doubt.is_none() && found.unheard.iter().all(|file| found.unserved.contains(file))
         });
         let Findings { mut items, unserved, .. } = found.unwrap_or_default();
+        if let (Source::Own(server), false) = (&source, is_doubtful) {
+            let first = server.first_findings.get_or_init(|| items.clone());
+            // While a library is broken, cargo skips its tests and benchmarks, whose old errors come back with the fix.
+            if items.iter().any(is_rust_error) {
+                let is_hidden = |old: &&Diagnostic| {
+                    is_rust_error(old)
+                        && !asked.contains(&old.path)
+                        && items.iter().all(|it| it.path != old.path)
+                };
+                items.extend(Vec::from_iter(first.iter().filter(is_hidden).cloned()));
+            }
+        }
         let Some(watch) = self.watches.iter_mut().find(|watch| watch.source.is(&source)) else {
             self.watches.push(CheckedFiles {
                 source,

@@ -23,6 +23,9 @@ static TEST_MARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"#\[(\w+::)?test\b|#\[cfg\(test\)\]|@Test\b|\bdef test_")
         .expect("the pattern is valid")
 });
+static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\A(use [\w:]+\{?[\w\s,]*\}?;|from [\w.]+ import [\w ,]+|import \{[\w\s,]+\} from ["'][^"']+["'];?)\s*\z"#).expect("the pattern is valid")
+});
 static SKIP_MARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(skip(if|test)?|xfail|xit|xdescribe|disabled)\b|#\[ignore|\.only\(")
         .expect("the pattern is valid")
@@ -68,6 +71,7 @@ pub(super) fn notes(changes: &[(PathBuf, Entry)], workspace: &Workspace) -> Vec<
                 let weakens = |new: String| {
                     diff::lines(&old, &new).iter().any(|hunk| {
                         hunk.range.end >= first_test
+                            && !only_imports_more(&old[hunk.range.clone()], &hunk.text)
                             && (!old[hunk.range.clone()].trim().is_empty()
                                 || SKIP_MARK.is_match(&hunk.text))
                     })
@@ -90,4 +94,14 @@ pub(super) fn notes(changes: &[(PathBuf, Entry)], workspace: &Workspace) -> Vec<
             _ => format!("{what} {}.", workspace.display_all(&paths)),
         };
     found.map(describe).collect()
+}
+
+/// Whether the lines are one import, which now has further names.
+fn only_imports_more(old: &str, new: &str) -> bool {
+    let words = |text: &str| {
+        HashSet::<String>::from_iter(
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned),
+        )
+    };
+    IMPORT.is_match(old) && IMPORT.is_match(new) && words(old).is_subset(&words(new))
 }

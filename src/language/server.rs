@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -22,7 +22,7 @@ use super::site::{self, Site};
 use super::slow_checks;
 use super::wire::uri;
 use crate::config::languages;
-use crate::host::{Findings, ServerAnswer};
+use crate::host::{Diagnostic, Findings, ServerAnswer};
 use crate::permissions::Rules;
 use crate::process::Launch;
 use crate::text::position::Unit;
@@ -44,6 +44,8 @@ pub struct Server {
     capabilities: Value,
     site: Arc<Mutex<Site>>,
     open: tokio::sync::Mutex<OpenFiles>,
+    /// What it found before any edit.
+    pub first_findings: OnceLock<Vec<Diagnostic>>,
     was_too_slow: AtomicBool,
     pub(super) last_used: Mutex<Instant>,
 }
@@ -118,6 +120,7 @@ impl Server {
             capabilities,
             site: Arc::new(site.into()),
             open: Default::default(),
+            first_findings: OnceLock::new(),
             was_too_slow: false.into(),
             last_used: Instant::now().into(),
         })

@@ -9,7 +9,7 @@ use crate::support::*;
 const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
-    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, code_that_cargo_never_reaches_is_not_clean, a_slow_check_reports_at_a_later_step];
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_slow_check_reports_at_a_later_step];
     all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
     all.extend(trials![|| has(&["gopls", "go"]) => gopls]);
     all.extend(trials![|| has(&["clangd", "cc"]) => clangd]);
@@ -182,6 +182,19 @@ fn verdict(editor: &mut Editor, name: &str, mut told: String) -> String {
 
 fn rust_analyzer() {
     RUST.plant();
+}
+
+fn an_old_error_that_a_broken_library_hid_is_not_new() {
+    let project =
+        Subject { copy: "cp -r $from/rust/. . && cargo generate-lockfile --offline -q", ..RUST }
+            .project();
+    let mut editor = project.editor(Kind::Helix, "draft");
+    editor.ask("Change it.");
+    verdict(&mut editor, RUST.file, "Unknown: ".to_owned());
+    let (right, wrong) = ("pub fn hamming(", "pub fn hamming(_: Missing, ");
+    let told = editor.tool("Edit", edit(RUST.file, right, wrong));
+    verdict(&mut editor, RUST.file, told).has("Missing");
+    editor.tool("Edit", edit(RUST.file, wrong, right)).lacks("New diagnostics");
 }
 
 fn pyright() {

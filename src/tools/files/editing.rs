@@ -111,7 +111,8 @@ fn describe(done: Done, context: &ToolContext) -> Output {
         Done::Edited { path, outcome } => describe_edit(&path, outcome, context),
         Done::Moved { from, to, files } => {
             files.iter().for_each(|file| context.seen.lock().moved(&file.from, Some(&file.to)));
-            let mut text = format!("Moved {} to {}.", name(&from), name(&to));
+            let place = context.workspace.draft_for(&to).map_or("", |_| " in the draft");
+            let mut text = format!("Moved {} to {}{place}.", name(&from), name(&to));
             if to.starts_with(context.caller.rules().shared_sandbox.temp_dir.folder()) {
                 text += " That is this chat's own /tmp, which is deleted when the chat is left.";
             }

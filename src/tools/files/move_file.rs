@@ -70,7 +70,7 @@ impl Tool for Move {
             Ok(found) => found,
             Err(error) if error.is::<Absence>() => (
                 Vec::new(),
-                Some("[No language server runs for it, so bufmate updated no import.]".to_owned()),
+                Some("[No language server runs for it, so bufmate updated no import, and checks no edit.]".to_owned()),
             ),
             Err(error) => (Vec::new(), Some(format!("[Imports were not updated: {error:#}.]"))),
         };

@@ -21,7 +21,6 @@ pub struct Input {
     limit: Option<usize>,
     #[schemars(extend("unlisted" = true))]
     offset: Option<usize>,
-    #[schemars(extend("unlisted" = true))]
     no_ignore: Option<bool>,
 }
 

@@ -36,7 +36,6 @@ pub struct Input {
     line_number: Option<bool>,
     #[schemars(extend("unlisted" = true))]
     literal: Option<bool>,
-    #[schemars(extend("unlisted" = true))]
     no_ignore: Option<bool>,
 }
 

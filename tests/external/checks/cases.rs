@@ -219,11 +219,11 @@ fn the_review_names_the_tests_that_a_draft_weakens() {
     let project = Project::new(&[
         ("tests/gone.py", test),
         ("test_b.py", test),
-        ("test_more.py", test),
+        ("test_more.py", &format!("from lib import a\n{test}")),
         ("lib.rs", inline),
         ("other.rs", inline),
     ]);
-    let line = "rm tests/gone.py; sed -i s/1/True/ test_b.py; echo '# more' >> test_more.py; sed -i 's/(x)/(true)/' lib.rs; sed -i 's/fn a/fn b/' other.rs";
+    let line = "rm tests/gone.py; sed -i s/1/True/ test_b.py; echo '# more' >> test_more.py; sed -i '1s/$/, b/' test_more.py; sed -i 's/(x)/(true)/' lib.rs; sed -i 's/fn a/fn b/' other.rs";
     review_after(&project, &[line])
         .has("It deletes the tests in tests/gone.py.")
         .has("It changes existing tests in lib.rs, test_b.py.");
