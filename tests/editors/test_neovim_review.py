@@ -255,6 +255,7 @@ def test_a_rewrite_that_is_off_the_screen_is_shown_before_it_is_accepted(home, m
     nvim.see_no("def total")
     request.say("    return math.fsum(items)")
     nvim.see("rewritten: ")
+    nvim.until("#require('bufmate.state').hunks > 0")
     nvim.normal(" iy")
     nvim.see("not answered")
     nvim.see("return math.fsum(items)")

@@ -152,7 +152,9 @@ def test_a_message_just_after_stop_starts_a_turn(code):
     expect(code.transcript.locator(".user").last).to_have_text("Second")
     expect(code.chat.get_by_role("button", name="Stop", exact=True)).to_be_visible()
     code.finish(request)
-    expect(code.transcript.locator("> *")).to_have_text(["First", "Half an ans", "Stopped", "Second", "Done.", ""])
+    expect(code.transcript.locator("> :not(template)")).to_have_text(
+        ["First", "Half an ans", "Stopped", "Second", "Done.", ""]
+    )
 
 
 def test_a_scheduled_turn_is_watched_and_stopped(code):

@@ -244,6 +244,8 @@ class VSCode:
 
     def new_chat(self):
         self.title_button("New Chat").click()
+        # The button's tooltip would cover the top of the chat.
+        self.page.mouse.move(0, 0)
         expect(self.transcript).to_be_empty()
         expect(self.prompt).to_be_focused()
 
