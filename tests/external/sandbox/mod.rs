@@ -92,12 +92,7 @@ pub fn can_run(kind: SandboxChoice) -> Check {
 }
 
 fn confined(kind: &str, settings: &str) -> Project {
-    let files = [
-        ("../home/.ssh/id_rsa", "hush\n"),
-        ("../home/.codex/auth.json", "hush\n"),
-        ("../home/.bash_history", "hush\n"),
-        ("../home/notes", "readable\n"),
-    ];
+    let files = [("../home/.ssh/id_rsa", "hush\n"), ("../home/notes", "readable\n")];
     Project::new(&files)
         .committed()
         .with_settings(&format!("[sandbox]\nkind = '{kind}'\n{settings}"))
@@ -112,6 +107,8 @@ fn script(project: &Project, run: &mut Run, line: &str) -> String {
 fn holds(kind: &str) {
     let project = confined(kind, "writable = ['../extra']");
     project.write("../extra/keep", "");
+    project.write("../home/.codex/auth.json", "hush\n");
+    project.write("../home/.bash_history", "hush\n");
     let site = Server::start();
     let mut run = project.run_in("auto");
     script(
