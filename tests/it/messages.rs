@@ -116,3 +116,18 @@ fn the_review_of_a_draft_says_when_the_agent_did_not_finish_it() {
     editor.model().say("Done.");
     editor.event("approvalRequested")["notes"].to_string().lacks("not finished");
 }
+
+#[test]
+fn a_chat_that_went_on_from_a_failure_is_no_longer_listed_as_failed() {
+    let project = Project::new(&[]).with_settings("tools = ['NoSuchTool']");
+    let mut editor = project.editor(Kind::Glue, "ask");
+    let state =
+        |editor: &mut Editor| editor.ok("bufmate/chat/list", json!({}))["chats"][0]["state"].take();
+    editor.ask("Go.");
+    editor.event("turnEnded");
+    assert_eq!(state(&mut editor), "failed");
+    project.write(project.home.join(".config/bufmate/config.toml"), "");
+    editor.ask("/continue");
+    editor.done();
+    assert_eq!(state(&mut editor), "idle");
+}

@@ -5,5 +5,7 @@ pub mod mcp_prompts;
 mod parse;
 mod run;
 
-pub use parse::{BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, is_built_in, name_to_type, parse};
+pub use parse::{
+    BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, is_command_without_model, name_to_type, parse,
+};
 pub(super) use run::run_beside_turn;

@@ -171,9 +171,15 @@ pub fn parse(prompt: Prompt, root: &Path) -> Result<Input> {
 }
 
 /// Whether the word, with its slash, names a built-in command.
-pub fn is_built_in(word: &str) -> bool {
+fn is_built_in(word: &str) -> bool {
     let name = word.strip_prefix('/').unwrap_or_default();
     BUILT_IN.iter().any(|command| command.1.eq_ignore_ascii_case(name))
+}
+
+/// Whether bufmate answers this message by itself.
+pub fn is_command_without_model(message: &str) -> bool {
+    let word = message.split_whitespace().next().unwrap_or_default().to_lowercase();
+    is_built_in(&word) && !["/continue", "/retry"].contains(&word.as_str())
 }
 
 /// What to type after the slash to run the custom command `name`. It starts with `custom:` if the

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
-use crate::chat::slash::is_built_in;
+use crate::chat::slash::is_command_without_model;
 use crate::host::{ChatId, DRAFT_TOOL, Event, Outcome, Usage};
 
 pub const INTERRUPTED: &str = "bufmate ended during this turn";
@@ -63,7 +63,8 @@ impl Activity {
             }
             Event::UserMessage { text, .. } if !self.has_first_message => {
                 self.has_first_message = true;
-                let word = text.split_whitespace().next().filter(|word| is_built_in(word));
+                let word =
+                    text.split_whitespace().next().filter(|word| is_command_without_model(word));
                 self.command = word.map(str::to_lowercase);
             }
             Event::ApprovalRequested { approval_id, request } if request.tool != DRAFT_TOOL => {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use super::Stored;
+use crate::chat::slash::is_command_without_model;
 use crate::host::{Event, Level, Outcome, Problem, TurnId};
 use crate::text::display::{escape, fenced};
 
@@ -28,6 +29,16 @@ pub struct View {
 struct Turn {
     id: TurnId,
     blocks: Vec<Block>,
+}
+
+impl Turn {
+    /// Whether it only went to another chat, and so has nothing to show here.
+    fn only_leaves(&self) -> bool {
+        let leaves = |text: &str| {
+            matches!(text.split_whitespace().next(), Some("/new" | "/clear" | "/resume"))
+        };
+        matches!(&self.blocks[..], [Block::User { text, .. }] if leaves(text))
+    }
 }
 
 enum Block {
@@ -172,9 +183,13 @@ impl View {
     /// stream. The current step, and finally the answer, then appears right under the question.
     pub fn turns_newest_first(&self) -> impl Iterator<Item = String> {
         // A message that joined a turn heads the steps that came after it.
-        let is_same_part = |_: &Block, next: &Block| !matches!(next, Block::User { .. });
-        self.turns.iter().flat_map(move |turn| turn.blocks.chunk_by(is_same_part)).rev().map(
-            |blocks| {
+        let is_same_part = |_: &Block, next: &Block| !matches!(next, Block::User { text, .. } if !is_command_without_model(text));
+        self.turns
+            .iter()
+            .filter(|turn| !turn.only_leaves())
+            .flat_map(move |turn| turn.blocks.chunk_by(is_same_part))
+            .rev()
+            .map(|blocks| {
                 let (question, rest) = blocks.split_at(usize::from(matches!(
                     blocks[0],
                     Block::User { .. } | Block::Guest(_)
@@ -186,15 +201,8 @@ impl View {
                     steps.insert(1, "*Before that, newest first:*\n".to_owned());
                 }
                 question.chunks(1).map(markdown).chain(steps).collect::<Vec<_>>().join("\n")
-            },
-        )
+            })
     }
-}
-
-/// Whether bufmate answers this message by itself.
-pub fn is_command_without_model(message: &str) -> bool {
-    let word = message.split_whitespace().next().unwrap_or_default();
-    crate::chat::slash::is_built_in(word) && !["/continue", "/retry"].contains(&word)
 }
 
 fn markdown(blocks: &[Block]) -> String {

@@ -200,7 +200,7 @@ impl CommandRun {
                 && !workspace.documents.is_editors_temporary(path)
         };
         let doubt = match () {
-            () if end.exit.is_none() => Some("it did not end"),
+            () if end.exit.is_none() => Some("it gave no result"),
             () if is_mixed => Some("while the project was being built outside the draft"),
             () if !was_alone
                 || !snapshot.overtaken.is_empty()

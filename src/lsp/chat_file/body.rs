@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::chat::overview::Summary;
-use crate::chat::transcript::markdown::{View, is_command_without_model};
+use crate::chat::slash::is_command_without_model;
+use crate::chat::transcript::markdown::View;
 use crate::config::helix_keys::{Action, Keys};
 use crate::host::approvals::Pending;
 use crate::host::{Approval, ApprovalKind, ChatId, DRAFT_TOOL, Event, Risk, Status};
