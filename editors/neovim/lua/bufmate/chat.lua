@@ -153,7 +153,10 @@ function drawers.turnEnded(event)
     add({ kind = 'warning', text = event.message or ('The turn ended: %s.'):format(event.outcome) })
   end
   if event.problem == 'key' or event.problem == 'noAddress' then
-    add({ kind = 'next_step', text = event.problem == 'key' and 'Say where the API key is' or 'Give the server’s address' })
+    add({
+      kind = 'next_step',
+      text = event.problem == 'key' and 'Say where the API key is' or 'Give the server’s address',
+    })
   elseif event.canContinue and event.outcome ~= 'cancelled' and not event.problem then
     add({ kind = 'next_step', text = '' })
   end

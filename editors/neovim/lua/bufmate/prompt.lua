@@ -80,7 +80,8 @@ local function decorate()
   end
   fit_height()
   local about = attached and 'about ' .. context.describe(attached)
-  local note = editing and table.concat({ 'editing an earlier message · Esc, then Ctrl-C cancels', about }, ' · ') or about
+  local note = editing and table.concat({ 'editing an earlier message · Esc, then Ctrl-C cancels', about }, ' · ')
+    or about
   if note then
     local options = { virt_lines = { { { note, 'BufmateChoice' } } } }
     vim.api.nvim_buf_set_extmark(target, namespace, vim.api.nvim_buf_line_count(target) - 1, 0, options)
