@@ -112,6 +112,7 @@ pub struct Registry {
     /// Whether the settings or the profile list the tools, in which case each is sent with its
     /// schema.
     is_chosen: bool,
+    is_for_small_model: bool,
     mcp: McpTools,
 }
 
@@ -144,7 +145,8 @@ impl Registry {
         all.extend(search_tools(&all, &mcp));
         let names: Arc<[String]> = all.iter().map(|tool| tool.spec().name.into_owned()).collect();
         check_hooks(settings, &names)?;
-        let everything = Self { names, enabled: all, is_chosen: false, mcp };
+        let is_for_small_model = settings.profile == Profile::Small;
+        let everything = Self { names, enabled: all, is_chosen: false, is_for_small_model, mcp };
         let chosen: Vec<&str> = match (&settings.tools, settings.profile) {
             (Some(names), _) => {
                 names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect()
@@ -257,6 +259,14 @@ impl Registry {
         let deferred: Vec<String> =
             deferred.iter().map(|tool| tool.spec().name.into_owned()).chain(servers).collect();
         let mut definitions: Vec<ToolDefinition> = sent.into_iter().map(define).collect();
+        // A small model fills in every argument, so it is shown one way to edit.
+        let edit =
+            definitions.iter_mut().find(|tool| self.is_for_small_model && tool.name == "Edit");
+        if let Some(arguments) =
+            edit.and_then(|tool| tool.schema.get_mut("properties")?.as_object_mut())
+        {
+            arguments.shift_remove("edits");
+        }
         if let Some(search) = definitions.iter_mut().find(|tool| tool.name == tool_search::SEARCH)
             && !deferred.is_empty()
         {

@@ -119,8 +119,10 @@ fn the_review_of_a_draft_says_when_the_agent_did_not_finish_it() {
 
 #[test]
 fn a_chat_that_went_on_from_a_failure_is_no_longer_listed_as_failed() {
-    let project = Project::new(&[]).with_settings("tools = ['NoSuchTool']");
+    let project = Project::new(&[]);
     let mut editor = project.editor(Kind::Glue, "ask");
+    editor.slash("/mode ask");
+    project.write(project.home.join(".config/bufmate/config.toml"), "tools = ['NoSuchTool']");
     let state =
         |editor: &mut Editor| editor.ok("bufmate/chat/list", json!({}))["chats"][0]["state"].take();
     editor.ask("Go.");

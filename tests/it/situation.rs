@@ -89,3 +89,14 @@ fn a_model_that_can_get_no_language_server_is_told_before_it_tries() {
         project.run(&[allowing[0], allowing[1], "Go."]).peek().news().lacks("language servers");
     }
 }
+
+#[test]
+fn a_small_model_is_shown_one_way_to_edit_and_may_say_an_edit_twice() {
+    let project = Project::new(&[("a.txt", "one\n")]);
+    let mut run = project.run(&["--profile", "small", "--mode", "edit", "Go."]);
+    run.peek().body["tools"].to_string().has("old_string").lacks("\"edits\"");
+    let mut twice = edit("a.txt", "one", "one more");
+    twice["edits"] = json!([{"old_string": "one", "new_string": "one more"}]);
+    run.tool("Edit", twice).has("Applied");
+    assert_eq!(project.read("a.txt"), "one more\n");
+}

@@ -49,7 +49,14 @@ impl Input {
             }]);
         }
         let has_pair = [old, new].iter().flatten().any(|text| !text.is_empty());
-        ensure!(!has_pair, "give `edits`, or old_string and new_string, and not both");
+        let repeats_one = listed.iter().any(|it| {
+            self.old_string.as_ref() == Some(&it.old_string)
+                && self.new_string.as_ref() == Some(&it.new_string)
+        });
+        ensure!(
+            !has_pair || repeats_one,
+            "give `edits`, or old_string and new_string, and not both"
+        );
         let with_default =
             |pair: Pair| Pair { replace_all: pair.replace_all.or(self.replace_all), ..pair };
         Ok(listed.into_iter().map(with_default).collect())
