@@ -21,6 +21,8 @@ def new_tasks(home, model, _):
     """From a new task to its first passing check, after a one-line edit. BUFMATE_NPM_PROJECT names a checkout."""
     own = Path.home()
     kept = {"CARGO_HOME": own / ".cargo", "RUSTUP_HOME": own / ".rustup", "npm_config_cache": own / ".npm"}
+    # npm's cache is keyed by the registry, which the user's settings may name.
+    kept["npm_config_userconfig"] = own / ".npmrc"
     home.env.update({name: os.environ.get(name, str(usual)) for name, usual in kept.items()})
     projects = [("cargo", REPOSITORY, "src/lib.rs", "true", "cargo check --offline --locked")]
     if npm_project := os.environ.get("BUFMATE_NPM_PROJECT"):
