@@ -15,8 +15,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connection::{ClientData, Connection};
-use super::definition::is_header;
-use super::definition::{Definition, extension};
+use super::definition::{Definition, extension, is_header};
 use super::notifications::{self, ServerNotifications};
 use super::site::{self, Site};
 use super::slow_checks;

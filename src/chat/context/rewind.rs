@@ -11,7 +11,7 @@ use crate::text::display::one_line;
 
 pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Result<String> {
     let turns = remembered_turns(&agent_history.transcript)?;
-    let known = list(&turns);
+    let known = name_latest_turns(&turns);
     let found = turns.into_iter().rfind(|turn| wanted.is_none_or(|wanted| *wanted == turn.id));
     let Turn { id, text, .. } =
         found.with_context(|| format!("there is no such turn to rewind to{known}"))?;
@@ -27,7 +27,7 @@ pub fn rewind(agent_history: &mut AgentHistory, wanted: Option<&TurnId>) -> Resu
 }
 
 /// The latest turns, as the rest of a sentence.
-fn list(turns: &[Turn]) -> String {
+fn name_latest_turns(turns: &[Turn]) -> String {
     let latest =
         turns.iter().rev().take(5).map(|it| format!("{} “{}”", it.id, one_line(&it.text, 30)));
     if turns.is_empty() {
@@ -49,7 +49,7 @@ pub struct Turn {
 /// The turn that `/retry ARGUMENT` goes back to, and any text to send in place of its messages.
 pub fn to_retry<'a>(transcript: &Transcript, argument: &'a str) -> Result<(Turn, Option<&'a str>)> {
     let mut turns = remembered_turns(transcript)?;
-    // A turn that only goes on with another is a part of that.
+    // A `/continue` turn is retried together with the turn that it continued.
     turns.dedup_by(|later, earlier| {
         let goes_on = later.text.eq_ignore_ascii_case("/continue");
         goes_on.then(|| earlier.prompts.append(&mut later.prompts)).is_some()
@@ -60,7 +60,11 @@ pub fn to_retry<'a>(transcript: &Transcript, argument: &'a str) -> Result<(Turn,
         None => {
             let is_turn =
                 first.strip_prefix('t').is_some_and(|number| number.parse::<u64>().is_ok());
-            ensure!(!is_turn, "the model does not remember turn {first}{}", list(&turns));
+            ensure!(
+                !is_turn,
+                "the model does not remember turn {first}{}",
+                name_latest_turns(&turns)
+            );
             ensure!(
                 !ends_with_rewrite(transcript)?,
                 "the last turn was a rewrite; rewrite those lines again"

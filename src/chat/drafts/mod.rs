@@ -13,13 +13,11 @@ use super::lifecycle::services::ChatServices;
 use crate::chat::turn::ending::Ending;
 use crate::draft::editable_files::HandEdits;
 use crate::draft::{MadeBy, Winner};
-use crate::host::Level;
-use crate::host::Outcome;
+use crate::host::{Level, Outcome};
 use crate::log::LogError;
 use crate::model::Message;
 use crate::permissions::Caller;
-use crate::text::display::one_line;
-use crate::text::display::{fenced, head_and_tail};
+use crate::text::display::{fenced, head_and_tail, one_line};
 use crate::workspace::DraftFiles;
 
 const UNFINISHED: &str = "The agent has not finished this draft";

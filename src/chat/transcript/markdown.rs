@@ -33,7 +33,7 @@ struct Turn {
 
 impl Turn {
     /// Whether it only went to another chat, and so has nothing to show here.
-    fn only_leaves(&self) -> bool {
+    fn only_switches_chat(&self) -> bool {
         let leaves = |text: &str| {
             matches!(text.split_whitespace().next(), Some("/new" | "/clear" | "/resume"))
         };
@@ -186,7 +186,7 @@ impl View {
         let is_same_part = |_: &Block, next: &Block| !matches!(next, Block::User { text, .. } if !is_command_without_model(text));
         self.turns
             .iter()
-            .filter(|turn| !turn.only_leaves())
+            .filter(|turn| !turn.only_switches_chat())
             .flat_map(move |turn| turn.blocks.chunk_by(is_same_part))
             .rev()
             .map(|blocks| {

@@ -29,7 +29,7 @@ pub struct CommandLog {
     pub hand_edits: u64,
     /// The agent's last message.
     pub summary: String,
-    /// What to tell the user, from when the agent starts a turn until it finishes one.
+    /// The review's note that the agent has not finished. It is set when a turn starts, and cleared when one finishes.
     pub unfinished: Option<String>,
     /// Commands whose effect a draft cannot keep.
     pub postponed: Vec<Postponed>,

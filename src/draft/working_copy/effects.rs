@@ -16,8 +16,8 @@ static STAGES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// Mercurial and jj write their folders on every call too.
-static RECORDS_ELSEWHERE: LazyLock<Regex> = LazyLock::new(|| {
+/// Mercurial and jj write `.hg` and `.jj` on every call, so only a command's words tell that it commits.
+static HG_OR_JJ_COMMITS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\b(hg|jj) +(add|amend|bookmark|branch|ci|commit|desc|describe|new|squash|tag)\b")
         .expect("the pattern is valid")
 });
@@ -62,7 +62,7 @@ impl Effects {
         if STAGES.is_match(line) {
             return Some(LostEffect::Staging);
         }
-        if let Some(found) = RECORDS_ELSEWHERE.captures(line) {
+        if let Some(found) = HG_OR_JJ_COMMITS.captures(line) {
             return Some(LostEffect::Outside(format!(".{}", &found[1]).into()));
         }
 
