@@ -286,6 +286,12 @@ impl Recording {
                 Err(error) => add_gap(gap_description(&error)),
             }
         }
+        let touched = found.extract_if(.., |change| change.diff.before == change.diff.after);
+        let old_times: Vec<_> =
+            touched.filter_map(|it| Some((it.diff.path, it.modified_before?))).collect();
+        if !old_times.is_empty() {
+            ledger.note_old_times(&caller.chat_id, &origin.turn_id, old_times);
+        }
         for folder in self.git_folders.extract_if(.., |folder| !folder.exists()) {
             add_gap(format!("the repository's {}", workspace.display(&folder)));
         }

@@ -337,6 +337,15 @@ impl Ledger {
         self.update(chat_id, |chat_ledger| chat_ledger.add_saved_during_command(turn_id, paths));
     }
 
+    pub fn note_old_times(
+        &self,
+        chat_id: &ChatId,
+        turn_id: &TurnId,
+        times: Vec<(PathBuf, jiff::Timestamp)>,
+    ) {
+        self.update(chat_id, |chat_ledger| chat_ledger.note_old_times(turn_id, times));
+    }
+
     /// The folder is gone for good, and its changes with it.
     pub fn forget_below(&self, chat_id: &ChatId, folder: &Path) {
         self.update(chat_id, |chat_ledger| {

@@ -19,7 +19,7 @@ use crate::tree::store::Store;
 /// A larger blob is not fetched from git, because it would have to fit in memory.
 const MAX_FETCHED_BYTES: u64 = 1 << 30;
 
-/// One path that differs between two snapshots.
+/// One path that differs between two snapshots, if only in the time of an untracked file.
 pub struct DiskChange {
     pub diff: FileDiff,
     pub modified_before: Option<Timestamp>,
@@ -82,14 +82,19 @@ pub(super) fn resolve(mut compared: Vec<Compared>, store: &Store) -> Vec<DiskCha
                 }
                 (_, after, _) => after,
             };
-            (before != after).then(|| DiskChange {
-                modified_before: old
-                    .filter(|it| it.stat.is_file())
-                    .map(|it| time(it.stat.modified)),
-                changed_at: new.filter(|it| !it.stat.is_folder()).map(|it| time(it.stat.changed)),
-                diff: FileDiff { path, before, after },
-                moved_from,
-                is_tracked,
+            let [modified_before, modified_after] = [&old, &new].map(|side| {
+                side.as_ref().filter(|it| it.stat.is_file()).map(|it| time(it.stat.modified))
+            });
+            (before != after || !is_tracked && modified_before != modified_after).then(|| {
+                DiskChange {
+                    modified_before,
+                    changed_at: new
+                        .filter(|it| !it.stat.is_folder())
+                        .map(|it| time(it.stat.changed)),
+                    diff: FileDiff { path, before, after },
+                    moved_from,
+                    is_tracked,
+                }
             })
         };
     compared.into_iter().zip(versions).filter_map(describe).collect()

@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         a_binary_file_that_was_deleted_and_written_again_comes_back,
         a_file_that_moved_into_a_folder_of_its_name_comes_back,
         ignored_files_come_back,
+        output_that_was_built_twice_gets_the_time_from_before_the_turn,
         a_turn_that_git_status_does_not_show_is_not_stepped_over,
         a_turn_that_changed_nothing_is_stepped_over,
         what_a_command_or_a_job_overwrote_comes_back,
@@ -80,6 +81,20 @@ fn ignored_files_come_back() {
     let script = r"printf '.env\n*.db\n' > .gitignore; echo A=1 > .env; printf 'db\0' > dev.db";
     for line in ["echo A=2 > .env; echo empty > dev.db", "git clean -fdx -e .bufmate"] {
         assert_undone_and_redone(|| project_made_by(script).committed(), &[Call::command(line)]);
+    }
+}
+
+fn output_that_was_built_twice_gets_the_time_from_before_the_turn() {
+    let script = "echo '*.o' > .gitignore; echo old > app.o; touch -d @1000000 app.o";
+    for lines in [
+        &["echo old > app.o", "rm app.o"][..],
+        &["echo 1 > app.o", "echo old > app.o", "echo 2 > app.o"],
+    ] {
+        let project = project_made_by(script).committed();
+        let mut user = User::new(&project, None, "yolo");
+        user.turn(&Vec::from_iter(lines.iter().map(|line| Call::command(line))));
+        user.slash("/undo");
+        assert_eq!(project.sh("cat app.o; date -r app.o +%s"), "old\n1000000\n", "{lines:?}");
     }
 }
 

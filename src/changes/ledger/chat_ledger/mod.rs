@@ -2,6 +2,7 @@
 
 mod commands;
 mod migration;
+mod old_times;
 mod renames;
 mod rows;
 
@@ -9,6 +10,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use old_times::OldTimes;
 
 use super::file_record::{FileRecord, HunkFingerprint};
 use super::pending_change::{Cause, Origin, PendingChange};
@@ -40,6 +43,7 @@ pub enum Key {
     Refusal(HunkFingerprint),
     Command,
     Staged,
+    OldTimes,
     // Only version 1 has these two.
     Baseline,
     BaselineFile(PathBuf),
@@ -72,6 +76,7 @@ pub struct ChatLedger {
     refusals: BTreeSet<HunkFingerprint>,
     command: Option<RunningCommand>,
     staged: Option<StagedFiles>,
+    old_times: Option<OldTimes>,
     /// Files in which the user took something back, which the model has yet to hear.
     pub taken_back: BTreeSet<PathBuf>,
     /// Each file when it was last compared with its entry.
@@ -204,6 +209,8 @@ impl ChatLedger {
                 entry.record(change, false);
                 (entry.by_command, entry.has_reached_buffer) = (true, false);
                 if entry.is_no_change() {
+                    let old_time = entry.modified_before.filter(|_| entry.is_generated);
+                    self.note_old_times(&origin.turn_id, old_time.map(|it| (path.into(), it)));
                     self.remove_entry(&origin.turn_id, path);
                 }
             }
@@ -514,8 +521,12 @@ impl ChatLedger {
             self.turn_or_new(&origin.turn_id).unattended = origin.unattended;
             self.unwritten.insert(Key::Turn(origin.turn_id.clone()));
         }
-        let files = &mut self.turn_or_new(&origin.turn_id).files;
-        files.entry(path.to_owned()).or_insert_with(|| FileRecord::new(change))
+        let old_time = self.old_time(&origin.turn_id, path);
+        self.turn_or_new(&origin.turn_id).files.entry(path.to_owned()).or_insert_with(|| {
+            let mut entry = FileRecord::new(change);
+            entry.modified_before = old_time.or(entry.modified_before);
+            entry
+        })
     }
 
     fn turn_or_new(&mut self, turn_id: &TurnId) -> &mut TurnRecord {

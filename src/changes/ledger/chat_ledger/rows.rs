@@ -23,6 +23,7 @@ impl ChatLedger {
             refusals: BTreeSet::new(),
             command: None,
             staged: None,
+            old_times: None,
             taken_back: BTreeSet::new(),
             compared: HashMap::new(),
             judged: BTreeSet::new(),
@@ -72,6 +73,7 @@ impl ChatLedger {
             Key::Refusal(fingerprint) => drop(self.refusals.insert(fingerprint)),
             Key::Command => self.command = Some(from_value(row)?),
             Key::Staged => self.staged = Some(from_value(row)?),
+            Key::OldTimes => self.old_times = Some(from_value(row)?),
             Key::Baseline => {}
             Key::BaselineFile(path) => self.migrate_baseline_file(&path, &row),
         }
@@ -108,6 +110,7 @@ impl ChatLedger {
             Key::Refusal(fingerprint) => to_value(self.refusals.get(fingerprint).map(|_| true)),
             Key::Command => to_value(&self.command),
             Key::Staged => to_value(&self.staged),
+            Key::OldTimes => to_value(&self.old_times),
             Key::Baseline | Key::BaselineFile(_) => Ok(Value::Null),
         };
         // A row that cannot be written as JSON must not hold up the rest.
