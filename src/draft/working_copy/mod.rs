@@ -229,19 +229,20 @@ impl Current {
 }
 
 async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>, copied: Arc<AtomicU64>) -> Result<Layer> {
+    let sandbox = rules.sandbox.clone().context("there is no sandbox")?;
+    let making = spawn_blocking(move || sandbox.new_layer(copied).map(|layer| (layer, sandbox)));
     let (roots, tracked) = (rules.workspace.roots(), accepted_tree::tracked_files(&rules).await);
+    let (private, sandbox) = making.await??;
     let build = move || {
-        let sandbox = rules.sandbox.as_ref().context("there is no sandbox")?;
-        let private = Arc::new(sandbox.new_layer(copied)?);
         let git_folders = sandbox.git_folders().to_vec();
         let watched =
             private.folders().filter(|folder| !git_folders.iter().any(|git| git == folder));
         Ok(Layer {
             draft,
             project_writes: ProjectWrites::new(watched),
-            private,
+            private: Arc::new(private),
             roots,
-            sandbox: sandbox.clone(),
+            sandbox,
             tracked,
             mount: Default::default(),
             shown: Default::default(),

@@ -29,6 +29,13 @@ impl ChangedFolders {
         watch.add_if_new(folder).unwrap_or_else(|| self.polled.insert(folder.into()))
     }
 
+    /// Returns `false` if every pass must read every folder. Otherwise the caller must `follow` each
+    /// known folder, and `add` those that have changed.
+    pub fn begin_survey(&mut self) -> bool {
+        self.is_complete = self.watch.is_some();
+        self.is_complete
+    }
+
     /// Has the next pass read `folder`.
     pub fn add(&mut self, folder: &Path) {
         self.added.insert(folder.into());

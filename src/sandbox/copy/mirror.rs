@@ -15,6 +15,7 @@ use super::copier::Copier;
 use super::git_index;
 use super::manifest::{Manifest, Mirrored, Seen};
 use super::relocation::below;
+use super::survey::Survey;
 use crate::log::LogError;
 use crate::os::beneath::{self, Folder, Parents};
 use crate::os::disk;
@@ -33,6 +34,8 @@ pub struct Mirror {
     in_project: ChangedFolders,
     in_copy: ChangedFolders,
     copier: Copier,
+    /// A survey has just compared every folder, so nothing below a changed one can have been missed.
+    is_surveyed: bool,
 }
 
 impl Mirror {
@@ -57,7 +60,29 @@ impl Mirror {
             in_project,
             in_copy,
             copier,
+            is_surveyed: false,
         })
+    }
+
+    /// Makes the copy equal to the project, whatever an earlier draft has left in it.
+    pub fn reset(&mut self) -> Result<()> {
+        let Self { tops, prefix, manifest, in_project, in_copy, .. } = self;
+        let of_copy = Survey { manifest, prefix, expected: |it| it.copy, changed: in_copy };
+        let of_project = Survey {
+            manifest,
+            prefix: Path::new("/"),
+            expected: |it| (!it.is_doubtful).then_some(it.source),
+            changed: in_project,
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| of_copy.run(tops));
+            of_project.run(tops);
+        });
+        self.tops.clone().iter().try_for_each(|top| self.forget(top))?;
+        self.is_surveyed = true;
+        let followed = self.follow_project();
+        self.is_surveyed = false;
+        followed
     }
 
     /// Finds what has been written in the copy.
@@ -244,8 +269,12 @@ impl Mirror {
                     matches!(source, Seen::File(stamp) if stamp.changed_at() >= settled_before);
                 self.manifest.set(&path, Mirrored { source, is_doubtful, copy });
             }
-            if metadata.is_dir() && (is_deep || has_changed || self.in_project.follow(&path)) {
-                self.follow_folder(&path, true)?;
+            if metadata.is_dir() {
+                let is_deep =
+                    is_deep || has_changed && !self.is_surveyed || self.in_project.follow(&path);
+                if is_deep || has_changed {
+                    self.follow_folder(&path, is_deep)?;
+                }
             }
         }
         Ok(())

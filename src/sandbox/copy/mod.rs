@@ -11,6 +11,7 @@ mod mirror;
 mod relocation;
 mod run_path;
 mod slot;
+mod survey;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -64,11 +65,7 @@ impl PrivateCopy {
             manifest,
             copier,
         )?;
-        let filled = tops
-            .iter()
-            .try_for_each(|top| mirror.forget(top))
-            .and_then(|()| mirror.follow_project());
-        if let Err(error) = filled {
+        if let Err(error) = mirror.reset() {
             beneath::remove_all(&prefix).or_log("cannot remove half a copy");
             return Err(error);
         }
