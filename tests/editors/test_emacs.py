@@ -22,7 +22,8 @@ class Emacs(Terminal):
 
     def run(self, command):
         self.press("M-x")
-        wait_for(lambda: self.minibuffer() == "M-x", self.screen)
+        # A message that comes meanwhile shows in brackets after the prompt, until the next key.
+        wait_for(lambda: re.fullmatch(r"M-x( +\[.*\])?", self.minibuffer()), self.screen)
         self.type(f"{command}\r")
         wait_for(lambda: not self.minibuffer().startswith("M-x"), self.screen)
 
