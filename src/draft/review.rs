@@ -224,7 +224,7 @@ impl Review {
             "This draft is not tested: no test, linter or build has run on it.".to_owned()
         }));
         notes.extend(self.test_notes.iter().cloned());
-        if log.has_stash {
+        if !log.stashes.is_empty() {
             notes.push("A `git stash` was not popped, so the draft cannot land. `/run git stash pop` brings its work back.".to_owned());
         }
         let replaced = self.parts.iter().filter(|part| replaces_typing(part, &workspace));

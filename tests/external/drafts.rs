@@ -32,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
         the_demo_shows_a_draft,
         a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named,
         staging_and_a_submodules_commit_are_offered_for_real,
+        a_stash_that_ends_with_the_working_copy_gives_its_work_back,
         no_command_that_was_put_off_is_forgotten,
         a_file_and_a_folder_can_change_places_and_a_tracked_program_can_move,
         a_removal_on_disk_and_an_overlap_outdate_a_result,
@@ -415,6 +416,24 @@ fn a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named() {
     editor.slash("/run git stash pop");
     editor.slash("/accept");
     editor.text("a.txt").has("first").has("typed");
+}
+
+fn a_stash_that_ends_with_the_working_copy_gives_its_work_back() {
+    let project = Project::new(FILES).committed();
+    project.sh("echo mine >> b.txt; echo untracked > mine.txt");
+    let mut run = project.run_in("draft");
+    run.tool("Edit", edit("a.txt", "one", "first"));
+    run.tool("Bash", command("git stash -u")).has("Pop it");
+    run.tool("Write", write("second.txt", "second\n"));
+    run.tool("Bash", command("git stash -u")).has("Pop it");
+    run.tool("Edit", edit("a.txt", "five", "later"));
+    run.done();
+    let accept = || project.bufmate(&["run", "--resume", "last", "/accept"]);
+    accept().stderr.has("has put its work back").has("changed since you saw it");
+    accept().success();
+    project.read("a.txt").has("first").has("later");
+    project.read("b.txt").has("mine");
+    assert_eq!(project.sh("cat mine.txt second.txt"), "untracked\nsecond\n");
 }
 
 fn no_command_that_was_put_off_is_forgotten() {

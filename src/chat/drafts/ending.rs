@@ -44,7 +44,7 @@ pub async fn accept(
         .await
         .context("Nothing has landed, because the draft lacks a command's changes")?;
     ensure!(
-        !draft.log().has_stash,
+        !draft.has_stash(),
         "Nothing has landed: a `git stash` in the draft holds uncommitted work, yours too, which would leave your files. Send `/run git stash pop`, or `/run git stash drop` to give that work up."
     );
     if draft.log().has_unseen_changes {
@@ -53,7 +53,7 @@ pub async fn accept(
         draft.mark_as_shown()?;
         review::show_unless_asked(chat, caller).await?;
         bail!(
-            "Nothing has landed: a job has changed the draft since you saw it. Its jobs are stopped now; review it again."
+            "Nothing has landed: the draft has changed since you saw it. Any job in it is stopped now; review it again."
         );
     }
     let mut failing = Vec::new();

@@ -83,6 +83,10 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     chats.ledger.open(id, transcript.clone(), past.changes)?;
 
     let warning = warning.or(draft.ensure_readable().err().map(|error| format!("{error:#}.")));
+    if draft.take_back_stashes()? {
+        let text = "A `git stash` in the draft was not popped, so bufmate has put its work back.";
+        transcript.notice(Level::Info, text);
+    }
     if !draft.log().runs.is_empty() {
         past.notes.push(
             "What was cached or installed in the draft is gone; its changes are kept.".to_owned(),

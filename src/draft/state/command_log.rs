@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::stashes::Stash;
 use crate::git::new_history::NewHistory;
 use crate::host::TurnId;
 use crate::policy::shell_quote;
@@ -35,12 +36,12 @@ pub struct CommandLog {
     pub postponed: Vec<Postponed>,
     /// The first names of what commands made, and the draft has no room for.
     pub dropped: Vec<String>,
-    /// A job has changed the draft since the user was last shown it.
+    /// The draft has changed since the user was last shown it, as through a job.
     pub has_unseen_changes: bool,
     /// The turn in which an accept began. Some of the draft may be in the project since then.
     pub landing_turn: Option<TurnId>,
-    /// A `git stash` has not been popped.
-    pub has_stash: bool,
+    /// Each `git stash` that has not been popped, oldest first.
+    pub stashes: Vec<Stash>,
     /// What the model has yet to be told.
     pub notes: Vec<String>,
 }

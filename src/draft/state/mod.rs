@@ -3,6 +3,7 @@
 mod command_log;
 mod entries;
 mod migration;
+mod stashes;
 mod storage;
 
 use std::collections::{HashMap, HashSet};
@@ -198,7 +199,7 @@ impl Draft {
         self.update_log(|log| std::mem::take(&mut log.notes))
     }
 
-    /// Notes that the user is shown the draft as it is now. Returns whether a job had changed it.
+    /// Notes that the user is shown the draft as it is now. Returns whether it had changed unseen.
     pub fn mark_as_shown(&self) -> Result<bool> {
         let has_unseen_changes = self.state.lock().log.has_unseen_changes;
         Ok(has_unseen_changes
@@ -246,7 +247,8 @@ impl Draft {
         let mut state = self.state.lock();
         storage::restore(&self.store, keeps_current).context("the draft cannot be brought back")?;
         *state = State { renames_seen: state.renames_seen, ..State::load(&self.store) };
-        Ok(())
+        drop(state);
+        self.take_back_stashes().map(drop)
     }
 
     /// Takes in a file that the user has edited by hand. It holds the draft's changes on top of
@@ -325,11 +327,11 @@ impl Draft {
 
 impl DraftFiles for Draft {
     fn is_waiting(&self) -> bool {
-        let has_commands = {
+        let has_other_work = {
             let log = &self.state.lock().log;
-            !log.postponed.is_empty() || log.landing_turn.is_some()
+            !log.postponed.is_empty() || log.landing_turn.is_some() || !log.stashes.is_empty()
         };
-        has_commands
+        has_other_work
             || self.paths().iter().filter_map(|path| self.entry(path)).any(|it| it.is_change())
     }
 

@@ -14,6 +14,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::command_log::CommandLog;
 use super::entries::{Entries, Entry};
 use super::migration;
+use super::stashes::Stash;
 use crate::config::dirs;
 use crate::log::LogError;
 use crate::os::paths;
@@ -53,8 +54,9 @@ pub(super) fn load(store: &Store) -> Result<(Entries, CommandLog)> {
     if version == 1 {
         return migration::read_version_1(index, store);
     }
-    let (Index { files, log, .. }, mut entries) =
-        (serde_json::from_value::<Index<Vec<StoredFile>, _>>(index)?, Entries::default());
+    let (Index { files, mut log, .. }, mut entries) =
+        (serde_json::from_value::<Index<Vec<StoredFile>, CommandLog>>(index)?, Entries::default());
+    log.stashes.iter_mut().flat_map(Stash::versions_mut).try_for_each(|it| store.keep(it))?;
     for StoredFile { path, mut entry } in files {
         if let Some(blob) = entry.now.as_ref().and_then(Node::blob) {
             store.find(blob.digest()).with_context(|| path.display().to_string())?;
@@ -87,7 +89,8 @@ fn keep_content(store: &Store, entry: &mut Entry) -> Result<()> {
 }
 
 pub(super) fn remove_unused_content(store: &Store, entries: &Entries, log: &CommandLog) {
-    let nodes = entries.own().values().flat_map(|entry| [&entry.base, &entry.now]).flatten();
+    let versions = entries.own().values().flat_map(|entry| [&entry.base, &entry.now]);
+    let nodes = versions.chain(log.stashes.iter().flat_map(Stash::versions)).flatten();
     let used: HashSet<&str> = nodes.filter_map(|node| Some(node.blob()?.digest())).collect();
     store.retain(|digest| used.contains(digest));
     let outputs =

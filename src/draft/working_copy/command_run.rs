@@ -22,6 +22,9 @@ use crate::sandbox::{Mount, Sandbox};
 use crate::tree::Node;
 use crate::workspace::Workspace;
 
+const STASH_NOTE: &str = "[The draft cannot land with a stash, and this one also holds the user's \
+                          uncommitted and unsaved work. Pop it before your last message.]";
+
 /// Keeps the private layer mounted.
 pub struct CommandRun {
     pub mount: Arc<Mount>,
@@ -118,7 +121,7 @@ impl CommandRun {
             (layer.generation == self.generation, self.command_info.own_check);
         // A job's changes cannot be told from the check's, and must not be dropped with those.
         let has_jobs = layer.mount.strong_count() > 1;
-        let snapshot = take_snapshot(
+        let mut snapshot = take_snapshot(
             layer,
             own_check
                 .or(self.command_info.is_reinstall.then_some(SourceChanges::AreDropped))
@@ -145,6 +148,10 @@ impl CommandRun {
         git_folders.extend(layer.caches.iter().filter(|cache| cache.ends_with(".git")).cloned());
         let changed_refs =
             layer.git.read_refs(&git_folders, &layer.private, &layer.sandbox, &self.mount);
+        let source_diffs = std::mem::take(&mut snapshot.source_diffs);
+        if layer.draft.follow_stash(layer.git.stash_id(), source_diffs)? {
+            notes.push(STASH_NOTE.to_owned());
+        }
         let Some(end) = run_end.filter(|_| self.command_info.is_listed || self.check.is_some())
         else {
             return Ok(notes);
@@ -153,7 +160,7 @@ impl CommandRun {
         if own_check.is_some() && end.exit.is_none() {
             return Ok(notes);
         }
-        notes.extend(tell_of_stash(layer)?);
+
         if own_check.is_none() {
             let (command, has_edited) = (&self.command_info, !snapshot.sources.is_empty());
             let (result, lost) = (
@@ -265,17 +272,6 @@ fn count_generated_changes(
     layer.draft.update_log(|log| log.generated_changes += 1)
 }
 
-fn tell_of_stash(layer: &Layer) -> Result<Option<String>> {
-    let has_stash = layer.git.has_stash();
-    if has_stash == layer.draft.log().has_stash {
-        return Ok(None);
-    }
-    layer.draft.update_log(|log| log.has_stash = has_stash)?;
-    let note = "[A stash ends with the draft, and this one also holds the user's uncommitted and \
-                unsaved work. Pop it before your last message.]";
-    Ok(has_stash.then(|| note.to_owned()))
-}
-
 /// Takes in what the jobs have changed, and what an earlier snapshot could not store. Returns notes for the model.
 pub fn take_in_jobs(layer: &mut Layer, workspace: &Workspace) -> Result<Vec<String>> {
     if layer.mount.strong_count() == 0 && !layer.is_ahead_of_draft {
@@ -292,8 +288,9 @@ fn tell_of(
     workspace: &Workspace,
     is_unseen: bool,
 ) -> Result<Vec<String>> {
-    let LayerChanges { sources, generated, overtaken, dropped, no_longer_dropped, has_changes } =
-        snapshot;
+    let LayerChanges {
+        sources, generated, overtaken, dropped, no_longer_dropped, has_changes, ..
+    } = snapshot;
     if !dropped.is_empty() || !no_longer_dropped.is_empty() || is_unseen && *has_changes {
         layer.draft.update_log(|log| {
             let stale: HashSet<String> =

@@ -1,6 +1,6 @@
 //! How the private layer's copy of git's own files stands to the user's.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,8 +28,8 @@ pub(super) struct GitState {
     /// For each checkout, what has been put off for it since this copy of git's files was made. `None`
     /// means that commands themselves have been, because their work could not be read.
     pub postponed: BTreeMap<PathBuf, Option<NewHistory>>,
-    /// The git folders whose stash is the draft's own.
-    stashes: BTreeSet<PathBuf>,
+    /// The latest stash of each git folder in which that is the draft's own.
+    stashes: BTreeMap<PathBuf, String>,
 }
 
 impl GitState {
@@ -55,6 +55,11 @@ impl GitState {
         !self.stashes.is_empty()
     }
 
+    /// It changes whenever a stash is made, popped or dropped.
+    pub fn stash_id(&self) -> Option<String> {
+        self.has_stash().then(|| self.stashes.values().cloned().collect())
+    }
+
     /// Asks git about the refs that commands have written below `folders`. Returns the git folders in
     /// which a branch or tag has changed since the last call. Blocks.
     pub fn read_refs(
@@ -76,9 +81,9 @@ impl GitState {
                     refs::list(folder, sandbox, None)
                 )
             });
-            match drafts.get(STASH).is_some_and(|stash| users.get(STASH) != Some(stash)) {
-                true => self.stashes.insert(folder.clone()),
-                false => self.stashes.remove(folder),
+            match drafts.get(STASH).filter(|stash| users.get(STASH) != Some(stash)) {
+                Some(stash) => self.stashes.insert(folder.clone(), stash.clone()),
+                None => self.stashes.remove(folder),
             };
             let earlier = self.refs.insert(folder.clone(), drafts.clone()).unwrap_or(users);
             let [earlier, now] =

@@ -190,6 +190,7 @@ impl WorkingCopy {
             (sandbox.coverable(), sandbox.loopback().is_some(), sandbox.working_copy().ok());
         if let Some(outgrown) = slot.take_if(|current| current.made_for != made_for) {
             outgrown.end().await;
+            self.draft.take_back_stashes()?;
         }
         if let Some(current) = &*slot {
             return Ok(current.clone());

@@ -29,6 +29,8 @@ pub enum SourceChanges {
 #[derive(Default)]
 pub(super) struct LayerChanges {
     pub sources: Vec<PathBuf>,
+    /// What happened to `sources` and their folders.
+    pub source_diffs: Vec<FileDiff>,
     pub generated: Vec<PathBuf>,
     /// Someone else changed the same lines meanwhile, so the command's change is not all kept.
     pub overtaken: Vec<PathBuf>,
@@ -131,10 +133,12 @@ impl Layer {
         if snapshot.has_changes {
             snapshot.overtaken.extend(self.draft.take_in(&changes)?);
         }
-        for (diff, made_by) in changes.into_iter().filter(|(diff, _)| !diff.is_about_folder()) {
-            if made_by == MadeBy::Build { &mut snapshot.generated } else { &mut snapshot.sources }
-                .push(diff.path);
+        for (diff, made_by) in changes.iter().filter(|(diff, _)| !diff.is_about_folder()) {
+            if *made_by == MadeBy::Build { &mut snapshot.generated } else { &mut snapshot.sources }
+                .push(diff.path.clone());
         }
+        changes.retain(|(_, made_by)| *made_by != MadeBy::Build);
+        snapshot.source_diffs = changes.into_iter().map(|(diff, _)| diff).collect();
         self.generation += u64::from(!snapshot.sources.is_empty());
         self.shown.extend(shown.into_iter().map(|(shown, path)| (path, shown)));
         snapshot.dropped = oversized.difference(&self.oversized).cloned().collect();
