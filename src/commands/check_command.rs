@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::findings::{TIMEOUT, added};
-use super::runner::{Command, Purpose, Runner};
+use super::{Command, Purpose, Runner};
 use crate::permissions::Caller;
 use crate::process::{Exit, Finished};
 use crate::text::display::{clip, head_and_tail};

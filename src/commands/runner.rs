@@ -1,6 +1,5 @@
 //! The one way to run a command: gate, confine, watch, run, record.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,131 +10,28 @@ use tracing::Instrument;
 
 use super::change_recorder::{ChangeRecorder, RecordedCommand};
 use super::checked_files::LateChecks;
+use super::command::{Command, Purpose, Ran};
 use super::connections::Connections;
 use super::discarded_work::UncommittedWork;
-use super::jobs::{self, CommandObservers, LONGEST_JOB};
-use super::status_log::{self, StatusLog};
+use super::execution::{execute, start};
+use super::jobs::{self, CommandObservers};
+use super::status_log::StatusLog;
 use super::tasks::{Kind, Tasks};
-use super::{check_queue, git_calls, save_gate};
+use super::{check_queue, save_gate};
 use crate::changes::Ledger;
 use crate::config::ancestry;
-use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, SourceChanges, WorkingCopy};
+use crate::draft::working_copy::{CommandRun, DraftCommand, RunEnd, WorkingCopy};
 use crate::draft::{Draft, without_working_copy};
 use crate::host::{Approval, ApprovalKind};
 use crate::language;
 use crate::log::LogError;
 use crate::permissions::{Caller, Reach};
-use crate::policy::{Failure, Outline, ShellAnalysis};
+use crate::policy::{Outline, ShellAnalysis};
 use crate::process::login_path;
-use crate::process::{Exit, Finished, Launch, Printout, Running};
-use crate::sandbox::network::gate::SocketEvent;
 use crate::text::display::one_line;
 
 /// The request to the model goes out before the first snapshot is taken.
 const HEAD_START: Duration = Duration::from_millis(100);
-
-/// Why a command runs, which decides what happens around it.
-///
-/// | | Waits for saves | Sandbox | Changes recorded | Reloads buffers |
-/// |---|---|---|---|---|
-/// | `Tool` | yes | yes | yes | yes |
-/// | `Unconfined` | yes | no | yes | yes |
-/// | `Job` | yes | yes | yes | no |
-/// | `UnconfinedJob` | yes | no | yes | no |
-/// | `RequestedCheck` | yes | yes | yes | no |
-/// | `AutomaticCheck` | no | yes | yes | no |
-/// | `DraftCheck`, `DraftInstall` | yes | yes | yes | no |
-/// | `Guard` | no | no | no | no |
-/// | `Hook` | no | no | yes | yes |
-///
-/// In a draft nothing is saved or reloaded, and every change joins the draft.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// Bash, or a custom tool.
-    Tool,
-    /// Bash or a custom tool, run again after the user has let it leave the sandbox.
-    Unconfined,
-    Job,
-    UnconfinedJob,
-    RequestedCheck,
-    /// Nobody should have to save for a check that they did not ask for.
-    AutomaticCheck,
-    /// bufmate runs one of a draft's checks itself.
-    DraftCheck(SourceChanges),
-    /// bufmate gives a draft the packages back that it has lost.
-    DraftInstall,
-    /// A hook before a call.
-    Guard,
-    Hook,
-}
-
-impl Purpose {
-    fn waits_for_saves(self) -> bool {
-        !matches!(self, Self::AutomaticCheck | Self::Guard | Self::Hook)
-    }
-
-    /// Hooks are the user's own programs.
-    fn is_confined(self) -> bool {
-        !matches!(self, Self::Unconfined | Self::UnconfinedJob | Self::Guard | Self::Hook)
-    }
-
-    /// The model started it, and reads its output.
-    fn is_models_own(self) -> bool {
-        matches!(self, Self::Tool | Self::Unconfined | Self::Job | Self::UnconfinedJob)
-    }
-
-    /// Its statuses and its whole output are kept.
-    fn is_watched(self) -> bool {
-        !matches!(self, Self::Guard | Self::Hook)
-    }
-
-    fn is_recorded(self) -> bool {
-        self != Self::Guard
-    }
-
-    fn reloads_buffers(self) -> bool {
-        matches!(self, Self::Tool | Self::Unconfined | Self::Hook)
-    }
-}
-
-/// What happens to a command that is still running at its timeout.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnTimeout {
-    Kill,
-    /// It becomes a job.
-    BecomeJob,
-}
-
-/// A shell command that has been permitted.
-#[derive(Clone)]
-pub struct Command {
-    pub line: String,
-    /// `None` for the workspace's first folder.
-    pub folder: Option<PathBuf>,
-    pub stdin: Option<String>,
-    pub timeout: Duration,
-    pub overrun: OnTimeout,
-    pub purpose: Purpose,
-}
-
-impl Command {
-    pub fn new(line: &str, timeout: Duration, purpose: Purpose) -> Self {
-        let line = line.to_owned();
-        Self { line, folder: None, stdin: None, timeout, overrun: OnTimeout::Kill, purpose }
-    }
-}
-
-pub struct Ran {
-    pub finished: Finished,
-    /// The task in which the command, or what it left in the background, goes on.
-    pub job: Option<usize>,
-    /// The commands of the line whose failure its exit code does not show.
-    pub hidden_failures: Vec<Failure>,
-    /// What the sandbox saw of its sockets.
-    pub socket_events: Vec<SocketEvent>,
-    /// For the model: what the command could not see, and which buffers are behind it.
-    pub notes: Vec<String>,
-}
 
 /// Where a command is about to run.
 struct CommandContext {
@@ -200,7 +96,7 @@ impl Runner {
         let CommandContext { caller, analysis, draft_run, statuses, mut notes } =
             self.site(caller, &command).await?;
         let may_change = purpose.is_models_own() && !analysis.is_read_only;
-        let is_recorded = purpose.is_recorded() && !analysis.is_read_only && draft_run.is_none();
+        let is_recorded = !analysis.is_read_only && draft_run.is_none();
         let reloads_buffers = purpose.reloads_buffers() && draft_run.is_none();
 
         let stop = caller.cancel.child_token();
@@ -456,80 +352,4 @@ async fn begin_recording(
     }
     recorder.go_without(caller, &error);
     Ok(None)
-}
-
-/// Starts the command's process. Returns it with a note for the model, if there is one.
-async fn start(
-    caller: &Caller,
-    command: &Command,
-    analysis: &ShellAnalysis,
-    CommandObservers { draft_run, statuses, connections, .. }: &CommandObservers,
-) -> Result<(Running, Option<String>)> {
-    let rules = caller.rules();
-    let folder = command.folder.clone().unwrap_or_else(|| rules.workspace.root());
-    let mut launch = Launch::shell(statuses.rewritten_line().unwrap_or(&command.line), &folder);
-    launch.mount = draft_run.as_ref().map(|draft_run| draft_run.mount.clone());
-    launch.input = command.stdin.clone().map(String::into_bytes);
-    let mut note = None;
-    if command.purpose.is_models_own() {
-        (launch.environment, note) = git_calls::safeguards(analysis).await?;
-    }
-    launch.environment.extend(login_path::variable().await);
-    if let Some(sandbox) = rules.sandbox.as_ref().filter(|_| command.purpose.is_confined()) {
-        let sandbox = sandbox.with_gate(connections.clone()).await?;
-        let starts_clean = draft_run.as_ref().is_some_and(|run| run.needs_empty_tmp());
-        launch.sandbox = Some(if starts_clean { sandbox.with_empty_tmp()? } else { sandbox });
-    }
-    let temp_dir = command.purpose.is_watched().then(|| rules.shared_sandbox.temp_dir.clone());
-    Ok((launch.start(Printout::new(temp_dir))?, note))
-}
-
-/// Also returns how the command ended, unless it goes on as a job.
-async fn execute(
-    tasks: &Arc<Tasks>,
-    caller: &Caller,
-    command: Command,
-    analysis: &ShellAnalysis,
-    observers: CommandObservers,
-    mut live: impl FnMut(String),
-) -> Result<(Ran, Option<RunEnd>)> {
-    let (mut running, note) = start(caller, &command, analysis, &observers).await?;
-    let mut notes = Vec::from_iter(note);
-    let mut exit = running.wait(command.timeout, &mut live).await?;
-    // The time that the user takes to answer about a host is not the command's.
-    while exit == Exit::TimedOut
-        && let asked = observers.connections.take_time_asked().await
-        && !asked.is_zero()
-    {
-        exit = running.wait(asked.min(command.timeout), &mut live).await?;
-    }
-    // As part of the output, these also reach the user, and a check's last lines.
-    for note in observers.connections.take_notes() {
-        running.printout.lock().add_line(&note);
-    }
-    let socket_events = observers.connections.events();
-    let end = observers.run_end(Some(exit), &running);
-    let hidden_failures = end.result.hidden_failures.clone();
-    notes.extend(status_log::note_on(&hidden_failures));
-    let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::BecomeJob;
-    if !(command.purpose.is_models_own() && may_become_job && running.has_live_processes()) {
-        if matches!(command.purpose, Purpose::DraftCheck(_)) && running.has_live_processes() {
-            // Dropping it ends what the check left in the background, which nobody could stop later.
-            let (output, rest) = running.printout.lock().finish();
-            let finished = Finished { exit, output, rest };
-            return Ok((
-                Ran { finished, job: None, hidden_failures, socket_events, notes },
-                Some(end),
-            ));
-        }
-        let finished = running.finish().await;
-        return Ok((Ran { finished, job: None, hidden_failures, socket_events, notes }, Some(end)));
-    }
-    let (output, rest) = running.printout.lock().take();
-    let job = jobs::adopt(tasks, caller, &command.line, running, LONGEST_JOB, observers);
-    if let Err(error) = &job {
-        notes.push(format!("[What was still running has been killed: {error:#}.]"));
-    }
-    let (finished, end) = (Finished { exit, output, rest }, job.is_err().then_some(end));
-    Ok((Ran { finished, job: job.ok(), hidden_failures, socket_events, notes }, end))
 }

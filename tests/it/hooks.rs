@@ -51,6 +51,21 @@ fn a_hook_that_refuses_fails_or_hangs_blocks_the_call() {
 }
 
 #[test]
+fn what_a_hook_changes_before_a_call_is_undone() {
+    let project = Project::new(&[("a.txt", "alpha\n"), ("b.txt", "beta\n")]).with_settings(&hook(
+        "tidy",
+        "before_tool",
+        "echo tidied > b.txt",
+    ));
+    let mut run = project.run_in("yolo");
+    run.tool("Edit", edit("a.txt", "alpha", "first"));
+    run.done();
+    assert_eq!(project.read("b.txt"), "tidied\n");
+    project.bufmate(&["run", "--resume", "last", "/undo"]).success();
+    assert_eq!([project.read("a.txt"), project.read("b.txt")], ["alpha\n", "beta\n"]);
+}
+
+#[test]
 fn a_cancel_ends_a_hook() {
     let project = Project::new(&[("pid", "")]).with_settings(&hook(
         "slow",
