@@ -1,5 +1,7 @@
 //! DatabaseSchema, and a sandboxed client, on a private PostgreSQL cluster.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -119,6 +121,7 @@ pub fn trials() -> Vec<Trial> {
         has_postgres =>
         the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy,
         tls_is_verified_and_no_failure_shows_the_connection_string,
+        a_remote_server_without_tls_gets_no_login,
     ];
     let of_sandbox = [
         #[cfg(target_os = "linux")]
@@ -160,6 +163,21 @@ fn the_structure_is_shown_without_rows_or_secret_columns_and_a_lock_is_busy() {
     locker.line(|line| line == "LOCK TABLE");
     let project = project.with_settings(&format!("database_timeout = 0.5\n{settings}"));
     project.run_in("yolo").tool("DatabaseSchema", schema("shop", None)).has("the database is busy");
+}
+
+fn a_remote_server_without_tls_gets_no_login() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let server = std::thread::spawn(move || {
+        let (mut client, _) = listener.accept().unwrap();
+        client.read_exact(&mut [0; 8]).unwrap();
+        client.write_all(b"N").unwrap();
+        client.read(&mut [0; 1]).unwrap_or_default()
+    });
+    let url = format!("host=db.invalid hostaddr=127.0.0.1 port={port} user=keeper");
+    let project = Project::new(&[]).with_settings(&naming(&[("shop", url)]));
+    project.run_in("yolo").tool("DatabaseSchema", schema("shop", None)).has("offers no TLS");
+    assert_eq!(server.join().unwrap(), 0, "it went on in plain text");
 }
 
 fn tls_is_verified_and_no_failure_shows_the_connection_string() {

@@ -79,6 +79,9 @@ fn configure(connection_string: &str) -> Result<Config> {
     // against.
     if config.get_ssl_mode() == SslMode::Prefer && is_local(&config) {
         config.ssl_mode(SslMode::Disable);
+    } else if !text.contains("sslmode") {
+        // The driver would fall back to plain text, and anybody on the way can make it do so.
+        config.ssl_mode(SslMode::Require);
     }
     config.application_name("bufmate");
     Ok(config)
@@ -164,6 +167,11 @@ fn explain(error: Error) -> anyhow::Error {
         Some(kind) => anyhow!(
             "the server cannot be reached ({kind}). Check that it runs, and its host and port"
         ),
+        None if error.source().is_some_and(|cause| cause.to_string().contains("support TLS")) => {
+            anyhow!(
+                "the server offers no TLS. Add `sslmode=disable` to its connection string if the password may go in the clear"
+            )
+        }
         None if error.is_closed() => anyhow!("the server closed the connection. Its log says why"),
         None => anyhow!(
             "no login was agreed on. Check that the settings give a password, and the right `sslmode`"
