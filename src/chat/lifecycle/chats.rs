@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
 
 use super::handle::{ChatHandle, CloseReason, WeakHandle};
 use super::landings::Landings;
@@ -41,6 +42,8 @@ pub struct Chats {
     pub opening: tokio::sync::Mutex<()>,
     /// Wakes the scheduler after each turn, because the turn may have created a schedule.
     pub turn_ended: Notify,
+    /// The browsers of closed chats that are still storing their profiles.
+    pub closing_browsers: TaskTracker,
 }
 
 #[derive(Default)]
@@ -79,6 +82,7 @@ impl Chats {
             table: Mutex::default(),
             opening: Default::default(),
             turn_ended: Notify::new(),
+            closing_browsers: TaskTracker::new(),
         })
     }
 
@@ -272,7 +276,8 @@ impl Chats {
             crate::os::watchdog::note_end(crate::os::process_mark());
         }
         self.ledger.refresh();
-        self.mcp.close().await;
+        self.closing_browsers.close();
+        tokio::join!(self.mcp.close(), self.closing_browsers.wait());
     }
 
     /// Reserves an id for a new chat. Nothing else is created until the chat is opened.

@@ -159,7 +159,9 @@ fn the_visible_window_keeps_its_profile_and_asks_before_a_click() {
         "/",
         "<button>Buy</button><script>document.write(localStorage.visits = (localStorage.visits ?? '') + 'again ')</script>",
     )]);
-    for visits in ["] again", "] again again"] {
+    for (visits, closes) in
+        [("] again", true), ("] again again", false), ("] again again again", true)]
+    {
         let mut run = project.run(&["--allow", &format!("WebFetch({})", host(&site)), "go"]);
         let page = run.tool("Browser", open(&site));
         page.has(visits);
@@ -168,7 +170,9 @@ fn the_visible_window_keeps_its_profile_and_asks_before_a_click() {
                 .is_empty()
         );
         run.tool("Browser", on("click", &page, "Buy")).has("you may be logged in");
-        run.tool("Browser", act("close"));
+        if closes {
+            run.tool("Browser", act("close"));
+        }
         run.done();
     }
 }

@@ -8,6 +8,7 @@ pub fn trials() -> Vec<Trial> {
         no_route_leads_to_an_origin_that_was_not_approved,
         a_click_that_leaves_the_origin_asks_first,
         files_and_downloads_ask_and_plan_mode_only_looks,
+        a_local_file_reaches_no_public_host_unasked,
     ]
 }
 
@@ -72,6 +73,16 @@ fn a_click_that_leaves_the_origin_asks_first() {
     let decisions: Vec<Value> =
         project.json(&["audit"]).iter().map(|entry| entry["decision"].clone()).collect();
     assert_eq!(decisions.iter().filter(|decision| *decision == "deny").count(), 1);
+}
+
+fn a_local_file_reaches_no_public_host_unasked() {
+    let project = project("");
+    project.write("page.html", "<img src=http://pictures.invalid/private-text>");
+    let page = format!("{}/page.html", project.root.display());
+    let mut run = project.run(&["--allow", &format!("Browser(file:{page})"), "go"]);
+    run.tool("Browser", open(&format!("file://{page}")))
+        .has("Blocked http://pictures.invalid")
+        .has("approval");
 }
 
 fn files_and_downloads_ask_and_plan_mode_only_looks() {

@@ -13,6 +13,8 @@ impl Chat {
     /// Stops the chat's jobs and browser, frees its memory, and unlocks its transcript.
     pub async fn close(mut self) {
         self.side_cancel.cancel();
+        let browser = self.context.browser.clone();
+        self.context.chats.closing_browsers.spawn(async move { browser.close_window().await });
         self.pending_review.withdraw().await;
         while self.side_tasks.join_next().await.is_some() {}
         if self.closing != Some(CloseReason::ShuttingDown) {

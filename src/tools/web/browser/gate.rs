@@ -52,6 +52,8 @@ struct State {
     /// The origins and files that were refused during this call, and are not asked about again.
     refused: HashSet<String>,
     routes: HashMap<String, Vec<SocketAddr>>,
+    /// From then on, a request to any host may carry a local file's content.
+    has_shown_file: bool,
     /// A lock for each origin or file. Its requests are judged in turn, so that one answer serves
     /// them all.
     queues: HashMap<String, Arc<tokio::sync::Mutex<()>>>,
@@ -144,6 +146,10 @@ impl RequestGate {
         {
             state.ruling = ruling;
         }
+        if verdict.is_ok() && url.scheme() == "file" && !state.has_shown_file {
+            state.has_shown_file = true;
+            state.routes.clear();
+        }
         match verdict {
             Ok(()) if purpose != Purpose::Resource || was_asked => _ = state.approved.insert(place),
             Ok(()) => {}
@@ -171,6 +177,7 @@ impl RequestGate {
         // Pages load resources from many public hosts, so those pass unless an `ask` rule covers
         // them. Such a rule's question is the one with no grants.
         let is_public_resource = purpose == Purpose::Resource
+            && !self.state.lock().has_shown_file
             && matches!(action, Action::Fetch { .. })
             && question.is_some_and(|question| !question.grants.is_empty());
         if !is_approved && !is_public_resource && purpose != Purpose::Opened {
@@ -217,8 +224,7 @@ pub fn action_for_page(url: &Url) -> Result<Action> {
             detail: url.to_string(),
             subject: format!("file:{}", file_path(url)?.display()),
             risk: Risk::Medium,
-            reason: "shows a local file and runs its scripts, which can reach public hosts"
-                .to_owned(),
+            reason: "shows a local file and runs its scripts".to_owned(),
             changes_things: false,
         })),
         other => bail!("only http, https and file pages can be opened, not {other}:"),

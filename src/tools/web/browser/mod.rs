@@ -42,6 +42,15 @@ pub struct Browser {
     driver: tokio::sync::Mutex<Option<Driver>>,
 }
 
+impl Browser {
+    /// Chromium writes cookies only about every 30 s, so a lasting profile could lose a login.
+    pub async fn close_window(&self) {
+        if let Some(driver) = self.driver.lock().await.take_if(|driver| driver.is_visible) {
+            driver.close().await;
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Verb {
