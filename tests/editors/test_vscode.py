@@ -255,6 +255,15 @@ def test_a_type_error_comes_back_in_the_edits_result(code):
     code.finish(request)
 
 
+def test_a_linters_late_problem_comes_back_in_the_edits_result(code):
+    code.home.write("linted.jsx", "export const count = 1;\n")
+    code.open("linted.jsx")
+    read_and_edit(code, code.ask("Break it"), "linted.jsx", "1;", "1; debugger;")
+    request = code.choose("Allow once")
+    assert "Unexpected debugger" in request.result
+    code.finish(request)
+
+
 def test_hostile_text_stays_text(code):
     code.home.write("linked.txt", "one\ntwo\n")
     markup = "<img src=x onerror=document.body.remove()>"

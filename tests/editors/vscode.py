@@ -11,6 +11,7 @@ import subprocess
 
 from harness import REPOSITORY, TIMEOUT, Home, Model, program, wait_for
 from playwright.sync_api import expect, sync_playwright
+from vscode_linter import package_linter
 
 VSIX = REPOSITORY / "editors/vscode/bufmate.vsix"
 
@@ -71,7 +72,7 @@ def _code_server(home):
     # Extensions get the environment of a login shell, and /etc/profile may reset PATH.
     home.write(home.path / ".profile", f"export PATH={shlex.quote(home.env['PATH'])}\n")
     argv = [launcher, "--user-data-dir", data, "--extensions-dir", data / "extensions"]
-    home.run(*argv, "--install-extension", VSIX)
+    home.run(*argv, "--install-extension", VSIX, "--install-extension", package_linter(home.path / "linter.vsix"))
     argv += ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry", "--disable-update-check"]
     argv += ["--disable-workspace-trust", "--disable-proxy"]
     with log.open("w") as output:

@@ -3,6 +3,7 @@ import { toProtocol } from "../languages/shapes";
 import { isCheckedByTypeScript, TYPESCRIPT_SOURCE, typeScriptErrors } from "../languages/typescript";
 import type { ClientRequests } from "../protocol";
 import { ensureTab, hasTab, loadText } from "./documents";
+import { hasLinterFor } from "./extensions";
 import { findNotebook } from "./notebooks";
 import { isUserFile, Reports } from "./reports";
 
@@ -83,7 +84,10 @@ export class Diagnostics implements vscode.Disposable {
 
   /** Whether a verdict on the document's latest text came in time. */
   private async hear(document: vscode.TextDocument, pulled: Pulled, deadline: number, isBaseline: boolean) {
-    if (await pull(document, pulled, deadline)) return true;
+    const hearsLinters = isCheckedByTypeScript(document) && hasLinterFor(document.languageId);
+    const linted = hearsLinters ? this.hearLinters(document.uri, deadline, isBaseline) : undefined;
+    const [isPulled] = await Promise.all([pull(document, pulled, deadline), linted]);
+    if (isPulled) return true;
     const { uri } = document;
     const isFresh = () => this.reports.isFresh(uri);
     const isExpected = !isBaseline || (!isFresh() && (!hasTab(uri) || this.reports.isOwed(uri)));
@@ -94,6 +98,21 @@ export class Diagnostics implements vscode.Disposable {
     }
     return isFresh();
   }
+
+  /** VS Code does not say when a linter has finished, so this waits for its findings to change, or for a while. */
+  private async hearLinters(uri: vscode.Uri, deadline: number, isBaseline: boolean): Promise<void> {
+    if (isBaseline && hasTab(uri) && !this.reports.isOwed(uri)) return;
+    const findings = () => JSON.stringify(fromLinters(uri));
+    const earlier = findings();
+    await ensureTab(uri);
+    await this.reports.settle(Math.min(deadline, Date.now() + GRACE_MS), () => findings() !== earlier);
+  }
+}
+
+function fromLinters(uri: vscode.Uri): vscode.Diagnostic[] {
+  return vscode.languages
+    .getDiagnostics(uri)
+    .filter(({ source }) => source !== TYPESCRIPT_SOURCE && source !== "bufmate");
 }
 
 function keyOf(document: vscode.TextDocument): string {

@@ -7,3 +7,12 @@ export function hasExtensionFor(language: string): boolean {
     return activationEvents?.includes(`onLanguage:${language}`);
   });
 }
+
+/** Whether a linter is running that may check this language. */
+export function hasLinterFor(language: string): boolean {
+  const events = [`onLanguage:${language}`, "onStartupFinished", "*"];
+  return vscode.extensions.all.some(({ isActive, packageJSON }) => {
+    const { activationEvents, categories } = packageJSON as { activationEvents?: string[]; categories?: string[] };
+    return isActive && categories?.includes("Linters") && activationEvents?.some((event) => events.includes(event));
+  });
+}
