@@ -72,24 +72,17 @@ pub async fn main() -> Result<u8> {
     Ok(if report.failures == 0 { 0 } else { SOMETHING_FAILED })
 }
 
+/// The rules of a new chat.
+fn rules_for(settings: &Settings, root: &Path) -> Result<Rules> {
+    let servers = crate::mcp::Servers::default().configured(settings, root);
+    let tools = Registry::new(settings, &[], servers, Default::default())?.names();
+    let workspace = Arc::new(Workspace::new(root.to_owned(), None));
+    Rules::new(Arc::new(settings.clone()), tools, &workspace, &Choices::default(), Arc::default())
+}
+
 fn check_settings(root: &Path, report: &mut Report) -> Option<Settings> {
-    let loaded = Settings::load(root, &Overrides::default()).and_then(|settings| {
-        let tools = Registry::new(
-            &settings,
-            &[],
-            crate::mcp::Servers::default().configured(&settings, root),
-            Default::default(),
-        )?;
-        let workspace = Arc::new(Workspace::new(root.to_owned(), None));
-        Rules::new(
-            Arc::new(settings.clone()),
-            tools.names(),
-            &workspace,
-            &Choices::default(),
-            Arc::default(),
-        )?;
-        Ok(settings)
-    });
+    let loaded = Settings::load(root, &Overrides::default())
+        .and_then(|settings| rules_for(&settings, root).map(|_| settings));
     match &loaded {
         Err(error) => {
             report.add(
@@ -266,23 +259,8 @@ async fn check_language_servers(settings: &Settings, root: &Path, report: &mut R
 }
 
 fn check_team_files(settings: &Settings, root: &Path, report: &mut Report) {
-    let workspace = Arc::new(Workspace::new(root.to_owned(), None));
     let problems = RefCell::new(team_files::problems(root));
-    let tools = Registry::new(
-        settings,
-        &[],
-        crate::mcp::Servers::default().configured(settings, root),
-        Default::default(),
-    );
-    let rules = tools.and_then(|it| {
-        Rules::new(
-            Arc::new(settings.clone()),
-            it.names(),
-            &workspace,
-            &Choices::default(),
-            Arc::default(),
-        )
-    });
+    let (rules, workspace) = (rules_for(settings, root), Workspace::new(root.to_owned(), None));
     let warn = |problem| problems.borrow_mut().push(problem);
     let instructions =
         rules.map(|rules| crate::chat::loaded_instructions(&rules, &warn)).unwrap_or_default();

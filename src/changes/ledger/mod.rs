@@ -1,6 +1,7 @@
 //! The one answer to "what did the agent change, and where is it now?".
 
 pub mod chat_ledger;
+mod commands;
 pub mod file_record;
 pub mod handover;
 pub mod import;
@@ -31,7 +32,6 @@ use chat_ledger::ChatLedger;
 use handover::Handover;
 use import::{Imported, import};
 use pending_change::{Cause, Origin};
-use running_command::RunningCommand;
 use unsaved::Unsaved;
 
 /// How many closed chats keep their review marks.
@@ -328,57 +328,11 @@ impl Ledger {
         });
     }
 
-    pub fn add_saved_during_command(
-        &self,
-        chat_id: &ChatId,
-        turn_id: &TurnId,
-        paths: Vec<PathBuf>,
-    ) {
-        self.update(chat_id, |chat_ledger| chat_ledger.add_saved_during_command(turn_id, paths));
-    }
-
-    pub fn note_old_times(
-        &self,
-        chat_id: &ChatId,
-        turn_id: &TurnId,
-        times: Vec<(PathBuf, jiff::Timestamp)>,
-    ) {
-        self.update(chat_id, |chat_ledger| chat_ledger.note_old_times(turn_id, times));
-    }
-
     /// The folder is gone for good, and its changes with it.
     pub fn forget_below(&self, chat_id: &ChatId, folder: &Path) {
         self.update(chat_id, |chat_ledger| {
             chat_ledger.remove_entries(|_, path| path.starts_with(folder))
         });
-    }
-
-    /// Records what commands have changed. `running` is what goes on, and is stored in the same
-    /// write. Returns whether all is stored.
-    pub fn record_commands(
-        &self,
-        chat_id: &ChatId,
-        changes: &[(Origin, PathBuf, Transition)],
-        running: Option<RunningCommand>,
-    ) -> bool {
-        let mut state = self.state.lock();
-        for (origin, path, change) in changes {
-            state.record(chat_id, origin, path, change, None);
-        }
-        if let Some(LoadedChat { chat_ledger, .. }) = state.find(chat_id) {
-            chat_ledger.set_command(running);
-            if !changes.is_empty() {
-                chat_ledger.limit_stored_bytes();
-            }
-            chat_ledger.prune();
-        }
-        self.publish(&mut state, false);
-        state.find(chat_id).is_some_and(|chat| !chat.is_failing)
-    }
-
-    /// A command that an earlier process could not record. `record_commands` settles it.
-    pub fn interrupted_command(&self, chat_id: &ChatId) -> Option<RunningCommand> {
-        self.read(chat_id, ChatLedger::interrupted_command)?
     }
 
     /// Fails if the chat's latest changes could not be stored.
