@@ -14,6 +14,7 @@ use crate::workspace::{DiskState, REPORT_TIMEOUT};
 
 /// A turn must end even if the editor has stopped answering.
 const SAVING_TIMEOUT: Duration = Duration::from_secs(10);
+const SAVE_REPORT_DELAY: Duration = Duration::from_millis(300);
 /// Helix will not write a file whose time has changed, even if its text has not.
 const SAVE_IN_EDITOR: &str =
     "Save in the editor with `:wa`. If Helix skips a buffer, use `:w!` there.";
@@ -70,8 +71,11 @@ async fn save_each_own_buffer(ledger: &Ledger, caller: &Caller) {
 }
 
 /// What the user should know of the agent's unsaved edits, if there are any.
-pub fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
+pub async fn reminder(ledger: &Ledger, caller: &Caller) -> Option<String> {
     let workspace = caller.workspace();
+    // The user's own save shows on disk before the editor reports it.
+    let has_no_conflict = || ledger.unsaved_files().iter().all(|file| !file.disk_changed);
+    workspace.documents.within(SAVE_REPORT_DELAY, has_no_conflict).await;
     let (conflicts, unsaved): (Vec<_>, Vec<_>) =
         ledger.unsaved_files().into_iter().partition(|file| file.disk_changed);
     let paths = |files: Vec<UnsavedFile>| files.into_iter().map(|file| file.path);
@@ -126,7 +130,7 @@ pub async fn save_all(ledger: &Ledger, caller: &Caller) -> Result<String> {
     let left = ledger.unsaved_files();
     saved.retain(|path| left.iter().all(|file| file.path != *path));
     let done = (!saved.is_empty()).then(|| format!("Saved {}.", workspace.display_all(&saved)));
-    match (done, reminder(ledger, caller)) {
+    match (done, reminder(ledger, caller).await) {
         (Some(done), Some(left)) => bail!("{done} {left}"),
         (None, Some(left)) if workspace.abilities().saves => bail!("Nothing was saved. {left}"),
         (None, Some(left)) => bail!("bufmate cannot save in this editor. {left}"),

@@ -225,11 +225,17 @@ impl Review {
         }));
         notes.extend(self.test_notes.iter().cloned());
         if !log.stashes.is_empty() {
-            notes.push("A `git stash` was not popped, so the draft cannot land. `/run git stash pop` brings its work back.".to_owned());
+            notes.push(
+                "A `git stash` was not popped, so the draft lands only after `/run git stash pop`."
+                    .to_owned(),
+            );
         }
         let replaced = self.parts.iter().filter(|part| replaces_typing(part, &workspace));
         let replaced: Vec<PathBuf> = replaced.map(|part| part.path.clone()).collect();
+        let is_discarded = |path: &&PathBuf| draft.entry(path).is_some_and(|it| it.is_change());
+        let discarded: Vec<PathBuf> = log.discarded.iter().filter(is_discarded).cloned().collect();
         let about_files = [
+            (&discarded, "It takes your uncommitted work out of", "."),
             (&replaced, "It changes text that you have not saved in", "."),
             (&checks::overlapping(draft), "You have changed the same lines of", "."),
             (

@@ -159,17 +159,21 @@ fn a_copy_is_reused_and_keeps_nothing_of_an_earlier_draft() {
         ("node_modules/a", "1"),
         ("users", "1"),
     ]);
-    let (mut inodes, look) = (Vec::new(), "ls -i kept; grep -r . . | sort");
+    let (mut inodes, look) =
+        (Vec::new(), "ls -i kept; grep -r . . | sort; find . -printf '%p %y %m\\n' | sort");
     for ends_by_kill in [false, true, false] {
         project.write("users", format!("{}", inodes.len()));
         let mut run = project.run_in("draft");
         let told = run.tool("Bash", command(look));
         let (inode, files) = told.split_once('\n').unwrap();
-        assert_eq!(files.trim_end_matches("[exit code 0]"), project.sh("grep -r . . | sort"));
+        assert_eq!(
+            files.trim_end_matches("[exit code 0]"),
+            project.sh(look).split_once('\n').unwrap().1
+        );
         inodes.push(inode.to_owned());
         run.tool(
             "Bash",
-            command("echo 2 | tee changed new node_modules/a; mv gone moved; echo 3 > gone"),
+            command("echo 2 | tee changed new node_modules/a; mv gone moved; echo 3 > gone; mkfifo pipe; chmod 750 ."),
         );
         if ends_by_kill {
             run.signal(libc::SIGKILL);

@@ -33,6 +33,7 @@ pub fn trials() -> Vec<Trial> {
         a_stash_outlasts_the_users_git_status_and_one_that_is_left_is_named,
         staging_and_a_submodules_commit_are_offered_for_real,
         a_stash_that_ends_with_the_working_copy_gives_its_work_back,
+        the_review_says_when_git_has_taken_out_the_users_work,
         no_command_that_was_put_off_is_forgotten,
         a_file_and_a_folder_can_change_places_and_a_tracked_program_can_move,
         a_removal_on_disk_and_an_overlap_outdate_a_result,
@@ -427,13 +428,48 @@ fn a_stash_that_ends_with_the_working_copy_gives_its_work_back() {
     run.tool("Write", write("second.txt", "second\n"));
     run.tool("Bash", command("git stash -u")).has("Pop it");
     run.tool("Edit", edit("a.txt", "five", "later"));
+    run.tool("Write", write("mine.txt", "in its place\n"));
     run.done();
+    project.sh("echo more >> b.txt");
     let accept = || project.bufmate(&["run", "--resume", "last", "/accept"]);
-    accept().stderr.has("has put its work back").has("changed since you saw it");
+    accept()
+        .stderr
+        .has("again as they were")
+        .has("done to mine.txt since")
+        .has("changed since you saw it");
     accept().success();
     project.read("a.txt").has("first").has("later");
-    project.read("b.txt").has("mine");
+    project.read("b.txt").has("mine\nmore\n");
     assert_eq!(project.sh("cat mine.txt second.txt"), "untracked\nsecond\n");
+}
+
+fn the_review_says_when_git_has_taken_out_the_users_work() {
+    for (lines, lost) in [
+        (["git stash -u", "git stash drop"], Some("b.txt, mine.txt")),
+        (["git checkout .", "true"], Some("b.txt.")),
+        (["git stash -u", "git stash pop"], None),
+        (
+            [
+                "echo more >> b.txt; git -c user.name=a -c user.email=a@localhost commit -am all",
+                "true",
+            ],
+            None,
+        ),
+        (["echo more >> b.txt; git status", "git checkout a.txt"], None),
+    ] {
+        let project = Project::new(FILES).committed();
+        project.sh("echo mine >> b.txt; echo untracked > mine.txt");
+        let mut editor = project.editor(Kind::Glue, "draft");
+        editor.ask("go");
+        bash(&mut editor, "echo new >> a.txt");
+        lines.iter().for_each(|line| _ = bash(&mut editor, line));
+        editor.tool("Write", write("new.txt", "new\n"));
+        let notes = review(&mut editor)["notes"].to_string();
+        match lost {
+            Some(names) => notes.has(&format!("takes your uncommitted work out of {names}")),
+            None => notes.lacks("uncommitted"),
+        };
+    }
 }
 
 fn no_command_that_was_put_off_is_forgotten() {

@@ -151,6 +151,9 @@ pub async fn restore(
     release(chat, caller).await;
     draft.restore(has_draft)?;
     draft.ensure_readable()?;
+    let about_stash = draft.take_back_stashes(&caller.workspace())?;
+    about_stash.inspect(|note| caller.notice(Level::Warning, note));
+    draft.mark_as_shown()?;
     if caller.rules().policy.mode != Mode::Plan {
         chat.permissions.choose(|choices| choices.mode = Some(Mode::Draft))?;
         chat.status.report(|_| {});

@@ -83,9 +83,8 @@ pub fn open(chats: &Arc<Chats>, id: &ChatId) -> Result<Opened> {
     chats.ledger.open(id, transcript.clone(), past.changes)?;
 
     let warning = warning.or(draft.ensure_readable().err().map(|error| format!("{error:#}.")));
-    if draft.take_back_stashes()? {
-        let text = "A `git stash` in the draft was not popped, so bufmate has put its work back.";
-        transcript.notice(Level::Info, text);
+    if let Some(note) = draft.take_back_stashes(&chats.workspace)? {
+        transcript.notice(Level::Warning, &note);
     }
     if !draft.log().runs.is_empty() {
         past.notes.push(

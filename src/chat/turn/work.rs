@@ -99,7 +99,7 @@ impl Conversation {
         ledger.refresh();
         if ledger.change_count(&chat.id) != changes_before {
             saving::save_own_buffers(&chat.chats.ledger, caller).await;
-            saving::reminder(ledger, caller).inspect(|text| caller.notice(Level::Info, text));
+            saving::reminder(ledger, caller).await.inspect(|text| caller.notice(Level::Info, text));
         }
         ending
     }

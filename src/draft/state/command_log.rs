@@ -42,6 +42,8 @@ pub struct CommandLog {
     pub landing_turn: Option<TurnId>,
     /// Each `git stash` that has not been popped, oldest first.
     pub stashes: Vec<Stash>,
+    /// The files out of which git has taken the user's uncommitted work.
+    pub discarded: BTreeSet<PathBuf>,
     /// What the model has yet to be told.
     pub notes: Vec<String>,
 }

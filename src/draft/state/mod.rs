@@ -247,8 +247,7 @@ impl Draft {
         let mut state = self.state.lock();
         storage::restore(&self.store, keeps_current).context("the draft cannot be brought back")?;
         *state = State { renames_seen: state.renames_seen, ..State::load(&self.store) };
-        drop(state);
-        self.take_back_stashes().map(drop)
+        Ok(())
     }
 
     /// Takes in a file that the user has edited by hand. It holds the draft's changes on top of

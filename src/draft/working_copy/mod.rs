@@ -3,6 +3,7 @@
 mod checkout;
 mod classifier;
 mod command_run;
+mod discarded_work;
 mod effects;
 mod git_state;
 mod layer;
@@ -190,7 +191,8 @@ impl WorkingCopy {
             (sandbox.coverable(), sandbox.loopback().is_some(), sandbox.working_copy().ok());
         if let Some(outgrown) = slot.take_if(|current| current.made_for != made_for) {
             outgrown.end().await;
-            self.draft.take_back_stashes()?;
+            let note = self.draft.take_back_stashes(&rules.workspace)?;
+            note.inspect(|note| caller.notice(Level::Warning, note));
         }
         if let Some(current) = &*slot {
             return Ok(current.clone());
@@ -249,6 +251,7 @@ async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>, copied: Arc<AtomicU64>)
             shown: Default::default(),
             generation: 0,
             runs_begun: 0,
+            made_at: jiff::Timestamp::now(),
             shown_at: Default::default(),
             draft_revision: None,
             open_texts: Default::default(),

@@ -4,8 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::Metadata;
+use std::fs::{Metadata, Permissions};
 use std::ops::Bound;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -47,7 +48,11 @@ impl Mirror {
         copier: Copier,
     ) -> Result<Self> {
         let copies: Vec<PathBuf> = tops.iter().map(|top| below(&prefix, top)).collect();
-        copies.iter().try_for_each(std::fs::create_dir_all)?;
+        for (top, copy) in tops.iter().zip(&copies) {
+            std::fs::create_dir_all(copy)?;
+            let mode = top.metadata().map(|it| it.mode()).unwrap_or_default();
+            std::fs::set_permissions(copy, Permissions::from_mode(mode | 0o700))?;
+        }
         let (in_project, in_copy) = (ChangedFolders::new(&tops), ChangedFolders::new(&copies));
         let root = Folder::open(&prefix)?;
         Ok(Self {
@@ -219,7 +224,9 @@ impl Mirror {
         }
         for (name, metadata) in found {
             let path = folder.join(name);
-            if Seen::of(&metadata) != self.manifest.get(&path).and_then(|it| it.copy) {
+            // No pipe or socket is ever copied, so a command has made it.
+            let seen = Seen::of(&metadata);
+            if seen.is_none() || seen != self.manifest.get(&path).and_then(|it| it.copy) {
                 self.mark(&path);
             }
             // A folder that has just been made, or moved here, has had no watch under this name.
