@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -24,35 +25,48 @@ def new_tasks(home, model, _):
     # npm's cache is keyed by the registry, which the user's settings may name.
     kept["npm_config_userconfig"] = own / ".npmrc"
     home.env.update({name: os.environ.get(name, str(usual)) for name, usual in kept.items()})
-    projects = [("cargo", REPOSITORY, "src/lib.rs", "true", "cargo check --offline --locked")]
+    projects = [("cargo", 1, REPOSITORY, "src/lib.rs", "true", "cargo check --offline --locked")]
     if npm_project := os.environ.get("BUFMATE_NPM_PROJECT"):
-        projects.append(("npm", Path(npm_project), "index.js", "npm ci --offline --no-audit", "npm test"))
-    for kind, root, source, install, check in projects:
+        projects.append(("npm", 7, Path(npm_project), "index.js", "npm ci --offline --no-audit", "npm test"))
+    for kind, rounds, root, source, install, check in projects:
+        edit, samples = f"echo '// One more line.' >>{source}", defaultdict(list)
+        shell(home, check, root)
+        for _ in range(rounds):
+            for name, value in [
+                *task_in_draft(home, model, root, edit, check),
+                *task_in_worktree(home, root, f"{install} && {edit} && {check}"),
+            ]:
+                samples[f"{kind}: {name}"].append(value)
+        yield from ((name, median(values)) for name, values in samples.items())
 
-        def shell(line, folder):
-            subprocess.run(line, shell=True, cwd=folder, env=home.env, check=True, capture_output=True)
 
-        edit = f"echo '// One more line.' >>{source}"
-        shell(check, root)
-        client = Client(home, root, mode="draft")
-        start = time.perf_counter()
-        client.ask()
-        _, request = run_command(model, model.next(), edit)
-        request.call("Bash", command=check, timeout=600_000)
-        request = model.requests.get(timeout=PATIENCE)
-        assert "exit code 0" in request.result, request.result
-        yield f"{kind}: a draft, s", time.perf_counter() - start
-        yield f"{kind}: a draft, MiB", mebibytes_on_disk(home.path / ".local/state/bufmate")
-        finish(client, request)
-        client.close()
+def shell(home, line, folder):
+    subprocess.run(line, shell=True, cwd=folder, env=home.env, check=True, capture_output=True)
 
-        worktree, start = home.path / "worktree", time.perf_counter()
-        shell(f"git worktree add --detach {worktree}", root)
-        shell(f"{install} && {edit} && {check}", worktree)
-        yield f"{kind}: a worktree, s", time.perf_counter() - start
-        yield f"{kind}: a worktree, MiB", mebibytes_on_disk(worktree)
-        shutil.rmtree(worktree)
-        shell("git worktree prune", root)
+
+def task_in_draft(home, model, root, edit, check):
+    client = Client(home, root, mode="draft")
+    start = time.perf_counter()
+    client.ask()
+    _, request = run_command(model, model.next(), edit)
+    request.call("Bash", command=check, timeout=600_000)
+    request = model.requests.get(timeout=PATIENCE)
+    assert "exit code 0" in request.result, request.result
+    yield "a draft, s", time.perf_counter() - start
+    yield "a draft, MiB", mebibytes_on_disk(home.path / ".local/state/bufmate")
+    finish(client, request)
+    client.close()
+    home.run("rm", "-rf", home.path / ".local/state/bufmate")
+
+
+def task_in_worktree(home, root, line):
+    worktree, start = home.path / "worktree", time.perf_counter()
+    shell(home, f"git worktree add --detach {worktree}", root)
+    shell(home, line, worktree)
+    yield "a worktree, s", time.perf_counter() - start
+    yield "a worktree, MiB", mebibytes_on_disk(worktree)
+    shutil.rmtree(worktree)
+    shell(home, "git worktree prune", root)
 
 
 def eight_chats(home, model, _):
