@@ -23,17 +23,14 @@ pub struct UncommittedWork {
 type Identity = (u64, u64, i64, i64);
 
 impl UncommittedWork {
+    /// Asking git is slow in a large checkout, so only a line that names git is looked at.
     pub async fn before(caller: &Caller, line: &str) -> Option<Self> {
-        if !status::may_discard(line) {
-            return None;
-        }
+        line.split(|c: char| !c.is_alphanumeric()).find(|word| *word == "git")?;
         let (rules, started) = (caller.rules(), jiff::Timestamp::now().as_second());
         let (top, sandbox) =
             (top_folder(&rules.workspace.root())?.to_owned(), rules.sandbox.as_ref());
-        let (head, files) = tokio::join!(
-            status::head(&top, sandbox, None),
-            status::uncommitted(&top, sandbox, None)
-        );
+        let (head, files) =
+            tokio::join!(status::head(&top, sandbox), status::uncommitted(&top, sandbox));
         let with_identity =
             |(path, state): (PathBuf, _)| identity(&path).map(|it| (path, state, it));
         let files = files
@@ -49,18 +46,21 @@ impl UncommittedWork {
         self.files.first()?;
         let rules = caller.rules();
         let sandbox = rules.sandbox.as_ref();
-        let (head, now) = tokio::join!(
-            status::head(&self.top, sandbox, None),
-            status::uncommitted(&self.top, sandbox, None)
-        );
+        let (head, now) =
+            tokio::join!(status::head(&self.top, sandbox), status::uncommitted(&self.top, sandbox));
         let now = now.or_log("cannot ask git what is uncommitted")?;
         if head != self.head && head.is_some_and(|(_, time)| time >= self.started) {
             // A new commit may hold the work.
             return None;
         }
         let elsewhere: HashSet<Identity> = now.keys().filter_map(|path| identity(path)).collect();
-        let is_discarded = |(path, before, was): &(PathBuf, Uncommitted, Identity)| {
-            !elsewhere.contains(was) && before.is_gone(now.get(path))
+        let is_discarded = |(path, before, was): &(PathBuf, Uncommitted, Identity)| match (
+            before,
+            now.get(path),
+        ) {
+            _ if elsewhere.contains(was) => false,
+            (Uncommitted::Unstaged(staged), Some(Uncommitted::Staged(now))) => staged == now,
+            (_, now) => now.is_none(),
         };
         let paths: Vec<PathBuf> =
             self.files.into_iter().filter(is_discarded).map(|(path, ..)| path).collect();

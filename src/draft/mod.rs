@@ -4,6 +4,7 @@
 pub mod accept;
 pub mod accepted_tree;
 pub mod checks;
+pub mod discarded_work;
 pub mod editable_files;
 pub mod outline;
 pub mod review;

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::distrust::Programs;
 use crate::process::Launch;
-use crate::sandbox::{Mount, Sandbox};
+use crate::sandbox::Sandbox;
 
 pub(super) const GIT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -38,18 +37,7 @@ pub(super) async fn run(
     sandbox: Option<&Sandbox>,
     arguments: &[impl AsRef<OsStr>],
 ) -> Result<Vec<u8>> {
-    run_behind(None, top, sandbox, arguments).await
-}
-
-/// With `mount`, git sees the checkout as a command in that draft does.
-pub(super) async fn run_behind(
-    mount: Option<&Arc<Mount>>,
-    top: &Path,
-    sandbox: Option<&Sandbox>,
-    arguments: &[impl AsRef<OsStr>],
-) -> Result<Vec<u8>> {
-    let launch = launch(top, sandbox, &Programs::of_checkout(top).await?, arguments);
-    Launch { mount: mount.cloned(), ..launch }.stdout(GIT_TIMEOUT).await
+    launch(top, sandbox, &Programs::of_checkout(top).await?, arguments).stdout(GIT_TIMEOUT).await
 }
 
 /// Those of `names` that git would convert with a filter that is turned off. What it has stored of

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::index::{field, records};
 use super::run as git;
-
-use crate::sandbox::{Mount, Sandbox};
+use crate::sandbox::Sandbox;
 
 #[derive(Clone, PartialEq)]
 pub enum Uncommitted {
@@ -22,27 +20,10 @@ pub enum Uncommitted {
     Staged(Vec<u8>),
 }
 
-impl Uncommitted {
-    /// Whether this work has left its file, which is `now` so.
-    pub fn is_gone(&self, now: Option<&Self>) -> bool {
-        match (self, now) {
-            (Self::Unstaged(staged), Some(Self::Staged(now))) => staged == now,
-            (_, now) => now.is_none(),
-        }
-    }
-}
-
-/// Asking git is slow in a large checkout, so only a line that names git is looked at.
-pub fn may_discard(line: &str) -> bool {
-    line.split(|c: char| !c.is_alphanumeric()).any(|word| word == "git")
-}
-
-/// The files of the checkout at `top` that differ from its commit, and are not ignored. With
-/// `mount`, they are those of its draft.
+/// The files of the checkout at `top` that differ from its commit, and are not ignored.
 pub async fn uncommitted(
     top: &Path,
     sandbox: Option<&Sandbox>,
-    mount: Option<&Arc<Mount>>,
 ) -> Result<BTreeMap<PathBuf, Uncommitted>> {
     let arguments = [
         "status",
@@ -52,7 +33,7 @@ pub async fn uncommitted(
         "--untracked-files=all",
         "--ignore-submodules",
     ];
-    let listing = git::run_behind(mount, top, sandbox, &arguments).await?;
+    let listing = git::run(top, sandbox, &arguments).await?;
     let entry = |record: &[u8]| {
         let (fields, state) = match (field(record, 0), field(record, 1)) {
             (b"?", _) => (2, Uncommitted::Untracked),
@@ -70,19 +51,10 @@ pub async fn uncommitted(
 }
 
 /// The id of the checkout's commit, and when that was made, in seconds. `None` if it has none.
-pub async fn head(
-    top: &Path,
-    sandbox: Option<&Sandbox>,
-    mount: Option<&Arc<Mount>>,
-) -> Option<(String, i64)> {
-    let printed = git::run_behind(
-        mount,
-        top,
-        sandbox,
-        &["log", "-1", "--no-show-signature", "--format=%H %ct"],
-    )
-    .await
-    .ok()?;
+pub async fn head(top: &Path, sandbox: Option<&Sandbox>) -> Option<(String, i64)> {
+    let printed = git::run(top, sandbox, &["log", "-1", "--no-show-signature", "--format=%H %ct"])
+        .await
+        .ok()?;
     let (id, time) = str::from_utf8(&printed).ok()?.trim().split_once(' ')?;
     Some((id.to_owned(), time.parse().ok()?))
 }

@@ -447,6 +447,9 @@ fn the_review_says_when_git_has_taken_out_the_users_work() {
     for (lines, lost) in [
         (["git stash -u", "git stash drop"], Some("b.txt, mine.txt")),
         (["git checkout .", "true"], Some("b.txt.")),
+        (["echo 'git reset --hard' > reset.sh", "sh reset.sh"], Some("b.txt.")),
+        (["git reset --hard; sed -i 1itop b.txt", "true"], Some("b.txt.")),
+        (["mv mine.txt moved.txt; git status", "sed -i s/mine/ours/ b.txt"], None),
         (["git stash -u", "git stash pop"], None),
         (
             [

@@ -96,7 +96,7 @@ async fn checkout(turn: &TurnSetup, rules: &Rules) -> Option<String> {
         .map_or("no branch".to_owned(), |it| format!("the branch {}", one_line(&it, 100)));
     let above =
         if top == root { String::new() } else { format!(", whose top is {}", top.display()) };
-    let asking = tokio::time::timeout(GIT_TIMEOUT, git::status::uncommitted(top, None, None));
+    let asking = tokio::time::timeout(GIT_TIMEOUT, git::status::uncommitted(top, None));
     let changes = match turn.caller.cancel.run_until_cancelled(asking).await {
         Some(Ok(Ok(files))) => {
             let own = turn.chat.chats.ledger.changed_files(&turn.chat.id);

@@ -14,6 +14,7 @@ use super::checks as running;
 use crate::chat::lifecycle::services::ChatServices;
 use crate::chat::slash::Kind;
 use crate::draft::checks::{self, Check};
+use crate::draft::discarded_work;
 use crate::draft::editable_files::HandEdits;
 use crate::draft::review::Review;
 use crate::draft::working_copy::{ProjectWrites, SourceChanges};
@@ -64,7 +65,7 @@ async fn try_to_ask(
     draft.mark_as_shown().or_log("cannot store a draft");
     let was_edited = chat.editable_files.synchronise(HandEdits::Saved).await?;
     let Some(mut checks) =
-        withdrawn.run_until_cancelled(running::read(chat, caller)).await.transpose()?
+        withdrawn.run_until_cancelled(read_findings(chat, caller)).await.transpose()?
     else {
         return Ok(None);
     };
@@ -101,6 +102,12 @@ async fn try_to_ask(
         return Ok(Some(Verdict::Command(Kind::Discard)));
     }
     Ok(is_answered.then(|| verdict(answer)))
+}
+
+/// Finds all that a new review needs from the project, and returns its checks.
+async fn read_findings(chat: &ChatServices, caller: &Caller) -> Result<Vec<Check>> {
+    discarded_work::look_for(&chat.draft, &caller.rules()).await;
+    running::read(chat, caller).await
 }
 
 /// Accepting takes in what the user has typed in a copy, even if they have not saved it.
@@ -276,7 +283,7 @@ pub async fn show_unless_asked(chat: &ChatServices, caller: &Caller) -> Result<(
     if can_ask(caller) {
         return Ok(());
     }
-    let checks = running::read(chat, caller).await?;
+    let checks = read_findings(chat, caller).await?;
     running::mark_as_seen(chat, &checks).or_log("cannot store a draft");
     let mut review =
         Review::new(&chat.chats.ledger, &chat.draft, caller).request(&chat.draft, caller, &checks);

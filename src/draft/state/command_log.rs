@@ -42,7 +42,7 @@ pub struct CommandLog {
     pub landing_turn: Option<TurnId>,
     /// Each `git stash` that has not been popped, oldest first.
     pub stashes: Vec<Stash>,
-    /// The files out of which git has taken the user's uncommitted work.
+    /// The files out of which the draft took the user's uncommitted work, at its last review.
     pub discarded: BTreeSet<PathBuf>,
     /// What the model has yet to be told.
     pub notes: Vec<String>,

@@ -78,7 +78,7 @@ impl Draft {
             overtaken.extend(self.take_back(stash)?);
             self.update_log(|log| {
                 log.stashes.truncate(at);
-                log.discarded.retain(|path| stash.files.iter().all(|it| it.diff.path != *path));
+
                 log.has_unseen_changes = true;
             })?;
         }
@@ -87,8 +87,8 @@ impl Draft {
         }
         let mut note =
             "A `git stash` was not popped, and has ended with the draft's working copy. \
-                        Its files are again as they were before the command that stashed them, \
-                        without that command's own edits."
+                        Its files are again as they were before the command that stashed them. \
+                        Any edits that the same command made are lost."
                 .to_owned();
         if !overtaken.is_empty() {
             let names = workspace.display_all(&overtaken);

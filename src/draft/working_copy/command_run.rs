@@ -11,11 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
 use super::layer::{Layer, Shown};
+use super::postpone;
 use super::run_record::{CheckStart, DraftCommand, RunEnd};
 use super::snapshot::{LayerChanges, SourceChanges};
-use super::{discarded_work, postpone};
 use crate::draft::accepted_tree;
-use crate::git::status;
+
 use crate::log::LogError;
 
 use crate::sandbox::{Mount, Sandbox};
@@ -148,10 +148,6 @@ impl CommandRun {
         git_folders.extend(layer.caches.iter().filter(|cache| cache.ends_with(".git")).cloned());
         let changed_refs =
             layer.git.read_refs(&git_folders, &layer.private, &layer.sandbox, &self.mount);
-
-        if status::may_discard(&self.command_info.line) {
-            notes.extend(discarded_work::note(layer, &self.mount, &snapshot.sources, workspace)?);
-        }
         let source_diffs = std::mem::take(&mut snapshot.source_diffs);
         if layer.draft.follow_stash(layer.git.stash_id(), source_diffs)? {
             notes.push(STASH_NOTE.to_owned());

@@ -33,7 +33,6 @@ pub(super) struct Layer {
     /// Counts the changes to the source files in `shown`.
     pub generation: u64,
     pub runs_begun: u64,
-    pub made_at: jiff::Timestamp,
     pub shown_at: Timestamp,
     /// The revision of the draft that was checked out then.
     pub draft_revision: Option<u64>,

@@ -3,7 +3,7 @@
 mod checkout;
 mod classifier;
 mod command_run;
-mod discarded_work;
+
 mod effects;
 mod git_state;
 mod layer;
@@ -251,7 +251,7 @@ async fn new_layer(draft: Arc<Draft>, rules: Arc<Rules>, copied: Arc<AtomicU64>)
             shown: Default::default(),
             generation: 0,
             runs_begun: 0,
-            made_at: jiff::Timestamp::now(),
+
             shown_at: Default::default(),
             draft_revision: None,
             open_texts: Default::default(),
