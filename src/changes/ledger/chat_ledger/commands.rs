@@ -1,7 +1,12 @@
-//! The command that is running, and the files that are staged.
+//! The command that is running, the files that commands have only touched, and those that are staged.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
 
 use super::{ChatLedger, Key};
 use crate::changes::ledger::running_command::{RunningCommand, StagedFiles};
+use crate::host::TurnId;
 use crate::tree::write;
 
 impl ChatLedger {
@@ -17,6 +22,18 @@ impl ChatLedger {
 
     pub fn interrupted_command(&self) -> Option<RunningCommand> {
         self.command.clone().filter(|command| command.process != crate::os::process_mark())
+    }
+
+    pub fn note_old_times(
+        &mut self,
+        turn_id: &TurnId,
+        times: impl IntoIterator<Item = (PathBuf, Timestamp)>,
+    ) {
+        for (path, time) in times {
+            if self.old_times.note(turn_id, path, time) {
+                self.unwritten.insert(Key::OldTimes);
+            }
+        }
     }
 
     pub fn set_staged(&mut self, staged: Option<StagedFiles>) {

@@ -76,7 +76,7 @@ pub struct ChatLedger {
     refusals: BTreeSet<HunkFingerprint>,
     command: Option<RunningCommand>,
     staged: Option<StagedFiles>,
-    old_times: Option<OldTimes>,
+    old_times: OldTimes,
     /// Files in which the user took something back, which the model has yet to hear.
     pub taken_back: BTreeSet<PathBuf>,
     /// Each file when it was last compared with its entry.
@@ -521,7 +521,7 @@ impl ChatLedger {
             self.turn_or_new(&origin.turn_id).unattended = origin.unattended;
             self.unwritten.insert(Key::Turn(origin.turn_id.clone()));
         }
-        let old_time = self.old_time(&origin.turn_id, path);
+        let old_time = self.old_times.get(&origin.turn_id, path);
         self.turn_or_new(&origin.turn_id).files.entry(path.to_owned()).or_insert_with(|| {
             let mut entry = FileRecord::new(change);
             entry.modified_before = old_time.or(entry.modified_before);

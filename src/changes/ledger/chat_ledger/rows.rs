@@ -23,7 +23,7 @@ impl ChatLedger {
             refusals: BTreeSet::new(),
             command: None,
             staged: None,
-            old_times: None,
+            old_times: Default::default(),
             taken_back: BTreeSet::new(),
             compared: HashMap::new(),
             judged: BTreeSet::new(),
@@ -73,7 +73,7 @@ impl ChatLedger {
             Key::Refusal(fingerprint) => drop(self.refusals.insert(fingerprint)),
             Key::Command => self.command = Some(from_value(row)?),
             Key::Staged => self.staged = Some(from_value(row)?),
-            Key::OldTimes => self.old_times = Some(from_value(row)?),
+            Key::OldTimes => self.old_times = from_value(row)?,
             Key::Baseline => {}
             Key::BaselineFile(path) => self.migrate_baseline_file(&path, &row),
         }
