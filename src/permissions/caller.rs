@@ -80,6 +80,10 @@ impl Caller {
 
     /// `ChatPermissions::learn_secrets`, without blocking.
     pub async fn learn_secrets(&self, reach: Reach) {
+        // That look follows every call, and takes less time than handing it to another thread.
+        if reach == Reach::NearTheTop {
+            return self.permissions.learn_secrets(reach);
+        }
         let permissions = self.permissions.clone();
         let learning = tokio::task::spawn_blocking(move || permissions.learn_secrets(reach));
         learning.await.or_log("cannot read the secret files");

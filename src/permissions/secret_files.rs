@@ -31,6 +31,8 @@ pub struct SecretFiles {
     /// Outer ones first, each with its stamp when it was listed.
     folders: Vec<(PathBuf, Option<Stamp>)>,
     known_folders: HashSet<PathBuf>,
+    /// The checkouts whose configuration files have been found in this turn.
+    checkouts: HashSet<PathBuf>,
     files: HashMap<PathBuf, (FileKind, Option<Stamp>)>,
 }
 
@@ -45,6 +47,7 @@ impl SecretFiles {
             self.made_for.0.clone().into_iter().for_each(|root| self.add_folder(root));
         }
         if is_first || reach == Reach::Everywhere {
+            self.checkouts.clear();
             self.add_files_around(rules);
         }
         for at in 0..if reach == Reach::Everywhere { MAX_FOLDERS } else { TOP_FOLDERS } {
@@ -77,6 +80,9 @@ impl SecretFiles {
     }
 
     fn add_git_files(&mut self, checkout: &Path) {
+        if !self.checkouts.insert(checkout.into()) {
+            return;
+        }
         for file in git_folders::config_files(checkout) {
             self.files.entry(file).or_insert((FileKind::Settings, None));
         }
