@@ -9,7 +9,7 @@ fn main() -> std::io::Result<()> {
     bufmate::os::disk::umask();
     let arguments = bufmate::cli::Arguments::parse();
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
+        .worker_threads(arguments.worker_threads())
         .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()?;

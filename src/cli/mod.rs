@@ -34,6 +34,14 @@ pub struct Arguments {
     command: Command,
 }
 
+impl Arguments {
+    /// An editor must be answered while a chat works. With no editor, a second worker only adds
+    /// the time that it takes to hand each reply from one thread to the other.
+    pub fn worker_threads(&self) -> usize {
+        if matches!(self.command, Command::Lsp { .. }) { 2 } else { 1 }
+    }
+}
+
 #[derive(Subcommand)]
 enum Command {
     /// Serve an editor over stdio

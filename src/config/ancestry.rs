@@ -10,9 +10,8 @@ pub fn folders(root: &Path) -> Vec<&Path> {
     let mut folders: Vec<&Path> = root.ancestors().collect();
     let top = folders.iter().position(|folder| folder.join(".git").exists());
     // A home folder that is kept in git does not count as a project's repository.
-    let is_project =
-        |top: &usize| dirs::home().canonicalize().ok().as_deref() != Some(folders[*top]);
-    folders.truncate(top.filter(is_project).unwrap_or(0) + 1);
+    let is_home = |folder: &Path| dirs::home().canonicalize().is_ok_and(|home| home == folder);
+    folders.truncate(top.filter(|top| *top > 0 && !is_home(folders[*top])).unwrap_or(0) + 1);
     folders.reverse();
     folders
 }

@@ -22,7 +22,9 @@ pub struct History {
     pub undelivered: Vec<Prompt>,
     /// The server's count of tokens, and how many messages it covered.
     pub reported_tokens: Option<(u64, usize)>,
-    estimated: u64,
+    /// Our own estimates of the tokens in `messages` and in `prefix`.
+    message_tokens: u64,
+    prefix_tokens: u64,
     call_ids: HashSet<String>,
 }
 
@@ -65,12 +67,13 @@ impl History {
                     }
                 }
                 self.prefix = Some(prefix.clone());
+                self.prefix_tokens = prefix.estimated_tokens();
                 self.reported_tokens = None;
             }
             Record::Compacted { summary } => {
                 self.messages.clear();
                 self.call_ids.clear();
-                self.estimated = 0;
+                self.message_tokens = 0;
                 self.reported_tokens = None;
                 self.insert(0, Message::User(summary.clone().into()));
             }
@@ -96,7 +99,7 @@ impl History {
     /// The size of the next request in tokens. The server's count is used only if it is near our
     /// estimate, because some servers count nothing, or only what they had not cached.
     pub fn tokens(&self) -> u64 {
-        let estimate = self.estimated + self.prefix.as_ref().map_or(0, Prefix::estimated_tokens);
+        let estimate = self.message_tokens + self.prefix_tokens;
         let counted = self.reported_tokens.map(|(tokens, covered)| {
             tokens.saturating_add(
                 self.messages.iter().skip(covered).map(Message::estimated_tokens).sum(),
@@ -106,7 +109,7 @@ impl History {
     }
 
     fn insert(&mut self, at: usize, message: Message) {
-        self.estimated += message.estimated_tokens();
+        self.message_tokens += message.estimated_tokens();
         if let Message::Assistant(assistant) = &message {
             self.call_ids.extend(assistant.calls.iter().map(|call| call.id.clone()));
         }
