@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::findings::{self, TIMEOUT, added};
 use crate::host::{Diagnostic, Findings, Severity, Stage};
-use crate::language::{Server, mentions};
+use crate::language::{Server, doubt_of_uncompiled, mentions};
 use crate::permissions::Caller;
 
 /// The checks of a turn whose server gave no answer in time.
@@ -121,6 +121,8 @@ impl CheckedFiles {
         let asked: Vec<PathBuf> =
             watched.flat_map(|file| [file.clone(), new_name(file, moves)]).collect();
         let after = self.source.check(caller, &asked, Stage::AfterEdits).await?;
+        let edited = Vec::from_iter(self.files.iter().map(|file| new_name(file, moves)));
+        let doubt = after.doubt.clone().or(doubt_of_uncompiled(&after, &edited, &workspace));
         let is_problem =
             |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
         let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
@@ -146,16 +148,15 @@ impl CheckedFiles {
         heard.retain(|file| !unheard.contains(file));
         let mut lines = Vec::new();
         if !new.is_empty() {
-            let doubt =
+            let caveat =
                 if self.is_doubtful || was_stopped { " (some may predate the edit)" } else { "" };
-            lines.push(format!("New diagnostics{doubt}:\n{}", findings::list(&workspace, new)));
+            lines.push(format!("New diagnostics{caveat}:\n{}", findings::list(&workspace, new)));
             lines.extend(
-                after
-                    .doubt
+                doubt
                     .iter()
                     .map(|why| format!("[These are unconfirmed, and there may be more: {why}.]")),
             );
-        } else if let Some(why) = &after.doubt {
+        } else if let Some(why) = &doubt {
             anyhow::bail!("the quick checks find nothing new, but {why}");
         } else if heard.is_empty() {
             anyhow::bail!("no language server reported in time");
@@ -167,6 +168,10 @@ impl CheckedFiles {
         if !unheard.is_empty() {
             let names = workspace.display_all(&unheard);
             lines.push(format!("No language server reported in time on {names}."));
+        }
+        if doubt.is_none() {
+            let uncompiled = doubt_of_uncompiled(&after, &asked, &workspace);
+            lines.extend(uncompiled.map(|why| format!("[The edit may affect more: {why}.]")));
         }
         if self.has_more_dependents {
             lines.push(

@@ -172,7 +172,9 @@ impl EditChecks {
         let asked: Vec<PathBuf> = files.iter().map(old_name).chain(dependents.clone()).collect();
         let found = source.check(caller, &asked, Stage::BeforeEdits).await;
         let is_doubtful = !found.as_ref().is_ok_and(|found| {
-            found.doubt.is_none() && found.unheard.iter().all(|file| found.unserved.contains(file))
+            found.doubt.is_none()
+                && !files.iter().any(|file| found.uncompiled.contains(file))
+                && found.unheard.iter().all(|file| found.unserved.contains(file))
         });
         let Findings { mut items, unserved, .. } = found.unwrap_or_default();
         if let (Source::Own(server), false) = (&source, is_doubtful) {

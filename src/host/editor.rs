@@ -94,6 +94,8 @@ pub struct Findings {
     pub unheard: Vec<PathBuf>,
     /// The files for which there is no server.
     pub unserved: Vec<PathBuf>,
+    /// The files that the build leaves out, so that the compiler has not seen them.
+    pub uncompiled: Vec<PathBuf>,
     /// Why the code may have errors that are not among these.
     pub doubt: Option<String>,
 }

@@ -20,4 +20,4 @@ pub use environment::inactive_python;
 pub use server::Server;
 pub use servers::{Absence, Servers, Start};
 pub use session::{FilePosition, Session};
-pub use slow_checks::doubt_in_editor;
+pub use slow_checks::{doubt_in_editor, doubt_of_uncompiled};

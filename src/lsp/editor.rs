@@ -333,7 +333,12 @@ impl Editor for LspEditor {
             uris.iter().filter_map(wire::real_path).collect()
         };
         let items = diagnostics_in(&reply);
-        Ok(Findings { items, unheard: files("unheard"), unserved: files("unserved"), doubt: None })
+        Ok(Findings {
+            items,
+            unheard: files("unheard"),
+            unserved: files("unserved"),
+            ..Findings::default()
+        })
     }
 
     async fn ask_server(&self, request: ServerRequest<'_>) -> Result<Option<ServerAnswer>> {

@@ -9,7 +9,7 @@ use crate::support::*;
 const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
-    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_slow_check_reports_at_a_later_step];
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, a_slow_check_reports_at_a_later_step];
     all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
     all.extend(trials![|| has(&["gopls", "go"]) => gopls]);
     all.extend(trials![|| has(&["clangd", "cc"]) => clangd]);
@@ -254,4 +254,20 @@ fn code_that_cargo_never_reaches_is_not_clean() {
             told.lacks("No diagnostics").contains("rust-analyzer says")
         });
     }
+}
+
+fn a_file_outside_the_build_casts_doubt_only_on_itself() {
+    let project = RUST.project();
+    project.write(RUST.file, "pub mod used;\n#[cfg(feature = \"off\")]\nmod gated;\n");
+    project.write("src/used.rs", "pub fn one() {}\n");
+    project.write("src/gated.rs", "use crate::used::one;\n");
+    project.sh("rm -r tests; printf '[features]\\noff = []\\n' >>Cargo.toml");
+    let mut run = project.run_in("yolo");
+    eventually("a clean check", || {
+        run.tool("Diagnostics", file("src/used.rs")).contains("No diagnostics")
+    });
+    let left_out = "cargo does not check src/gated.rs";
+    run.tool("Edit", edit("src/used.rs", "one", "two")).has("none new").has(left_out);
+    run.tool("Edit", edit("src/gated.rs", "one", "three")).lacks("none new").has(left_out);
+    run.tool("Diagnostics", file("src/gated.rs")).has("Unknown").has(left_out);
 }
