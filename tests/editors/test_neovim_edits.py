@@ -83,16 +83,16 @@ def test_reject_one_proposed_hunk_and_approve_from_the_diff(home, model, start):
 def test_reverting_removes_a_created_file(home, model, start):
     nvim = start(mode="edit")
     nvim.command("Bufmate ask Create it")
-    model.next().call("Write", file_path="new.txt", content="fresh\n")
+    model.next().call("Write", file_path="__new__.txt", content="fresh\n")
     nvim.finish(model.next())
     nvim.command("Bufmate review next")
-    nvim.until("vim.fn.expand('%:t') == 'new.txt'")
+    nvim.until("vim.fn.expand('%:t') == '__new__.txt'")
     window = nvim.place()[0]
     nvim.command("Bufmate revert")
-    nvim.answer("Delete new.txt")
-    nvim.see("Reverted new.txt")
-    assert not (home.project / "new.txt").exists()
-    assert (nvim.lua("vim.fn.bufloaded('new.txt')"), nvim.place()[0]) == (0, window)
+    nvim.answer("Delete __new__.txt")
+    nvim.see("Reverted __new__.txt")
+    assert not (home.project / "__new__.txt").exists()
+    assert (nvim.lua("vim.fn.bufloaded('__new__.txt')"), nvim.place()[0]) == (0, window)
 
 
 def test_each_edit_to_a_hidden_buffer_is_one_undo_step(home, model, start):

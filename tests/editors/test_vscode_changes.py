@@ -106,14 +106,14 @@ def test_a_turn_that_changed_nothing_offers_no_revert(code):
 
 
 def test_a_reverts_question_has_a_diff(code):
-    change_and_type_over(code, ["reverted.txt"])
+    change_and_type_over(code, ["__reverted__.txt"])
     code.button("Revert this turn").click()
     code.button("Open diff").click()
     expect(code.page.locator('.monaco-editor[data-uri^="bufmate-proposal"]').last).to_contain_text("new texxt")
     code.title_button("Accept Edit").click()
-    expect(code.transcript).to_contain_text("Reverted reverted.txt")
+    expect(code.transcript).to_contain_text("Reverted __reverted__.txt")
     expect(code.page.locator(".tab", has_text="proposed")).to_have_count(0)
-    code.expect_text("reverted.txt", "old\n")
+    code.expect_text("__reverted__.txt", "old\n")
 
 
 def test_rejecting_over_typing_asks_once_in_the_new_chat(code):

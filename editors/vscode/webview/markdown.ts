@@ -7,25 +7,32 @@ import { patch } from "./patch";
 const MAX_HIGHLIGHTED = 50_000;
 const COPIED_MS = 2000;
 
-const markdown = markdownIt({
-  html: false,
-  linkify: true,
-  highlight: (code, language) =>
-    highlighter.getLanguage(language) && code.length <= MAX_HIGHLIGHTED
-      ? highlighter.highlight(code, { language, ignoreIllegals: true }).value
-      : "",
-}).disable("image");
-markdown.validateLink = isAllowedLink;
-// `cart.py` is a file, and not a site in Paraguay.
-markdown.linkify.set({ fuzzyLink: false, fuzzyEmail: false }).add("//", null);
+function newParser() {
+  const parser = markdownIt({
+    html: false,
+    linkify: true,
+    highlight: (code, language) =>
+      highlighter.getLanguage(language) && code.length <= MAX_HIGHLIGHTED
+        ? highlighter.highlight(code, { language, ignoreIllegals: true }).value
+        : "",
+  }).disable("image");
+  parser.validateLink = isAllowedLink;
+  // `cart.py` is a file, and not a site in Paraguay.
+  parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false }).add("//", null);
 
-// The page's security policy blocks `style` attributes.
-markdown.core.ruler.push("align", ({ tokens }) => {
-  for (const token of tokens) {
-    const side = /^text-align:(\w+)$/.exec(String(token.attrGet("style")))?.[1];
-    if (side) token.attrs = [["class", side]];
-  }
-});
+  // The page's security policy blocks `style` attributes.
+  parser.core.ruler.push("align", ({ tokens }) => {
+    for (const token of tokens) {
+      const side = /^text-align:(\w+)$/.exec(String(token.attrGet("style")))?.[1];
+      if (side) token.attrs = [["class", side]];
+    }
+  });
+  return parser;
+}
+
+const markdown = newParser();
+/** For bufmate's own messages, which name files such as `__init__.py` outside backticks. */
+export const withoutEmphasis = newParser().disable(["emphasis", "strikethrough", "escape", "entity"]);
 
 /** The link definitions that the parts of one text share. */
 export type Definitions = { references?: Record<string, { title: string; href: string }> };
@@ -35,10 +42,12 @@ export class Markdown {
   readonly root = element("div", "markdown");
   private drawn: Node = document.createDocumentFragment();
 
+  constructor(private readonly parser = markdown) {}
+
   /** The only place where the view parses HTML: markdown-it's, which escapes all of its input. */
   draw(text: string, definitions: Definitions = {}): this {
     const template = element("template");
-    template.innerHTML = markdown.render(text, definitions);
+    template.innerHTML = this.parser.render(text, definitions);
     template.content.querySelectorAll("pre").forEach(frameCode);
     patch(this.root, this.drawn, template.content, activate);
     this.drawn = template.content;

@@ -9,11 +9,13 @@ local MAX_HIGHLIGHTED_BYTES = 16384
 --- A long answer is cut into parts: from the first size on between paragraphs, and from the second at any line.
 local PART_BYTES = { wanted = 512, most = 4096 }
 local CONCEALED = { emphasis_delimiter = true, code_span_delimiter = true }
+local EMPHASIS = { emphasis = true, strong_emphasis = true, strikethrough = true, emphasis_delimiter = true }
 local NOT_HIGHLIGHTS = { spell = true, nospell = true, conceal = true }
 
 ---@param canvas bufmate.Canvas
 ---@param source string
-local function highlight(canvas, source)
+---@param has_emphasis boolean
+local function highlight(canvas, source, has_emphasis)
   local parser = vim.treesitter.get_string_parser(source, 'markdown')
   parser:parse(true)
   parser:for_each_tree(function(tree, language_tree)
@@ -35,7 +37,7 @@ local function highlight(canvas, source)
         options.hl_group = ('@%s.%s'):format(name, language)
         options.priority = language == 'markdown' and Canvas.PRIORITY + 1 or Canvas.PRIORITY + 2
       end
-      if options.conceal or options.hl_group then
+      if (options.conceal or options.hl_group) and (has_emphasis or not EMPHASIS[node:type()]) then
         table.insert(canvas.marks, { row = row, column = column, rows = end_row - row, options = options })
       end
     end
@@ -93,7 +95,7 @@ local function sections(lines)
   return found
 end
 
---- The sections of the last message drawn, by their text. A stream changes only the final one.
+--- The sections of the last message drawn, by their kind and text. A stream changes only the final one.
 ---@type table<string, bufmate.Canvas>
 local recent = {}
 
@@ -102,22 +104,25 @@ local recent = {}
 ---@return bufmate.Canvas
 function M.draw(block, group)
   local canvas, drawn, text = Canvas.new(), {}, block.text
+  -- bufmate's own messages name files such as `__init__.py` outside backticks.
+  local has_emphasis = block.kind == 'text'
   text = block.continues and text or text:gsub('^\n+', '')
   text = block.is_continued and text or text:gsub('\n+$', '')
   -- The parser needs the line that opened the code block, but that is on the screen already.
   for index, lines in ipairs(sections(Canvas.split(block.fence and block.fence .. '\n' .. text or text))) do
     local hidden = index == 1 and block.fence and 1 or 0
     local source = table.concat(lines, '\n') .. '\n'
-    local section = recent[source]
+    local key = block.kind .. source
+    local section = recent[key]
     if not section then
       section = Canvas.new()
       section.lines = lines
       if #source <= MAX_HIGHLIGHTED_BYTES then
         -- Some builds of Neovim lack the parser; the text is then plain.
-        pcall(highlight, section, source)
+        pcall(highlight, section, source, has_emphasis)
       end
     end
-    drawn[source] = section
+    drawn[key] = section
     local top = #canvas.lines
     for row = hidden + 1, #lines do
       canvas:line({ { lines[row], group } })
