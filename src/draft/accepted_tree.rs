@@ -148,6 +148,7 @@ fn list(
     let mut listing = DiskListing { listed_at: disk::file_clock(), ..DiskListing::default() };
     let mut found: Vec<(PathBuf, Metadata)> = Vec::new();
     let mut folders = Vec::from_iter(roots.iter().map(|root| (root.clone(), false)));
+    let mut rules = classify::GitIgnoreRules::on_disk(roots);
     while let Some((folder, is_in_cache)) = folders.pop() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let path = entry.path();
@@ -156,7 +157,7 @@ fn list(
             else {
                 continue;
             };
-            let is_left_out = is_in_cache
+            let is_left_out = is_in_cache && rules.ignores(&path, metadata.is_dir())
                 || match metadata.is_dir() {
                     true => {
                         classify::is_cache_folder(&path, Path::exists)

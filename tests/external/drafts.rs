@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         || installed(&["git", "make"]).and_then(|()| has_working_copy()) =>
         commands_see_the_draft_and_unsaved_text_and_the_project_stays_as_it_is,
         what_a_command_changes_joins_the_draft_and_its_caches_do_not,
+        new_files_beside_committed_packages_land_unless_git_ignores_them,
         a_draft_with_a_denied_change_says_so_and_stays,
         a_result_is_marked_once_the_text_has_changed,
         a_result_is_marked_after_a_save_while_no_server_ran,
@@ -473,6 +474,23 @@ fn the_review_says_when_git_has_taken_out_the_users_work() {
             None => notes.lacks("uncommitted"),
         };
     }
+}
+
+fn new_files_beside_committed_packages_land_unless_git_ignores_them() {
+    let project = Project::new(&[
+        ("test/node_modules/old.js", "old\n"),
+        ("Cargo.toml", ""),
+        ("target/keep", ""),
+        (".gitignore", "target/*\n!target/keep\n"),
+    ])
+    .committed();
+    let mut run = project.run_in("draft");
+    let line = "echo built > target/out; cd test/node_modules; mkdir more; echo new | tee new.js more/index.js";
+    run.tool("Bash", command(line));
+    run.done();
+    accept(&project);
+    assert_eq!(project.sh("cd test/node_modules; cat new.js more/index.js"), "new\nnew\n");
+    assert_eq!(project.sh("ls target"), "keep\n");
 }
 
 fn no_command_that_was_put_off_is_forgotten() {

@@ -76,7 +76,16 @@ impl<'a> Classifier<'a> {
             return known.clone();
         }
         let is_in_git_folder = || parent.iter().any(|name| name == ".git");
-        let kind = match self.kind_if_untracked(parent, true) {
+        let inherited = match self.kind_if_untracked(parent, true) {
+            // Committed fixtures and vendored packages grow like any other source.
+            PathClass::Cache(_)
+                if self.tracked.contains(parent) && !self.rules.ignores(path, is_folder) =>
+            {
+                PathClass::Source
+            }
+            inherited => inherited,
+        };
+        let kind = match inherited {
             cache @ PathClass::Cache(_) => cache,
             _ if self.is_lasting_git_data(path) || is_folder && self.is_cache_folder(path) => {
                 PathClass::Cache(path.into())
