@@ -202,9 +202,12 @@ fn finish(rows: Vec<Row>) -> Vec<Summary> {
         summary
             .actions
             .extend((summary.activity.is_in_turn || is_checking).then_some(Action::Stop));
-        if draft.is_some() && !summary.activity.is_in_turn {
-            let next = if summary.conflicts.is_empty() { Action::Accept } else { Action::Adapt };
-            summary.actions.extend([next, Action::Discard]);
+        if let Some((draft, _)) = draft.as_ref().filter(|_| !summary.activity.is_in_turn) {
+            let next = match summary.conflicts.is_empty() {
+                true => draft.discarded_work().is_empty().then_some(Action::Accept),
+                false => Some(Action::Adapt),
+            };
+            summary.actions.extend(next.into_iter().chain([Action::Discard]));
         }
         summary.summary = summary.describe(draft.as_ref().map(|(draft, _)| &**draft), &titles);
         summary
@@ -288,6 +291,9 @@ impl Summary {
                 files => counted(files.len(), "file"),
             };
             parts.push(format!("{files} +{} -{}", self.added, self.removed));
+        }
+        if draft.is_some_and(|it| !it.discarded_work().is_empty()) {
+            parts.push("takes out your uncommitted work".to_owned());
         }
         parts.extend(match self.verdict() {
             _ if !self.conflicts.is_empty() => Some(format!(

@@ -232,10 +232,8 @@ impl Review {
         }
         let replaced = self.parts.iter().filter(|part| replaces_typing(part, &workspace));
         let replaced: Vec<PathBuf> = replaced.map(|part| part.path.clone()).collect();
-        let is_discarded = |path: &&PathBuf| draft.entry(path).is_some_and(|it| it.is_change());
-        let discarded: Vec<PathBuf> = log.discarded.iter().filter(is_discarded).cloned().collect();
         let about_files = [
-            (&discarded, "It takes your uncommitted work out of", "."),
+            (&draft.discarded_work(), "It takes your uncommitted work out of", "."),
             (&replaced, "It changes text that you have not saved in", "."),
             (&checks::overlapping(draft), "You have changed the same lines of", "."),
             (

@@ -12,6 +12,7 @@ use super::protocol::{ChatList, ShowParams};
 use super::server::Server;
 use crate::chat::Chat;
 use crate::chat::overview::{self, Action, Checks, State, Summary, Verdict};
+use crate::chat::slash::leaves_chat;
 use crate::host::{ChatId, Level, Outcome};
 use crate::text::display::{counted, one_line};
 
@@ -54,7 +55,8 @@ pub async fn keep_current(server: Arc<Server>) {
                 entry.told.clear();
             }
             let is_in_view = server.chats.user.shows(&chat.chat_id);
-            entry.is_unread = ended_here && !is_in_view;
+            let was_only_left = chat.activity.command.as_deref().is_some_and(leaves_chat);
+            entry.is_unread = ended_here && !is_in_view && !was_only_left;
             let Some((level, news)) = news(chat) else { continue };
             let is_new = entry.told.insert(format!("{news} {:?}", chat.activity.questions.first()));
             let is_open = server.chats.get(&chat.chat_id).is_some();
@@ -142,6 +144,8 @@ pub async fn act(server: &Server, id: &ChatId, action: Action) -> Result<()> {
     let chat = Chat::open(chats, id).await?;
     match action {
         Action::Stop | Action::Open => {}
+        // Only the review shows which of the user's lines would go.
+        Action::Accept if !chat.draft().discarded_work().is_empty() => {}
         Action::Accept => drop(chat.send("/accept".into()).await?),
         Action::Adapt => {
             ensure!(!chat.is_running(), "{} is working; wait for it, or stop it", chat.name());

@@ -141,6 +141,41 @@ fn the_list_shows_drafts_on_the_same_lines_and_hands_a_conflict_back() {
 }
 
 #[test]
+fn a_draft_that_takes_out_the_users_work_does_not_land_from_the_list() {
+    let project = project().committed();
+    project.write("b.txt", "b\nmine\n");
+    let mut editor = project.editor(Kind::Glue, "draft");
+    let chat = start(&mut editor, "Tidy");
+    editor.tool("Edit", edit("b.txt", "mine\n", ""));
+    editor.done();
+    editor.event("approvalRequested");
+    let row = listed(&mut editor, &chat);
+    row["summary"].to_string().has("takes out your uncommitted work");
+    assert_eq!(row["actions"], json!(["open", "discard"]));
+
+    editor.execute("bufmate.actOnChat", json!([chat, "accept"]));
+    editor.slash("/discard").has("None of it has reached the project");
+    assert_eq!(project.read("b.txt"), "b\nmine\n");
+}
+
+#[test]
+fn a_finished_chat_that_the_user_leaves_is_not_listed_as_news() {
+    let project = project();
+    let mut editor = project.editor(Kind::Glue, "ask");
+    editor.ask("Seen");
+    editor.done();
+    // An editor goes on at once, so the turn of that command ends out of view.
+    editor.start_request("bufmate/chat/send", json!({"chatId": editor.chat_id, "text": "/new"}));
+    start(&mut editor, "Working");
+    let _request = editor.model();
+    let list = editor.until(|it| {
+        let list = it.received("bufmate/chat/listChanged").last()?.to_string();
+        list.contains("Working").then_some(list)
+    });
+    list.lacks("Seen");
+}
+
+#[test]
 fn a_headless_drafts_hint_lands_that_draft_and_an_editor_announces_the_other() {
     let project = project();
     let hints = [("First", "one", "1"), ("Second", "five", "5")].map(|(title, old, new)| {

@@ -6,6 +6,7 @@ mod parse;
 mod run;
 
 pub use parse::{
-    BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, is_command_without_model, name_to_type, parse,
+    BUILT_IN, CUSTOM_PREFIX, Command, Input, Kind, is_command_without_model, leaves_chat,
+    name_to_type, parse,
 };
 pub(super) use run::run_beside_turn;

@@ -182,6 +182,12 @@ pub fn is_command_without_model(message: &str) -> bool {
     is_built_in(&word) && !["/continue", "/retry"].contains(&word.as_str())
 }
 
+/// Whether this message only goes to another chat.
+pub fn leaves_chat(message: &str) -> bool {
+    let word = message.split_whitespace().next().unwrap_or_default();
+    ["/new", "/clear", "/resume"].iter().any(|command| command.eq_ignore_ascii_case(word))
+}
+
 /// What to type after the slash to run the custom command `name`. It starts with `custom:` if the
 /// bare name would mean something else, or if the user has `typed` that prefix already.
 pub fn name_to_type(name: &str, typed: &str) -> String {

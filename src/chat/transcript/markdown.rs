@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Write;
 
 use super::Stored;
-use crate::chat::slash::is_command_without_model;
+use crate::chat::slash::{is_command_without_model, leaves_chat};
 use crate::host::{Event, Level, Outcome, Problem, TurnId};
 use crate::text::display::{escape, fenced};
 
@@ -34,10 +34,7 @@ struct Turn {
 impl Turn {
     /// Whether it only went to another chat, and so has nothing to show here.
     fn only_switches_chat(&self) -> bool {
-        let leaves = |text: &str| {
-            matches!(text.split_whitespace().next(), Some("/new" | "/clear" | "/resume"))
-        };
-        matches!(&self.blocks[..], [Block::User { text, .. }] if leaves(text))
+        matches!(&self.blocks[..], [Block::User { text, .. }] if leaves_chat(text))
     }
 }
 
