@@ -166,6 +166,7 @@ fn the_model_hears_of_an_undo_and_cannot_quietly_redo_it() {
     editor.tool("Edit", edit("a.txt", "one", "1"));
     assert_eq!(editor.peek().news(), "");
     editor.undo("a.txt");
+    editor.hunks();
     project.write("formatted.txt", "x = 1\n");
     editor.tool("Glob", json!({"pattern": "*"}));
     editor.peek().news().has("-1\n+one").has("Do not redo it").has("-x=1\n+x = 1");

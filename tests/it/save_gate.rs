@@ -47,6 +47,7 @@ fn an_edit_that_was_undone_needs_no_save() {
     editor.ask("go");
     editor.tool("Edit", edit("a.txt", "a", "b"));
     editor.undo("a.txt");
+    editor.hunks();
     editor.tool("Bash", command("cat a.txt")).has("a\n").lacks("unsaved");
 }
 
