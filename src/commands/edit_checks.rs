@@ -183,7 +183,7 @@ impl EditChecks {
             if items.iter().any(is_rust_error) {
                 let is_hidden = |old: &&Diagnostic| {
                     is_rust_error(old)
-                        && !asked.contains(&old.path)
+                        && !files.contains(&old.path)
                         && items.iter().all(|it| it.path != old.path)
                 };
                 items.extend(Vec::from_iter(first.iter().filter(is_hidden).cloned()));

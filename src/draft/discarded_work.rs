@@ -13,14 +13,6 @@ use crate::log::LogError;
 use crate::permissions::Rules;
 use crate::tree::{Blob, Node, Version, merge_file};
 
-impl Draft {
-    /// The files out of which it takes the user's uncommitted work, as of its last review.
-    pub fn discarded_work(&self) -> Vec<PathBuf> {
-        let is_changed = |path: &PathBuf| self.entry(path).is_some_and(|it| it.is_change());
-        self.log().discarded.into_iter().filter(is_changed).collect()
-    }
-}
-
 /// Brings the list in the draft's log up to date, for its review.
 pub async fn look_for(draft: &Draft, rules: &Rules) {
     let found = find(draft, rules).await.or_log("cannot ask git what is uncommitted");

@@ -71,7 +71,7 @@ pub fn doubt_of_uncompiled(
     left_out.retain(|file| files.contains(file));
     (!left_out.is_empty()).then(|| {
         let names = workspace.display_all(&left_out);
-        format!("cargo does not check {names}, to which no active `mod` line leads")
+        format!("cargo does not check {names}, which a `cfg` or a missing `mod` line leaves out")
     })
 }
 

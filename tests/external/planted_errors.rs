@@ -188,6 +188,8 @@ fn an_old_error_that_a_broken_library_hid_is_not_new() {
     let project =
         Subject { copy: "cp -r $from/rust/. . && cargo generate-lockfile --offline -q", ..RUST }
             .project();
+    // A file that mentions the edited module is checked by name.
+    project.sh("echo '// See lib.' >>benches/benches.rs");
     let mut editor = project.editor(Kind::Helix, "draft");
     editor.ask("Change it.");
     verdict(&mut editor, RUST.file, "Unknown: ".to_owned());

@@ -199,6 +199,12 @@ impl Draft {
         self.update_log(|log| std::mem::take(&mut log.notes))
     }
 
+    /// The files out of which it takes the user's uncommitted work, as of its last review.
+    pub fn discarded_work(&self) -> Vec<PathBuf> {
+        let is_changed = |path: &PathBuf| self.entry(path).is_some_and(|it| it.is_change());
+        self.log().discarded.into_iter().filter(is_changed).collect()
+    }
+
     /// Notes that the user is shown the draft as it is now. Returns whether it had changed unseen.
     pub fn mark_as_shown(&self) -> Result<bool> {
         let has_unseen_changes = self.state.lock().log.has_unseen_changes;
