@@ -195,7 +195,9 @@ def test_a_draft_waits_across_a_restart_and_a_reload(code):
 def test_an_overlap_is_noted_and_asks_as_an_ordinary_question(code):
     draft = drafted(code, "overlap_")
     code.type_at_end_of_line(draft.edited, 1, "9")
-    expect(code.approval.locator(".note")).to_have_text(f"You have changed the same lines of {draft.edited}.")
+    deletes_untracked = f"It takes your uncommitted work out of {draft.gone}."
+    overlaps = f"You have changed the same lines of {draft.edited}."
+    expect(code.approval.locator(".note")).to_have_text([deletes_untracked, overlaps])
     code.button("Accept").click()
     expect(code.approval.get_by_label("Reject with a reason")).to_be_visible()
     expect(code.status).to_contain_text("waiting for you")
