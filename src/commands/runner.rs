@@ -27,6 +27,7 @@ use crate::language;
 use crate::log::LogError;
 use crate::permissions::{Caller, Reach};
 use crate::policy::{Outline, ShellAnalysis};
+use crate::process::Exit;
 use crate::process::login_path;
 use crate::text::display::one_line;
 
@@ -125,7 +126,10 @@ impl Runner {
             if let (Some(uncommitted), Some(Ok((ran, _)))) = (uncommitted, &mut ran) {
                 ran.notes.extend(uncommitted.tell_if_discarded(&owner).await);
             }
-            if !purpose.is_confined() {
+            // The user may answer a failure by fetching, in their own terminal, what was missing.
+            let has_failed = matches!(&ran, Some(Ok((ran, _)))
+                if ran.finished.exit != Exit::Code(0) || !ran.hidden_failures.is_empty());
+            if !purpose.is_confined() || has_failed {
                 owner.rules().shared_sandbox.note_change_of_caches();
             }
             match &ran {

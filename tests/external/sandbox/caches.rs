@@ -61,5 +61,8 @@ fn the_users_caches_are_warm_and_never_change() {
         project.write("../home/.npm/b", "the user's later install");
         editor.ask("again");
         editor.tool("Bash", command("cat ~/.npm/b")).has("later install");
+        editor.tool("Bash", command("cat ~/.npm/c")).has("No such file");
+        project.write("../home/.npm/c", "fetched during the turn");
+        editor.tool("Bash", command("head ~/.npm/c")).has("during the turn");
     }
 }
