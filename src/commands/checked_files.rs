@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 
 use super::findings::{self, TIMEOUT, added};
 use crate::host::{Diagnostic, Findings, Severity, Stage};
-use crate::language::{Server, doubt_of_uncompiled, mentions};
+use crate::language::{Server, left_out, mentions};
 use crate::permissions::Caller;
+use crate::workspace::Workspace;
 
 /// The checks of a turn whose server gave no answer in time.
 #[derive(Default)]
@@ -64,6 +65,8 @@ pub(super) struct CheckedFiles {
     pub dependents: Vec<PathBuf>,
     pub has_more_dependents: bool,
     pub before: Vec<Diagnostic>,
+    /// What `files` held, which tells whether an edit is in code that the build leaves out.
+    pub old_texts: Vec<(PathBuf, Option<String>)>,
     /// The source had not reported on everything before the edits.
     pub is_doubtful: bool,
 }
@@ -122,7 +125,13 @@ impl CheckedFiles {
             watched.flat_map(|file| [file.clone(), new_name(file, moves)]).collect();
         let after = self.source.check(caller, &asked, Stage::AfterEdits).await?;
         let edited = Vec::from_iter(self.files.iter().map(|file| new_name(file, moves)));
-        let doubt = after.doubt.clone().or(doubt_of_uncompiled(&after, &edited, &workspace));
+        let (unchecked_edits, is_all_unchecked) = self.edits_left_out(&after, &workspace);
+        let doubt = after
+            .doubt
+            .clone()
+            .or_else(|| left_out::whole_files(&after, &edited, &workspace))
+            .or_else(|| unchecked_edits.clone().filter(|_| is_all_unchecked))
+            .or_else(|| doubt_of_headers(&after, &edited, &workspace));
         let is_problem =
             |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
         let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
@@ -170,8 +179,11 @@ impl CheckedFiles {
             lines.push(format!("No language server reported in time on {names}."));
         }
         if doubt.is_none() {
-            let uncompiled = doubt_of_uncompiled(&after, &asked, &workspace);
-            lines.extend(uncompiled.map(|why| format!("[The edit may affect more: {why}.]")));
+            lines.extend(
+                unchecked_edits.map(|why| format!("[Part of the edit is unchecked: {why}.]")),
+            );
+            let dependents = left_out::whole_files(&after, &asked, &workspace);
+            lines.extend(dependents.map(|why| format!("[The edit may affect more: {why}.]")));
         }
         if self.has_more_dependents {
             lines.push(
@@ -192,10 +204,8 @@ impl CheckedFiles {
                 crate::text::display::one_line(&item.message, 100)
             ));
         }
-        // clangd reports nothing that follows a missing header.
-        let lacks_header = |item: &&Diagnostic| {
-            item.message.ends_with("file not found") && asked.contains(&item.path)
-        };
+        let lacks_header =
+            |item: &&Diagnostic| is_missing_header(item) && asked.contains(&item.path);
         if let Some(item) = self.before.iter().find(lacks_header) {
             let name = workspace.display(&item.path);
             lines.push(format!("[{name} cannot be checked: {}.]", item.message));
@@ -206,6 +216,17 @@ impl CheckedFiles {
             );
         }
         Ok(lines.join("\n"))
+    }
+
+    /// Names the edited code that the build leaves out, and says whether no other code was edited.
+    fn edits_left_out(&self, found: &Findings, workspace: &Workspace) -> (Option<String>, bool) {
+        let edited = self.old_texts.iter().filter(|(file, _)| self.files.contains(file));
+        let (parts, is_all): (Vec<_>, Vec<_>) = edited
+            .map(|(file, old)| {
+                left_out::changed_parts(found, file, old.as_deref().unwrap_or_default(), workspace)
+            })
+            .unzip();
+        (left_out::describe(parts.concat(), workspace), !is_all.contains(&false))
     }
 
     /// Most servers report only on the files that the editor has open.
@@ -220,6 +241,21 @@ impl CheckedFiles {
             format!("[The editor may not check closed files, and these may be affected: {names}.]")
         })
     }
+}
+
+/// clangd cannot be relied on for what follows a missing header.
+fn is_missing_header(item: &Diagnostic) -> bool {
+    item.message.ends_with("file not found")
+}
+
+fn doubt_of_headers(found: &Findings, files: &[PathBuf], workspace: &Workspace) -> Option<String> {
+    let mut missing =
+        found.items.iter().filter(|it| is_missing_header(it) && files.contains(&it.path));
+    let name = workspace
+        .display(&missing.find(|it| !left_out::has_compile_flags(&it.path, workspace))?.path);
+    Some(format!(
+        "clangd lacks a header of {name}, which the build may find, since no compile_commands.json says where to look"
+    ))
 }
 
 pub(super) fn new_name(file: &Path, moves: &[(PathBuf, PathBuf)]) -> PathBuf {

@@ -173,7 +173,7 @@ impl EditChecks {
         let found = source.check(caller, &asked, Stage::BeforeEdits).await;
         let is_doubtful = !found.as_ref().is_ok_and(|found| {
             found.doubt.is_none()
-                && !files.iter().any(|file| found.uncompiled.contains(file))
+                && !files.iter().any(|file| found.leaves_out_all_of(file))
                 && found.unheard.iter().all(|file| found.unserved.contains(file))
         });
         let Findings { mut items, unserved, .. } = found.unwrap_or_default();
@@ -189,6 +189,10 @@ impl EditChecks {
                 items.extend(Vec::from_iter(first.iter().filter(is_hidden).cloned()));
             }
         }
+        let workspace = caller.workspace();
+        let old_text = |file: &PathBuf| (file.clone(), workspace.read(file).ok().flatten());
+        let is_own = matches!(source, Source::Own(_));
+        let old_texts = Vec::from_iter(files.iter().filter(|_| is_own).map(old_text));
         let Some(watch) = self.watches.iter_mut().find(|watch| watch.source.is(&source)) else {
             self.watches.push(CheckedFiles {
                 source,
@@ -196,6 +200,7 @@ impl EditChecks {
                 dependents,
                 has_more_dependents: false,
                 before: items,
+                old_texts,
                 is_doubtful,
             });
             return unserved;
@@ -208,6 +213,7 @@ impl EditChecks {
         };
         items.retain(|item| asked.contains(&item.path) && !is_known(&item.path));
         watch.before.extend(items);
+        watch.old_texts.extend(old_texts);
         watch.files.extend(files);
         watch.dependents.extend(dependents);
         watch.is_doubtful |= is_doubtful;

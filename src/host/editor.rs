@@ -94,10 +94,24 @@ pub struct Findings {
     pub unheard: Vec<PathBuf>,
     /// The files for which there is no server.
     pub unserved: Vec<PathBuf>,
-    /// The files that the build leaves out, so that the compiler has not seen them.
-    pub uncompiled: Vec<PathBuf>,
+    pub left_out: Vec<LeftOut>,
     /// Why the code may have errors that are not among these.
     pub doubt: Option<String>,
+}
+
+/// Code that the build leaves out, so that the compiler has not seen it.
+#[derive(Clone)]
+pub struct LeftOut {
+    pub path: PathBuf,
+    /// One-based. `None` stands for the whole file.
+    pub lines: Option<std::ops::RangeInclusive<usize>>,
+    pub cause: &'static str,
+}
+
+impl Findings {
+    pub fn leaves_out_all_of(&self, file: &Path) -> bool {
+        self.left_out.iter().any(|it| it.path == file && it.lines.is_none())
+    }
 }
 
 /// An LSP request for the language server of one file. Its positions count UTF-16.

@@ -1,6 +1,6 @@
 //! The state that a language server reports through notifications: diagnostics and progress.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::slow_checks::SlowChecks;
-use super::wire;
-use crate::host::Diagnostic;
+use super::{left_out, wire};
+use crate::host::{Diagnostic, LeftOut};
 use crate::log::LogError;
 
 #[derive(Default)]
@@ -31,6 +31,7 @@ pub(super) struct ServerNotifications {
 pub(super) struct Report {
     pub version: Option<i64>,
     pub items: Vec<Diagnostic>,
+    pub left_out: Vec<LeftOut>,
 }
 
 impl ServerNotifications {
@@ -59,7 +60,14 @@ impl ServerNotifications {
                 let (version, items) = (params["version"].as_i64(), &params["diagnostics"]);
                 self.gives_versions |= version.is_some();
                 self.last_report = Some(Instant::now());
-                self.reports.insert(file.clone(), Report { version, items: read(&file, items) });
+                self.reports.insert(file.clone(), read(&file, version, items));
+            }
+            // clangd sends this right after the file's diagnostics.
+            "textDocument/inactiveRegions" => {
+                let uri = lsp_types::Url::deserialize(&params["textDocument"]["uri"]).ok();
+                let Some(file) = uri.as_ref().and_then(wire::real_path) else { return };
+                let Some(report) = self.reports.get_mut(&file) else { return };
+                report.left_out = left_out::in_inactive_regions(&file, &params["regions"]);
             }
             "$/progress" => {
                 let (token, value) = (params["token"].to_string(), &params["value"]);
@@ -87,8 +95,17 @@ impl ServerNotifications {
 }
 
 /// Parses a list of diagnostics. A malformed one is logged and skipped.
-pub(super) fn read(file: &std::path::Path, items: &Value) -> Vec<Diagnostic> {
+pub(super) fn read(file: &std::path::Path, version: Option<i64>, items: &Value) -> Report {
     let one = |item| lsp_types::Diagnostic::deserialize(item).or_log("cannot read a diagnostic");
-    let items = items.as_array().into_iter().flatten().filter_map(one);
-    items.map(|item| wire::diagnostic(file, &item)).collect()
+    let mut items = Vec::from_iter(items.as_array().into_iter().flatten().filter_map(one));
+    // cargo repeats a finding for a library's tests, and rust-analyzer only sometimes merges the two.
+    let mut seen = HashSet::new();
+    items.retain(|item| {
+        seen.insert((item.range.start.line, item.range.start.character, item.message.clone()))
+    });
+    Report {
+        version,
+        items: items.iter().map(|item| wire::diagnostic(file, item)).collect(),
+        left_out: items.iter().filter_map(|item| left_out::in_diagnostic(file, item)).collect(),
+    }
 }

@@ -1,13 +1,12 @@
 //! Follows the `cargo check` that rust-analyzer runs. Most errors in Rust come only from that.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::definition::is_header;
-use crate::host::{Diagnostic, Findings, Severity};
+use crate::host::{Findings, Severity};
 use crate::text::display::one_line;
-use crate::workspace::Workspace;
 
 /// Other warnings, such as one about the standard library's source, do not affect cargo.
 const OBSTACLES: [&str; 5] = [
@@ -51,28 +50,13 @@ pub fn doubt_in_editor(file: &Path) -> Option<String> {
 /// Drops rust-analyzer's own errors and warnings where the compiler has seen the text, since they
 /// can be false.
 pub(super) fn defer_to_compiler(findings: &mut Findings) {
-    let Findings { items, uncompiled, doubt, .. } = findings;
-    let is_left_out = |item: &mut Diagnostic| item.message.contains("file is not included");
-    uncompiled.extend(items.extract_if(.., is_left_out).map(|item| item.path));
-    if doubt.is_none() {
-        let is_problem =
-            |item: &Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
-        items.retain(|item| !is_problem(item) || uncompiled.contains(&item.path));
-    }
-}
-
-/// Says which of `files` the build leaves out, if any.
-pub fn doubt_of_uncompiled(
-    findings: &Findings,
-    files: &[PathBuf],
-    workspace: &Workspace,
-) -> Option<String> {
-    let mut left_out = findings.uncompiled.clone();
-    left_out.retain(|file| files.contains(file));
-    (!left_out.is_empty()).then(|| {
-        let names = workspace.display_all(&left_out);
-        format!("cargo does not check {names}, which a `cfg` or a missing `mod` line leaves out")
-    })
+    let mut items = std::mem::take(&mut findings.items);
+    items.retain(|item| {
+        let is_problem = matches!(item.severity, Severity::Error | Severity::Warning);
+        let is_unseen = findings.doubt.is_some() || findings.leaves_out_all_of(&item.path);
+        !item.message.contains("file is not included") && (!is_problem || is_unseen)
+    });
+    findings.items = items;
 }
 
 impl SlowChecks {

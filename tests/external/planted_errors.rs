@@ -9,10 +9,10 @@ use crate::support::*;
 const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
-    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, a_slow_check_reports_at_a_later_step];
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, a_slow_check_reports_at_a_later_step];
     all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
-    all.extend(trials![|| has(&["gopls", "go"]) => gopls]);
-    all.extend(trials![|| has(&["clangd", "cc"]) => clangd]);
+    all.extend(trials![|| has(&["gopls", "go"]) => gopls, an_edit_behind_a_build_tag_is_not_clean]);
+    all.extend(trials![|| has(&["clangd", "cc"]) => clangd, an_edit_behind_an_ifdef_is_not_clean, a_header_that_only_the_build_finds_is_no_certain_error]);
     all.extend(trials![|| has(&["typescript-language-server"]) => typescript_5, typescript_7]);
     all
 }
@@ -268,8 +268,71 @@ fn a_file_outside_the_build_casts_doubt_only_on_itself() {
     eventually("a clean check", || {
         run.tool("Diagnostics", file("src/used.rs")).contains("No diagnostics")
     });
-    let left_out = "cargo does not check src/gated.rs";
+    let left_out = "leaves out src/gated.rs";
     run.tool("Edit", edit("src/used.rs", "one", "two")).has("none new").has(left_out);
     run.tool("Edit", edit("src/gated.rs", "one", "three")).lacks("none new").has(left_out);
     run.tool("Diagnostics", file("src/gated.rs")).has("Unknown").has(left_out);
+}
+
+/// Starts a run, and waits until the server has a verdict on `name`.
+fn warm_run(project: &Project, name: &str) -> Run {
+    let mut run = project.run_in("yolo");
+    eventually("a verdict", || !run.tool("Diagnostics", file(name)).contains("Unknown"));
+    run
+}
+
+fn an_edit_that_a_feature_leaves_out_is_not_clean() {
+    let project = RUST.project();
+    project.write(RUST.file, "pub fn on() {\n    drop(\"a\".len());\n}\n\n#[cfg(feature = \"off\")]\npub fn off() {\n    drop(\"b\".len());\n}\n");
+    project.sh(r#"rm tests/*; printf '[features]\ndefault = ["far"]\nfar = ["on"]\non = []\noff = []\n' >>Cargo.toml
+        for name in on off; do printf '[[example]]\nname = "%s"\nrequired-features = ["%s"]\n' $name $name >>Cargo.toml; done"#);
+    for name in ["examples/on.rs", "examples/off.rs"] {
+        project.write(name, "fn main() {\n    let _kept = 1;\n}\n");
+    }
+    project.write(
+        "tests/lib.rs",
+        "#![cfg(feature = \"off\")]\n\nfn main() {\n    let _kept = 1;\n}\n",
+    );
+    let mut run = warm_run(&project, RUST.file);
+    run.tool("Edit", edit(RUST.file, "\"a\"", "\"c\"")).has("none new").lacks("a `cfg`");
+    run.tool("Edit", edit(RUST.file, "\"b\".len", "\"b\".lens"))
+        .lacks("none new")
+        .has("src/lib.rs:5-8");
+    let whole = project.read(RUST.file).replace("drop(", "drop( ");
+    run.tool("Edit", edit(RUST.file, &project.read(RUST.file), &whole))
+        .has("none new")
+        .has("Part of the edit");
+    run.tool("Edit", edit("examples/on.rs", "1", "2")).has("none new");
+    for (name, cause) in [("examples/off.rs", "required-features"), ("tests/lib.rs", "a `cfg`")] {
+        run.tool("Edit", edit(name, "= 1", "= missing::one()")).lacks("none new").has(cause);
+    }
+}
+
+fn an_edit_behind_a_build_tag_is_not_clean() {
+    let project = GO.project();
+    project.write("tagged.go", "//go:build rare\n\npackage uuid\n\nvar Rare = 1\n");
+    let mut run = warm_run(&project, GO.file);
+    run.tool("Edit", edit("tagged.go", "1", "missing")).lacks("none new").has("build tag");
+}
+
+fn an_edit_behind_an_ifdef_is_not_clean() {
+    let project = C.project();
+    project.write("src/rare.c", "int common = 1;\n#ifdef RARE\nint rare = 2;\n#endif\n");
+    let mut run = warm_run(&project, "src/rare.c");
+    run.tool("Edit", edit("src/rare.c", "1", "3")).has("none new").lacks("leaves out");
+    run.tool("Edit", edit("src/rare.c", "2", "missing")).lacks("none new").has("an `#if`");
+}
+
+fn a_header_that_only_the_build_finds_is_no_certain_error() {
+    let project = C.project();
+    project.write("src/user.c", "int one = 1;\n");
+    let mut run = warm_run(&project, "src/user.c");
+    let include =
+        |header: &str| edit("src/user.c", "int one", &format!("#include \"{header}\"\nint one"));
+    run.tool("Edit", include("missing.h")).has("file not found").lacks("unconfirmed");
+    run.done();
+    project.sh("rm compile_flags.txt; echo 'int one = 1;' >src/user.c");
+    let mut run = warm_run(&project, "src/user.c");
+    run.tool("Edit", include("tree_sitter/api.h")).has("unconfirmed").has("compile_commands.json");
+    run.tool("Edit", edit("src/user.c", "= 1", "= 2")).lacks("none new");
 }

@@ -18,10 +18,10 @@ use open_files::OpenFiles;
 
 use super::connection::{ClientData, Connection};
 use super::definition::{Definition, extension};
-use super::notifications::{self, ServerNotifications};
+use super::notifications::{self, Report, ServerNotifications};
 use super::site::{self, Site};
-use super::slow_checks;
 use super::wire::uri;
+use super::{left_out, slow_checks};
 use crate::host::{Diagnostic, Findings, ServerAnswer};
 use crate::permissions::Rules;
 use crate::process::Launch;
@@ -230,10 +230,17 @@ impl Server {
         if was_ready && slow_checks::has_them(self.name()) {
             findings.doubt = self.run_slow_checks(workspace, deadline).await;
         }
+        if slow_checks::has_them(self.name()) {
+            let skipped = |file: &PathBuf| left_out::by_required_features(file, workspace);
+            findings.left_out.extend(files.iter().filter_map(skipped));
+        }
         if let Some(pull) = self.read_notifications(|notifications| notifications.pull.clone()) {
             let left = deadline.saturating_duration_since(Instant::now()).max(SHORT_TIMEOUT);
             let pulls = versions.iter().map(|(file, _)| self.pull(file, &pull, left));
-            findings.items = try_join_all(pulls).await?.concat();
+            for report in try_join_all(pulls).await? {
+                findings.items.extend(report.items);
+                findings.left_out.extend(report.left_out);
+            }
             if was_ready && slow_checks::has_them(self.name()) {
                 slow_checks::defer_to_compiler(&mut findings);
             }
@@ -259,6 +266,7 @@ impl Server {
             versions.iter().filter(is_unheard).map(|(file, _)| file.clone()).collect();
         let pushed =
             notifications.reports.iter().filter(|(file, _)| !findings.unheard.contains(file));
+        findings.left_out.extend(pushed.clone().flat_map(|(_, report)| report.left_out.clone()));
         let pushed: Vec<_> = pushed
             .flat_map(|(_, report)| &report.items)
             .filter(|item| !findings.items.contains(item) && workspace.exists(&item.path))
@@ -307,19 +315,14 @@ impl Server {
         })
     }
 
-    async fn pull(
-        &self,
-        file: &Path,
-        options: &Value,
-        time_limit: Duration,
-    ) -> Result<Vec<crate::host::Diagnostic>> {
+    async fn pull(&self, file: &Path, options: &Value, time_limit: Duration) -> Result<Report> {
         let mut params = json!({"textDocument": {"uri": uri(file)?}});
         if let Some(identifier) = options.get("identifier") {
             params["identifier"] = identifier.clone();
         }
         let report =
             self.connection.request("textDocument/diagnostic", &params, time_limit).await?;
-        Ok(notifications::read(file, &report["items"]))
+        Ok(notifications::read(file, None, &report["items"]))
     }
 
     async fn until_quiet(&self, deadline: Instant, file: Option<&PathBuf>) {
@@ -381,6 +384,7 @@ fn our_capabilities() -> Value {
             "hover": {"contentFormat": ["markdown", "plaintext"]},
             "documentSymbol": {"hierarchicalDocumentSymbolSupport": true},
             "rename": {},
+            "inactiveRegionsCapabilities": {"inactiveRegions": true},
         },
         "window": {"workDoneProgress": true},
         "experimental": {"serverStatusNotification": true},

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::commands::findings::{self, TIMEOUT};
 use crate::commands::{Purpose, check_command};
 use crate::host::{Findings, Severity, Stage};
-use crate::language::{Start, doubt_in_editor, doubt_of_uncompiled};
+use crate::language::{Start, doubt_in_editor, left_out};
 use crate::policy::Action;
 use crate::process::Exit;
 use crate::text::display::counted;
@@ -136,6 +136,6 @@ async fn from_own_server(file: &Path, context: &ToolContext) -> Result<Findings>
         let why = format!("{why:#}");
         anyhow!("Unknown: {}. Run the project's own checks with Bash.", why.trim_end_matches('.'))
     })?;
-    let uncompiled = doubt_of_uncompiled(&found, &[file.to_owned()], &context.workspace);
-    Ok(doubting_silence(Findings { doubt: found.doubt.or(uncompiled), ..found }))
+    let left_out = left_out::whole_files(&found, &[file.to_owned()], &context.workspace);
+    Ok(doubting_silence(Findings { doubt: found.doubt.or(left_out), ..found }))
 }
