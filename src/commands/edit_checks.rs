@@ -177,6 +177,10 @@ impl EditChecks {
                 && found.unheard.iter().all(|file| found.unserved.contains(file))
         });
         let Findings { mut items, unserved, .. } = found.unwrap_or_default();
+        let workspace = caller.workspace();
+        if let Source::Own(server) = &source {
+            items.extend(server.lost_warnings(&items, &workspace));
+        }
         if let (Source::Own(server), false) = (&source, is_doubtful) {
             let first = server.first_findings.get_or_init(|| items.clone());
             // While a library is broken, cargo skips its tests and benchmarks, whose old errors come back with the fix.
@@ -189,7 +193,6 @@ impl EditChecks {
                 items.extend(Vec::from_iter(first.iter().filter(is_hidden).cloned()));
             }
         }
-        let workspace = caller.workspace();
         let old_text = |file: &PathBuf| (file.clone(), workspace.read(file).ok().flatten());
         let is_own = matches!(source, Source::Own(_));
         let old_texts = Vec::from_iter(files.iter().filter(|_| is_own).map(old_text));

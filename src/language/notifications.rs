@@ -1,6 +1,6 @@
 //! The state that a language server reports through notifications: diagnostics and progress.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -97,12 +97,7 @@ impl ServerNotifications {
 /// Parses a list of diagnostics. A malformed one is logged and skipped.
 pub(super) fn read(file: &std::path::Path, version: Option<i64>, items: &Value) -> Report {
     let one = |item| lsp_types::Diagnostic::deserialize(item).or_log("cannot read a diagnostic");
-    let mut items = Vec::from_iter(items.as_array().into_iter().flatten().filter_map(one));
-    // cargo repeats a finding for a library's tests, and rust-analyzer only sometimes merges the two.
-    let mut seen = HashSet::new();
-    items.retain(|item| {
-        seen.insert((item.range.start.line, item.range.start.character, item.message.clone()))
-    });
+    let items = Vec::from_iter(items.as_array().into_iter().flatten().filter_map(one));
     Report {
         version,
         items: items.iter().map(|item| wire::diagnostic(file, item)).collect(),

@@ -1,12 +1,14 @@
 //! Follows the `cargo check` that rust-analyzer runs. Most errors in Rust come only from that.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::definition::is_header;
-use crate::host::{Findings, Severity};
+use crate::host::{Diagnostic, Findings, Severity};
 use crate::text::display::one_line;
+use crate::workspace::{Revision, Workspace};
 
 /// Other warnings, such as one about the standard library's source, do not affect cargo.
 const OBSTACLES: [&str; 5] = [
@@ -28,6 +30,29 @@ pub(super) struct SlowChecks {
     failure: Option<String>,
     /// Why the project cannot be built, by the server's latest status.
     obstacle: Option<String>,
+}
+
+/// The warnings that the present text of each file has had. rust-analyzer sometimes loses old ones
+/// in one check and finds them in the next, where they would pass for new.
+#[derive(Default)]
+pub(super) struct SeenWarnings(HashMap<PathBuf, (Revision, Vec<Diagnostic>)>);
+
+impl SeenWarnings {
+    /// Takes in the warnings among `items`, and returns the earlier ones that are missing there.
+    pub fn update(&mut self, items: &[Diagnostic], workspace: &Workspace) -> Vec<Diagnostic> {
+        self.0.retain(|file, (revision, _)| *revision == workspace.revision(file));
+        let earlier = self.0.values().flat_map(|(_, seen)| seen);
+        let missing = Vec::from_iter(earlier.filter(|it| !items.contains(it)).cloned());
+        self.0.values_mut().for_each(|(_, seen)| seen.clear());
+        for item in items.iter().chain(&missing).filter(|it| it.severity == Severity::Warning) {
+            let entry = self.0.entry(item.path.clone());
+            entry
+                .or_insert_with(|| (workspace.revision(&item.path), Vec::new()))
+                .1
+                .push(item.clone());
+        }
+        missing
+    }
 }
 
 pub(super) fn has_them(server_name: &str) -> bool {

@@ -9,7 +9,7 @@ use crate::support::*;
 const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
-    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, a_slow_check_reports_at_a_later_step];
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, an_old_warning_that_comes_back_is_not_new, a_slow_check_reports_at_a_later_step];
     all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
     all.extend(trials![|| has(&["gopls", "go"]) => gopls, an_edit_behind_a_build_tag_is_not_clean]);
     all.extend(trials![|| has(&["clangd", "cc"]) => clangd, an_edit_behind_an_ifdef_is_not_clean, a_header_that_only_the_build_finds_is_no_certain_error]);
@@ -335,4 +335,16 @@ fn a_header_that_only_the_build_finds_is_no_certain_error() {
     let mut run = warm_run(&project, "src/user.c");
     run.tool("Edit", include("tree_sitter/api.h")).has("unconfirmed").has("compile_commands.json");
     run.tool("Edit", edit("src/user.c", "= 1", "= 2")).lacks("none new");
+}
+
+fn an_old_warning_that_comes_back_is_not_new() {
+    let project = RUST.project();
+    project.write(RUST.file, "mod helper;\n\npub fn run() {}\n");
+    project.write("src/helper.rs", "pub fn unused() {}\n");
+    project.sh("rm -r tests");
+    let mut run = warm_run(&project, RUST.file);
+    let (without, with) = ("run() {}", "run() { helper::unused() }");
+    run.tool("Edit", edit(RUST.file, without, with)).has("none new");
+    run.tool("Edit", edit(RUST.file, with, without)).has("none new");
+    run.tool("Edit", edit("src/helper.rs", "unused", "idle")).has("`idle` is never used");
 }

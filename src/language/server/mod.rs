@@ -44,6 +44,7 @@ pub struct Server {
     open: tokio::sync::Mutex<OpenFiles>,
     /// What it found before any edit.
     pub first_findings: OnceLock<Vec<Diagnostic>>,
+    seen_warnings: Mutex<slow_checks::SeenWarnings>,
     was_too_slow: AtomicBool,
     pub(super) last_used: Mutex<Instant>,
 }
@@ -101,6 +102,7 @@ impl Server {
             site: Arc::new(site.into()),
             open: Default::default(),
             first_findings: OnceLock::new(),
+            seen_warnings: Default::default(),
             was_too_slow: false.into(),
             last_used: Instant::now().into(),
         })
@@ -274,6 +276,14 @@ impl Server {
             .collect();
         findings.items.extend(pushed);
         Ok(findings)
+    }
+
+    /// The old warnings that the server may have lost from `items`, which are its latest findings.
+    pub fn lost_warnings(&self, items: &[Diagnostic], workspace: &Workspace) -> Vec<Diagnostic> {
+        match slow_checks::has_them(self.name()) {
+            true => self.seen_warnings.lock().update(items, workspace),
+            false => Vec::new(),
+        }
     }
 
     /// Returns why they say nothing of the present text, if so.
