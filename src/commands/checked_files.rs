@@ -12,6 +12,9 @@ use crate::language::{Server, left_out, mentions};
 use crate::permissions::Caller;
 use crate::workspace::Workspace;
 
+const GUESSED_FLAGS: &str =
+    "without a compile_commands.json, clangd may not use the headers that the build uses";
+
 /// The checks of a turn whose server gave no answer in time.
 #[derive(Default)]
 pub struct LateChecks(Mutex<Vec<CheckedFiles>>);
@@ -125,13 +128,6 @@ impl CheckedFiles {
             watched.flat_map(|file| [file.clone(), new_name(file, moves)]).collect();
         let after = self.source.check(caller, &asked, Stage::AfterEdits).await?;
         let edited = Vec::from_iter(self.files.iter().map(|file| new_name(file, moves)));
-        let (unchecked_edits, is_all_unchecked) = self.edits_left_out(&after, &workspace);
-        let doubt = after
-            .doubt
-            .clone()
-            .or_else(|| left_out::whole_files(&after, &edited, &workspace))
-            .or_else(|| unchecked_edits.clone().filter(|_| is_all_unchecked))
-            .or_else(|| doubt_of_headers(&after, &edited, &workspace));
         let is_problem =
             |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
         let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
@@ -149,6 +145,19 @@ impl CheckedFiles {
                 item.line,
             )
         });
+
+        let mut doubted = after
+            .items
+            .iter()
+            .filter(|it| is_missing_header(it) && edited.contains(&it.path))
+            .chain(new.iter().copied());
+        let is_guess = doubted.any(|it| left_out::lacks_compile_flags(&it.path, &workspace));
+        let doubt = after
+            .doubt
+            .clone()
+            .or_else(|| left_out::whole_files(&after, &edited, &workspace))
+            .or_else(|| self.edits_left_out(&after, &workspace))
+            .or_else(|| is_guess.then(|| GUESSED_FLAGS.to_owned()));
 
         let mut unheard = [after.unheard.clone(), after.unserved.clone()].concat();
         unheard.sort();
@@ -179,9 +188,6 @@ impl CheckedFiles {
             lines.push(format!("No language server reported in time on {names}."));
         }
         if doubt.is_none() {
-            lines.extend(
-                unchecked_edits.map(|why| format!("[Part of the edit is unchecked: {why}.]")),
-            );
             let dependents = left_out::whole_files(&after, &asked, &workspace);
             lines.extend(dependents.map(|why| format!("[The edit may affect more: {why}.]")));
         }
@@ -218,15 +224,13 @@ impl CheckedFiles {
         Ok(lines.join("\n"))
     }
 
-    /// Names the edited code that the build leaves out, and says whether no other code was edited.
-    fn edits_left_out(&self, found: &Findings, workspace: &Workspace) -> (Option<String>, bool) {
+    /// Names the edited code that the build leaves out, if any.
+    fn edits_left_out(&self, found: &Findings, workspace: &Workspace) -> Option<String> {
         let edited = self.old_texts.iter().filter(|(file, _)| self.files.contains(file));
-        let (parts, is_all): (Vec<_>, Vec<_>) = edited
-            .map(|(file, old)| {
-                left_out::changed_parts(found, file, old.as_deref().unwrap_or_default(), workspace)
-            })
-            .unzip();
-        (left_out::describe(parts.concat(), workspace), !is_all.contains(&false))
+        let parts = edited.flat_map(|(file, old)| {
+            left_out::changed_parts(found, file, old.as_deref().unwrap_or_default(), workspace)
+        });
+        left_out::describe(parts, workspace)
     }
 
     /// Most servers report only on the files that the editor has open.
@@ -246,16 +250,6 @@ impl CheckedFiles {
 /// clangd cannot be relied on for what follows a missing header.
 fn is_missing_header(item: &Diagnostic) -> bool {
     item.message.ends_with("file not found")
-}
-
-fn doubt_of_headers(found: &Findings, files: &[PathBuf], workspace: &Workspace) -> Option<String> {
-    let mut missing =
-        found.items.iter().filter(|it| is_missing_header(it) && files.contains(&it.path));
-    let name = workspace
-        .display(&missing.find(|it| !left_out::has_compile_flags(&it.path, workspace))?.path);
-    Some(format!(
-        "clangd lacks a header of {name}, which the build may find, since no compile_commands.json says where to look"
-    ))
 }
 
 pub(super) fn new_name(file: &Path, moves: &[(PathBuf, PathBuf)]) -> PathBuf {

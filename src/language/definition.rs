@@ -45,6 +45,10 @@ pub(super) fn is_header(file: &Path) -> bool {
     ["h", "hh", "hpp", "hxx"].contains(&extension(file).as_str())
 }
 
+pub(super) fn is_c_family(file: &Path) -> bool {
+    is_header(file) || ["c", "cc", "cpp", "cxx"].contains(&extension(file).as_str())
+}
+
 /// The extensions of the files that share a server with `file`.
 pub fn extensions_beside(file: &Path, settings: &Settings) -> Vec<String> {
     let own = extension(file);

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
+use super::definition::is_c_family;
 use crate::host::{Findings, LeftOut};
 use crate::text::diff;
 use crate::text::position::line_of;
@@ -19,7 +20,7 @@ const TARGETS: [(&str, &str); 4] =
 /// rust-analyzer and gopls tell of such code in a diagnostic.
 pub(super) fn in_diagnostic(file: &Path, item: &lsp::Diagnostic) -> Option<LeftOut> {
     let (range, cause) = if item.message.contains("file is not included") {
-        (None, "a `cfg` or a missing `mod` line")
+        (None, "a `cfg`, a missing `mod` line or `Cargo.toml`")
     } else if item.message.starts_with("code is inactive") {
         (Some(item.range), "a `cfg`")
     } else if item.message.starts_with("No packages found for open file") {
@@ -81,17 +82,16 @@ pub fn whole_files(
     describe(findings.left_out.iter().filter(is_named), workspace)
 }
 
-/// The parts of `file` that are left out and have changed since it held `old`, and whether nothing
-/// else in it has changed.
+/// The parts of `file` that are left out and have changed since it held `old`.
 pub fn changed_parts<'a>(
     findings: &'a Findings,
     file: &Path,
     old: &str,
     workspace: &Workspace,
-) -> (Vec<&'a LeftOut>, bool) {
+) -> Vec<&'a LeftOut> {
     let mut parts = Vec::from_iter(findings.left_out.iter().filter(|it| it.path == file));
     if parts.is_empty() {
-        return (parts, false);
+        return parts;
     }
     let new = workspace.read(file).ok().flatten().unwrap_or_default();
     let changes = Vec::from_iter(diff::lines(&new, old).into_iter().map(|hunk| {
@@ -102,11 +102,7 @@ pub fn changed_parts<'a>(
         let mut lines = part.lines.iter();
         lines.any(|it| changes.iter().any(|(from, to)| from <= it.end() && to >= it.start()))
     });
-    let is_inside = |(from, to): &(usize, usize)| {
-        parts.iter().flat_map(|it| &it.lines).any(|it| it.contains(from) && it.contains(to))
-    };
-    let is_all = !parts.is_empty() && changes.iter().all(is_inside);
-    (parts, is_all)
+    parts
 }
 
 pub fn describe<'a>(
@@ -130,9 +126,13 @@ pub fn describe<'a>(
     (!names.is_empty()).then(|| format!("the checked build leaves out {}", names.join(", ")))
 }
 
-/// Whether clangd has been told how to compile `file`. Otherwise it misses headers that the build finds.
-pub fn has_compile_flags(file: &Path, workspace: &Workspace) -> bool {
+/// Whether `file` is C or C++, and nothing says which headers and macros the build gives it.
+pub fn lacks_compile_flags(file: &Path, workspace: &Workspace) -> bool {
     let names =
         ["compile_commands.json", "build/compile_commands.json", "compile_flags.txt", ".clangd"];
-    file.ancestors().skip(1).any(|folder| names.iter().any(|it| workspace.exists(&folder.join(it))))
+    is_c_family(file)
+        && !file
+            .ancestors()
+            .skip(1)
+            .any(|folder| names.iter().any(|it| workspace.exists(&folder.join(it))))
 }

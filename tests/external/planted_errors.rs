@@ -300,8 +300,8 @@ fn an_edit_that_a_feature_leaves_out_is_not_clean() {
         .has("src/lib.rs:5-8");
     let whole = project.read(RUST.file).replace("drop(", "drop( ");
     run.tool("Edit", edit(RUST.file, &project.read(RUST.file), &whole))
-        .has("none new")
-        .has("Part of the edit");
+        .lacks("none new")
+        .has("src/lib.rs:5-8");
     run.tool("Edit", edit("examples/on.rs", "1", "2")).has("none new");
     for (name, cause) in [("examples/off.rs", "required-features"), ("tests/lib.rs", "a `cfg`")] {
         run.tool("Edit", edit(name, "= 1", "= missing::one()")).lacks("none new").has(cause);
@@ -335,6 +335,10 @@ fn a_header_that_only_the_build_finds_is_no_certain_error() {
     let mut run = warm_run(&project, "src/user.c");
     run.tool("Edit", include("tree_sitter/api.h")).has("unconfirmed").has("compile_commands.json");
     run.tool("Edit", edit("src/user.c", "= 1", "= 2")).lacks("none new");
+    // The system's header of the same name stands in for the project's, so nothing seems missing.
+    project.write("include/errno.h", "#define OWN_CODE 1\n");
+    let shadowed = json!({"file_path": "src/other.c", "content": "#include \"errno.h\"\nint code = OWN_CODE;\n"});
+    run.tool("Write", shadowed).has("OWN_CODE").has("unconfirmed");
 }
 
 fn an_old_warning_that_comes_back_is_not_new() {
