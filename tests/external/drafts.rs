@@ -61,6 +61,15 @@ fn review(editor: &mut Editor) -> Value {
     editor.event("approvalRequested")
 }
 
+/// A change that comes while the review is being renewed may show in its notes one renewal earlier.
+#[track_caller]
+fn until_outdated(editor: &mut Editor, result: usize, why: &str) {
+    editor.until(|editor| {
+        std::iter::from_fn(|| editor.take_event("approvalChanged"))
+            .find(|it| it["results"][result]["outdated"] == why)
+    });
+}
+
 fn accept(project: &Project) -> Finished {
     project.run(&["--resume", "last", "/accept"]).wait().success()
 }
@@ -177,10 +186,7 @@ fn a_result_is_marked_once_the_text_has_changed() {
     assert_eq!(review(&mut editor)["results"], results);
 
     editor.types("b.txt", "two", "typed");
-    assert_eq!(
-        editor.event("approvalChanged")["results"][1]["outdated"],
-        "before a change to b.txt"
-    );
+    until_outdated(&mut editor, 1, "before a change to b.txt");
     editor.undo("b.txt");
     assert_eq!(editor.event("approvalChanged")["results"], results);
     let hunk = editor.hunks().remove(1);
@@ -557,18 +563,12 @@ fn a_removal_on_disk_and_an_overlap_outdate_a_result() {
     bash(&mut editor, "sh test.sh");
     assert_eq!(review(&mut editor)["results"][0]["outdated"], Value::Null);
     project.sh("rm b.txt");
-    assert_eq!(
-        editor.event("approvalChanged")["results"][0]["outdated"],
-        "before a change to b.txt"
-    );
+    until_outdated(&mut editor, 0, "before a change to b.txt");
 
     editor.ask("again");
     assert_eq!(review(&mut editor)["results"][0]["outdated"], Value::Null);
     editor.types("a.txt", "one", "mine");
-    assert_eq!(
-        editor.event("approvalChanged")["results"][0]["outdated"],
-        "before a change to a.txt"
-    );
+    until_outdated(&mut editor, 0, "before a change to a.txt");
 }
 
 fn the_users_own_build_is_not_stale_after_the_accept() {
