@@ -19,11 +19,13 @@ use crate::tree::classify::GitIgnoreRules;
 use crate::tree::snapshot::{Baseline, DiskChange, Snapshot};
 use crate::tree::write_journal::{Listeners, WriteJournal, Writer};
 use crate::tree::{FileDiff, Node, Store};
-use crate::workspace::Transition;
+use crate::workspace::{DiskState, Transition, Workspace};
 
 /// How long the watchdog of a process that was just killed may take to end its commands.
 const REAPING_TIMEOUT: Duration = Duration::from_secs(3);
-const REAPING_POLL: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(20);
+/// How long an editor may take to finish writing a file.
+const SAVE_TIMEOUT: Duration = Duration::from_millis(500);
 /// The ledger holds the text of a file with review marks in memory. Beyond these limits, a closed
 /// file gets none, and is undone all the same.
 const MAX_MARKED_FILE_BYTES: u64 = 1 << 20;
@@ -128,7 +130,7 @@ impl ChangeRecorder {
     pub async fn recover(self: &Arc<Self>, caller: &Caller, command: RunningCommand) {
         let deadline = Instant::now() + REAPING_TIMEOUT;
         while watchdog::end_of(&command.process).is_none() && Instant::now() < deadline {
-            tokio::time::sleep(REAPING_POLL).await;
+            tokio::time::sleep(POLL).await;
         }
         let (ledger, caller) = (self.ledger.clone(), caller.clone());
         let recover = move || {
@@ -295,7 +297,7 @@ impl Recording {
         for folder in self.git_folders.extract_if(.., |folder| !folder.exists()) {
             add_gap(format!("the repository's {}", workspace.display(&folder)));
         }
-        workspace.documents.catch_up();
+        wait_for_saves(&found, workspace);
         self.journal.catch_up();
 
         let [mut only_saved, mut saved, mut shared, mut later] = [const { Vec::new() }; 4];
@@ -309,6 +311,13 @@ impl Recording {
                     only_saved.extend(was_saved.then(|| path.clone()));
                 }
                 _ if is_later => later.push(path.clone()),
+                // The snapshot has caught the editor in the middle of writing.
+                Ok(_)
+                    if was_saved
+                        && Node::read(path).is_ok_and(|now| !is_same_file(&now, after)) =>
+                {
+                    saved.push(path.clone())
+                }
                 Ok(theirs) => {
                     *before = theirs;
                     return true;
@@ -337,6 +346,22 @@ impl Recording {
             found.iter().for_each(|change| listeners.announce(Writer::Bufmate, &change.diff));
         }
         transitions(found, caller, origin)
+    }
+}
+
+/// A change beneath unsaved text may be a save that is under way, which the journal must hear of.
+fn wait_for_saves(found: &[DiskChange], workspace: &Workspace) {
+    let is_unsettled = |change: &&DiskChange| {
+        matches!(
+            workspace.documents.disk_state(&change.diff.path),
+            Some(DiskState::Outdated { clean: false } | DiskState::Deleted { clean: false })
+        )
+    };
+    let deadline = Instant::now() + SAVE_TIMEOUT;
+    let mut unsettled = Vec::from_iter(found.iter().filter(is_unsettled));
+    while !unsettled.is_empty() && Instant::now() < deadline {
+        std::thread::sleep(POLL);
+        unsettled.retain(is_unsettled);
     }
 }
 

@@ -245,3 +245,21 @@ fn what_the_user_saves_while_a_command_runs_is_not_reverted() {
         .has("mine.txt, which you saved");
     assert_eq!([editor.text("mine.txt"), editor.text("its.txt")], ["typed\n", "a\n"]);
 }
+
+#[test]
+fn a_save_that_is_reported_only_after_the_command_is_not_reverted() {
+    let project = Project::new(&[("mine.txt", "a\n"), ("its.txt", "a\n")]).committed();
+    project.sh("mkfifo ../gate");
+    let mut editor = project.editor(Kind::Glue, "yolo");
+    editor.open("mine.txt");
+    editor.types("mine.txt", "a", "typed");
+    editor.ask("go");
+    editor.model().call("Bash", command("echo b > its.txt; echo started; cat ../gate"));
+    editor.event("toolOutput");
+    project.write("mine.txt", "typed\n");
+    project.write("../gate", "");
+    editor.done();
+    editor.save("mine.txt");
+    editor.slash_answered("/undo", "once").1.has("Reverted its.txt");
+    assert_eq!([editor.text("mine.txt"), editor.text("its.txt")], ["typed\n", "a\n"]);
+}

@@ -194,6 +194,10 @@ impl Document {
         }
         if stamp != self.stamp {
             if matches_disk(&self.real, &self.text.to_string()) {
+                // The editor reports a save only afterwards, and a short command may end before that.
+                if !clean && self.saved.is_some() {
+                    self.announce_save(true);
+                }
                 self.count_as_saved();
                 // The file's encoding or line endings may have changed. In that case, remember what
                 // the editor will show when it reloads the file.
