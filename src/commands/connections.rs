@@ -31,6 +31,8 @@ struct Reports {
     events: Vec<SocketEvent>,
     /// By host and port.
     notes: BTreeMap<String, Note>,
+    /// The notes on the open questions, which become true only if the command ends first.
+    unanswered: BTreeMap<String, String>,
     time_asked: Duration,
 }
 
@@ -52,6 +54,13 @@ impl Connections {
             (!std::mem::replace(&mut note.is_told, true)).then(|| note.text.clone())
         };
         notes.values_mut().filter_map(untold).collect()
+    }
+
+    /// As `take_notes`, for a command that has ended, and so waits for no answer any more.
+    pub fn take_final_notes(&self) -> Vec<String> {
+        let unanswered = std::mem::take(&mut self.reports.lock().unanswered);
+        unanswered.into_iter().for_each(|(name, text)| self.note(&name, text));
+        self.take_notes()
     }
 
     /// Every note, also those that have been told.
@@ -93,15 +102,15 @@ impl Connections {
             Ok(Some(_)) => {
                 let mut answers = self.answers.lock().await;
                 if !answers.contains_key(&rule) {
-                    // This note stands if the command ends first.
-                    self.note(&name, refusal("The user had not answered the question about it."));
+                    let note = refusal("The user had not answered the question about it.");
+                    self.reports.lock().unanswered.insert(name.clone(), note);
                     let start = Instant::now();
                     let answer = caller.permit(&action).await.map_err(|refusal| {
                         refusal.to_string().replace(", so nothing was done", "")
                     });
                     let reports = &mut *self.reports.lock();
                     reports.time_asked += start.elapsed();
-                    reports.notes.remove(&name);
+                    reports.unanswered.remove(&name);
                     answers.insert(rule.clone(), answer);
                 }
                 answers[&rule].clone()

@@ -58,16 +58,20 @@ pub(super) async fn execute(
     {
         exit = running.wait(asked.min(command.timeout), &mut live).await?;
     }
+    let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::BecomeJob;
+    let becomes_job =
+        command.purpose.is_models_own() && may_become_job && running.has_live_processes();
+    let connections = &observers.connections;
     // As part of the output, these also reach the user, and a check's last lines.
-    for note in observers.connections.take_notes() {
+    for note in if becomes_job { connections.take_notes() } else { connections.take_final_notes() }
+    {
         running.printout.lock().add_line(&note);
     }
-    let socket_events = observers.connections.events();
+    let socket_events = connections.events();
     let end = observers.run_end(Some(exit), &running);
     let hidden_failures = end.result.hidden_failures.clone();
     notes.extend(status_log::note_on(&hidden_failures));
-    let may_become_job = exit != Exit::TimedOut || command.overrun == OnTimeout::BecomeJob;
-    if !(command.purpose.is_models_own() && may_become_job && running.has_live_processes()) {
+    if !becomes_job {
         if matches!(command.purpose, Purpose::DraftCheck(_)) && running.has_live_processes() {
             // Dropping it ends what the check left in the background, which nobody could stop later.
             let (output, rest) = running.printout.lock().finish();

@@ -50,11 +50,11 @@ pub(super) fn adopt(
     let work = async move {
         let printout = running.printout.clone();
         // A server may never end, so its refused connections are told in its output.
+        let print = |notes: Vec<String>| notes.iter().for_each(|it| printout.lock().add_line(it));
         let telling = async {
             loop {
                 observers.connections.until_news().await;
-                let notes = observers.connections.take_notes();
-                notes.iter().for_each(|note| printout.lock().add_line(note));
+                print(observers.connections.take_notes());
             }
         };
         let whole = async {
@@ -82,6 +82,8 @@ pub(super) fn adopt(
                 (Status::Failed, Exit::TimedOut.to_string(), Some(Exit::TimedOut))
             }
         };
+        // A refusal often ends the job at once, before it has been told.
+        print(observers.connections.take_final_notes());
         let end = RunEnd { was_job: true, ..observers.run_end(exit, &running) };
         let CommandObservers { recorded, draft_run, connections, .. } = observers;
         let hidden = status_log::note_on(&end.result.hidden_failures);

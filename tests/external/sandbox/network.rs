@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         the_users_own_proxy_carries_only_what_is_allowed,
         a_name_that_leads_to_a_private_address_needs_its_own_rule,
         a_job_asks_too_and_hears_of_a_refusal,
+        an_open_question_is_not_told_as_a_refusal,
         a_denial_holds_on_an_open_network,
     ]
 }
@@ -175,6 +176,27 @@ fn a_job_asks_too_and_hears_of_a_refusal(kind: &str) {
         editor.answer(decision);
         editor.tool("TaskGet", json!({"id": id, "wait": 30})).has(wanted);
     }
+}
+
+fn an_open_question_is_not_told_as_a_refusal(kind: &str) {
+    let ((asked, asked_port), (denied, port)) = (site(), site());
+    let project = confined(kind, &format!("[permissions]\ndeny = ['Network(localhost:{port})']"));
+    let mut editor = project.editor(Kind::Glue, "auto");
+    editor.ask("go");
+    let line =
+        format!("curl -s {asked} & until [ -e go ]; do sleep 0.05; done; curl -s {denied}; wait");
+    editor.tool("Bash", json!({"command": line, "run_in_background": true}));
+    let question = editor.event("approvalRequested");
+    project.write("go", "");
+    let (mut told, mut waits) = (String::new(), 0..);
+    eventually("the denial", || {
+        let wait = f64::from(waits.next().unwrap()) / 100.0;
+        told += &editor.tool("TaskGet", json!({"id": 1, "wait": wait}));
+        told.contains("denies it")
+    });
+    editor.reply(&question, "once");
+    told += &editor.tool("TaskGet", json!({"id": 1, "wait": 30}));
+    told.has("from outside").lacks(&format!("connection to localhost:{asked_port}"));
 }
 
 fn a_denial_holds_on_an_open_network(kind: &str) {
