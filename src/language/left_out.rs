@@ -13,13 +13,15 @@ use crate::text::diff;
 use crate::text::position::line_of;
 use crate::workspace::Workspace;
 
+/// How rust-analyzer speaks of a file that belongs to no crate.
+pub(super) const UNLINKED_FILE: &str = "file is not included";
 /// The kinds of cargo target, with the folder in which each is found by its name.
 const TARGETS: [(&str, &str); 4] =
     [("bin", "src/bin"), ("test", "tests"), ("bench", "benches"), ("example", "examples")];
 
 /// rust-analyzer and gopls tell of such code in a diagnostic.
 pub(super) fn in_diagnostic(file: &Path, item: &lsp::Diagnostic) -> Option<LeftOut> {
-    let (range, cause) = if item.message.contains("file is not included") {
+    let (range, cause) = if item.message.contains(UNLINKED_FILE) {
         (None, "a `cfg`, a missing `mod` line or `Cargo.toml`")
     } else if item.message.starts_with("code is inactive") {
         (Some(item.range), "a `cfg`")

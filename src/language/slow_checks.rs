@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::definition::is_header;
+use super::left_out;
 use crate::host::{Diagnostic, Findings, Severity};
 use crate::text::display::one_line;
 use crate::workspace::{Revision, Workspace};
@@ -18,6 +19,7 @@ const OBSTACLES: [&str; 5] = [
     "metadata with dependencies for `",
     "cargo check failed",
 ];
+pub const UNFINISHED: &str = "`cargo check` has not finished";
 pub const RUN: &str = "rust-analyzer/runFlycheck";
 const TOKEN: &str = "rust-analyzer/flycheck";
 
@@ -72,14 +74,18 @@ pub fn doubt_in_editor(file: &Path) -> Option<String> {
     Some(why.to_owned())
 }
 
-/// Drops rust-analyzer's own errors and warnings where the compiler has seen the text, since they
-/// can be false.
+/// Drops rust-analyzer's own errors and warnings, since it reports false ones in code that compiles.
+/// Only its parser is trusted, for the text that the compiler has not seen.
 pub(super) fn defer_to_compiler(findings: &mut Findings) {
     let mut items = std::mem::take(&mut findings.items);
     items.retain(|item| {
-        let is_problem = matches!(item.severity, Severity::Error | Severity::Warning);
         let is_unseen = findings.doubt.is_some() || findings.leaves_out_all_of(&item.path);
-        !item.message.contains("file is not included") && (!is_problem || is_unseen)
+        match item.severity {
+            Severity::Error | Severity::Warning => {
+                is_unseen && item.message.starts_with("Syntax Error")
+            }
+            Severity::Info | Severity::Hint => !item.message.contains(left_out::UNLINKED_FILE),
+        }
     });
     findings.items = items;
 }

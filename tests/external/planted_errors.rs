@@ -9,7 +9,7 @@ use crate::support::*;
 const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
-    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, an_old_warning_that_comes_back_is_not_new, a_slow_check_reports_at_a_later_step];
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, an_old_warning_that_comes_back_is_not_new, a_slow_check_reports_at_a_later_step, without_the_compiler_only_syntax_errors_are_told];
     all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
     all.extend(trials![|| has(&["gopls", "go"]) => gopls, an_edit_behind_a_build_tag_is_not_clean]);
     all.extend(trials![|| has(&["clangd", "cc"]) => clangd, an_edit_behind_an_ifdef_is_not_clean, a_header_that_only_the_build_finds_is_no_certain_error]);
@@ -242,6 +242,19 @@ fn a_slow_check_reports_at_a_later_step() {
 
         run.peek().news().contains("moved value")
     });
+}
+
+fn without_the_compiler_only_syntax_errors_are_told() {
+    let project = RUST.project();
+    project.write(RUST.file, "pub fn one() -> u8 {\n    1\n}\n");
+    project.sh("rm -r tests");
+    project.write("build.rs", "fn main() { panic!() }");
+    let mut run = project.run_in("yolo");
+    eventually("the cause", || {
+        run.tool("Diagnostics", file(RUST.file)).contains("rust-analyzer says")
+    });
+    run.tool("Edit", edit(RUST.file, "    1", "    true")).has("unknown").lacks(": error: ");
+    run.tool("Edit", edit(RUST.file, "true", "(1")).has("Syntax Error");
 }
 
 fn code_that_cargo_never_reaches_is_not_clean() {

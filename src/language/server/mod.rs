@@ -229,10 +229,11 @@ impl Server {
         };
         let mut findings = Findings::default();
         let was_ready = self.until(deadline, is_ready).await;
-        if was_ready && slow_checks::has_them(self.name()) {
-            findings.doubt = self.run_slow_checks(workspace, deadline).await;
-        }
         if slow_checks::has_them(self.name()) {
+            findings.doubt = match was_ready {
+                true => self.run_slow_checks(workspace, deadline).await,
+                false => Some(slow_checks::UNFINISHED.to_owned()),
+            };
             let skipped = |file: &PathBuf| left_out::by_required_features(file, workspace);
             findings.left_out.extend(files.iter().filter_map(skipped));
         }
@@ -243,7 +244,7 @@ impl Server {
                 findings.items.extend(report.items);
                 findings.left_out.extend(report.left_out);
             }
-            if was_ready && slow_checks::has_them(self.name()) {
+            if slow_checks::has_them(self.name()) {
                 slow_checks::defer_to_compiler(&mut findings);
             }
         } else if was_ready {
@@ -313,7 +314,7 @@ impl Server {
             }
         }
         self.read_notifications(|it| it.slow_checks.failure())
-            .or(Some("`cargo check` has not finished".to_owned()))
+            .or(Some(slow_checks::UNFINISHED.to_owned()))
     }
 
     /// Whether a check that took too long would now get its answer.
