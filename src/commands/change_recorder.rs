@@ -19,7 +19,7 @@ use crate::tree::classify::GitIgnoreRules;
 use crate::tree::snapshot::{Baseline, DiskChange, Snapshot};
 use crate::tree::write_journal::{Listeners, WriteJournal, Writer};
 use crate::tree::{FileDiff, Node, Store};
-use crate::workspace::{DiskState, Transition, Workspace};
+use crate::workspace::{Transition, Workspace};
 
 /// How long the watchdog of a process that was just killed may take to end its commands.
 const REAPING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -297,7 +297,7 @@ impl Recording {
         for folder in self.git_folders.extract_if(.., |folder| !folder.exists()) {
             add_gap(format!("the repository's {}", workspace.display(&folder)));
         }
-        wait_for_saves(&found, workspace);
+        let_saves_finish(&found, workspace);
         self.journal.catch_up();
 
         let [mut only_saved, mut saved, mut shared, mut later] = [const { Vec::new() }; 4];
@@ -350,13 +350,8 @@ impl Recording {
 }
 
 /// A change beneath unsaved text may be a save that is under way, which the journal must hear of.
-fn wait_for_saves(found: &[DiskChange], workspace: &Workspace) {
-    let is_unsettled = |change: &&DiskChange| {
-        matches!(
-            workspace.documents.disk_state(&change.diff.path),
-            Some(DiskState::Outdated { clean: false } | DiskState::Deleted { clean: false })
-        )
-    };
+fn let_saves_finish(found: &[DiskChange], workspace: &Workspace) {
+    let is_unsettled = |change: &&DiskChange| workspace.documents.may_be_saving(&change.diff.path);
     let deadline = Instant::now() + SAVE_TIMEOUT;
     let mut unsettled = Vec::from_iter(found.iter().filter(is_unsettled));
     while !unsettled.is_empty() && Instant::now() < deadline {

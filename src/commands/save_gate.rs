@@ -103,14 +103,7 @@ async fn wait_for_saves(ledger: &Ledger, caller: &Caller) -> Result<()> {
         "The command needs the agent's edits on disk. It starts when you have saved {names}.{hint}"
     );
     let request = Approval::wait(format!("Save {names} to run the command"), detail, first);
-    // A file that is half written looks as if it had changed on disk.
-    let is_settled = |path: &PathBuf| {
-        !matches!(
-            documents.disk_state(path),
-            Some(DiskState::Outdated { clean: false } | DiskState::Deleted { clean: false })
-        )
-    };
-    let is_done = || waiting().is_empty() && files.iter().all(is_settled);
+    let is_done = || waiting().is_empty() && !files.iter().any(|it| documents.may_be_saving(it));
     if caller.ask_until(request, is_done).await.is_some() {
         ensure!(!caller.cancel.is_cancelled(), CANCELLED);
         if caller.can_answer {

@@ -183,6 +183,7 @@ impl Document {
         self.had_file && !self.real.exists() && self.is_clean()
     }
 
+    /// Compares the buffer with its file, and takes note of a save that the editor has yet to report.
     pub fn disk_state(&mut self) -> DiskState {
         let clean = self.is_clean();
         let stamp = disk::stamp(&self.real);

@@ -141,6 +141,15 @@ impl Documents {
         }
     }
 
+    /// Whether the file has changed beneath unsaved text, which is also how a half-written save
+    /// looks. A save that is found complete is announced.
+    pub fn may_be_saving(&self, real: &Path) -> bool {
+        matches!(
+            self.disk_state(real),
+            Some(DiskState::Outdated { clean: false } | DiskState::Deleted { clean: false })
+        )
+    }
+
     pub fn is_outdated(&self, real: &Path) -> bool {
         matches!(self.disk_state(real), Some(DiskState::Outdated { .. }))
     }
