@@ -24,3 +24,15 @@ def test_each_chat_has_its_own_unsent_text(model, start):
     NeovimUser(nvim).see_row("Keeper", "running")
     NeovimUser(nvim).act("Keeper", "open")
     nvim.see("half a thought")
+
+
+def test_the_cursor_stays_on_its_chat_when_the_rows_move(model, start):
+    nvim = start()
+    nvim.command("Bufmate ask Keeper")
+    model.next()
+    nvim.command("Bufmate new")
+    NeovimUser(nvim).see_row("Keeper", "running")
+    nvim.go_to(f"{NeovimUser.MARK}Keeper")
+    nvim.deliver(type="notice", level="info", text="This pushes the rows down.")
+    nvim.see("This pushes the rows down.")
+    assert "Keeper" in nvim.lua("vim.fn.getline('.')")

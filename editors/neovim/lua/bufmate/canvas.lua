@@ -17,13 +17,14 @@ local GAP = '  '
 ---@field marks bufmate.Mark[]
 ---@field actions table<integer, fun()> what Enter does, by one-based line
 ---@field sections table<integer, bufmate.Section> the file that a line of a review's list stands for
+---@field chats table<integer, string> the id of the other chat that a line stands for
 ---@field detail? { above: integer, count: integer } the lines that show a request's `detail`, from its start
 local Canvas = { PRIORITY = 100 }
 Canvas.__index = Canvas
 
 ---@return bufmate.Canvas
 function Canvas.new()
-  return setmetatable({ lines = {}, marks = {}, actions = {}, sections = {} }, Canvas)
+  return setmetatable({ lines = {}, marks = {}, actions = {}, sections = {}, chats = {} }, Canvas)
 end
 
 --- The lines of a text, where a final newline starts no further one.

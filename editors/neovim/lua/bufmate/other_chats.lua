@@ -59,6 +59,7 @@ function M.draw(canvas)
     canvas:line({ mark, { chat.title }, { ' · ' .. chat.summary, 'BufmateMuted' } }, function()
       offer_actions(chat)
     end)
+    canvas.chats[#canvas.lines] = chat.chatId
   end
   if #chats > SHOWN then
     canvas:line({ { ('%d more in :Bufmate chats'):format(#chats - SHOWN), 'BufmateMuted' } })

@@ -86,6 +86,29 @@ local function views_in_detail(windows)
   return views
 end
 
+--- The id of the other chat that the cursor is on, for each window where it is on one.
+---@param windows integer[]
+---@return table<integer, string>
+local function chats_under_cursors(windows)
+  local chats, part = {}, placed[#placed]
+  for _, window in ipairs(part and windows or {}) do
+    chats[window] = part.canvas.chats[vim.fn.line('.', window) - part.row]
+  end
+  return chats
+end
+
+--- Rows move and change their order, which must not put another chat under the cursor.
+---@param window integer
+---@param chat_id string
+local function return_to_chat(window, chat_id)
+  local part = placed[#placed]
+  for line, id in pairs(part.canvas.chats) do
+    if id == chat_id then
+      vim.api.nvim_win_set_cursor(window, { part.row + line, vim.api.nvim_win_get_cursor(window)[2] })
+    end
+  end
+end
+
 local function draw()
   local windows = exists() and vim.fn.win_findbuf(buffer --[[@as integer]]) or {}
   if not buffer or #windows == 0 then
@@ -94,6 +117,7 @@ local function draw()
   local layout = vim.fn.getwininfo(M.window() or windows[1])[1]
   local following = vim.tbl_filter(is_following, windows)
   local views, old_offset = views_in_detail(windows), detail_offset()
+  local chosen_chats = chats_under_cursors(windows)
 
   local first = 1
   while state.blocks[first] and placed[first] and placed[first].canvas == state.blocks[first].drawn do
@@ -139,6 +163,9 @@ local function draw()
     vim.api.nvim_win_call(window, function()
       vim.fn.winrestview(view)
     end)
+  end
+  for window, chat_id in pairs(chosen_chats) do
+    return_to_chat(window, chat_id)
   end
   vim.iter(following):each(scroll_to_end)
 end
