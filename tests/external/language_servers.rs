@@ -174,6 +174,7 @@ fn names_are_told_apart() {
     listed.has("names 2 symbols").has("shop.py:2: ").has("shop.py:7: ");
     let found = run.tool("Navigate", references("Bill.total", None));
     assert_eq!(places(&found), ["shop.py:7", "shop.py:12"]);
+    found.has("other lines of shop.py").has("  shop.py:8: return 2  # total").lacks("  shop.py:7:");
     let found = run.tool("Navigate", references("total", Some(11)));
     assert_eq!(places(&found), ["shop.py:2", "shop.py:11"]);
     run.tool("Navigate", references("total", Some(3))).has("The nearest line with it is 2");

@@ -182,24 +182,22 @@ async fn references(
             found.iter().flatten().filter_map(|one| session.spot(&one.uri, one.range.start)),
         );
     }
-    let reached: Vec<PathBuf> = spots.iter().map(|spot| spot.path.clone()).collect();
+    let note = unreported_uses_note(session, name, files_with_name, &spots, &HashMap::new());
     let mut output = listing(session, Vec::from_iter(spots), "reference");
-    output.note(unreported_uses_note(session, name, files_with_name, &reached, &HashMap::new()));
+    output.note(note);
     Ok(output)
 }
 
-/// A note about files that hold the name but that the server did not report. A server misses what
+/// A note about lines that hold the name but that the server did not report. A server misses what
 /// it cannot resolve, such as dynamic calls and files outside its build. `after` has the text of
 /// the files that are about to change.
 pub fn unreported_uses_note(
     session: &Session,
     name: &Name,
     files_with_name: &[PathBuf],
-    reached: &[PathBuf],
+    reported: &BTreeSet<FilePosition>,
     after: &HashMap<PathBuf, String>,
 ) -> Option<String> {
-    let others: Vec<PathBuf> =
-        files_with_name.iter().filter(|file| !reached.contains(file)).cloned().collect();
     let (word, server) = (&name.own, &session.server_name);
     let lines_in = |file: &PathBuf| {
         let text = after
@@ -207,20 +205,25 @@ pub fn unreported_uses_note(
             .cloned()
             .or_else(|| session.workspace.read(file).ok().flatten())
             .unwrap_or_default();
-        let found = text.lines().zip(1..).filter(|(line, _)| name.occurs_in(line));
+        let found = text.lines().zip(1..).filter(|(line, number)| {
+            name.occurs_in(line)
+                && !reported.iter().any(|it| it.line + 1 == *number && it.path == *file)
+        });
         let shown = session.workspace.display(file);
         Vec::from_iter(found.map(|(line, number)| {
             format!("\n  {shown}:{number}: {}", crate::text::display::one_line(line.trim(), 160))
         }))
     };
-    let mut lines = Vec::from_iter(others.iter().flat_map(lines_in));
+    let by_file = files_with_name.iter().map(|file| (file.clone(), lines_in(file)));
+    let (others, lines): (Vec<_>, Vec<_>) = by_file.filter(|(_, it)| !it.is_empty()).unzip();
+    let mut lines = lines.concat();
     if lines.len() > MAX_OTHER_LINES {
         let more = format!("\n  and {} more", lines.len() - MAX_OTHER_LINES);
         lines.splice(MAX_OTHER_LINES.., [more]);
     }
     let names = session.workspace.display_all(&others);
     (!others.is_empty()).then(|| format!(
-        "[The word `{word}` also stands in {names}. There it is a comment, a string, an alias that keeps the name, another symbol, or a use that {server} missed, so look at each. Other kinds of file were not searched:{}]",
+        "[The word `{word}` also stands on other lines of {names}. There it is a comment, a string, an alias that keeps the name, another symbol, or a use that {server} missed, so look at each. Other kinds of file were not searched:{}]",
         lines.concat()
     ))
 }

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -97,9 +97,7 @@ async fn plan(input: &Input, context: &ToolContext) -> Result<(Vec<Step>, Option
     for (from, to) in &proposal.moves {
         steps.push(move_file::step(&from.to_string_lossy(), &to.to_string_lossy(), context).await?);
     }
-    let cleared = proposal.edits.iter().filter(|edit| !name.occurs_in(&edit.after()));
-    let reached: Vec<PathBuf> = cleared.map(|edit| edit.path.clone()).collect();
     let after = proposal.edits.iter().map(|edit| (edit.path.clone(), edit.after())).collect();
     steps.extend(proposal.into_edit_steps());
-    Ok((steps, unreported_uses_note(&session, &name, &files_with_name, &reached, &after)))
+    Ok((steps, unreported_uses_note(&session, &name, &files_with_name, &BTreeSet::new(), &after)))
 }
