@@ -10,6 +10,7 @@ use super::findings::{self, TIMEOUT, added};
 use crate::host::{Diagnostic, Findings, Severity, Stage};
 use crate::language::{Server, left_out, mentions};
 use crate::permissions::Caller;
+use crate::text::display::one_line;
 use crate::workspace::Workspace;
 
 const GUESSED_FLAGS: &str =
@@ -115,7 +116,7 @@ impl Source {
 }
 
 impl CheckedFiles {
-    /// With `is_alone`, it answers for every file that has been checked, and need not name them.
+    /// With `is_alone`, it answers for every file that has changed, and need not name them.
     pub async fn report(
         &self,
         caller: &Caller,
@@ -128,12 +129,13 @@ impl CheckedFiles {
             watched.flat_map(|file| [file.clone(), new_name(file, moves)]).collect();
         let after = self.source.check(caller, &asked, Stage::AfterEdits).await?;
         let edited = Vec::from_iter(self.files.iter().map(|file| new_name(file, moves)));
-        let is_problem =
-            |item: &&Diagnostic| matches!(item.severity, Severity::Error | Severity::Warning);
         let key = |item: &&Diagnostic| (new_name(&item.path, moves), item.message.clone());
         let mut new = added(self.before.iter(), after.items.iter().filter(is_problem), key);
         // rustc stops at an error, so mending one can bring older findings to light.
-        let was_stopped = self.before.iter().any(is_rust_error);
+        let stops_compiler = |item: &Diagnostic| {
+            is_rust_error(item) && left_out::may_hide(&item.path, &edited, &workspace)
+        };
+        let was_stopped = self.before.iter().any(stops_compiler);
         new.retain(|item| {
             !was_stopped || item.severity == Severity::Error || self.files.contains(&item.path)
         });
@@ -152,12 +154,13 @@ impl CheckedFiles {
             .filter(|it| is_missing_header(it) && edited.contains(&it.path))
             .chain(new.iter().copied());
         let is_guess = doubted.any(|it| left_out::lacks_compile_flags(&it.path, &workspace));
-        let doubt = after
-            .doubt
-            .clone()
-            .or_else(|| left_out::whole_files(&after, &edited, &workspace))
+        let doubt = after.doubt.clone().or_else(|| is_guess.then(|| GUESSED_FLAGS.to_owned()));
+        let is_old = |item: &Diagnostic| self.before.iter().any(|it| it.message == item.message);
+        let obstacle = after.items.iter().find(|it| stops_compiler(it) && is_old(it));
+        let gap = left_out::whole_files(&after, &edited, &workspace)
             .or_else(|| self.edits_left_out(&after, &workspace))
-            .or_else(|| is_guess.then(|| GUESSED_FLAGS.to_owned()));
+            .or_else(|| edited.iter().find_map(|file| left_out::by_kind(file, &workspace)))
+            .or_else(|| obstacle.map(|item| describe_obstacle(item, &workspace)));
 
         let mut unheard = [after.unheard.clone(), after.unserved.clone()].concat();
         unheard.sort();
@@ -169,12 +172,13 @@ impl CheckedFiles {
             let caveat =
                 if self.is_doubtful || was_stopped { " (some may predate the edit)" } else { "" };
             lines.push(format!("New diagnostics{caveat}:\n{}", findings::list(&workspace, new)));
-            lines.extend(
-                doubt
-                    .iter()
-                    .map(|why| format!("[These are unconfirmed, and there may be more: {why}.]")),
-            );
-        } else if let Some(why) = &doubt {
+            lines.extend(match (&doubt, &gap) {
+                (Some(why), _) => {
+                    Some(format!("[These are unconfirmed, and there may be more: {why}.]"))
+                }
+                (None, gap) => gap.as_ref().map(|why| format!("[There may be more: {why}.]")),
+            });
+        } else if let Some(why) = doubt.as_ref().or(gap.as_ref()) {
             anyhow::bail!("the quick checks find nothing new, but {why}");
         } else if heard.is_empty() {
             anyhow::bail!("no language server reported in time");
@@ -187,7 +191,7 @@ impl CheckedFiles {
             let names = workspace.display_all(&unheard);
             lines.push(format!("No language server reported in time on {names}."));
         }
-        if doubt.is_none() {
+        if doubt.is_none() && gap.is_none() {
             let dependents = left_out::whole_files(&after, &asked, &workspace);
             lines.extend(dependents.map(|why| format!("[The edit may affect more: {why}.]")));
         }
@@ -198,17 +202,6 @@ impl CheckedFiles {
         }
         if let Source::Editor = self.source {
             lines.extend(self.closed_dependents(caller, &after).await);
-        }
-        let stops_compiler = |item: &&Diagnostic| {
-            is_rust_error(item) && self.before.iter().any(|it| it.message == item.message)
-        };
-        if let Some(item) = after.items.iter().find(stops_compiler) {
-            lines.push(format!(
-                "[An error that was already in {}:{} may hide others from the compiler: {}]",
-                workspace.display(&item.path),
-                item.line,
-                crate::text::display::one_line(&item.message, 100)
-            ));
         }
         let lacks_header =
             |item: &&Diagnostic| is_missing_header(item) && asked.contains(&item.path);
@@ -245,6 +238,20 @@ impl CheckedFiles {
             format!("[The editor may not check closed files, and these may be affected: {names}.]")
         })
     }
+}
+
+/// In JavaScript that it does not check, TypeScript reports a misspelt name as a mere hint.
+fn is_problem(item: &&Diagnostic) -> bool {
+    matches!(item.severity, Severity::Error | Severity::Warning)
+        || item.message.starts_with("Could not find name")
+}
+
+fn describe_obstacle(error: &Diagnostic, workspace: &Workspace) -> String {
+    let (name, message) = (workspace.display(&error.path), one_line(&error.message, 100));
+    format!(
+        "the earlier error in {name}:{} can hide others from the compiler: {message}",
+        error.line
+    )
 }
 
 /// clangd cannot be relied on for what follows a missing header.

@@ -133,7 +133,13 @@ impl EditChecks {
         }
         watches.iter_mut().for_each(|watch| watch.files.retain(has_changed));
         watches.retain(|watch| !watch.files.is_empty());
-        let is_alone = watches.len() == 1 && !absences.iter().any(|(file, _)| has_changed(file));
+        let is_watched = |path: &PathBuf| {
+            let mut files = watches.iter().flat_map(|watch| &watch.files);
+            files.any(|file| file.starts_with(path) || new_name(file, &moves).starts_with(path))
+        };
+        let is_alone = watches.len() == 1
+            && changed.iter().all(is_watched)
+            && !absences.iter().any(|(file, _)| has_changed(file));
         let reports = watches.iter().map(|watch| watch.report(caller, &moves, is_alone));
         let reports = join_all(reports).await;
         for (watch, report) in watches.into_iter().zip(reports) {

@@ -128,6 +128,34 @@ pub fn describe<'a>(
     (!names.is_empty()).then(|| format!("the checked build leaves out {}", names.join(", ")))
 }
 
+/// Says why a server's silence about `file` means little, if that is so for its kind.
+pub fn by_kind(file: &Path, workspace: &Workspace) -> Option<String> {
+    let name = workspace.display(file);
+    let is_named = |ends: &[&str]| ends.iter().any(|end| name.ends_with(end));
+    let asks_for_checks = || {
+        let text = workspace.read(file).ok().flatten().unwrap_or_default();
+        text.lines().take(5).any(|line| line.trim() == "// @ts-check")
+    };
+    if is_named(&[".d.ts", ".d.mts", ".d.cts"]) {
+        Some(format!("TypeScript often skips the types in a declaration file such as {name}"))
+    } else if is_named(&[".js", ".jsx", ".mjs", ".cjs"]) && !asks_for_checks() {
+        Some(format!("the names and types in {name} are checked only if `checkJs` is on"))
+    } else {
+        None
+    }
+}
+
+/// Whether an error in the Rust file `broken` can keep the compiler from one of `files`. cargo goes
+/// on after a broken test, benchmark or example, since no other kind of target needs those.
+pub fn may_hide(broken: &Path, files: &[PathBuf], workspace: &Workspace) -> bool {
+    let is_leaf = |folder: &&Path| {
+        ["tests", "benches", "examples"].iter().any(|name| folder.ends_with(name))
+            && workspace.exists(&folder.with_file_name("Cargo.toml"))
+    };
+    let leaf = broken.ancestors().find(is_leaf);
+    leaf.is_none_or(|folder| files.iter().any(|file| file.starts_with(folder)))
+}
+
 /// Whether `file` is C or C++, and nothing says which headers and macros the build gives it.
 pub fn lacks_compile_flags(file: &Path, workspace: &Workspace) -> bool {
     let names =

@@ -9,11 +9,11 @@ use crate::support::*;
 const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
-    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, an_old_warning_that_comes_back_is_not_new, a_slow_check_reports_at_a_later_step, without_the_compiler_only_syntax_errors_are_told];
+    let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, an_old_warning_that_comes_back_is_not_new, a_slow_check_reports_at_a_later_step, without_the_compiler_only_syntax_errors_are_told, an_edit_behind_an_earlier_error_is_not_clean];
     all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
     all.extend(trials![|| has(&["gopls", "go"]) => gopls, an_edit_behind_a_build_tag_is_not_clean]);
     all.extend(trials![|| has(&["clangd", "cc"]) => clangd, an_edit_behind_an_ifdef_is_not_clean, a_header_that_only_the_build_finds_is_no_certain_error]);
-    all.extend(trials![|| has(&["typescript-language-server"]) => typescript_5, typescript_7]);
+    all.extend(trials![|| has(&["typescript-language-server"]) => typescript_5, typescript_7, javascript_and_declarations_are_not_called_clean]);
     all
 }
 
@@ -197,6 +197,31 @@ fn an_old_error_that_a_broken_library_hid_is_not_new() {
     let told = editor.tool("Edit", edit(RUST.file, right, wrong));
     verdict(&mut editor, RUST.file, told).has("Missing");
     editor.tool("Edit", edit(RUST.file, wrong, right)).lacks("New diagnostics");
+}
+
+fn an_edit_behind_an_earlier_error_is_not_clean() {
+    let project = RUST.project();
+    project.write(RUST.file, "pub fn one() -> u8 {\n    1\n}\n");
+    project.write("tests/lib.rs", "#[test]\nfn runs() {\n    strsim::one();\n}\n");
+    project.write("benches/benches.rs", "fn broken(_: Missing) {}\n");
+    let mut run = warm_run(&project, RUST.file);
+    run.tool("Edit", edit(RUST.file, "1", "2")).has("none new").lacks("hide");
+    run.tool("Edit", edit(RUST.file, "2", "true")).has(": error: ").lacks("predate");
+    run.tool("Edit", edit("tests/lib.rs", "one", "two")).lacks("none new").has("src/lib.rs:2");
+}
+
+fn javascript_and_declarations_are_not_called_clean() {
+    let project = Subject { copy: "true", ..TYPESCRIPT }.project();
+    let code = "const CHAR_CLASS = 1;\nexport const first = CHAR_CLASS + 1;\n";
+    project.write("index.js", code);
+    project.write("checked.js", format!("// @ts-check\n{code}"));
+    project.write("types/index.d.ts", "export declare const first: number;\n");
+    let mut run = warm_run(&project, "checked.js");
+    run.tool("Edit", edit("checked.js", "+ 1", "+ 2")).has("none new");
+    run.tool("Edit", edit("index.js", "+ 1", "+ missing")).lacks("none new").has("checkJs");
+    run.tool("Edit", edit("index.js", "missing", "CHAR_CLASSES")).has("Could not find name");
+    run.tool("Edit", edit("types/index.d.ts", "number", "Missing")).lacks("none new");
+    run.tool("Diagnostics", file("types/index.d.ts")).lacks("No diagnostics");
 }
 
 fn pyright() {

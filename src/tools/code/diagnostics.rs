@@ -83,6 +83,8 @@ impl Tool for Diagnostics {
         });
         found.items.sort_by_key(|item| item.severity != Severity::Error);
 
+        found.doubt = found.doubt.or_else(|| left_out::by_kind(file?, &context.workspace));
+
         let list = findings::list(&context.workspace, found.items.iter().collect());
         let is_unknown = found.items.is_empty() && found.doubt.is_some();
         let summary = if is_unknown {
