@@ -19,7 +19,7 @@ pub(super) const UNLINKED_FILE: &str = "file is not included";
 const TARGETS: [(&str, &str); 4] =
     [("bin", "src/bin"), ("test", "tests"), ("bench", "benches"), ("example", "examples")];
 
-/// rust-analyzer and gopls tell of such code in a diagnostic.
+/// rust-analyzer, gopls and pyright tell of such code in a diagnostic.
 pub(super) fn in_diagnostic(file: &Path, item: &lsp::Diagnostic) -> Option<LeftOut> {
     let (range, cause) = if item.message.contains(UNLINKED_FILE) {
         (None, "a `cfg`, a missing `mod` line or `Cargo.toml`")
@@ -27,6 +27,10 @@ pub(super) fn in_diagnostic(file: &Path, item: &lsp::Diagnostic) -> Option<LeftO
         (Some(item.range), "a `cfg`")
     } else if item.message.starts_with("No packages found for open file") {
         (None, "a build tag or a missing `go.mod`")
+    } else if item.message.starts_with("Code is not analyzed") {
+        (Some(item.range), "a test of the platform, the version or `TYPE_CHECKING`")
+    } else if item.message.starts_with("Type analysis indicates code is unreachable") {
+        (Some(item.range), "types that rule it out")
     } else {
         return None;
     };

@@ -98,9 +98,16 @@ impl ServerNotifications {
 pub(super) fn read(file: &std::path::Path, version: Option<i64>, items: &Value) -> Report {
     let one = |item| lsp_types::Diagnostic::deserialize(item).or_log("cannot read a diagnostic");
     let items = Vec::from_iter(items.as_array().into_iter().flatten().filter_map(one));
+    // A hint with a tag only tells an editor to grey out a name that is not used.
+    let is_worth_telling = |item: &&lsp_types::Diagnostic| {
+        item.severity != Some(lsp_types::DiagnosticSeverity::HINT)
+            || item.tags.as_ref().is_none_or(Vec::is_empty)
+            || left_out::in_diagnostic(file, item).is_some()
+    };
+    let told = items.iter().filter(is_worth_telling);
     Report {
         version,
-        items: items.iter().map(|item| wire::diagnostic(file, item)).collect(),
+        items: told.map(|item| wire::diagnostic(file, item)).collect(),
         left_out: items.iter().filter_map(|item| left_out::in_diagnostic(file, item)).collect(),
     }
 }

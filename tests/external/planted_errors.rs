@@ -10,7 +10,7 @@ const PROJECTS: &str = "BUFMATE_REAL_PROJECTS";
 
 pub fn trials() -> Vec<Trial> {
     let mut all = trials![|| has(&["rust-analyzer", "cargo"]) => rust_analyzer, an_old_error_that_a_broken_library_hid_is_not_new, code_that_cargo_never_reaches_is_not_clean, a_file_outside_the_build_casts_doubt_only_on_itself, an_edit_that_a_feature_leaves_out_is_not_clean, an_old_warning_that_comes_back_is_not_new, a_slow_check_reports_at_a_later_step, without_the_compiler_only_syntax_errors_are_told, an_edit_behind_an_earlier_error_is_not_clean];
-    all.extend(trials![|| has(&["pyright-langserver"]) => pyright]);
+    all.extend(trials![|| has(&["pyright-langserver"]) => pyright, an_edit_for_another_platform_is_not_clean]);
     all.extend(trials![|| has(&["gopls", "go"]) => gopls, an_edit_behind_a_build_tag_is_not_clean]);
     all.extend(trials![|| has(&["clangd", "cc"]) => clangd, an_edit_behind_an_ifdef_is_not_clean, a_header_that_only_the_build_finds_is_no_certain_error]);
     all.extend(trials![|| has(&["typescript-language-server"]) => typescript_5, typescript_7, javascript_and_declarations_are_not_called_clean]);
@@ -226,6 +226,16 @@ fn javascript_and_declarations_are_not_called_clean() {
 
 fn pyright() {
     PYTHON.plant();
+}
+
+fn an_edit_for_another_platform_is_not_clean() {
+    let project = Subject { copy: "true", ..PYTHON }.project();
+    project.write("plain.py", "import os\n\n\ndef run(unused):\n    pass\n");
+    project.write("a.py", "import sys\n\nprint(1)\nif sys.platform == 'win32':\n    print(2)\n");
+    let mut run = warm_run(&project, "a.py");
+    run.tool("Diagnostics", file("plain.py")).has("No diagnostics");
+    run.tool("Edit", edit("a.py", "(1)", "(0)")).has("none new");
+    run.tool("Edit", edit("a.py", "(2)", "(missing)")).lacks("none new").has("a.py:5-5");
 }
 
 fn gopls() {

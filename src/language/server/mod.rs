@@ -388,7 +388,8 @@ fn our_capabilities() -> Value {
         },
         "textDocument": {
             "synchronization": {"didSave": true},
-            "publishDiagnostics": {"versionSupport": true},
+            // Only with the tag for unnecessary code does pyright tell which code it skips.
+            "publishDiagnostics": {"versionSupport": true, "tagSupport": {"valueSet": [1]}},
             "diagnostic": {"dynamicRegistration": true},
             "definition": {"linkSupport": true},
             "references": {},
