@@ -1,6 +1,6 @@
 //! Comparing and listing diagnostics.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::time::Duration;
 
@@ -31,7 +31,10 @@ pub(super) fn added<T, K: Eq + Hash>(
     new
 }
 
-pub fn list(workspace: &Workspace, items: Vec<&Diagnostic>) -> String {
+pub fn list(workspace: &Workspace, mut items: Vec<&Diagnostic>) -> String {
+    // cargo reports a finding once for the library and once for its tests.
+    let mut listed = HashSet::new();
+    items.retain(|item| listed.insert((&item.path, item.line, &item.message)));
     let line = |item: &&Diagnostic| {
         let (name, severity) = (workspace.display(&item.path), item.severity.name());
         format!("{name}:{}: {severity}: {}", item.line, clip(&item.message, MAX_MESSAGE_BYTES))

@@ -206,7 +206,8 @@ fn an_edit_behind_an_earlier_error_is_not_clean() {
     project.write("benches/benches.rs", "fn broken(_: Missing) {}\n");
     let mut run = warm_run(&project, RUST.file);
     run.tool("Edit", edit(RUST.file, "1", "2")).has("none new").lacks("hide");
-    run.tool("Edit", edit(RUST.file, "2", "true")).has(": error: ").lacks("predate");
+    let told = run.tool("Edit", edit(RUST.file, "2", "true"));
+    assert_eq!(told.lacks("predate").matches("src/lib.rs:2: error: ").count(), 1, "{told}");
     run.tool("Edit", edit("tests/lib.rs", "one", "two")).lacks("none new").has("src/lib.rs:2");
 }
 
