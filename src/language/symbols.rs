@@ -188,7 +188,7 @@ async fn choose(session: &mut Session<'_>, name: &Name, symbols: Vec<Symbol>) ->
     let own = &name.own;
     let (problem, candidates) = match &name.qualifier {
         Some(qualifier) if fitting.is_empty() => {
-            (format!("No `{own}` here is in `{qualifier}`"), others)
+            (format!("No `{own}` here is known to be in `{qualifier}`"), others)
         }
         _ => (format!("`{own}` names {} here", counted(fitting.len(), "symbol")), fitting),
     };
@@ -201,6 +201,7 @@ async fn choose(session: &mut Session<'_>, name: &Name, symbols: Vec<Symbol>) ->
 async fn is_in(session: &mut Session<'_>, symbol: &Symbol, qualifier: &str) -> bool {
     for spot in &symbol.occurrences {
         let before: String = session.line(spot).chars().take(spot.column).collect();
+        let before = before.replace(".prototype.", ".");
         let before = SEPARATORS.iter().find_map(|separator| before.strip_suffix(separator));
         let mut words = before.into_iter().flat_map(|it| it.rsplit(|c| !is_word(c)));
         if words.next() == Some(qualifier) {

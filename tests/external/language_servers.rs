@@ -9,7 +9,7 @@ pub fn trials() -> Vec<Trial> {
     let mut all = trials![|| installed(&["pyright-langserver"]) => pyright, names_are_told_apart, an_error_behind_a_package_is_found];
     all.extend(trials![|| installed(&["clangd"]) => clangd, an_overriding_method_keeps_its_calls]);
     all.extend(trials![|| installed(&["typescript-language-server"]) =>
-        typescript, a_move_updates_imports]);
+        typescript, a_move_updates_imports, a_method_on_a_prototype_belongs_to_its_class]);
     #[cfg(target_os = "linux")]
     all.extend(trials![
         || installed(&["pyright-langserver", "clangd", "typescript-language-server"])
@@ -182,6 +182,14 @@ fn names_are_told_apart() {
     run.tool("Rename", rename).has("Nothing was changed").has("names 2 symbols");
     run.done();
     assert_eq!(project.read("shop.py"), text);
+}
+
+fn a_method_on_a_prototype_belongs_to_its_class() {
+    let text = "function Cart() {}\nCart.prototype.total = function () {}\nnew Cart().total()\n";
+    let project = trusted(&[("cart.js", text)]);
+    let input = json!({"action": "references", "file_path": "cart.js", "symbol": "Cart.total"});
+    let found = project.run_in("edit").tool("Navigate", input);
+    assert_eq!(places(&found), ["cart.js:2", "cart.js:3"], "{found}");
 }
 
 fn a_move_updates_imports() {

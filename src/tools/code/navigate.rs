@@ -223,7 +223,7 @@ pub fn unreported_uses_note(
     }
     let names = session.workspace.display_all(&others);
     (!others.is_empty()).then(|| format!(
-        "[The word `{word}` also stands on other lines of {names}. There it is a comment, a string, an alias that keeps the name, another symbol, or a use that {server} missed, so look at each. Other kinds of file were not searched:{}]",
+        "[The word `{word}` also stands on other lines of {names}. There it is a comment, a string, an alias that keeps the name, another symbol, code outside the build, or a use that {server} missed, so look at each. Other kinds of file were not searched:{}]",
         lines.concat()
     ))
 }
