@@ -3,7 +3,7 @@
 import json
 import os
 
-from harness import is_alive, wait_for
+from harness import wait_for
 from playwright.sync_api import expect
 from stories import chat_titled, on_disk
 
@@ -55,7 +55,7 @@ class Story:
             (card,) = (self.home.path / ".local/state/bufmate/editors").glob("*.json")
             pid = json.loads(card.read_text())["pid"]
             os.kill(pid, 9)
-            wait_for(lambda: not is_alive(pid) or "Z" in self.home.run("ps", "-o", "stat=", str(pid)), "its end")
+            wait_for(lambda: self.home.run("sh", "-c", f"ps -o stat= {pid} || echo Z").startswith("Z"), "its end")
             user.restart_server()
             user.see_row(self.beta, "failed: bufmate ended")
             user.act(self.beta, "open")

@@ -85,7 +85,9 @@ def test_the_second_key_of_a_chord_is_not_typed(code):
     expect(code.approval.get_by_label("Reject with a reason")).to_have_value("")
     code.press("Control+k", "x")
     code.expect_idle()
-    code.press("Control+k", "b", "s")
+    # This chord moves no focus. VS Code drops a key that comes while it moves the focus.
+    code.prompt.click()
+    code.press("End", "Control+k", "x", "s")
     expect(code.prompt).to_have_value("drafts")
 
 
