@@ -35,6 +35,8 @@ struct Turn {
     changes: Vec<(String, String)>,
     /// Those that landed in a buffer which had been loaded again, and were taken back.
     repaired: Vec<String>,
+    /// The changes among those that the user's undo has brought back.
+    brought_back: Vec<(String, String)>,
     side_files_before: Vec<Option<String>>,
 
     /// The user has typed, or taken something back, since it began.

@@ -51,6 +51,10 @@ impl World<'_> {
                 _ => text,
             })
         };
+        // The turn wrote a misplaced edit and the user brought it back, so it may stay or go whole.
+        let left = self.text();
+        let gone = self.turn.brought_back.drain(..).filter(|(it, _)| !left.contains(it.trim()));
+        self.turn.changes.extend(gone);
         let (wanted_text, wanted_disk) = (self.without_turn(&text), self.without_turn(&disk));
         let now = without_typing(self.text(), &self.acts);
         let is_left = now == text && report.contains("The buffer of a.txt has unsaved changes");

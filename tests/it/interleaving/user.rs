@@ -69,12 +69,11 @@ impl World<'_> {
         let text = self.text();
         let is_gone = !self.editor.buffers.contains_key(FILE);
         self.typed.retain(|token| text.contains(token) || !is_gone && !before.contains(token));
-        // An undo can bring a misplaced edit back, which is then the user's own text.
-        let Turn { changes, repaired, .. } = &mut self.turn;
+        let Turn { changes, repaired, brought_back, .. } = &mut self.turn;
         let is_back = |token: &str| text.contains(token) && !before.contains(token);
-        changes.retain(|(added, _)| {
-            !repaired.iter().any(|token| token == added.trim() && is_back(token))
-        });
+        brought_back.extend(changes.extract_if(.., |(added, _)| {
+            repaired.iter().any(|token| token == added.trim() && is_back(token))
+        }));
         self.acts.push(Act::TookBack);
         self.turn.is_touched = true;
         self.tell(format!("the user {verb}"));
