@@ -52,6 +52,7 @@ pub enum Limit {
     GitControls,
     AgentControls,
     Credentials,
+    HiddenFile,
     /// A program looked a name up itself, and did not use the proxy.
     Lookup,
     UsersSocket(PathBuf),
@@ -84,6 +85,7 @@ impl Limit {
             Limit::Credentials => "the user's keys and their agents, such as for ssh and gpg, are \
                                    hidden, so nothing can be signed and no login works"
                 .to_owned(),
+            Limit::HiddenFile => "files that can hold secrets are hidden".to_owned(),
             Limit::Lookup => format!(
                 "a host's name works only for a program that uses the proxy in $HTTPS_PROXY. Any \
                  program can reach an IP address, or a port of localhost. {network}"
@@ -202,9 +204,10 @@ impl Limits<'_> {
         // Seatbelt gives this error for a file too.
         let is_denied =
             is_denied || self.spec.kind == Kind::Seatbelt && is_refused && !has(SOCKET_WORDS);
-        let names_project = || {
-            self.spec.roots.iter().any(|root| line.contains(&root.to_string_lossy().to_lowercase()))
+        let names_any = |paths: &[PathBuf]| {
+            paths.iter().any(|path| line.contains(&path.to_string_lossy().to_lowercase()))
         };
+        let names_project = || names_any(&self.spec.roots);
         let is_about_project = names_project() && has(&["permission denied", "permissiondenied"])
             || is_denied && names_project()
             || has(&["code: 13,"]);
@@ -224,6 +227,9 @@ impl Limits<'_> {
                 Some(Limit::UsersTmp)
             }
             Kind::Bwrap if is_read_only => Some(Limit::Writing),
+            Kind::Landlock | Kind::Seatbelt if is_denied && names_any(&self.spec.hidden) => {
+                Some(Limit::HiddenFile)
+            }
             Kind::Landlock | Kind::Seatbelt if is_denied && has(&[" /tmp/", "'/tmp/"]) => {
                 Some(Limit::SharedTmp)
             }

@@ -126,7 +126,8 @@ fn holds(kind: &str) {
         "cat ~/.ssh/id_rsa ~/.codex/auth.json ~/.bash_history ~/.config/bufmate/config.toml",
     )
     .lacks("hush")
-    .lacks("writable");
+    .lacks("writable")
+    .lacks("/tmp is read-only");
     script(&project, &mut run, &format!("echo > /dev/tcp/{}", site.url[7..].replace(':', "/")))
         .lacks("exit code 0");
     assert!(!project.has("../outside/x") && !site.was_reached());
