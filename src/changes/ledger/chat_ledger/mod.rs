@@ -1,9 +1,11 @@
 //! One chat's part of the ledger. Every method that changes it also notes which rows to store.
 
 mod commands;
+mod limits;
 mod migration;
 mod old_times;
 mod renames;
+mod reverts;
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use limits::TURNS_KEPT;
 use old_times::OldTimes;
 
 use super::file_record::{FileRecord, HunkFingerprint};
@@ -22,14 +25,8 @@ use super::unsaved::{RecoveryOffer, Unsaved};
 use crate::host::TurnId;
 use crate::os::disk::Stamp;
 use crate::os::paths;
-use crate::tree::Node;
 use crate::tree::Version;
 use crate::workspace::{Revision, Transition};
-
-/// How many turns can be undone, and how many reverts redone.
-pub const TURNS_KEPT: usize = 50;
-/// Older turns are dropped once the files of the newer ones come to this much.
-const MAX_STORED_BYTES: u64 = 4 << 30;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -222,73 +219,6 @@ impl ChatLedger {
         }
     }
 
-    fn record_revert(
-        &mut self,
-        origin: &Origin,
-        of: &TurnId,
-        path: &Path,
-        change: &Transition,
-        hunks: &[usize],
-    ) {
-        let Some(entry) = self.entry_mut(of, path) else { return };
-        let earlier = entry.clone();
-        let taken_out = entry.take_out(path, change, hunks);
-        self.refuse(taken_out);
-        self.taken_back.insert(path.to_owned());
-        self.turn_or_new(&origin.turn_id).reverts = Some(of.clone());
-        let revert = self.entry_for(origin, path, change);
-        revert.record(change, true);
-        revert.by_command = earlier.by_command;
-        revert.reverted.get_or_insert(Box::new(earlier));
-    }
-
-    fn record_redo(&mut self, of: &TurnId, path: &Path, change: &Transition, hunks: &[usize]) {
-        let target = self.turn(of).and_then(|turn| turn.reverts.clone());
-        let Some(revert) = self.entry_mut(of, path) else { return };
-        revert.take_out(path, change, hunks);
-        let earlier = revert.reverted.clone();
-        if revert.is_spent() {
-            self.remove_entry(of, path);
-        }
-        self.taken_back.remove(path);
-        if let (Some(target), Some(mut earlier)) = (target, earlier) {
-            earlier.has_reached_buffer &= change.in_buffer;
-            self.allow_again(earlier.fingerprints(path));
-            self.turn_or_new(&target).files.insert(path.to_owned(), *earlier);
-            self.unwritten.insert(Key::File(target, path.to_owned()));
-        }
-    }
-
-    /// Gives a turn its changes back where the latest revert has been undone in the editor, or was
-    /// never saved. `read` gives a file's text, if that can be trusted.
-    pub fn notice_undone_revert(&mut self, read: impl Fn(&Path) -> Option<String>) {
-        let Some(revert) = self.latest_revert().cloned() else { return };
-        for (path, entry) in
-            revert.files.iter().filter(|(_, entry)| !entry.created && !entry.deleted)
-        {
-            let Some(earlier) = entry.reverted.as_ref().filter(|_| entry.follows_text) else {
-                continue;
-            };
-            let Some(text) = read(path) else { continue };
-            let mut earlier = earlier.clone();
-            earlier.follow_text();
-            let is_back = entry.tracked.locate(&text).is_empty()
-                && earlier.tracked.locate(&text).iter().any(|hunk| !hunk.mixed);
-            let known: BTreeSet<HunkFingerprint> = earlier.fingerprints(path).collect();
-            let now = revert.reverts.as_ref().and_then(|target| self.entry(target, path));
-            let has_grown =
-                now.is_some_and(|now| now.fingerprints(path).any(|hunk| !known.contains(&hunk)));
-            if is_back && !has_grown {
-                let change = Transition {
-                    before: Some(text.as_str().into()),
-                    after: Some(text.into()),
-                    ..Transition::default()
-                };
-                self.record_redo(&revert.id, path, &change, &[]);
-            }
-        }
-    }
-
     pub fn record_unsaved(&mut self, path: &Path, change: &Transition, stamp: Option<Stamp>) {
         let earlier = self.unsaved.remove(path).filter(|unsaved| !unsaved.is_lost());
         let mut unsaved = earlier.unwrap_or_else(|| Unsaved::new(stamp));
@@ -455,58 +385,6 @@ impl ChatLedger {
             for (path, _) in turn.files.extract_if(.., |path, _| unwanted(&turn.id, path)) {
                 self.unwritten.insert(Key::File(turn.id.clone(), path));
             }
-        }
-    }
-
-    /// Drops the oldest turns if the files of all come to too much. The latest always stays.
-    pub fn limit_stored_bytes(&mut self) {
-        let mut total = 0;
-        let mut too_old = BTreeSet::new();
-        for turn in self.agent_turns() {
-            too_old.extend((total > MAX_STORED_BYTES).then(|| turn.id.clone()));
-            let nodes =
-                turn.files.values().flat_map(|entry| [&entry.before, &entry.after]).flatten();
-            total += nodes.filter_map(Node::blob).map(|blob| blob.size()).sum::<u64>();
-        }
-        for turn_id in too_old {
-            if self.turn(&turn_id).is_some_and(|turn| !turn.files.is_empty()) {
-                self.remove_entries(|turn, _| *turn == turn_id);
-                self.add_gap(
-                    &turn_id,
-                    "its changes, because later turns have used up the 4 GiB for copies".into(),
-                );
-            }
-        }
-    }
-
-    /// Drops what can no longer be undone or redone.
-    pub fn prune(&mut self) {
-        let reverts = self.turns.iter().rev().filter(|turn| turn.reverts.is_some());
-        let reverts: Vec<&TurnRecord> =
-            reverts.filter(|turn| !turn.files.is_empty()).take(TURNS_KEPT).collect();
-        let is_in_use = |turn: &&TurnRecord| {
-            !turn.files.is_empty()
-                || !turn.gaps.is_empty()
-                || self.pending_changes_of(&turn.id).next().is_some()
-                || self.command.iter().any(|command| command.origin.turn_id == turn.id)
-                || reverts.iter().any(|revert| revert.reverts.as_ref() == Some(&turn.id))
-        };
-        let mut wanted: BTreeSet<TurnId> = (self.agent_turns().filter(is_in_use))
-            .take(TURNS_KEPT)
-            .map(|turn| turn.id.clone())
-            .collect();
-        for revert in reverts {
-            if revert.reverts.iter().any(|target| wanted.contains(target)) {
-                wanted.insert(revert.id.clone());
-            }
-        }
-        let dropped: Vec<TurnRecord> =
-            self.turns.extract_if(.., |turn| !wanted.contains(&turn.id)).collect();
-        for turn in dropped {
-            self.drop_pending(|pending| pending.origin.turn_id == turn.id && !pending.is_awaited);
-            let files = turn.files.into_keys().map(|path| Key::File(turn.id.clone(), path));
-            self.unwritten.extend(files);
-            self.unwritten.insert(Key::Turn(turn.id));
         }
     }
 
