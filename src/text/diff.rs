@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, ChangeTag, DiffOp, DiffTag};
 
+use super::common_ends::{common_prefix, common_suffix};
 use super::display;
 use super::edits::Replacement;
 use super::position::line_of;
@@ -19,11 +20,10 @@ pub fn lines(old: &str, new: &str) -> Vec<Replacement> {
     if old == new {
         return Vec::new();
     }
-    let same = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+    let same = common_prefix(old, new);
     let head = old.as_bytes()[..same].iter().rposition(|&b| b == b'\n').map_or(0, |at| at + 1);
     let (old_rest, new_rest) = (&old[head..], &new[head..]);
-    let same =
-        old_rest.bytes().rev().zip(new_rest.bytes().rev()).take_while(|(a, b)| a == b).count();
+    let same = common_suffix(old_rest, new_rest);
     let suffix = &old_rest.as_bytes()[old_rest.len() - same..];
     let tail = suffix.iter().position(|&b| b == b'\n').map_or(0, |at| same - at - 1);
     let old_lines: Vec<&str> = old_rest[..old_rest.len() - tail].split_inclusive('\n').collect();

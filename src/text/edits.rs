@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::common_ends::{common_prefix, common_suffix};
 use super::diff;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,12 +142,12 @@ fn shared_ends(old: &str, new: &str) -> (usize, usize) {
     let can_cut = |text: &str, at: usize| {
         text.is_char_boundary(at) && !(text[..at].ends_with('\r') && text[at..].starts_with('\n'))
     };
-    let mut tail = old.bytes().rev().zip(new.bytes().rev()).take_while(|(a, b)| a == b).count();
+    let mut tail = common_suffix(old, new);
     while !can_cut(old, old.len() - tail) || !can_cut(new, new.len() - tail) {
         tail -= 1;
     }
     let (old, new) = (&old[..old.len() - tail], &new[..new.len() - tail]);
-    let mut head = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
+    let mut head = common_prefix(old, new);
     while !can_cut(old, head) || !can_cut(new, head) {
         head -= 1;
     }

@@ -1,6 +1,7 @@
 //! Positions, encodings, matching and diffs. No I/O.
 
 pub mod charset;
+mod common_ends;
 pub mod diff;
 pub mod display;
 pub mod edits;
