@@ -5,6 +5,7 @@ const STACK_BYTES: usize = 8 << 20;
 
 fn main() -> std::io::Result<()> {
     bufmate::os::memory::give_large_blocks_back();
+    bufmate::os::memory::give_loader_pages_back();
     // No other thread creates files yet, so reading the umask disturbs none.
     bufmate::os::disk::umask();
     let arguments = bufmate::cli::Arguments::parse();
