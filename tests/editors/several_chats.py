@@ -175,10 +175,8 @@ class NeovimUser(TerminalUser):
         self.editor.command(f"Bufmate ask {text}")
 
     def act(self, title, action):
-        self.editor.command("Bufmate chat")
-        self.editor.until("vim.bo.filetype == 'bufmate'")
-        # The keys go in one batch, because a redraw between them would move the rows.
-        self.editor.type(f"G?\\V{self.MARK}{title}\r\r")
+        self.editor.go_to(f"{self.MARK}{title}")
+        self.editor.type("\r")
         self.editor.see("1: Open")
         self.editor.type("1\r" if action == "open" else "2\r")
         if action != "adapt":
