@@ -117,6 +117,7 @@ impl Source {
 
 impl CheckedFiles {
     /// With `is_alone`, it answers for every file that has changed, and need not name them.
+    /// It fails where asking again later may give an answer.
     pub async fn report(
         &self,
         caller: &Caller,
@@ -157,9 +158,12 @@ impl CheckedFiles {
         let doubt = after.doubt.clone().or_else(|| is_guess.then(|| GUESSED_FLAGS.to_owned()));
         let is_old = |item: &Diagnostic| self.before.iter().any(|it| it.message == item.message);
         let obstacle = after.items.iter().find(|it| stops_compiler(it) && is_old(it));
+        // Unlike a doubt, a gap leaves the findings true, and only means that there may be more.
         let gap = left_out::whole_files(&after, &edited, &workspace)
             .or_else(|| self.edits_left_out(&after, &workspace))
-            .or_else(|| edited.iter().find_map(|file| left_out::by_kind(file, &workspace)))
+            .or_else(|| {
+                edited.iter().find_map(|it| left_out::why_types_go_unchecked(it, &workspace))
+            })
             .or_else(|| obstacle.map(|item| describe_obstacle(item, &workspace)));
 
         let mut unheard = [after.unheard.clone(), after.unserved.clone()].concat();
@@ -172,14 +176,11 @@ impl CheckedFiles {
             let caveat =
                 if self.is_doubtful || was_stopped { " (some may predate the edit)" } else { "" };
             lines.push(format!("New diagnostics{caveat}:\n{}", findings::list(&workspace, new)));
-            lines.extend(match (&doubt, &gap) {
-                (Some(why), _) => {
-                    Some(format!("[These are unconfirmed, and there may be more: {why}.]"))
-                }
-                (None, gap) => gap.as_ref().map(|why| format!("[There may be more: {why}.]")),
-            });
+            lines.extend(findings::caveat(doubt.as_deref(), gap.as_deref()));
         } else if let Some(why) = doubt.as_ref().or(gap.as_ref()) {
-            anyhow::bail!("the quick checks find nothing new, but {why}");
+            let why = format!("the quick checks find nothing new, but {why}");
+            anyhow::ensure!(doubt.is_none() && unheard.is_empty(), why);
+            return Ok(unknown(&why));
         } else if heard.is_empty() {
             anyhow::bail!("no language server reported in time");
         } else if is_alone && unheard.is_empty() {
@@ -238,6 +239,10 @@ impl CheckedFiles {
             format!("[The editor may not check closed files, and these may be affected: {names}.]")
         })
     }
+}
+
+pub(super) fn unknown(why: &dyn std::fmt::Display) -> String {
+    format!("Diagnostics: unknown ({why:#}).")
 }
 
 /// In JavaScript that it does not check, TypeScript reports a misspelt name as a mere hint.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures::future::join_all;
 
 use super::check_command;
-use super::checked_files::{CheckedFiles, Source, is_rust_error, new_name};
+use super::checked_files::{CheckedFiles, Source, is_rust_error, new_name, unknown};
 use super::runner::Runner;
 use crate::changes::apply::batch::Step;
 use crate::host::{Diagnostic, Findings, Stage};
@@ -125,7 +125,6 @@ impl EditChecks {
             let new_name = new_name(file, &moves);
             changed.iter().any(|path| new_name.starts_with(path))
         };
-        let unknown = |why: &dyn std::fmt::Display| format!("Diagnostics: unknown ({why:#}).");
         let mut notes = Vec::new();
         if let Some(before) = command.filter(|_| !changed.is_empty()) {
             let report = async { check_command::report(runner, caller, &before?).await };

@@ -31,10 +31,20 @@ pub(super) fn added<T, K: Eq + Hash>(
     new
 }
 
-pub fn list(workspace: &Workspace, mut items: Vec<&Diagnostic>) -> String {
-    // cargo reports a finding once for the library and once for its tests.
-    let mut listed = HashSet::new();
-    items.retain(|item| listed.insert((&item.path, item.line, &item.message)));
+/// cargo reports a finding once for the library and once for its tests.
+pub fn distinct<'a>(items: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<&'a Diagnostic> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert((&item.path, item.line, &item.message))).collect()
+}
+
+/// What follows a list: a `doubt` about its findings, or else a `gap` in what was checked.
+pub fn caveat(doubt: Option<&str>, gap: Option<&str>) -> Option<String> {
+    let doubt = doubt.map(|why| format!("[These are unconfirmed, and there may be more: {why}.]"));
+    doubt.or_else(|| gap.map(|why| format!("[There may be more: {why}.]")))
+}
+
+pub fn list(workspace: &Workspace, items: Vec<&Diagnostic>) -> String {
+    let items = distinct(items);
     let line = |item: &&Diagnostic| {
         let (name, severity) = (workspace.display(&item.path), item.severity.name());
         format!("{name}:{}: {severity}: {}", item.line, clip(&item.message, MAX_MESSAGE_BYTES))

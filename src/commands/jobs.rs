@@ -49,8 +49,8 @@ pub(super) fn adopt(
     let (tasks, caller) = (tasks.clone(), caller.clone());
     let work = async move {
         let printout = running.printout.clone();
-        // A server may never end, so its refused connections are told in its output.
         let print = |notes: Vec<String>| notes.iter().for_each(|it| printout.lock().add_line(it));
+        // A server may never end, so its refused connections are told in its output.
         let telling = async {
             loop {
                 observers.connections.until_news().await;

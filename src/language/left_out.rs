@@ -132,8 +132,8 @@ pub fn describe<'a>(
     (!names.is_empty()).then(|| format!("the checked build leaves out {}", names.join(", ")))
 }
 
-/// Says why a server's silence about `file` means little, if that is so for its kind.
-pub fn by_kind(file: &Path, workspace: &Workspace) -> Option<String> {
+/// Says why the types in `file` may go unchecked. The errors that are reported in it are still true.
+pub fn why_types_go_unchecked(file: &Path, workspace: &Workspace) -> Option<String> {
     let name = workspace.display(file);
     let is_named = |ends: &[&str]| ends.iter().any(|end| name.ends_with(end));
     let asks_for_checks = || {
@@ -153,7 +153,7 @@ pub fn by_kind(file: &Path, workspace: &Workspace) -> Option<String> {
 /// on after a broken test, benchmark or example, since no other kind of target needs those.
 pub fn may_hide(broken: &Path, files: &[PathBuf], workspace: &Workspace) -> bool {
     let is_leaf = |folder: &&Path| {
-        ["tests", "benches", "examples"].iter().any(|name| folder.ends_with(name))
+        TARGETS.iter().any(|(kind, name)| *kind != "bin" && folder.ends_with(name))
             && workspace.exists(&folder.with_file_name("Cargo.toml"))
     };
     let leaf = broken.ancestors().find(is_leaf);

@@ -221,6 +221,8 @@ fn javascript_and_declarations_are_not_called_clean() {
     run.tool("Edit", edit("checked.js", "+ 1", "+ 2")).has("none new");
     run.tool("Edit", edit("index.js", "+ 1", "+ missing")).lacks("none new").has("checkJs");
     run.tool("Edit", edit("index.js", "missing", "CHAR_CLASSES")).has("Could not find name");
+    run.tool("Edit", edit("index.js", "CHAR_CLASSES", "(")).has("error");
+    run.tool("Diagnostics", file("index.js")).has("error").has("checkJs").lacks("unconfirmed");
     run.tool("Edit", edit("types/index.d.ts", "number", "Missing")).lacks("none new");
     run.tool("Diagnostics", file("types/index.d.ts")).lacks("No diagnostics");
 }

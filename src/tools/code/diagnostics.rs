@@ -83,24 +83,21 @@ impl Tool for Diagnostics {
         });
         found.items.sort_by_key(|item| item.severity != Severity::Error);
 
-        found.doubt = found.doubt.or_else(|| left_out::by_kind(file?, &context.workspace));
-
-        let list = findings::list(&context.workspace, found.items.iter().collect());
-        let is_unknown = found.items.is_empty() && found.doubt.is_some();
-        let summary = if is_unknown {
-            "unknown".to_owned()
-        } else {
-            counted(found.items.len(), "diagnostic")
-        };
-        let text = match (found.items.is_empty(), found.doubt) {
-            (true, Some(why)) => format!("Unknown: none are reported, but {why}."),
-            (true, None) => "No diagnostics.".to_owned(),
-            (false, Some(why)) if why != UNCONFIRMED => {
-                format!("{list}\n[These are unconfirmed, and there may be more: {why}.]")
-            }
-            (false, _) => list,
-        };
-        Ok(Output::new(text, summary))
+        let gap = file.and_then(|file| left_out::why_types_go_unchecked(file, &context.workspace));
+        let items = findings::distinct(&found.items);
+        let summary = counted(items.len(), "diagnostic");
+        if items.is_empty() {
+            return Ok(match found.doubt.or(gap) {
+                Some(why) => {
+                    Output::new(format!("Unknown: none are reported, but {why}."), "unknown")
+                }
+                None => Output::new("No diagnostics.", summary),
+            });
+        }
+        let doubt = found.doubt.as_deref().filter(|why| *why != UNCONFIRMED);
+        let mut lines = vec![findings::list(&context.workspace, items)];
+        lines.extend(findings::caveat(doubt, gap.as_deref()));
+        Ok(Output::new(lines.join("\n"), summary))
     }
 }
 
