@@ -463,3 +463,41 @@ def test_the_chat_windows_close_together_and_never_block_quitting(start):
     nvim.see("Write a message")
     nvim.command("1wincmd w | try | quit | catch | endtry")
     nvim.until("vim.g.tried_to_exit == 1")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("new_end", ["dos", "dos\ntres\n"])
+def test_a_missing_final_newline_is_kept_and_comes_back(home, model, start, ending, new_end):
+    original = f"one{ending}two".encode()
+    path = home.write("bare.txt", "")
+    path.write_bytes(original)
+    nvim = start()
+    nvim.command("Bufmate ask /mode edit")
+    nvim.see("Mode edit")
+    nvim.command("Bufmate ask Translate")
+    model.next().call("Read", file_path="bare.txt")
+    model.next().call("Edit", file_path="bare.txt", old_string="one", new_string="uno")
+    model.next().call("Edit", file_path="bare.txt", old_string="two", new_string=new_end)
+    nvim.finish(model.next())
+    nvim.command("Bufmate save")
+    wait_for(lambda: path.read_bytes() == f"uno\n{new_end}".replace("\n", ending).encode(), path.read_text)
+
+    nvim.command("Bufmate ask /undo")
+    nvim.see("Reverted bare.txt")
+    nvim.command("Bufmate save")
+    wait_for(lambda: path.read_bytes() == original, path.read_text)
+    assert nvim.lua("vim.bo[vim.fn.bufnr('bare.txt')].fixendofline")
+
+
+def test_a_final_newline_that_the_user_saved_stays(home, model, start):
+    home.write("bare.txt", "one\ntwo")
+    nvim = start("bare.txt")
+    nvim.command("write")
+    wait_for(lambda: home.read("bare.txt") == "one\ntwo\n", nvim.screen)
+    nvim.command("Bufmate ask Translate")
+    model.next().call("Read", file_path="bare.txt")
+    model.next().call("Edit", file_path="bare.txt", old_string="one", new_string="uno")
+    nvim.answer("Edit bare.txt")
+    nvim.finish(model.next())
+    nvim.command("Bufmate save")
+    wait_for(lambda: home.read("bare.txt") == "uno\ntwo\n", nvim.screen)

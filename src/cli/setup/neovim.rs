@@ -41,6 +41,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/draft_review.lua",
     "lua/bufmate/edit.lua",
     "lua/bufmate/files.lua",
+    "lua/bufmate/final_newline.lua",
     "lua/bufmate/footer.lua",
     "lua/bufmate/health.lua",
     "lua/bufmate/highlights.lua",

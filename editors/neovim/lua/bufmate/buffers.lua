@@ -1,5 +1,7 @@
 -- Opens, saves and reloads files for the server, without prompts or messages.
 
+local final_newline = require('bufmate.final_newline')
+
 local M = {}
 
 --- Runs `action` with more items in a global option.
@@ -102,7 +104,9 @@ M.save = request(function(buffer)
   end
   -- Formatters run on BufWritePre. The server has compared the disk's text, so `!` only skips a prompt about its time.
   with_more('eventignore', 'BufWritePre', function()
-    run_in(buffer, 'lockmarks write! ++p')
+    final_newline.preserving(buffer, function()
+      run_in(buffer, 'lockmarks write! ++p')
+    end)
   end)
 end)
 

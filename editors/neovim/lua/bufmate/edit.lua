@@ -3,6 +3,7 @@
 
 local buffers = require('bufmate.buffers')
 local files = require('bufmate.files')
+local final_newline = require('bufmate.final_newline')
 
 local M = {}
 
@@ -81,6 +82,7 @@ local function replace(buffer, replacement, is_last)
   local gains_newline = is_last and not options.eol and options.fixeol and compare(to, last_character) == 0
   if (past_end or gains_newline) and lines[#lines] == '' and (#lines > 1 or past_end and from[2] == 0) then
     table.remove(lines)
+    options.eol = options.eol or gains_newline
   end
 
   if from[1] == count then
@@ -117,6 +119,7 @@ local function edit_text(uri, version, edits, client)
 
   local replacements = plan(buffer, edits, client.offset_encoding)
   local before = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
+  final_newline.remember(buffer)
   end_undo_step(buffer)
   for index = #replacements, 1, -1 do
     replace(buffer, replacements[index], index == #replacements)
