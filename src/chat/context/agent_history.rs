@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use super::history::History;
 use super::prompt::Prompt;
+use super::situation::GitQuery;
 use crate::chat::transcript::{Record, Transcript};
 use crate::config::secrets;
 use crate::model::{Message, ToolResult};
@@ -32,6 +33,8 @@ pub struct AgentHistory {
     pub told_mode: Option<String>,
     /// Whether the model has been told of the project and its checkout.
     pub knows_place: bool,
+    /// What git has been asked for that, at the start of this turn.
+    pub git_query: Option<GitQuery>,
     /// What the model was last told about who can answer, and which commands may run.
     pub told_limits: String,
     knows_masks: bool,
@@ -42,6 +45,7 @@ impl AgentHistory {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {
             knows_place: !history.messages.is_empty(),
+            git_query: None,
             told_limits: String::new(),
             transcript,
             history,

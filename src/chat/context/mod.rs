@@ -8,5 +8,5 @@ pub mod mentions;
 pub mod news;
 pub mod prompt;
 pub mod rewind;
-mod situation;
+pub mod situation;
 pub mod system_prompt;

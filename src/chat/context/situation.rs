@@ -2,8 +2,11 @@
 //!
 //! This goes with a message and not in the system prompt, so that all chats share a cached prefix.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use super::agent_history::AgentHistory;
 use crate::chat::turn::setup::TurnSetup;
@@ -19,6 +22,24 @@ use crate::workspace::buffers::users_version;
 const GIT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_LIST_BYTES: usize = 600;
 
+/// The checkout's uncommitted files, or `None` if git does not tell in time.
+pub type GitQuery = AbortOnDropHandle<Option<Vec<PathBuf>>>;
+
+/// Lets git work while the rest of a chat's first request is prepared.
+pub fn ask_git_early(rules: &Rules, agent_history: &AgentHistory) -> Option<GitQuery> {
+    let is_wanted = !agent_history.knows_place && rules.settings.profile == Profile::Full;
+    is_wanted.then(|| git::top_folder(&rules.workspace.root()).map(ask_git))?
+}
+
+fn ask_git(top: &Path) -> GitQuery {
+    let top = top.to_owned();
+    let asking = async move {
+        let files = tokio::time::timeout(GIT_TIMEOUT, git::status::uncommitted(&top, None)).await;
+        Some(files.ok()?.ok()?.into_keys().collect())
+    };
+    AbortOnDropHandle::new(tokio::spawn(asking.in_current_span()))
+}
+
 pub async fn notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<String> {
     let (caller, rules, mut notes) = (&turn.caller, turn.caller.rules(), Vec::new());
     if turn.registry.tools().is_empty() {
@@ -28,7 +49,7 @@ pub async fn notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<St
     if !std::mem::replace(&mut agent_history.knows_place, true) {
         if rules.settings.profile == Profile::Full {
             notes.extend(top_of_project(&rules));
-            notes.extend(checkout(turn, &rules).await);
+            notes.extend(checkout(turn, &rules, agent_history.git_query.take()).await);
         }
         notes.extend(inactive_python(&rules.workspace.root()).filter(|_| runs_commands).map(
             |python| {
@@ -89,19 +110,18 @@ fn top_of_project(rules: &Rules) -> Option<String> {
         .then(|| format!("The project's top: {}", one_line(&names.join(" "), MAX_LIST_BYTES)))
 }
 
-async fn checkout(turn: &TurnSetup, rules: &Rules) -> Option<String> {
+async fn checkout(turn: &TurnSetup, rules: &Rules, early: Option<GitQuery>) -> Option<String> {
     let (workspace, root) = (&rules.workspace, rules.workspace.root());
     let top = git::top_folder(&root)?;
     let branch = git::status::branch(top)
         .map_or("no branch".to_owned(), |it| format!("the branch {}", one_line(&it, 100)));
     let above =
         if top == root { String::new() } else { format!(", whose top is {}", top.display()) };
-    let asking = tokio::time::timeout(GIT_TIMEOUT, git::status::uncommitted(top, None));
+    let asking = early.unwrap_or_else(|| ask_git(top));
     let changes = match turn.caller.cancel.run_until_cancelled(asking).await {
-        Some(Ok(Ok(files))) => {
+        Some(Ok(Some(mut files))) => {
             let own = turn.chat.chats.ledger.changed_files(&turn.chat.id);
-            let mut files: Vec<PathBuf> =
-                files.into_keys().chain(users_version::unsaved(&workspace.documents)).collect();
+            files.extend(users_version::unsaved(&workspace.documents));
             files.sort();
             files.dedup();
             let ours = Vec::from_iter(

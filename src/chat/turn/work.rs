@@ -16,7 +16,7 @@ use crate::changes::recovery;
 use crate::changes::review::Rejection;
 use crate::changes::undo::revert::{self, Report};
 use crate::chat::context::agent_history::AgentHistory;
-use crate::chat::context::{compaction, rewind};
+use crate::chat::context::{compaction, rewind, situation};
 use crate::chat::drafts;
 use crate::chat::drafts::checks::{self, FinalChecks};
 use crate::chat::guest::connection::Guest;
@@ -111,6 +111,10 @@ impl Conversation {
         work: Work,
     ) -> Result<Ending> {
         ensure!(!caller.cancel.is_cancelled(), "cancelled");
+        self.agent_history.git_query = match work {
+            Work::Converse(_) => situation::ask_git_early(&caller.rules(), &self.agent_history),
+            _ => None,
+        };
         caller.learn_secrets(Reach::Everywhere).await;
         chat.runner.settle_interrupted(caller).await;
         chat.runner.record_jobs().await;
