@@ -177,12 +177,12 @@ impl CheckedFiles {
                 if self.is_doubtful || was_stopped { " (some may predate the edit)" } else { "" };
             lines.push(format!("New diagnostics{caveat}:\n{}", findings::list(&workspace, new)));
             lines.extend(findings::caveat(doubt.as_deref(), gap.as_deref()));
+        } else if heard.is_empty() && doubt.is_none() {
+            anyhow::bail!("no language server reported in time");
         } else if let Some(why) = doubt.as_ref().or(gap.as_ref()) {
             let why = format!("the quick checks find nothing new, but {why}");
             anyhow::ensure!(doubt.is_none() && unheard.is_empty(), why);
             return Ok(unknown(&why));
-        } else if heard.is_empty() {
-            anyhow::bail!("no language server reported in time");
         } else if is_alone && unheard.is_empty() {
             lines.push("Diagnostics: none new.".to_owned());
         } else {
