@@ -38,6 +38,19 @@ fn leave_out(editor: &mut Editor, new_text: &str) {
 }
 
 #[test]
+fn undo_offers_the_turn_that_accepted_the_draft() {
+    let project = project();
+    let mut editor = project.editor(Kind::Glue, "draft");
+    let review = draft(&mut editor, &[("Edit", edit("a.txt", "one", "1"))]);
+    accept(&mut editor, &review);
+    let offered = editor.ok("bufmate/chat/complete", json!({"text": "/undo "}))["items"].take();
+    assert_eq!(offered, json!([{"label": "t2", "detail": "a.txt"}]));
+    editor.slash("/undo t1").has("The latest is t2");
+    editor.slash("/undo t2").has("Reverted a.txt");
+    assert_eq!(shown(&mut editor, "a.txt"), FIVE);
+}
+
+#[test]
 fn every_tool_sees_the_draft_over_the_buffers_and_nothing_lands_before_the_accept() {
     for kind in [Kind::Glue, Kind::NeovimPlugin, Kind::Helix, Kind::Neovim] {
         let project = project();

@@ -230,10 +230,12 @@ impl Ledger {
             .unwrap_or(false)
     }
 
-    pub fn can_undo_turn(&self, chat_id: &ChatId, turn_id: &TurnId) -> bool {
-        self.read(chat_id, |chat_ledger| {
-            chat_ledger.undoable_turns().any(|turn| turn.id == *turn_id)
-        }) == Some(true)
+    /// Newest first.
+    pub fn undoable_turns(&self, chat_id: &ChatId) -> Vec<TurnId> {
+        let ids = |chat_ledger: &ChatLedger| {
+            chat_ledger.undoable_turns().map(|turn| turn.id.clone()).collect()
+        };
+        self.read(chat_id, ids).unwrap_or_default()
     }
 
     /// The files that the turn has changed, and that `/undo` has not taken out.

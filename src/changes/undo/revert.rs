@@ -227,10 +227,15 @@ fn turn_to_undo(
         chat_ledger.undoable_turns().find(|turn| wanted.is_none_or(|wanted| turn.id == *wanted));
     let Some(turn) = found else {
         let limit = format!("The last {TURNS_KEPT} turns with changes can be reverted.");
+        let latest = chat_ledger.undoable_turns().next().map(|turn| {
+            let id = &turn.id;
+            format!(" The latest is {id}. A draft's changes belong to the turn that accepted it.")
+        });
         match wanted {
-            Some(wanted) => {
-                bail!("turn {wanted} has no changes left to revert, or is no turn. {limit}")
-            }
+            Some(wanted) => bail!(
+                "turn {wanted} has no changes left to revert, or is no turn. {limit}{}",
+                latest.unwrap_or_default()
+            ),
             None => bail!("no turn of this chat has changes left to revert. {limit}"),
         }
     };

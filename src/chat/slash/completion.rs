@@ -12,6 +12,7 @@ use crate::chat::lifecycle::chats::Chats;
 use crate::chat::lifecycle::handle::ChatHandle;
 use crate::chat::{slash, transcript};
 use crate::config::{self, Mode, grants};
+use crate::host::TurnId;
 use crate::text::display::one_line;
 use crate::workspace::search::{Reason, Scope};
 use crate::{mcp, model};
@@ -126,13 +127,26 @@ async fn arguments(
                 .map(|turn| plain(format!("{} {}", turn.id, turn.text)))
                 .collect()
         }
-        "undo" | "rewind" => {
+        "undo" => chat.map(|chat| undoable_turns(chats, chat)).transpose()?.unwrap_or_default(),
+        "rewind" => {
             let turns = chat.map(|chat| rewind::remembered_turns(chat.transcript())).transpose()?;
             let newest_first = turns.into_iter().flatten().rev();
             newest_first.map(|turn| (turn.id.to_string(), one_line(&turn.text, 60))).collect()
         }
         _ => return Ok(None),
     }))
+}
+
+/// A turn with no message, such as one that accepted a draft, is described by its files.
+fn undoable_turns(chats: &Chats, chat: &ChatHandle) -> Result<Vec<(String, String)>> {
+    let remembered = rewind::remembered_turns(chat.transcript())?;
+    let describe = |turn_id: TurnId| {
+        let files =
+            || chats.workspace.display_all(&chats.ledger.files_of_turn(chat.id(), &turn_id));
+        let message = remembered.iter().find(|turn| turn.id == turn_id);
+        (turn_id.to_string(), one_line(&message.map_or_else(files, |turn| turn.text.clone()), 60))
+    };
+    Ok(chats.ledger.undoable_turns(chat.id()).into_iter().map(describe).collect())
 }
 
 async fn files(chats: &Chats, typed: &str) -> Result<Vec<Item>> {

@@ -180,7 +180,8 @@ impl Chat {
                 .context
                 .chats
                 .ledger
-                .can_undo_turn(&self.context.id, &running.caller.turn_id),
+                .undoable_turns(&self.context.id)
+                .contains(&running.caller.turn_id),
             problem: ending.problem,
             can_continue: running.is_conversation
                 && ending.outcome != Outcome::Finished
