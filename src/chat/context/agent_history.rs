@@ -7,9 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
+use super::git_query::GitQuery;
 use super::history::History;
 use super::prompt::Prompt;
-use super::situation::GitQuery;
 use crate::chat::transcript::{Record, Transcript};
 use crate::config::secrets;
 use crate::model::{Message, ToolResult};

@@ -2,6 +2,7 @@
 
 pub mod agent_history;
 pub mod compaction;
+mod git_query;
 pub mod history;
 pub mod instructions;
 pub mod mentions;

@@ -2,13 +2,8 @@
 //!
 //! This goes with a message and not in the system prompt, so that all chats share a cached prefix.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
-
 use super::agent_history::AgentHistory;
+use super::git_query::{GitQuery, ask_git};
 use crate::chat::turn::setup::TurnSetup;
 use crate::config::{Mode, Profile};
 use crate::draft::checks;
@@ -18,26 +13,12 @@ use crate::permissions::Rules;
 use crate::text::display::one_line;
 use crate::workspace::buffers::users_version;
 
-/// In a very large checkout, the first request does not wait longer for git.
-const GIT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_LIST_BYTES: usize = 600;
-
-/// The checkout's uncommitted files, or `None` if git does not tell in time.
-pub type GitQuery = AbortOnDropHandle<Option<Vec<PathBuf>>>;
 
 /// Lets git work while the rest of a chat's first request is prepared.
 pub fn ask_git_early(rules: &Rules, agent_history: &AgentHistory) -> Option<GitQuery> {
     let is_wanted = !agent_history.knows_place && rules.settings.profile == Profile::Full;
     is_wanted.then(|| git::top_folder(&rules.workspace.root()).map(ask_git))?
-}
-
-fn ask_git(top: &Path) -> GitQuery {
-    let top = top.to_owned();
-    let asking = async move {
-        let files = tokio::time::timeout(GIT_TIMEOUT, git::status::uncommitted(&top, None)).await;
-        Some(files.ok()?.ok()?.into_keys().collect())
-    };
-    AbortOnDropHandle::new(tokio::spawn(asking.in_current_span()))
 }
 
 pub async fn notes(turn: &TurnSetup, agent_history: &mut AgentHistory) -> Vec<String> {
@@ -130,7 +111,7 @@ async fn checkout(turn: &TurnSetup, rules: &Rules, early: Option<GitQuery>) -> O
             files.retain(|file| {
                 file.starts_with(&root) && !own.contains(file) && rules.policy.may_show(file, false)
             });
-            let names = Vec::from_iter(files.iter().map(|file: &PathBuf| workspace.display(file)));
+            let names = Vec::from_iter(files.iter().map(|file| workspace.display(file)));
             let users = match names.is_empty() {
                 true => "The user has no uncommitted changes.".to_owned(),
                 false => format!(
