@@ -69,13 +69,34 @@ local function plan(buffer, edits, encoding)
 end
 
 ---@param buffer integer
+---@return [integer, integer]
+local function end_of_text(buffer)
+  local row = vim.api.nvim_buf_line_count(buffer) - 1
+  return { row, #line_at(buffer, row) }
+end
+
+--- No line would change, so Neovim could neither report nor undo it.
+---@param buffer integer
+---@param replacements bufmate.Replacement[]
+---@return boolean
+local function only_changes_final_newline(buffer, replacements)
+  local only, last, options = replacements[1], end_of_text(buffer), vim.bo[buffer]
+  if #replacements ~= 1 or compare(only.from, last) ~= 0 then
+    return false
+  elseif only.to[1] > last[1] then
+    return only.text == ''
+  end
+  return only.text == '\n' and not options.eol and options.fixeol
+end
+
+---@param buffer integer
 ---@param replacement bufmate.Replacement
 ---@param is_last boolean
 local function replace(buffer, replacement, is_last)
   local from, to, options = replacement.from, replacement.to, vim.bo[buffer]
   local lines = vim.split(replacement.text, '\n', { plain = true })
   local count = vim.api.nvim_buf_line_count(buffer)
-  local last_character = { count - 1, #line_at(buffer, count - 1) }
+  local last_character = end_of_text(buffer)
 
   -- A buffer holds no final newline; writing adds it.
   local past_end = to[1] == count
@@ -118,6 +139,9 @@ local function edit_text(uri, version, edits, client)
   end
 
   local replacements = plan(buffer, edits, client.offset_encoding)
+  if only_changes_final_newline(buffer, replacements) then
+    error('only the final newline would change, which a Neovim buffer does not hold; a command can change it', 0)
+  end
   local before = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
   final_newline.remember(buffer)
   end_undo_step(buffer)
