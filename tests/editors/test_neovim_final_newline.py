@@ -12,9 +12,12 @@ def saved_by_bufmate(nvim, path):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-@pytest.mark.parametrize("new_end", ["dos", "dos\ntres\n"])
-def test_a_missing_final_newline_is_kept_and_comes_back(home, model, start, ending, new_end):
-    original = f"one{ending}two".encode()
+@pytest.mark.parametrize(
+    "old_end, new_end",
+    [("two", "dos"), ("two", "dos\ntres\n"), ("two", "two\n\n"), ("two\n", "two\n\n"), ("two\n\n", "two\n")],
+)
+def test_the_end_of_a_file_is_saved_as_edited_and_comes_back(home, model, start, ending, old_end, new_end):
+    original = f"one\n{old_end}".replace("\n", ending).encode()
     path = home.write("bare.txt", "")
     path.write_bytes(original)
     nvim = start()
@@ -23,8 +26,10 @@ def test_a_missing_final_newline_is_kept_and_comes_back(home, model, start, endi
     nvim.command("Bufmate ask Translate")
     model.next().call("Read", file_path="bare.txt")
     model.next().call("Edit", file_path="bare.txt", old_string="one", new_string="uno")
-    model.next().call("Edit", file_path="bare.txt", old_string="two", new_string=new_end)
-    nvim.finish(model.next())
+    model.next().call("Edit", file_path="bare.txt", old_string=old_end, new_string=new_end)
+    request = model.next()
+    assert request.result.startswith("Applied")
+    nvim.finish(request)
     assert saved_by_bufmate(nvim, path) == f"uno\n{new_end}".replace("\n", ending).encode()
 
     nvim.command("Bufmate ask /undo")

@@ -84,7 +84,7 @@ local function only_changes_final_newline(buffer, replacements)
   if #replacements ~= 1 or compare(only.from, last) ~= 0 then
     return false
   elseif only.to[1] > last[1] then
-    return only.text == ''
+    return only.text == '' and only.from[2] > 0
   end
   return only.text == '\n' and not options.eol and options.fixeol
 end
@@ -125,6 +125,19 @@ local function end_undo_step(buffer)
   end)
 end
 
+--- Neovim reports only lines. After a blank last line, the server would take the text for one line shorter.
+---@param buffer integer
+---@param uri string
+---@param client vim.lsp.Client
+local function report_added_newline(buffer, uri, client)
+  local place = { line = vim.api.nvim_buf_line_count(buffer) - 1, character = 0 }
+  local newline = vim.bo[buffer].fileformat == 'dos' and '\r\n' or '\n'
+  client:notify('textDocument/didChange', {
+    textDocument = { uri = uri, version = buffers.version(buffer) },
+    contentChanges = { { range = { start = place, ['end'] = place }, text = newline } },
+  })
+end
+
 ---@param uri string
 ---@param version integer?
 ---@param edits lsp.TextEdit[]
@@ -143,6 +156,7 @@ local function edit_text(uri, version, edits, client)
     error('only the final newline would change, which a Neovim buffer does not hold; a command can change it', 0)
   end
   local before = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
+  local had_newline = vim.bo[buffer].eol
   final_newline.remember(buffer)
   end_undo_step(buffer)
   for index = #replacements, 1, -1 do
@@ -151,6 +165,9 @@ local function edit_text(uri, version, edits, client)
   end_undo_step(buffer)
   if vim.deep_equal(before, vim.api.nvim_buf_get_lines(buffer, 0, -1, true)) then
     error('the edit changes nothing', 0)
+  end
+  if vim.bo[buffer].eol and not had_newline and end_of_text(buffer)[2] == 0 then
+    report_added_newline(buffer, uri, client)
   end
   vim.bo[buffer].buflisted = true
 end
