@@ -119,8 +119,8 @@ class VSCode:
             expect(stop).to_be_hidden()
         while not self.model.requests.empty():
             self.model.requests.get()
-        if (keep := self.chat.get_by_role("button", name="Keep all")).is_visible():
-            keep.click()
+        # The button may be about to go, so it is found and pressed in one step.
+        self.chat.get_by_role("button", name="Keep all").evaluate_all("all => all.forEach(it => it.click())")
         while tabs := self.page.locator(".tab").count():
             dirty = self.page.locator(".tab.dirty").count()
             self.command("View: Revert and Close Editor" if dirty else "View: Close All Editors")
