@@ -186,7 +186,11 @@ impl Tracked {
             let (id, left) = (group.hunks.first()?.id, self.part(&group.range));
             let hunk = group.merge(id, &left);
             let now = &*Cow::from(current.byte_slice(hunk.range.clone()));
-            let is_undone = now.is_empty() == hunk.old.is_empty() && same_content(now, &hunk.old);
+            // A hunk may change nothing but the final newline, which `same_content` overlooks.
+            let changes_end = now == left && now.ends_with('\n') != hunk.old.ends_with('\n');
+            let is_undone = now.is_empty() == hunk.old.is_empty()
+                && same_content(now, &hunk.old)
+                && !changes_end;
             let is_retouched = !same_content(now, &left);
             // A diff cannot tell an undone hunk from typing right beside it.
             let is_back = |made: &&Hunk| {

@@ -229,3 +229,25 @@ fn a_whole_file_from_a_stale_view_does_not_bring_back_what_the_user_deleted() {
     editor.tool("Write", write("a.txt", "1\nunwanted\n")).has("has changed since you read it");
     editor.tool("Write", write("a.txt", "1\n")).has("Applied");
 }
+
+#[test]
+fn an_edit_of_the_final_newline_alone_is_undone_and_redone() {
+    for (old, new) in [("one\ntwo", "one\ntwo\n"), ("one\ntwo\n", "one\ntwo")] {
+        for (kind, is_saved) in KINDS[1..].iter().flat_map(|kind| [(*kind, false), (*kind, true)]) {
+            let project = Project::new(&[("a.txt", old)]);
+            let mut editor = project.editor(kind, "edit");
+            editor.open("a.txt");
+            editor.ask("go");
+            editor.tool("Read", json!({"file_path": "a.txt"}));
+            editor.tool("Write", json!({"file_path": "a.txt", "content": new})).has("Applied");
+            editor.done();
+            if is_saved {
+                editor.save("a.txt");
+            }
+            editor.slash("/undo").has("Reverted a.txt");
+            assert_eq!(editor.text("a.txt"), old, "{kind:?}");
+            editor.slash("/redo").has("Redid");
+            assert_eq!(editor.text("a.txt"), new, "{kind:?}");
+        }
+    }
+}

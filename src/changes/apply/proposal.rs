@@ -12,12 +12,18 @@ use crate::permissions::{Caller, Decider, declined};
 use crate::policy::{Action, Question};
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
+use crate::text::endings::same_content;
 use crate::workspace::{Change, Edit, Landed, Transition, Workspace};
 
 /// What came of an edit that was not refused.
 pub enum Outcome {
-    /// `left_out` is a diff of the hunks that the user declined.
-    Landed { change: Box<Transition>, left_out: String },
+    Landed {
+        change: Box<Transition>,
+        /// A diff of the hunks that the user declined.
+        left_out: String,
+        /// The editor did not add or drop the final newline, though the edit does.
+        kept_end: bool,
+    },
     /// The edit was sent, but may not have landed. The string says why that is unknown.
     Unverified(String),
 }
@@ -94,10 +100,16 @@ pub fn outcome(
 ) -> Result<Outcome> {
     let name = caller.workspace().display(&edit.path);
     match landed {
-        Landed::Applied(change) => Ok(Outcome::Landed { change: change.into(), left_out }),
+        Landed::Applied(change) => {
+            let (shown, wanted) = (change.text_after(), edit.after());
+            let kept_end = shown.ends_with('\n') != wanted.ends_with('\n')
+                && !wanted.is_empty()
+                && same_content(shown, &wanted);
+            Ok(Outcome::Landed { change: change.into(), left_out, kept_end })
+        }
         Landed::Partly(change) => {
             left_out += &diff::unified(change.text_after(), &edit.after());
-            Ok(Outcome::Landed { change: change.into(), left_out })
+            Ok(Outcome::Landed { change: change.into(), left_out, kept_end: false })
         }
         Landed::Unverified(reason) => Ok(Outcome::Unverified(reason)),
         Landed::Declined => {

@@ -298,10 +298,12 @@ impl Plan {
             true => entry.reverted_file(&current, &text, &reverted_text),
             false => Node::from_text(&current, &reverted_text),
         };
-        // A buffer cannot change its encoding or line endings, and Neovim's has no final newline.
+        // A buffer cannot change its encoding or line endings, nor plain Neovim's its final newline.
         let needs_disk = |reverted: &Node| {
             !edited.as_ref().is_ok_and(|edited| edited.has_same_content(reverted))
                 || entry.by_command && same_content(&text, &reverted_text)
+                // A text without any line ending does not show which the buffer would use.
+                || !text.contains('\n') && reverted_text.contains("\r\n")
         };
         let may_write = documents.disk_state(path).is_none_or(|state| state == DiskState::Saved)
             && (entry.by_command || workspace.abilities().reloads || !documents.is_open(path));

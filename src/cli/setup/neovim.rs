@@ -68,6 +68,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/settings.lua",
     "lua/bufmate/state.lua",
     "lua/bufmate/survey.lua",
+    "lua/bufmate/text_sync.lua",
     "lua/bufmate/transcript.lua",
     "lua/bufmate/types.lua",
     "lua/bufmate/unsent.lua",

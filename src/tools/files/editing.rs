@@ -132,8 +132,8 @@ fn describe(done: Done, context: &ToolContext) -> Output {
 
 pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
     let name = context.caller.workspace().display(path);
-    let (change, left_out) = match outcome {
-        Outcome::Landed { change, left_out } => (*change, left_out),
+    let (change, left_out, kept_end) = match outcome {
+        Outcome::Landed { change, left_out, kept_end } => (*change, left_out, kept_end),
         Outcome::Unverified(reason) => {
             let text = format!(
                 "Unverified: the edit to {name} was sent, but {reason}. Do not assume that it landed."
@@ -157,7 +157,11 @@ pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Ou
             None if change.in_buffer => " in the editor's buffer",
             None => "",
         };
-        Output::new(format!("Applied to {name}{place} ({summary})."), summary)
+        let caveat = match kept_end {
+            true => " This editor decides for itself whether the file ends in a newline.",
+            false => "",
+        };
+        Output::new(format!("Applied to {name}{place} ({summary}).{caveat}"), summary)
     } else {
         let applied = fenced("diff", &clip(&shown, MAX_DIFF_BYTES));
         let left_out = fenced("diff", &clip(&left_out, MAX_DIFF_BYTES));

@@ -73,7 +73,8 @@ struct Fitted {
 }
 
 impl Fitted {
-    /// The reported text that shows the edit. Neovim cannot add or drop a final newline.
+    /// The reported text that shows the edit. Neovim without our plugin cannot add or drop a
+    /// final newline.
     fn reported_in(&self, trail: &Trail) -> Option<SharedText> {
         // A buffer that is loaded again may have the right text only because its file does.
         let steps = trail.steps().into_iter().filter(|step| !step.is_load || self.buffer.is_none());

@@ -134,8 +134,8 @@ impl<'a> User<'a> {
         for name in BTreeSet::from_iter(editor.buffers.keys().cloned()) {
             let buffer = &editor.buffers[&name];
             if buffer.text != buffer.saved && !self.deleted.contains(&name) {
-                // Neovim shows an empty file as one empty line.
-                let is_empty = editor.kind.is_neovim() && buffer.text == "\n";
+                // Without the plugin, Neovim reports an empty file as one empty line.
+                let is_empty = editor.kind == Kind::Neovim && buffer.text == "\n";
                 editor.save(&name);
                 if is_empty {
                     self.project.write(&name, "");

@@ -56,6 +56,15 @@ function M.version(buffer)
   return vim.lsp.util.buf_versions[buffer]
 end
 
+--- The text as `M.save` writes it.
+---@param buffer integer
+---@return string
+function M.text(buffer)
+  local newline = ({ unix = '\n', dos = '\r\n', mac = '\r' })[vim.bo[buffer].fileformat]
+  local lines = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
+  return table.concat(lines, newline) .. (final_newline.is_present(buffer) and newline or '')
+end
+
 --- Neovim reopens a reloaded file under a version that it has used before, which would let a stale edit through.
 ---@param client vim.lsp.Client
 function M.version_reloads(client)

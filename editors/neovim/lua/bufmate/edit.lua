@@ -75,46 +75,32 @@ local function end_of_text(buffer)
   return { row, #line_at(buffer, row) }
 end
 
---- No line would change, so Neovim could neither report nor undo it.
+--- Replaces all that follows `from`, the final newline included.
 ---@param buffer integer
----@param replacements bufmate.Replacement[]
----@return boolean
-local function only_changes_final_newline(buffer, replacements)
-  local only, last, options = replacements[1], end_of_text(buffer), vim.bo[buffer]
-  if #replacements ~= 1 or compare(only.from, last) ~= 0 then
-    return false
-  elseif only.to[1] > last[1] then
-    return only.text == '' and only.from[2] > 0
+---@param from [integer, integer]
+---@param text string
+local function replace_end(buffer, from, text)
+  local last = end_of_text(buffer)
+  if compare(from, { 0, 0 }) == 0 and text == '' then
+    return vim.api.nvim_buf_set_lines(buffer, 0, -1, true, {})
+  elseif from[1] > 0 and from[2] == 0 then
+    -- The newline before may become the final one, or stop being it.
+    from, text = { from[1] - 1, #line_at(buffer, from[1] - 1) }, '\n' .. text
   end
-  return only.text == '\n' and not options.eol and options.fixeol
+  vim.bo[buffer].endofline = vim.endswith(text, '\n')
+  local lines = vim.split(text:gsub('\n$', ''), '\n', { plain = true })
+  vim.api.nvim_buf_set_text(buffer, from[1], from[2], last[1], last[2], lines)
 end
 
 ---@param buffer integer
 ---@param replacement bufmate.Replacement
----@param is_last boolean
-local function replace(buffer, replacement, is_last)
-  local from, to, options = replacement.from, replacement.to, vim.bo[buffer]
-  local lines = vim.split(replacement.text, '\n', { plain = true })
-  local count = vim.api.nvim_buf_line_count(buffer)
-  local last_character = end_of_text(buffer)
-
-  -- A buffer holds no final newline; writing adds it.
-  local past_end = to[1] == count
-  local gains_newline = is_last and not options.eol and options.fixeol and compare(to, last_character) == 0
-  if (past_end or gains_newline) and lines[#lines] == '' and (#lines > 1 or past_end and from[2] == 0) then
-    table.remove(lines)
-    options.eol = options.eol or gains_newline
+local function replace(buffer, replacement)
+  local from, to = replacement.from, replacement.to
+  local past_last_line = compare(to, end_of_text(buffer))
+  if past_last_line > 0 or past_last_line == 0 and not final_newline.is_present(buffer) then
+    return replace_end(buffer, from, replacement.text)
   end
-
-  if from[1] == count then
-    vim.api.nvim_buf_set_lines(buffer, count, count, true, lines)
-    return
-  elseif #lines == 0 and from[1] > 0 then
-    -- Neovim misreports the deletion of whole lines when it leaves only a blank one.
-    from = { from[1] - 1, #line_at(buffer, from[1] - 1) }
-  end
-  to = past_end and last_character or to
-  vim.api.nvim_buf_set_text(buffer, from[1], from[2], to[1], to[2], lines)
+  vim.api.nvim_buf_set_text(buffer, from[1], from[2], to[1], to[2], vim.split(replacement.text, '\n', { plain = true }))
 end
 
 --- Setting 'undolevels' ends the undo step, also in insert mode.
@@ -123,19 +109,6 @@ local function end_undo_step(buffer)
   vim.api.nvim_buf_call(buffer, function()
     vim.cmd('let &l:undolevels = &l:undolevels')
   end)
-end
-
---- Neovim reports only lines. After a blank last line, the server would take the text for one line shorter.
----@param buffer integer
----@param uri string
----@param client vim.lsp.Client
-local function report_added_newline(buffer, uri, client)
-  local place = { line = vim.api.nvim_buf_line_count(buffer) - 1, character = 0 }
-  local newline = vim.bo[buffer].fileformat == 'dos' and '\r\n' or '\n'
-  client:notify('textDocument/didChange', {
-    textDocument = { uri = uri, version = buffers.version(buffer) },
-    contentChanges = { { range = { start = place, ['end'] = place }, text = newline } },
-  })
 end
 
 ---@param uri string
@@ -152,22 +125,18 @@ local function edit_text(uri, version, edits, client)
   end
 
   local replacements = plan(buffer, edits, client.offset_encoding)
-  if only_changes_final_newline(buffer, replacements) then
-    error('only the final newline would change, which a Neovim buffer does not hold; a command can change it', 0)
-  end
-  local before = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
-  local had_newline = vim.bo[buffer].eol
-  final_newline.remember(buffer)
+  final_newline.follow_undo(buffer)
+  local before, had_endofline = buffers.text(buffer), vim.bo[buffer].endofline
   end_undo_step(buffer)
   for index = #replacements, 1, -1 do
-    replace(buffer, replacements[index], index == #replacements)
+    replace(buffer, replacements[index])
   end
   end_undo_step(buffer)
-  if vim.deep_equal(before, vim.api.nvim_buf_get_lines(buffer, 0, -1, true)) then
-    error('the edit changes nothing', 0)
+  if vim.bo[buffer].endofline ~= had_endofline then
+    final_newline.join_undo_step(buffer)
   end
-  if vim.bo[buffer].eol and not had_newline and end_of_text(buffer)[2] == 0 then
-    report_added_newline(buffer, uri, client)
+  if buffers.text(buffer) == before then
+    error('the edit changes nothing', 0)
   end
   vim.bo[buffer].buflisted = true
 end

@@ -1,6 +1,7 @@
 -- Creates, moves and deletes files for the server, without prompts and without saving anything.
 
 local buffers = require('bufmate.buffers')
+local final_newline = require('bufmate.final_newline')
 
 local M = {}
 
@@ -54,6 +55,7 @@ local function carry_over(old, new)
   vim.api.nvim_buf_call(old, function()
     vim.cmd('silent! wundo ' .. vim.fn.fnameescape(history))
   end)
+  final_newline.carry_over(old, new)
   if vim.bo[old].modified then
     vim.api.nvim_buf_set_lines(new, 0, -1, true, vim.api.nvim_buf_get_lines(old, 0, -1, true))
   end

@@ -1,50 +1,121 @@
--- Keeps a file's missing final newline missing in bufmate's saves. With 'fixendofline', every write adds one.
+-- Makes the final newline a part of a buffer's text. Neovim keeps it in 'endofline', which undo leaves alone, and
+-- which a write overrides under 'fixendofline'.
 
 local M = {}
 
---- The user's own write adds the newline and leaves 'endofline' off, so only the file can tell.
+--- An undo step in which an edit set 'endofline' to `value`.
+---@class bufmate.NewlineStep
+---@field number integer
+---@field value boolean
+---@field is_undone boolean
+
+---@type table<integer, bufmate.NewlineStep[]>
+local steps_by_buffer = {}
+
+--- An empty buffer shows one blank line, as does a file that holds only a newline.
 ---@param buffer integer
 ---@return boolean
-local function is_missing(buffer)
-  local file = not vim.bo[buffer].endofline and io.open(vim.api.nvim_buf_get_name(buffer), 'rb')
-  if not file then
-    return false
-  end
-  -- In UTF-16, a zero byte may follow the newline.
-  file:seek('end', -2)
-  local ending = file:read('*a')
-  file:close()
-  return not ending:match('[\r\n]%z?$')
+local function is_empty(buffer)
+  return vim.api.nvim_buf_line_count(buffer) == 1
+    and vim.api.nvim_buf_get_offset(buffer, 1) <= 1
+    and vim.api.nvim_buf_call(buffer, vim.fn.wordcount).bytes == 0
 end
 
+--- Whether a newline follows the buffer's last line.
 ---@param buffer integer
----@return string
-local function digest(buffer)
-  return vim.fn.sha256(vim.json.encode(vim.api.nvim_buf_get_lines(buffer, 0, -1, true)))
+---@return boolean
+function M.is_present(buffer)
+  return vim.bo[buffer].endofline and not is_empty(buffer)
 end
 
---- Notes the text before an edit, so that a revert to it also takes out a newline that was added since.
+--- Lets undo and redo of the buffer's latest step also reverse its change to 'endofline'.
 ---@param buffer integer
-function M.remember(buffer)
-  if is_missing(buffer) then
-    vim.b[buffer].bufmate_unended = vim.list_extend(vim.b[buffer].bufmate_unended or {}, { digest(buffer) })
+function M.join_undo_step(buffer)
+  local step = { number = vim.fn.undotree(buffer).seq_cur, value = vim.bo[buffer].endofline, is_undone = false }
+  steps_by_buffer[buffer] = vim.list_extend(steps_by_buffer[buffer] or {}, { step })
+end
+
+---@param entries vim.fn.undotree.entry[]
+---@param number integer
+---@return 'current'|'other'|nil
+local function branch_of(entries, number)
+  for _, entry in ipairs(entries) do
+    if entry.seq == number then
+      return 'current'
+    elseif branch_of(entry.alt or {}, number) then
+      return 'other'
+    end
   end
 end
 
+--- Sets 'endofline' for the steps that were undone or redone since the last call.
+---@param buffer integer
+function M.follow_undo(buffer)
+  local steps = steps_by_buffer[buffer]
+  if not steps then
+    return
+  end
+  local tree = vim.fn.undotree(buffer)
+  local first_undone, last_redone ---@type bufmate.NewlineStep?, bufmate.NewlineStep?
+  for _, step in ipairs(steps) do
+    -- A step that is on no branch has fallen out of the history, and stays as it is.
+    local branch = branch_of(tree.entries, step.number)
+    if branch and step.is_undone ~= (branch == 'other' or step.number > tree.seq_cur) then
+      step.is_undone = not step.is_undone
+      if step.is_undone then
+        first_undone = first_undone or step
+      else
+        last_redone = step
+      end
+    end
+  end
+  if last_redone then
+    vim.bo[buffer].endofline = last_redone.value
+  elseif first_undone then
+    vim.bo[buffer].endofline = not first_undone.value
+  end
+end
+
+--- For a buffer that takes over the text and the undo history of another.
+---@param old integer
+---@param new integer
+function M.carry_over(old, new)
+  vim.bo[new].endofline, steps_by_buffer[new] = vim.bo[old].endofline, steps_by_buffer[old]
+end
+
+--- Runs a write that adds no newline.
 ---@param buffer integer
 ---@param write fun()
 function M.preserving(buffer, write)
-  local options, unended = vim.bo[buffer], vim.b[buffer].bufmate_unended
-  if not (is_missing(buffer) or unended and vim.list_contains(unended, digest(buffer))) then
-    return write()
-  end
-  local fixes = options.fixendofline
-  options.endofline, options.fixendofline = false, false
+  M.follow_undo(buffer)
+  local fixes = vim.bo[buffer].fixendofline
+  vim.bo[buffer].fixendofline = false
   local ok, failure = pcall(write)
-  options.fixendofline = fixes
+  vim.bo[buffer].fixendofline = fixes
   if not ok then
     error(failure, 0)
   end
+end
+
+function M.watch()
+  local group = vim.api.nvim_create_augroup('bufmate.final_newline', {})
+  vim.api.nvim_create_autocmd('BufReadPost', {
+    group = group,
+    callback = function(event)
+      steps_by_buffer[event.buf] = nil
+    end,
+  })
+  -- The user's own write adds the newline to the file, and would leave 'endofline' off.
+  vim.api.nvim_create_autocmd('BufWritePre', {
+    group = group,
+    callback = function(event)
+      M.follow_undo(event.buf)
+      local options = vim.bo[event.buf]
+      if options.fixendofline and not options.binary and event.match == vim.api.nvim_buf_get_name(event.buf) then
+        options.endofline = true
+      end
+    end,
+  })
 end
 
 return M

@@ -86,7 +86,11 @@ impl FileRecord {
         let was_converted =
             current.iter().zip(&as_left).any(|(now, left)| !now.has_same_content(left));
         let is_untouched = current_text == self.tracked.anchor() && !was_converted;
-        let node = if is_untouched && same_content(&old_text, text) {
+        // If the hunks add or drop the final newline, it counts, since they may never have been saved.
+        let ends_otherwise = |other: &str| other.ends_with('\n') != text.ends_with('\n');
+        let is_original = same_content(&old_text, text)
+            && !(ends_otherwise(&old_text) && ends_otherwise(current_text));
+        let node = if is_untouched && is_original {
             self.original_with(text)?
         } else {
             let in_form_of = |model: &Version| {
