@@ -27,6 +27,8 @@ def code(window, tmp_path):
     window.reset()
     yield window
     window.page.screenshot(path=tmp_path / "last-screen.png")
+    # pytest shows this only after a failure.
+    print(window.log()[-2000:])
 
 
 @pytest.fixture

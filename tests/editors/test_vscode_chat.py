@@ -1,8 +1,10 @@
 """The chat view and its prompt in real VS Code."""
 
 import base64
+import fcntl
 import json
 import re
+import threading
 
 import pytest
 from harness import BUFMATE, is_alive, wait_for
@@ -290,3 +292,13 @@ def test_a_reload_keeps_the_chat_after_a_second_window_has_come_and_gone(code):
         other.finish(other.ask("Theirs"), "The second window's.")
     code.reload()
     expect(code.transcript).to_contain_text("The first window's.")
+
+
+def test_a_reload_gets_its_chat_back_from_a_server_that_is_slow_to_end(code):
+    code.finish(code.ask("Mine"), "Before the reload.")
+    [chat] = [file for file in code.home.path.glob("**/chats/**/*.jsonl") if "Before the reload." in file.read_text()]
+    with chat.open() as held, code.logging("Cannot resume the last chat"):
+        # It takes the old server's lock as that ends.
+        threading.Thread(target=fcntl.flock, args=(held, fcntl.LOCK_EX), daemon=True).start()
+        code.reload()
+    expect(code.transcript).to_contain_text("Before the reload.")

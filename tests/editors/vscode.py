@@ -138,14 +138,18 @@ class VSCode:
         self.home.write(self.home.path / "vscode/Machine/settings.json", text)
         expect(self.page).to_have_title(title)
 
-    @contextlib.contextmanager
-    def restarting(self):
-        def starts():
-            return sum(log.read_text().count("Starting ") for log in self.home.path.glob("vscode/logs/**/bufmate.log"))
+    def log(self):
+        """What the extension has logged, in all windows."""
+        return "".join(log.read_text() for log in sorted(self.home.path.glob("vscode/logs/**/bufmate.log")))
 
-        before = starts()
+    @contextlib.contextmanager
+    def logging(self, text):
+        before = self.log().count(text)
         yield
-        wait_for(lambda: starts() > before, "the server to restart")
+        wait_for(lambda: self.log().count(text) > before, f"{text!r} in the extension's log")
+
+    def restarting(self):
+        return self.logging("Starting ")
 
     def reload(self):
         with self.page.expect_event("load"):

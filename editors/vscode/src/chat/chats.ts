@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
 import type {
@@ -14,6 +15,8 @@ import type { Connection } from "../server/connection";
 import type { LastChat } from "./lastChat";
 
 const MAX_LIVE_OUTPUT = 20_000;
+/** After a reload, the old window's server holds the chat until it has ended. */
+const HANDOVER_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
 
 /** The chat on show, kept so that the view can be drawn again at any time, and what all chats are doing. */
 export class Chats {
@@ -33,6 +36,8 @@ export class Chats {
   private statusProblem: string | undefined;
   private readonly workingChats = new Set<string>();
   private sending: Promise<unknown> = Promise.resolve();
+  /** The last chat, while it cannot be opened and the user has not turned to another. */
+  private awaitedChat: string | undefined;
 
   constructor(
     private readonly server: Connection,
@@ -80,6 +85,7 @@ export class Chats {
 
   /** One at a time, so that a second message joins the chat that the first one starts. */
   send(text: string, context?: Context, rest?: Pick<SendParams, "images" | "replaces">): Promise<void> {
+    this.awaitedChat = undefined;
     const sent = this.sending.then(async () => {
       const startsChat = !this.chatId;
       const { chatId } = await this.server.request("chat/send", { chatId: this.chatId, text, context, ...rest });
@@ -153,6 +159,7 @@ export class Chats {
 
   private select(chatId: string | undefined): void {
     this.chatId = chatId;
+    this.awaitedChat = undefined;
     this.lastChat.set(chatId);
   }
 
@@ -171,13 +178,24 @@ export class Chats {
     this.stateChanges.fire();
     if (!this.server.isRunning) return;
     if (!this.chatId) return this.refreshStatus();
-    await this.resume(this.chatId).catch(async (error: unknown) => {
+    const { chatId } = this;
+    await this.resume(chatId).catch(async (error: unknown) => {
       this.server.log.warn(`Cannot resume the last chat: ${messageOf(error)}`);
-      if (!this.server.isRunning) return;
+      if (!this.server.isRunning || this.chatId !== chatId) return;
       // Another window may have it open, and needs the stored id for its next reload.
       this.chatId = undefined;
+      this.awaitedChat = chatId;
       await this.show([]);
+      await this.awaitHandover(chatId);
     });
+  }
+
+  private async awaitHandover(chatId: string): Promise<void> {
+    for (const delay of HANDOVER_DELAYS_MS) {
+      await sleep(delay);
+      if (this.awaitedChat !== chatId) return;
+      await this.resume(chatId).catch((error: unknown) => this.server.log.debug(messageOf(error)));
+    }
   }
 
   private receive(event: EventParams): void {

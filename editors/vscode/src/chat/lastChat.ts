@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { messageOf } from "../commands";
@@ -41,7 +41,10 @@ export class LastChat {
     if (this.own === undefined) return;
     try {
       mkdirSync(path.dirname(this.file), { recursive: true });
-      writeFileSync(this.file, this.own);
+      // The window that a reload opens may read it meanwhile.
+      const written = `${this.file}.${process.pid}`;
+      writeFileSync(written, this.own);
+      renameSync(written, this.file);
     } catch (error) {
       this.log.warn(`Cannot remember the chat: ${messageOf(error)}`);
     }
