@@ -181,8 +181,8 @@ impl CheckedFiles {
             anyhow::bail!("no language server reported in time");
         } else if let Some(why) = doubt.as_ref().or(gap.as_ref()) {
             let why = format!("the quick checks find nothing new, but {why}");
-            anyhow::ensure!(doubt.is_none() && unheard.is_empty(), why);
-            return Ok(unknown(&why));
+            let may_clear_up = doubt.is_some() || !unheard.is_empty();
+            return if may_clear_up { Err(anyhow::anyhow!(why)) } else { Ok(unknown(&why)) };
         } else if is_alone && unheard.is_empty() {
             lines.push("Diagnostics: none new.".to_owned());
         } else {

@@ -33,7 +33,7 @@ pub struct AgentHistory {
     pub told_mode: Option<String>,
     /// Whether the model has been told of the project and its checkout.
     pub knows_place: bool,
-    /// What git has been asked for that, at the start of this turn.
+    /// The uncommitted files for that first note, which git lists while the turn is prepared.
     pub git_query: Option<GitQuery>,
     /// What the model was last told about who can answer, and which commands may run.
     pub told_limits: String,
