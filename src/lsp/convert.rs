@@ -9,6 +9,7 @@ use ropey::Rope;
 use tower_lsp::lsp_types::{self as lsp, Url};
 
 use super::client::{ClientProfile, Product};
+use super::protocol::Glue;
 pub use crate::language::wire::{diagnostic, path_of};
 use crate::text::edits::Replacement;
 use crate::text::position::{self, Position, Unit};
@@ -18,6 +19,8 @@ pub struct Converter {
     unit: Unit,
     /// Neovim counts a final newline in its positions even when the text that it sent has none.
     implies_final_newline: bool,
+    /// Without our plugin, Neovim's empty buffer has a line, which an edit must replace.
+    has_line_when_empty: bool,
     /// The client's own spelling of each open document.
     uris: Mutex<HashMap<PathBuf, Url>>,
 }
@@ -27,6 +30,8 @@ impl Converter {
         Self {
             unit: profile.abilities.columns,
             implies_final_newline: profile.product == Product::Neovim,
+            has_line_when_empty: profile.product == Product::Neovim
+                && profile.glue == Glue::default(),
             uris: Mutex::default(),
         }
     }
@@ -96,8 +101,7 @@ impl Converter {
             lsp::Position::new((lines_above + line) as u32, column as u32)
         };
         let convert = |edit: &Replacement| {
-            // Neovim's empty buffer has a line, which must be replaced and not pushed down.
-            let end = if base.is_empty() && self.implies_final_newline {
+            let end = if base.is_empty() && self.has_line_when_empty {
                 lsp::Position::new(1, 0)
             } else {
                 at(edit.range.end)

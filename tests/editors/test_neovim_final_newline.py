@@ -1,6 +1,8 @@
 """Neovim keeps a file's final newline outside its lines and its undo history."""
 
 import itertools
+import os
+import random
 
 import pytest
 from neovim import start_neovim  # noqa: F401
@@ -98,3 +100,58 @@ def test_a_final_newline_that_the_user_saved_stays(home, model, start):
     nvim.answer("Edit bare.txt")
     nvim.finish(model.next())
     assert saved_by_bufmate(nvim, path) == b"uno\ntwo\n"
+
+
+def test_undoing_a_reload_brings_back_the_edits_end(home, model, start):
+    path = home.write("end.txt", "one\n")
+    nvim = start("end.txt", mode="edit")
+    write_all(nvim, model, {"end.txt": "uno"})
+    nvim.command("edit!")
+    nvim.holds("end.txt", "one\n")
+    nvim.normal("u")
+    nvim.command("setlocal nofixendofline | write")
+    nvim.see("written")
+    assert path.read_bytes() == b"uno"
+
+
+def test_an_emptied_buffer_stays_empty_through_a_move(home, model, start):
+    home.write("old.txt", "one\n")
+    nvim = start("old.txt", mode="yolo")
+    write_all(nvim, model, {"old.txt": ""})
+    nvim.command("Bufmate ask Move it")
+    model.next().call("Move", file_path="old.txt", new_path="new.txt")
+    nvim.finish(model.next(), "It has moved.")
+    assert saved_by_bufmate(nvim, home.project / "new.txt") == b""
+
+
+def test_a_buffer_of_one_blank_line_is_reloaded_exactly(home, model, start):
+    home.write("blank.txt", "\n")
+    nvim = start("blank.txt", mode="yolo")
+    nvim.command("Bufmate ask Fill it")
+    model.next().call("Bash", command="echo one > blank.txt")
+    nvim.finish(model.next())
+    assert nvim.text("blank.txt") == "one\n"
+
+
+KEYS = ["Go", "Gox", "Gdd", "ggdG", "GAy", "GO", "GkJ", "Gyyp", "Gcc", "G$x", "u", "\x12", "g-", "ggVGcq", "GI\x08"]
+COMMANDS = ["edit!", "set noeol", "set eol", "write", "%s/a/\\r/e", "%!cat", "$move 0", "silent! global/^$/delete"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_server_has_the_text_that_neovim_would_write(home, model, start, ending):
+    home.write("typed.txt", "").write_bytes(f"aa{ending}bb{ending}".encode())
+    nvim, copy = start("typed.txt", mode="edit", config="vim.o.fixendofline = false"), home.path / "copy"
+    chance = random.Random(os.environ.get("BUFMATE_SEED", "0") + ending)
+    choices = KEYS + [f":{command}\r" for command in COMMANDS]
+    misreported = [["ggdG", "o", "dd"], ["ggdG", "i\r\x08hello"], ["ggdG", ":%!cat\r"]]
+    nvim.command("Bufmate ask Watch")
+    request = model.next()
+    for step, keys in enumerate(misreported + [chance.choices(choices, k=3) for _ in range(25)]):
+        for key in keys:
+            nvim.normal(key)
+        nvim.command(f"silent noautocmd keepalt write! {copy} | let g:step = {step}")
+        nvim.until(f"vim.g.step == {step}")
+        request.call("Read", file_path="typed.txt")
+        model.next().call("Write", file_path="typed.txt", content=copy.read_text())
+        request = model.next()
+        assert "already has this content" in request.result, (step, keys)

@@ -84,6 +84,16 @@ def test_the_mirror_follows_a_file_with_no_final_newline(nvim, home, model):
     assert model.next().result == "1\ta\n2\tb\n3\tc!\n"
 
 
+def test_the_model_is_told_that_the_final_newline_has_stayed(nvim, home, model):
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.command("bufmate.ask", "Shorten it.")
+    model.next().call("Read", file_path="lib.sh")
+    model.next().call("Write", file_path="lib.sh", content="answer() { :; }")
+    assert "This editor decides for itself whether the file ends in a newline." in model.next().result
+    assert nvim.lua("vim.bo[vim.fn.bufnr('lib.sh')].endofline")
+
+
 def test_an_edit_that_lands_in_a_reopened_buffer_is_put_right(nvim, home, model):
     home.write("list.sh", "mine one\nmine two\n")
     nvim.command("bufmate.ask", "/mode edit")

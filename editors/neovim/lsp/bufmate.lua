@@ -32,8 +32,6 @@ return {
   reuse_client = function(client, config)
     return client.name == config.name and not client:is_stopped()
   end,
-  -- The server verifies each edit against the changes that it hears of.
-  flags = { debounce_text_changes = 0 },
   capabilities = {
     -- What most servers use: plugins assume one encoding for each buffer.
     general = { positionEncodings = { 'utf-16' } },

@@ -56,11 +56,17 @@ function M.version(buffer)
   return vim.lsp.util.buf_versions[buffer]
 end
 
+---@param buffer integer
+---@return string
+function M.newline(buffer)
+  return ({ unix = '\n', dos = '\r\n', mac = '\r' })[vim.bo[buffer].fileformat]
+end
+
 --- The text as `M.save` writes it.
 ---@param buffer integer
 ---@return string
 function M.text(buffer)
-  local newline = ({ unix = '\n', dos = '\r\n', mac = '\r' })[vim.bo[buffer].fileformat]
+  local newline = M.newline(buffer)
   local lines = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
   return table.concat(lines, newline) .. (final_newline.is_present(buffer) and newline or '')
 end
@@ -134,7 +140,9 @@ M.reload = request(function(buffer, context)
   end
   local tick = vim.api.nvim_buf_get_changedtick(buffer)
   -- :checktime keeps other servers attached, unlike :edit, but it prompts about a file that has just appeared.
-  if not vim.b[buffer].bufmate_unwritten then
+  -- It also keeps a buffer's only line if that is blank.
+  local is_blank = vim.deep_equal(vim.api.nvim_buf_get_lines(buffer, 0, 2, false), { '' })
+  if not vim.b[buffer].bufmate_unwritten and not is_blank then
     local autoread = vim.api.nvim_get_option_value('autoread', { buf = buffer })
     -- 'autoread' would keep the old encoding and line endings, and this choice detects them again.
     vim.bo[buffer].autoread = false

@@ -57,7 +57,8 @@ local function carry_over(old, new)
   end)
   final_newline.carry_over(old, new)
   if vim.bo[old].modified then
-    vim.api.nvim_buf_set_lines(new, 0, -1, true, vim.api.nvim_buf_get_lines(old, 0, -1, true))
+    local lines = final_newline.is_empty(old) and {} or vim.api.nvim_buf_get_lines(old, 0, -1, true)
+    vim.api.nvim_buf_set_lines(new, 0, -1, true, lines)
   end
   -- A buffer that was never changed writes no history.
   if vim.uv.fs_stat(history) then

@@ -9,13 +9,17 @@ local M = {}
 ---@field value boolean
 ---@field is_undone boolean
 
----@type table<integer, bufmate.NewlineStep[]>
-local steps_by_buffer = {}
+---@class bufmate.NewlineHistory
+---@field steps bufmate.NewlineStep[]
+---@field value boolean 'endofline' when it was last seen, which a reload resets before any event
+
+---@type table<integer, bufmate.NewlineHistory>
+local histories = {}
 
 --- An empty buffer shows one blank line, as does a file that holds only a newline.
 ---@param buffer integer
 ---@return boolean
-local function is_empty(buffer)
+function M.is_empty(buffer)
   return vim.api.nvim_buf_line_count(buffer) == 1
     and vim.api.nvim_buf_get_offset(buffer, 1) <= 1
     and vim.api.nvim_buf_call(buffer, vim.fn.wordcount).bytes == 0
@@ -25,14 +29,15 @@ end
 ---@param buffer integer
 ---@return boolean
 function M.is_present(buffer)
-  return vim.bo[buffer].endofline and not is_empty(buffer)
+  return vim.bo[buffer].endofline and not M.is_empty(buffer)
 end
 
 --- Lets undo and redo of the buffer's latest step also reverse its change to 'endofline'.
 ---@param buffer integer
 function M.join_undo_step(buffer)
   local step = { number = vim.fn.undotree(buffer).seq_cur, value = vim.bo[buffer].endofline, is_undone = false }
-  steps_by_buffer[buffer] = vim.list_extend(steps_by_buffer[buffer] or {}, { step })
+  local earlier = histories[buffer] and histories[buffer].steps or {}
+  histories[buffer] = { steps = vim.list_extend(earlier, { step }), value = step.value }
 end
 
 ---@param entries vim.fn.undotree.entry[]
@@ -51,13 +56,13 @@ end
 --- Sets 'endofline' for the steps that were undone or redone since the last call.
 ---@param buffer integer
 function M.follow_undo(buffer)
-  local steps = steps_by_buffer[buffer]
-  if not steps then
+  local history = histories[buffer]
+  if not history then
     return
   end
   local tree = vim.fn.undotree(buffer)
   local first_undone, last_redone ---@type bufmate.NewlineStep?, bufmate.NewlineStep?
-  for _, step in ipairs(steps) do
+  for _, step in ipairs(history.steps) do
     -- A step that is on no branch has fallen out of the history, and stays as it is.
     local branch = branch_of(tree.entries, step.number)
     if branch and step.is_undone ~= (branch == 'other' or step.number > tree.seq_cur) then
@@ -74,13 +79,14 @@ function M.follow_undo(buffer)
   elseif first_undone then
     vim.bo[buffer].endofline = not first_undone.value
   end
+  history.value = vim.bo[buffer].endofline
 end
 
 --- For a buffer that takes over the text and the undo history of another.
 ---@param old integer
 ---@param new integer
 function M.carry_over(old, new)
-  vim.bo[new].endofline, steps_by_buffer[new] = vim.bo[old].endofline, steps_by_buffer[old]
+  vim.bo[new].endofline, histories[new] = vim.bo[old].endofline, histories[old]
 end
 
 --- Runs a write that adds no newline.
@@ -99,10 +105,15 @@ end
 
 function M.watch()
   local group = vim.api.nvim_create_augroup('bufmate.final_newline', {})
+  -- A reload is an undo step too, unless it drops the history.
   vim.api.nvim_create_autocmd('BufReadPost', {
     group = group,
     callback = function(event)
-      steps_by_buffer[event.buf] = nil
+      if not histories[event.buf] or #vim.fn.undotree(event.buf).entries == 0 then
+        histories[event.buf] = nil
+      elseif vim.bo[event.buf].endofline ~= histories[event.buf].value then
+        M.join_undo_step(event.buf)
+      end
     end,
   })
   -- The user's own write adds the newline to the file, and would leave 'endofline' off.

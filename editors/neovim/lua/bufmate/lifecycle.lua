@@ -7,7 +7,7 @@ function M.started(client)
   require('bufmate.peers').watch()
   require('bufmate.reports').watch()
   require('bufmate.final_newline').watch()
-  require('bufmate.text_sync').watch(client)
+  require('bufmate.text_sync').take_over(client)
   require('bufmate.buffers').version_reloads(client)
   local server = require('bufmate.server')
   for _, buffer in ipairs(vim.api.nvim_list_bufs()) do

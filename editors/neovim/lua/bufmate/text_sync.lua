@@ -1,68 +1,115 @@
--- Corrects what Neovim tells the server about a buffer. Its changes take every line to end in a newline, it gives an
--- empty buffer one too, and it reports no change to 'endofline'.
+-- Reports a buffer's changes to the server. Neovim's own reports give every buffer a final newline, miss a change to
+-- 'endofline', and go wrong when one blank line remains.
 
 local buffers = require('bufmate.buffers')
 local final_newline = require('bufmate.final_newline')
 
 local M = {}
 
-local DID_CHANGE = 'textDocument/didChange'
-
---- What the server was last told of an open buffer.
----@class bufmate.Told
+--- The shape of the text that the server has.
+---@class bufmate.Shape
+---@field line_count integer
 ---@field has_final_newline boolean
----@field fits_changes boolean whether Neovim's next changes refer to that very text
+---@field fileformat string
+
+--- A change as `on_lines` tells it: the rows from `first` up to `old_end` now reach up to `new_end`.
+---@class bufmate.ChangedRows
+---@field first integer
+---@field old_end integer
+---@field new_end integer
+
+---@param buffer integer
+---@return bufmate.Shape
+local function shape_of(buffer)
+  return {
+    line_count = vim.api.nvim_buf_line_count(buffer),
+    has_final_newline = final_newline.is_present(buffer),
+    fileformat = vim.bo[buffer].fileformat,
+  }
+end
+
+--- Whole lines where every line ends in a newline and their count adds up, and otherwise the whole text.
+---@param buffer integer
+---@param before bufmate.Shape
+---@param now bufmate.Shape
+---@param rows? bufmate.ChangedRows
+---@return lsp.TextDocumentContentChangeEvent
+local function describe_change(buffer, before, now, rows)
+  local are_alike = before.has_final_newline and now.has_final_newline and before.fileformat == now.fileformat
+  if not (rows and are_alike and now.line_count - before.line_count == rows.new_end - rows.old_end) then
+    return { text = buffers.text(buffer) }
+  end
+  local lines = vim.api.nvim_buf_get_lines(buffer, rows.first, rows.new_end, false)
+  table.insert(lines, '')
+  return {
+    range = { start = { line = rows.first, character = 0 }, ['end'] = { line = rows.old_end, character = 0 } },
+    text = table.concat(lines, buffers.newline(buffer)),
+  }
+end
 
 --- Must run before the client opens any buffer.
 ---@param client vim.lsp.Client
-function M.watch(client)
+function M.take_over(client)
+  client.server_capabilities.textDocumentSync.change = vim.lsp.protocol.TextDocumentSyncKind.None
   local notify = client.notify
-  local told = {} ---@type table<string, bufmate.Told>
+  local reported = {} ---@type table<string, bufmate.Shape>
+  local is_watched = {} ---@type table<integer, true>
 
   ---@param buffer integer
-  local function report_final_newline(buffer)
-    local uri = vim.api.nvim_buf_is_loaded(buffer) and vim.uri_from_bufnr(buffer)
-    if not uri or not told[uri] or client:is_stopped() then
-      return
-    end
-    final_newline.follow_undo(buffer)
-    local is_present = final_newline.is_present(buffer)
-    if told[uri].has_final_newline ~= is_present then
-      told[uri] = { has_final_newline = is_present, fits_changes = false }
-      notify(client, DID_CHANGE, {
-        textDocument = { uri = uri, version = buffers.version(buffer) },
-        contentChanges = { { text = buffers.text(buffer) } },
+  ---@param version integer
+  ---@param rows? bufmate.ChangedRows
+  local function report(buffer, version, rows)
+    local uri = vim.uri_from_bufnr(buffer)
+    local before, now = reported[uri], shape_of(buffer)
+    if before and (rows or before.has_final_newline ~= now.has_final_newline) and not client:is_stopped() then
+      reported[uri] = now
+      notify(client, 'textDocument/didChange', {
+        textDocument = { uri = uri, version = version },
+        contentChanges = { describe_change(buffer, before, now, rows) },
       })
     end
   end
-  -- A change is reported while its undo or edit is still under way.
+
+  ---@param buffer integer
+  local function report_final_newline(buffer)
+    if is_watched[buffer] then
+      final_newline.follow_undo(buffer)
+      report(buffer, buffers.version(buffer))
+    end
+  end
+  -- Neovim tells of a change while its undo or reload is still under way.
   local report_later = vim.schedule_wrap(report_final_newline)
 
-  ---@param method string
-  ---@param params table
-  local function correct(method, params)
-    local uri = params.textDocument.uri
-    if method == 'textDocument/didClose' then
-      told[uri] = nil
-    elseif method == 'textDocument/didSave' then
-      report_final_newline(vim.uri_to_bufnr(uri))
-    else
-      local buffer = vim.uri_to_bufnr(uri)
-      local is_present = final_newline.is_present(buffer)
-      if method == DID_CHANGE and not (is_present and told[uri] and told[uri].fits_changes) then
-        params.contentChanges = { { text = buffers.text(buffer) } }
-      elseif method == 'textDocument/didOpen' and not is_present then
-        params.textDocument.text = buffers.text(buffer)
-      end
-      told[uri] = { has_final_newline = is_present, fits_changes = is_present }
-      report_later(buffer)
-    end
+  ---@param buffer integer
+  local function watch(buffer)
+    is_watched[buffer] = is_watched[buffer]
+      or vim.api.nvim_buf_attach(buffer, false, {
+        on_lines = function(_, _, tick, first, old_end, new_end)
+          report(buffer, tick, { first = first, old_end = old_end, new_end = new_end })
+          report_later(buffer)
+          return client:is_stopped()
+        end,
+        -- Without this, a reload would end the watch.
+        on_reload = function() end,
+        on_detach = function()
+          is_watched[buffer] = nil
+        end,
+      })
+      or nil
   end
 
   ---@diagnostic disable-next-line: duplicate-set-field
   function client:notify(method, params)
-    if vim.startswith(method, 'textDocument/did') then
-      correct(method, params)
+    local document = params and params.textDocument
+    if method == 'textDocument/didOpen' then
+      local buffer = vim.uri_to_bufnr(document.uri)
+      document.text, reported[document.uri] = buffers.text(buffer), shape_of(buffer)
+      watch(buffer)
+      report_later(buffer)
+    elseif method == 'textDocument/didSave' then
+      report_final_newline(vim.uri_to_bufnr(document.uri))
+    elseif method == 'textDocument/didClose' then
+      reported[document.uri] = nil
     end
     return notify(self, method, params)
   end
