@@ -45,7 +45,8 @@ local function plan(buffer, edits, encoding)
 
   local sorted = {} ---@type bufmate.Replacement[]
   for order, edit in ipairs(edits) do
-    local text = edit.newText:gsub(vim.bo[buffer].fileformat == 'mac' and '\r\n?' or '\r\n', '\n')
+    -- In a file of mixed line endings, a CR is a part of its line.
+    local text = edit.newText:gsub(vim.bo[buffer].fileformat == 'mac' and '\r\n?' or buffers.newline(buffer), '\n')
     sorted[order] = { from = locate(edit.range.start), to = locate(edit.range['end']), text = text, order = order }
   end
   table.sort(sorted, function(a, b)

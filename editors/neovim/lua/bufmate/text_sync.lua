@@ -1,5 +1,5 @@
 -- Reports a buffer's changes to the server. Neovim's own reports give every buffer a final newline, miss a change to
--- 'endofline', and go wrong when one blank line remains.
+-- its options or its name, and go wrong when one blank line remains.
 
 local buffers = require('bufmate.buffers')
 local final_newline = require('bufmate.final_newline')
@@ -61,7 +61,7 @@ function M.take_over(client)
   local function report(buffer, version, rows)
     local uri = vim.uri_from_bufnr(buffer)
     local before, now = reported[uri], shape_of(buffer)
-    if before and (rows or before.has_final_newline ~= now.has_final_newline) and not client:is_stopped() then
+    if before and (rows or not vim.deep_equal(before, now)) and not client:is_stopped() then
       reported[uri] = now
       notify(client, 'textDocument/didChange', {
         textDocument = { uri = uri, version = version },
@@ -71,14 +71,14 @@ function M.take_over(client)
   end
 
   ---@param buffer integer
-  local function report_final_newline(buffer)
+  local function report_options(buffer)
     if is_watched[buffer] then
       final_newline.follow_undo(buffer)
       report(buffer, buffers.version(buffer))
     end
   end
   -- Neovim tells of a change while its undo or reload is still under way.
-  local report_later = vim.schedule_wrap(report_final_newline)
+  local report_later = vim.schedule_wrap(report_options)
 
   ---@param buffer integer
   local function watch(buffer)
@@ -107,18 +107,28 @@ function M.take_over(client)
       watch(buffer)
       report_later(buffer)
     elseif method == 'textDocument/didSave' then
-      report_final_newline(vim.uri_to_bufnr(document.uri))
+      report_options(vim.uri_to_bufnr(document.uri))
     elseif method == 'textDocument/didClose' then
       reported[document.uri] = nil
     end
     return notify(self, method, params)
   end
 
+  local group = vim.api.nvim_create_augroup('bufmate.text_sync', {})
   vim.api.nvim_create_autocmd('OptionSet', {
-    group = vim.api.nvim_create_augroup('bufmate.text_sync', {}),
-    pattern = 'endofline',
+    group = group,
+    pattern = { 'endofline', 'fileformat' },
     callback = function()
       report_later(vim.api.nvim_get_current_buf())
+    end,
+  })
+  -- This closes the old name. The plugin attaches the buffer again under its new one.
+  vim.api.nvim_create_autocmd('BufFilePre', {
+    group = group,
+    callback = function(event)
+      if vim.lsp.buf_is_attached(event.buf, client.id) then
+        vim.lsp.buf_detach_client(event.buf, client.id)
+      end
     end,
   })
 end

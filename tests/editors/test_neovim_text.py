@@ -1,4 +1,4 @@
-"""Neovim keeps a file's final newline outside its lines and its undo history."""
+"""The server has a Neovim buffer's exact text, with the line endings and the final newline that its options hold."""
 
 import itertools
 import os
@@ -131,6 +131,46 @@ def test_a_buffer_of_one_blank_line_is_reloaded_exactly(home, model, start):
     model.next().call("Bash", command="echo one > blank.txt")
     nvim.finish(model.next())
     assert nvim.text("blank.txt") == "one\n"
+
+
+@pytest.mark.parametrize(
+    "original, command, edited",
+    [
+        ("a\nb\nc\n", "set fileformat=dos | write", "a\r\nB\r\nB\r\nc\r\n"),
+        ("a\nb\r\nc\r\n", "write", "a\nB\r\nB\r\nc\r\n"),
+    ],
+)
+def test_an_edit_keeps_the_buffers_line_endings(home, model, start, original, command, edited):
+    path = home.write("lines.txt", "")
+    path.write_bytes(original.encode())
+    nvim = start("lines.txt", mode="edit")
+    nvim.command("Bufmate ask Double it")
+    model.next().call("Read", file_path="lines.txt")
+    request = model.next()
+    nvim.command(command)
+    nvim.see("written")
+    request.call("Edit", file_path="lines.txt", old_string="b", new_string="B\nB")
+    request = model.next()
+    assert "(+2 -1)" in request.result
+    nvim.finish(request)
+    assert saved_by_bufmate(nvim, path) == edited.encode()
+
+
+@pytest.mark.parametrize("command", ["file", "saveas"])
+def test_a_buffers_text_goes_with_its_new_name(home, model, start, command):
+    home.write("old.txt", "saved\n")
+    nvim = start("old.txt")
+    nvim.command("Bufmate ask Look")
+    request = model.next()
+    nvim.normal("Obefore")
+    nvim.command(f"{command} new.txt")
+    nvim.normal("Goafter")
+    nvim.holds("new.txt", "before\nsaved\nafter\n")
+    request.call("Read", file_path="new.txt")
+    request = model.next()
+    assert request.result == "1\tbefore\n2\tsaved\n3\tafter\n"
+    request.call("Read", file_path="old.txt")
+    assert model.next().result == "1\tsaved\n"
 
 
 KEYS = ["Go", "Gox", "Gdd", "ggdG", "GAy", "GO", "GkJ", "Gyyp", "Gcc", "G$x", "u", "\x12", "g-", "ggVGcq", "GI\x08"]
