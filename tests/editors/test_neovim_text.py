@@ -10,10 +10,14 @@ from neovim import start_neovim  # noqa: F401
 TEXTS = ["", "\n", "one", "one\n", "one\n\n", "one\ntwo", "uno\ntwo\n", "one\ndos\ntres"]
 
 
-def saved_by_bufmate(nvim, path):
+def save_all(nvim):
     """Neovim moves a file aside while it writes, so only the buffer tells when that is over."""
     nvim.command("Bufmate save")
     nvim.until("vim.iter(vim.fn.getbufinfo({ bufmodified = 1 })):all(function(it) return it.listed == 0 end)")
+
+
+def saved_by_bufmate(nvim, path):
+    save_all(nvim)
     return path.read_bytes()
 
 
@@ -43,7 +47,7 @@ def test_every_end_of_a_file_is_saved_as_edited_and_comes_back(home, model, star
         home.write(name, "").write_bytes(old.replace("\n", ending).encode())
 
     def assert_saved(side):
-        saved_by_bufmate(nvim, home.project / "0.txt")
+        save_all(nvim)
         found = {name: (home.project / name).read_bytes().decode() for name in cases}
         assert found == {name: pair[side].replace("\n", ending) for name, pair in cases.items()}
 

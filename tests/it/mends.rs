@@ -316,24 +316,3 @@ fn what_cannot_be_mended_names_the_way_out() {
         run.wait().exits(1).stderr.has(told).lacks("Retrying");
     }
 }
-
-#[test]
-fn more_wordings_of_an_overflow_and_geminis_wait_are_understood() {
-    use bufmate::model::{Failure, FailureKind};
-    let kind = |status, body: &str| Failure::from_response(status, &Default::default(), body).kind;
-    for body in [
-        "This model's maximum prompt length is 131072 but the request contains 200000 tokens.",
-        "Please reduce the length of the messages or completion.",
-        "Your request exceeded model token limit: 262144",
-        "Input is too long for requested model.",
-        "the input length exceeds the context length",
-        "Range of input length should be [1, 129024]",
-        "The number of tokens to keep from the initial prompt is greater than the context length",
-        "The decoder prompt (length 5000) is longer than the maximum model length of 4096.",
-    ] {
-        assert_eq!(kind(400, body), FailureKind::Overflow, "{body}");
-    }
-    let limited = json!([{"error": {"message": "Check your plan and billing details.", "details": [{}, {"retryDelay": "7s"}]}}]);
-    let wait = Some(std::time::Duration::from_secs(7));
-    assert_eq!(kind(429, &limited.to_string()), FailureKind::Transient { wait });
-}

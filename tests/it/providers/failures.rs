@@ -1,5 +1,7 @@
 //! Which failures are tried again, and which end the turn.
 
+use bufmate::model::{Failure, FailureKind};
+
 use super::*;
 
 #[test]
@@ -77,16 +79,26 @@ fn lasting_failures_fail_the_turn_at_once() {
     }
 }
 
+fn kind(status: u16, body: &str) -> FailureKind {
+    Failure::from_response(status, &Default::default(), body).kind
+}
+
 #[test]
 fn every_known_overflow_message_is_told_from_a_rate_limit() {
-    use bufmate::model::{Failure, FailureKind};
-    let kind = |status, body: &str| Failure::from_response(status, &Default::default(), body).kind;
     for body in [
         "context_length_exceeded",
         "prompt is too long: 9 tokens",
         "maximum context length is 9",
         "exceeds the context window",
         "The input token count (9) exceeds the maximum",
+        "This model's maximum prompt length is 131072 but the request contains 200000 tokens.",
+        "Please reduce the length of the messages or completion.",
+        "Your request exceeded model token limit: 262144",
+        "Input is too long for requested model.",
+        "the input length exceeds the context length",
+        "Range of input length should be [1, 129024]",
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        "The decoder prompt (length 5000) is longer than the maximum model length of 4096.",
     ] {
         assert_eq!(
             (kind(400, body), kind(429, body)),
@@ -98,6 +110,13 @@ fn every_known_overflow_message_is_told_from_a_rate_limit() {
         [413, 408, 409, 422].map(|status| kind(status, "")),
         [FailureKind::Overflow, kind(503, ""), kind(503, ""), FailureKind::Final]
     );
+}
+
+#[test]
+fn geminis_wait_is_read_from_its_error() {
+    let limited = json!([{"error": {"message": "Check your plan and billing details.", "details": [{}, {"retryDelay": "7s"}]}}]);
+    let wait = Some(std::time::Duration::from_secs(7));
+    assert_eq!(kind(429, &limited.to_string()), FailureKind::Transient { wait });
 }
 
 #[test]
