@@ -168,7 +168,7 @@ async fn probe(model: &Model, with_tool: bool) -> Result<Reply, String> {
     };
     let prefix = Prefix {
         system: "You are testing a connection.".to_owned(),
-        tools: with_tool.then_some(tool).into_iter().collect(),
+        tools: Vec::from_iter(with_tool.then_some(tool)).into(),
     };
     let task = if with_tool {
         format!("Call the {PROBE_TOOL} tool with the status \"ready\".")

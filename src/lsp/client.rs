@@ -33,6 +33,8 @@ pub struct ClientProfile {
     pub shows_progress: bool,
     /// Whether bufmate can offer definitions for some files only.
     pub registers_definitions: bool,
+    /// Whether the editor is Neovim without our plugin.
+    pub is_plain_neovim: bool,
 }
 
 impl ClientProfile {
@@ -52,6 +54,7 @@ impl ClientProfile {
         let edits =
             workspace.and_then(|workspace| workspace.workspace_edit.clone()).unwrap_or_default();
         let is_neovim = product == Product::Neovim;
+        let is_plain_neovim = is_neovim && glue == Glue::default();
         // Neovim takes `documentChanges` without saying so.
         let takes_versions = edits.document_changes == Some(true) || is_neovim;
         let supports = |operation| {
@@ -75,7 +78,7 @@ impl ClientProfile {
                 confirms_edits: takes_versions
                     && edits.change_annotation_support.is_some()
                     && !glue.review,
-                answers_truthfully: !is_neovim || glue != Glue::default(),
+                answers_truthfully: !is_plain_neovim,
                 // Eglot counts a change only when it reports it, which waits for a pause in typing.
                 checks_versions: takes_versions && product != Product::Emacs,
                 creates: supports(ResourceOperationKind::Create),
@@ -93,6 +96,7 @@ impl ClientProfile {
                 columns,
             },
             takes_versions,
+            is_plain_neovim,
             applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
             // Helix, which would move the focus, does not declare that it shows documents.
             shows_quietly: shows_documents.is_some_and(|show| show.support),

@@ -9,7 +9,6 @@ use ropey::Rope;
 use tower_lsp::lsp_types::{self as lsp, Url};
 
 use super::client::{ClientProfile, Product};
-use super::protocol::Glue;
 pub use crate::language::wire::{diagnostic, path_of};
 use crate::text::edits::Replacement;
 use crate::text::position::{self, Position, Unit};
@@ -30,8 +29,7 @@ impl Converter {
         Self {
             unit: profile.abilities.columns,
             implies_final_newline: profile.product == Product::Neovim,
-            has_line_when_empty: profile.product == Product::Neovim
-                && profile.glue == Glue::default(),
+            has_line_when_empty: profile.is_plain_neovim,
             uris: Mutex::default(),
         }
     }

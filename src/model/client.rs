@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::timeout;
 use tracing::{Instrument, Span, field};
 
 use super::failure::{Failure, FailureKind, backoff};
 use super::progress::{Progress, Retry, ShownReply};
 use super::refusals::{self, Attempt};
-use super::wire::{self, Decoder};
+use super::wire::{Body, Decoder};
 use super::{Delta, Model, Reply, Request, Stop, provider, reply_text};
 use crate::config::{Wire, secrets};
 use crate::http;
@@ -57,7 +56,7 @@ impl Model {
         let (mut shown, mut attempt, quirks_before) =
             (ShownReply::default(), 1, self.quirks.lock().clone());
         loop {
-            let body = wire::body(self.wire(), self, request);
+            let body = Body::new(self.wire(), self, request);
             let mut show = |progress| match progress {
                 Progress::Delta(delta) => shown.add(delta, report),
                 other => report(other),
@@ -109,7 +108,7 @@ impl Model {
     async fn work_around(
         &self,
         request: &Request<'_>,
-        body: &Value,
+        body: &Body,
         failure: &Failure,
         state: &mut RequestState,
     ) -> Result<bool, Failure> {
@@ -128,20 +127,27 @@ impl Model {
         let may_lack_format = self.wire() == Wire::Responses
             && !self.provider.is_vendor_address
             && self.provider.own.wire.is_none();
-        let attempt = Attempt { request, body, failure, model_name: &self.name, may_lack_format };
+        let attempt = Attempt {
+            request,
+            format: self.wire(),
+            body,
+            failure,
+            model_name: &self.name,
+            may_lack_format,
+        };
         let workarounds = (state.workarounds.len() < MAX_WORKAROUNDS)
             .then(|| refusals::work_around(&mut self.quirks.lock(), &attempt));
         Ok(workarounds.flatten().map(|what| state.workarounds.push(what)).is_some())
     }
 
-    fn report_workarounds(&self, workarounds: &[String], body: &Value, report: Report) {
+    fn report_workarounds(&self, workarounds: &[String], body: &Body, report: Report) {
         static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
         if !workarounds.is_empty() {
             self.quirks.lock().remember(&self.id, self.provider.base_url());
         }
         let lacks_temperature = self.temperature.is_some()
             && self.wire() != Wire::Ollama
-            && body.get("temperature").is_none()
+            && body.fields.get("temperature").is_none()
             && !self.quirks.lock().refused_fields.contains_key("/temperature");
         let unsent = lacks_temperature
             .then_some("takes no `temperature` while it reasons, so that is left out");
@@ -249,7 +255,7 @@ impl Model {
     /// Makes one attempt, and records its outcome in the current span.
     async fn exchange(
         &self,
-        body: &Value,
+        body: &Body,
         state: &mut RequestState,
         show: Report<'_>,
     ) -> Result<Reply, Failure> {
@@ -264,7 +270,7 @@ impl Model {
 
     async fn send(
         &self,
-        body: &Value,
+        body: &Body,
         state: &mut RequestState,
         show: Report<'_>,
     ) -> Result<reqwest::Response, Failure> {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::wire::ToolList;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "camelCase")]
 pub enum Message {
@@ -92,7 +94,7 @@ pub struct ToolDefinition {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prefix {
     pub system: String,
-    pub tools: Vec<ToolDefinition>,
+    pub tools: ToolList,
 }
 
 pub struct Request<'a> {

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::failure::{Failure, FailureKind};
 use super::server_quirks::{self, MAX_IMAGES_KEPT, ServerQuirks};
+use super::wire::Body;
 use super::{Message, Request};
+use crate::config::Wire;
 
 /// Only the start of an error is read, because some servers go on to quote the whole request.
 const BYTES_READ: usize = 600;
@@ -76,7 +78,8 @@ const REASONING_FIELDS: &[&str] = &["reasoning_content", "reasoning_details", "e
 /// A request that failed, and its error.
 pub struct Attempt<'a> {
     pub request: &'a Request<'a>,
-    pub body: &'a Value,
+    pub format: Wire,
+    pub body: &'a Body,
     pub failure: &'a Failure,
     pub model_name: &'a str,
     /// Whether it used the Responses format at an address that may not support that.
@@ -102,7 +105,9 @@ pub fn work_around(quirks: &mut ServerQuirks, attempt: &Attempt) -> Option<Strin
         // Compaction cannot shrink a first message, so try it without its images.
         let mut without_images =
             || (*status == 413 && sent.len() == 1).then(|| images(quirks, &sent, true)).flatten();
-        let Some(room) = room_for_reply(&said, attempt.body) else { return without_images() };
+        let Some(room) = room_for_reply(&said, &attempt.body.fields) else {
+            return without_images();
+        };
         quirks.transient.max_output_tokens = Some(room);
         return Some("has little of its context left, so a shorter reply is asked for".to_owned());
     }
@@ -142,9 +147,12 @@ pub fn work_around(quirks: &mut ServerQuirks, attempt: &Attempt) -> Option<Strin
     if says(&["must be passed back"]) {
         return None;
     }
-    let is_chat =
-        attempt.body["messages"].is_array() && attempt.body["tools"][0]["function"].is_object();
-    if is_chat && says(&["tools with reasoning"]) && set(&mut quirks.needs_reasoning_off) {
+    let is_chat = matches!(attempt.format, Wire::Chat | Wire::Ollama);
+    if is_chat
+        && attempt.body.has_tools()
+        && says(&["tools with reasoning"])
+        && set(&mut quirks.needs_reasoning_off)
+    {
         return Some(
             "takes tools here only without reasoning; `wire = \"responses\"` keeps both".to_owned(),
         );
@@ -158,8 +166,8 @@ pub fn work_around(quirks: &mut ServerQuirks, attempt: &Attempt) -> Option<Strin
         quirks.refuses_reasoning = true;
         return Some("takes no earlier reasoning back, so that is left out".to_owned());
     }
-    output_limit(quirks, attempt.body, &said)
-        .or_else(|| field(quirks, attempt.body, &said))
+    output_limit(quirks, &attempt.body.fields, &said)
+        .or_else(|| field(quirks, &attempt.body.fields, &said))
         // Many servers only say that the request is bad, so suspect the images last.
         .or_else(|| images(quirks, &sent, true))
 }

@@ -176,14 +176,16 @@ impl ServerQuirks {
                 fields.shift_remove(name);
             }
         }
-        if self.refused_fields.contains_key("/cache_control") {
-            for list in ["tools", "system"] {
-                let blocks = body.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-                blocks
-                    .filter_map(Value::as_object_mut)
-                    .for_each(|it| drop(it.shift_remove("cache_control")));
-            }
+        if self.refuses_cache_markers() {
+            let blocks = body.get_mut("system").and_then(Value::as_array_mut).into_iter().flatten();
+            blocks
+                .filter_map(Value::as_object_mut)
+                .for_each(|it| drop(it.shift_remove("cache_control")));
         }
+    }
+
+    pub fn refuses_cache_markers(&self) -> bool {
+        self.refused_fields.contains_key("/cache_control")
     }
 
     fn content(&self, mut message: Message) -> Message {

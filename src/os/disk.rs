@@ -173,7 +173,6 @@ pub fn create(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 /// Replaces the file at the real `path`, keeping its mode, owner and links. On failure it is as it
 /// was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    create_parent(path)?;
     ensure_writable(path)?;
     let written = match path.metadata() {
         // A rename would cut the other names loose.

@@ -22,7 +22,7 @@ pub enum Outcome {
         /// A diff of the hunks that the user declined.
         left_out: String,
         /// The editor did not add or drop the final newline, though the edit does.
-        kept_end: bool,
+        kept_final_newline: bool,
     },
     /// The edit was sent, but may not have landed. The string says why that is unknown.
     Unverified(String),
@@ -101,15 +101,13 @@ pub fn outcome(
     let name = caller.workspace().display(&edit.path);
     match landed {
         Landed::Applied(change) => {
-            let (shown, wanted) = (change.text_after(), edit.after());
-            let kept_end = shown.ends_with('\n') != wanted.ends_with('\n')
-                && !wanted.is_empty()
-                && same_content(shown, &wanted);
-            Ok(Outcome::Landed { change: change.into(), left_out, kept_end })
+            let kept_final_newline =
+                change.in_buffer && differs_in_final_newline(change.text_after(), &edit.after());
+            Ok(Outcome::Landed { change: change.into(), left_out, kept_final_newline })
         }
         Landed::Partly(change) => {
             left_out += &diff::unified(change.text_after(), &edit.after());
-            Ok(Outcome::Landed { change: change.into(), left_out, kept_end: false })
+            Ok(Outcome::Landed { change: change.into(), left_out, kept_final_newline: false })
         }
         Landed::Unverified(reason) => Ok(Outcome::Unverified(reason)),
         Landed::Declined => {
@@ -127,6 +125,12 @@ pub fn outcome(
             "Not applied: conflict. The same lines of {name} were changed meanwhile. Read it again."
         ),
     }
+}
+
+fn differs_in_final_newline(shown: &str, wanted: &str) -> bool {
+    shown.ends_with('\n') != wanted.ends_with('\n')
+        && !wanted.is_empty()
+        && same_content(shown, wanted)
 }
 
 /// A change that the user has already refused is never made again unasked.

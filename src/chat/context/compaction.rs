@@ -110,7 +110,7 @@ async fn summarize(
     focus: &str,
     mut room: usize,
 ) -> Result<String, Ending> {
-    let prefix = Prefix { system: format!("{INSTRUCTIONS} {focus}"), tools: Vec::new() };
+    let prefix = Prefix { system: format!("{INSTRUCTIONS} {focus}"), ..Prefix::default() };
     let whole = as_text(&agent_history.history.messages, STEP_BYTES);
     let failed = |why: &dyn std::fmt::Display| {
         Ending::failed(format!("cannot compact the chat, so it stays as it is: {why}"))

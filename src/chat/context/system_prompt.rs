@@ -112,7 +112,7 @@ pub fn prefix(turn: &TurnSetup, tools: Vec<ToolDefinition>) -> Prefix {
     {
         let _ = write!(system, "\n\n{instructions}");
     }
-    Prefix { system, tools }
+    Prefix { system, tools: tools.into() }
 }
 
 /// Describes the permission mode and its limits for the model, in at most two lines.

@@ -122,7 +122,7 @@ async fn has_more_to_say(turn: &TurnSetup, agent_history: &mut AgentHistory) -> 
 /// the prompt cache and signed reasoning.
 fn update_prefix(turn: &TurnSetup, agent_history: &mut AgentHistory) {
     let tools = turn.registry.definitions(&turn.model);
-    if agent_history.history.prefix.as_ref().is_none_or(|prefix| prefix.tools != tools) {
+    if agent_history.history.prefix.as_ref().is_none_or(|prefix| *prefix.tools != tools) {
         agent_history.record(Record::Prefix { prefix: system_prompt::prefix(turn, tools) });
     }
 }

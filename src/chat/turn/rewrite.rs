@@ -227,7 +227,7 @@ pub async fn run(
 }
 
 async fn ask_model(turn: &TurnSetup, text: String) -> Result<String> {
-    let prefix = Prefix { system: SYSTEM.to_owned(), tools: Vec::new() };
+    let prefix = Prefix { system: SYSTEM.to_owned(), ..Prefix::default() };
     let messages = [Message::User(text.into())];
     let request = Request { cache_key: &turn.chat.id, prefix: &prefix, messages: &messages };
     let mut report = |progress: Progress| {

@@ -56,7 +56,6 @@ pub fn body(model: &Model, request: &Request, quirks: &ServerQuirks) -> Value {
         "prompt_cache_key": matches!(dialect, Dialect::Mistral | Dialect::Kimi).then_some(request.cache_key),
     });
     // These are assigned afterwards, because `json!` would copy them.
-    body["tools"] = request.prefix.tools.iter().map(tool).collect();
     body["messages"] = messages.into();
     body
 }

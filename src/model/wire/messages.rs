@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{append, count, items, sanitize};
 use crate::model::reply::PartialReply;
-use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop};
+use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop, ToolDefinition};
 
 pub fn body(model: &Model, request: &Request) -> Value {
     let is_assistant = |message: &Message| matches!(message, Message::Assistant(_));
@@ -23,19 +23,29 @@ pub fn body(model: &Model, request: &Request) -> Value {
         });
         json!({"role": if is_assistant(&group[0]) { "assistant" } else { "user" }, "content": blocks.collect::<Value>()})
     });
-    // The marker at the top caches only this chat. These two let other chats and sub-agents share the prefix.
-    let marker = json!({"type": "ephemeral"});
-    let tools = request.prefix.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
-    let mut tools = Vec::from_iter(tools);
-    tools.last_mut().into_iter().for_each(|last| last["cache_control"] = marker.clone());
-    json!({
+    // The marker at the top caches only this chat. Those on the system prompt and the last tool let
+    // other chats and sub-agents share the prefix.
+    let mut body = json!({
         "model": model.name,
         "stream": true,
-        "cache_control": marker,
-        "tools": tools,
-        "system": [{"type": "text", "text": request.prefix.system, "cache_control": marker}],
-        "messages": messages.collect::<Value>(),
-    })
+        "cache_control": cache_marker(),
+        "system": [{"type": "text", "text": request.prefix.system, "cache_control": cache_marker()}],
+    });
+    body["messages"] = messages.collect();
+    body
+}
+
+pub fn tools(definitions: &[ToolDefinition], marks_cache: bool) -> Vec<Value> {
+    let tool = |tool: &ToolDefinition| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema});
+    let mut tools = Vec::from_iter(definitions.iter().map(tool));
+    if let Some(last) = tools.last_mut().filter(|_| marks_cache) {
+        last["cache_control"] = cache_marker();
+    }
+    tools
+}
+
+fn cache_marker() -> Value {
+    json!({"type": "ephemeral"})
 }
 
 fn text_block(text: &str) -> Option<Value> {

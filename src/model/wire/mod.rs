@@ -1,57 +1,25 @@
 //! One file for each wire format, and the framing that they share.
 
+mod body;
 mod chat;
 mod messages;
 mod ollama;
 mod responses;
+mod tool_list;
 
 use serde_json::Value;
 use tokio_util::bytes::BytesMut;
 use tokio_util::codec::{Decoder as _, LinesCodec};
 
-use super::presets::Dialect;
+pub use self::body::Body;
+pub use self::tool_list::ToolList;
 use super::reply::PartialReply;
-use super::{Delta, Failure, Model, Reply, Request, tuning};
+use super::{Delta, Failure, Reply};
 pub use crate::config::Wire as Format;
 use crate::text::display::clip;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 const MAX_STREAM_BYTES: usize = 128 << 20;
-
-/// The request as this model accepts it, with the provider's own fields on top.
-pub(super) fn body(format: Format, model: &Model, request: &Request) -> Value {
-    let mut quirks = model.quirks.lock().clone();
-    quirks.needs_strict_order |= model.provider.dialect() == Dialect::Mistral;
-    let messages = quirks.messages(&request.prefix.system, request.messages);
-    let request = &Request { messages: &messages, ..*request };
-    let mut body = match format {
-        Format::Chat => chat::body(model, request, &quirks),
-        Format::Messages => messages::body(model, request),
-        Format::Responses => responses::body(model, request),
-        Format::Ollama => ollama::body(model, request, &quirks),
-    };
-    merge(&mut body, tuning::fields(model, format));
-    if let Some(fields) = body.as_object_mut() {
-        fields.retain(|_, value| {
-            !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
-        });
-    }
-    quirks.remove_refused_fields(&mut body);
-    merge(&mut body, model.provider.own.body.clone().into());
-    body
-}
-
-/// Merges objects recursively. Any other value of `theirs` replaces ours.
-fn merge(ours: &mut Value, theirs: Value) {
-    match (ours, theirs) {
-        (Value::Object(ours), Value::Object(theirs)) => {
-            theirs
-                .into_iter()
-                .for_each(|(name, value)| merge(ours.entry(name).or_insert(Value::Null), value));
-        }
-        (ours, theirs) => *ours = theirs,
-    }
-}
 
 /// Turns the bytes of a response into a reply, however they are split.
 pub struct Decoder {

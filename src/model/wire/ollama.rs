@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{append, chat, count, items};
+use super::{append, count, items};
 use crate::model::reply::PartialReply;
 use crate::model::server_quirks::ServerQuirks;
 use crate::model::{Content, Failure, Message, Model, Request, Stop};
@@ -36,14 +36,15 @@ pub fn body(model: &Model, request: &Request, quirks: &ServerQuirks) -> Value {
         }
     });
     let system = json!({"role": "system", "content": request.prefix.system});
-    json!({
+    let mut body = json!({
         "model": model.name,
         "stream": true,
         // Otherwise Ollama silently drops the oldest messages.
         "truncate": false,
-        "tools": request.prefix.tools.iter().map(chat::tool).collect::<Value>(),
-        "messages": (!quirks.refuses_system_role).then_some(system).into_iter().chain(messages).collect::<Value>(),
-    })
+    });
+    body["messages"] =
+        (!quirks.refuses_system_role).then_some(system).into_iter().chain(messages).collect();
+    body
 }
 
 pub fn event(event: &Value, reply: &mut PartialReply) -> Result<(), Failure> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{count, items, sanitize};
 use crate::model::reply::PartialReply;
-use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop};
+use crate::model::{Assistant, Content, Failure, Message, Model, Request, Stop, ToolDefinition};
 
 pub fn body(model: &Model, request: &Request) -> Value {
     let input = request.messages.iter().flat_map(|message| match message {
@@ -14,19 +14,20 @@ pub fn body(model: &Model, request: &Request) -> Value {
             vec![json!({"type": "function_call_output", "call_id": sanitize(&result.call_id), "output": content(&result.content)})]
         }
     });
-    let tools = request.prefix.tools.iter().map(|tool| {
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
-    });
     // Some models bill `instructions` uncached.
     let system = json!({"role": "system", "content": request.prefix.system});
-    json!({
-    "model": model.name,
-           "stream": true,
-           "store": false,
-           "prompt_cache_key": request.cache_key,
-           "tools": tools.collect::<Value>(),
-           "input": std::iter::once(system).chain(input).collect::<Value>(),
-       })
+    let mut body = json!({
+        "model": model.name,
+        "stream": true,
+        "store": false,
+        "prompt_cache_key": request.cache_key,
+    });
+    body["input"] = std::iter::once(system).chain(input).collect();
+    body
+}
+
+pub fn tool(tool: &ToolDefinition) -> Value {
+    json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
 }
 
 fn content(content: &Content) -> Value {

@@ -132,8 +132,10 @@ fn describe(done: Done, context: &ToolContext) -> Output {
 
 pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
     let name = context.caller.workspace().display(path);
-    let (change, left_out, kept_end) = match outcome {
-        Outcome::Landed { change, left_out, kept_end } => (*change, left_out, kept_end),
+    let (change, left_out, kept_final_newline) = match outcome {
+        Outcome::Landed { change, left_out, kept_final_newline } => {
+            (*change, left_out, kept_final_newline)
+        }
         Outcome::Unverified(reason) => {
             let text = format!(
                 "Unverified: the edit to {name} was sent, but {reason}. Do not assume that it landed."
@@ -157,7 +159,7 @@ pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Ou
             None if change.in_buffer => " in the editor's buffer",
             None => "",
         };
-        let caveat = match kept_end {
+        let caveat = match kept_final_newline {
             true => " This editor decides for itself whether the file ends in a newline.",
             false => "",
         };
