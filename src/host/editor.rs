@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::text::edits::Replacement;
-use crate::text::position::Unit;
+use crate::text::position::{Counting, Unit};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Abilities {
@@ -34,7 +34,9 @@ pub struct Abilities {
     pub may_skip_saves: bool,
     /// Whether the editor reports the cursor and selection on request.
     pub reports_cursor: bool,
-    pub columns: Unit,
+    /// The editor turns a lone CR in an edit into a newline, and does not say whether its lines end in CR.
+    pub mistakes_lone_cr: bool,
+    pub counting: Counting,
 }
 
 pub struct BufferEdit<'a> {

@@ -6,7 +6,7 @@ use tower_lsp::lsp_types::{InitializeParams, PositionEncodingKind, ResourceOpera
 use super::protocol::Glue;
 use crate::host::Abilities;
 use crate::log::LogError;
-use crate::text::position::Unit;
+use crate::text::position::{Counting, Unit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Product {
@@ -61,7 +61,7 @@ impl ClientProfile {
             takes_versions
                 && edits.resource_operations.iter().flatten().any(|kind| *kind == operation)
         };
-        let (encoding, columns) = agree_on_encoding(params);
+        let (encoding, unit) = agree_on_encoding(params);
         let window = capabilities.window.as_ref();
         let shows_documents = window.and_then(|window| window.show_document.as_ref());
         let name = match (product, &params.client_info) {
@@ -93,7 +93,8 @@ impl ClientProfile {
                 updates_imports: product == Product::Helix,
                 may_skip_saves: product == Product::Helix,
                 reports_cursor: glue.context,
-                columns,
+                mistakes_lone_cr: is_plain_neovim,
+                counting: Counting { unit, lone_cr_ends_line: product == Product::Other },
             },
             takes_versions,
             is_plain_neovim,

@@ -11,15 +11,15 @@ use tower_lsp::lsp_types::{self as lsp, Url};
 use super::client::{ClientProfile, Product};
 pub use crate::language::wire::{diagnostic, path_of};
 use crate::text::edits::Replacement;
-use crate::text::position::{self, Position, Unit};
+use crate::text::endings::first_lone_cr;
+use crate::text::position::{self, Counting, Position};
 
-/// Knows how this client counts columns and spells URIs.
+/// Knows how this client counts positions and spells URIs.
 pub struct Converter {
-    unit: Unit,
+    counting: Counting,
     /// Neovim counts a final newline in its positions even when the text that it sent has none.
     implies_final_newline: bool,
-    /// Without our plugin, Neovim's empty buffer has a line, which an edit must replace.
-    has_line_when_empty: bool,
+    is_plain_neovim: bool,
     /// The client's own spelling of each open document.
     uris: Mutex<HashMap<PathBuf, Url>>,
 }
@@ -27,9 +27,9 @@ pub struct Converter {
 impl Converter {
     pub fn new(profile: &ClientProfile) -> Self {
         Self {
-            unit: profile.abilities.columns,
+            counting: profile.abilities.counting,
             implies_final_newline: profile.product == Product::Neovim,
-            has_line_when_empty: profile.is_plain_neovim,
+            is_plain_neovim: profile.is_plain_neovim,
             uris: Mutex::default(),
         }
     }
@@ -49,14 +49,14 @@ impl Converter {
     }
 
     pub fn chars(&self, text: &Rope, range: lsp::Range) -> std::ops::Range<usize> {
-        let at = |at: lsp::Position| {
-            position::to_char(
-                text,
-                Position { line: at.line as usize, column: at.character as usize },
-                self.unit,
-            )
-        };
-        let (start, end) = (at(range.start), at(range.end));
+        self.chars_in(&self.counting.lines_of(text), range)
+    }
+
+    fn chars_in(&self, lines: &Rope, range: lsp::Range) -> std::ops::Range<usize> {
+        let [start, end] = [range.start, range.end].map(|at| {
+            let position = Position { line: at.line as usize, column: at.character as usize };
+            position::to_char(lines, position, self.counting.unit)
+        });
         start.min(end)..start.max(end)
     }
 
@@ -72,14 +72,15 @@ impl Converter {
             && range.end.line as usize == text.len_lines()
             && !ends_in_newline(text);
         let implied = is_implied.then(|| {
-            let has_crlf = text.len_lines() > 1 && text.line(0).chars().any(|c| c == '\r');
+            let has_crlf = text.len_lines() > 1 && text.line(0).to_string().ends_with("\r\n");
             if has_crlf || change.text.contains("\r\n") { "\r\n" } else { "\n" }
         });
         if let Some(newline) = implied {
             text.insert(text.len_chars(), newline);
         }
-        let is_past_the_end = range.start.line.max(range.end.line) as usize > text.len_lines();
-        let chars = self.chars(text, range);
+        let lines = self.counting.lines_of(text);
+        let is_past_the_end = range.start.line.max(range.end.line) as usize > lines.len_lines();
+        let chars = self.chars_in(&lines, range);
         text.remove(chars.clone());
         text.insert(chars.start, &change.text);
         if let Some(newline) = implied.filter(|_| ends_in_newline(text)) {
@@ -91,15 +92,20 @@ impl Converter {
     pub fn text_edits(&self, base: &str, edits: &[Replacement]) -> Vec<lsp::TextEdit> {
         // Only the lines that the edits span are indexed, since the file may be large.
         let (Some(first), Some(last)) = (edits.first(), edits.last()) else { return Vec::new() };
-        let start = base[..first.range.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let above = &base[..first.range.start];
+        let above = &above[..first_lone_cr(above).unwrap_or(above.len())];
+        let start = above.rfind('\n').map_or(0, |newline| newline + 1);
         let lines_above = ropey::RopeSlice::from(&base[..start]).len_lines() - 1;
         let text = Rope::from_str(&base[start..base.ceil_char_boundary(last.range.end + 1)]);
+        let text = self.counting.lines_of(&text);
         let at = |byte: usize| {
-            let Position { line, column } = position::from_byte(&text, byte - start, self.unit);
+            let Position { line, column } =
+                position::from_byte(&text, byte - start, self.counting.unit);
             lsp::Position::new((lines_above + line) as u32, column as u32)
         };
         let convert = |edit: &Replacement| {
-            let end = if base.is_empty() && self.has_line_when_empty {
+            // Without our plugin, Neovim's empty buffer has a line, which an edit must replace.
+            let end = if base.is_empty() && self.is_plain_neovim {
                 lsp::Position::new(1, 0)
             } else {
                 at(edit.range.end)

@@ -9,7 +9,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::edits::{self, Replacement};
-use super::endings::same_content;
+use super::endings::may_load_as;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charset {
@@ -171,12 +171,12 @@ pub fn decode_lossy(bytes: &[u8]) -> String {
 pub fn could_decode_to(bytes: &[u8], text: &str) -> bool {
     // The usual cases need no decoded copy.
     match str::from_utf8(bytes) {
-        Ok(plain) if same_content(plain, text) => return true,
+        Ok(plain) if may_load_as(plain, text) => return true,
         Ok(plain) if !plain.starts_with('\u{feff}') && !plain.contains('\0') => return false,
         _ => {}
     }
     let detected = decode_lossy(bytes);
-    if same_content(&detected, text) {
+    if may_load_as(&detected, text) {
         return true;
     }
     if str::from_utf8(bytes).is_ok() {
@@ -189,7 +189,7 @@ pub fn could_decode_to(bytes: &[u8], text: &str) -> bool {
     };
     let raw_line = raw_line.strip_suffix(b"\r").unwrap_or(raw_line);
     let fits = |decode: &dyn Fn(&[u8]) -> Cow<'_, str>| {
-        decode(raw_line) == shown_line && same_content(&decode(bytes), text)
+        decode(raw_line) == shown_line && may_load_as(&decode(bytes), text)
     };
     // Vim falls back to true Latin-1, which the Encoding Standard lacks.
     fits(&encoding_rs::mem::decode_latin1)

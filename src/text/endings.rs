@@ -24,6 +24,12 @@ pub fn have_other_endings(a: &str, b: &str) -> bool {
     a.contains('\n') && b.contains('\n') && newline_of(a) != newline_of(b)
 }
 
+/// As `have_other_endings`, but not for an `original` of mixed endings, which editors make uniform.
+pub fn is_converted(original: &str, text: &str) -> bool {
+    let crlf_count = original.matches("\r\n").count();
+    have_other_endings(original, text) && [0, original.matches('\n').count()].contains(&crlf_count)
+}
+
 /// An editor that takes such a file for one line ends that with a newline of its own.
 pub fn has_cr_lines(text: &str) -> bool {
     let body = text.strip_suffix('\n').map_or(text, |body| body.trim_end_matches('\r'));
@@ -37,6 +43,22 @@ pub fn same_content(a: &str, b: &str) -> bool {
         let (a, b) = (to_lf(a), to_lf(b));
         a[..body(&a)] == b[..body(&b)]
     }
+}
+
+/// Whether an editor may show `file` as `shown`. VS Code makes a newline of each lone CR.
+pub fn may_load_as(file: &str, shown: &str) -> bool {
+    same_content(file, shown)
+        || first_lone_cr(file).is_some() && same_content(&lone_cr_to_lf(file), shown)
+}
+
+/// The offset of the first CR that no LF follows.
+pub fn first_lone_cr(text: &str) -> Option<usize> {
+    let bytes = text.as_bytes();
+    memchr::memchr_iter(b'\r', bytes).find(|at| bytes.get(at + 1) != Some(&b'\n'))
+}
+
+pub fn lone_cr_to_lf(text: &str) -> String {
+    Vec::from_iter(text.split("\r\n").map(|part| part.replace('\r', "\n"))).join("\r\n")
 }
 
 /// The whole-line edits that make `original` read as `target`, in `original`'s own line endings.

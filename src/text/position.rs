@@ -2,6 +2,8 @@
 
 use ropey::Rope;
 
+use super::endings::{first_lone_cr, lone_cr_to_lf};
+
 /// The unit in which columns are counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unit {
@@ -9,6 +11,24 @@ pub enum Unit {
     #[default]
     Utf16,
     Utf32,
+}
+
+/// How an editor counts lines and columns.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counting {
+    pub unit: Unit,
+    /// LSP says that it does, but Neovim, Helix and Emacs take such a CR for a part of its line.
+    pub lone_cr_ends_line: bool,
+}
+
+impl Counting {
+    /// A text with the same offsets, in which an LF ends each line that the editor counts.
+    pub fn lines_of(self, text: &Rope) -> Rope {
+        if !self.lone_cr_ends_line || !text.chunks().any(|chunk| first_lone_cr(chunk).is_some()) {
+            return text.clone();
+        }
+        lone_cr_to_lf(&String::from(text)).into()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,17 +43,20 @@ pub fn to_char(text: &Rope, position: Position, unit: Unit) -> usize {
         return text.len_chars();
     }
     let line = text.line(position.line);
-    let mut length = line.len_chars();
-    for ending in ['\n', '\r'] {
-        if length > 0 && line.char(length - 1) == ending {
-            length -= 1;
+    let (column, width) = match unit {
+        Unit::Utf8 => (line.byte_to_char(position.column.min(line.len_bytes())), line.len_bytes()),
+        Unit::Utf16 => {
+            (line.utf16_cu_to_char(position.column.min(line.len_utf16_cu())), line.len_utf16_cu())
         }
-    }
-    let column = match unit {
-        Unit::Utf8 => line.byte_to_char(position.column.min(line.len_bytes())),
-        Unit::Utf16 => line.utf16_cu_to_char(position.column.min(line.len_utf16_cu())),
-        Unit::Utf32 => position.column,
+        Unit::Utf32 => (position.column, line.len_chars()),
     };
+    // In a file of mixed line endings, the user can type between a CR and its LF.
+    let is_before_lf = position.column < width;
+    let mut length = line.len_chars();
+    if length > 0 && line.char(length - 1) == '\n' {
+        length -= 1;
+        length -= usize::from(!is_before_lf && length > 0 && line.char(length - 1) == '\r');
+    }
     text.line_to_char(position.line) + column.min(length)
 }
 

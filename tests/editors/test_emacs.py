@@ -143,3 +143,14 @@ def test_an_edit_lands_on_its_line_while_typing_is_still_unreported(home, model,
     request.call("Edit", file_path="a.py", old_string="2", new_string="22")
     model.next().call("Read", file_path="a.py")
     assert re.findall(r"\t(.*)", model.next().result) == ["# typed", "one = 1", "two = 22"]
+
+
+def test_an_edit_below_a_lone_cr_lands_on_its_line(home, model, start):
+    home.write("a.py", "").write_bytes(b"one = 1\r# note\ntwo = 2\nsix = 6\n")
+    emacs = start("a.py", "edit")
+    emacs.act("Ask")
+    emacs.send("Go")
+    model.next().call("Edit", file_path="a.py", old_string="2", new_string="22")
+    assert model.next().result.startswith("Applied")
+    emacs.visit("a.py")
+    wait_for(lambda: re.search(r"# note\s+! two = 22\s+six = 6", emacs.screen()), emacs.screen)

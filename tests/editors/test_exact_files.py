@@ -221,6 +221,21 @@ def test_undo_follows_a_file_that_the_user_renamed(user):
     assert not (user.home.project / OPEN_FILE).exists()
 
 
+@pytest.mark.parametrize("text", [b"aa\rt\nbb\ncc\ndd\n", b"aa\rbb\rcc\rdd\r"])
+def test_an_edit_below_a_lone_cr_lands_on_its_line_and_is_undone(user, text):
+    path = user.home.project / "cr.txt"
+
+    def saved(wanted):
+        # VS Code makes a newline of each lone CR, and the others add a final newline.
+        wait_for(lambda: user.save() or path.read_bytes().split() == wanted.split(), path.read_bytes)
+
+    path.write_bytes(text)
+    take_turn(user, "Edited.", "Edit", file_path="cr.txt", old_string="bb", new_string="B\nB")
+    saved(text.replace(b"bb", b"B\nB"))
+    undo_or_redo(user, "/undo", "Reverted ")
+    saved(text)
+
+
 def test_neovim_detects_the_encoding_again_when_a_command_converts_a_file(home, model):
     original = b"\xff\xfe" + "one\ntwo\n".encode("utf-16-le")
     (home.project / OPEN_FILE).write_bytes(original)
@@ -248,6 +263,14 @@ def test_helix_undoes_a_conversion_to_lf_that_it_has_reloaded(home, model):
         assert path.read_bytes() == original
     finally:
         user.editor.close()
+
+
+def test_vscode_edits_a_file_that_it_has_reloaded_with_a_lone_cr(code):
+    code.home.write(OPEN_FILE, "one\ntwo\n")
+    user = VSCodeUser(code)
+    take_turn(user, "Written.", "Bash", command=rf"printf 'one\rsix\nten\n' > {OPEN_FILE}")
+    take_turn(user, "Edited.", "Edit", file_path=OPEN_FILE, old_string="ten", new_string="10")
+    wait_for(lambda: user.save() or code.home.read(OPEN_FILE) == "one\nsix\n10\n", user.screen)
 
 
 def test_accepting_120_new_files_in_vscode_opens_no_flood_of_tabs(code):

@@ -149,3 +149,20 @@ def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(n
     assert model.next().result.startswith("Applied")
     assert nvim.text("lib.sh").startswith("answer() { echo 42; }\n# key\n")
     assert nvim.lua("tries") >= 4
+
+
+def test_typing_after_a_cr_and_an_edit_below_it_land_on_their_lines(nvim, home, model):
+    home.write("mixed.sh", "").write_bytes(b"aa\r\nbb\ncc\n")
+    home.write("mac.sh", "").write_bytes(b"aa\rbb\r")
+    nvim.type(":edit mixed.sh\r")
+    wait_for(lambda: nvim.lua("vim.fn.bufname() == 'mixed.sh' and #vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
+    nvim.type(":normal At\r")
+    nvim.see("aa^Mt")
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.command("bufmate.ask", "Go")
+    model.next().call("Edit", file_path="mixed.sh", old_string="t\nbb", new_string="t\nBB")
+    request = model.next()
+    assert nvim.text("mixed.sh") == "aa\rt\nBB\ncc"
+    request.call("Edit", file_path="mac.sh", old_string="bb", new_string="BB")
+    assert "needs bufmate's plugin" in model.next().result

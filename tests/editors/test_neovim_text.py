@@ -177,6 +177,78 @@ def test_a_buffers_text_goes_with_its_new_name(home, model, start, command):
     assert model.next().result == "1\tsaved\n"
 
 
+@pytest.mark.parametrize(
+    ("original", "command", "edited"),
+    [
+        (b"aa\r\nbb\ncc\ndd\n", "edit", b"aa\rt\nbb\nC\nC\nxdd\n"),
+        (b"aa\rbb\rcc\rdd\r", "edit ++fileformat=mac", b"aat\rbb\rC\rC\rxdd\r"),
+    ],
+)
+def test_typing_and_edits_count_lines_as_neovim_does(home, model, start, original, command, edited):
+    path = home.write("cr.txt", "")
+    path.write_bytes(original)
+    nvim = start("cr.txt", mode="edit")
+    nvim.command(command)
+    nvim.normal("ggAt")
+    nvim.normal("GIx")
+    nvim.command("Bufmate ask Double it")
+    model.next().call("Edit", file_path="cr.txt", old_string="cc\nxdd", new_string="C\nC\nxdd")
+    nvim.finish(model.next())
+    nvim.command("write")
+    nvim.until("not vim.bo.modified")
+    assert path.read_bytes() == edited
+
+
+def test_a_file_whose_name_a_buffer_took_is_not_overwritten(home, model, start):
+    home.write("old.txt", "one\n")
+    home.write("taken.txt", "precious\n")
+    nvim = start("old.txt", mode="yolo")
+    nvim.command("file taken.txt")
+    nvim.command("Bufmate ask Translate")
+    model.next().call("Edit", file_path="taken.txt", old_string="one", new_string="uno")
+    model.next().call("Bash", command="cat taken.txt")
+    nvim.answer("Save taken.txt")
+    nvim.see("buffer was renamed")
+    assert home.read("taken.txt") == "precious\n"
+    nvim.command("write!")
+    assert "uno" in model.next().result
+
+
+def test_a_buffer_stays_known_when_its_rename_fails(home, model, start):
+    home.write("old.txt", "saved\n")
+    home.write("loaded.txt", "")
+    nvim = start("old.txt")
+    nvim.command("call bufload(bufadd('loaded.txt'))")
+    assert nvim.lua("pcall(vim.cmd.file, 'loaded.txt')") is False
+    nvim.normal("Otyped")
+    nvim.command("Bufmate ask Look")
+    model.next().call("Read", file_path="old.txt")
+    assert model.next().result == "1\ttyped\n2\tsaved\n"
+
+
+@pytest.mark.parametrize("command", ["file", "saveas"])
+def test_undo_follows_an_unsaved_edit_to_the_buffers_new_name(home, model, start, command):
+    home.write("old.txt", "one\ntwo\n")
+    nvim = start("old.txt", mode="edit")
+    write_all(nvim, model, {"old.txt": "uno\ntwo\n"})
+    nvim.command(f"{command} new.txt")
+    revert(nvim)
+    nvim.holds("new.txt", "one\ntwo\n")
+    assert home.read("old.txt") == "one\ntwo\n"
+
+
+@pytest.mark.parametrize(("old", "fileformat", "new"), [("\n", "dos", "\r\n"), ("\r\n", "unix", "\n")])
+def test_undo_keeps_line_endings_that_the_user_chose_before_the_turn(home, model, start, old, fileformat, new):
+    path = home.write("lines.txt", "")
+    path.write_bytes(f"one{old}two{old}".encode())
+    nvim = start("lines.txt", mode="edit")
+    nvim.command(f"set fileformat={fileformat}")
+    write_all(nvim, model, {"lines.txt": "uno\ntwo\n"})
+    save_all(nvim)
+    revert(nvim)
+    assert saved_by_bufmate(nvim, path) == f"one{new}two{new}".encode()
+
+
 KEYS = ["Go", "Gox", "Gdd", "ggdG", "GAy", "GO", "GkJ", "Gyyp", "Gcc", "G$x", "u", "\x12", "g-", "ggVGcq", "GI\x08"]
 COMMANDS = ["edit!", "set noeol", "set eol", "write", "%s/a/\\r/e", "%!cat", "$move 0", "silent! global/^$/delete"]
 

@@ -253,6 +253,16 @@ fn edits_that_leave_the_workspace_or_miss_the_name_change_nothing() {
 }
 
 #[test]
+fn edits_below_a_lone_cr_change_nothing() {
+    let server = MockLanguage::with(|_, _, _| Quirk::None);
+    let project = project(&server, "");
+    project.write("b.toy", "one\rtwo\nuse total\n");
+    let mut run = project.run_in("yolo");
+    run.tool("Rename", rename()).has("Nothing was changed").has("line 1 has a lone CR");
+    run.done();
+}
+
+#[test]
 fn rules_and_hooks_hold_for_every_file_of_an_answer() {
     let server = on("textDocument/references", |params, _| {
         let uri = params["textDocument"]["uri"].as_str().unwrap().replace("a.toy", "b.toy");

@@ -57,6 +57,12 @@ vim.api.nvim_create_autocmd({ 'BufNewFile', 'BufReadPost', 'BufWritePost', 'BufF
   group = vim.api.nvim_create_augroup('bufmate.attach', {}),
   callback = function(event)
     vim.b[event.buf].bufmate_unwritten = event.event == 'BufNewFile' or nil
+    -- After `:file`, Neovim guards the file of that name until the buffer is written there or read from there.
+    if event.event == 'BufFilePost' then
+      vim.b[event.buf].bufmate_has_taken_name = require('bufmate.buffers').differs_from_file(event.buf) or nil
+    elseif event.match == vim.api.nvim_buf_get_name(event.buf) then
+      vim.b[event.buf].bufmate_has_taken_name = nil
+    end
     if package.loaded['vim.lsp'] then
       vim.schedule(function()
         require('bufmate.server').attach(event.buf, event.event ~= 'BufWritePost')

@@ -153,8 +153,8 @@ impl Ledger {
         state.drop_stale();
         for rename in self.workspace.documents.new_renames(&mut state.renames_seen) {
             let is_ours = state.chats.iter().any(|chat| chat.chat_ledger.has_made(&rename));
-            for chat in state.chats.iter_mut().filter(|_| !is_ours && !rename.from.exists()) {
-                chat.chat_ledger.follow_rename(&rename);
+            for chat in state.chats.iter_mut().filter(|_| !is_ours) {
+                chat.chat_ledger.follow_rename(&rename, &self.workspace);
             }
         }
         for chat in &mut state.chats {

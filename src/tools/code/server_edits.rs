@@ -13,6 +13,7 @@ use crate::changes::apply::recording;
 use crate::language::{FilePosition, Session, wire};
 use crate::policy::{Action, Target};
 use crate::text::edits::{self, Replacement};
+use crate::text::endings::first_lone_cr;
 use crate::tools::framework::context::ToolContext;
 use crate::tools::framework::hooks::CallHooks;
 use crate::tools::framework::tool::PlannedAction;
@@ -222,6 +223,11 @@ fn apply(
     let is_ordered = all.iter().all(|edit| edit.range.start <= edit.range.end)
         && all.windows(2).all(|pair| pair[0].range.end <= pair[1].range.start);
     ensure!(is_ordered, "they overlap");
+    let reach = all.last().map_or(0, |edit| edit.range.end);
+    if let Some(at) = first_lone_cr(base).filter(|at| *at < reach) {
+        let line = text.byte_to_line(at) + 1;
+        bail!("line {line} has a lone CR, and language servers differ on whether that ends it");
+    }
     if let Request::Rename { old, new, .. } = request {
         // Check that each edit replaces the old name, because the server's index may be older than
         // the file.

@@ -12,7 +12,7 @@ use super::misplaced::Misplaced;
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::os::disk;
 use crate::text::edits::{self, Replacement};
-use crate::text::endings::same_content;
+use crate::text::endings::{first_lone_cr, has_cr_lines, same_content};
 use crate::text::shared_text::SharedText;
 use crate::text::{diff, display};
 use crate::workspace::Workspace;
@@ -100,6 +100,13 @@ impl Delivery<'_> {
         edits::keep_before_final_newline(&edit.before, &mut small);
         if small.is_empty() {
             return Ok(Attempt::Done(Landed::Applied(self.transition(edit.before, edit.after))));
+        }
+        let adds_lone_cr = |hunk: &Replacement| first_lone_cr(&hunk.text).is_some();
+        if self.editor.abilities().mistakes_lone_cr
+            && (has_cr_lines(&edit.before) || small.iter().any(adds_lone_cr))
+        {
+            let reason = "the editor needs bufmate's plugin to edit text with a lone CR";
+            return Ok(Attempt::Done(Landed::Refused(reason.to_owned())));
         }
 
         (self.how.record_pending)(&self.transition(edit.before.clone(), edit.after.clone()))?;
@@ -274,7 +281,7 @@ impl Delivery<'_> {
     ) -> Option<Misplaced> {
         let (steps, abilities) = (trail.steps(), self.editor.abilities());
         let start = steps.iter().position(|step| step.is_load || !abilities.checks_versions)?;
-        Misplaced::find(&steps[start..], &edit.before, sent, abilities.columns)
+        Misplaced::find(&steps[start..], &edit.before, sent, abilities.counting)
     }
 
     fn transition(

@@ -7,7 +7,7 @@ use ropey::Rope;
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::same_content;
-use crate::text::position::{self, Position, Unit};
+use crate::text::position::{self, Counting, Position};
 use crate::workspace::buffers::documents::ReportedText;
 
 /// What an edit did to a text that it was not computed for.
@@ -26,10 +26,10 @@ impl Misplaced {
         steps: &[ReportedText],
         base: &str,
         sent: &[Replacement],
-        unit: Unit,
+        counting: Counting,
     ) -> Option<Self> {
-        let rope = Rope::from_str(base);
-        let at = |byte| position::from_byte(&rope, byte, unit);
+        let rope = counting.lines_of(&Rope::from_str(base));
+        let at = |byte| position::from_byte(&rope, byte, counting.unit);
         // Last first, so that none moves the place of the next.
         let placed: Vec<Placed> = sent
             .iter()
@@ -37,7 +37,7 @@ impl Misplaced {
             .map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str()))
             .collect();
         let landing =
-            |start: usize| outcome(&steps[start].text, &steps[start + 1..], &placed, unit);
+            |start: usize| outcome(&steps[start].text, &steps[start + 1..], &placed, counting);
         let (first, after) = (0..steps.len()).find_map(|start| Some((start, landing(start)?)))?;
         // An edit that removes what was just typed gives the same result from an earlier text. An
         // editor may report each of its parts alone, and a part must not pass for the start.
@@ -100,14 +100,11 @@ fn outcome<'a>(
     text: &Rope,
     later: &'a [ReportedText],
     placed: &[Placed],
-    unit: Unit,
+    counting: Counting,
 ) -> Option<&'a Rope> {
     let apply = |text: &Rope, (start, end, new): &Placed| {
-        let (start, end, mut text) = (
-            position::to_char(text, *start, unit),
-            position::to_char(text, *end, unit),
-            text.clone(),
-        );
+        let (lines, mut text) = (counting.lines_of(text), text.clone());
+        let [start, end] = [start, end].map(|at| position::to_char(&lines, *at, counting.unit));
         text.remove(start..end);
         text.insert(start, new);
         text

@@ -8,7 +8,7 @@ use ropey::Rope;
 use super::mirror::BufferName;
 use crate::os::disk::{self, Stamp};
 use crate::text::charset::{self, Charset};
-use crate::text::endings::same_content;
+use crate::text::endings::may_load_as;
 use crate::text::shared_text;
 use crate::tree::write_journal::{Listeners, Writer};
 use crate::tree::{FileDiff, Node};
@@ -252,7 +252,7 @@ impl Document {
         }
         let Some(NewerFile { text: Some(newer), .. }) = &self.newer else { return false };
         newer.len_bytes().abs_diff(self.text.len_bytes()) <= FINAL_NEWLINE_BYTES
-            && same_content(&newer.to_string(), &self.text.to_string())
+            && may_load_as(&newer.to_string(), &self.text.to_string())
     }
 
     fn read_newer(&self, stamp: Stamp) -> NewerFile {

@@ -92,6 +92,16 @@ function M.version_reloads(client)
   })
 end
 
+--- Whether a file with other text has the buffer's name.
+---@param buffer integer
+---@return boolean
+function M.differs_from_file(buffer)
+  local path = vim.api.nvim_buf_get_name(buffer)
+  return vim.api.nvim_buf_is_loaded(buffer)
+    and vim.fn.filereadable(path) == 1
+    and vim.fn.readblob(path) ~= M.text(buffer)
+end
+
 ---@param buffer integer
 ---@param client_id integer
 function M.load(buffer, client_id)
@@ -116,6 +126,8 @@ M.save = request(function(buffer)
   local path = vim.api.nvim_buf_get_name(buffer)
   if vim.bo[buffer].readonly or vim.uv.fs_stat(path) and vim.fn.filewritable(path) == 0 then
     error('the file is read-only', 0)
+  elseif vim.b[buffer].bufmate_has_taken_name and vim.uv.fs_stat(path) then
+    error('the buffer was renamed to a file that has other text, which only `:write!` may replace', 0)
   end
   -- Formatters run on BufWritePre. The server has compared the disk's text, so `!` only skips a prompt about its time.
   with_more('eventignore', 'BufWritePre', function()

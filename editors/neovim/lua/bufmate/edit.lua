@@ -28,6 +28,18 @@ local function line_at(buffer, row)
   return vim.api.nvim_buf_get_lines(buffer, row, row + 1, false)[1]
 end
 
+--- For the server, a text whose lines end in CR is one line.
+---@param buffer integer
+---@param position lsp.Position
+---@param encoding 'utf-8'|'utf-16'|'utf-32'
+---@return [integer, integer]
+local function locate_among_cr_lines(buffer, position, encoding)
+  local text = buffers.text(buffer)
+  local byte = position.line > 0 and #text or vim.str_byteindex(text, encoding, position.character, false)
+  local lines = vim.split(text:sub(1, byte), '\r', { plain = true })
+  return { #lines - 1, #lines[#lines] }
+end
+
 --- Checks every edit before any is made. Edits that touch become one, so only the last can reach the end.
 ---@param buffer integer
 ---@param edits lsp.TextEdit[]
@@ -36,6 +48,9 @@ end
 local function plan(buffer, edits, encoding)
   ---@param position lsp.Position
   local function locate(position)
+    if vim.bo[buffer].fileformat == 'mac' then
+      return locate_among_cr_lines(buffer, position, encoding)
+    end
     local line = line_at(buffer, position.line)
     if not line then
       return { vim.api.nvim_buf_line_count(buffer), 0 }

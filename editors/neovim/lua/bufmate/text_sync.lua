@@ -36,6 +36,8 @@ end
 ---@return lsp.TextDocumentContentChangeEvent
 local function describe_change(buffer, before, now, rows)
   local are_alike = before.has_final_newline and now.has_final_newline and before.fileformat == now.fileformat
+  -- For the server, only an LF ends a line.
+  are_alike = are_alike and now.fileformat ~= 'mac'
   if not (rows and are_alike and now.line_count - before.line_count == rows.new_end - rows.old_end) then
     return { text = buffers.text(buffer) }
   end
@@ -109,6 +111,9 @@ function M.take_over(client)
     elseif method == 'textDocument/didSave' then
       report_options(vim.uri_to_bufnr(document.uri))
     elseif method == 'textDocument/didClose' then
+      if not reported[document.uri] then
+        return true
+      end
       reported[document.uri] = nil
     end
     return notify(self, method, params)
@@ -122,13 +127,28 @@ function M.take_over(client)
       report_later(vim.api.nvim_get_current_buf())
     end,
   })
-  -- This closes the old name. The plugin attaches the buffer again under its new one.
+
+  local old_uris = {} ---@type table<integer, string>
   vim.api.nvim_create_autocmd('BufFilePre', {
     group = group,
     callback = function(event)
-      if vim.lsp.buf_is_attached(event.buf, client.id) then
-        vim.lsp.buf_detach_client(event.buf, client.id)
+      old_uris[event.buf] = vim.uri_from_bufnr(event.buf)
+    end,
+  })
+  -- The old name is closed last, because that would tell the server that its unsaved text is discarded.
+  vim.api.nvim_create_autocmd('BufFilePost', {
+    group = group,
+    callback = function(event)
+      local old, new = old_uris[event.buf], vim.uri_from_bufnr(event.buf)
+      if not reported[old] or old == new or not vim.lsp.buf_is_attached(event.buf, client.id) then
+        return
       end
+      vim.lsp.buf_detach_client(event.buf, client.id)
+      require('bufmate.server').attach(event.buf, false)
+      if reported[new] and vim.bo[event.buf].modified then
+        client:notify('workspace/didRenameFiles', { files = { { oldUri = old, newUri = new } } })
+      end
+      client:notify('textDocument/didClose', { textDocument = { uri = old } })
     end,
   })
 end

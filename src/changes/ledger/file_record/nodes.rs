@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::FileRecord;
-use crate::text::endings::{have_other_endings, in_endings_of, same_content};
+use crate::text::endings::{have_other_endings, in_endings_of, is_converted, same_content};
 use crate::text::tracked::Tracked;
 use crate::tree::{Node, Version, merge_file};
 use crate::workspace::Transition;
@@ -90,27 +90,32 @@ impl FileRecord {
         let ends_otherwise = |other: &str| other.ends_with('\n') != text.ends_with('\n');
         let is_original = same_content(&old_text, text)
             && !(ends_otherwise(&old_text) && ends_otherwise(current_text));
-        let node = if is_untouched && is_original {
-            self.original_with(text)?
-        } else {
-            let in_form_of = |model: &Version| {
-                let model_text = model.as_ref().map(Node::text).transpose()?.flatten();
-                Node::from_text(model, &in_endings_of(&model_text.unwrap_or_default(), text))
+        let now = current.as_ref().map(Node::text).transpose()?.flatten().unwrap_or_default();
+        let node =
+            if !self.by_command && is_converted(&old_text, text) && is_converted(&old_text, &now) {
+                // No tool converts a file, so the user did it in the buffer before the turn's first edit.
+                Node::from_text(current, text)?
+            } else if is_untouched && is_original {
+                self.original_with(text)?
+            } else {
+                let in_form_of = |model: &Version| {
+                    let model_text = model.as_ref().map(Node::text).transpose()?.flatten();
+                    Node::from_text(model, &in_endings_of(&model_text.unwrap_or_default(), text))
+                };
+                // Plain ASCII does not show which encoding the file is meant to have.
+                let after = if self.after.is_some() { &self.after } else { current };
+                let theirs = Node::from_text(
+                    if current_text.is_ascii() && !was_converted { after } else { current },
+                    text,
+                )
+                .or_else(|_| Node::from_text(current, text))?;
+                match in_form_of(after).and_then(|base| Ok((base, in_form_of(&self.before)?))) {
+                    Ok((base, ours)) => merge_file(&Some(base), &Some(ours), &Some(theirs.clone()))
+                        .version
+                        .unwrap_or(theirs),
+                    Err(_) => theirs,
+                }
             };
-            // Plain ASCII does not show which encoding the file is meant to have.
-            let after = if self.after.is_some() { &self.after } else { current };
-            let theirs = Node::from_text(
-                if current_text.is_ascii() && !was_converted { after } else { current },
-                text,
-            )
-            .or_else(|_| Node::from_text(current, text))?;
-            match in_form_of(after).and_then(|base| Ok((base, in_form_of(&self.before)?))) {
-                Ok((base, ours)) => merge_file(&Some(base), &Some(ours), &Some(theirs.clone()))
-                    .version
-                    .unwrap_or(theirs),
-                Err(_) => theirs,
-            }
-        };
         Ok(node.with_mode(self.reverted_mode(mode)))
     }
 
