@@ -20,6 +20,8 @@ pub struct Converter {
     /// Neovim counts a final newline in its positions even when the text that it sent has none.
     implies_final_newline: bool,
     is_plain_neovim: bool,
+    /// Helix counts a lone CR as a line's end only within the text that a change replaces.
+    counts_replaced_cr: bool,
     /// The client's own spelling of each open document.
     uris: Mutex<HashMap<PathBuf, Url>>,
 }
@@ -30,6 +32,7 @@ impl Converter {
             counting: profile.abilities.counting,
             implies_final_newline: profile.product == Product::Neovim,
             is_plain_neovim: profile.is_plain_neovim,
+            counts_replaced_cr: profile.product == Product::Helix,
             uris: Mutex::default(),
         }
     }
@@ -79,6 +82,10 @@ impl Converter {
             text.insert(text.len_chars(), newline);
         }
         let lines = self.counting.lines_of(text);
+        let lines = match self.counts_replaced_cr && range.start.line < range.end.line {
+            true => with_cr_lines_from(&lines, self.chars_in(&lines, range).start),
+            false => lines,
+        };
         let is_past_the_end = range.start.line.max(range.end.line) as usize > lines.len_lines();
         let chars = self.chars_in(&lines, range);
         text.remove(chars.clone());
@@ -117,6 +124,13 @@ impl Converter {
         };
         edits.iter().map(convert).collect()
     }
+}
+
+fn with_cr_lines_from(text: &Rope, char: usize) -> Rope {
+    let mut start = text.clone();
+    let rest = start.split_off(char);
+    start.append(Counting { lone_cr_ends_line: true, ..Counting::default() }.lines_of(&rest));
+    start
 }
 
 /// Whether it comes from another server than this one.

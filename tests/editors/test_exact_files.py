@@ -265,6 +265,19 @@ def test_helix_undoes_a_conversion_to_lf_that_it_has_reloaded(home, model):
         user.editor.close()
 
 
+@pytest.mark.parametrize(("keys", "first_lines"), [("gglld", "aatt\nbb\r2\n"), ("ggxxd", ""), ("ggjxd", "aa\rtt\n")])
+def test_helix_edits_the_right_line_after_the_user_deletes_a_lone_cr(home, model, keys, first_lines):
+    path = home.project / OPEN_FILE
+    path.write_bytes(b"aa\rtt\nbb\r2\ncc\ndd\n")
+    user = HelixUser(home, model)
+    try:
+        user.editor.normal(keys)
+        take_turn(user, "Edited.", "Edit", file_path=OPEN_FILE, old_string="cc", new_string="CC")
+        wait_for(lambda: user.save() or path.read_bytes() == f"{first_lines}CC\ndd\n".encode(), path.read_bytes)
+    finally:
+        user.editor.close()
+
+
 def test_vscode_edits_a_file_that_it_has_reloaded_with_a_lone_cr(code):
     code.home.write(OPEN_FILE, "one\ntwo\n")
     user = VSCodeUser(code)

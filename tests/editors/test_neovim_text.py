@@ -181,6 +181,7 @@ def test_a_buffers_text_goes_with_its_new_name(home, model, start, command):
     ("original", "command", "edited"),
     [
         (b"aa\r\nbb\ncc\ndd\n", "edit", b"aa\rt\nbb\nC\nC\nxdd\n"),
+        (b"aa\rb\nb\rcc\nxdd\ree\r", "edit ++fileformat=mac", b"aat\rb\nb\rC\nC\nxdd\rxee\r"),
         (b"aa\rbb\rcc\rdd\r", "edit ++fileformat=mac", b"aat\rbb\rC\rC\rxdd\r"),
     ],
 )
@@ -214,6 +215,17 @@ def test_a_file_whose_name_a_buffer_took_is_not_overwritten(home, model, start):
     assert "uno" in model.next().result
 
 
+def test_undo_leaves_a_file_whose_name_a_discarded_buffer_took(home, model, start):
+    home.write("old.txt", "one\ntwo\n")
+    home.write("taken.txt", "precious\n")
+    nvim = start("old.txt", mode="edit")
+    write_all(nvim, model, {"old.txt": "uno\ntwo\n"})
+    nvim.command("file taken.txt")
+    nvim.command("edit!")
+    revert(nvim, outcome="taken out already")
+    assert nvim.text("taken.txt") == home.read("taken.txt") == "precious\n"
+
+
 def test_a_buffer_stays_known_when_its_rename_fails(home, model, start):
     home.write("old.txt", "saved\n")
     home.write("loaded.txt", "")
@@ -226,11 +238,13 @@ def test_a_buffer_stays_known_when_its_rename_fails(home, model, start):
     assert model.next().result == "1\ttyped\n2\tsaved\n"
 
 
-@pytest.mark.parametrize("command", ["file", "saveas"])
+@pytest.mark.parametrize("command", ["file", "saveas", "saveas!"])
 def test_undo_follows_an_unsaved_edit_to_the_buffers_new_name(home, model, start, command):
     home.write("old.txt", "one\ntwo\n")
     nvim = start("old.txt", mode="edit")
     write_all(nvim, model, {"old.txt": "uno\ntwo\n"})
+    if command.endswith("!"):
+        home.write("new.txt", "replaced\n")
     nvim.command(f"{command} new.txt")
     revert(nvim)
     nvim.holds("new.txt", "one\ntwo\n")

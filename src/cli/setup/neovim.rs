@@ -54,6 +54,7 @@ const PLUGIN: &[(&str, &str)] = plugin_files![
     "lua/bufmate/log.lua",
     "lua/bufmate/markdown.lua",
     "lua/bufmate/marks.lua",
+    "lua/bufmate/names.lua",
     "lua/bufmate/notify.lua",
     "lua/bufmate/other_chats.lua",
     "lua/bufmate/panel.lua",

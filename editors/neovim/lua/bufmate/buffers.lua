@@ -56,10 +56,18 @@ function M.version(buffer)
   return vim.lsp.util.buf_versions[buffer]
 end
 
+--- What ends a line, before any swap of CR and LF.
 ---@param buffer integer
 ---@return string
 function M.newline(buffer)
-  return ({ unix = '\n', dos = '\r\n', mac = '\r' })[vim.bo[buffer].fileformat]
+  return vim.bo[buffer].fileformat == 'dos' and '\r\n' or '\n'
+end
+
+--- Between a file's text and a buffer's, where 'fileformat' is "mac". There, a line holds each LF as a CR.
+---@param text string
+---@return string
+function M.swap_cr_and_lf(text)
+  return (text:gsub('[\r\n]', { ['\r'] = '\n', ['\n'] = '\r' }))
 end
 
 --- The text as `M.save` writes it.
@@ -68,7 +76,8 @@ end
 function M.text(buffer)
   local newline = M.newline(buffer)
   local lines = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
-  return table.concat(lines, newline) .. (final_newline.is_present(buffer) and newline or '')
+  local text = table.concat(lines, newline) .. (final_newline.is_present(buffer) and newline or '')
+  return vim.bo[buffer].fileformat == 'mac' and M.swap_cr_and_lf(text) or text
 end
 
 --- Neovim reopens a reloaded file under a version that it has used before, which would let a stale edit through.

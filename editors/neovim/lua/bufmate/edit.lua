@@ -28,15 +28,15 @@ local function line_at(buffer, row)
   return vim.api.nvim_buf_get_lines(buffer, row, row + 1, false)[1]
 end
 
---- For the server, a text whose lines end in CR is one line.
+--- For the server, only an LF ends a line.
 ---@param buffer integer
 ---@param position lsp.Position
 ---@param encoding 'utf-8'|'utf-16'|'utf-32'
 ---@return [integer, integer]
 local function locate_among_cr_lines(buffer, position, encoding)
-  local text = buffers.text(buffer)
-  local byte = position.line > 0 and #text or vim.str_byteindex(text, encoding, position.character, false)
-  local lines = vim.split(text:sub(1, byte), '\r', { plain = true })
+  local above = vim.list_slice(vim.split(buffers.text(buffer), '\n', { plain = true }), 1, position.line + 1)
+  above[#above] = above[#above]:sub(1, vim.str_byteindex(above[#above], encoding, position.character, false))
+  local lines = vim.split(table.concat(above, '\n'), '\r', { plain = true })
   return { #lines - 1, #lines[#lines] }
 end
 
@@ -61,7 +61,8 @@ local function plan(buffer, edits, encoding)
   local sorted = {} ---@type bufmate.Replacement[]
   for order, edit in ipairs(edits) do
     -- In a file of mixed line endings, a CR is a part of its line.
-    local text = edit.newText:gsub(vim.bo[buffer].fileformat == 'mac' and '\r\n?' or buffers.newline(buffer), '\n')
+    local text = edit.newText:gsub(buffers.newline(buffer), '\n')
+    text = vim.bo[buffer].fileformat == 'mac' and buffers.swap_cr_and_lf(text) or text
     sorted[order] = { from = locate(edit.range.start), to = locate(edit.range['end']), text = text, order = order }
   end
   table.sort(sorted, function(a, b)

@@ -3,6 +3,7 @@
 
 local buffers = require('bufmate.buffers')
 local final_newline = require('bufmate.final_newline')
+local names = require('bufmate.names')
 
 local M = {}
 
@@ -111,6 +112,7 @@ function M.take_over(client)
     elseif method == 'textDocument/didSave' then
       report_options(vim.uri_to_bufnr(document.uri))
     elseif method == 'textDocument/didClose' then
+      -- A renamed buffer is detached under a name that the server has never seen.
       if not reported[document.uri] then
         return true
       end
@@ -127,30 +129,9 @@ function M.take_over(client)
       report_later(vim.api.nvim_get_current_buf())
     end,
   })
-
-  local old_uris = {} ---@type table<integer, string>
-  vim.api.nvim_create_autocmd('BufFilePre', {
-    group = group,
-    callback = function(event)
-      old_uris[event.buf] = vim.uri_from_bufnr(event.buf)
-    end,
-  })
-  -- The old name is closed last, because that would tell the server that its unsaved text is discarded.
-  vim.api.nvim_create_autocmd('BufFilePost', {
-    group = group,
-    callback = function(event)
-      local old, new = old_uris[event.buf], vim.uri_from_bufnr(event.buf)
-      if not reported[old] or old == new or not vim.lsp.buf_is_attached(event.buf, client.id) then
-        return
-      end
-      vim.lsp.buf_detach_client(event.buf, client.id)
-      require('bufmate.server').attach(event.buf, false)
-      if reported[new] and vim.bo[event.buf].modified then
-        client:notify('workspace/didRenameFiles', { files = { { oldUri = old, newUri = new } } })
-      end
-      client:notify('textDocument/didClose', { textDocument = { uri = old } })
-    end,
-  })
+  names.report_changes(client, function(uri)
+    return reported[uri] ~= nil
+  end)
 end
 
 return M
