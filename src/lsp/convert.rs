@@ -22,6 +22,8 @@ pub struct Converter {
     is_plain_neovim: bool,
     /// Helix counts a lone CR as a line's end only within the text that a change replaces.
     counts_replaced_cr: bool,
+    /// The last changed text, if its lines needed no recounting. This spares a search at each keystroke.
+    without_lone_cr: Mutex<Rope>,
     /// The client's own spelling of each open document.
     uris: Mutex<HashMap<PathBuf, Url>>,
 }
@@ -33,6 +35,7 @@ impl Converter {
             implies_final_newline: profile.product == Product::Neovim,
             is_plain_neovim: profile.is_plain_neovim,
             counts_replaced_cr: profile.product == Product::Helix,
+            without_lone_cr: Mutex::default(),
             uris: Mutex::default(),
         }
     }
@@ -43,6 +46,7 @@ impl Converter {
 
     pub fn closed(&self, named: &Path) {
         self.uris.lock().remove(named);
+        *self.without_lone_cr.lock() = Rope::new();
     }
 
     pub fn uri(&self, named: &Path) -> Result<Url> {
@@ -52,7 +56,12 @@ impl Converter {
     }
 
     pub fn chars(&self, text: &Rope, range: lsp::Range) -> std::ops::Range<usize> {
-        self.chars_in(&self.counting.lines_of(text), range)
+        self.chars_in(&self.lines_of(text), range)
+    }
+
+    fn lines_of(&self, text: &Rope) -> Rope {
+        let is_known = self.without_lone_cr.lock().is_instance(text);
+        if is_known { text.clone() } else { self.counting.lines_of(text) }
     }
 
     fn chars_in(&self, lines: &Rope, range: lsp::Range) -> std::ops::Range<usize> {
@@ -81,7 +90,8 @@ impl Converter {
         if let Some(newline) = implied {
             text.insert(text.len_chars(), newline);
         }
-        let lines = self.counting.lines_of(text);
+        let lines = self.lines_of(text);
+        let was_without_lone_cr = self.counting.lone_cr_ends_line && lines.is_instance(text);
         let lines = match self.counts_replaced_cr && range.start.line < range.end.line {
             true => with_cr_lines_from(&lines, self.chars_in(&lines, range).start),
             false => lines,
@@ -92,6 +102,12 @@ impl Converter {
         text.insert(chars.start, &change.text);
         if let Some(newline) = implied.filter(|_| ends_in_newline(text)) {
             text.remove(text.len_chars().saturating_sub(newline.len())..);
+        }
+        // A change can make a lone CR only within its text, or right before it.
+        let end = (chars.start + change.text.chars().count() + 1).min(text.len_chars());
+        let around = || text.slice(chars.start.saturating_sub(1)..end).to_string();
+        if was_without_lone_cr && first_lone_cr(&around()).is_none() {
+            *self.without_lone_cr.lock() = text.clone();
         }
         is_past_the_end
     }

@@ -284,3 +284,21 @@ fn a_built_in_command_keeps_its_name_and_the_custom_one_gets_a_prefix() {
     }
     project.run(&["/custom:undo"]).wait().stderr.has("there is no command /custom:undo");
 }
+
+#[test]
+fn a_lone_cr_ends_a_line_for_a_client_that_counts_as_lsp_says() {
+    let project = Project::new(&[("a.txt", "one\ntwo\n")]);
+    let mut editor = project.editor(Kind::VsCode, "yolo");
+    editor.open("a.txt");
+    for (version, (line, text)) in [(0, "0"), (0, "cr\r"), (1, "1"), (2, "2")].iter().enumerate() {
+        let at = json!({"line": line, "character": 0});
+        let document = json!({"uri": editor.uri("a.txt"), "version": 10 + version});
+        let changes = json!([{"range": {"start": at, "end": at}, "text": text}]);
+        editor.notify(
+            "textDocument/didChange",
+            json!({"textDocument": document, "contentChanges": changes}),
+        );
+    }
+    editor.ask("go");
+    editor.tool("Read", file("a.txt")).has("10one\n2\t2two\n");
+}
