@@ -23,6 +23,7 @@ pub struct Glue {
     pub diagnostics: bool,
     pub language_servers: bool,
     pub context: bool,
+    pub normalizes_endings: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -51,6 +51,12 @@ pub fn may_load_as(file: &str, shown: &str) -> bool {
         || first_lone_cr(file).is_some() && same_content(&lone_cr_to_lf(file), shown)
 }
 
+/// Whether the text has a lone CR, or both CRLF and LF.
+pub fn is_irregular(text: &str) -> bool {
+    first_lone_cr(text).is_some()
+        || ![0, text.matches('\n').count()].contains(&text.matches("\r\n").count())
+}
+
 /// The offset of the first CR that no LF follows.
 pub fn first_lone_cr(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::diff;
 use super::edits::{self, Replacement};
-use super::endings::{self, to_lf};
+use super::endings::{self, file_to_lf, first_lone_cr, has_cr_lines, to_lf};
 
 pub struct MergedText {
     pub text: String,
@@ -15,6 +15,33 @@ pub struct MergedText {
 /// Makes the changes from `base` to `ours` in `theirs`. Line endings and the final newline merge
 /// on their own, because editors change those in lines that nobody has touched.
 pub fn merge(base: &str, ours: &str, theirs: &str) -> MergedText {
+    let merged = merge_across_crlf(base, ours, theirs);
+    match merged.conflict {
+        Some(_) => merge_across_lone_cr(base, ours, theirs).unwrap_or(merged),
+        None => merged,
+    }
+}
+
+/// Takes each lone CR for a line ending. `None` unless all lines end so, or one side has made
+/// newlines of them all, as VS Code does.
+fn merge_across_lone_cr(base: &str, ours: &str, theirs: &str) -> Option<MergedText> {
+    first_lone_cr(base)?;
+    let (model, other) = match [ours, theirs].map(|text| first_lone_cr(text).is_none()) {
+        [_, true] => (theirs, ours),
+        [true, _] => (ours, theirs),
+        _ => has_cr_lines(theirs).then_some((theirs, ours))?,
+    };
+    let lone_crs = |text: &str| to_lf(text).matches('\r').count();
+    if !has_cr_lines(other) && (has_cr_lines(model) || lone_crs(other) > lone_crs(base)) {
+        return None;
+    }
+    let [base, ours, theirs] =
+        [base, ours, theirs].map(|text| file_to_lf(text).replace('\r', "\n"));
+    let merged = merge_lines(&base, &ours, &theirs);
+    Some(MergedText { text: endings::in_endings_of(model, &merged.text), ..merged })
+}
+
+fn merge_across_crlf(base: &str, ours: &str, theirs: &str) -> MergedText {
     let [base_endings, our_endings, their_endings] = [base, ours, theirs].map(line_endings);
     let differs = |endings: Option<_>| endings.zip(base_endings).is_some_and(|(a, b)| a != b);
     if !differs(our_endings) && !differs(their_endings) {

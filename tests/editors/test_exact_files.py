@@ -286,6 +286,52 @@ def test_vscode_edits_a_file_that_it_has_reloaded_with_a_lone_cr(code):
     wait_for(lambda: user.save() or code.home.read(OPEN_FILE) == "one\nsix\n10\n", user.screen)
 
 
+@pytest.mark.parametrize("text", [b"aa\rt\nbb\ncc\n", b"aa\r\nbb\ncc\n", b"aa\rbb\rcc\r"])
+def test_vscode_keeps_the_line_endings_of_a_closed_file(code, text):
+    code.home.write(OPEN_FILE, "one\ntwo\n")
+    user, path = VSCodeUser(code), code.home.project / "closed.txt"
+    path.write_bytes(text)
+    take_turn(user, "Edited.", "Edit", file_path=path.name, old_string="bb", new_string="BB")
+    take_turn(user, "Again.", "Edit", file_path=path.name, old_string="cc", new_string="CC")
+    assert path.read_bytes() == text.replace(b"bb", b"BB").replace(b"cc", b"CC")
+    user.send("/undo")
+    wait_for(lambda: path.read_bytes() == text.replace(b"bb", b"BB"), user.screen)
+
+    code.open(path.name)
+    user.send("/undo")
+    wait_for(lambda: path.read_bytes() == text, user.screen)
+    expect(code.editor(path.name)).to_contain_text("bb")
+
+
+@pytest.mark.parametrize("typed", ["", "top\n"])
+def test_vscode_accepts_a_draft_of_an_open_file_whose_lines_end_in_cr(code, typed):
+    path = code.home.write(OPEN_FILE, "")
+    path.write_bytes(b"aa\rbb\rcc\r")
+    user = VSCodeUser(code)
+    user.use_drafts()
+    take_turn(user, "Drafted.", "Edit", file_path=OPEN_FILE, old_string="cc", new_string="CC")
+    code.open(OPEN_FILE)
+    code.press("Control+Home")
+    code.page.keyboard.type(typed)
+    user.accept()
+    wanted = b"top\r\naa\r\nbb\r\nCC\r\n" if typed else b"aa\rbb\rCC\r"
+    wait_for(lambda: user.save() or path.read_bytes() == wanted, lambda: f"{path.read_bytes()} {user.screen()}")
+
+
+def test_vscode_writes_a_lone_cr_into_a_new_file_and_refuses_one_for_a_buffer(code):
+    code.home.write(OPEN_FILE, "one\ntwo\n")
+    user = VSCodeUser(code)
+    user.send("go")
+    user.model.next().call("Write", file_path="new.txt", content="a\rb\nc\r\n")
+    user.model.next().call("Edit", file_path=OPEN_FILE, old_string="two", new_string="t\rwo")
+    request = user.model.next()
+    assert "Not applied" in request.result and "lone CR" in request.result
+    user.finish(request, "Refused.")
+    user.save()
+    assert (code.home.project / "new.txt").read_bytes() == b"a\rb\nc\r\n"
+    assert code.home.read(OPEN_FILE) == "one\ntwo\n"
+
+
 def test_accepting_120_new_files_in_vscode_opens_no_flood_of_tabs(code):
     code.home.write(OPEN_FILE, "one\ntwo\n")
     user = VSCodeUser(code)

@@ -497,6 +497,7 @@ export type Glue = {
   diagnostics?: boolean;
   languageServers?: boolean;
   context?: boolean;
+  normalizesEndings?: boolean;
 };
 
 export type HistoryResult = {

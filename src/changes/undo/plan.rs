@@ -15,7 +15,7 @@ use crate::host::{Approval, ApprovalKind};
 use crate::os::disk;
 use crate::permissions::Caller;
 use crate::text::display::counted;
-use crate::text::endings::same_content;
+use crate::text::endings::{first_lone_cr, lone_cr_to_lf, same_content};
 use crate::text::tracked::Hunk;
 use crate::text::{diff, edits};
 use crate::tree::{self, Node, Version, merge_file, reads_alike};
@@ -238,10 +238,12 @@ impl Plan {
             return Ok(());
         }
 
-        // What a command did on disk is taken back there, unless a buffer shows it.
+        // What was done on disk is taken back there, unless a buffer shows it exactly.
         let on_disk = match documents.is_open(path) {
             true => {
                 entry.by_command && documents.is_outdated(path)
+                    || documents.disk_state(path) == Some(DiskState::Saved)
+                        && !workspace.loads_intact(path)
                     || disk::ensure_writable(path).is_err()
             }
             false => !may_open || !is_worth_opening(&workspace, target),
@@ -298,10 +300,13 @@ impl Plan {
             true => entry.reverted_file(&current, &text, &reverted_text),
             false => Node::from_text(&current, &reverted_text),
         };
+        let loses_lone_cr =
+            workspace.abilities().normalizes_endings && first_lone_cr(&reverted_text).is_some();
         // A buffer cannot change its encoding or line endings, nor plain Neovim's its final newline.
         let needs_disk = |reverted: &Node| {
             !edited.as_ref().is_ok_and(|edited| edited.has_same_content(reverted))
                 || entry.by_command && same_content(&text, &reverted_text)
+                || loses_lone_cr
                 // A text without any line ending does not show which the buffer would use.
                 || !text.contains('\n') && reverted_text.contains("\r\n")
         };
@@ -320,6 +325,9 @@ impl Plan {
             bail!(
                 "its buffer has unsaved text, and cannot take its old encoding or line endings; save it first"
             );
+        }
+        if loses_lone_cr {
+            undo.iter_mut().for_each(|it| it.text = lone_cr_to_lf(&it.text));
         }
         let edit = Edit { path: path.clone(), base: Some(text.into()), hunks: undo };
         self.push((!edit.hunks.is_empty()).then_some(Change::Edit(edit)));

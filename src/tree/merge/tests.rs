@@ -132,12 +132,16 @@ fn write_one(change: LineChange) -> (Option<u8>, LineChange) {
 
 #[test]
 fn line_endings_the_final_newline_and_encodings_merge_on_their_own() {
-    let cases: [[&[u8]; 4]; 7] = [
+    let cases: [[&[u8]; 4]; 11] = [
         [b"requests\n", b"requests\npytest\n", b"requests==2.31", b"requests==2.31\npytest\n"],
         [b"a\nb", b"a\nc", b"a\nb\n", b"a\nc\n"],
         [b"a\nb\n", b"a\nc", b"a\nb\nd\n", b"a\nc\nd"],
         [b"a\r\nb\r\n", b"a\nb\n", b"a\r\nmine\r\n", b"a\nmine\n"],
         [b"a\r\nb\nc\n", b"a\r\nb\nC\n", b"A\r\nb\r\nc\r\n", b"A\r\nb\r\nC\r\n"],
+        [b"a\rb\rc\r", b"a\rb\rC\rD\r", b"A\rb\rc\r", b"A\rb\rC\rD\r"],
+        [b"a\rb\rc\r", b"a\rb\rC\r", b"A\r\nb\r\nc\r\n", b"A\r\nb\r\nC\r\n"],
+        [b"a\rb\rc\r", b"a\nb\nC\n", b"A\rb\rc\r", b"A\nb\nC\n"],
+        [b"a\nb\rc\n", b"a\nb\rC\n", b"A\nb\nc\n", b"A\nb\nC\n"],
         [
             b"caf\xe9 cr\xe8me\nb\n",
             "café crème\nb\n".as_bytes(),

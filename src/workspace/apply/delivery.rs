@@ -101,11 +101,7 @@ impl Delivery<'_> {
         if small.is_empty() {
             return Ok(Attempt::Done(Landed::Applied(self.transition(edit.before, edit.after))));
         }
-        let adds_lone_cr = |hunk: &Replacement| first_lone_cr(&hunk.text).is_some();
-        if self.editor.abilities().mistakes_lone_cr
-            && (has_cr_lines(&edit.before) || small.iter().any(adds_lone_cr))
-        {
-            let reason = "the editor needs bufmate's plugin to edit text with a lone CR";
+        if let Some(reason) = self.lone_cr_refusal(&edit, &small) {
             return Ok(Attempt::Done(Landed::Refused(reason.to_owned())));
         }
 
@@ -132,6 +128,18 @@ impl Delivery<'_> {
         }
         in_flight.may_land = landed.is_none();
         Ok(landed.map_or_else(|| self.after_silence(&edit), Attempt::Done))
+    }
+
+    /// Why the editor would change a lone CR of this edit, if it would.
+    fn lone_cr_refusal(&self, edit: &Fitted, small: &[Replacement]) -> Option<&'static str> {
+        let abilities = self.editor.abilities();
+        let adds_lone_cr = || small.iter().any(|hunk| first_lone_cr(&hunk.text).is_some());
+        if abilities.mistakes_lone_cr && (has_cr_lines(&edit.before) || adds_lone_cr()) {
+            return Some("the editor needs bufmate's plugin to edit text with a lone CR");
+        }
+        (abilities.normalizes_endings && first_lone_cr(&edit.after).is_some()).then_some(
+            "the editor would make a newline of its lone CR, so write that with a command",
+        )
     }
 
     fn fit(&self, hunks_for: impl Fn(&str) -> Option<Vec<Replacement>>) -> Result<Option<Fitted>> {

@@ -52,18 +52,32 @@ pub async fn land(
 ) -> Result<Landed> {
     let _file_lock = workspace.lock_file(change.path()).await;
     match change {
-        Change::Edit(edit) => {
-            // A buffer left over from a deleted file cannot be made to create that file again.
-            let is_leftover =
-                workspace.documents.is_open(&edit.path) && !workspace.exists(&edit.path);
-            match workspace.editor_for(&edit.path).filter(|_| !is_leftover) {
-                Some(editor) => edit_buffer(workspace, editor, edit, how).await,
-                None => edit_on_disk(edit, how),
-            }
-        }
+        Change::Edit(edit) => match editor_to_apply(workspace, edit, how) {
+            Some(editor) => edit_buffer(workspace, editor, edit, how).await,
+            None => edit_on_disk(edit, how),
+        },
         Change::Put(put) => whole_file::put(workspace, put, how).await,
         Change::SetMode { path, mode } => whole_file::set_mode(path, *mode, how),
     }
+}
+
+/// `None` if the edit goes to the disk.
+fn editor_to_apply<'a>(
+    workspace: &'a Workspace,
+    edit: &Edit,
+    how: DeliveryOptions<'_>,
+) -> Option<&'a dyn Editor> {
+    let is_open = workspace.documents.is_open(&edit.path);
+    // A buffer left over from a deleted file cannot be made to create that file again.
+    if is_open && !workspace.exists(&edit.path) {
+        return None;
+    }
+    // Nobody else asks the user, so the edit must not pass the editor by.
+    if how.editor_confirms {
+        return workspace.editor();
+    }
+    let editor = workspace.editor_for(&edit.path)?;
+    (is_open || !workspace.would_normalize(&edit.after())).then_some(editor)
 }
 
 async fn edit_buffer(

@@ -39,6 +39,7 @@ pub fn through_buffer_if_open(
     }
     if let Some((old_text, new_text)) = old.text()?.zip(new.text()?)
         && !same_content(&old_text, &new_text)
+        && (is_unsaved || ![&old_text, &new_text].iter().any(|it| workspace.would_normalize(it)))
         && disk::ensure_writable(old_name).is_ok()
     {
         let edit = Edit::towards(path.clone(), Some(old_text), &new_text);

@@ -20,7 +20,9 @@ use super::draft_files::DraftFiles;
 use crate::config::dirs;
 use crate::host::{Abilities, Editor};
 use crate::log::LogError;
+use crate::os::disk;
 use crate::os::paths::{self, Root};
+use crate::text::endings;
 use crate::tree::Node;
 use crate::workspace::search::LastGlob;
 
@@ -184,8 +186,22 @@ impl Workspace {
     pub fn editor_for(&self, real: &Path) -> Option<&dyn Editor> {
         let is_agents_own =
             self.is_worktree && real.starts_with(self.root()) || crate::os::scratch::holds(real);
-        let is_editors = !is_agents_own || self.documents.is_open(real);
-        self.editor().filter(|_| is_editors && self.draft_for(real).is_none())
+        let is_editors =
+            || self.documents.is_open(real) || !is_agents_own && self.loads_intact(real);
+        self.editor().filter(|_| self.draft_for(real).is_none() && is_editors())
+    }
+
+    /// Whether a buffer would change the line endings of `text`.
+    pub fn would_normalize(&self, text: &str) -> bool {
+        self.abilities().normalizes_endings && endings::is_irregular(text)
+    }
+
+    /// Whether a buffer would keep the file's line endings. If not, its save changes lines that no
+    /// edit has named.
+    pub fn loads_intact(&self, real: &Path) -> bool {
+        let is_irregular = |file: disk::TextFile| endings::is_irregular(&file.text);
+        !self.abilities().normalizes_endings
+            || !disk::read_text(real).ok().flatten().is_some_and(is_irregular)
     }
 
     pub fn abilities(&self) -> Abilities {
@@ -202,8 +218,8 @@ impl Workspace {
 
     /// Reloads an outdated buffer, if the editor can and that discards nothing.
     pub async fn try_reload(&self, real: &Path) {
-        if let Some(editor) = self.editor_for(real).filter(|editor| editor.abilities().reloads)
-            && self.documents.disk_state(real) == Some(DiskState::Outdated { clean: true })
+        if self.documents.disk_state(real) == Some(DiskState::Outdated { clean: true })
+            && let Some(editor) = self.editor_for(real).filter(|editor| editor.abilities().reloads)
             && editor.reload(&self.named(real)).await.or_log("cannot reload a buffer").is_some()
         {
             self.documents.within(REPORT_TIMEOUT, || !self.documents.is_outdated(real)).await;

@@ -197,6 +197,7 @@ function declaredCapabilities(): StaticFeature {
         diagnostics: true,
         languageServers: true,
         context: true,
+        normalizesEndings: true,
         review,
       };
       capabilities.experimental = { bufmate };

@@ -158,7 +158,7 @@ async fn read(path: &Path, input: &Input, context: &ToolContext) -> Result<Outpu
         context.seen.lock().revealed.add_all_in(&output.content.text);
     }
     output.note(input.unused(used));
-    if context.workspace.editor_for(path).is_some() && context.workspace.documents.is_outdated(path)
+    if context.workspace.documents.is_outdated(path) && context.workspace.editor_for(path).is_some()
     {
         output.note(
             "[This is the editor's buffer. The file on disk has changed since it was loaded.]"
