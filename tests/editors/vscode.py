@@ -113,14 +113,14 @@ class VSCode:
         """Leaves no turn, change or editor of the last test."""
         if self.picker.is_visible():
             self.press("Escape")
-        if (stop := self.button("Stop")).is_visible():
-            # A draft's review may follow the turn's ending, so only the button tells that the turn is over.
-            stop.click()
-            expect(stop).to_be_hidden()
+        # The buttons may be about to go, so each is found and pressed in one step.
+        press = "all => all.forEach(it => it.click())"
+        self.button("Stop").evaluate_all(press)
+        # A draft's review may follow the turn's ending, so only the button tells that the turn is over.
+        expect(self.button("Stop")).to_be_hidden()
         while not self.model.requests.empty():
             self.model.requests.get()
-        # The button may be about to go, so it is found and pressed in one step.
-        self.chat.get_by_role("button", name="Keep all").evaluate_all("all => all.forEach(it => it.click())")
+        self.chat.get_by_role("button", name="Keep all").evaluate_all(press)
         while tabs := self.page.locator(".tab").count():
             dirty = self.page.locator(".tab.dirty").count()
             self.command("View: Revert and Close Editor" if dirty else "View: Close All Editors")
