@@ -4,11 +4,12 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, ChangeTag, DiffOp, DiffTag};
+use similar::{Algorithm, ChangeTag, DiffOp, DiffTag, DiffableStr};
 
 use super::common_ends::{common_prefix, common_suffix};
 use super::display;
 use super::edits::Replacement;
+use super::endings::{file_to_lf, has_cr_lines};
 use super::position::line_of;
 
 /// Past this the diff is still correct, only coarser.
@@ -53,6 +54,32 @@ pub fn lines(old: &str, new: &str) -> Vec<Replacement> {
     edits
 }
 
+/// As `lines`, but a lone CR ends a line too, and a line that has only got another ending is an
+/// edit of its own.
+pub fn lines_across_endings(old: &str, new: &str) -> Vec<Replacement> {
+    let [old_lines, new_lines] = [old, new].map(DiffableStr::tokenize_lines);
+    let [old_bare, new_bare] = [&old_lines, &new_lines]
+        .map(|lines| Vec::from_iter(lines.iter().map(|line| line.trim_end_matches(['\r', '\n']))));
+    let deadline = Some(Instant::now() + TIMEOUT);
+    let (mut edits, mut at) = (Vec::new(), 0);
+    let mut replace = |old: &str, new: &str| {
+        edits.extend(
+            (old != new).then(|| Replacement { range: at..at + old.len(), text: new.into() }),
+        );
+        at += old.len();
+    };
+    for op in
+        similar::capture_diff_slices_deadline(Algorithm::Myers, &old_bare, &new_bare, deadline)
+    {
+        let (old, new) = (&old_lines[op.old_range()], &new_lines[op.new_range()]);
+        match op.tag() {
+            DiffTag::Equal => old.iter().zip(new).for_each(|(old, new)| replace(old, new)),
+            _ => replace(&old.concat(), &new.concat()),
+        }
+    }
+    edits
+}
+
 /// Where a line of `old` is in `new`. Lines count from 0.
 pub fn line_in(old: &str, new: &str, line: usize) -> usize {
     let start: usize = old.split_inclusive('\n').take(line).map(str::len).sum();
@@ -64,6 +91,9 @@ pub fn line_in(old: &str, new: &str, line: usize) -> usize {
 
 /// A unified diff without file headers.
 pub fn unified(old: &str, new: &str) -> String {
+    if has_cr_lines(old) && has_cr_lines(new) {
+        return unified(&file_to_lf(old), &file_to_lf(new));
+    }
     let edits = lines(old, new);
     let (Some(first), Some(last)) = (edits.first(), edits.last()) else { return String::new() };
     // Only the part that is shown gets split, so a small change to a large file stays cheap.
@@ -135,7 +165,7 @@ fn push_lines(out: &mut String, sign: ChangeTag, text: &str) {
     for line in text.lines() {
         let _ = writeln!(out, "{sign}{line}");
     }
-    if sign != ChangeTag::Equal && !text.is_empty() && !text.ends_with('\n') {
+    if sign != ChangeTag::Equal && !text.is_empty() && !text.ends_with(['\n', '\r']) {
         out.push_str("\\ No newline at end of file\n");
     }
 }

@@ -103,6 +103,17 @@ pub fn edits_towards(original: &str, target: &str) -> Vec<Replacement> {
         .collect()
 }
 
+/// As `edits_towards`, for a `target` that has a newline wherever it keeps a lone CR of `file`.
+pub fn edits_of_loaded(file: &str, target: &str) -> Vec<Replacement> {
+    if has_cr_lines(file) || first_lone_cr(target).is_some() {
+        return edits_towards(file, target);
+    }
+    // Both texts have the same length, so offsets in one hold in the other.
+    let loaded = lone_cr_to_lf(file);
+    let small = edits::tighten(&loaded, &edits_towards(&loaded, target));
+    diff::lines(file, &edits::apply(file, &small))
+}
+
 /// `text` with the line endings that `model` has.
 pub fn in_endings_of(model: &str, text: &str) -> String {
     edits::apply(model, &edits_towards(model, text))

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::diff;
 use super::edits::{self, Replacement};
-use super::endings::{same_content, to_lf};
+use super::endings::{
+    first_lone_cr, has_cr_lines, have_other_endings, may_load_as, same_content, to_lf,
+};
 use super::shared_text::{self, AsText, SharedText};
 
 /// Lines that are at least this alike count as one line that was changed.
@@ -41,7 +43,10 @@ impl Tracked {
     /// Notes that the agent turned `before` into `after`.
     pub fn record(&mut self, before: &str, after: &SharedText) {
         let hunks = self.locate(before);
-        let changes = diff::lines(before, after);
+        let changes = match has_cr_lines(before) && has_cr_lines(after) {
+            true => diff::lines_across_endings(before, after),
+            false => diff::lines(before, after),
+        };
         self.hunks = (groups(&hunks, &changes).into_iter())
             .map(|group| {
                 let id = group.hunks.first().map_or_else(
@@ -188,10 +193,10 @@ impl Tracked {
             let now = &*Cow::from(current.byte_slice(hunk.range.clone()));
             // A hunk may change nothing but the final newline, which `same_content` overlooks.
             let changes_end = now == left && now.ends_with('\n') != hunk.old.ends_with('\n');
+            let is_retouched = !is_same_lines(&left, now);
             let is_undone = now.is_empty() == hunk.old.is_empty()
-                && same_content(now, &hunk.old)
+                && (same_content(now, &hunk.old) || is_retouched && is_same_lines(&hunk.old, now))
                 && !changes_end;
-            let is_retouched = !same_content(now, &left);
             // A diff cannot tell an undone hunk from typing right beside it.
             let is_back = |made: &&Hunk| {
                 let new = self.part(&made.range);
@@ -254,6 +259,11 @@ fn differ_only_in_layout(a: &str, b: &str) -> bool {
     tokens(a) == tokens(b)
 }
 
+/// As `same_content`, also for `lines` of a file whose lines ended in CR before it was loaded.
+fn is_same_lines(lines: &str, now: &str) -> bool {
+    same_content(lines, now) || !lines.contains('\n') && may_load_as(lines, now)
+}
+
 /// Whether `text` holds `lines` as whole lines. Blank ones are too common to count.
 fn has_lines(text: &str, lines: &str) -> bool {
     let starts_line = |(at, _): (usize, &str)| at == 0 || text[..at].ends_with('\n');
@@ -264,7 +274,9 @@ fn has_lines(text: &str, lines: &str) -> bool {
 /// other, so that typing next to an agent's hunk, or undoing its neighbour, stays outside it.
 fn changes_by_line(old: RopeSlice, new: RopeSlice) -> Vec<Replacement> {
     let mut changes = Vec::new();
-    for change in shared_text::changed_lines(old, new) {
+    for change in
+        shared_text::changed_lines(old, new).into_iter().flat_map(|it| split_at_endings(old, it))
+    {
         let replaced = Cow::from(old.byte_slice(change.range.clone()));
         let old_lines: Vec<&str> = replaced.split_inclusive('\n').collect();
         let new_lines: Vec<&str> = change.text.split_inclusive('\n').collect();
@@ -282,6 +294,18 @@ fn changes_by_line(old: RopeSlice, new: RopeSlice) -> Vec<Replacement> {
         }
     }
     changes
+}
+
+/// Parts a change into the lines that only got other endings, and the rest.
+fn split_at_endings(old: RopeSlice, change: Replacement) -> Vec<Replacement> {
+    let replaced = Cow::from(old.byte_slice(change.range.clone()));
+    if first_lone_cr(&replaced).is_none() && !have_other_endings(&replaced, &change.text) {
+        return vec![change];
+    }
+    let start = change.range.start;
+    let mut parts = diff::lines_across_endings(&replaced, &change.text);
+    parts.iter_mut().for_each(|it| it.range = it.range.start + start..it.range.end + start);
+    parts
 }
 
 /// Hunks and changes of one text that overlap each other.

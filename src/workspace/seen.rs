@@ -175,7 +175,7 @@ impl FilesSeen {
                 return true;
             }
             let (old_text, new_text) = (String::from(&known.text), String::from(&now));
-            if endings::same_content(&old_text, &new_text) {
+            if endings::same_content(&endings::file_to_lf(&old_text), &new_text) {
                 return true;
             }
             let cause = if closed {

@@ -278,12 +278,41 @@ def test_helix_edits_the_right_line_after_the_user_deletes_a_lone_cr(home, model
         user.editor.close()
 
 
-def test_vscode_edits_a_file_that_it_has_reloaded_with_a_lone_cr(code):
+@pytest.mark.parametrize("name", [OPEN_FILE, "closed.txt"])
+@pytest.mark.parametrize("text", [b"aa\rbb\ncc\n", b"aa\r\nbb\ncc\n", b"aa\rbb\rcc\r"])
+def test_vscode_keeps_the_line_endings_of_a_file_that_it_has_reloaded(code, name, text):
     code.home.write(OPEN_FILE, "one\ntwo\n")
+    path = code.home.write(name, "one\ntwo\n")
     user = VSCodeUser(code)
-    take_turn(user, "Written.", "Bash", command=rf"printf 'one\rsix\nten\n' > {OPEN_FILE}")
-    take_turn(user, "Edited.", "Edit", file_path=OPEN_FILE, old_string="ten", new_string="10")
-    wait_for(lambda: user.save() or code.home.read(OPEN_FILE) == "one\nsix\n10\n", user.screen)
+    take_turn(user, "Opened.", "Edit", file_path=name, old_string="two", new_string="2")
+    user.save()
+    take_turn(user, "Written.", "Bash", command=f"printf {repr(text)[1:]} > {name}")
+    take_turn(user, "Edited.", "Edit", file_path=name, old_string="aa", new_string="AA")
+    take_turn(user, "Again.", "Edit", file_path=name, old_string="cc", new_string="CC")
+    assert path.read_bytes() == text.replace(b"aa", b"AA").replace(b"cc", b"CC")
+    code.open(name)
+    expect(code.editor(name)).to_contain_text("CC")
+    user.send("/undo")
+    wait_for(lambda: path.read_bytes() == text.replace(b"aa", b"AA"), user.screen)
+
+
+@pytest.mark.parametrize("text", [b"aa\nbb\ncc\r\ndd\r\nee\r\nff\r\n", b"aa\rbb\rcc\rdd\ree\rff\r"])
+def test_vscode_undoes_an_edit_on_disk_below_typing_in_a_buffer_with_other_endings(code, text):
+    code.home.write(OPEN_FILE, "one\ntwo\n")
+    user, path = VSCodeUser(code), code.home.project / "closed.txt"
+    path.write_bytes(text)
+    user.send("go")
+    user.model.next().call("Edit", file_path=path.name, old_string="bb", new_string="B1\nB2")
+    request = user.model.next()
+    assert "(+2 -1)" in request.result
+    user.finish(request, "Edited.")
+    code.open(path.name)
+    code.press("Control+Home")
+    code.page.keyboard.type("top\n")
+    undo_or_redo(user, "/undo", "Reverted ")
+    code.open(path.name)
+    code.press("Control+s")
+    wait_for(lambda: path.read_bytes() == b"top\r\naa\r\nbb\r\ncc\r\ndd\r\nee\r\nff\r\n", path.read_bytes)
 
 
 @pytest.mark.parametrize("text", [b"aa\rt\nbb\ncc\n", b"aa\r\nbb\ncc\n", b"aa\rbb\rcc\r"])

@@ -59,7 +59,8 @@ pub async fn propose(
         && caller.can_answer
         && edit.base.is_some()
         && workspace.editor_for(&edit.path).is_some()
-        && workspace.abilities().confirms_edits;
+        && workspace.abilities().confirms_edits
+        && !workspace.is_normalized(&edit.path);
     let mut left_out = String::new();
     match &question {
         Some(question) if editor_confirms => {

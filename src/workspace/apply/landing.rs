@@ -11,7 +11,7 @@ use super::whole_file;
 use crate::host::Editor;
 use crate::os::disk;
 use crate::text::edits;
-use crate::text::endings::same_content;
+use crate::text::endings::{self, may_load_as, same_content};
 use crate::workspace::Workspace;
 
 /// How often an edit is recomputed because the user was typing elsewhere in the file.
@@ -52,6 +52,9 @@ pub async fn land(
 ) -> Result<Landed> {
     let _file_lock = workspace.lock_file(change.path()).await;
     match change {
+        Change::Edit(edit) if !how.editor_confirms && workspace.is_normalized(&edit.path) => {
+            edit_beneath_buffer(workspace, edit, how).await
+        }
         Change::Edit(edit) => match editor_to_apply(workspace, edit, how) {
             Some(editor) => edit_buffer(workspace, editor, edit, how).await,
             None => edit_on_disk(edit, how),
@@ -173,6 +176,23 @@ async fn open(workspace: &Workspace, editor: &dyn Editor, real: &Path) -> Result
         }
     }
     Ok(())
+}
+
+/// Makes an edit of a buffer's text in its file, which keeps the line endings that the buffer lacks.
+async fn edit_beneath_buffer(
+    workspace: &Workspace,
+    edit: &Edit,
+    how: DeliveryOptions<'_>,
+) -> Result<Landed> {
+    let file = disk::read_text(&edit.path)?.map(|file| file.text);
+    let of_file = file.filter(|file| may_load_as(file, edit.before())).map(|file| Edit {
+        path: edit.path.clone(),
+        hunks: endings::edits_of_loaded(&file, &edit.after()),
+        base: Some(file.into()),
+    });
+    let landed = edit_on_disk(of_file.as_ref().unwrap_or(edit), how)?;
+    workspace.try_reload(&edit.path).await;
+    Ok(landed)
 }
 
 fn edit_on_disk(edit: &Edit, how: DeliveryOptions<'_>) -> Result<Landed> {

@@ -198,10 +198,16 @@ impl Workspace {
 
     /// Whether a buffer would keep the file's line endings. If not, its save changes lines that no
     /// edit has named.
-    pub fn loads_intact(&self, real: &Path) -> bool {
+    fn loads_intact(&self, real: &Path) -> bool {
         let is_irregular = |file: disk::TextFile| endings::is_irregular(&file.text);
         !self.abilities().normalizes_endings
             || !disk::read_text(real).ok().flatten().is_some_and(is_irregular)
+    }
+
+    /// Whether the file's buffer has no unsaved text, and differs from it in line endings that a
+    /// save would lose. Changes then go to the disk, and the buffer is reloaded.
+    pub fn is_normalized(&self, real: &Path) -> bool {
+        !self.loads_intact(real) && self.documents.disk_state(real) == Some(DiskState::Saved)
     }
 
     pub fn abilities(&self) -> Abilities {
