@@ -1,6 +1,7 @@
 //! Follows the agent's hunks in one file through everyone's later changes.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -10,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::diff;
 use super::edits::{self, Replacement};
 use super::endings::{
-    first_lone_cr, has_cr_lines, have_other_endings, may_load_as, same_content, to_lf,
+    first_lone_cr, has_cr_lines, have_other_endings, lone_cr_to_lf, may_load_as, same_content,
+    to_lf,
 };
 use super::shared_text::{self, AsText, SharedText};
 
@@ -137,7 +139,7 @@ impl Tracked {
                 start..start + length
             };
             let merged = group.merge(first.id, &left);
-            if !same_content(&left, &now)
+            if !may_load_as(&left, &now)
                 && differ_only_in_layout(&left, &now)
                 && !differ_only_in_layout(&merged.old, &now)
             {
@@ -187,16 +189,24 @@ impl Tracked {
             return Vec::new();
         }
         let changes = changes_by_line(self.anchor.as_text(), current);
+        // Lone CRs that have all become newlines since must not come back with a hunk's old text.
+        let has_lone_cr = |text: RopeSlice| first_lone_cr(&Cow::from(text)).is_some();
+        let lost_lone_crs =
+            LazyCell::new(|| has_lone_cr(self.anchor.as_text()) && !has_lone_cr(current));
+        let is_converted = |text: &str| first_lone_cr(text).is_some() && *lost_lone_crs;
         let find = |group: Group| {
-            let (id, left) = (group.hunks.first()?.id, self.part(&group.range));
-            let hunk = group.merge(id, &left);
+            let (id, mut left) = (group.hunks.first()?.id, self.part(&group.range));
+            let mut hunk = group.merge(id, &left);
+            if is_converted(&left) || is_converted(&hunk.old) {
+                (left, hunk.old) = (lone_cr_to_lf(&left).into(), lone_cr_to_lf(&hunk.old));
+            }
             let now = &*Cow::from(current.byte_slice(hunk.range.clone()));
             // A hunk may change nothing but the final newline, which `same_content` overlooks.
             let changes_end = now == left && now.ends_with('\n') != hunk.old.ends_with('\n');
-            let is_retouched = !is_same_lines(&left, now);
             let is_undone = now.is_empty() == hunk.old.is_empty()
-                && (same_content(now, &hunk.old) || is_retouched && is_same_lines(&hunk.old, now))
+                && same_content(now, &hunk.old)
                 && !changes_end;
+            let is_retouched = !same_content(now, &left);
             // A diff cannot tell an undone hunk from typing right beside it.
             let is_back = |made: &&Hunk| {
                 let new = self.part(&made.range);
@@ -257,11 +267,6 @@ fn differ_only_in_layout(a: &str, b: &str) -> bool {
         kept.trim_end_matches(',').to_owned()
     };
     tokens(a) == tokens(b)
-}
-
-/// As `same_content`, also for `lines` of a file whose lines ended in CR before it was loaded.
-fn is_same_lines(lines: &str, now: &str) -> bool {
-    same_content(lines, now) || !lines.contains('\n') && may_load_as(lines, now)
 }
 
 /// Whether `text` holds `lines` as whole lines. Blank ones are too common to count.

@@ -174,8 +174,13 @@ impl FilesSeen {
             if shared_text::is_same(&known.text, &now) {
                 return true;
             }
-            let (old_text, new_text) = (String::from(&known.text), String::from(&now));
-            if endings::same_content(&endings::file_to_lf(&old_text), &new_text) {
+            let (mut old_text, new_text) = (String::from(&known.text), String::from(&now));
+            if is_open && workspace.would_normalize(&old_text) && !endings::is_irregular(&new_text)
+            {
+                old_text = endings::in_endings_of(&new_text, &endings::lone_cr_to_lf(&old_text));
+                known.text = old_text.as_str().into();
+            }
+            if endings::same_content(&old_text, &new_text) {
                 return true;
             }
             let cause = if closed {

@@ -332,6 +332,52 @@ def test_vscode_keeps_the_line_endings_of_a_closed_file(code, text):
     expect(code.editor(path.name)).to_contain_text("bb")
 
 
+@pytest.mark.parametrize(
+    ("text", "wanted"), [(b"aa\rbb\rcc\r", b"aa\r\nbb\r\ncc\r\nend"), (b"aa\rbb\ncc\n", b"aa\nbb\ncc\nend")]
+)
+def test_vscode_undo_brings_no_lone_cr_back_after_the_users_save(code, text, wanted):
+    path = code.home.write(OPEN_FILE, "")
+    path.write_bytes(text)
+    user = VSCodeUser(code)
+    user.send("go")
+    user.model.next().call("Edit", file_path=OPEN_FILE, old_string="aa", new_string="AA")
+    request = user.model.next()
+    assert "changed" not in request.result
+    user.finish(request, "Edited.")
+    code.open(OPEN_FILE)
+    code.press("Control+End")
+    code.page.keyboard.type("end")
+    wait_for(lambda: user.save() or path.read_bytes() == wanted.replace(b"aa", b"AA"), path.read_bytes)
+    user.send("/undo")
+    wait_for(lambda: user.save() or path.read_bytes() == wanted, lambda: f"{path.read_bytes()} {user.screen()}")
+
+
+def test_vscode_undoes_and_redoes_a_conversion_from_cr(code):
+    path = code.home.write(OPEN_FILE, "")
+    path.write_bytes(b"aa\rbb\r")
+    user = VSCodeUser(code)
+    take_turn(user, "Converted.", "Bash", command=rf"sed -i 's/\r/\n/g' {OPEN_FILE}")
+    undo_or_redo(user, "/undo", "Reverted ")
+    assert path.read_bytes() == b"aa\rbb\r"
+    undo_or_redo(user, "/redo", "Redid ")
+    wait_for(lambda: user.save() or path.read_bytes() == b"aa\nbb\n", path.read_bytes)
+
+
+def test_vscode_keeps_an_edit_on_disk_and_typing_that_begins_before_the_reload(code):
+    path = code.home.write(OPEN_FILE, "")
+    path.write_bytes(b"aa\r\nbb\ncc\n")
+    user = VSCodeUser(code)
+    user.send("go")
+    request = user.model.next()
+    code.open(OPEN_FILE)
+    code.press("Control+Home")
+    request.call("Edit", file_path=OPEN_FILE, old_string="cc", new_string="longer")
+    wait_for(lambda: b"longer" in path.read_bytes(), "the edit")
+    code.page.keyboard.type("mine")
+    user.finish(user.model.next(), "Edited.")
+    wait_for(lambda: user.save() or path.read_bytes() == b"mineaa\nbb\nlonger\n", path.read_bytes)
+
+
 @pytest.mark.parametrize("typed", ["", "top\n"])
 def test_vscode_accepts_a_draft_of_an_open_file_whose_lines_end_in_cr(code, typed):
     path = code.home.write(OPEN_FILE, "")

@@ -128,7 +128,7 @@ pub fn follow_file(chat_ledger: &mut ChatLedger, path: &Path, workspace: &Worksp
     {
         return;
     }
-    if let Ok(Some(current)) = workspace.rope(path) {
+    if let Ok(Some(current)) = workspace.exact_rope(path) {
         let standing = |chat_ledger: &ChatLedger| {
             reviewed_entry(chat_ledger, path).map(|entry| entry.tracked.ids().count())
         };

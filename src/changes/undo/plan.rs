@@ -15,7 +15,7 @@ use crate::host::{Approval, ApprovalKind};
 use crate::os::disk;
 use crate::permissions::Caller;
 use crate::text::display::counted;
-use crate::text::endings::{first_lone_cr, has_cr_lines, lone_cr_to_lf, same_content};
+use crate::text::endings::{first_lone_cr, lone_cr_to_lf, same_content};
 use crate::text::tracked::Hunk;
 use crate::text::{diff, edits};
 use crate::tree::{self, Node, Version, merge_file, reads_alike};
@@ -274,11 +274,7 @@ impl Plan {
         self.hunks.insert(path.clone(), hunks.iter().map(|hunk| hunk.id).collect());
         let mut undo: Vec<_> = hunks.into_iter().map(Hunk::into_undo).collect();
         // The user may have converted the line endings since.
-        let anchor = entry.tracked.anchor();
-        if has_cr_lines(&anchor) && !has_cr_lines(&text) && entry.before_conversion().is_none() {
-            undo.iter_mut().for_each(|it| it.text = lone_cr_to_lf(&it.text));
-        }
-        match [&anchor, &text].map(|it| it.contains("\r\n")) {
+        match [&entry.tracked.anchor(), &text].map(|it| it.contains("\r\n")) {
             [false, true] => undo.iter_mut().for_each(|it| it.text = it.text.replace('\n', "\r\n")),
             [true, false] if text.contains('\n') && entry.before_conversion().is_none() => {
                 undo.iter_mut().for_each(|it| it.text = it.text.replace("\r\n", "\n"))

@@ -205,7 +205,9 @@ fn notice_changes_that_are_back(ledger: &Ledger, caller: &Caller) {
     let workspace = caller.workspace();
     let read = |path: &Path| match workspace.documents.is_outdated(path) {
         true => None,
-        false => workspace.read(path).or_log("cannot read a reverted file")?,
+        false => {
+            workspace.exact_rope(path).or_log("cannot read a reverted file")?.map(String::from)
+        }
     };
     let version = |path: &Path| match workspace.documents.is_outdated(path) {
         true => Node::read(path).ok(),

@@ -12,7 +12,7 @@ use crate::host::Editor;
 use crate::os::disk;
 use crate::text::edits;
 use crate::text::endings::{self, may_load_as, same_content};
-use crate::workspace::Workspace;
+use crate::workspace::{DiskState, Workspace};
 
 /// How often an edit is recomputed because the user was typing elsewhere in the file.
 const ATTEMPTS: usize = 8;
@@ -52,10 +52,10 @@ pub async fn land(
 ) -> Result<Landed> {
     let _file_lock = workspace.lock_file(change.path()).await;
     match change {
-        Change::Edit(edit) if !how.editor_confirms && workspace.is_normalized(&edit.path) => {
-            edit_beneath_buffer(workspace, edit, how).await
-        }
         Change::Edit(edit) => match editor_to_apply(workspace, edit, how) {
+            Some(editor) if !how.editor_confirms && workspace.is_normalized(&edit.path) => {
+                edit_beneath_buffer(workspace, editor, edit, how).await
+            }
             Some(editor) => edit_buffer(workspace, editor, edit, how).await,
             None => edit_on_disk(edit, how),
         },
@@ -181,17 +181,29 @@ async fn open(workspace: &Workspace, editor: &dyn Editor, real: &Path) -> Result
 /// Makes an edit of a buffer's text in its file, which keeps the line endings that the buffer lacks.
 async fn edit_beneath_buffer(
     workspace: &Workspace,
+    editor: &dyn Editor,
     edit: &Edit,
     how: DeliveryOptions<'_>,
 ) -> Result<Landed> {
-    let file = disk::read_text(&edit.path)?.map(|file| file.text);
-    let of_file = file.filter(|file| may_load_as(file, edit.before())).map(|file| Edit {
-        path: edit.path.clone(),
-        hunks: endings::edits_of_loaded(&file, &edit.after()),
-        base: Some(file.into()),
+    let (path, documents) = (&edit.path, &workspace.documents);
+    let Some(file) = disk::read_text(path)? else { return Ok(Landed::Refused(DELETED.to_owned())) };
+    let of_file = may_load_as(&file.text, edit.before()).then(|| Edit {
+        path: path.clone(),
+        hunks: endings::edits_of_loaded(&file.text, &edit.after()),
+        base: Some(file.text.into()),
     });
     let landed = edit_on_disk(of_file.as_ref().unwrap_or(edit), how)?;
-    workspace.try_reload(&edit.path).await;
+    let written = disk::stamp(path);
+    workspace.try_reload(path).await;
+    // If the user began to type before the reload, their save would overwrite the edit.
+    if matches!(landed, Landed::Applied(_))
+        && documents.disk_state(path) == Some(DiskState::Outdated { clean: false })
+        && workspace.read(path)?.is_some_and(|now| edit.fit(&now).is_some())
+        && disk::stamp(path) == written
+    {
+        disk::write(path, &file.bytes)?;
+        return edit_buffer(workspace, editor, edit, how).await;
+    }
     Ok(landed)
 }
 

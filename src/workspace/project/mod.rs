@@ -207,7 +207,9 @@ impl Workspace {
     /// Whether the file's buffer has no unsaved text, and differs from it in line endings that a
     /// save would lose. Changes then go to the disk, and the buffer is reloaded.
     pub fn is_normalized(&self, real: &Path) -> bool {
-        !self.loads_intact(real) && self.documents.disk_state(real) == Some(DiskState::Saved)
+        self.abilities().normalizes_endings
+            && self.documents.disk_state(real) == Some(DiskState::Saved)
+            && !self.loads_intact(real)
     }
 
     pub fn abilities(&self) -> Abilities {

@@ -79,6 +79,14 @@ impl Workspace {
         }
     }
 
+    /// As `rope`, but with the file's own line endings where a saved buffer has changed them.
+    pub fn exact_rope(&self, real: &Path) -> Result<Option<ropey::Rope>> {
+        match self.draft_for(real).is_none() && self.is_normalized(real) {
+            true => Ok(disk::read_text(real)?.map(|file| file.text.into())),
+            false => self.rope(real),
+        }
+    }
+
     /// Reads a file like `read`, but shares an open buffer's text, so that keeping it costs no
     /// copy.
     pub fn shared_text(&self, real: &Path) -> Result<Option<SharedText>> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::endings::lone_cr_to_lf;
 use crate::text::shared_text::AsText;
 use crate::text::tracked::{Hunk, Tracked};
 use crate::text::{self, edits};
@@ -185,7 +186,8 @@ impl FileRecord {
         let current = &*Cow::from(current.as_text());
         for mut gone in std::mem::take(&mut self.undone).into_iter().rev() {
             // A search is far cheaper than a diff, and this runs while the user types.
-            if gone.made().any(|(.., new)| current.contains(&*new)) {
+            let may_show = |new: &str| new.split(['\r', '\n']).all(|line| current.contains(line));
+            if gone.made().any(|(.., new)| may_show(&new)) {
                 let standing = self.tracked.locate(current);
                 let is_taken = |hunk: &Hunk| {
                     let mut ranges = standing.iter().map(|other| &other.range);
@@ -215,9 +217,11 @@ impl FileRecord {
     /// Whether `file` shows some of the turn's work that `buffer` does not, undone work too.
     /// A line that was typed on counts as shown.
     pub fn is_only_in(&self, file: &str, buffer: &str) -> bool {
-        let [file, buffer] = [file, buffer].map(|text| text.lines().collect::<HashSet<_>>());
+        let texts = [file, buffer].map(lone_cr_to_lf);
+        let [file, buffer] = texts.each_ref().map(|text| text.lines().collect::<HashSet<_>>());
         let has_only = |here: &HashSet<&str>, there: &HashSet<&str>, lines: &str| {
             let is_typed_on = |line: &str| there.difference(here).any(|other| other.contains(line));
+            let lines = lone_cr_to_lf(lines);
             let mut missing =
                 lines.lines().filter(|line| here.contains(line) && !there.contains(line));
             missing.any(|line| !is_typed_on(line))
