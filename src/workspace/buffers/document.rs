@@ -8,7 +8,7 @@ use ropey::Rope;
 use super::mirror::BufferName;
 use crate::os::disk::{self, Stamp};
 use crate::text::charset::{self, Charset};
-use crate::text::endings::may_load_as;
+use crate::text::endings::{is_irregular, may_load_as};
 use crate::text::shared_text;
 use crate::tree::write_journal::{Listeners, Writer};
 use crate::tree::{FileDiff, Node};
@@ -237,10 +237,17 @@ impl Document {
     fn has_been_reloaded(&mut self) -> bool {
         let Some(stamp) = disk::stamp(&self.real) else { return false };
         if Some(stamp) == self.stamp {
-            // The file may have had other line endings already when the buffer was reported.
-            if self.newer.is_none()
-                && self.saved.iter().any(|it| has_crlf(it) != has_crlf(&self.text))
+            let has_new_endings = self.saved.iter().any(|it| has_crlf(it) != has_crlf(&self.text));
+            // No buffer of VS Code equals a file of irregular line endings.
+            if let Some(NewerFile { text: Some(newer), .. }) = &self.newer
+                && has_new_endings
+                && let file = newer.to_string()
+                && is_irregular(&file)
             {
+                return may_load_as(&file, &self.text.to_string());
+            }
+            // The file may have had other line endings already when the buffer was reported.
+            if self.newer.is_none() && has_new_endings {
                 self.newer = Some(self.read_newer(stamp));
             }
             let newer =
@@ -251,8 +258,13 @@ impl Document {
             self.newer = Some(self.read_newer(stamp));
         }
         let Some(NewerFile { text: Some(newer), .. }) = &self.newer else { return false };
-        newer.len_bytes().abs_diff(self.text.len_bytes()) <= FINAL_NEWLINE_BYTES
-            && may_load_as(&newer.to_string(), &self.text.to_string())
+        // Where the line endings are irregular, loading can change each of them by a byte.
+        let gap = newer.len_bytes().abs_diff(self.text.len_bytes());
+        gap <= FINAL_NEWLINE_BYTES + self.text.len_lines() && {
+            let file = newer.to_string();
+            (gap <= FINAL_NEWLINE_BYTES || is_irregular(&file))
+                && may_load_as(&file, &self.text.to_string())
+        }
     }
 
     fn read_newer(&self, stamp: Stamp) -> NewerFile {
