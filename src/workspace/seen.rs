@@ -96,7 +96,9 @@ impl FilesSeen {
         let known = self.files.entry(path.to_owned()).or_default();
         let is_whole = if is_first { before.trim().is_empty() } else { known.is_whole() };
         known.lines_read = if is_whole { usize::MAX } else { 0 };
-        if is_first || known.text == before {
+        // The model may have read a buffer, and the change have gone to its file.
+        if is_first || known.text == before || endings::may_load_as(before, &known.text.to_string())
+        {
             known.text = after.rope();
         } else {
             let by_others = shared_text::changed_lines(before.as_text(), known.text.as_text());
@@ -136,7 +138,7 @@ impl FilesSeen {
         let Some(known) = self.files.get(path) else {
             bail!("the file exists and you have not read it; Read it first")
         };
-        if !endings::same_content(&known.text.to_string(), current)
+        if !endings::may_load_as(&known.text.to_string(), current)
             || known.by_others.are_undone_by(content)
         {
             bail!("the file has changed since you read it; Read it again, or use Edit");

@@ -352,6 +352,20 @@ def test_vscode_undo_brings_no_lone_cr_back_after_the_users_save(code, text, wan
     wait_for(lambda: user.save() or path.read_bytes() == wanted, lambda: f"{path.read_bytes()} {user.screen()}")
 
 
+def test_vscode_writes_a_file_of_cr_lines_after_its_own_edit(code):
+    path = code.home.write(OPEN_FILE, "")
+    path.write_bytes(b"aa\rbb\rcc\r")
+    user = VSCodeUser(code)
+    user.send("go")
+    user.model.next().call("Read", file_path=OPEN_FILE)
+    user.model.next().call("Edit", file_path=OPEN_FILE, old_string="bb", new_string="BB")
+    user.model.next().call("Write", file_path=OPEN_FILE, content="aa\nBB\nnew\n")
+    request = user.model.next()
+    assert "Not written" not in request.result
+    user.finish(request, "Written.")
+    assert path.read_bytes() == b"aa\rBB\rnew\r"
+
+
 def test_vscode_undoes_and_redoes_a_conversion_from_cr(code):
     path = code.home.write(OPEN_FILE, "")
     path.write_bytes(b"aa\rbb\r")
