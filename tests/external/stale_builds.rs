@@ -191,13 +191,17 @@ impl World<'_> {
     }
 
     /// Nobody saves twice in one second, which Python itself could not tell apart.
-    fn as_a_person_would(&mut self, path: &str, save: impl FnOnce(&mut Self)) {
-        let path = self.editor.project.root.join(path);
+    fn as_a_person_would(&mut self, name: &str, save: impl FnOnce(&mut Self)) {
+        let path = self.editor.project.root.join(name);
         let earliest = path.metadata().unwrap().modified().unwrap() + Duration::from_secs(1);
         save(self);
         if self.language.name == "python" {
             let file = std::fs::File::options().write(true).open(path).unwrap();
             file.set_modified(earliest.max(SystemTime::now())).unwrap();
+            // The new time must belong to the save. Otherwise it is a touch, which is taken back.
+            if self.editor.buffers.contains_key(name) {
+                self.editor.tell("textDocument/didSave", name);
+            }
         }
     }
 
