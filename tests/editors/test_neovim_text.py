@@ -5,6 +5,7 @@ import os
 import random
 
 import pytest
+from harness import wait_for
 from neovim import start_neovim  # noqa: F401
 
 TEXTS = ["", "\n", "one", "one\n", "one\n\n", "one\ntwo", "uno\ntwo\n", "one\ndos\ntres"]
@@ -93,11 +94,12 @@ def test_a_new_file_gains_no_final_newline(home, model, start):
     assert saved_by_bufmate(nvim, home.project / "new.txt") == b"one"
 
 
-def test_a_final_newline_that_the_user_saved_stays(home, model, start):
+@pytest.mark.parametrize("when", ["VimEnter", "LspAttach"])
+def test_a_final_newline_that_the_user_saved_stays(home, model, start, when):
     path = home.write("bare.txt", "one\ntwo")
-    nvim = start("bare.txt")
-    nvim.command("write")
-    nvim.see("written")
+    save = f"vim.api.nvim_create_autocmd('{when}', {{ command = 'write', once = true, nested = true }})"
+    nvim = start("bare.txt", config=save)
+    wait_for(lambda: path.read_bytes() == b"one\ntwo\n", nvim.screen)
     nvim.command("Bufmate ask Translate")
     model.next().call("Read", file_path="bare.txt")
     model.next().call("Edit", file_path="bare.txt", old_string="one", new_string="uno")

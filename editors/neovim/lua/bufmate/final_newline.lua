@@ -116,17 +116,17 @@ function M.watch()
       end
     end,
   })
-  -- The user's own write adds the newline to the file, and would leave 'endofline' off.
-  vim.api.nvim_create_autocmd('BufWritePre', {
-    group = group,
-    callback = function(event)
-      M.follow_undo(event.buf)
-      local options = vim.bo[event.buf]
-      if options.fixendofline and not options.binary and event.match == vim.api.nvim_buf_get_name(event.buf) then
-        options.endofline = true
-      end
-    end,
-  })
+end
+
+--- The user's own write adds the newline to the file, and would leave 'endofline' off.
+---@param buffer integer
+---@param target string
+function M.before_write(buffer, target)
+  M.follow_undo(buffer)
+  local options = vim.bo[buffer]
+  if options.fixendofline and not options.binary and target == vim.api.nvim_buf_get_name(buffer) then
+    options.endofline = true
+  end
 end
 
 return M
