@@ -197,6 +197,8 @@ class VSCode:
 
     def expect_focus_in(self, name):
         expect(self.editor(name)).to_have_class(re.compile(r"\bfocused\b"))
+        # VS Code loses a shortcut that comes before it has drawn the newly focused editor.
+        self.page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
 
     def expect_text(self, name, text):
         """Of an editor that is showing."""
