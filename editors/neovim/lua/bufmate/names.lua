@@ -7,7 +7,7 @@ local M = {}
 function M.report_changes(client, is_open)
   local group = vim.api.nvim_create_augroup('bufmate.names', {})
   local old_uris = {} ---@type table<integer, string>
-  -- For a buffer with unsaved text, the name under which the server knows the agent's edits in it.
+  -- For a buffer that has unsaved text or whose file has moved, the name under which the server knows its edits.
   local origins = {} ---@type table<integer, string>
 
   --- A name that another file has is the buffer's only once the user has replaced that file.
@@ -27,7 +27,8 @@ function M.report_changes(client, is_open)
   local function reopen(buffer)
     local old = old_uris[buffer]
     if is_open(old) and old ~= vim.uri_from_bufnr(buffer) and vim.lsp.buf_is_attached(buffer, client.id) then
-      origins[buffer] = origins[buffer] or vim.bo[buffer].modified and old or nil
+      local has_work_to_follow = vim.bo[buffer].modified or not vim.uv.fs_stat(vim.uri_to_fname(old))
+      origins[buffer] = origins[buffer] or has_work_to_follow and old or nil
       vim.lsp.buf_detach_client(buffer, client.id)
       require('bufmate.server').attach(buffer, false)
       report_rename(buffer)
