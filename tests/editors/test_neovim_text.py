@@ -108,6 +108,32 @@ def test_a_final_newline_that_the_user_saved_stays(home, model, start, when):
     assert saved_by_bufmate(nvim, path) == b"uno\ntwo\n"
 
 
+@pytest.mark.parametrize(
+    ("command", "end"),
+    [
+        ("write", "\n"),
+        ("noautocmd write", "\n"),
+        ("exe 'au User Save update' | exe 'normal Ax' | exe 'normal $x' | doautocmd User Save", "\n"),
+        ("new | exe 'noautocmd call win_execute(bufwinid(1), \"write\")' | quit", "\n"),
+        ("write ++bin", ""),
+        ("exe 'au BufWritePre * setlocal nofixendofline' | write", ""),
+        ("write copy.txt", ""),
+    ],
+)
+def test_an_edit_keeps_the_end_that_the_users_write_left(home, model, start, command, end):
+    path = home.write("bare.txt", "one\ntwo")
+    nvim = start("bare.txt", mode="edit")
+    nvim.command("Bufmate ask Translate")
+    model.next().call("Read", file_path="bare.txt")
+    request = model.next()
+    nvim.command(f"silent {command} | let g:is_written = 1")
+    nvim.until("vim.g.is_written")
+    assert path.read_bytes() == f"one\ntwo{end}".encode()
+    request.call("Edit", file_path="bare.txt", old_string="one", new_string="uno")
+    nvim.finish(model.next())
+    assert saved_by_bufmate(nvim, path) == f"uno\ntwo{end}".encode()
+
+
 def test_undoing_a_reload_brings_back_the_edits_end(home, model, start):
     path = home.write("end.txt", "one\n")
     nvim = start("end.txt", mode="edit")

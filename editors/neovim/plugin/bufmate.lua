@@ -52,14 +52,6 @@ vim.api.nvim_create_autocmd('BufReadPre', {
   end,
 })
 
--- A write can come before the server has started.
-vim.api.nvim_create_autocmd('BufWritePre', {
-  group = vim.api.nvim_create_augroup('bufmate.writes', {}),
-  callback = function(event)
-    require('bufmate.final_newline').before_write(event.buf, event.match)
-  end,
-})
-
 -- vim.lsp.enable() attaches on FileType, which misses files that have none, and buffers that get a name later.
 vim.api.nvim_create_autocmd({ 'BufNewFile', 'BufReadPost', 'BufWritePost', 'BufFilePost' }, {
   group = vim.api.nvim_create_augroup('bufmate.attach', {}),

@@ -16,6 +16,10 @@ local M = {}
 ---@type table<integer, bufmate.NewlineHistory>
 local histories = {}
 
+--- How often each buffer without 'endofline' had been written when it was last seen.
+---@type table<integer, integer>
+local write_counts = {}
+
 --- An empty buffer shows one blank line, as does a file that holds only a newline.
 ---@param buffer integer
 ---@return boolean
@@ -82,6 +86,38 @@ function M.follow_undo(buffer)
   history.value = vim.bo[buffer].endofline
 end
 
+---@param buffer integer
+---@return boolean
+local function file_ends_in_newline(buffer)
+  -- A newline has up to four bytes, by the file's encoding.
+  local is_read, tail = pcall(vim.fn.readblob, vim.api.nvim_buf_get_name(buffer), -4)
+  local newline = vim.bo[buffer].fileformat == 'mac' and '\r' or '\n'
+  return is_read and tail:find(newline .. '%z*$') ~= nil
+end
+
+--- Sets 'endofline' if the user's write has added the newline since the last call. A write may raise no event.
+---@param buffer integer
+function M.follow_write(buffer)
+  local options, before = vim.bo[buffer], write_counts[buffer]
+  write_counts[buffer] = not options.endofline and vim.fn.undotree(buffer).save_last or nil
+  local was_written = before and write_counts[buffer] and write_counts[buffer] ~= before
+  if was_written and options.fixendofline and not options.binary and file_ends_in_newline(buffer) then
+    options.endofline, write_counts[buffer] = true, nil
+    -- Setting 'modified' off tells Neovim that the file has the newline too.
+    options.modified = options.modified
+    M.follow_undo(buffer)
+  end
+end
+
+--- For a buffer that may have been written before the server had it.
+---@param buffer integer
+function M.follow_earlier_writes(buffer)
+  if not histories[buffer] then
+    write_counts[buffer] = write_counts[buffer] or 0
+  end
+  M.follow_write(buffer)
+end
+
 --- For a buffer that takes over the text and the undo history of another.
 ---@param old integer
 ---@param new integer
@@ -94,9 +130,11 @@ end
 ---@param write fun()
 function M.preserving(buffer, write)
   M.follow_undo(buffer)
+  M.follow_write(buffer)
   local fixes = vim.bo[buffer].fixendofline
   vim.bo[buffer].fixendofline = false
   local ok, failure = pcall(write)
+  M.follow_write(buffer)
   vim.bo[buffer].fixendofline = fixes
   if not ok then
     error(failure, 0)
@@ -116,17 +154,13 @@ function M.watch()
       end
     end,
   })
-end
-
---- The user's own write adds the newline to the file, and would leave 'endofline' off.
----@param buffer integer
----@param target string
-function M.before_write(buffer, target)
-  M.follow_undo(buffer)
-  local options = vim.bo[buffer]
-  if options.fixendofline and not options.binary and target == vim.api.nvim_buf_get_name(buffer) then
-    options.endofline = true
-  end
+  vim.api.nvim_create_autocmd('BufWritePre', {
+    group = group,
+    callback = function(event)
+      M.follow_undo(event.buf)
+      M.follow_write(event.buf)
+    end,
+  })
 end
 
 return M

@@ -77,6 +77,7 @@ function M.take_over(client)
   local function report_options(buffer)
     if is_watched[buffer] then
       final_newline.follow_undo(buffer)
+      final_newline.follow_write(buffer)
       report(buffer, buffers.version(buffer))
     end
   end
@@ -106,6 +107,7 @@ function M.take_over(client)
     local document = params and params.textDocument
     if method == 'textDocument/didOpen' then
       local buffer = vim.uri_to_bufnr(document.uri)
+      final_newline.follow_earlier_writes(buffer)
       document.text, reported[document.uri] = buffers.text(buffer), shape_of(buffer)
       watch(buffer)
       report_later(buffer)
@@ -127,6 +129,17 @@ function M.take_over(client)
     pattern = { 'endofline', 'fileformat' },
     callback = function()
       report_later(vim.api.nvim_get_current_buf())
+    end,
+  })
+  -- This is the first event after a write under `:noautocmd`, or from an autocommand that is not nested.
+  vim.api.nvim_create_autocmd('SafeState', {
+    group = group,
+    callback = function()
+      for buffer in pairs(is_watched) do
+        if vim.api.nvim_buf_is_loaded(buffer) and not vim.bo[buffer].endofline then
+          report_options(buffer)
+        end
+      end
     end,
   })
   names.report_changes(client, function(uri)
