@@ -66,6 +66,23 @@ impl Known {
         self.lines_read == usize::MAX
             || self.lines_read >= endings::file_to_lf(&String::from(&self.text)).lines().count()
     }
+
+    /// Takes in the model's own change, which it made to a `before` that others had changed.
+    fn carry(&mut self, before: &str, after: &SharedText) {
+        // Lines that end in a lone CR would count as one, in which any two changes conflict.
+        if endings::has_cr_lines(before) && endings::has_cr_lines(after) {
+            self.text = endings::file_to_lf(&self.text.to_string()).as_ref().into();
+            let flat_after = endings::file_to_lf(after).into_owned().into();
+            self.carry(&endings::file_to_lf(before), &flat_after);
+            self.text = endings::in_endings_of(after, &self.text.to_string()).as_str().into();
+            return;
+        }
+        let by_others = shared_text::changed_lines(before.as_text(), self.text.as_text());
+        match edits::carry_all(&diff::lines(before, after), &by_others) {
+            Some(hunks) => shared_text::apply(&mut self.text, &hunks),
+            None => (self.text, self.lines_read) = (after.rope(), 0),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -101,11 +118,7 @@ impl FilesSeen {
         {
             known.text = after.rope();
         } else {
-            let by_others = shared_text::changed_lines(before.as_text(), known.text.as_text());
-            match edits::carry_all(&diff::lines(before, after), &by_others) {
-                Some(hunks) => shared_text::apply(&mut known.text, &hunks),
-                None => (known.text, known.lines_read) = (after.rope(), 0),
-            }
+            known.carry(before, after);
         }
         if !known.by_others.is_empty() {
             known.by_others.keep_those_true_of(&known.text.to_string());

@@ -366,6 +366,33 @@ def test_vscode_writes_a_file_of_cr_lines_after_its_own_edit(code):
     assert path.read_bytes() == b"aa\rBB\rnew\r"
 
 
+@pytest.mark.parametrize("name", [OPEN_FILE, "closed.txt"])
+def test_vscode_tells_of_an_outside_change_to_a_file_of_cr_lines(code, name):
+    code.home.write(OPEN_FILE, "one\ntwo\n")
+    path = code.home.write(name, "")
+    path.write_bytes(b"aa\rbb\rcc\rdd\r")
+    user = VSCodeUser(code)
+    user.send("go")
+    user.model.next().call("Read", file_path=name)
+    request = user.model.next()
+    path.write_bytes(b"aa\rbb\rcc\rtheirs\r")
+    request.call("Edit", file_path=name, old_string="bb", new_string="BB")
+    request = user.model.next()
+    assert f"{name} changed" in request.news and "theirs" in request.news
+    user.finish(request, "Edited.")
+    assert path.read_bytes() == b"aa\rBB\rcc\rtheirs\r"
+
+
+@pytest.mark.parametrize("text", [b"aa\r\nbb\ncc\r\n", b"aa\nbb\r\ncc\n"])
+def test_vscode_undo_brings_back_the_only_line_with_another_ending(code, text):
+    path = code.home.write(OPEN_FILE, "")
+    path.write_bytes(text)
+    user = VSCodeUser(code)
+    take_turn(user, "Edited.", "Edit", file_path=OPEN_FILE, old_string="bb\n", new_string="")
+    undo_or_redo(user, "/undo", "Reverted ")
+    wait_for(lambda: user.save() or path.read_bytes() == text, path.read_bytes)
+
+
 def test_vscode_undoes_and_redoes_a_conversion_from_cr(code):
     path = code.home.write(OPEN_FILE, "")
     path.write_bytes(b"aa\rbb\r")

@@ -299,13 +299,11 @@ impl Plan {
             true => entry.reverted_file(&current, &text, &reverted_text),
             false => Node::from_text(&current, &reverted_text),
         };
-        let loses_lone_cr =
-            workspace.abilities().normalizes_endings && first_lone_cr(&reverted_text).is_some();
         // A buffer cannot change its encoding or line endings, nor plain Neovim's its final newline.
         let needs_disk = |reverted: &Node| {
             !edited.as_ref().is_ok_and(|edited| edited.has_same_content(reverted))
                 || entry.by_command && same_content(&text, &reverted_text)
-                || loses_lone_cr
+                || workspace.would_normalize(&reverted_text)
                 // A text without any line ending does not show which the buffer would use.
                 || !text.contains('\n') && reverted_text.contains("\r\n")
         };
@@ -325,7 +323,7 @@ impl Plan {
                 "its buffer has unsaved text, and cannot take its old encoding or line endings; save it first"
             );
         }
-        if loses_lone_cr {
+        if workspace.abilities().normalizes_endings && first_lone_cr(&reverted_text).is_some() {
             undo.iter_mut().for_each(|it| it.text = lone_cr_to_lf(&it.text));
         }
         let edit = Edit { path: path.clone(), base: Some(text.into()), hunks: undo };
