@@ -177,6 +177,23 @@ fn a_silent_editor_gets_the_edit_once_and_the_disk_gets_nothing() {
 }
 
 #[test]
+fn an_edit_that_lands_past_the_end_of_a_reopened_buffer_is_moved_to_its_place() {
+    let project = Project::new(&[("a.txt", "a\nb\n")]);
+    let mut editor = project.editor(Kind::Neovim, "edit");
+    editor.open("a.txt");
+    editor.types("a.txt", "a", "1\n2\n3\na");
+    editor.holds_edits = true;
+    editor.ask("go");
+    editor.model().call("Edit", edit("a.txt", "a\n", "a\nnew\n"));
+    let late = editor.until(|editor| editor.held.pop_front());
+    editor.holds_edits = false;
+    editor.close("a.txt");
+    editor.apply(&late);
+    editor.peek().result().has("Applied");
+    assert_eq!(editor.text("a.txt"), "a\nnew\nb\n");
+}
+
+#[test]
 fn the_model_hears_that_a_closed_buffer_took_its_edit_along() {
     let project = Project::new(&[("a.txt", "a\n")]);
     let mut editor = project.editor(Kind::Helix, "edit");

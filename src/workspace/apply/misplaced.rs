@@ -109,10 +109,16 @@ fn outcome<'a>(
         text.insert(start, new);
         text
     };
+    // Plain Neovim adds a blank line to lines that it puts past a buffer's end.
+    let last_line = counting.lines_of(text).len_lines() - 1;
+    let may_gain_line =
+        placed.iter().any(|(start, _, new)| start.line >= last_line && new.ends_with('\n'));
     let shows = |step: &ReportedText, expected: &Rope| {
-        !step.is_load
-            && step.text != *text
-            && same_content(&step.text.to_string(), &expected.to_string())
+        let is_expected = |shown: String| {
+            same_content(&shown, &expected.to_string())
+                || may_gain_line && shown == format!("{expected}\n")
+        };
+        !step.is_load && step.text != *text && is_expected(step.text.to_string())
     };
     let whole = placed.iter().fold(text.clone(), |text, edit| apply(&text, edit));
     if let Some(step) = later.iter().find(|step| shows(step, &whole)) {
