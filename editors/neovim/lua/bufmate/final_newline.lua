@@ -97,7 +97,7 @@ end
 
 --- Sets 'endofline' if the user's write has added the newline since the last call. A write may raise no event.
 ---@param buffer integer
-function M.follow_write(buffer)
+local function follow_write(buffer)
   local options, before = vim.bo[buffer], write_counts[buffer]
   write_counts[buffer] = not options.endofline and vim.fn.undotree(buffer).save_last or nil
   local was_written = before and write_counts[buffer] and write_counts[buffer] ~= before
@@ -109,13 +109,20 @@ function M.follow_write(buffer)
   end
 end
 
---- For a buffer that may have been written before the server had it.
+--- Brings 'endofline' up to date with the undo history and the user's writes.
+---@param buffer integer
+function M.update(buffer)
+  M.follow_undo(buffer)
+  follow_write(buffer)
+end
+
+--- Sets 'endofline' if a write added the newline before the server had the buffer.
 ---@param buffer integer
 function M.follow_earlier_writes(buffer)
   if not histories[buffer] then
     write_counts[buffer] = write_counts[buffer] or 0
   end
-  M.follow_write(buffer)
+  follow_write(buffer)
 end
 
 --- For a buffer that takes over the text and the undo history of another.
@@ -129,12 +136,12 @@ end
 ---@param buffer integer
 ---@param write fun()
 function M.preserving(buffer, write)
-  M.follow_undo(buffer)
-  M.follow_write(buffer)
+  M.update(buffer)
   local fixes = vim.bo[buffer].fixendofline
   vim.bo[buffer].fixendofline = false
   local ok, failure = pcall(write)
-  M.follow_write(buffer)
+  -- The write is counted while 'fixendofline' is off, so that it is not taken for the user's.
+  follow_write(buffer)
   vim.bo[buffer].fixendofline = fixes
   if not ok then
     error(failure, 0)
@@ -157,8 +164,7 @@ function M.watch()
   vim.api.nvim_create_autocmd('BufWritePre', {
     group = group,
     callback = function(event)
-      M.follow_undo(event.buf)
-      M.follow_write(event.buf)
+      M.update(event.buf)
     end,
   })
 end

@@ -76,8 +76,7 @@ function M.take_over(client)
   ---@param buffer integer
   local function report_options(buffer)
     if is_watched[buffer] then
-      final_newline.follow_undo(buffer)
-      final_newline.follow_write(buffer)
+      final_newline.update(buffer)
       report(buffer, buffers.version(buffer))
     end
   end
