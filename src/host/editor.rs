@@ -36,6 +36,8 @@ pub struct Abilities {
     pub reports_cursor: bool,
     /// The editor turns a lone CR in an edit into a newline, and does not say whether its lines end in CR.
     pub mistakes_lone_cr: bool,
+    /// The editor keeps its final newline out of edits, and makes new lines of one that starts below it.
+    pub edits_within_lines: bool,
     /// The editor gives all of a buffer's lines one ending, and takes a lone CR for one.
     pub normalizes_endings: bool,
     pub counting: Counting,

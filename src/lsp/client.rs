@@ -94,6 +94,7 @@ impl ClientProfile {
                 may_skip_saves: product == Product::Helix,
                 reports_cursor: glue.context,
                 mistakes_lone_cr: is_plain_neovim,
+                edits_within_lines: is_plain_neovim,
                 normalizes_endings: glue.normalizes_endings,
                 counting: Counting { unit, lone_cr_ends_line: product == Product::Other },
             },

@@ -94,30 +94,55 @@ def test_the_model_is_told_that_the_final_newline_has_stayed(nvim, home, model):
     assert nvim.lua("vim.bo[vim.fn.bufnr('lib.sh')].endofline")
 
 
-def test_an_edit_that_lands_in_a_reopened_buffer_is_put_right(nvim, home, model):
-    home.write("list.sh", "mine one\nmine two\n")
+REOPEN_AS_THE_EDIT_ARRIVES = """(function()
+  vim.cmd('silent edit NAME')
+  vim.wait(60000, function() return #vim.lsp.get_clients({ bufnr = 0 }) == 1 end)
+  vim.fn.append(0, vim.fn['repeat']({ 'scratch' }, COUNT))
+  -- A request makes Neovim report the change first.
+  vim.lsp.get_clients()[1]:request_sync('bufmate/review/list', vim.empty_dict(), 60000, 0)
+  local apply = vim.lsp.handlers['workspace/applyEdit']
+  vim.lsp.handlers['workspace/applyEdit'] = function(error, params, ...)
+    if vim.json.encode(params):find('NAME"', 1, true) and params.label then
+      vim.lsp.handlers['workspace/applyEdit'] = apply
+      vim.cmd('silent bwipeout! NAME | silent edit NAME')
+    end
+    return apply(error, params, ...)
+  end
+end)()"""
+
+EDITS = [
+    {"one": "first"},
+    {"one a\n": "one a\nnew\n"},
+    {"three c\n": ""},
+    {"three c\nfour d": "x"},
+    {"\nfour d": ""},
+    {"a long second line": "a long second line\n2\n"},
+    {"second line\nthree": "second\nTHREE"},
+    {"line\n": "line!\nnew\n"},
+    {"one": "ONE", "four": "FOUR"},
+    {"a long second line\n": "", "four d": "four d\nfive"},
+]
+
+
+@pytest.mark.parametrize("discarded_lines", [None, 1, 2, 6])
+@pytest.mark.parametrize("ending, end", [("\n", "\n"), ("\n", ""), ("\r\n", "\n")])
+def test_an_edit_of_a_closed_or_reopened_file_ends_up_in_its_place(nvim, home, model, ending, end, discarded_lines):
+    saved = f"one a\na long second line\nthree c\nfour d{end}"
     nvim.command("bufmate.ask", "/mode edit")
     nvim.see("Mode edit")
-    nvim.type(":edit list.sh\nOscratch")
-    nvim.press("Escape")
-    nvim.see("scratch")
-    nvim.see_no("-- INSERT --")
-    nvim.command("bufmate.ask", "Rename it.")
+    nvim.command("bufmate.ask", "Change them.")
     request = model.next()
-    # The user discards the buffer and opens the file again, just as the edit arrives.
-    nvim.lua(
-        """(function()
-          local apply = vim.lsp.handlers['workspace/applyEdit']
-          vim.lsp.handlers['workspace/applyEdit'] = function(...)
-            vim.lsp.handlers['workspace/applyEdit'] = apply
-            vim.cmd('bwipeout! | edit list.sh')
-            return apply(...)
-          end
-        end)()"""
-    )
-    request.call("Edit", file_path="list.sh", old_string="one", new_string="first")
-    assert model.next().result.startswith("Applied")
-    assert nvim.text("list.sh") == "mine first\nmine two"
+    for index, edits in enumerate(EDITS):
+        name = f"{index}.sh"
+        home.write(name, "").write_bytes(saved.replace("\n", ending).encode())
+        if discarded_lines:
+            nvim.lua(REOPEN_AS_THE_EDIT_ARRIVES.replace("NAME", name).replace("COUNT", str(discarded_lines)))
+        request.call("Edit", file_path=name, edits=[{"old_string": a, "new_string": b} for a, b in edits.items()])
+        request = model.next()
+        expected = saved
+        for old, new in edits.items():
+            expected = expected.replace(old, new)
+        assert (request.result[:7], nvim.text(name)) == ("Applied", expected.removesuffix(end)), request.result
 
 
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):

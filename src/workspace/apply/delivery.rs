@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::change::{Landed, Transition};
 use super::misplaced::Misplaced;
+use super::placement::Placement;
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::os::disk;
 use crate::text::edits::{self, Replacement};
@@ -289,7 +290,11 @@ impl Delivery<'_> {
     ) -> Option<Misplaced> {
         let (steps, abilities) = (trail.steps(), self.editor.abilities());
         let start = steps.iter().position(|step| step.is_load || !abilities.checks_versions)?;
-        Misplaced::find(&steps[start..], &edit.before, sent, abilities.counting)
+        Misplaced::find(
+            &steps[start..],
+            &edit.before,
+            &Placement::new(&edit.before, sent, abilities),
+        )
     }
 
     fn transition(

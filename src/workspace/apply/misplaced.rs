@@ -4,10 +4,10 @@
 
 use ropey::Rope;
 
+use super::placement::Placement;
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::same_content;
-use crate::text::position::{self, Counting, Position};
 use crate::workspace::buffers::documents::ReportedText;
 
 /// What an edit did to a text that it was not computed for.
@@ -17,32 +17,16 @@ pub struct Misplaced {
     pub after: String,
 }
 
-type Placed<'a> = (Position, Position, &'a str);
-
 impl Misplaced {
-    /// Looks for the change that `sent`, which are edits of `base`, would make at the same lines
-    /// and columns.
-    pub fn find(
-        steps: &[ReportedText],
-        base: &str,
-        sent: &[Replacement],
-        counting: Counting,
-    ) -> Option<Self> {
-        let rope = counting.lines_of(&Rope::from_str(base));
-        let at = |byte| position::from_byte(&rope, byte, counting.unit);
-        // Last first, so that none moves the place of the next.
-        let placed: Vec<Placed> = sent
-            .iter()
-            .rev()
-            .map(|edit| (at(edit.range.start), at(edit.range.end), edit.text.as_str()))
-            .collect();
-        let landing =
-            |start: usize| outcome(&steps[start].text, &steps[start + 1..], &placed, counting);
+    /// Looks for the change that edits of `base` would make at the same lines and columns.
+    pub fn find(steps: &[ReportedText], base: &str, sent: &Placement) -> Option<Self> {
+        let landing = |start: usize| outcome(&steps[start].text, &steps[start + 1..], sent);
         let (first, after) = (0..steps.len()).find_map(|start| Some((start, landing(start)?)))?;
         // An edit that removes what was just typed gives the same result from an earlier text. An
         // editor may report each of its parts alone, and a part must not pass for the start.
         let end = steps.iter().position(|step| std::ptr::eq(&step.text, after))?;
-        let mut later = first + 1..(end + 1).saturating_sub(placed.len());
+        let parts = sent.stages(&steps[first].text).len();
+        let mut later = first + 1..(end + 1).saturating_sub(parts);
         let start = later.rfind(|start| landing(*start) == Some(after)).unwrap_or(first);
         let before = &steps[start].text;
         (*before != base).then(|| Self { before: before.to_string(), after: after.to_string() })
@@ -96,37 +80,20 @@ impl Misplaced {
 }
 
 /// The later text that the edits made of `text`: all of them, or those that the user ticked.
-fn outcome<'a>(
-    text: &Rope,
-    later: &'a [ReportedText],
-    placed: &[Placed],
-    counting: Counting,
-) -> Option<&'a Rope> {
-    let apply = |text: &Rope, (start, end, new): &Placed| {
-        let (lines, mut text) = (counting.lines_of(text), text.clone());
-        let [start, end] = [start, end].map(|at| position::to_char(&lines, *at, counting.unit));
-        text.remove(start..end);
-        text.insert(start, new);
-        text
-    };
-    // Plain Neovim adds a blank line to lines that it puts past a buffer's end.
-    let last_line = counting.lines_of(text).len_lines() - 1;
-    let may_gain_line =
-        placed.iter().any(|(start, _, new)| start.line >= last_line && new.ends_with('\n'));
+fn outcome<'a>(text: &Rope, later: &'a [ReportedText], sent: &Placement) -> Option<&'a Rope> {
+    let is_change = |step: &ReportedText| !step.is_load && step.text != *text;
     let shows = |step: &ReportedText, expected: &Rope| {
-        let is_expected = |shown: String| {
-            same_content(&shown, &expected.to_string())
-                || may_gain_line && shown == format!("{expected}\n")
-        };
-        !step.is_load && step.text != *text && is_expected(step.text.to_string())
+        is_change(step) && same_content(&step.text.to_string(), &expected.to_string())
     };
-    let whole = placed.iter().fold(text.clone(), |text, edit| apply(&text, edit));
-    if let Some(step) = later.iter().find(|step| shows(step, &whole)) {
+    // The stage before the last can differ from it by no more than a final newline.
+    let whole = sent.stages(text).pop()?;
+    let exact = later.iter().find(|step| is_change(step) && step.text == whole);
+    if let Some(step) = exact.or_else(|| later.iter().find(|step| shows(step, &whole))) {
         return Some(&step.text);
     }
     let (mut later, mut reached) = (later.iter().peekable(), None);
-    for edit in placed {
-        let expected = apply(reached.unwrap_or(text), edit);
+    for edit in sent.each_alone() {
+        let expected = edit.stages(reached.unwrap_or(text)).swap_remove(0);
         reached = later.next_if(|step| shows(step, &expected)).map(|step| &step.text).or(reached);
     }
     reached

@@ -5,4 +5,5 @@ pub mod delivery;
 pub mod landing;
 pub mod misplaced;
 pub mod moving;
+mod placement;
 pub mod whole_file;
