@@ -156,16 +156,22 @@ fn shared_ends(old: &str, new: &str) -> (usize, usize) {
 
 /// Turns lines added after the final newline into the same change made before it.
 /// Neovim adds a blank line when an edit starts after its last line.
-pub fn keep_before_final_newline(base: &str, edits: &mut [Replacement]) {
-    let [earlier @ .., last] = edits else { return };
+pub fn keep_before_final_newline(base: &str, edits: &mut Vec<Replacement>) {
     let ending = if base.ends_with("\r\n") { "\r\n" } else { "\n" };
-    if last.range.start != base.len() || !base.ends_with(ending) {
-        return;
-    }
-    let at = base.len() - ending.len();
-    if let Some(lines) = last.text.strip_suffix(ending)
-        && earlier.last().is_none_or(|edit| edit.range.end < at)
-    {
-        *last = Replacement { range: at..at, text: format!("{ending}{lines}") };
+    let Some(at) = base.strip_suffix(ending).map(str::len) else { return };
+    let adds_lines =
+        |last: &mut Replacement| last.range.start == base.len() && last.text.ends_with(ending);
+    while let Some(Replacement { text, .. }) = edits.pop_if(adds_lines) {
+        match edits.last_mut().filter(|earlier| earlier.range.end >= at) {
+            // An edit that reaches the final newline leaves no room before it, so it takes the lines in.
+            Some(earlier) => {
+                earlier.text.extend([&base[earlier.range.end..], &text]);
+                earlier.range.end = base.len();
+            }
+            None => {
+                let lines = &text[..text.len() - ending.len()];
+                edits.push(Replacement { range: at..at, text: format!("{ending}{lines}") });
+            }
+        }
     }
 }

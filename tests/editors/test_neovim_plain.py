@@ -99,7 +99,7 @@ REOPEN_AS_THE_EDIT_ARRIVES = """(function()
   vim.wait(60000, function() return #vim.lsp.get_clients({ bufnr = 0 }) == 1 end)
   vim.fn.append(0, vim.fn['repeat']({ 'scratch' }, COUNT))
   -- A request makes Neovim report the change first.
-  vim.lsp.get_clients()[1]:request_sync('bufmate/review/list', vim.empty_dict(), 60000, 0)
+  vim.lsp.get_clients()[1]:request_sync('bufmate/review/list', vim.empty_dict(), 60000, vim.fn.bufnr())
   local apply = vim.lsp.handlers['workspace/applyEdit']
   vim.lsp.handlers['workspace/applyEdit'] = function(error, params, ...)
     if vim.json.encode(params):find('NAME"', 1, true) and params.label then
@@ -137,12 +137,26 @@ def test_an_edit_of_a_closed_or_reopened_file_ends_up_in_its_place(nvim, home, m
         home.write(name, "").write_bytes(saved.replace("\n", ending).encode())
         if discarded_lines:
             nvim.lua(REOPEN_AS_THE_EDIT_ARRIVES.replace("NAME", name).replace("COUNT", str(discarded_lines)))
+            request.call("Read", file_path=name)
+            request = model.next()
+            assert request.result.count("scratch") == discarded_lines
         request.call("Edit", file_path=name, edits=[{"old_string": a, "new_string": b} for a, b in edits.items()])
         request = model.next()
         expected = saved
         for old, new in edits.items():
             expected = expected.replace(old, new)
         assert (request.result[:7], nvim.text(name)) == ("Applied", expected.removesuffix(end)), request.result
+
+
+def test_lines_are_added_on_both_sides_of_a_blank_last_line(nvim, home, model):
+    home.write("end.sh", "one\n\n")
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.command("bufmate.ask", "Go on with it.")
+    model.next().call("Read", file_path="end.sh")
+    model.next().call("Write", file_path="end.sh", content="one\ntwo\n\nthree\n")
+    assert model.next().result.startswith("Applied")
+    assert nvim.text("end.sh") == "one\ntwo\n\nthree"
 
 
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):
