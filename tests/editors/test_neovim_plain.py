@@ -159,6 +159,37 @@ def test_lines_are_added_on_both_sides_of_a_blank_last_line(nvim, home, model):
     assert nvim.text("end.sh") == "one\ntwo\n\nthree"
 
 
+@pytest.mark.parametrize("content", ["ONE\ntwo\nTHREE\n", "one\ntwo\n"])
+def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvim, home, model, content):
+    home.write("list.sh", "one\ntwo\nthree\n")
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.lua("vim.cmd('silent edit list.sh')")
+    wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
+    nvim.command("bufmate.ask", "Change it.")
+    model.next().call("Read", file_path="list.sh")
+    request = model.next()
+    # Neovim reports a change at once if its last report is old, and the next ones after a delay.
+    nvim.lua(
+        """(function()
+          local client, buffer = vim.lsp.get_clients()[1], vim.fn.bufnr('list.sh')
+          vim.fn.setbufline(buffer, 1, 'one')
+          client:request_sync('bufmate/review/list', vim.empty_dict(), 60000, buffer)
+          local apply = vim.lsp.handlers['workspace/applyEdit']
+          vim.lsp.handlers['workspace/applyEdit'] = function(error, params, ...)
+            if params.label then
+              vim.uv.sleep(200)
+              vim.schedule(function() vim.uv.sleep(500) end)
+            end
+            return apply(error, params, ...)
+          end
+        end)()"""
+    )
+    request.call("Write", file_path="list.sh", content=content)
+    assert model.next().result.startswith("Applied")
+    assert f"{nvim.text('list.sh')}\n" == content
+
+
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):
     nvim.command("bufmate.ask", "/mode edit")
     nvim.see("Mode edit")

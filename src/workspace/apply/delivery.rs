@@ -118,7 +118,7 @@ impl Delivery<'_> {
             Err(error) => return Ok(unverified(&format!("{error:#}; the edit may still land"))),
         }
 
-        let mut landed = self.observe(&trail, &edit).await;
+        let mut landed = self.observe(&trail, &edit, &small).await;
         if let Some(found) = self.find_misplaced(&trail, &edit, &small) {
             let meant = hunks_for(&found.before).map(|hunks| edits::apply(&found.before, &hunks));
             if !meant.is_some_and(|meant| same_content(&meant, &found.after)) {
@@ -235,7 +235,12 @@ impl Delivery<'_> {
     }
 
     /// Watches the mirror for the edit. `None` if no part of it shows.
-    async fn observe(&self, trail: &Trail<'_>, edit: &Fitted) -> Option<Landed> {
+    async fn observe(
+        &self,
+        trail: &Trail<'_>,
+        edit: &Fitted,
+        sent: &[Replacement],
+    ) -> Option<Landed> {
         let mut reports = self.workspace.documents.mirror.subscribe();
         let deadline = Instant::now() + REPORT_DELAY;
         let steps = loop {
@@ -243,8 +248,9 @@ impl Delivery<'_> {
                 return Some(Landed::Applied(self.transition(edit.before.clone(), after)));
             }
             let steps = trail.steps();
-            let has_changed =
-                steps.last().is_some_and(|step| !step.is_load && step.text != *edit.before);
+            let has_changed = steps.last().is_some_and(|step| {
+                !step.is_load && step.text != *edit.before && !self.is_midway(edit, sent, step)
+            });
             if has_changed && self.was_skipped(edit, &steps) {
                 return None;
             }
@@ -253,6 +259,11 @@ impl Delivery<'_> {
                 break steps;
             }
         };
+        if steps.last().is_some_and(|step| self.is_midway(edit, sent, step)) {
+            return Some(Landed::Unverified(
+                "the editor has reported only a part of it".to_owned(),
+            ));
+        }
         let sightings = steps.iter().map(|step| {
             let now = step.text.to_string();
             let (count, without) = edits::present(&edit.before, &edit.hunks, &now);
@@ -263,6 +274,14 @@ impl Delivery<'_> {
             (count, transition) if count == edit.hunks.len() => Some(Landed::Applied(transition)),
             (_, transition) => Some(Landed::Partly(transition)),
         }
+    }
+
+    /// Neovim lands an edit whole, and may report its first part well before the rest.
+    fn is_midway(&self, edit: &Fitted, sent: &[Replacement], step: &ReportedText) -> bool {
+        let abilities = self.editor.abilities();
+        let stages =
+            || Placement::new(&edit.before, sent, abilities).stages(&edit.before[..].into());
+        !abilities.answers_truthfully && step.text != *edit.before && stages().contains(&step.text)
     }
 
     /// Neovim says yes to a stale edit, and skips it. Its reports come in order, so one that has
