@@ -190,6 +190,43 @@ def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvi
     assert f"{nvim.text('list.sh')}\n" == content
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("old, new", [("", "import os\n\n\ndef f():\n    pass\n"), ("a\n\nb\n", ""), ("\n\n", "")])
+def test_a_file_that_is_empty_before_or_after_is_edited_undone_and_redone(nvim, home, model, old, new, is_open):
+    path = home.write("module.py", old)
+
+    def assert_saved_as(text):
+        nvim.lua("vim.cmd('silent wall')")
+        assert path.read_bytes() == text.encode()
+
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    if is_open:
+        nvim.lua("vim.cmd('silent edit module.py')")
+        wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
+    nvim.command("bufmate.ask", "Write it.")
+    model.next().call("Read", file_path="module.py")
+    model.next().call("Write", file_path="module.py", content=new)
+    request = model.next()
+    assert request.result.startswith("Applied")
+    request.say("Written.")
+    nvim.see("Written.")
+    assert_saved_as(new)
+    for command, report, text in [("/undo", "Reverted module.py.", old), ("/redo", "Redid", new)]:
+        nvim.command("bufmate.ask", command)
+        nvim.see(report)
+        assert_saved_as(text)
+
+
+def test_an_empty_file_is_created(nvim, home, model):
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+    nvim.command("bufmate.ask", "Make a package.")
+    model.next().call("Write", file_path="package/__init__.py", content="")
+    assert model.next().result.startswith("Applied")
+    assert home.read("package/__init__.py") == ""
+
+
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):
     nvim.command("bufmate.ask", "/mode edit")
     nvim.see("Mode edit")

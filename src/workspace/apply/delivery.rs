@@ -97,8 +97,7 @@ impl Delivery<'_> {
     ) -> Result<Attempt> {
         let trail = self.workspace.documents.trail(self.path);
         let Some(edit) = self.fit(&hunks_for)? else { return Ok(Attempt::Done(Landed::Conflict)) };
-        let mut small = edits::tighten(&edit.before, &edit.hunks);
-        edits::keep_before_final_newline(&edit.before, &mut small);
+        let small = self.replacements_to_send(&edit);
         if small.is_empty() {
             return Ok(Attempt::Done(Landed::Applied(self.transition(edit.before, edit.after))));
         }
@@ -129,6 +128,20 @@ impl Delivery<'_> {
         }
         in_flight.may_land = landed.is_none();
         Ok(landed.map_or_else(|| self.after_silence(&edit), Attempt::Done))
+    }
+
+    fn replacements_to_send(&self, edit: &Fitted) -> Vec<Replacement> {
+        // Neovim reports an empty buffer as one blank line, and misreports a deletion that leaves
+        // one unless that takes the whole text.
+        if self.editor.abilities().edits_within_lines
+            && same_content(&edit.after, "")
+            && !same_content(&edit.before, "")
+        {
+            return vec![Replacement { range: 0..edit.before.len(), text: String::new() }];
+        }
+        let mut small = edits::tighten(&edit.before, &edit.hunks);
+        edits::keep_before_final_newline(&edit.before, &mut small);
+        small
     }
 
     /// Why the editor would change a lone CR of this edit, if it would.

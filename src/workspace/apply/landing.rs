@@ -98,6 +98,10 @@ async fn edit_buffer(
         let after = Some(edit.after().into());
         (how.record_pending)(&Transition { after, in_buffer: true, ..Transition::default() })?;
         create_empty(workspace, editor, path).await?;
+        // Plain Neovim creates only a buffer, which it never saves unless text is put into it.
+        if edit.after().is_empty() && !workspace.exists(path) {
+            disk::create(path, b"", disk::USUAL_MODE)?;
+        }
     } else if !workspace.exists(path) {
         return Ok(Landed::Refused(DELETED.to_owned()));
     }
