@@ -12,6 +12,13 @@ def nvim(home):
     editor.close()
 
 
+def allow_edits(nvim):
+    # A message of Neovim's that is longer than a line would wait for Enter, and block remote calls.
+    nvim.lua("vim.cmd('set messagesopt=wait:0,history:500')")
+    nvim.command("bufmate.ask", "/mode edit")
+    nvim.see("Mode edit")
+
+
 def test_an_edit_lands_on_unsaved_text_and_one_undo_takes_it_back(nvim, home, model):
     nvim.type("o# unsaved 中文")
     nvim.press("Escape")
@@ -48,8 +55,7 @@ def test_a_declined_edit_reaches_the_model_as_declined(nvim, model):
 
 
 def test_the_test_runs_on_the_new_code(nvim, home, model):
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Make the test pass.")
     model.next().call("Glob", pattern="*.sh")
     model.next().call("Read", file_path="test.sh")
@@ -85,8 +91,7 @@ def test_the_mirror_follows_a_file_with_no_final_newline(nvim, home, model):
 
 
 def test_the_model_is_told_that_the_final_newline_has_stayed(nvim, home, model):
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Shorten it.")
     model.next().call("Read", file_path="lib.sh")
     model.next().call("Write", file_path="lib.sh", content="answer() { :; }")
@@ -128,8 +133,7 @@ EDITS = [
 @pytest.mark.parametrize("ending, end", [("\n", "\n"), ("\n", ""), ("\r\n", "\n")])
 def test_an_edit_of_a_closed_or_reopened_file_ends_up_in_its_place(nvim, home, model, ending, end, discarded_lines):
     saved = f"one a\na long second line\nthree c\nfour d{end}"
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Change them.")
     request = model.next()
     for index, edits in enumerate(EDITS):
@@ -150,8 +154,7 @@ def test_an_edit_of_a_closed_or_reopened_file_ends_up_in_its_place(nvim, home, m
 
 def test_lines_are_added_on_both_sides_of_a_blank_last_line(nvim, home, model):
     home.write("end.sh", "one\n\n")
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Go on with it.")
     model.next().call("Read", file_path="end.sh")
     model.next().call("Write", file_path="end.sh", content="one\ntwo\n\nthree\n")
@@ -162,8 +165,7 @@ def test_lines_are_added_on_both_sides_of_a_blank_last_line(nvim, home, model):
 @pytest.mark.parametrize("content", ["ONE\ntwo\nTHREE\n", "one\ntwo\n"])
 def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvim, home, model, content):
     home.write("list.sh", "one\ntwo\nthree\n")
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.lua("vim.cmd('silent edit list.sh')")
     wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
     nvim.command("bufmate.ask", "Change it.")
@@ -199,8 +201,7 @@ def test_a_file_that_is_empty_before_or_after_is_edited_undone_and_redone(nvim, 
         nvim.lua("vim.cmd('silent wall')")
         assert path.read_bytes() == text.encode()
 
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     if is_open:
         nvim.lua("vim.cmd('silent edit module.py')")
         wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
@@ -218,18 +219,24 @@ def test_a_file_that_is_empty_before_or_after_is_edited_undone_and_redone(nvim, 
         assert_saved_as(text)
 
 
-def test_an_empty_file_is_created(nvim, home, model):
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+@pytest.mark.parametrize("content", ["", "\n"])
+def test_an_empty_file_is_created(nvim, home, model, content):
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Make a package.")
-    model.next().call("Write", file_path="package/__init__.py", content="")
-    assert model.next().result.startswith("Applied")
-    assert home.read("package/__init__.py") == ""
+    model.next().call("Write", file_path="package/__init__.py", content=content)
+    request = model.next()
+    assert request.result.startswith("Applied")
+    assert home.read("package/__init__.py") == content
+    request.say("Made it.")
+    nvim.see("Made it.")
+    nvim.command("bufmate.ask", "/undo")
+    nvim.see("Waiting for you: Delete package/__init__.py")
+    nvim.command("bufmate.approve")
+    wait_for(lambda: not (home.project / "package").exists(), nvim.screen)
 
 
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Fix the answer.")
     request = model.next()
     # A key falls just before each of the first three tries, and typing goes on until the next one.
@@ -265,8 +272,7 @@ def test_typing_after_a_cr_and_an_edit_below_it_land_on_their_lines(nvim, home, 
     wait_for(lambda: nvim.lua("vim.fn.bufname() == 'mixed.sh' and #vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
     nvim.type(":normal At\r")
     nvim.see("aa^Mt")
-    nvim.command("bufmate.ask", "/mode edit")
-    nvim.see("Mode edit")
+    allow_edits(nvim)
     nvim.command("bufmate.ask", "Go")
     model.next().call("Edit", file_path="mixed.sh", old_string="t\nbb", new_string="t\nBB")
     request = model.next()

@@ -80,7 +80,13 @@ fn editor_to_apply<'a>(
         return workspace.editor();
     }
     let editor = workspace.editor_for(&edit.path)?;
-    (is_open || !workspace.would_normalize(&edit.after())).then_some(editor)
+    // Plain Neovim has the same buffer for a file that is absent, empty or one blank line.
+    let would_not_show = || {
+        editor.abilities().edits_within_lines
+            && same_content(edit.before(), "")
+            && same_content(&edit.after(), "")
+    };
+    (is_open || !(would_not_show() || workspace.would_normalize(&edit.after()))).then_some(editor)
 }
 
 async fn edit_buffer(
@@ -98,10 +104,6 @@ async fn edit_buffer(
         let after = Some(edit.after().into());
         (how.record_pending)(&Transition { after, in_buffer: true, ..Transition::default() })?;
         create_empty(workspace, editor, path).await?;
-        // Plain Neovim creates only a buffer, which it never saves unless text is put into it.
-        if edit.after().is_empty() && !workspace.exists(path) {
-            disk::create(path, b"", disk::USUAL_MODE)?;
-        }
     } else if !workspace.exists(path) {
         return Ok(Landed::Refused(DELETED.to_owned()));
     }
