@@ -193,7 +193,9 @@ def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvi
 
 
 @pytest.mark.parametrize("is_open", [False, True])
-@pytest.mark.parametrize("old, new", [("", "import os\n\n\ndef f():\n    pass\n"), ("a\n\nb\n", ""), ("\n\n", "")])
+@pytest.mark.parametrize(
+    "old, new", [("", "import os\n\n\ndef f():\n    pass\n"), ("a\r\n\r\nb\r\n", ""), ("\n\n", "")]
+)
 def test_a_file_that_is_empty_before_or_after_is_edited_undone_and_redone(nvim, home, model, old, new, is_open):
     path = home.write("module.py", old)
 

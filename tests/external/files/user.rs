@@ -86,7 +86,7 @@ impl<'a> User<'a> {
         let mut files = Listing::of(&self.project.root);
         for (name, buffer) in self.editor.iter().flat_map(|editor| &editor.buffers) {
             if buffer.text != buffer.saved && !self.deleted.contains(name) {
-                files.set_bytes(name, buffer.text.clone().into_bytes());
+                files.set_bytes(name, buffer.as_file().into());
             }
         }
         files
@@ -134,12 +134,7 @@ impl<'a> User<'a> {
         for name in BTreeSet::from_iter(editor.buffers.keys().cloned()) {
             let buffer = &editor.buffers[&name];
             if buffer.text != buffer.saved && !self.deleted.contains(&name) {
-                // Without the plugin, Neovim reports an empty file as one empty line.
-                let is_empty = editor.kind == Kind::Neovim && buffer.text == "\n";
                 editor.save(&name);
-                if is_empty {
-                    self.project.write(&name, "");
-                }
             }
         }
         self.reload_all();
