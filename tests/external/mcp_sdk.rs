@@ -110,7 +110,7 @@ fn a_chat_signs_in_keeps_its_session_through_a_refresh_and_signs_out() {
     editor.tool(WHOAMI, json!({})).has("`/login sdk`");
     editor.done();
     editor.slash("/login sdk").has("Sign in at http://127.0.0.1:");
-    editor.notices().has("Signed in to `sdk`");
+    editor.notices_until("Signed in to `sdk`");
 
     editor.ask("again");
     editor.tool("ToolSearch", json!({"query": WHOAMI})).has("Call whoami first.");

@@ -197,7 +197,7 @@ fn a_discarded_draft_leaves_nothing_and_the_model_hears_of_it() {
     editor.slash("/changes").has("a.txt:1");
     editor.reply(&review, "deny");
     editor.event("turnEnded");
-    editor.notices().has("Discarded");
+    editor.notices_until("Discarded");
     editor.slash("/discard").has("no draft");
     editor.ask("And now?");
     editor.peek().news().has("discarded the draft");

@@ -132,7 +132,7 @@ fn rules_hooks_and_the_mode_hold_and_no_tool_lifts_them() {
     guest.tool(&mut editor, "Delete", file("a.txt")).has("keep it");
     follow(&mut editor);
     editor.ask("/mode plan");
-    editor.until(|editor| editor.notices().contains("Mode plan").then_some(()));
+    editor.notices_until("Mode plan");
     guest.tool(&mut editor, "Edit", edit("a.txt", "one", "ONE")).has("Error: Denied").has("plan");
     let call = guest.start_call("ExitPlanMode", json!({"plan": "x"}));
     guest.response(call)["error"].to_string().has("no tool");

@@ -67,7 +67,7 @@ fn a_server_starts_only_with_approval_or_trust() {
     editor.open("a.toy");
     editor.ask("Go.");
     editor.tool("Edit", edit("a.toy", "let", "var")).has("not checked until the user");
-    editor.notices().has("/trust");
+    editor.notices_until("/trust");
     let (asked, result) = editor.tool_answered("Navigate", references(), "deny");
     asked.to_string().has("Start the language server bash");
     result.has("was not started");

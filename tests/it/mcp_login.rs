@@ -270,7 +270,7 @@ fn a_chat_can_stop_a_sign_in_and_reaches_a_custom_login_command() {
     editor.ask("/login web");
     Consent::opened(&project).answer("code=good");
     editor.event("turnEnded");
-    editor.notices().has("/authorize?").has("Signed in to `web`");
+    editor.notices_until("/authorize?").has("Signed in to `web`");
 
     project.write(".bufmate/commands/login.md", "Mend the login page.");
     editor.ask("/custom:login");

@@ -258,7 +258,7 @@ fn a_limit_that_the_server_names_is_kept_to() {
     );
     editor.model().say("A summary.");
     editor.done();
-    editor.notices().has("a context of only 16384 tokens").has("Compacted");
+    editor.notices_until("a context of only 16384 tokens").has("Compacted");
     editor.ask("more");
     editor.done();
     assert_eq!(

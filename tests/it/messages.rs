@@ -48,7 +48,7 @@ fn a_selection_in_a_secret_file_is_neither_shown_as_sent_nor_stored() {
         json!({"files": [], "images": ["dot.png"]})
     );
     editor.done();
-    editor.notices().has("The selection was not sent");
+    editor.notices_until("The selection was not sent");
     project.read(project.last_transcript()).lacks("chosen");
 }
 

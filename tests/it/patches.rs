@@ -193,7 +193,7 @@ fn in_helix_the_buffer_of_a_deleted_file_is_named_before_it_can_do_harm() {
     editor.tool("Move", moving("old.py", "gone.py")).has("must close it first");
     editor.tool("Edit", edit("old.py", "y = 2", "y = 3"));
     editor.done();
-    editor.notices().has("First close gone.py");
+    editor.notices_until("First close gone.py");
 }
 
 #[test]
@@ -249,7 +249,7 @@ fn a_move_cannot_free_a_guarded_file_and_a_deletion_asks_about_typing() {
     editor.ask("go");
     let (asked, _) = editor.tool_answered("Delete", file("a.py"), "once");
     asked["reason"].as_str().unwrap().has("your unsaved typing");
-    editor.notices().has("Close a.py");
+    editor.notices_until("Close a.py");
     editor.done();
     editor.slash("/undo").has("Reverted a.py");
     assert_eq!(project.read("a.py"), "typed\n");

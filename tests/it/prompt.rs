@@ -91,7 +91,7 @@ fn a_background_job_shows_in_the_status_until_it_is_stopped() {
     editor.slash("/tasks stop 99").has("no such task");
     editor.ask(&stop);
     editor.event("turnEnded");
-    editor.notices().has("Stopped 1 task");
+    editor.notices_until("Stopped 1 task");
     eventually("it has ended", || !is_alive(&project.read("pid")));
     assert!(editor.ok("bufmate/chat/status", json!({"chatId": editor.chat_id}))["tasks"].is_null());
 }

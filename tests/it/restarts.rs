@@ -135,7 +135,7 @@ fn a_chat_stays_as_strict_as_it_was_and_says_when_its_mode_changes() {
     editor.restart(End::Kill);
     editor.ask("again");
     editor.done();
-    editor.notices().has("was in edit mode, and is now in ask mode");
+    editor.notices_until("was in edit mode, and is now in ask mode");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn stop_in_an_idle_chat_names_what_it_stops_and_never_guesses() {
     editor.chat_id = Value::Null;
     editor.slash("/stop").has("nothing is stopped").has("“First”").has("“Second”");
     editor.ask(&format!("/stop {}", first.as_str().unwrap()));
-    editor.until(|it| it.notices().contains("Stopped “First”.").then_some(()));
+    editor.notices_until("Stopped “First”.");
     editor.until(|it| it.take_event("turnEnded").filter(|it| it["chatId"] == first));
     assert_eq!(listed(&mut editor, &second)["state"], "running");
     editor.execute("bufmate.stop", json!([]));
@@ -221,22 +221,18 @@ fn tries_know_the_chat_and_accepting_one_discards_the_rest_restorably() {
             false => request.say("Done."),
         }
     }
-    let mut told = String::new();
-    editor.until(|it| {
-        told += &it.notices();
-        told.contains("Nothing has landed").then_some(())
-    });
+    let told = editor.notices_until("Nothing has landed");
     told.has("Try 1 of 2, compatible/red: draft · a.txt +1 -1").lacks("same lines");
     let [red, blue] = ["Try 1", "Try 2"].map(|title| titled(&project, title)["chatId"].clone());
     while editor.take_event("turnEnded").is_some() {}
 
     editor.execute("bufmate.actOnChat", json!([blue, "accept"]));
-    editor.until(|it| it.notices().contains("Discarded “Try 1 of 2").then_some(()));
+    editor.notices_until("Discarded “Try 1 of 2");
     assert_eq!(project.read("a.txt"), "blue\n2\n3\n4\nfive\n");
     assert_eq!(listed(&mut editor, &red)["state"], "idle");
     editor.chat_id = red.clone();
     editor.ask("/restore");
-    editor.until(|it| it.notices().contains("is back").then_some(()));
+    editor.notices_until("is back");
     assert_eq!(listed(&mut editor, &red)["conflicts"], json!(["a.txt"]));
 }
 
@@ -272,7 +268,7 @@ fn two_guests_are_told_apart_and_one_in_a_worktree_edits_its_own_files() {
     }
     editor.chat_id = titled(&project, "visitor 2")["chatId"].clone();
     editor.ask("/accept");
-    editor.until(|it| it.notices().contains("Accepted").then_some(()));
+    editor.notices_until("Accepted");
     assert_eq!(project.read(".trees/own/a.txt"), "uno\n2\n3\n4\nfive\n");
     assert_eq!(project.read("a.txt"), "one\n2\n3\n4\nfive\n");
 }

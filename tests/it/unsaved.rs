@@ -14,7 +14,7 @@ fn a_new_file_is_saved_or_listed_when_the_turn_ends() {
             assert_eq!(project.read("new.txt"), "new\n");
             editor.notices().lacks("Unsaved");
         } else {
-            editor.notices().has("Unsaved: new.txt");
+            editor.notices_until("Unsaved: new.txt");
             editor.slash("/save").has("cannot save in this editor").has("new.txt");
         }
     }
@@ -31,7 +31,7 @@ fn the_users_buffers_are_listed_and_their_typing_is_saved_only_with_consent() {
     editor.tool("Edit", edit("clean.txt", "one", "1"));
     editor.tool("Edit", edit("typed.txt", "one", "1"));
     editor.done();
-    editor.notices().has("Unsaved: clean.txt, typed.txt. `/save`");
+    editor.notices_until("Unsaved: clean.txt, typed.txt. `/save`");
 
     editor.slash_answered("/save", "deny").1.has("Saved clean.txt.").has("Unsaved: typed.txt");
     assert_eq!(
@@ -73,7 +73,7 @@ fn a_save_that_would_overwrite_a_checkout_is_never_advised_or_made() {
         let told = editor.tool_answered("Bash", command("cat a.txt"), "once").1;
         told.has("branch").has("without your unsaved edits");
         editor.done();
-        editor.notices().has("A save would overwrite").lacks("Unsaved:");
+        editor.notices_until("A save would overwrite").lacks("Unsaved:");
         editor.slash("/save").has("A save would overwrite");
         assert_eq!([&project.read("a.txt"), editor.text("a.txt")], ["branch\n", "two\n"]);
     }

@@ -69,6 +69,6 @@ fn discarded_work_is_told_and_kept_work_is_not() {
         let what =
             format!("uncommitted work out of {}", if line.contains("clean") { "new" } else { "a" });
         told.has(&what);
-        editor.notices().has(&what);
+        editor.notices_until(&what);
     }
 }

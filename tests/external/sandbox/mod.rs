@@ -264,7 +264,7 @@ fn a_server_is_reached_by_commands_and_fetches_and_once_allowed_by_the_user() {
     told.has("refused a connection to localhost:").has("declined");
     assert!(!users.was_reached());
     editor.done();
-    editor.notices().has(&format!("`/expose {port}`"));
+    editor.notices_until(&format!("`/expose {port}`"));
 
     editor.slash("/expose 1").has("nothing listens");
     let answer = editor.slash(&format!("/expose {port}"));
