@@ -34,10 +34,9 @@ pub struct Abilities {
     pub may_skip_saves: bool,
     /// Whether the editor reports the cursor and selection on request.
     pub reports_cursor: bool,
-    /// The editor turns a lone CR in an edit into a newline, and does not say whether its lines end in CR.
-    pub mistakes_lone_cr: bool,
-    /// The editor keeps its final newline out of edits, and makes new lines of one that starts below it.
-    pub edits_within_lines: bool,
+    /// Edits and reports go through Neovim's own LSP client. That keeps the final newline out of
+    /// edits, makes a newline of a lone CR in one, and reports an empty buffer as one blank line.
+    pub is_plain_neovim: bool,
     /// The editor gives all of a buffer's lines one ending, and takes a lone CR for one.
     pub normalizes_endings: bool,
     pub counting: Counting,

@@ -84,7 +84,10 @@ fn capabilities(server: &Server) -> ServerCapabilities {
         text_document_sync: Some(TextDocumentSyncCapability::Options(TextDocumentSyncOptions {
             open_close: Some(true),
             change: Some(TextDocumentSyncKind::INCREMENTAL),
-            save: Some(TextDocumentSyncSaveOptions::SaveOptions(SaveOptions::default())),
+            save: Some(TextDocumentSyncSaveOptions::SaveOptions(SaveOptions {
+                // Neovim misreports a deletion that leaves one blank line, which the save corrects.
+                include_text: profile.abilities.is_plain_neovim.then_some(true),
+            })),
             ..Default::default()
         })),
         code_action_provider: Some(true.into()),

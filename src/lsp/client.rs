@@ -33,8 +33,6 @@ pub struct ClientProfile {
     pub shows_progress: bool,
     /// Whether bufmate can offer definitions for some files only.
     pub registers_definitions: bool,
-    /// Whether the editor is Neovim without our plugin.
-    pub is_plain_neovim: bool,
 }
 
 impl ClientProfile {
@@ -93,13 +91,11 @@ impl ClientProfile {
                 updates_imports: product == Product::Helix,
                 may_skip_saves: product == Product::Helix,
                 reports_cursor: glue.context,
-                mistakes_lone_cr: is_plain_neovim,
-                edits_within_lines: is_plain_neovim,
+                is_plain_neovim,
                 normalizes_endings: glue.normalizes_endings,
                 counting: Counting { unit, lone_cr_ends_line: product == Product::Other },
             },
             takes_versions,
-            is_plain_neovim,
             applies_edits: workspace.is_none_or(|workspace| workspace.apply_edit != Some(false)),
             // Helix, which would move the focus, does not declare that it shows documents.
             shows_quietly: shows_documents.is_some_and(|show| show.support),

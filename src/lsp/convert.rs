@@ -19,7 +19,6 @@ pub struct Converter {
     counting: Counting,
     /// Neovim counts a final newline in its positions even when the text that it sent has none.
     implies_final_newline: bool,
-    is_plain_neovim: bool,
     /// Helix counts a lone CR as a line's end only within the text that a change replaces.
     counts_replaced_cr: bool,
     /// The last changed text, if its lines needed no recounting. This spares a search at each keystroke.
@@ -33,7 +32,6 @@ impl Converter {
         Self {
             counting: profile.abilities.counting,
             implies_final_newline: profile.product == Product::Neovim,
-            is_plain_neovim: profile.is_plain_neovim,
             counts_replaced_cr: profile.product == Product::Helix,
             without_lone_cr: Mutex::default(),
             uris: Mutex::default(),
@@ -126,17 +124,9 @@ impl Converter {
                 position::from_byte(&text, byte - start, self.counting.unit);
             lsp::Position::new((lines_above + line) as u32, column as u32)
         };
-        let convert = |edit: &Replacement| {
-            // Without our plugin, Neovim's empty buffer has a line, which an edit must replace.
-            let end = if base.is_empty() && self.is_plain_neovim {
-                lsp::Position::new(1, 0)
-            } else {
-                at(edit.range.end)
-            };
-            lsp::TextEdit {
-                range: lsp::Range::new(at(edit.range.start), end),
-                new_text: edit.text.clone(),
-            }
+        let convert = |edit: &Replacement| lsp::TextEdit {
+            range: lsp::Range::new(at(edit.range.start), at(edit.range.end)),
+            new_text: edit.text.clone(),
         };
         edits.iter().map(convert).collect()
     }

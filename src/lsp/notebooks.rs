@@ -46,7 +46,7 @@ impl Notebooks {
             let text = Rope::from_str(&notebook.text_for(cells, &real, report.saved));
             documents.mirror.change(name.clone(), report.version, [text], |old, new| *old = new);
             if report.saved {
-                documents.mirror.save(name);
+                documents.mirror.save(name, None);
             }
             return;
         }

@@ -111,7 +111,7 @@ fn helix_conversion_to_lf(
 fn save(server: &Server, params: DidSaveTextDocumentParams) {
     if let Some(named) = path_of(&params.text_document.uri) {
         server.note_use();
-        mirror(server).save(BufferName::text(&named));
+        mirror(server).save(BufferName::text(&named), params.text.as_deref());
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use ropey::RopeSlice;
+
 use super::diff;
 use super::edits::{self, Replacement};
 
@@ -17,6 +19,14 @@ pub fn file_to_lf(text: &str) -> Cow<'_, str> {
 /// The line ending that new lines in `text` should have.
 pub fn newline_of(text: &str) -> &'static str {
     if text.contains("\r\n") { "\r\n" } else { "\n" }
+}
+
+pub fn is_one_blank_line(text: RopeSlice) -> bool {
+    text == "\n" || text == "\r\n"
+}
+
+pub fn without_final_newline(text: &str) -> &str {
+    &text[..text.len() - ending_of(text).map_or(0, str::len)]
 }
 
 /// Whether one text has CRLF line endings, and the other only LF.

@@ -204,6 +204,15 @@ def test_an_image_a_folder_a_mode_and_an_ignored_file_are_undone_redone_and_acce
     assert_files_become(user, after)
 
 
+@pytest.mark.parametrize("content", ["", "\n", "a\r\nb\r\n"])
+def test_a_new_file_gets_its_exact_bytes_and_is_undone(user, content):
+    path = user.home.project / "new.txt"
+    take_turn(user, "Made.", "Write", file_path=path.name, content=content)
+    wait_for(lambda: user.save() or path.exists() and path.read_bytes() == content.encode(), user.screen)
+    undo_or_redo(user, "/undo", "Reverted ")
+    assert not path.exists()
+
+
 def test_undo_follows_a_file_that_the_user_renamed(user):
     def saved(name, text):
         def holds():

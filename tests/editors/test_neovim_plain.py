@@ -166,8 +166,7 @@ def test_lines_are_added_on_both_sides_of_a_blank_last_line(nvim, home, model):
 def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvim, home, model, content):
     home.write("list.sh", "one\ntwo\nthree\n")
     allow_edits(nvim)
-    nvim.lua("vim.cmd('silent edit list.sh')")
-    wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
+    open_file(nvim, "list.sh")
     nvim.command("bufmate.ask", "Change it.")
     model.next().call("Read", file_path="list.sh")
     request = model.next()
@@ -181,7 +180,7 @@ def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvi
           vim.lsp.handlers['workspace/applyEdit'] = function(error, params, ...)
             if params.label then
               vim.uv.sleep(200)
-              vim.schedule(function() vim.uv.sleep(500) end)
+              vim.schedule(function() vim.uv.sleep(400) end)
             end
             return apply(error, params, ...)
           end
@@ -192,49 +191,110 @@ def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvi
     assert f"{nvim.text('list.sh')}\n" == content
 
 
-@pytest.mark.parametrize("is_open", [False, True])
-@pytest.mark.parametrize(
-    "old, new", [("", "import os\n\n\ndef f():\n    pass\n"), ("a\r\n\r\nb\r\n", ""), ("\n\n", "")]
-)
-def test_a_file_that_is_empty_before_or_after_is_edited_undone_and_redone(nvim, home, model, old, new, is_open):
-    path = home.write("module.py", old)
+def open_file(nvim, name):
+    nvim.lua(f"vim.cmd('silent edit {name}')")
+    wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
 
-    def assert_saved_as(text):
-        nvim.lua("vim.cmd('silent wall')")
-        assert path.read_bytes() == text.encode()
 
-    allow_edits(nvim)
-    if is_open:
-        nvim.lua("vim.cmd('silent edit module.py')")
-        wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
+def write_file(nvim, model, name, content):
+    """Takes a turn that writes the file, and returns the tool's result."""
     nvim.command("bufmate.ask", "Write it.")
-    model.next().call("Read", file_path="module.py")
-    model.next().call("Write", file_path="module.py", content=new)
+    model.next().call("Read", file_path=name)
+    model.next().call("Write", file_path=name, content=content)
     request = model.next()
-    assert request.result.startswith("Applied")
     request.say("Written.")
     nvim.see("Written.")
-    assert_saved_as(new)
-    for command, report, text in [("/undo", "Reverted module.py.", old), ("/redo", "Redid", new)]:
-        nvim.command("bufmate.ask", command)
+    return request.result
+
+
+def slash(nvim, command, report):
+    nvim.command("bufmate.ask", command)
+    wait_for(lambda: report in nvim.screen() or "Waiting for you: " in nvim.screen(), nvim.screen)
+    if report not in nvim.screen():
+        nvim.command("bufmate.approve")
         nvim.see(report)
-        assert_saved_as(text)
 
 
-@pytest.mark.parametrize("content", ["", "\n"])
-def test_an_empty_file_is_created(nvim, home, model, content):
+def saved(nvim, path):
+    """`None` for a file that does not exist."""
+    nvim.lua("vim.cmd('silent wall')")
+    return path.read_bytes().decode() if path.exists() else None
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize(
+    "old, new, counts",
+    [
+        (None, "", "+0 -0"),
+        (None, "\n", "+1 -0"),
+        (None, "a\nb\n", "+2 -0"),
+        ("", "\n", "+1 -0"),
+        ("", "import os\n\n\ndef f():\n    pass\n\n", "+6 -0"),
+        ("\n", "", "+0 -1"),
+        ("\n", "a\n", "+1 -1"),
+        ("\n\n", "", "+0 -2"),
+        ("a\n\n", "\n", "+0 -1"),
+        ("a\r\n\r\nb\r\n", "", "+0 -3"),
+        ("\r\nb\r\n", "\r\n", "+0 -1"),
+    ],
+)
+def test_a_file_that_is_blank_before_or_after_is_edited_undone_and_redone(nvim, home, model, old, new, counts, is_open):
+    path = home.project / "module.py" if old is None else home.write("module.py", old)
     allow_edits(nvim)
-    nvim.command("bufmate.ask", "Make a package.")
-    model.next().call("Write", file_path="package/__init__.py", content=content)
-    request = model.next()
-    assert request.result.startswith("Applied")
-    assert home.read("package/__init__.py") == content
-    request.say("Made it.")
-    nvim.see("Made it.")
-    nvim.command("bufmate.ask", "/undo")
-    nvim.see("Waiting for you: Delete package/__init__.py")
-    nvim.command("bufmate.approve")
-    wait_for(lambda: not (home.project / "package").exists(), nvim.screen)
+    if is_open:
+        open_file(nvim, path.name)
+    result = write_file(nvim, model, path.name, new)
+    assert result.startswith("Applied") and counts in result, result
+    assert saved(nvim, path) == new
+    for command, report, text in [("/undo", "Reverted module.py.", old), ("/redo", "Redid", new)]:
+        slash(nvim, command, report)
+        assert saved(nvim, path) == text
+
+
+def test_a_file_with_no_final_newline_is_emptied(nvim, home, model):
+    path = home.write("bare.py", "a\nb")
+    allow_edits(nvim)
+    assert write_file(nvim, model, path.name, "").startswith("Applied")
+    assert saved(nvim, path) == ""
+
+
+@pytest.mark.parametrize("old", [None, ""])
+@pytest.mark.parametrize("new", ["a\r\nb\r\n", "a\r\nb\n", "a\rb\r"])
+def test_a_new_or_empty_file_gets_the_line_endings_that_were_written(nvim, home, model, old, new):
+    path = home.project / "run.bat" if old is None else home.write("run.bat", old)
+    allow_edits(nvim)
+    assert write_file(nvim, model, path.name, new).startswith("Applied")
+    assert saved(nvim, path) == new
+    slash(nvim, "/undo", "Reverted run.bat.")
+    assert saved(nvim, path) == old
+
+
+def test_the_model_is_told_that_an_open_buffer_has_kept_its_line_endings(nvim, model):
+    allow_edits(nvim)
+    open_file(nvim, "run.bat")
+    assert "kept its own line endings" in write_file(nvim, model, "run.bat", "a\r\nb\r\n")
+
+
+def test_undo_brings_crlf_back_to_an_emptied_file_that_was_loaded_again(nvim, home, model):
+    path = home.write("run.bat", "a\r\nb\r\n")
+    allow_edits(nvim)
+    write_file(nvim, model, path.name, "")
+    assert saved(nvim, path) == ""
+    nvim.lua("vim.cmd('silent bwipeout run.bat')")
+    open_file(nvim, path.name)
+    slash(nvim, "/undo", "Reverted run.bat.")
+    assert saved(nvim, path) == "a\r\nb\r\n"
+
+
+@pytest.mark.parametrize("old, keys, lines", [("a\n\n", "dd", 1), ("a\n", "D", 1), ("a\n", "dd", 0)])
+def test_a_save_settles_what_the_users_deletion_has_left(nvim, home, model, old, keys, lines):
+    path = home.write("list.sh", old)
+    open_file(nvim, path.name)
+    nvim.lua(f"vim.cmd('silent normal! {keys}')")
+    assert saved(nvim, path) == "\n" * lines
+    allow_edits(nvim)
+    assert f"(+1 -{lines})" in write_file(nvim, model, path.name, "b\n")
+    assert saved(nvim, path) == "b\n"
 
 
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):

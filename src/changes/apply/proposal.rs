@@ -12,7 +12,7 @@ use crate::permissions::{Caller, Decider, declined};
 use crate::policy::{Action, Question};
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
-use crate::text::endings::same_content;
+use crate::text::endings::{have_other_endings, same_content};
 use crate::workspace::{Change, Edit, Landed, Transition, Workspace};
 
 /// What came of an edit that was not refused.
@@ -21,8 +21,8 @@ pub enum Outcome {
         change: Box<Transition>,
         /// A diff of the hunks that the user declined.
         left_out: String,
-        /// The editor did not add or drop the final newline, though the edit does.
-        kept_final_newline: bool,
+        /// Says where the editor gave the text other line endings than the edit has.
+        caveat: Option<&'static str>,
     },
     /// The edit was sent, but may not have landed. The string says why that is unknown.
     Unverified(String),
@@ -102,13 +102,13 @@ pub fn outcome(
     let name = caller.workspace().display(&edit.path);
     match landed {
         Landed::Applied(change) => {
-            let kept_final_newline =
-                change.in_buffer && differs_in_final_newline(change.text_after(), &edit.after());
-            Ok(Outcome::Landed { change: change.into(), left_out, kept_final_newline })
+            let caveat =
+                change.in_buffer.then(|| endings_caveat(change.text_after(), edit)).flatten();
+            Ok(Outcome::Landed { change: change.into(), left_out, caveat })
         }
         Landed::Partly(change) => {
             left_out += &diff::unified(change.text_after(), &edit.after());
-            Ok(Outcome::Landed { change: change.into(), left_out, kept_final_newline: false })
+            Ok(Outcome::Landed { change: change.into(), left_out, caveat: None })
         }
         Landed::Unverified(reason) => Ok(Outcome::Unverified(reason)),
         Landed::Declined => {
@@ -128,10 +128,17 @@ pub fn outcome(
     }
 }
 
-fn differs_in_final_newline(shown: &str, wanted: &str) -> bool {
-    shown.ends_with('\n') != wanted.ends_with('\n')
+fn endings_caveat(shown: &str, edit: &Edit) -> Option<&'static str> {
+    let wanted = edit.after();
+    if edit.before().is_empty() && have_other_endings(shown, &wanted) {
+        return Some(
+            "The buffer has kept its own line endings, which are not the ones that you wrote.",
+        );
+    }
+    let differs_at_end = shown.ends_with('\n') != wanted.ends_with('\n')
         && !wanted.is_empty()
-        && same_content(shown, wanted)
+        && same_content(shown, &wanted);
+    differs_at_end.then_some("This editor decides for itself whether the file ends in a newline.")
 }
 
 /// A change that the user has already refused is never made again unasked.

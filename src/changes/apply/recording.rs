@@ -190,6 +190,14 @@ pub async fn text_for_edit(caller: &Caller, real: &Path) -> Result<Option<String
     landing::text_for_edit(&caller.workspace(), real).await
 }
 
+/// As `text_for_edit`, for a write of the whole file. That creates one which only a blank buffer
+/// stands for, so that `/undo` removes it again.
+pub async fn text_to_replace(caller: &Caller, real: &Path) -> Result<Option<String>> {
+    let (text, workspace) = (text_for_edit(caller, real).await?, caller.workspace());
+    let is_new = workspace.editor_for(real).is_some() && workspace.documents.awaits_its_file(real);
+    Ok(text.filter(|_| !is_new))
+}
+
 /// The current version of a file that is to be moved or deleted, once buffer and disk agree. The
 /// file is not opened in the editor for this.
 pub async fn version_for_removal(caller: &Caller, real: &Path) -> Result<Node> {

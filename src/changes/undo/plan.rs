@@ -308,7 +308,11 @@ impl Plan {
                 || !text.contains('\n') && reverted_text.contains("\r\n")
         };
         let may_write = documents.disk_state(path).is_none_or(|state| state == DiskState::Saved)
-            && (entry.by_command || workspace.abilities().reloads || !documents.is_open(path));
+            && (entry.by_command
+                || workspace.abilities().reloads
+                || !documents.is_open(path)
+                || !text.contains('\n')
+                    && workspace.would_pick_other_endings(path, &reverted_text));
         if on_disk || may_write && reverted.as_ref().is_ok_and(needs_disk) {
             let put = target.put(current, Some(reverted?));
             self.push(whole_file::on_disk(put));

@@ -97,7 +97,7 @@ async fn add_steps(file: FilePatch, steps: &mut Vec<Step>, context: &ToolContext
                 |step: &Step| matches!(step, Step::Move { from, .. } if from.real == target.real);
             let base = match steps.iter().any(is_moved) {
                 true => None,
-                false => recording::text_for_edit(caller, &target.real).await?,
+                false => recording::text_to_replace(caller, &target.real).await?,
             };
             if let Some(current) = &base {
                 context.seen.lock().ensure_replaceable(&target.real, current, &content)?;

@@ -132,10 +132,8 @@ fn describe(done: Done, context: &ToolContext) -> Output {
 
 pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Output {
     let name = context.caller.workspace().display(path);
-    let (change, left_out, kept_final_newline) = match outcome {
-        Outcome::Landed { change, left_out, kept_final_newline } => {
-            (*change, left_out, kept_final_newline)
-        }
+    let (change, left_out, caveat) = match outcome {
+        Outcome::Landed { change, left_out, caveat } => (*change, left_out, caveat),
         Outcome::Unverified(reason) => {
             let text = format!(
                 "Unverified: the edit to {name} was sent, but {reason}. Do not assume that it landed."
@@ -159,10 +157,7 @@ pub fn describe_edit(path: &Path, outcome: Outcome, context: &ToolContext) -> Ou
             None if change.in_buffer => " in the editor's buffer",
             None => "",
         };
-        let caveat = match kept_final_newline {
-            true => " This editor decides for itself whether the file ends in a newline.",
-            false => "",
-        };
+        let caveat = caveat.map(|caveat| format!(" {caveat}")).unwrap_or_default();
         Output::new(format!("Applied to {name}{place} ({summary}).{caveat}"), summary)
     } else {
         let applied = fenced("diff", &clip(&shown, MAX_DIFF_BYTES));

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::editing;
+use crate::changes::apply::recording;
 use crate::policy::Action;
 use crate::tools::{Output, ToolContext};
 use crate::tools::{PlannedAction, Spec, Tool, judged_path};
@@ -49,8 +50,14 @@ impl Tool for Write {
     async fn run(&self, input: Input, action: &Action, context: &ToolContext) -> Result<Output> {
         let path = judged_path(action)?;
         let name = context.workspace.display(path);
-        let base = context.text_for_edit(path).await?;
-        if let Some(current) = &context.gathered(path).map_or(base.clone(), |(before, _)| before) {
+        let (original, base) = match context.gathered(path) {
+            Some((before, after)) => (before, Some(after)),
+            None => {
+                let text = recording::text_to_replace(&context.caller, path).await?;
+                (text.clone(), text)
+            }
+        };
+        if let Some(current) = &original {
             let replaceable = context.seen.lock().ensure_replaceable(path, current, &input.content);
             replaceable.with_context(|| format!("Not written: {name}"))?;
         }

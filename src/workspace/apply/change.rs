@@ -90,7 +90,7 @@ impl Edit {
         match &self.base {
             Some(base) if **base == *now => Some(self.hunks.clone()),
             Some(base) if !same_content(base, now) => edits::rebase(&self.hunks, base, now),
-            // Neovim shows an empty file as one blank line.
+            // Helix shows a file that does not exist as one blank line.
             _ => same_content(self.before(), now).then(|| hunks_towards(now, &self.after())),
         }
     }

@@ -9,11 +9,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::change::{Landed, Transition};
 use super::misplaced::Misplaced;
-use super::placement::Placement;
+use super::outgoing::Outgoing;
 use crate::host::{BufferEdit, EditReply, Editor};
 use crate::os::disk;
 use crate::text::edits::{self, Replacement};
-use crate::text::endings::{first_lone_cr, has_cr_lines, same_content};
+use crate::text::endings::same_content;
 use crate::text::shared_text::SharedText;
 use crate::text::{diff, display};
 use crate::workspace::Workspace;
@@ -71,6 +71,7 @@ struct Fitted {
     before: SharedText,
     after: SharedText,
     hunks: Vec<Replacement>,
+    outgoing: Outgoing,
 }
 
 impl Fitted {
@@ -97,17 +98,16 @@ impl Delivery<'_> {
     ) -> Result<Attempt> {
         let trail = self.workspace.documents.trail(self.path);
         let Some(edit) = self.fit(&hunks_for)? else { return Ok(Attempt::Done(Landed::Conflict)) };
-        let small = self.replacements_to_send(&edit);
-        if small.is_empty() {
+        if edit.outgoing.replacements.is_empty() {
             return Ok(Attempt::Done(Landed::Applied(self.transition(edit.before, edit.after))));
         }
-        if let Some(reason) = self.lone_cr_refusal(&edit, &small) {
+        if let Some(reason) = edit.outgoing.lone_cr_refusal(&edit.after) {
             return Ok(Attempt::Done(Landed::Refused(reason.to_owned())));
         }
 
         (self.how.record_pending)(&self.transition(edit.before.clone(), edit.after.clone()))?;
         let mut in_flight = InFlight { delivery: self, edit: &edit, may_land: true };
-        match self.send(&edit, &small).await {
+        match self.send(&edit).await {
             Ok(EditReply::Applied) => {}
             Ok(EditReply::Refused(reason)) => {
                 in_flight.may_land = false;
@@ -117,8 +117,8 @@ impl Delivery<'_> {
             Err(error) => return Ok(unverified(&format!("{error:#}; the edit may still land"))),
         }
 
-        let mut landed = self.observe(&trail, &edit, &small).await;
-        if let Some(found) = self.find_misplaced(&trail, &edit, &small) {
+        let mut landed = self.observe(&trail, &edit).await;
+        if let Some(found) = self.find_misplaced(&trail, &edit) {
             let meant = hunks_for(&found.before).map(|hunks| edits::apply(&found.before, &hunks));
             if !meant.is_some_and(|meant| same_content(&meant, &found.after)) {
                 in_flight.may_land = false;
@@ -128,32 +128,6 @@ impl Delivery<'_> {
         }
         in_flight.may_land = landed.is_none();
         Ok(landed.map_or_else(|| self.after_silence(&edit), Attempt::Done))
-    }
-
-    fn replacements_to_send(&self, edit: &Fitted) -> Vec<Replacement> {
-        // Neovim reports an empty buffer as one blank line, and misreports a deletion that leaves
-        // one unless that takes the whole text.
-        if self.editor.abilities().edits_within_lines
-            && same_content(&edit.after, "")
-            && !same_content(&edit.before, "")
-        {
-            return vec![Replacement { range: 0..edit.before.len(), text: String::new() }];
-        }
-        let mut small = edits::tighten(&edit.before, &edit.hunks);
-        edits::keep_before_final_newline(&edit.before, &mut small);
-        small
-    }
-
-    /// Why the editor would change a lone CR of this edit, if it would.
-    fn lone_cr_refusal(&self, edit: &Fitted, small: &[Replacement]) -> Option<&'static str> {
-        let abilities = self.editor.abilities();
-        let adds_lone_cr = || small.iter().any(|hunk| first_lone_cr(&hunk.text).is_some());
-        if abilities.mistakes_lone_cr && (has_cr_lines(&edit.before) || adds_lone_cr()) {
-            return Some("the editor needs bufmate's plugin to edit text with a lone CR");
-        }
-        (abilities.normalizes_endings && first_lone_cr(&edit.after).is_some()).then_some(
-            "the editor would make a newline of its lone CR, so write that with a command",
-        )
     }
 
     fn fit(&self, hunks_for: impl Fn(&str) -> Option<Vec<Replacement>>) -> Result<Option<Fitted>> {
@@ -176,21 +150,23 @@ impl Delivery<'_> {
             }
             (None, _) => 0,
         };
-        let after = edits::apply(&before, &hunks).into();
-        Ok(Some(Fitted { buffer, version, before, after, hunks }))
+        let after = SharedText::from(edits::apply(&before, &hunks));
+        let outgoing = Outgoing::new(&before, &hunks, &after, self.editor.abilities());
+        Ok(Some(Fitted { buffer, version, before, after, hunks, outgoing }))
     }
 
-    async fn send(&self, edit: &Fitted, small: &[Replacement]) -> Result<EditReply> {
+    async fn send(&self, edit: &Fitted) -> Result<EditReply> {
         let shown = || display::escape(&diff::unified(&edit.before, &edit.after)).into_owned();
         let confirmation = self.how.editor_confirms.then(shown);
         let request = BufferEdit {
             path: &self.workspace.named(self.path),
-            base: &edit.before,
+            base: &edit.outgoing.base,
             version: Some(edit.version),
-            edits: small,
+            edits: &edit.outgoing.replacements,
             label: Some(self.how.label),
             confirmation: confirmation.as_deref(),
         };
+        self.workspace.documents.note_sending(self.path, &edit.after);
         self.editor.apply(request).await
     }
 
@@ -248,22 +224,23 @@ impl Delivery<'_> {
     }
 
     /// Watches the mirror for the edit. `None` if no part of it shows.
-    async fn observe(
-        &self,
-        trail: &Trail<'_>,
-        edit: &Fitted,
-        sent: &[Replacement],
-    ) -> Option<Landed> {
+    async fn observe(&self, trail: &Trail<'_>, edit: &Fitted) -> Option<Landed> {
         let mut reports = self.workspace.documents.mirror.subscribe();
         let deadline = Instant::now() + REPORT_DELAY;
+        // Neovim lands an edit whole, and may report its first part well before the rest.
+        let stages = match self.editor.abilities().is_plain_neovim {
+            true => edit.outgoing.placement().stages(&edit.before.rope()),
+            false => Vec::new(),
+        };
+        let is_change = |step: &&ReportedText| step.text != *edit.before;
         let steps = loop {
             if let Some(after) = edit.reported_in(trail) {
                 return Some(Landed::Applied(self.transition(edit.before.clone(), after)));
             }
             let steps = trail.steps();
-            let has_changed = steps.last().is_some_and(|step| {
-                !step.is_load && step.text != *edit.before && !self.is_midway(edit, sent, step)
-            });
+            let change = steps.last().filter(is_change);
+            let has_changed =
+                change.is_some_and(|step| !step.is_load && !stages.contains(&step.text));
             if has_changed && self.was_skipped(edit, &steps) {
                 return None;
             }
@@ -272,7 +249,7 @@ impl Delivery<'_> {
                 break steps;
             }
         };
-        if steps.last().is_some_and(|step| self.is_midway(edit, sent, step)) {
+        if steps.last().filter(is_change).is_some_and(|step| stages.contains(&step.text)) {
             return Some(Landed::Unverified(
                 "the editor has reported only a part of it".to_owned(),
             ));
@@ -287,14 +264,6 @@ impl Delivery<'_> {
             (count, transition) if count == edit.hunks.len() => Some(Landed::Applied(transition)),
             (_, transition) => Some(Landed::Partly(transition)),
         }
-    }
-
-    /// Neovim lands an edit whole, and may report its first part well before the rest.
-    fn is_midway(&self, edit: &Fitted, sent: &[Replacement], step: &ReportedText) -> bool {
-        let abilities = self.editor.abilities();
-        let stages =
-            || Placement::new(&edit.before, sent, abilities).stages(&edit.before[..].into());
-        !abilities.answers_truthfully && step.text != *edit.before && stages().contains(&step.text)
     }
 
     /// Neovim says yes to a stale edit, and skips it. Its reports come in order, so one that has
@@ -314,19 +283,10 @@ impl Delivery<'_> {
     }
 
     /// Where versions are checked, an edit can be misplaced only in a buffer that was loaded again.
-    fn find_misplaced(
-        &self,
-        trail: &Trail<'_>,
-        edit: &Fitted,
-        sent: &[Replacement],
-    ) -> Option<Misplaced> {
+    fn find_misplaced(&self, trail: &Trail<'_>, edit: &Fitted) -> Option<Misplaced> {
         let (steps, abilities) = (trail.steps(), self.editor.abilities());
         let start = steps.iter().position(|step| step.is_load || !abilities.checks_versions)?;
-        Misplaced::find(
-            &steps[start..],
-            &edit.before,
-            &Placement::new(&edit.before, sent, abilities),
-        )
+        Misplaced::find(&steps[start..], &edit.before, &edit.outgoing.placement())
     }
 
     fn transition(

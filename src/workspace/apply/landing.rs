@@ -80,13 +80,18 @@ fn editor_to_apply<'a>(
         return workspace.editor();
     }
     let editor = workspace.editor_for(&edit.path)?;
-    // Plain Neovim has the same buffer for a file that is absent, empty or one blank line.
-    let would_not_show = || {
-        editor.abilities().edits_within_lines
-            && same_content(edit.before(), "")
-            && same_content(&edit.after(), "")
+    let (before, after) = (edit.before(), edit.after());
+    let needs_disk = if is_open {
+        // A buffer that an edit leaves as it is would never be saved.
+        edit.base.is_none()
+            && workspace.read(&edit.path).is_ok_and(|it| it.as_ref() == Some(&after))
+    } else {
+        // Plain Neovim loads the same buffer for a file that is absent, empty or one blank line.
+        editor.abilities().is_plain_neovim && same_content(before, "") && same_content(&after, "")
+            || before.is_empty() && workspace.would_pick_other_endings(&edit.path, &after)
+            || workspace.would_normalize(&after)
     };
-    (is_open || !(would_not_show() || workspace.would_normalize(&edit.after()))).then_some(editor)
+    (!needs_disk).then_some(editor)
 }
 
 async fn edit_buffer(

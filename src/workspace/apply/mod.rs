@@ -5,5 +5,6 @@ pub mod delivery;
 pub mod landing;
 pub mod misplaced;
 pub mod moving;
+mod outgoing;
 mod placement;
 pub mod whole_file;

@@ -4,6 +4,7 @@ use ropey::Rope;
 
 use crate::host::Abilities;
 use crate::text::edits::Replacement;
+use crate::text::endings::newline_of;
 use crate::text::position::{self, Position};
 
 #[derive(Clone, Copy)]
@@ -24,13 +25,10 @@ impl<'a> Placement<'a> {
     pub fn new(base: &str, sent: &'a [Replacement], abilities: Abilities) -> Self {
         let lines = abilities.counting.lines_of(&Rope::from_str(base));
         let at = |byte| position::from_byte(&lines, byte, abilities.counting.unit);
-        let place = |edit: &'a Replacement| {
-            // Such an editor's empty buffer has a line, which the edit is sent to replace.
-            let end = match base.is_empty() && abilities.edits_within_lines {
-                true => Position { line: 1, column: 0 },
-                false => at(edit.range.end),
-            };
-            PlacedEdit { start: at(edit.range.start), end, text: &edit.text }
+        let place = |edit: &'a Replacement| PlacedEdit {
+            start: at(edit.range.start),
+            end: at(edit.range.end),
+            text: &edit.text,
         };
         Self { edits: sent.iter().rev().map(place).collect(), abilities }
     }
@@ -41,8 +39,8 @@ impl<'a> Placement<'a> {
 
     /// The texts that a buffer goes through while the edits land on `text`, one or more for each.
     pub fn stages(&self, text: &Rope) -> Vec<Rope> {
-        if self.abilities.edits_within_lines {
-            return self.stages_within_lines(text);
+        if self.abilities.is_plain_neovim {
+            return self.stages_in_neovim(text);
         }
         let mut text = text.clone();
         let land = |edit: &PlacedEdit| {
@@ -53,10 +51,9 @@ impl<'a> Placement<'a> {
     }
 
     /// Follows Neovim's `apply_text_edits`.
-    fn stages_within_lines(&self, text: &Rope) -> Vec<Rope> {
-        let has_crlf = text.line(0).to_string().ends_with("\r\n");
-        let newline = if has_crlf { "\r\n" } else { "\n" };
-        let mut lines = text.clone();
+    fn stages_in_neovim(&self, text: &Rope) -> Vec<Rope> {
+        let newline = newline_of(&text.line(0).to_string());
+        let mut lines = if text.len_bytes() == 0 { newline.into() } else { text.clone() };
         let final_newline = split_final_newline(&mut lines, newline);
         let shown = |lines: &Rope| {
             let mut text = lines.clone();

@@ -282,7 +282,7 @@ fn modified(real: &Path) -> Option<SystemTime> {
 }
 
 /// Judges by the first line.
-fn has_crlf(text: &Rope) -> bool {
+pub fn has_crlf(text: &Rope) -> bool {
     let line = text.line(0);
     line.len_chars().checked_sub(2).is_some_and(|at| line.char(at) == '\r')
 }

@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use ropey::Rope;
 
-use super::document::{DiskState, Document, matches_disk};
+use super::blank_line::BlankLines;
+use super::document::{DiskState, Document, has_crlf, matches_disk};
 use super::mirror::{BufferName, Mirror, Report};
 use super::renames::{Rename, Renames};
+use crate::host::Abilities;
 use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
 use crate::os::paths;
+use crate::text::shared_text;
 use crate::tree::Version;
 
 /// A buffer at one moment.
@@ -60,6 +63,7 @@ struct Index {
     opened_for_agent: HashSet<PathBuf>,
     unreported: HashMap<PathBuf, Unreported>,
     renames: Renames,
+    blank_lines: BlankLines,
     /// Every text that a file has had while an edit to it is being verified.
     trails: HashMap<PathBuf, Vec<ReportedText>>,
 }
@@ -81,6 +85,11 @@ pub struct ReportedText {
 }
 
 impl Documents {
+    pub fn new(abilities: Abilities) -> Self {
+        let blank_lines = BlankLines::new(abilities.is_plain_neovim);
+        Self { index: Mutex::new(Index { blank_lines, ..Index::default() }), ..Self::default() }
+    }
+
     /// Looks at the disk as soon as a report comes, since a file may change again before any query.
     pub async fn keep_current(&self) {
         let mut reports = self.mirror.subscribe();
@@ -117,6 +126,18 @@ impl Documents {
 
     pub fn is_open(&self, real: &Path) -> bool {
         self.index().files.contains_key(real)
+    }
+
+    /// Whether the buffer was opened for a file that does not exist, and has never been edited.
+    pub fn awaits_its_file(&self, real: &Path) -> bool {
+        self.index().find(real).is_some_and(|it| !it.had_file() && it.is_untouched())
+            && !real.exists()
+    }
+
+    /// Goes by the editor's own report, which in Neovim shows the ending of an empty buffer too.
+    pub fn has_crlf(&self, real: &Path) -> bool {
+        let name = self.index().find(real).map(|document| document.name.clone());
+        name.and_then(|name| self.mirror.text(&name)).is_some_and(|text| has_crlf(&text))
     }
 
     /// The path as the editor spells it.
@@ -255,6 +276,11 @@ impl Documents {
         }
     }
 
+    /// An edit that makes `after` of the buffer is about to be sent.
+    pub fn note_sending(&self, real: &Path, after: &str) {
+        self.index().blank_lines.expect(real, after);
+    }
+
     pub fn note_opened_for_agent(&self, real: &Path) {
         self.index().opened_for_agent.insert(real.to_owned());
     }
@@ -291,6 +317,7 @@ impl Index {
             Report::Opened { text, version } => {
                 self.remove(&name);
                 let real = paths::real(&name.path);
+                let text = self.blank_lines.true_text(&real, text);
                 let open =
                     self.files.iter().filter_map(|(path, all)| Some((&**path, all.first()?)));
                 let with_files = open.filter(|(_, document)| document.had_file());
@@ -306,14 +333,22 @@ impl Index {
                 self.extend_trail(&name, true);
             }
             Report::Changed { text, version } => {
+                let Some(real) = self.real_paths.get(&name) else { return };
+                let text = self.blank_lines.after_change(real, text);
                 if let Some(document) = self.by_name(&name) {
                     document.change(text, version);
                     self.extend_trail(&name, false);
                 }
             }
-            Report::Saved { at } => {
-                self.last_saves.insert(paths::real(&name.path), at);
+            Report::Saved { at, text } => {
+                let real = paths::real(&name.path);
+                let text = text.map(|text| self.blank_lines.after_save(&real, text));
+                self.last_saves.insert(real, at);
                 if let Some(document) = self.by_name(&name) {
+                    if let Some(text) = text.filter(|it| !shared_text::is_same(it, &document.text))
+                    {
+                        document.text = text;
+                    }
                     document.save();
                 }
             }
@@ -343,6 +378,7 @@ impl Index {
         if documents.is_empty() {
             self.files.remove(&real);
             self.opened_for_agent.remove(&real);
+            self.blank_lines.forget(&real);
         }
     }
 

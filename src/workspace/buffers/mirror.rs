@@ -47,6 +47,8 @@ pub enum Report {
     },
     Saved {
         at: Instant,
+        /// The buffer's text, if the editor sent it along.
+        text: Option<Rope>,
     },
     Closed,
     /// A file or folder was renamed, whether or not it has an open buffer.
@@ -103,8 +105,17 @@ impl Mirror {
         self.state.lock().texts.get(name).cloned()
     }
 
-    pub fn save(&self, name: BufferName) {
-        self.report(name, Report::Saved { at: Instant::now() });
+    /// `text` replaces what the reports of changes have added up to.
+    pub fn save(&self, name: BufferName, text: Option<&str>) {
+        let text = text.and_then(|text| {
+            let mut state = self.state.lock();
+            let mirrored = state.texts.get_mut(&name)?;
+            if *mirrored != text {
+                *mirrored = Rope::from_str(text);
+            }
+            Some(mirrored.clone())
+        });
+        self.report(name, Report::Saved { at: Instant::now(), text });
     }
 
     pub fn close(&self, name: BufferName) {

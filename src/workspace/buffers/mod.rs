@@ -1,5 +1,6 @@
 //! The editor's open buffers, and how each stands to its file on disk.
 
+mod blank_line;
 pub mod document;
 pub mod documents;
 pub mod mirror;

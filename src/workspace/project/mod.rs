@@ -48,8 +48,9 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(root: PathBuf, editor: Option<Arc<dyn Editor>>) -> Self {
+        let abilities = editor.as_deref().map(Editor::abilities).unwrap_or_default();
         Self {
-            documents: Arc::default(),
+            documents: Arc::new(Documents::new(abilities)),
             last_glob: Arc::default(),
             roots: RwLock::new(vec![Root::new(root)]),
             editor,
@@ -194,6 +195,14 @@ impl Workspace {
     /// Whether a buffer would change the line endings of `text`.
     pub fn would_normalize(&self, text: &str) -> bool {
         self.abilities().normalizes_endings && endings::is_irregular(text)
+    }
+
+    /// Whether the buffer of a file that has no line ending yet would give `text` other ones.
+    pub fn would_pick_other_endings(&self, real: &Path, text: &str) -> bool {
+        let abilities = self.abilities();
+        (abilities.is_plain_neovim || abilities.normalizes_endings)
+            && text.contains('\r')
+            && !self.documents.has_crlf(real)
     }
 
     /// Whether a buffer would keep the file's line endings. If not, its save changes lines that no
