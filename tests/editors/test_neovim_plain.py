@@ -196,14 +196,14 @@ def open_file(nvim, name):
     wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = 0})") == 1, nvim.screen)
 
 
-def write_file(nvim, model, name, content):
+def write_file(nvim, model, name, content, last_words="Written."):
     """Takes a turn that writes the file, and returns the tool's result."""
     nvim.command("bufmate.ask", "Write it.")
     model.next().call("Read", file_path=name)
     model.next().call("Write", file_path=name, content=content)
     request = model.next()
-    request.say("Written.")
-    nvim.see("Written.")
+    request.say(last_words)
+    nvim.see(last_words)
     return request.result
 
 
@@ -249,6 +249,67 @@ def test_a_file_that_is_blank_before_or_after_is_edited_undone_and_redone(nvim, 
     for command, report, text in [("/undo", "Reverted module.py.", old), ("/redo", "Redid", new)]:
         slash(nvim, command, report)
         assert saved(nvim, path) == text
+
+
+@pytest.mark.parametrize("old, new", [("", "\n"), ("\n", ""), ("", "a\r\n")])
+def test_an_edit_that_goes_to_the_disk_is_asked_about_in_the_chat(nvim, home, model, old, new):
+    path = home.write("module.py", old)
+    nvim.command("bufmate.ask", "Write it.")
+    model.next().call("Read", file_path=path.name)
+    model.next().call("Write", file_path=path.name, content=new)
+    nvim.see("Waiting for you: Edit module.py")
+    assert path.read_bytes() == old.encode()
+    nvim.command("bufmate.approve")
+    assert model.next().result.startswith("Applied")
+    assert path.read_bytes() == new.encode()
+
+
+def test_an_unsaved_blank_line_outlasts_a_restart_of_the_server(nvim, home, model):
+    path = home.write("module.py", "a\n")
+    allow_edits(nvim)
+    open_file(nvim, path.name)
+    write_file(nvim, model, path.name, "\n")
+    nvim.lua("vim.lsp.enable('bufmate', false)")
+    wait_for(lambda: nvim.lua("#vim.lsp.get_clients()") == 0, nvim.screen)
+    nvim.lua("vim.lsp.enable('bufmate')")
+    wait_for(lambda: nvim.lua("#vim.lsp.get_clients({bufnr = vim.fn.bufnr('module.py')})") == 1, nvim.screen)
+    slash(nvim, "/resume last", "is now in ask mode")
+    for command, report, text in [("/undo", "Reverted module.py.", "a\n"), ("/redo", "Redid", "\n")]:
+        slash(nvim, command, report)
+        assert saved(nvim, path) == text
+
+
+def test_an_accepted_draft_gives_an_open_empty_file_its_crlf(nvim, home, model):
+    path = home.write("run.bat", "")
+    allow_edits(nvim)
+    open_file(nvim, path.name)
+    slash(nvim, "/mode draft", "Mode draft")
+    write_file(nvim, model, path.name, "a\r\nb\r\n")
+    nvim.see("Waiting for you: Draft")
+    nvim.command("bufmate.approve")
+    nvim.see("Reload run.bat")
+    assert saved(nvim, path) == "a\r\nb\r\n"
+
+
+def test_a_creation_that_the_user_has_undone_leaves_no_file_behind(nvim, home, model):
+    path = home.project / "new.py"
+    allow_edits(nvim)
+    write_file(nvim, model, path.name, "a\n")
+    nvim.lua("vim.api.nvim_buf_call(vim.fn.bufnr('new.py'), function() vim.cmd('silent undo') end)")
+    nvim.see_no("change to review")
+    write_file(nvim, model, path.name, "b\n", "Written again.")
+    assert saved(nvim, path) == "b\n"
+    slash(nvim, "/undo", "Reverted new.py.")
+    assert saved(nvim, path) is None
+
+
+def test_undo_offers_no_redo_after_it_only_closed_a_blank_buffer(nvim, model):
+    allow_edits(nvim)
+    write_file(nvim, model, "new.py", "a\n")
+    nvim.lua("vim.api.nvim_buf_call(vim.fn.bufnr('new.py'), function() vim.cmd('silent undo') end)")
+    nvim.see_no("change to review")
+    slash(nvim, "/undo", "Reverted new.py.")
+    assert "/redo" not in nvim.screen()
 
 
 def test_a_file_with_no_final_newline_is_emptied(nvim, home, model):

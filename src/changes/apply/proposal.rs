@@ -13,6 +13,7 @@ use crate::policy::{Action, Question};
 use crate::text::diff;
 use crate::text::edits::{self, Replacement};
 use crate::text::endings::{have_other_endings, same_content};
+use crate::workspace::apply::landing;
 use crate::workspace::{Change, Edit, Landed, Transition, Workspace};
 
 /// What came of an edit that was not refused.
@@ -60,7 +61,8 @@ pub async fn propose(
         && edit.base.is_some()
         && workspace.editor_for(&edit.path).is_some()
         && workspace.abilities().confirms_edits
-        && !workspace.is_normalized(&edit.path);
+        && !workspace.is_normalized(&edit.path)
+        && !landing::needs_disk(&workspace, &edit);
     let mut left_out = String::new();
     match &question {
         Some(question) if editor_confirms => {

@@ -158,6 +158,7 @@ impl Ledger {
             }
         }
         for chat in &mut state.chats {
+            reconcile::find_blank_lines(&chat.chat_ledger, &self.workspace);
             reconcile::find_outdated_buffers(&mut chat.chat_ledger, &self.workspace);
             reconcile::find_reloaded_buffers(&mut chat.chat_ledger, &self.workspace);
             reconcile::settle_pending_changes(&mut chat.chat_ledger, &self.workspace);

@@ -8,7 +8,7 @@ use super::file_record::FileRecord;
 use super::pending_change::{ChangeOutcome, PendingChange};
 use super::unsaved::{Unsaved, Update};
 use crate::os::disk;
-use crate::text::endings::same_content;
+use crate::text::endings::{is_one_blank_line, same_content};
 use crate::text::shared_text::SharedText;
 use crate::workspace::{DiskState, Transition, Workspace};
 
@@ -40,6 +40,17 @@ pub fn settle_pending_changes(chat_ledger: &mut ChatLedger, workspace: &Workspac
                 }
             }
             ChangeOutcome::Missed | ChangeOutcome::Open => {}
+        }
+    }
+}
+
+/// After a restart, only the ledger knows that an unsaved edit has left one blank line.
+pub fn find_blank_lines(chat_ledger: &ChatLedger, workspace: &Workspace) {
+    for (path, unsaved) in chat_ledger.unsaved().iter().filter(|(_, it)| it.is_lost()) {
+        if workspace.documents.disk_state(path) == Some(DiskState::Unsaved)
+            && is_one_blank_line(unsaved.tracked.anchor().as_str().into())
+        {
+            workspace.documents.note_blank_line(path);
         }
     }
 }

@@ -112,7 +112,11 @@ pub async fn undo(ledger: &Ledger, caller: &Caller, wanted: Option<&TurnId>) -> 
     if !caller.can_answer && done.reverted.iter().any(|path| by_command(path)) {
         lines.push("- Whatever else changed these files while a command ran is gone too.".into());
     }
-    if !done.changed.is_empty() {
+    // Closing a blank buffer that had no file leaves nothing to take back.
+    let has_revert = |chat_ledger: &ChatLedger| {
+        chat_ledger.latest_revert().is_some_and(|revert| revert.id == caller.turn_id)
+    };
+    if ledger.read(&caller.chat_id, has_revert) == Some(true) {
         lines.push("\n`/redo` takes this back.".to_owned());
     } else if let Some(next) = next.flatten() {
         if only_unknown {

@@ -79,19 +79,22 @@ fn editor_to_apply<'a>(
     if how.editor_confirms {
         return workspace.editor();
     }
-    let editor = workspace.editor_for(&edit.path)?;
-    let (before, after) = (edit.before(), edit.after());
-    let needs_disk = if is_open {
+    workspace.editor_for(&edit.path).filter(|_| !needs_disk(workspace, edit))
+}
+
+/// Whether the edit would not reach the file exactly by way of a buffer.
+pub fn needs_disk(workspace: &Workspace, edit: &Edit) -> bool {
+    let (path, before) = (&edit.path, edit.before());
+    if workspace.documents.is_open(path) {
         // A buffer that an edit leaves as it is would never be saved.
-        edit.base.is_none()
-            && workspace.read(&edit.path).is_ok_and(|it| it.as_ref() == Some(&after))
-    } else {
-        // Plain Neovim loads the same buffer for a file that is absent, empty or one blank line.
-        editor.abilities().is_plain_neovim && same_content(before, "") && same_content(&after, "")
-            || before.is_empty() && workspace.would_pick_other_endings(&edit.path, &after)
-            || workspace.would_normalize(&after)
-    };
-    (!needs_disk).then_some(editor)
+        return edit.base.is_none()
+            && workspace.read(path).is_ok_and(|text| text == Some(edit.after()));
+    }
+    let after = edit.after();
+    // Plain Neovim loads the same buffer for a file that is absent, empty or one blank line.
+    workspace.abilities().is_plain_neovim && same_content(before, "") && same_content(&after, "")
+        || before.is_empty() && workspace.would_pick_other_endings(path, &after)
+        || workspace.would_normalize(&after)
 }
 
 async fn edit_buffer(

@@ -37,9 +37,13 @@ pub fn through_buffer_if_open(
     if !is_unsaved && state != Some(DiskState::Saved) || !new.is_file() {
         return Ok(vec![Change::Put(put)]);
     }
+    let changes_endings = |old: &str, new: &str| {
+        [old, new].iter().any(|text| workspace.would_normalize(text))
+            || old.is_empty() && workspace.would_pick_other_endings(old_name, new)
+    };
     if let Some((old_text, new_text)) = old.text()?.zip(new.text()?)
         && !same_content(&old_text, &new_text)
-        && (is_unsaved || ![&old_text, &new_text].iter().any(|it| workspace.would_normalize(it)))
+        && (is_unsaved || !changes_endings(&old_text, &new_text))
         && disk::ensure_writable(old_name).is_ok()
     {
         let edit = Edit::towards(path.clone(), Some(old_text), &new_text);

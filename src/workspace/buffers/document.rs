@@ -220,7 +220,7 @@ impl Document {
         if clean { DiskState::Saved } else { DiskState::Unsaved }
     }
 
-    fn is_clean(&self) -> bool {
+    pub fn is_clean(&self) -> bool {
         self.is_untouched()
             || self.saved.as_ref().is_some_and(|saved| shared_text::is_same(saved, &self.text))
     }

@@ -15,6 +15,7 @@ use crate::host::Abilities;
 use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
 use crate::os::paths;
+use crate::text::endings::is_one_blank_line;
 use crate::text::shared_text;
 use crate::tree::Version;
 
@@ -128,10 +129,9 @@ impl Documents {
         self.index().files.contains_key(real)
     }
 
-    /// Whether the buffer was opened for a file that does not exist, and has never been edited.
+    /// Whether the buffer was opened for a file that does not exist, and is still blank.
     pub fn awaits_its_file(&self, real: &Path) -> bool {
-        self.index().find(real).is_some_and(|it| !it.had_file() && it.is_untouched())
-            && !real.exists()
+        self.index().find(real).is_some_and(|it| !it.had_file() && it.is_clean()) && !real.exists()
     }
 
     /// Goes by the editor's own report, which in Neovim shows the ending of an empty buffer too.
@@ -217,6 +217,16 @@ impl Documents {
         let documents = index.files.get_mut(real).into_iter().flatten();
         for document in documents.filter(|document| document.has_unknown_past()) {
             document.count_as_outdated(clean);
+        }
+    }
+
+    /// The buffer holds one blank line, if plain Neovim's report was taken for an empty one.
+    pub fn note_blank_line(&self, real: &Path) {
+        if let Some(document) = self.index().find(real).filter(|it| it.text.len_bytes() == 0)
+            && let Some(reported) = self.mirror.text(&document.name)
+            && is_one_blank_line(reported.slice(..))
+        {
+            document.text = reported;
         }
     }
 
