@@ -25,6 +25,11 @@ pub fn is_one_blank_line(text: RopeSlice) -> bool {
     text == "\n" || text == "\r\n"
 }
 
+/// Whether the text is empty or one blank line.
+pub fn is_blank(text: &str) -> bool {
+    without_final_newline(text).is_empty()
+}
+
 pub fn without_final_newline(text: &str) -> &str {
     &text[..text.len() - ending_of(text).map_or(0, str::len)]
 }

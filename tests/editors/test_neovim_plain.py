@@ -303,6 +303,17 @@ def test_a_creation_that_the_user_has_undone_leaves_no_file_behind(nvim, home, m
     assert saved(nvim, path) is None
 
 
+def test_a_new_file_that_was_emptied_before_any_save_is_undone_turn_by_turn(nvim, home, model):
+    path = home.project / "new.py"
+    allow_edits(nvim)
+    for turn, content in enumerate(["a\n", "", "b\n"]):
+        write_file(nvim, model, path.name, content, f"Written {turn}.")
+    for count, text in enumerate(["", "a\n"], start=1):
+        nvim.command("bufmate.ask", "/undo")
+        wait_for(lambda count=count: nvim.text("chat.md").count("Reverted new.py.") == count, nvim.screen)
+        assert saved(nvim, path) == text
+
+
 def test_undo_offers_no_redo_after_it_only_closed_a_blank_buffer(nvim, model):
     allow_edits(nvim)
     write_file(nvim, model, "new.py", "a\n")

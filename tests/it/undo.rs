@@ -306,6 +306,23 @@ fn a_turn_that_undo_went_past_comes_back_with_the_editors_redo() {
 }
 
 #[test]
+fn undo_goes_past_a_turn_whose_new_file_the_user_has_deleted() {
+    let project = Project::new(&[("a.txt", "one\n")]);
+    let mut editor = project.editor(Kind::Glue, "edit");
+    for (tool, input) in
+        [("Edit", edit("a.txt", "one", "two")), ("Write", write("new.txt", "new\n"))]
+    {
+        editor.ask("go");
+        editor.tool(tool, input);
+        editor.done();
+    }
+    editor.close("new.txt");
+    std::fs::remove_file(project.root.join("new.txt")).unwrap();
+    editor.slash("/undo").has("taken out already");
+    editor.slash("/undo").has("Reverted a.txt");
+}
+
+#[test]
 fn the_question_tells_what_commands_changed_from_what_the_agent_created() {
     let project = Project::new(&[("old.py", "x = 1\n")]).committed();
     let mut editor = project.editor(Kind::Glue, "yolo");

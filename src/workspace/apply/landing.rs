@@ -11,7 +11,7 @@ use super::whole_file;
 use crate::host::Editor;
 use crate::os::disk;
 use crate::text::edits;
-use crate::text::endings::{self, may_load_as, same_content};
+use crate::text::endings::{self, is_blank, may_load_as};
 use crate::workspace::{DiskState, Workspace};
 
 /// How often an edit is recomputed because the user was typing elsewhere in the file.
@@ -92,7 +92,7 @@ pub fn needs_disk(workspace: &Workspace, edit: &Edit) -> bool {
     }
     let after = edit.after();
     // Plain Neovim loads the same buffer for a file that is absent, empty or one blank line.
-    workspace.abilities().is_plain_neovim && same_content(before, "") && same_content(&after, "")
+    workspace.abilities().is_plain_neovim && is_blank(before) && is_blank(&after)
         || before.is_empty() && workspace.would_pick_other_endings(path, &after)
         || workspace.would_normalize(&after)
 }
@@ -106,7 +106,7 @@ async fn edit_buffer(
     let path = &edit.path;
     let creates = edit.base.is_none();
     if creates {
-        if workspace.read(path)?.is_some_and(|text| !same_content(&text, "")) {
+        if workspace.read(path)?.is_some_and(|text| !is_blank(&text)) {
             return Ok(Landed::Conflict);
         }
         let after = Some(edit.after().into());

@@ -3,7 +3,7 @@
 use super::placement::Placement;
 use crate::host::Abilities;
 use crate::text::edits::{self, Replacement};
-use crate::text::endings::{first_lone_cr, has_cr_lines, is_one_blank_line, without_final_newline};
+use crate::text::endings::{first_lone_cr, has_cr_lines, is_blank, without_final_newline};
 use crate::text::shared_text::SharedText;
 
 pub struct Outgoing {
@@ -21,8 +21,8 @@ impl Outgoing {
         after: &str,
         abilities: Abilities,
     ) -> Self {
-        let is_blank = after.is_empty() || is_one_blank_line(after.into());
-        if !abilities.is_plain_neovim || **before == *after || !(before.is_empty() || is_blank) {
+        let involves_blank = before.is_empty() || is_blank(after);
+        if !abilities.is_plain_neovim || **before == *after || !involves_blank {
             let mut replacements = edits::tighten(before, hunks);
             edits::keep_before_final_newline(before, &mut replacements);
             return Self { base: before.clone(), replacements, abilities };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ropey::Rope;
 
 use crate::os::disk;
-use crate::text::endings::is_one_blank_line;
+use crate::text::endings::{is_blank, is_one_blank_line};
 
 #[derive(Default)]
 pub struct BlankLines {
@@ -30,7 +30,7 @@ impl BlankLines {
     /// An edit that makes `after` of the buffer is about to be sent.
     pub fn expect(&mut self, real: &Path, after: &str) {
         self.forget(real);
-        if self.are_ambiguous && (after.is_empty() || is_one_blank_line(after.into())) {
+        if self.are_ambiguous && is_blank(after) {
             // Neovim empties a buffer in two steps: it deletes the text, and then the line.
             let (empties, reports_left) = if after.is_empty() { (true, 2) } else { (false, 1) };
             self.awaited.insert(real.to_owned(), Awaited { empties, reports_left });
@@ -48,10 +48,10 @@ impl BlankLines {
 
     /// As `true_text`, for the report of a change.
     pub fn after_change(&mut self, real: &Path, reported: Rope) -> Rope {
-        let is_blank = is_one_blank_line(reported.slice(..));
+        let is_one_line = is_one_blank_line(reported.slice(..));
         let text = self.true_text(real, reported);
         match self.awaited.get_mut(real) {
-            Some(edit) if is_blank && edit.reports_left > 1 => edit.reports_left -= 1,
+            Some(edit) if is_one_line && edit.reports_left > 1 => edit.reports_left -= 1,
             _ => self.forget(real),
         }
         text

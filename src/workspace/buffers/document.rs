@@ -52,6 +52,8 @@ pub struct Document {
     had_file: bool,
     /// The file was rewritten with the same text, perhaps in another encoding or line endings.
     pub was_rewritten: bool,
+    /// An edit of ours has left it blank, so it stands for a file even if none has been saved.
+    pub was_emptied: bool,
 }
 
 /// A file that has changed beneath its buffer.
@@ -79,6 +81,7 @@ impl Document {
             had_file: stamp.is_some(),
             is_misread: false,
             was_rewritten: false,
+            was_emptied: false,
         }
     }
 
@@ -178,6 +181,11 @@ impl Document {
         self.saved.as_ref().is_some_and(|saved| saved.is_instance(&self.text))
     }
 
+    /// Whether it was opened for a file that does not exist, and is still blank.
+    pub fn awaits_its_file(&self) -> bool {
+        !self.had_file && !self.was_emptied && self.is_clean() && !self.real.exists()
+    }
+
     /// Whether it only shows what a deleted file used to hold.
     pub fn is_leftover(&self) -> bool {
         self.had_file && !self.real.exists() && self.is_clean()
@@ -220,7 +228,7 @@ impl Document {
         if clean { DiskState::Saved } else { DiskState::Unsaved }
     }
 
-    pub fn is_clean(&self) -> bool {
+    fn is_clean(&self) -> bool {
         self.is_untouched()
             || self.saved.as_ref().is_some_and(|saved| shared_text::is_same(saved, &self.text))
     }

@@ -15,7 +15,7 @@ use crate::host::Abilities;
 use crate::log::LogError;
 use crate::os::disk::{self, Stamp};
 use crate::os::paths;
-use crate::text::endings::is_one_blank_line;
+use crate::text::endings::{is_blank, is_one_blank_line};
 use crate::text::shared_text;
 use crate::tree::Version;
 
@@ -129,9 +129,8 @@ impl Documents {
         self.index().files.contains_key(real)
     }
 
-    /// Whether the buffer was opened for a file that does not exist, and is still blank.
     pub fn awaits_its_file(&self, real: &Path) -> bool {
-        self.index().find(real).is_some_and(|it| !it.had_file() && it.is_clean()) && !real.exists()
+        self.index().find(real).is_some_and(|document| document.awaits_its_file())
     }
 
     /// Goes by the editor's own report, which in Neovim shows the ending of an empty buffer too.
@@ -288,7 +287,11 @@ impl Documents {
 
     /// An edit that makes `after` of the buffer is about to be sent.
     pub fn note_sending(&self, real: &Path, after: &str) {
-        self.index().blank_lines.expect(real, after);
+        let mut index = self.index();
+        index.blank_lines.expect(real, after);
+        if let Some(document) = index.find(real) {
+            document.was_emptied |= is_blank(after);
+        }
     }
 
     pub fn note_opened_for_agent(&self, real: &Path) {

@@ -161,6 +161,7 @@ impl FileRecord {
         match text {
             _ if self.is_folder() => false,
             _ if self.deleted => current.is_none() && !self.created,
+            _ if current.is_none() && self.created => false,
             Some(text) => {
                 self.notice_redone(path, &*text);
                 self.tracked.locate(&text).iter().any(|hunk| !hunk.mixed)
