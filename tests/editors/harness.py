@@ -28,10 +28,17 @@ def program(name):
 def wait_for(probe, what, patience=TIMEOUT):
     """Polls something that sends no events, such as a screen. `what` may be a function."""
     deadline = time.monotonic() + patience
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
+    while True:
+        try:
+            if value := probe():
+                return value
+        except FileNotFoundError:
+            # Helix and Neovim move a file aside for a moment while they save it.
+            if time.monotonic() >= deadline:
+                raise
+        else:
+            assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
         time.sleep(0.05)
-    return value
 
 
 def is_alive(pid):

@@ -173,10 +173,7 @@ def undo_or_redo(user, command, report):
 
 def assert_files_become(user, wanted):
     def differences():
-        try:
-            found = listing(user.home.project)
-        except FileNotFoundError as moving:
-            return moving
+        found = listing(user.home.project)
         return {name: found.get(name) for name in found | wanted if found.get(name) != wanted.get(name)}
 
     wait_for(lambda: not differences(), lambda: f"these to change: {differences()}\n{user.screen()}")
