@@ -180,7 +180,7 @@ def test_an_edit_whose_parts_a_busy_neovim_reports_far_apart_counts_as_whole(nvi
           vim.lsp.handlers['workspace/applyEdit'] = function(error, params, ...)
             if params.label then
               vim.uv.sleep(200)
-              vim.schedule(function() vim.uv.sleep(400) end)
+              vim.schedule(function() vim.uv.sleep(500) end)
             end
             return apply(error, params, ...)
           end
@@ -230,6 +230,8 @@ def saved(nvim, path):
         (None, "a\nb\n", "+2 -0"),
         ("", "\n", "+1 -0"),
         ("", "import os\n\n\ndef f():\n    pass\n\n", "+6 -0"),
+        ("", "import os\n\n\ndef f():\n    pass\n", "+5 -0"),
+        ("a\n\nb\n", "", "+0 -3"),
         ("\n", "", "+0 -1"),
         ("\n", "a\n", "+1 -1"),
         ("\n\n", "", "+0 -2"),
@@ -367,6 +369,22 @@ def test_a_save_settles_what_the_users_deletion_has_left(nvim, home, model, old,
     allow_edits(nvim)
     assert f"(+1 -{lines})" in write_file(nvim, model, path.name, "b\n")
     assert saved(nvim, path) == "b\n"
+
+
+@pytest.mark.parametrize("content", ["", "\n"])
+def test_an_empty_file_is_created(nvim, home, model, content):
+    allow_edits(nvim)
+    nvim.command("bufmate.ask", "Make a package.")
+    model.next().call("Write", file_path="package/__init__.py", content=content)
+    request = model.next()
+    assert request.result.startswith("Applied")
+    assert home.read("package/__init__.py") == content
+    request.say("Made it.")
+    nvim.see("Made it.")
+    nvim.command("bufmate.ask", "/undo")
+    nvim.see("Waiting for you: Delete package/__init__.py")
+    nvim.command("bufmate.approve")
+    wait_for(lambda: not (home.project / "package").exists(), nvim.screen)
 
 
 def test_an_edit_that_typing_made_stale_is_sent_again_while_the_typing_goes_on(nvim, model):
